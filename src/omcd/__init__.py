@@ -1,0 +1,6 @@
+"""omcd supervises the state of oh-my-claudecode and ultrapower.
+
+The command line is the public interface; every module here is private.
+"""
+
+__version__ = "0.1.0"

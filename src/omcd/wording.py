@@ -1,0 +1,67 @@
+"""How omcd writes times, counts and other people's text."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+# Control characters, line separators, bidirectional overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LISTED_ITEMS = 8
+_UUID_LENGTH = 36
+
+
+def iso(moment: datetime) -> str:
+    """Write a time as upstream does: UTC, with milliseconds."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def span(duration: timedelta) -> str:
+    """Write a duration in its two largest units."""
+    minutes, seconds = divmod(max(0, int(duration.total_seconds())), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours}h"
+    if hours:
+        return f"{hours}h {minutes}m"
+    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listing(items: Sequence[str]) -> str:
+    shown = ", ".join(items[:_LISTED_ITEMS])
+    hidden = len(items) - _LISTED_ITEMS
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown
+
+
+def short(session_id: str) -> str:
+    """Cut a UUID to its first group. Commands accept any unique prefix."""
+    return session_id[:8] if len(session_id) == _UUID_LENGTH else session_id
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def shell(*words: str) -> str:
+    """Write a command that is safe both to print and to paste."""
+    return " ".join(map(_quote, words))
+
+
+def _quote(word: str) -> str:
+    if not _UNPRINTABLE.search(word):
+        return shlex.quote(word)
+    escaped = "".join(
+        chr(byte) if 0x20 <= byte < 0x7F and chr(byte) not in "'\\" else f"\\{byte:03o}"
+        for byte in word.encode("utf-8", "surrogateescape")
+    )
+    return f"$'{escaped}'"
