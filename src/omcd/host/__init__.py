@@ -1,0 +1,1 @@
+"""The machine: safe reads, atomic writes, locks, process probes and git."""

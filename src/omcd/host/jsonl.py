@@ -1,0 +1,95 @@
+"""JSON Lines, streamed in either direction with bounded memory."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from pydantic_core import from_json
+
+from omcd.host.reading import Unreadable, is_utf16, open_regular
+
+MAX_LINE_BYTES = 16 << 20
+MAX_TAIL_BYTES = 32 << 20
+_BLOCK_BYTES = 1 << 16
+_decoder = json.JSONDecoder()
+
+
+def parse_line(line: bytes) -> list[dict[str, Any]] | None:
+    """Return the objects on a line, or None if it is damaged."""
+    try:
+        value = from_json(line, cache_strings="keys")
+    except ValueError:
+        return _parse_untidy_line(line)
+    return [value] if isinstance(value, dict) else None
+
+
+def _parse_untidy_line(line: bytes) -> list[dict[str, Any]] | None:
+    """Allow for a BOM, stray bytes, lone surrogates and objects with no newline between them."""
+    text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip()
+    records, position = [], 0
+    while position < len(text):
+        try:
+            value, position = _decoder.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            return None
+        if not isinstance(value, dict):
+            return None
+        records.append(value)
+        while text[position : position + 1].isspace():
+            position += 1
+    return records
+
+
+def open_lines(path: str) -> BinaryIO:
+    file = open_regular(path)
+    if is_utf16(os.pread(file.fileno(), 4, 0)):
+        file.close()
+        raise Unreadable(path, "encoding", "is UTF-16; save it as UTF-8")
+    return file
+
+
+class LineReader:
+    """Yields the records after `offset`, which then points past the last whole line."""
+
+    def __init__(self, path: str, offset: int = 0) -> None:
+        self.path = path
+        self.offset = offset
+        self.bad_lines = 0
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        with open_lines(self.path) as file:
+            file.seek(self.offset)
+            while line := file.readline(MAX_LINE_BYTES):
+                is_whole = line.endswith(b"\n")
+                length = len(line)
+                if is_whole or length < MAX_LINE_BYTES:
+                    records = parse_line(line)
+                else:
+                    records = None
+                    while not is_whole and (line := file.readline(_BLOCK_BYTES)):
+                        is_whole = line.endswith(b"\n")
+                        length += len(line)
+                if records is None and not is_whole:
+                    return  # Half-written: it waits for the next read.
+                self.offset += length
+                self.bad_lines += records is None
+                yield from records or ()
+
+
+def read_backwards(path: str) -> Iterator[dict[str, Any]]:
+    """Yield records from the last to the first, passing over damaged lines."""
+    with open_lines(path) as file:
+        position = size = os.fstat(file.fileno()).st_size
+        partial = b""
+        while position > 0:
+            if size - position > MAX_TAIL_BYTES or len(partial) > MAX_LINE_BYTES:
+                raise Unreadable(path, "too_large", "has no usable record near its end")
+            length = min(position, max(_BLOCK_BYTES, len(partial)))
+            position -= length
+            lines = (os.pread(file.fileno(), length, position) + partial).split(b"\n")
+            partial = lines.pop(0) if position else b""
+            for line in reversed(lines):
+                if line:
+                    yield from reversed(parse_line(line) or ())

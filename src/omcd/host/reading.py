@@ -1,0 +1,198 @@
+"""Reading files that may be anything: huge, half-written, a FIFO, a link, or not ours to see."""
+
+import codecs
+import errno
+import json
+import os
+import stat
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, BinaryIO, NoReturn, TypeVar
+
+from omcd.errors import Failure
+from omcd.model import Obstacle
+
+MAX_NESTING = 100
+# Coarse file systems stamp two writes alike if they come within this many seconds.
+_TIMESTAMP_RESOLUTION = 2.0
+_LATEST_MTIME = 2e11
+
+T = TypeVar("T")
+
+
+class Unreadable(Failure):
+    """Something exists but cannot be used. What does not exist raises FileNotFoundError."""
+
+    def __init__(self, path: str, reason: str, detail: str) -> None:
+        super().__init__(f"{path} {detail}")
+        self.path = path
+        self.reason = reason
+        self.detail = detail
+
+    def obstacle(self, status: os.stat_result | None = None) -> Obstacle:
+        modified = modified_at(status) if status else None
+        return Obstacle(self.path, self.reason, self.detail, modified)
+
+
+def _translate(path: str, error: OSError) -> Exception:
+    if error.errno == errno.ENOENT:
+        return error
+    if error.errno in (errno.EACCES, errno.EPERM):
+        return Unreadable(path, "denied", "cannot be read: permission denied")
+    if error.errno == errno.ELOOP:
+        return Unreadable(path, "not_regular", "is a symbolic link that omcd does not follow")
+    if error.errno == errno.ENOTDIR:
+        return Unreadable(path, "not_regular", "is not a folder")
+    return Unreadable(path, "io_error", f"cannot be read: {error.strerror}")
+
+
+def modified_at(status: os.stat_result) -> datetime:
+    return datetime.fromtimestamp(min(max(status.st_mtime, 0), _LATEST_MTIME), UTC)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def status_of(path: str, *, follow: bool = True) -> os.stat_result | None:
+    """Stat a path. None means that it is absent, never that the look failed."""
+    try:
+        return os.stat(path, follow_symlinks=follow)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise _translate(path, error) from None
+
+
+def list_names(path: str) -> list[str]:
+    """List a folder in order. An absent one is empty."""
+    try:
+        return sorted(os.listdir(path))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise _translate(path, error) from None
+
+
+def _open_descriptor(path: str, follow: bool) -> tuple[int, int]:
+    try:
+        # Without O_NONBLOCK, opening a FIFO waits for a writer.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW))
+    except OSError as error:
+        raise _translate(path, error) from None
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise Unreadable(path, "not_regular", "is not a regular file")
+    return descriptor, status.st_size
+
+
+def open_regular(path: str) -> BinaryIO:
+    return open(_open_descriptor(path, follow=True)[0], "rb", buffering=1 << 16)
+
+
+def read_bytes(path: str, limit: int, *, follow: bool = False) -> bytes:
+    descriptor, size = _open_descriptor(path, follow)
+    try:
+        content = b""
+        while size <= limit and (chunk := os.read(descriptor, size + 1)):
+            content += chunk
+            size = max(size, len(content))
+    except OSError as error:
+        raise _translate(path, error) from None
+    finally:
+        os.close(descriptor)
+    if size > limit:
+        raise Unreadable(path, "too_large", f"is over the limit of {limit:,} bytes")
+    return content
+
+
+def is_utf16(content: bytes) -> bool:
+    """Whether text begins with a UTF-16 or UTF-32 mark, or as ASCII does in those encodings."""
+    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+    return content.startswith(marks) or (len(content) > 3 and 0 < content[:4].count(0) < 4)
+
+
+def decode(path: str, content: bytes) -> str:
+    if is_utf16(content):
+        raise Unreadable(path, "encoding", "is UTF-16; save it as UTF-8")
+    try:
+        return content.decode("utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        # A write that is under way can end in the middle of a character.
+        reason = "unparsable" if error.end == len(content) else "encoding"
+        raise Unreadable(path, reason, f"is not UTF-8 at byte {error.start}") from None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+_decode_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+
+def parse_json(path: str, text: str) -> Any:
+    too_deep = f"is nested more than {MAX_NESTING} levels deep"
+    try:
+        value = _decode_json(text)
+    except RecursionError:
+        raise Unreadable(path, "too_deep", too_deep) from None
+    except ValueError as error:
+        detail = f"is not valid JSON: {error}" if text.strip() else "is empty"
+        raise Unreadable(path, "unparsable", detail) from None
+    if text.count("{") + text.count("[") > MAX_NESTING and _is_too_deep(value):
+        raise Unreadable(path, "too_deep", too_deep)
+    return value
+
+
+def _is_too_deep(value: object) -> bool:
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def parse_object(path: str, text: str) -> dict[str, Any]:
+    value = parse_json(path, text)
+    if not isinstance(value, dict):
+        raise Unreadable(path, "wrong_shape", "does not hold a JSON object")
+    return value
+
+
+def read_object(path: str, limit: int, *, follow: bool = False) -> dict[str, Any]:
+    return parse_object(path, decode(path, read_bytes(path, limit, follow=follow)))
+
+
+def signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class FileCache:
+    """Remembers what was made of each file or folder, until it changes."""
+
+    def __init__(self) -> None:
+        self._used: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
+        self._unused: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
+
+    def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
+        """Return `read(path, *extra)`, which is called only if `status` shows a change."""
+        key, current = (path, read), signature(status)
+        known = self._used.get(key) or self._unused.get(key)
+        if known is None or known[0] != current:
+            is_settled = abs(time.time() - status.st_ctime) > _TIMESTAMP_RESOLUTION
+            known = (current if is_settled else (), read(path, *extra))
+        self._used[key] = known
+        value: T = known[1]
+        return value
+
+    def forget_unused(self) -> None:
+        """Drop what has not been loaded since the last call."""
+        self._unused, self._used = self._used, {}

@@ -1,0 +1,54 @@
+"""Lenient readers for the values in other programs' JSON. Each gives None for what is unusable."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+# As seconds this is the year 5138 and as milliseconds 1973, so real times never meet it.
+_MILLISECONDS_FROM = 1e11
+_USABLE_YEARS = range(1971, 9000)
+
+
+def as_text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def as_id(value: object) -> str | None:
+    """Read an id, which some writers give as a number."""
+    return str(value) if type(value) is int else as_text(value)
+
+
+def as_int(value: object) -> int | None:
+    if type(value) is int:
+        return value
+    if isinstance(value, str | float):
+        try:
+            number = float(value)
+        except ValueError:
+            return None
+        return int(number) if number.is_integer() else None
+    return None
+
+
+def as_record(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_time(value: object) -> datetime | None:
+    """Read ISO 8601 (local if it has no zone), epoch seconds or epoch milliseconds."""
+    try:
+        if isinstance(value, str) and "-" in value:
+            moment = datetime.fromisoformat(value.strip().upper()).astimezone(UTC)
+        elif isinstance(value, str | int | float):
+            number = float(value)
+            seconds = number / 1000 if number >= _MILLISECONDS_FROM else number
+            moment = datetime.fromtimestamp(seconds, UTC)
+        else:
+            return None
+    except (ValueError, OverflowError, OSError):
+        return None
+    return moment if moment.year in _USABLE_YEARS else None

@@ -1,0 +1,93 @@
+"""Writes that leave a file with its old content or its new, never between."""
+
+import os
+import secrets
+import stat
+from contextlib import suppress
+
+# Not ".tmp": OMC deletes every such file when a session ends.
+TEMP_MARK = ".omcd-"
+
+
+def make_private_folder(path: str | os.PathLike[str]) -> None:
+    """Like `makedirs`, but the parents are 0700 too."""
+    if not os.path.isdir(path):
+        make_private_folder(os.path.dirname(os.path.abspath(path)))
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def stage(
+    path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
+) -> str:
+    """Write a temp file beside `path`, with the owner and mode of `path` if that exists."""
+    staged = f"{os.path.dirname(path)}/{TEMP_MARK}{secrets.token_hex(6)}"
+    try:
+        descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            with suppress(FileNotFoundError):
+                current = os.stat(path)
+                mode = stat.S_IMODE(current.st_mode)
+                with suppress(PermissionError):
+                    os.fchown(descriptor, current.st_uid, current.st_gid)
+            os.fchmod(descriptor, mode)
+            if mtime_ns is not None:
+                os.utime(descriptor, ns=(mtime_ns, mtime_ns))
+            if sync:
+                os.fsync(descriptor)
+    except OSError as error:
+        remove(staged)
+        raise OSError(error.errno, error.strerror, path) from None
+    return staged
+
+
+def write_atomically(path: str, content: bytes, *, mode: int = 0o600) -> None:
+    staged = stage(path, content, mode=mode)
+    try:
+        os.replace(staged, path)
+    finally:
+        remove(staged)
+    sync_folder(os.path.dirname(path))
+
+
+def create_atomically(
+    path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
+) -> None:
+    """Make a file appear whole, or raise FileExistsError."""
+    staged = stage(path, content, mode=mode, mtime_ns=mtime_ns, sync=sync)
+    try:
+        os.link(staged, path)
+    except FileExistsError:
+        raise
+    except OSError:
+        # Some file systems have no hard links: claim the name, then fill it.
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+        os.replace(staged, path)
+    finally:
+        remove(staged)
+
+
+def sync_folder(path: str) -> None:
+    # Not every file system can sync a folder, and the rename has happened either way.
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove(path: str) -> None:
+    if os.path.lexists(path):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def remove_temp_files(folder: str) -> None:
+    """Clear up after a crash. The caller holds the lock that all writers here take."""
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.startswith(TEMP_MARK):
+                remove(f"{folder}/{name}")
