@@ -1,0 +1,1 @@
+"""Claude Code's and nanobot's folders, which omcd only ever reads."""

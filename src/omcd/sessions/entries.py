@@ -1,0 +1,64 @@
+"""What happens in a conversation, whichever program recorded it.
+
+`key` tells an entry from all others, and is the same in a copy. `time` is as it was written.
+"""
+
+import re
+from typing import NamedTuple
+
+from omcd.host.values import as_list, as_record, as_text
+from omcd.model import Record
+
+
+class Prompt(NamedTuple):
+    """Words that a person typed."""
+
+    key: str | None
+    time: object
+    text: str
+
+
+class Reply(NamedTuple):
+    key: str | None
+    time: object
+    message_id: str | None
+
+
+class Call(NamedTuple):
+    id: str
+    tool: str
+    input: Record
+
+
+class Result(NamedTuple):
+    key: str | None
+    time: object
+    call_id: str
+    error: str | None = None
+    declined: bool = False  # A person refused the call, or stopped it.
+    feedback: str | None = None  # What the person said in declining.
+
+
+Entry = Prompt | Reply | Call | Result
+
+_EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
+_ERROR_WORDS = re.compile(
+    r"error|fail|fatal|not found|no such|cannot|can't|denied|missing|unknown|no module",
+    re.IGNORECASE,
+)
+_LINES_SEARCHED = 200
+
+
+def text_of(content: object) -> str:
+    """The text of a message, which is a string or a list of blocks."""
+    if isinstance(content, str):
+        return content
+    texts = (as_text(as_record(block).get("text")) for block in as_list(content))
+    return "\n".join(filter(None, texts))
+
+
+def error_line(error: str) -> str:
+    """The line that says most about a failed call. "Exit code 1" says nothing."""
+    lines = [line.strip() for line in error.split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]]
+    telling = [line for line in lines if line and not _EXIT_LINE.fullmatch(line)]
+    return next(filter(_ERROR_WORDS.search, telling), telling[0] if telling else lines[0])

@@ -1,0 +1,42 @@
+"""Where Claude Code keeps things."""
+
+import os
+import re
+
+# A longer name is cut to this length and gets a hash that omcd cannot reproduce.
+_MAX_SLUG_LENGTH = 200
+
+
+def claude_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
+
+
+def registry_folder() -> str:
+    return f"{claude_home()}/sessions"
+
+
+def transcripts_folder() -> str:
+    return f"{claude_home()}/projects"
+
+
+def team_tasks_folder(team: str) -> str:
+    return f"{claude_home()}/tasks/{team}"
+
+
+def slug(folder: str) -> str:
+    """The start of the name of the transcript folder for sessions that began in `folder`."""
+    if not folder.isascii():
+        # Claude Code counts UTF-16 units.
+        folder = re.sub("[\U00010000-\U0010ffff]", "--", folder)
+    return re.sub("[^A-Za-z0-9]", "-", folder)[:_MAX_SLUG_LENGTH]
+
+
+def as_folder(value: object) -> str | None:
+    """Read a `cwd`, if it can be used as a path."""
+    if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
+        return None
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError:
+        return None
+    return os.path.normpath(value)

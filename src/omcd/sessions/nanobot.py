@@ -1,0 +1,90 @@
+"""nanobot's sessions: where they lie, which are a person's, and their rows as entries."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from omcd.host.reading import Unreadable, decode, list_names, read_bytes
+from omcd.host.values import as_list, as_record, as_text
+from omcd.model import Record
+from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
+from omcd.sessions.home import as_folder
+
+_NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
+_A_PERSONS_KEYS = ("cli:direct", "cli_direct")
+_MACHINE_MARKS = ("_command", "_hidden_history", "_automation_turn", "_cron_turn", "injected_event")
+_FAILED_EXIT = re.compile(r"Exit code: -?[1-9]\d*\s*\Z")
+_MAX_POINTER_BYTES = 8192
+
+
+def is_noise(key: str) -> bool:
+    return key not in _A_PERSONS_KEYS and _NOISE.fullmatch(key) is not None
+
+
+def key_of_stem(stem: str) -> str:
+    """Decode a file's stem if it is base64, which may hold `-` and `_` as an old stem does."""
+    with suppress(ValueError):
+        raw = base64.urlsafe_b64decode(stem + "=" * (-len(stem) % 4))
+        if base64.urlsafe_b64encode(raw).decode().rstrip("=") == stem:
+            return raw.decode()
+    return stem
+
+
+def key_of(path: str, first: Record) -> str:
+    named = as_text(first.get("key")) if first.get("_type") == "metadata" else None
+    return named or key_of_stem(os.path.basename(path).removesuffix(".jsonl"))
+
+
+def is_nanobot(first: Record) -> bool:
+    """Tell from a file's first record whether nanobot wrote it."""
+    return first.get("_type") == "metadata" or ("role" in first and "type" not in first)
+
+
+def session_folders(
+    home: str, checkouts: Iterable[str], is_ours: Callable[[str], bool]
+) -> Iterator[str]:
+    """The folders that hold sessions of our workspaces, in each place that nanobot has used."""
+    yield from (f"{checkout}/sessions" for checkout in checkouts)
+    if is_ours(f"{home}/workspace"):
+        yield from (f"{home}/workspace/sessions", f"{home}/sessions")
+    with suppress(Unreadable):
+        for name in list_names(f"{home}/sessions"):
+            pointer = f"{home}/sessions/{name}/.workspace"
+            with suppress(FileNotFoundError, Unreadable):
+                text = decode(pointer, read_bytes(pointer, _MAX_POINTER_BYTES, follow=True))
+                if (workspace := as_folder(text.strip())) and is_ours(workspace):
+                    yield os.path.dirname(pointer)
+
+
+def entries_of(row: Record, session_key: str) -> Sequence[Entry]:
+    if "_type" in row or any(row.get(mark) for mark in _MACHINE_MARKS):
+        return ()
+    role, time, text = row.get("role"), row.get("timestamp"), text_of(row.get("content"))
+    # Rows have no id, and each save rewrites the file, so content has to tell them apart.
+    identity = json.dumps(
+        [session_key, role, time, text, row.get("tool_call_id"), row.get("tool_calls")]
+    )
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    if role == "user" and text.strip():
+        return (Prompt(key, time, text.strip()),)
+    if role == "assistant":
+        return (Reply(key, time, None), *map(_call, map(as_record, as_list(row.get("tool_calls")))))
+    if role == "tool":
+        has_failed = text.startswith("Error") or _FAILED_EXIT.search(text[-40:])
+        return (Result(key, time, str(row.get("tool_call_id")), text if has_failed else None),)
+    return ()
+
+
+def _call(call: Record) -> Call:
+    function = as_record(call.get("function"))
+    arguments = function.get("arguments")
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments)
+    return Call(
+        str(call.get("id")), as_text(function.get("name")) or "a tool", as_record(arguments)
+    )
