@@ -1,0 +1,1 @@
+"""The only code that knows `.omc`: its layout, records, locks and edits."""

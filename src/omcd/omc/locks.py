@@ -1,0 +1,195 @@
+"""Upstream's four lock formats. A lock is published whole, and a live holder's is never broken."""
+
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from omcd.host.flock import Busy
+from omcd.host.processes import may_have_written, probe, start_identity
+from omcd.host.reading import Unreadable, modified_at, read_bytes, signature, status_of
+from omcd.host.values import as_int, as_record, as_text, as_time
+from omcd.host.writing import create_atomically, remove
+from omcd.model import Probe, Record
+from omcd.omc import names
+from omcd.wording import iso
+
+# Upstream's own ages for abandoned locks. They are protocol, so they are not settings.
+_OLD_TRACKING_STALE_AGE = timedelta(seconds=5)
+_STALE_AGE = timedelta(seconds=30)
+_MAX_LOCK_BYTES = 4096
+_TRIES = 10
+_PAUSE_SECONDS = 0.005
+
+
+class _Format(NamedTuple):
+    describe_us: Callable[[datetime], str]
+    is_abandoned: Callable[[bytes, os.stat_result, datetime], bool]
+    backdating: timedelta = timedelta()
+
+
+def _object_in(content: bytes) -> Record:
+    try:
+        return as_record(json.loads(content))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _is_holder_gone(pid: int | None, status: os.stat_result) -> bool:
+    return pid is None or not may_have_written(pid, status)
+
+
+def _old_tracking_is_abandoned(content: bytes, status: os.stat_result, now: datetime) -> bool:
+    if holder := re.match(rb"(\d{1,10}):\d", content):
+        return _is_holder_gone(int(holder[1]), status)
+    return now - modified_at(status) > _OLD_TRACKING_STALE_AGE
+
+
+def _tracking_is_abandoned(content: bytes, status: os.stat_result, now: datetime) -> bool:
+    is_old = now - modified_at(status) >= _STALE_AGE
+    return is_old and _is_holder_gone(as_int(_object_in(content).get("pid")), status)
+
+
+def _mode_holder(content: bytes) -> tuple[int, str] | None:
+    record = _object_in(content)
+    pid, start = as_int(record.get("pid")), as_text(record.get("processStart"))
+    return (pid, start) if pid and start else None
+
+
+def _mode_is_abandoned(content: bytes, _status: os.stat_result, _now: datetime) -> bool:
+    holder = _mode_holder(content)
+    return holder is not None and probe(*holder) is Probe.GONE
+
+
+def _epoch_ms(now: datetime) -> int:
+    return int(now.timestamp() * 1000)
+
+
+def _describe_mode_holder(now: datetime) -> str:
+    holder = {"version": 1, "pid": os.getpid(), "processStart": start_identity(os.getpid())}
+    return json.dumps({**holder, "createdAt": iso(now), "nonce": str(uuid.uuid4())})
+
+
+_OLD_TRACKING = _Format(lambda now: f"{os.getpid()}:{_epoch_ms(now)}", _old_tracking_is_abandoned)
+_TRACKING = _Format(
+    lambda now: json.dumps({"pid": os.getpid(), "timestamp": _epoch_ms(now)}),
+    _tracking_is_abandoned,
+    # Hooks reap this lock only if it is old and its pid is dead, and drop events meanwhile.
+    # Born old, ours still holds while we live, and blocks no hook if we are killed.
+    backdating=2 * _STALE_AGE,
+)
+_MODE = _Format(_describe_mode_holder, _mode_is_abandoned)
+
+
+def _lock_for(path: str) -> tuple[str, _Format] | None:
+    folder, name = os.path.split(path)
+    if name == names.FLAT_TRACKING:
+        return f"{folder}/subagent-tracker.lock", _OLD_TRACKING
+    if name == names.SESSION_TRACKING:
+        return f"{path}.lock", _TRACKING
+    if name in names.MODE_OF_FILE or name == names.CANCEL_SIGNAL:
+        return path + names.MODE_LOCK_SUFFIX, _MODE
+    return None
+
+
+def is_broken_mode_lock(lock: str) -> bool:
+    """Whether OMC 5 cannot parse this lock, in which case it never reaps it."""
+    try:
+        content = read_bytes(lock, _MAX_LOCK_BYTES)
+    except (FileNotFoundError, Unreadable):
+        return False
+    holder, record = _mode_holder(content), _object_in(content)
+    if holder is None:
+        pid = as_int(record.get("pid"))
+        status = status_of(lock)
+        return status is not None and _is_holder_gone(pid, status)
+    is_complete = record.get("version") == 1 and as_time(record.get("createdAt"))
+    return not (is_complete and as_text(record.get("nonce"))) and probe(*holder) is Probe.GONE
+
+
+def _reap(lock: str, lock_format: _Format) -> bool:
+    """Remove an abandoned lock, and say whether the way is clear."""
+    try:
+        status = os.lstat(lock)
+        content = read_bytes(lock, _MAX_LOCK_BYTES)
+        if not lock_format.is_abandoned(content, status, datetime.now(UTC)):
+            return False
+        if signature(os.lstat(lock)) != signature(status):
+            return False
+        os.unlink(lock)
+    except FileNotFoundError:
+        pass
+    except Unreadable:
+        return False
+    return True
+
+
+def reap_abandoned(path: str) -> None:
+    """Remove the lock on a file if its holder has died."""
+    if found := _lock_for(path):
+        with suppress(OSError):
+            _reap(*found)
+
+
+def _ultrapower_holds(path: str) -> bool:
+    """ultrapower locks a mode with a folder. A mode file does not show whose it is."""
+    status = status_of(f"{path}.lock", follow=False)
+    if status is None:
+        return False
+    holder: Record = {}
+    with suppress(FileNotFoundError, Unreadable):
+        holder = _object_in(read_bytes(f"{path}.lock/lock.json", _MAX_LOCK_BYTES))
+    taken_at = as_time(holder.get("timestamp")) or modified_at(status)
+    is_recent = datetime.now(UTC) - taken_at <= _STALE_AGE
+    return is_recent or not _is_holder_gone(as_int(holder.get("pid")), status)
+
+
+def _obstruction(path: str, lock: str, lock_format: _Format) -> str | None:
+    if lock_format is _MODE:
+        folder, name = os.path.split(path)
+        if any(sibling.startswith(f"{name}.emergency-") for sibling in os.listdir(folder)):
+            return f"OMC is recovering {path}"
+        if _ultrapower_holds(path):
+            return f"{path}.lock is held"
+    return None if _reap(lock, lock_format) else f"{lock} is held"
+
+
+def wait_until_free(path: str) -> None:
+    """Wait briefly for upstream to let go of a file, or raise Busy."""
+    if (found := _lock_for(path)) is None:
+        return
+    for _ in range(_TRIES):
+        if (obstruction := _obstruction(path, *found)) is None:
+            return
+        time.sleep(_PAUSE_SECONDS)
+    raise Busy(obstruction)
+
+
+@contextmanager
+def upstream_lock(path: str) -> Iterator[None]:
+    """Hold the lock that upstream takes for `path`, if it takes one, or raise Busy at once."""
+    if (found := _lock_for(path)) is None:
+        yield
+        return
+    lock, lock_format = found
+    if obstruction := _obstruction(path, lock, lock_format):
+        raise Busy(obstruction)
+    now = datetime.now(UTC)
+    ours = lock_format.describe_us(now).encode()
+    try:
+        mtime_ns = _epoch_ms(now - lock_format.backdating) * 1_000_000
+        # An empty mode lock, as a power cut could leave without the sync, is never reaped.
+        create_atomically(lock, ours, mtime_ns=mtime_ns, sync=lock_format is _MODE)
+    except FileExistsError:
+        raise Busy(f"{lock} is held") from None
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError, Unreadable):
+            if read_bytes(lock, _MAX_LOCK_BYTES) == ours:
+                remove(lock)

@@ -1,0 +1,87 @@
+"""The names in a state folder. Whatever becomes part of a path is checked here first."""
+
+import re
+from typing import TypeGuard
+
+from omcd.errors import Refusal
+
+MODES = frozenset(
+    {
+        "autopilot",
+        "pipeline",
+        "ralph",
+        "swarm",
+        "team",
+        "ultrapilot",
+        "ultraqa",
+        "ultrawork",
+        # Added by OMC 5.
+        "autoresearch",
+        "deep-interview",
+        "merge-readiness",
+        "omc-teams",
+        "ralplan",
+        "self-improve",
+        "ultragoal",
+    }
+)
+STATE_SUFFIX = "-state.json"
+MODE_OF_FILE = {f"{mode}{STATE_SUFFIX}": mode for mode in MODES}
+
+FLAT_TRACKING = "subagent-tracking.json"
+SESSION_TRACKING = "subagent-tracking-state.json"
+CANCEL_SIGNAL = "cancel-signal-state.json"
+MODE_LOCK_SUFFIX = ".mutation.lock"
+REPLAY_PREFIX = "agent-replay-"
+
+SWARM_MARKER = "swarm-active.marker"
+SWARM_SUMMARY = "swarm-summary.json"
+SWARM_DATABASES = ("swarm.db", "swarm.db-wal")
+SWARM_FILES = frozenset({SWARM_MARKER, SWARM_SUMMARY, *SWARM_DATABASES, "swarm.db-shm"})
+
+# Files that hooks keep for a session. Many end like a mode file, and some say `active`.
+BOOKKEEPING = frozenset(
+    {
+        CANCEL_SIGNAL,
+        "hud-state.json",
+        "last-tool-error-state.json",
+        "mission-state.json",
+        "pre-tool-advisory-throttle.json",
+        "ralph-verification-state.json",
+        "ralph-verification.json",
+        "schedule-wakeup-state.json",
+        "scheduled-wakeup-state.json",
+        "session-started.json",
+        "skill-active-state.json",
+        "skill-sessions-fallback-state.json",
+        "ultrapilot-ownership.json",
+        "wakeup-state.json",
+    }
+)
+
+_SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
+
+
+def is_safe_name(value: object) -> TypeGuard[str]:
+    """Whether a value can be a session id or a team name."""
+    return isinstance(value, str) and _SAFE_NAME.fullmatch(value) is not None
+
+
+def validate_mode(name: object) -> str:
+    if not isinstance(name, str) or name not in MODES:
+        raise Refusal(f"{name!r} is not a mode; the modes are {', '.join(sorted(MODES))}")
+    return name
+
+
+def state_folder(root: str) -> str:
+    return f"{root}/state"
+
+
+def session_folder(root: str, session_id: object) -> str:
+    if not is_safe_name(session_id):
+        raise Refusal(f"{session_id!r} is not a session id")
+    return f"{state_folder(root)}/sessions/{session_id}"
+
+
+def is_lock(path: str) -> bool:
+    return path.endswith(".lock")

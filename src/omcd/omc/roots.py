@@ -1,0 +1,136 @@
+"""Finding the state roots that sessions in a folder use, as OMC finds them."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from omcd.host.git import Checkout, ancestors, find_checkout, git_text
+from omcd.host.reading import FileCache, Unreadable, read_object, status_of
+from omcd.host.values import as_text
+from omcd.model import Location
+
+ROOT_NAME = ".omc"
+_WORKSPACE_MARKER = ".omc-workspace"
+_MAX_MARKER_BYTES = 1 << 16
+
+
+class RootFinder:
+    """Resolves folders at one moment. Make a new one for each look."""
+
+    def __init__(self, cache: FileCache) -> None:
+        self._cache = cache
+        self._central = os.environ.get("OMC_STATE_DIR")
+        self._uses_workspaces = os.environ.get("OMC_DISABLE_MULTIREPO") != "1"
+        self._workspaces: dict[str, str | None] = {}
+        self._known: dict[str, list[Location]] = {}
+        self.home = os.path.realpath(os.path.expanduser("~"))
+
+    def locate(self, folder: str) -> list[Location]:
+        """Every root that a session in the real path `folder` may write to, OMC 5's first."""
+        if folder not in self._known:
+            checkout = find_checkout(folder)
+            top = checkout.top if checkout else folder
+            found = [self._current_root(top, checkout)]
+            # Older versions write beside the session's folder, or at the top of its checkout.
+            found += [
+                _beside(place, place)
+                for place in dict.fromkeys((top, folder))
+                if place != found[0].path or self._central
+                if os.path.exists(f"{place}/{ROOT_NAME}")
+            ]
+            self._known[folder] = found
+        return self._known[folder]
+
+    def locate_named(self, folder: str) -> list[Location]:
+        """As `locate`, for a folder that the user named. Its own `.omc` may be yet to come."""
+        found = self.locate(folder)
+        if find_checkout(folder):
+            return found
+        own = _beside(folder, folder)
+        if os.path.exists(own.root):
+            # The root in the home folder serves every folder outside git, not just this one.
+            found = [location for location in found if location.path != self.home]
+        return [*found, own]
+
+    def _current_root(self, top: str, checkout: Checkout | None) -> Location:
+        workspace = self._workspace(top) if self._uses_workspaces else None
+        if self._central:
+            name = self._central_name(workspace, checkout)
+            root = os.path.realpath(os.path.join(top, self._central, name))
+            path = workspace or (checkout.main_top if checkout else root)
+            return Location(path, root, (top,))
+        while checkout and checkout.is_submodule:
+            superproject = find_checkout(os.path.dirname(checkout.top))
+            if superproject is None:
+                break
+            checkout = superproject
+        return _beside(workspace or (checkout.top if checkout else self.home), top)
+
+    def _workspace(self, folder: str) -> str | None:
+        for place in ancestors(folder):
+            if place == self.home:
+                break
+            if place not in self._workspaces:
+                is_marked = os.path.exists(f"{place}/{_WORKSPACE_MARKER}")
+                self._workspaces[place] = place if is_marked else None
+            if self._workspaces[place]:
+                return place
+        return None
+
+    def _central_name(self, workspace: str | None, checkout: Checkout | None) -> str:
+        if workspace:
+            chosen = _safe(_workspace_id(workspace))
+            return _name(chosen, chosen) if chosen else _name(workspace, workspace)
+        if checkout is None:
+            return "non-git"
+        origin = None
+        with suppress(Unreadable):
+            config = f"{checkout.common_dir}/config"
+            if status := status_of(config):
+                origin = self._cache.load(config, status, _origin_url, checkout.top)
+        return _name(checkout.main_top, origin or checkout.main_top)
+
+
+def _beside(place: str, checkout: str) -> Location:
+    root = f"{place}/{ROOT_NAME}"
+    return Location(place, os.path.realpath(root) if os.path.islink(root) else root, (checkout,))
+
+
+def _origin_url(_config: str, top: str) -> str | None:
+    return git_text(top, "remote", "get-url", "origin")
+
+
+def _workspace_id(workspace: str) -> str:
+    try:
+        marker = read_object(f"{workspace}/{_WORKSPACE_MARKER}", _MAX_MARKER_BYTES, follow=True)
+    except (FileNotFoundError, Unreadable):
+        return ""
+    return (as_text(marker.get("id")) or "").strip()
+
+
+def _safe(name: str) -> str:
+    # JavaScript replaces UTF-16 units, so a character beyond that range counts twice.
+    return re.sub("[^A-Za-z0-9_-]", "_", re.sub("[\U00010000-\U0010ffff]", "__", name))
+
+
+def _name(folder: str, source: str) -> str:
+    digest = hashlib.sha256(os.fsencode(source)).hexdigest()
+    return f"{_safe(os.path.basename(folder))}-{digest[:16]}"
+
+
+def merge(locations: Iterable[Location]) -> list[Location]:
+    """Make one location of all that share a root."""
+    sharing = defaultdict(list)
+    for location in locations:
+        sharing[location.root].append(location)
+    return sorted(
+        Location(
+            min(location.path for location in group),
+            root,
+            tuple(sorted({checkout for location in group for checkout in location.checkouts})),
+        )
+        for root, group in sharing.items()
+    )

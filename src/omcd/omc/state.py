@@ -1,0 +1,205 @@
+"""Reads a whole state folder, in the flat and the per-session layout alike."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from omcd.host.reading import is_within, modified_at
+from omcd.model import Sign, StateFile, Team
+from omcd.omc import names, records
+from omcd.omc.locks import is_broken_mode_lock
+from omcd.omc.records import Ending, ModeState, Tracking
+from omcd.omc.scanner import Scanner
+from omcd.omc.teams import read_named_team, read_teams
+
+# Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
+_END_JOB_DEPTH = 4
+
+
+class TrackingFile(NamedTuple):
+    file: StateFile
+    session_id: str | None
+    content: Tracking
+
+
+class ModeFile(NamedTuple):
+    file: StateFile
+    name: str
+    owner: str | None
+    content: ModeState
+
+
+@dataclass(slots=True)
+class SessionFiles:
+    """What lies in the state folder for one session."""
+
+    hook_files: list[StateFile] = field(default_factory=list)  # Their mtimes are activity.
+    spent_files: list[StateFile] = field(default_factory=list)
+    end_job: tuple[str, os.stat_result] | None = None
+
+
+class StateFolder:
+    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`."""
+
+    def __init__(self, scanner: Scanner, root: str) -> None:
+        self.scanner = scanner
+        self.root = root
+        self.tracking: list[TrackingFile] = []
+        self.modes: list[ModeFile] = []
+        self.teams: list[Team] = []
+        self.invalid_modes: list[StateFile] = []
+        self.broken_locks: list[StateFile] = []
+        self.sessions: dict[str, SessionFiles] = defaultdict(SessionFiles)
+        self._swarm: dict[str, os.stat_result] = {}
+        self._folder = names.state_folder(root)
+        for name, path, status in scanner.children(self._folder, self._folder_status()):
+            self._read_top_level(name, path, status)
+        self._add_named_teams()
+
+    def _folder_status(self) -> os.stat_result | None:
+        status = self.scanner.status(self._folder)
+        if status and stat.S_ISLNK(status.st_mode):
+            target = os.path.realpath(self._folder)
+            if is_within(target, self.root):
+                return self.scanner.status(target)
+        return status
+
+    def _read_top_level(self, name: str, path: str, status: os.stat_result) -> None:
+        if name == "sessions":
+            self._read_sessions(path, status)
+        elif name == "team":
+            self.teams += read_teams(self.scanner, path, status)
+        elif name == "session-end-jobs":
+            for job_name, job_path, job in self.scanner.children(path, status):
+                session_id = job_name.removesuffix(".json")
+                if session_id not in (job_name, "discovery") and names.is_safe_name(session_id):
+                    self.sessions[session_id].end_job = job_path, job
+        elif name in names.SWARM_FILES:
+            self._swarm[name] = status
+        elif name.startswith(names.REPLAY_PREFIX) and name.endswith(".jsonl"):
+            session_id = name.removeprefix(names.REPLAY_PREFIX).removesuffix(".jsonl")
+            if names.is_safe_name(session_id) and stat.S_ISREG(status.st_mode):
+                self.sessions[session_id].hook_files.append(StateFile(path, modified_at(status)))
+        else:
+            self._read_file(name, path, status, None)
+
+    def _read_sessions(self, folder: str, status: os.stat_result) -> None:
+        for session_id, session_path, session in self.scanner.children(folder, status):
+            if stat.S_ISREG(session.st_mode):
+                continue
+            if not names.is_safe_name(session_id):
+                self.scanner.note(session_path, "wrong_shape", "is not a session id", session)
+                continue
+            for name, path, child in self.scanner.children(session_path, session):
+                self._read_file(name, path, child, session_id)
+
+    def _read_file(
+        self, name: str, path: str, status: os.stat_result, session_id: str | None
+    ) -> None:
+        file = StateFile(path, modified_at(status))
+        if name in (names.SESSION_TRACKING, names.FLAT_TRACKING):
+            self._read_tracking(file, status, session_id)
+        elif mode := names.MODE_OF_FILE.get(name):
+            self._read_mode(file, status, mode, session_id)
+        elif name in names.BOOKKEEPING:
+            self.scanner.check_for_secrets(path, status)
+            if session_id and stat.S_ISREG(status.st_mode):
+                # omcd writes cancel signals too, and its own edits are not activity.
+                files = self.sessions[session_id]
+                is_signal = name == names.CANCEL_SIGNAL
+                (files.spent_files if is_signal else files.hook_files).append(file)
+        elif name.endswith(names.STATE_SUFFIX):
+            if self.scanner.load(path, status, records.says_active, needed=False):
+                self.invalid_modes.append(file)
+        elif name.removesuffix(names.MODE_LOCK_SUFFIX) in names.MODE_OF_FILE:
+            if is_broken_mode_lock(path):
+                self.broken_locks.append(file)
+        else:
+            self.scanner.check_for_secrets(path, status)
+
+    def _read_tracking(
+        self, file: StateFile, status: os.stat_result, session_id: str | None
+    ) -> None:
+        tracking = self.scanner.load(file.path, status, records.as_tracking)
+        if tracking is None:
+            return
+        self.tracking.append(TrackingFile(file, session_id, tracking))
+        if tracking.misshapen:
+            detail = f"has agent records of the wrong shape ({tracking.misshapen})"
+            self.scanner.note(file.path, "wrong_record", detail, status)
+        elif session_id and not tracking.running:
+            self.sessions[session_id].spent_files.append(file)
+
+    def _read_mode(
+        self, file: StateFile, status: os.stat_result, name: str, session_id: str | None
+    ) -> None:
+        mode = self.scanner.load(file.path, status, records.as_mode)
+        if mode is None:
+            return
+        owner = mode.owner or session_id
+        self.modes.append(ModeFile(file, name, owner, mode))
+        if owner and not mode.active:
+            self.sessions[owner].spent_files.append(file)
+
+    def _add_named_teams(self) -> None:
+        leaders = {
+            mode.content.team_name: mode.owner
+            for mode in sorted(self.modes, key=lambda mode: mode.content.active)
+            if mode.content.team_name
+        }
+        if not leaders:
+            return
+        with_tasks = {team.name for team in self.teams if team.tasks}
+        elsewhere = (read_named_team(self.scanner, n) for n in sorted(leaders.keys() - with_tasks))
+        self.teams = [
+            team._replace(leader=team.leader or leaders.get(team.name))
+            for team in (*self.teams, *filter(None, elsewhere))
+        ]
+
+    def read_swarm(self) -> tuple[tuple[StateFile, ...], list[Sign]] | None:
+        """The files and times of an active swarm. Opening its database would write files."""
+        obstacles_before = len(self.scanner.obstacles)
+        is_active = names.SWARM_MARKER in self._swarm or names.SWARM_DATABASES[0] in self._swarm
+        files: list[StateFile] = []
+        signs: list[Sign] = []
+        for name, status in self._swarm.items():
+            file = StateFile(f"{self._folder}/{name}", modified_at(status))
+            files.append(file)
+            if name in (names.SWARM_MARKER, names.SWARM_SUMMARY):
+                if content := self.scanner.load(file.path, status, records.as_swarm_file):
+                    is_active = is_active or content[0]
+                    signs += content[1]
+            elif self.scanner.is_regular(file.path, status) and name in names.SWARM_DATABASES:
+                signs.append(Sign(file.modified_at, name, file.path))
+        if not is_active or len(self.scanner.obstacles) > obstacles_before:
+            return None
+        return tuple(sorted(files, key=lambda f: not f.path.endswith(names.SWARM_MARKER))), signs
+
+    def read_ending(self, session_id: str) -> Ending | None:
+        path = f"{self.root}/sessions/{session_id}.json"
+        if (
+            not names.is_safe_name(session_id)
+            or not os.access(path, os.F_OK)
+            or (status := self.scanner.status(path)) is None
+        ):
+            return None
+        return self.scanner.load(path, status, records.as_ending)
+
+    def finished_end_job(self, session_id: str) -> Iterator[StateFile]:
+        """The files of a session's end job, once it is complete."""
+        job = self.sessions[session_id].end_job
+        job_id = self.scanner.load(*job, records.as_finished_job, needed=False) if job else None
+        if job is None or job_id is None:
+            return
+        yield StateFile(job[0], modified_at(job[1]))
+        runs = f"{os.path.dirname(job[0])}/runs"
+        if job_id and not os.path.islink(runs):
+            folder = f"{runs}/{job_id}"
+            for path, status in self.scanner.walk(
+                folder, self.scanner.status(folder), _END_JOB_DEPTH
+            ):
+                if stat.S_ISREG(status.st_mode):
+                    yield StateFile(path, modified_at(status))

@@ -1,0 +1,228 @@
+"""The only writes to a state folder: under upstream's locks, and for milliseconds."""
+
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from omcd.errors import Failure
+from omcd.host.flock import Busy
+from omcd.host.git import ancestors
+from omcd.host.reading import (
+    Unreadable,
+    decode,
+    is_within,
+    modified_at,
+    parse_object,
+    read_bytes,
+    read_object,
+    signature,
+)
+from omcd.host.values import as_time
+from omcd.host.writing import (
+    create_atomically,
+    make_private_folder,
+    remove,
+    stage,
+    sync_folder,
+    write_atomically,
+)
+from omcd.model import StateFile
+from omcd.omc import names
+from omcd.omc.edits import Document
+from omcd.omc.locks import upstream_lock, wait_until_free
+from omcd.wording import iso
+
+_ATTEMPTS = 5
+# An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
+_MTIME_STEP_NS = 1_000_000
+_CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # Upstream ignores a signal that claims more.
+_SIGNAL_SOURCE = "omcd"
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Outdated(Exception):
+    """Things have changed since the decision, so nothing was written."""
+
+
+class StoredFile(NamedTuple):
+    path: str
+    mode: int
+    mtime_ns: int
+    content: bytes
+
+
+def _check_inside(root: str, path: str) -> None:
+    if not is_within(os.path.realpath(os.path.dirname(path)), root):
+        raise Failure(f"{path} lies behind a symbolic link that leaves {root}")
+
+
+def _encode(path: str, document: Document, original: bytes) -> bytes:
+    """Write JSON in the file's own style, but with no BOM, which upstream cannot read."""
+    indent = re.search(rb"\n([ \t]+)", original)
+    try:
+        text = json.dumps(
+            document,
+            ensure_ascii=False,
+            allow_nan=False,
+            indent=indent[1].decode() if indent else None,
+            separators=(",", ": ") if indent else (",", ":"),
+        )
+    except ValueError:
+        raise Unreadable(path, "wrong_shape", "holds a number too large to write back") from None
+    text = _LONE_SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    text += "\n" if original.endswith(b"\n") else ""
+    return (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
+
+
+def rewrite(
+    root: str,
+    paths: Sequence[str],
+    change: Callable[[dict[str, Document]], None],
+    size_limit: int,
+    confirm: Callable[[], None] = lambda: None,
+) -> None:
+    """Let `change` edit these files' documents, and replace the files if nobody else has.
+
+    The slow work is done before the locks are taken. `change` may be called several times.
+    It and `confirm`, which runs under the locks, raise to call the write off.
+    """
+    for attempt in range(1, _ATTEMPTS + 1):
+        for path in paths:
+            _check_inside(root, path)
+            wait_until_free(path)
+        try:
+            return _try_rewrite(paths, change, size_limit, confirm)
+        except Busy:
+            if attempt == _ATTEMPTS:
+                raise
+    return None
+
+
+def _try_rewrite(
+    paths: Sequence[str],
+    change: Callable[[dict[str, Document]], None],
+    size_limit: int,
+    confirm: Callable[[], None],
+) -> None:
+    originals = {path: read_bytes(path, size_limit) for path in paths}
+    try:
+        documents = {path: parse_object(path, decode(path, originals[path])) for path in paths}
+    except Unreadable as problem:
+        raise Busy(f"{problem}; a hook may be writing it") from None
+    change(documents)
+    with ExitStack() as cleanup:
+        staged = {}
+        for path in paths:
+            content = _encode(path, documents[path], originals[path])
+            staged[path] = stage(path, content, mtime_ns=os.stat(path).st_mtime_ns + _MTIME_STEP_NS)
+            cleanup.callback(remove, staged[path])
+        for path in paths:
+            cleanup.enter_context(upstream_lock(path))
+        confirm()
+        for path in paths:
+            if read_bytes(path, size_limit) != originals[path]:
+                raise Busy(f"{path} keeps changing")
+        for path in paths:
+            os.replace(staged[path], path)
+    for folder in {os.path.dirname(path) for path in paths}:
+        sync_folder(folder)
+
+
+def capture(file: StateFile, size_limit: int) -> StoredFile:
+    """Read a whole file for quarantine."""
+    status = os.lstat(file.path)
+    content = read_bytes(file.path, size_limit)
+    is_steady = signature(os.lstat(file.path)) == signature(status)
+    if not is_steady or modified_at(status) != file.modified_at:
+        raise Outdated
+    return StoredFile(file.path, stat.S_IMODE(status.st_mode), status.st_mtime_ns, content)
+
+
+def _is_unchanged(file: StoredFile) -> bool:
+    status = os.lstat(file.path)
+    return (status.st_mtime_ns, status.st_size) == (file.mtime_ns, len(file.content))
+
+
+def take_away(root: str, files: Sequence[StoredFile], confirm: Callable[[], None]) -> None:
+    """Remove files that quarantine holds, and the session and job folders that this empties."""
+    for file in files:
+        _check_inside(root, file.path)
+        if not _is_unchanged(file):
+            raise Outdated
+    confirm()
+    for file in files:
+        with upstream_lock(file.path):
+            if not _is_unchanged(file):
+                raise Outdated
+            os.unlink(file.path)
+    state = names.state_folder(root)
+    for folder in sorted({os.path.dirname(file.path) for file in files}, reverse=True):
+        with suppress(OSError):
+            for place in ancestors(folder):
+                if state in (place, os.path.dirname(place)):
+                    break
+                os.rmdir(place)
+
+
+def is_in_place(file: StoredFile) -> bool:
+    try:
+        return read_bytes(file.path, len(file.content)) == file.content
+    except (FileNotFoundError, Unreadable):
+        return False
+
+
+def put_back(root: str, files: Iterable[StoredFile]) -> None:
+    for file in files:
+        _check_inside(root, file.path)
+        make_private_folder(os.path.dirname(file.path))
+        with upstream_lock(file.path):
+            create_atomically(file.path, file.content, mode=file.mode, mtime_ns=file.mtime_ns)
+
+
+def cancel_signal_path(root: str, session_id: str) -> str:
+    return f"{names.session_folder(root, session_id)}/{names.CANCEL_SIGNAL}"
+
+
+def _read_signal(path: str, size_limit: int) -> Document:
+    try:
+        return read_object(path, size_limit)
+    except FileNotFoundError:
+        return {}
+
+
+def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
+    """Let the session's Stop hook pass for 30 s, even if it has written a mode back."""
+    _check_inside(root, path)
+    make_private_folder(os.path.dirname(path))
+    try:
+        current = _read_signal(path, size_limit)
+    except Unreadable:
+        return  # What cannot be read is never overwritten, and the edit alone stops the mode.
+    expiry = as_time(current.get("expires_at"))
+    if current.get("source") != _SIGNAL_SOURCE and expiry and expiry > now:
+        return
+    signal = {
+        "active": True,
+        "requested_at": iso(now),
+        "expires_at": iso(now + _CANCEL_SIGNAL_LIFE),
+        # Upstream wants a digest of the state with "autopilot", and obeys any other name.
+        "mode": "all",
+        "source": _SIGNAL_SOURCE,
+    }
+    wait_until_free(path)
+    with upstream_lock(path):
+        write_atomically(path, json.dumps(signal, indent=2).encode())
+
+
+def withdraw_cancel_signal(root: str, path: str, size_limit: int) -> None:
+    # A signal that stays expires by itself.
+    with suppress(OSError, Failure):
+        _check_inside(root, path)
+        with upstream_lock(path):
+            if _read_signal(path, size_limit).get("source") == _SIGNAL_SOURCE:
+                os.unlink(path)
