@@ -1,0 +1,1 @@
+"""Pure decisions: facts, settings and a time go in, and verdicts come out."""

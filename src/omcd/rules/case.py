@@ -1,0 +1,100 @@
+"""A project under judgement, and what the evidence says of its sessions."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from omcd.config import Settings
+from omcd.model import Agent, Liveness, Memory, Mode, Probe, Process, Project, Session, Sign
+
+# When several sessions may hold an agent, the one that protects it most counts.
+_PROTECTION = (Liveness.ALIVE, Liveness.UNKNOWN)
+
+
+@dataclass(slots=True)
+class Case:
+    project: Project
+    settings: Settings
+    now: datetime
+    memory: Memory = field(default_factory=Memory)
+    next_crossing: datetime | None = None
+    undecided: set[str] = field(default_factory=set)
+    _liveness: dict[str | None, Liveness] = field(default_factory=dict)
+
+    def is_over(self, since: datetime, threshold: timedelta) -> bool:
+        """Whether strictly more than `threshold` has passed.
+
+        Every rule asks about time here, so `next_crossing` is the first moment at which any
+        answer given so far would change.
+        """
+        crossing = since + threshold
+        if self.now > crossing:
+            return True
+        if self.next_crossing is None or crossing < self.next_crossing:
+            self.next_crossing = crossing
+        return False
+
+    def is_silent(self, session: Session, threshold: timedelta) -> bool:
+        last = session.last_activity
+        return last is None or self.is_over(last, threshold)
+
+    def liveness(self, session_id: str | None) -> Liveness:
+        if session_id not in self._liveness:
+            session = self.project.sessions.get(session_id or "")
+            self._liveness[session_id] = self._weigh(session) if session else self._of_unnamed()
+        return self._liveness[session_id]
+
+    def _weigh(self, session: Session) -> Liveness:
+        probes = [process.probe for process in session.processes]
+        if Probe.RUNNING in probes:
+            return Liveness.ALIVE
+        if session.hidden or self.project.hidden or Probe.FAILED in probes:
+            return Liveness.UNKNOWN
+        if Probe.FOREIGN in probes and not self._has_faded(session):
+            return Liveness.UNKNOWN
+        last = session.last_activity
+        if session.ended_at and (last is None or last - session.ended_at <= self.settings.grace):
+            return Liveness.ENDED
+        if Probe.GONE in probes and self.is_silent(session, self.settings.grace):
+            return Liveness.DEAD
+        return Liveness.UNSEEN
+
+    def _has_faded(self, session: Session) -> bool:
+        """Whether a session that cannot be probed has been silent for the debris age."""
+        starts = [process.started_at for process in session.processes if process.started_at]
+        last = session.last_activity or max(starts, default=None)
+        return last is None or self.is_over(last, self.settings.debris_age)
+
+    def _of_unnamed(self) -> Liveness:
+        """A record that names no session may belong to any of the project's."""
+        may_be_hidden = self.project.hidden or any(
+            self.liveness(process.session_id) is Liveness.UNKNOWN
+            for process in self.project.processes
+            if process.session_id in self.project.sessions
+        )
+        return Liveness.UNKNOWN if may_be_hidden else Liveness.UNSEEN
+
+    def running(self, session_id: str | None) -> list[Process]:
+        """A session's live processes, or for None the project's."""
+        session = self.project.sessions.get(session_id or "")
+        processes = session.processes if session else self.project.processes
+        return [process for process in processes if process.probe is Probe.RUNNING]
+
+    def could_have_acted(self, session_id: str | None, at: datetime) -> bool:
+        """Whether a process that is still running was there at that time."""
+        return any(p.started_at is None or p.started_at <= at for p in self.running(session_id))
+
+    def session_of(self, agent: Agent) -> str | None:
+        if len(agent.holders) < 2:
+            return next(iter(agent.holders), None)
+        last = agent.last_activity or self.now
+
+        def protection(holder: str) -> tuple[bool, ...]:
+            liveness = self.liveness(holder)
+            could_run_it = self.could_have_acted(holder, last)
+            return could_run_it, liveness is Liveness.UNKNOWN, liveness in _PROTECTION
+
+        return max(agent.holders, key=protection)
+
+    def signs_of(self, mode: Mode) -> tuple[Sign, ...]:
+        owner = self.project.sessions.get(mode.owner or "")
+        return (*mode.signs, *owner.signs) if owner else mode.signs
