@@ -1,0 +1,1 @@
+"""Finds the mistakes that agents repeat, and proposes small changes to their instructions."""

@@ -1,0 +1,146 @@
+"""Patches whose fix is certain: the instructions name what is not there, and one close match is."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import NamedTuple
+
+from omcd.host.git import ancestors
+from omcd.host.reading import Unreadable, decode, read_bytes, read_object
+from omcd.host.values import as_record
+from omcd.reflect.findings import Patch
+from omcd.reflect.patches import unique_span
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+
+_CLOSE_ENOUGH = 0.75
+_RUNNERS = r"\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|(?P<make>make)) +"
+
+
+class Mention(NamedTuple):
+    """Places in one instruction file that name the missing thing, and its one close match."""
+
+    file: str
+    spans: list[tuple[int, int]]
+    wrong: str
+    right: str | None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def is_close(wrong: str, name: str) -> bool:
+    """Whether one name could be a slip for the other. v1 is no slip for v2."""
+    (stem, suffix), (other, other_suffix) = os.path.splitext(wrong), os.path.splitext(name)
+    stem, other = _plain(stem), _plain(other)
+    if re.findall(r"\d+", stem) != re.findall(r"\d+", other):
+        return False
+    is_alike = SequenceMatcher(None, stem, other).ratio() >= _CLOSE_ENOUGH
+    return stem == other or (is_alike and suffix == other_suffix)
+
+
+class Drafter:
+    def __init__(self, repository: Repository, patterns: tuple[str, ...]) -> None:
+        self._repository = repository
+        self._patterns = patterns
+
+    @cached_property
+    def instructions(self) -> Mapping[str, str]:
+        return self._repository.instructions(self._patterns)
+
+    @cached_property
+    def _paths(self) -> dict[bool, dict[str, set[str]]]:
+        """For files (False) and folders (True): the names in each folder."""
+        paths: dict[bool, dict[str, set[str]]] = {False: defaultdict(set), True: defaultdict(set)}
+        for file in self._repository.files:
+            for depth, path in enumerate(ancestors(file)):
+                folder, name = os.path.split(path)
+                paths[depth > 0][folder].add(name)
+        return paths
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(os.path.join(self._repository.top, path))
+
+    def mention_of(self, kind: str, name: str, asked_for: Collection[str]) -> Mention | None:
+        """Where the instructions name what was missing, preferring a place that can be fixed."""
+        if not any(name in text for text in self.instructions.values()):
+            return None
+        if kind in ("file", "folder"):
+            mentions = list(self._path_mentions(name, asked_for))
+        elif kind == "script":
+            mentions = list(self._script_mentions(name))
+        else:
+            word = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
+            mentions = [
+                Mention(f, [], name, None) for f, t in self.instructions.items() if word.search(t)
+            ]
+        return max(mentions, key=lambda mention: mention.right is not None, default=None)
+
+    def patch_for(self, mention: Mention) -> Patch | None:
+        if mention.right is None:
+            return None
+        text = self.instructions[mention.file]
+        start, end = unique_span(text, mention.spans[0][0], mention.spans[-1][1])
+        new_text = text[start:end]
+        for first, last in reversed(mention.spans):
+            new_text = new_text[: first - start] + mention.right + new_text[last - start :]
+        return Patch(mention.file, text[start:end], new_text)
+
+    def _path_mentions(self, name: str, asked_for: Collection[str]) -> Iterator[Mention]:
+        shape = re.compile(rf"(?<![\w./~$-])(?:\./)?((?:[\w.-]+/)*{re.escape(name)})(?![\w-]|\.\w)")
+        for file, text in self.instructions.items():
+            spans = defaultdict(list)
+            for found in shape.finditer(text):
+                # A bare word such as "docs" is prose, unless it is set off as code.
+                is_path = (
+                    re.search(r"[./]", found[0]) or text[found.end() : found.end() + 1] in "/`"
+                )
+                if is_path:
+                    spans[found[1]].append(found.span(1))
+            for wrong, places in spans.items():
+                bases = list(dict.fromkeys(["", os.path.dirname(file)]))
+                was_followed = any(f"/{path}".endswith(f"/{wrong}") for path in asked_for)
+                if was_followed and not any(self.exists(os.path.join(b, wrong)) for b in bases):
+                    yield Mention(file, places, wrong, self._only_close_path(wrong, bases))
+
+    def _only_close_path(self, wrong: str, bases: list[str]) -> str | None:
+        name, matches = os.path.basename(wrong), {}
+        for names_in in self._paths.values():
+            for folder, names in names_in.items():
+                if name in names:
+                    matches[os.path.join(folder, name)] = os.path.join(folder, name)
+            for base in bases:
+                folder = os.path.dirname(os.path.normpath(os.path.join(base, wrong)))
+                for other in names_in.get(folder, ()):
+                    if is_close(name, other):
+                        matches[os.path.join(folder, other)] = wrong.removesuffix(name) + other
+        spellings = [spelling for path, spelling in matches.items() if self.exists(path)]
+        return spellings[0] if len(spellings) == 1 else None
+
+    def _script_mentions(self, name: str) -> Iterator[Mention]:
+        shape = re.compile(rf"{_RUNNERS}(?P<name>{re.escape(name)})(?![\w-]|[:.]\w)")
+        for file, text in self.instructions.items():
+            if places := list(shape.finditer(text)):
+                by_make = places[0]["make"]
+                scripts = self._make_targets() if by_make else self._package_scripts()
+                close = [script for script in scripts if is_close(name, script)]
+                spans = [place.span("name") for place in places if place["make"] == by_make]
+                if name not in scripts:
+                    yield Mention(file, spans, name, close[0] if len(close) == 1 else None)
+
+    def _package_scripts(self) -> set[str]:
+        with suppress(FileNotFoundError, Unreadable):
+            package = read_object(f"{self._repository.top}/package.json", MAX_INSTRUCTION_BYTES)
+            return set(as_record(package.get("scripts")))
+        return set()
+
+    def _make_targets(self) -> set[str]:
+        path = f"{self._repository.top}/Makefile"
+        with suppress(FileNotFoundError, Unreadable):
+            text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
+            return set(re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.MULTILINE))
+        return set()

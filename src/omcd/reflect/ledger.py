@@ -1,0 +1,177 @@
+"""What reflect has read, and the digests that wait for an analyser."""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from omcd.errors import Failure
+from omcd.host.sqlite import connect, is_damage
+
+LEDGER_FORMAT = 1
+_SCHEMA = """
+CREATE TABLE cursors (path BLOB PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE sessions (id TEXT PRIMARY KEY, messages INTEGER NOT NULL, began_at REAL NOT NULL);
+CREATE TABLE seen (key INTEGER PRIMARY KEY);
+CREATE TABLE tallies (
+    day TEXT, session TEXT, calls INTEGER NOT NULL, errors INTEGER NOT NULL,
+    PRIMARY KEY (day, session)
+);
+CREATE TABLE signals (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, queued_at REAL NOT NULL,
+    awaits_rules INTEGER NOT NULL, awaits_model INTEGER NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX signals_for_rules ON signals (session) WHERE awaits_rules;
+CREATE INDEX signals_for_model ON signals (session) WHERE awaits_model;
+CREATE INDEX signals_by_age ON signals (queued_at) WHERE NOT awaits_rules
+"""
+
+Analyser = Literal["rules", "model"]
+
+
+class Signal(NamedTuple):
+    """One line of a digest, redacted and cut short."""
+
+    kind: Literal["opening", "prompt", "rejection", "failure"]
+    text: str
+    tool: str = ""
+    target: str = ""
+    cwd: str = ""
+
+
+class Queued(NamedTuple):
+    id: int
+    session: str
+    session_began_at: datetime
+    at: datetime
+    signal: Signal
+
+
+@dataclass
+class Cursor:
+    """How far a transcript has been read, and what its next lines may refer back to."""
+
+    session: str
+    is_nanobot: bool = False
+    is_subagent: bool = False
+    cwd: str | None = None
+    skipped: str | None = None
+    stamp: list[int] = field(default_factory=list)
+    offset: int = 0
+    anchor: str = ""  # A digest of the bytes before `offset`, which shows a rewritten file.
+    has_replied: bool = False
+    last_message_id: str | None = None
+    open_calls: dict[str, list[str]] = field(default_factory=dict)
+
+
+def _number(key: str) -> int:
+    digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+@contextmanager
+def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
+    """Open the ledger, or for a dry run a throwaway copy of it."""
+    path = folder / "ledger.db"
+    try:
+        with closing(connect(path, _SCHEMA, LEDGER_FORMAT, read_only=as_copy)) as database:
+            if not as_copy:
+                yield Ledger(database)
+                return
+            with closing(sqlite3.connect("")) as copy:
+                database.backup(copy)
+                yield Ledger(copy)
+    except sqlite3.Error as error:
+        cure = "; delete it, and the transcripts are read again" if is_damage(error) else ""
+        raise Failure(f"{path}: {error}{cure}") from None
+
+
+class Ledger:
+    """Nothing is kept until `commit`, so a file's cursor and its digest move together."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("PRAGMA cache_size = -20000")
+
+    def commit(self) -> None:
+        self._database.commit()
+
+    def cursor_of(self, path: str) -> Cursor | None:
+        query = "SELECT body FROM cursors WHERE path = ?"
+        row = self._database.execute(query, (os.fsencode(path),)).fetchone()
+        return Cursor(**json.loads(row[0])) if row else None
+
+    def save_cursor(self, path: str, cursor: Cursor) -> None:
+        values = os.fsencode(path), json.dumps(asdict(cursor))
+        self._database.execute("REPLACE INTO cursors VALUES (?, ?)", values)
+
+    def has_seen(self, key: str) -> bool:
+        query = "SELECT 1 FROM seen WHERE key = ?"
+        return self._database.execute(query, (_number(key),)).fetchone() is not None
+
+    def add(
+        self,
+        session: str,
+        *,
+        keys: Iterable[str],
+        messages: int,
+        began_at: datetime,
+        tallies: Mapping[str, list[int]],
+        signals: Iterable[tuple[datetime, Signal]],
+        now: datetime,
+    ) -> None:
+        run = self._database.executemany
+        run("INSERT OR IGNORE INTO seen VALUES (?)", [(n,) for n in sorted(map(_number, keys))])
+        self._database.execute(
+            "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+            " messages = messages + excluded.messages, began_at = min(began_at, excluded.began_at)",
+            (session, messages, began_at.timestamp()),
+        )
+        run(
+            "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (day, session) DO UPDATE SET"
+            " calls = calls + excluded.calls, errors = errors + excluded.errors",
+            [(day, session, *tally) for day, tally in tallies.items()],
+        )
+        run(
+            "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
+            [(session, at.timestamp(), now.timestamp(), json.dumps(s)) for at, s in signals],
+        )
+
+    def long_enough(self, min_messages: int) -> set[str]:
+        query = "SELECT id FROM sessions WHERE messages >= ?"
+        return {session for (session,) in self._database.execute(query, (min_messages,))}
+
+    def waiting(self, analyser: Analyser, min_messages: int) -> Iterator[Queued]:
+        """The digests of sessions that are long enough. The others wait until they are."""
+        query = (
+            "SELECT signals.id, session, began_at, at, body FROM signals"
+            f" JOIN sessions ON sessions.id = session WHERE awaits_{analyser} AND messages >= ?"
+            " ORDER BY session, signals.id"
+        )
+        for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
+            began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
+            yield Queued(signal_id, session, began_at, at, Signal(*json.loads(body)))
+
+    def mark_analysed(self, analyser: Analyser, signal_ids: Iterable[int]) -> None:
+        update = f"UPDATE signals SET awaits_{analyser} = 0 WHERE id = ?"
+        self._database.executemany(update, ((signal_id,) for signal_id in signal_ids))
+
+    def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
+        """Tool calls, and the errors among them."""
+        query = (
+            "SELECT total(calls), total(errors) FROM tallies JOIN sessions ON id = session"
+            " WHERE day >= ? AND messages >= ?"
+        )
+        calls, errors = self._database.execute(query, (str(first_day), min_messages)).fetchone()
+        return int(calls), int(errors)
+
+    def forget_digests(self, queued_before: datetime) -> None:
+        """Drop old digests that the rules have seen, whether or not a model has."""
+        delete = "DELETE FROM signals WHERE NOT awaits_rules AND queued_at < ?"
+        self._database.execute(delete, (queued_before.timestamp(),))

@@ -1,0 +1,111 @@
+"""The report of one run: the same text in report.md and on the terminal."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from omcd.reflect.claude_analyser import ModelPass
+from omcd.reflect.distil import Coverage
+from omcd.reflect.findings import Finding, best_first
+from omcd.reflect.merge import Outcome
+from omcd.wording import count, printable
+
+_LISTED = 10
+_SKIP_REASONS = {"too_short": "too short", "noise": "not a person's", "analyser": "reflect's own"}
+
+
+@dataclass
+class Report:
+    project: str
+    at: datetime
+    coverage: Coverage
+    window: timedelta
+    calls: int = 0
+    errors: int = 0
+    previous_rate: float | None = None
+    open_findings: int = 0
+    changes: dict[str, tuple[Finding, Outcome]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    model: ModelPass | None = None
+
+    @property
+    def rate(self) -> float | None:
+        return round(100 * self.errors / self.calls, 1) if self.calls else None
+
+    def with_outcome(self, outcome: Outcome) -> list[Finding]:
+        return best_first(finding for finding, own in self.changes.values() if own is outcome)
+
+    def counts(self) -> dict[str, Any]:
+        return {
+            "sessions_read": self.coverage.read,
+            "sessions_unchanged": self.coverage.unchanged,
+            "sessions_skipped": dict(self.coverage.skipped),
+            "bad_lines": self.coverage.bad_lines,
+            "unreadable_files": len(self.coverage.unreadable),
+            **{outcome.value: len(self.with_outcome(outcome)) for outcome in Outcome},
+            "open": self.open_findings,
+            "tool_calls": self.calls,
+            "tool_errors": self.errors,
+            "error_rate": self.rate,
+            "previous_error_rate": self.previous_rate,
+            "model": asdict(self.model) if self.model else None,
+        }
+
+    def summary(self) -> str:
+        changes = (Outcome.NEW, Outcome.FOLDED, Outcome.REGRESSED)
+        tally = ", ".join(f"{len(self.with_outcome(outcome))} {outcome}" for outcome in changes)
+        return f"read {count(self.coverage.read, 'session')}: {tally}; {self.open_findings} open"
+
+    def lines(self) -> list[str]:
+        return [printable(line) for line in self._lines()]
+
+    def _lines(self) -> Iterator[str]:
+        coverage = self.coverage
+        yield f"# Reflect: {self.project}, {self.at.astimezone():%Y-%m-%d %H:%M}"
+        yield ""
+        skipped = ", ".join(f"{n:,} {_SKIP_REASONS[why]}" for why, n in coverage.skipped.items())
+        yield (
+            f"- Sessions: {coverage.read:,} read, {coverage.unchanged:,} with nothing new,"
+            f" {coverage.skipped.total():,} skipped{f' ({skipped})' if skipped else ''}"
+        )
+        if coverage.bad_lines:
+            yield f"- Bad lines skipped: {coverage.bad_lines:,}"
+        yield from (f"- Not read: {problem}" for problem in coverage.unreadable[:_LISTED])
+        yield from (f"- Warning: {warning}" for warning in self.warnings)
+        days = count(self.window.days or 1, "day")
+        yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
+        if self.model:
+            yield f"- Model: {_describe(self.model)}"
+        for outcome in (Outcome.REGRESSED, Outcome.NEW, Outcome.FOLDED):
+            if findings := self.with_outcome(outcome):
+                yield from ("", f"## {outcome.capitalize()} ({len(findings)})", "")
+                yield from (f"- {_headline(finding)}" for finding in findings[:_LISTED])
+        yield ""
+        yield self._closing()
+
+    def _trend(self) -> str:
+        now = f"{self.rate} ({self.errors:,} of {self.calls:,})" if self.calls else "no calls"
+        return now if self.previous_rate is None else f"{now} (previous {self.previous_rate})"
+
+    def _closing(self) -> str:
+        if self.open_findings:
+            return f"{count(self.open_findings, 'open finding')}. Next: omcd reflect review"
+        if self.model and self.model.sessions_waiting:
+            return "The rules opened nothing, and the model's pass is not complete."
+        return "Nothing is open."
+
+
+def _headline(finding: Finding) -> str:
+    notes = [count(len(finding.sessions), "session")]
+    notes += ["has a patch"] if finding.patch else []
+    notes += [f"regression of {finding.regression_of}"] if finding.regression_of else []
+    return f"{finding.id} {finding.title} ({', '.join(notes)})"
+
+
+def _describe(model: ModelPass) -> str:
+    done = f"{count(model.batches, 'request')} answered, ${model.cost_usd:.2f}"
+    if not model.sessions_waiting:
+        return done
+    cause = f"FAILED: {model.failure}" if model.failure else f"paused: {model.paused}"
+    return f"{done}; {cause}; {count(model.sessions_waiting, 'session')} left in the queue"

@@ -1,0 +1,92 @@
+"""The repository that reflect works for: its checkouts, its store and its files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from omcd.host.git import Checkout, GitFailure, find_checkout, git, worktrees
+from omcd.host.globs import matches_any
+from omcd.host.reading import Unreadable, decode, is_within, read_bytes
+from omcd.omc.roots import ROOT_NAME
+
+MAX_INSTRUCTION_BYTES = 1 << 20
+_MAX_FILES_OUTSIDE_GIT = 50_000
+_NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
+# Some people keep these out of git, and their agents read them all the same.
+_TOP_INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: str
+    checkout: Checkout | None
+
+    @classmethod
+    def at(cls, folder: str) -> Self:
+        if checkout := find_checkout(folder):
+            return cls(checkout.top, checkout)
+        return cls(folder, None)
+
+    @property
+    def store_folder(self) -> Path:
+        """Inside git's own folder, worktrees share the store and `git clean` cannot erase it."""
+        if self.checkout:
+            return Path(self.checkout.common_dir, "omcd", "reflect")
+        return Path(self.top, ROOT_NAME, "reflect")
+
+    @cached_property
+    def checkouts(self) -> list[str]:
+        return worktrees(self.checkout) if self.checkout else [self.top]
+
+    def owns(self, folder: str) -> bool:
+        """Whether a session in this folder, which may since have been deleted, is ours."""
+        folder = os.path.realpath(folder)
+        theirs = find_checkout(folder)
+        if theirs and self.checkout and theirs.common_dir == self.checkout.common_dir:
+            return True
+        # Another repository inside one of our checkouts keeps its sessions.
+        return any(
+            is_within(folder, top) and not (theirs and is_within(theirs.top, top))
+            for top in self.checkouts
+        )
+
+    def relative(self, path: str) -> str:
+        """A path as the repository would name it, where it lies in one of the checkouts."""
+        tops = [top for top in self.checkouts if is_within(path, top)]
+        return os.path.relpath(path, max(tops, key=len)) if tops else path
+
+    @cached_property
+    def files(self) -> list[str]:
+        if self.checkout:
+            with suppress(GitFailure):
+                listed = git(
+                    self.top, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+                )
+                return sorted({os.fsdecode(name) for name in listed.split(b"\0") if name})
+        return self.walk()
+
+    def walk(self) -> list[str]:
+        def each_file() -> Iterator[str]:
+            for folder, subfolders, names in os.walk(self.top):
+                subfolders[:] = sorted(set(subfolders) - _NEVER_WALKED)
+                yield from (os.path.relpath(f"{folder}/{name}", self.top) for name in sorted(names))
+
+        return list(islice(each_file(), _MAX_FILES_OUTSIDE_GIT))
+
+    def instructions(self, patterns: Sequence[str]) -> dict[str, str]:
+        """The text of each instruction file, those nearest the top first."""
+        texts = {}
+        matching = [name for name in self.files if matches_any(name, patterns)]
+        for name in (*_TOP_INSTRUCTIONS, *sorted(matching, key=lambda name: name.count("/"))):
+            path = os.path.realpath(f"{self.top}/{name}")
+            target = os.path.relpath(path, self.top)
+            if is_within(path, self.top) and target not in texts and matches_any(target, patterns):
+                with suppress(FileNotFoundError, Unreadable):
+                    text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
+                    texts[target] = text.replace("\r\n", "\n")
+        return texts
