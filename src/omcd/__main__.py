@@ -1,0 +1,3 @@
+from omcd.cli.main import main
+
+main()

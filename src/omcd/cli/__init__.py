@@ -1,0 +1,1 @@
+"""Commands and rendering. Each imports what it needs when it runs, so that all start fast."""

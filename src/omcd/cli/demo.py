@@ -1,0 +1,92 @@
+"""`omcd demo`: the real daemon, on a throwaway project, in a throwaway home."""
+
+import json
+import os
+import signal
+import site
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from omcd.audit import Entry, parse_events
+from omcd.cli.demo_scene import Scene
+from omcd.cli.finding_view import details
+from omcd.cli.output import event_lines, say, show
+from omcd.config import Settings
+from omcd.errors import Failure
+from omcd.model import Event
+from omcd.reflect.repository import Repository
+from omcd.reflect.store import Findings
+
+_TIME_LIMIT_SECONDS = 60
+_KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
+_OMCD = (sys.executable, "-P", "-m", "omcd")
+
+
+def _narrate(text: str) -> None:
+    say()
+    say((text, "bold"))
+
+
+def _show_until(events: Iterator[Entry], *awaited: Event) -> None:
+    missing = set(awaited)
+    for event in events:
+        # The commands that it suggests would outlive the project.
+        show(event_lines({k: v for k, v in event.items() if k not in ("project", "command")}))
+        missing.discard(event["event"])
+        if not missing:
+            return
+    raise Failure(f"the demo's daemon ended before it logged {', '.join(sorted(missing))}")
+
+
+def run_demo() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="omcd-demo-") as folder:
+        home = Path(folder).resolve()
+        environment = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ} | {
+            "HOME": str(home),
+            "GIT_CEILING_DIRECTORIES": str(home),
+            "PYTHONUSERBASE": site.getuserbase(),
+            "OMCD_REFLECT_ENABLED": "false",
+        }
+        scene = Scene(home)
+        _supervise(scene, environment)
+        _reflect(scene, environment)
+    _narrate("Only a temporary folder was touched. For your own projects: omcd status")
+
+
+def _supervise(scene: Scene, environment: dict[str, str]) -> None:
+    say(("Two agents have been silent for 25 minutes: a ghost, and one in a long test.", "bold"))
+    say(("A lost session has left ralph switched on. The daemon starts.", "bold"))
+    scene.add_agents_and_mode()
+    command = [*_OMCD, "run", "--json", str(scene.project)]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as daemon:
+        deadline = threading.Timer(_TIME_LIMIT_SECONDS, daemon.kill)
+        deadline.start()
+        try:
+            events = parse_events(daemon.stdout or ())
+            _show_until(events, Event.AGENT_CLOSED, Event.MODE_EXPIRED, Event.AGENT_STALE)
+            agents = json.loads(scene.tracking_file.read_bytes())["agents"]
+            states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
+            _narrate(f"The busy agent was spared: on disk, {states}.")
+            say(("Now three workers come to wait on each other.", "bold"))
+            scene.add_deadlock()
+            _show_until(events, Event.DEADLOCK_DETECTED)
+        finally:
+            daemon.terminate()
+            daemon.wait()
+            deadline.cancel()
+
+
+def _reflect(scene: Scene, environment: dict[str, str]) -> None:
+    _narrate("At night, reflect reads the week's transcripts.")
+    scene.add_repeated_mistake()
+    command = [*_OMCD, "reflect", "run", "--project", str(scene.project)]
+    if subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode:
+        raise Failure("the demo's reflect run failed")
+    repository = Repository.at(str(scene.project))
+    for finding in Findings(repository.store_folder):
+        show(details(finding, repository, Settings().reflect))

@@ -1,0 +1,107 @@
+"""A troubled project, as OMC and Claude Code would have left it."""
+
+import json
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from omcd.omc import names
+from omcd.sessions.home import slug
+from omcd.wording import iso
+
+LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
+LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
+GHOST_AGENT = "a1f0c3d"
+BUSY_AGENT = "b27e9aa"
+
+
+def _ago(minutes: float) -> datetime:
+    return datetime.now(UTC) - timedelta(minutes=minutes)
+
+
+def _write(path: Path, *records: object, minutes_old: float = 0) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
+    os.utime(path, (_ago(minutes_old).timestamp(),) * 2)
+
+
+class Scene:
+    def __init__(self, home: Path) -> None:
+        self.project = home / "shop"
+        self._root = f"{self.project}/.omc"
+        self._claude = home / ".claude"
+        self._transcripts = self._claude / "projects" / slug(str(self.project))
+        # It marks the top of the project, so that nothing above the folder is ever looked at.
+        (self.project / ".git").mkdir(parents=True)
+
+    @property
+    def tracking_file(self) -> Path:
+        return Path(names.session_folder(self._root, LIVE_SESSION), names.SESSION_TRACKING)
+
+    def _said(self, kind: str, content: object) -> dict[str, object]:
+        message = {"role": kind, "content": content}
+        return {
+            "type": kind,
+            "cwd": str(self.project),
+            "timestamp": iso(_ago(90)),
+            "message": message,
+        }
+
+    def _call(self, command: str) -> dict[str, object]:
+        call = {"type": "tool_use", "id": "call-1", "name": "Bash", "input": {"command": command}}
+        return self._said("assistant", [call])
+
+    def add_agents_and_mode(self) -> None:
+        """This very process stands in for the live session's Claude Code."""
+        process = {"pid": os.getpid(), "sessionId": LIVE_SESSION, "cwd": str(self.project)}
+        process |= {"startedAt": int(_ago(60).timestamp() * 1000), "status": "busy"}
+        _write(self._claude / "sessions" / f"{os.getpid()}.json", process)
+        agents = [
+            {
+                "agent_id": agent_id,
+                "agent_type": kind,
+                "started_at": iso(_ago(40)),
+                "status": "running",
+            }
+            for agent_id, kind in ((GHOST_AGENT, "explore"), (BUSY_AGENT, "executor"))
+        ]
+        _write(self.tracking_file, {"agents": agents, "total_spawned": 2, "total_failed": 0})
+        subagents = self._transcripts / LIVE_SESSION / "subagents"
+        _write(
+            subagents / f"agent-{GHOST_AGENT}.jsonl",
+            self._said("user", "Look around."),
+            minutes_old=25,
+        )
+        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e"), minutes_old=25)
+        mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}
+        _write(Path(names.session_folder(self._root, LOST_SESSION), "ralph-state.json"), mode)
+
+    def add_deadlock(self) -> None:
+        for number in (1, 2, 3):
+            task = {"id": str(number), "status": "pending", "owner": f"worker-{number}"}
+            path = Path(
+                names.state_folder(self._root), "team", "checkout", "tasks", f"task-{number}.json"
+            )
+            _write(path, task | {"depends_on": [str(number % 3 + 1)]})
+
+    def add_repeated_mistake(self) -> None:
+        instructions = "# Shop\n\nRun scripts/run-tests.sh before every commit.\n"
+        (self.project / "CLAUDE.md").write_text(instructions, encoding="utf-8")
+        _write(self.project / "scripts" / "run_tests.sh")
+        error = "Exit code 127\nbash: scripts/run-tests.sh: No such file or directory"
+        result = {
+            "type": "tool_result",
+            "tool_use_id": "call-1",
+            "is_error": True,
+            "content": error,
+        }
+        for day in ("monday", "tuesday", "wednesday"):
+            _write(
+                self._transcripts / f"{day}.jsonl",
+                self._said("user", "Fix the basket."),
+                self._call("scripts/run-tests.sh"),
+                self._said("user", [result]),
+                self._said("assistant", "Found it under another name."),
+                self._said("user", "Thanks."),
+                self._said("assistant", "Done."),
+            )

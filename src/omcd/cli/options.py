@@ -1,0 +1,42 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from omcd.config import Settings, load_settings
+
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Read the settings from this file.")
+]
+Projects = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[PROJECT]...", help="Look only at these. By default they are found."),
+]
+OnlyProjects = Annotated[
+    list[Path] | None, typer.Option("--project", metavar="DIR", help="Look only at this project.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
+
+
+def new_app(summary: str, *, add_completion: bool = False) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        add_completion=add_completion,
+        rich_markup_mode=None,
+        # Its tracebacks would print local variables, which may hold prompts and keys.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def settings_path(context: typer.Context, config: Path | None) -> Path | None:
+    """--config may stand before or after the command."""
+    given = config or context.find_root().params.get("config")
+    return Path(given) if given else None
+
+
+def settings_of(context: typer.Context, config: Path | None) -> Settings:
+    return load_settings(settings_path(context, config))

@@ -1,0 +1,135 @@
+"""Everything that omcd prints goes through here, so other people's text always stays text."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from omcd.audit import Echo, Entry, to_json
+from omcd.host.reading import is_within
+from omcd.host.values import as_time
+from omcd.redact import redact, redact_all
+from omcd.wording import printable, shell
+
+LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
+_NARROWEST = 20
+_PRIORITIES = {"info": 6, "warning": 4, "error": 3}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+Piece = str | tuple[str, str]
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit, even in the middle of an action."""
+        raise BrokenPipeError
+
+
+@cache
+def console() -> Console:
+    return _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def line(*pieces: Piece) -> Text:
+    """Join pieces, each plain text or (text, style)."""
+    styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    return Text.assemble(*((printable(redact(text)), style) for text, style in styled))
+
+
+def say(*pieces: Piece) -> None:
+    console().print(line(*pieces))
+
+
+def show(lines: Iterable[Text]) -> None:
+    for text in lines:
+        console().print(text)
+
+
+def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
+    """Wrap at the terminal's width. Commands are never wrapped, so that they can be pasted."""
+    # The first row starts further left, so it may take as much more.
+    text, width = line(*pieces), max(console().width - indent - hang, _NARROWEST)
+    rows = text[hang:].wrap(console(), width, no_wrap=False)
+    rows[0] = text[:hang] + rows[0]
+    for row in rows:
+        row.rstrip()
+    return [Text(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
+
+
+def command_line(indent: int, command: str, project: str | None = None) -> list[Text]:
+    # OMC's own commands find the team from the folder that they run in.
+    if project and command.startswith("omc ") and os.path.realpath(os.curdir) != project:
+        command = f"{shell('cd', project)} && {command}"
+    return [line(" " * indent, ("$ ", "dim"), (command, "bold"))]
+
+
+def diff_lines(diff: Iterable[str], indent: int) -> list[Text]:
+    return [line(" " * indent, (row.expandtabs(4), _DIFF_STYLES.get(row[:1], ""))) for row in diff]
+
+
+def complain(message: str) -> None:
+    print(f"omcd: {printable(redact(message))}", file=sys.stderr, flush=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(redact_all(value)), flush=True)
+
+
+def homely(path: str) -> str:
+    home = os.path.expanduser("~")
+    return f"~{path.removeprefix(home)}" if home != "/" and is_within(path, home) else path
+
+
+def event_lines(event: Entry, time_format: str = "%H:%M:%S") -> list[Text]:
+    moment = as_time(event["timestamp"])
+    stamp = f"{moment.astimezone():{time_format}}" if moment else event["timestamp"]
+    project = f" [{homely(str(event['project']))}]" if event.get("project") else ""
+    lines = [
+        line(
+            (f"{stamp} ", "dim"),
+            (f"{event['event']:<17} ", LEVEL_STYLES.get(event["level"], "")),
+            str(event.get("message", "")),
+            (project, "dim"),
+        )
+    ]
+    if event.get("command") and event["event"] != "agent.stale":
+        lines += command_line(len(stamp) + 1, str(event["command"]), event.get("project"))
+    return lines
+
+
+def _journal_stream() -> TextIO | None:
+    for stream in (sys.stderr, sys.stdout):
+        with suppress(OSError, ValueError):
+            status = os.fstat(stream.fileno())
+            if os.environ.get("JOURNAL_STREAM") == f"{status.st_dev}:{status.st_ino}":
+                return stream
+    return None
+
+
+def _for_journal(event: Entry) -> str:
+    words = [f"{event['event']}: {event['message']}"]
+    words += [f"[{event['project']}]"] if event.get("project") else []
+    words += [f"next: {event['command']}"] if event.get("command") else []
+    return f"<{_PRIORITIES[event['level']]}>{printable(' '.join(words))}"
+
+
+def event_echo(as_json: bool) -> Echo:
+    journal = _journal_stream()
+
+    def echo(event: Entry) -> None:
+        # A closed terminal must not stop a sweep. The audit log has the event.
+        with suppress(OSError):
+            if as_json:
+                print(to_json(event), flush=True)
+            elif journal:
+                print(_for_journal(event), file=journal, flush=True)
+            else:
+                show(event_lines(event))
+
+    return echo

@@ -1,0 +1,1 @@
+"""Observe, decide, act, audit; and the daemon that does so over and over."""

@@ -1,0 +1,58 @@
+"""How the watcher, the scheduler and signals wake the one worker."""
+
+import time
+from contextlib import suppress
+from enum import Enum, auto
+from queue import Empty, SimpleQueue
+
+
+class Request(Enum):
+    SWEEP_ALL = auto()
+    SWEEP_DUE = auto()
+    RELOAD = auto()
+    STOP = auto()
+
+
+class Inbox:
+    """Safe to fill from any thread and from a signal handler. Its size is bounded."""
+
+    def __init__(self) -> None:
+        # Unlike a Condition, a SimpleQueue may be entered again by a signal handler.
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._requests: set[Request] = set()
+        self._first_change: dict[str, float] = {}
+
+    def request(self, request: Request) -> None:
+        self._requests.add(request)
+        self._bell.put(None)
+
+    def take(self, request: Request) -> bool:
+        is_requested = request in self._requests
+        if is_requested:
+            self._requests.remove(request)
+        return is_requested
+
+    def has(self, request: Request) -> bool:
+        return request in self._requests
+
+    def note_change(self, key: str) -> None:
+        """The debounce runs from a folder's first change, so a busy one is never starved."""
+        if key not in self._first_change:
+            self._first_change[key] = time.monotonic()
+            self._bell.put(None)
+
+    def take_changed(self, debounce: float) -> list[str]:
+        latest = time.monotonic() - debounce
+        due = [key for key, at in self._first_change.copy().items() if at <= latest]
+        for key in due:
+            del self._first_change[key]
+        return due
+
+    def wait(self, debounce: float, at_most: float) -> None:
+        """Sleep until something new comes in, or a debounce runs out."""
+        now = time.monotonic()
+        waits = [at + debounce - now for at in self._first_change.copy().values()]
+        with suppress(Empty):
+            self._bell.get(timeout=max(0, min([at_most, *waits])))
+            while True:
+                self._bell.get_nowait()
