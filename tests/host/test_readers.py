@@ -1,0 +1,106 @@
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import pytest
+from freezegun import freeze_time
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omcd.host import jsonl
+from omcd.host.globs import matches_any
+from omcd.host.jsonl import LineReader, read_backwards
+from omcd.host.reading import FileCache, Unreadable
+from omcd.host.values import as_time
+from tests.support.world import ago, write
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "2026-03-01T12:00:00.000Z",
+        "2026-03-01t12:00:00z",
+        "2026-03-01T17:45:00+05:45",
+        "2026-03-01 21:00:00",
+        1772366400,
+        1772366400_000,
+        "1772366400000",
+        1772366400.0,
+    ],
+)
+def test_every_spelling_of_a_time(value, time_zone):
+    time_zone("Asia/Tokyo")
+    assert as_time(value) == NOON
+
+
+@pytest.mark.parametrize(
+    "value", [None, True, 0, "", "nan", "soon", 1e300, 10**400, [], "0001-01-01"]
+)
+def test_an_unusable_time_is_none(value):
+    assert as_time(value) is None
+
+
+def test_lines_as_they_really_come(home):
+    lines = b'\xef\xbb\xbf{"n":1}\r\n\n{"n":2}{"n":3}\nbroken\n[]\n{"n":4,"s":"\\ud83d"}\n{"n":5,'
+    reader = LineReader(str(write(home / "f", lines)))
+    assert [record["n"] for record in reader] == [1, 2, 3, 4]
+    assert (reader.bad_lines, lines[reader.offset :]) == (2, b'{"n":5,')
+    assert [record["n"] for record in read_backwards(reader.path)] == [4, 3, 2, 1]
+
+
+def test_a_line_past_the_limit_is_counted_and_the_next_is_read(home):
+    path = write(home / "f", json.dumps({"s": "x" * jsonl.MAX_LINE_BYTES}) + '\n{"n":1}\n')
+    reader = LineReader(str(path))
+    assert (list(reader), reader.bad_lines) == ([{"n": 1}], 1)
+
+
+@given(st.lists(st.sampled_from([0, 10, 65_520, 65_527, 70_000, 200_000]), max_size=5))
+def test_backwards_is_forwards_reversed(home, lengths):
+    records = [{"s": "x" * length} for length in lengths]
+    path = write(home / "f", "".join(json.dumps(record) + "\n" for record in records))
+    assert list(read_backwards(str(path))) == records[::-1]
+
+
+@given(st.binary() | st.text('{}[]":,\\u\n 1e-').map(str.encode))
+def test_no_bytes_crash_a_line_reader(home, content):
+    path = str(write(home / "f", content))
+    with suppress(Unreadable):
+        assert all(
+            isinstance(record, dict) for record in (*LineReader(path), *read_backwards(path))
+        )
+
+
+def test_an_unchanged_file_is_not_read_again_but_a_fresh_or_changed_one_is(home):
+    path, cache, reads = write(home / "f", "1"), FileCache(), []
+
+    def read(name):
+        reads.append(name)
+
+    def reads_after_loading():
+        cache.load(str(path), path.stat(), read)
+        return len(reads)
+
+    with freeze_time(datetime.fromtimestamp(path.stat().st_ctime, UTC)):
+        assert (reads_after_loading(), reads_after_loading()) == (1, 2)
+    with freeze_time(ago(-1)):
+        assert (reads_after_loading(), reads_after_loading()) == (3, 3)
+        write(path, "2", minutes=5)
+        assert reads_after_loading() == 4
+        cache.forget_unused()
+        cache.forget_unused()
+        assert reads_after_loading() == 5
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "expected"),
+    [
+        ("a/b/C.md", "**/C.md", True),
+        ("C.md", "**/C.md", True),
+        ("a/b.md", "*.md", False),
+        ("aXmd", "a.md", False),
+    ],
+)
+def test_globs(path, pattern, expected):
+    assert matches_any(path, [pattern]) is expected

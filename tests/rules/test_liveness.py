@@ -1,0 +1,34 @@
+import pytest
+
+from omcd.config import Settings
+from omcd.rules.case import Case
+from tests.support.facts import JUST, NOW, project, session
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        (session("alive", silent=99_999), "alive"),
+        (session("alive", ended=30), "alive"),
+        (session("hidden", ended=30), "unknown"),
+        (session("unprobed"), "unknown"),
+        (session("foreign", silent=24 * 60), "unknown"),
+        (session("foreign", silent=24 * 60 + JUST), "unseen"),
+        (session("foreign", silent=None, started=5), "unknown"),
+        (session("ended"), "ended"),
+        (session("ended", silent=29, ended=30), "ended"),
+        (session("ended", silent=29 - JUST, ended=30), "unseen"),
+        (session("dead", ended=30), "ended"),
+        (session("dead", silent=1), "unseen"),
+        (session("dead", silent=1 + JUST), "dead"),
+        (session("unseen"), "unseen"),
+    ],
+)
+def test_the_first_row_that_fits(facts, expected):
+    assert Case(project(facts), Settings(), NOW).liveness("s") == expected
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("alive", "alive"), ("dead", "unknown")])
+def test_an_unreadable_registry_may_hide_any_session(kind, expected):
+    case = Case(project(session(kind), hidden=True), Settings(), NOW)
+    assert (case.liveness("s"), case.liveness(None)) == (expected, "unknown")

@@ -1,0 +1,49 @@
+"""Facts for the rules, with every time given in minutes before NOW."""
+
+from datetime import UTC, datetime, timedelta
+
+from omcd.config import Settings
+from omcd.model import Agent, Location, Memory, Mode, Probe, Process, Project, Session, Sign
+from omcd.rules.decide import decide
+
+NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
+JUST = 1 / 60_000  # A millisecond.
+
+
+def at(minutes):
+    return NOW - timedelta(minutes=minutes)
+
+
+def signs(minutes):
+    return () if minutes is None else (Sign(at(minutes), "test"),)
+
+
+def session(kind, silent=30, name="s", started=9999, ended=None, **process):
+    probe = {"alive": Probe.RUNNING, "dead": Probe.GONE, "foreign": Probe.FOREIGN}.get(kind)
+    probe = Probe.FAILED if kind == "unprobed" else probe
+    process = {"status": "busy", "started_at": None if started is None else at(started)} | process
+    processes = (Process(1, name, probe, **process),) if probe else ()
+    ended = silent if kind == "ended" and ended is None else ended
+    ended_at = None if ended is None else at(ended)
+    return Session(name, signs(silent), processes, ended_at, hidden=kind == "hidden")
+
+
+def agent(silent, holders=("s",), **fields):
+    return Agent("a1", "executor", "/p/tracking", signs(silent), holders, **fields)
+
+
+def mode(silent, name="ralph", owner="s", **fields):
+    return Mode(name, f"/p/{owner}/{name}", owner, signs(silent), **fields)
+
+
+def project(*sessions, **facts):
+    processes = tuple(process for each in sessions for process in each.processes)
+    return Project(Location("/p", "/p/.omc"), {s.id: s for s in sessions}, processes, **facts)
+
+
+def decision(facts, memory=None, **settings):
+    return decide(facts, memory or Memory(), Settings(**settings), NOW)
+
+
+def verdicts(facts, memory=None, **settings):
+    return [f"{v.event} {v.reason}" for v in decision(facts, memory, **settings).verdicts]

@@ -1,0 +1,67 @@
+"""Namespaces, so that a test's programs reach no network and none of them outlives it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+import pytest
+
+_MARK = "TESTS_ARE_ISOLATED"
+_UNSHARE = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "--pid",
+    "--fork",
+    "--mount-proc",
+    "--kill-child",
+]
+_AS_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
+
+
+def require(condition, reason):
+    """Skip for want of a tool, except in CI, where nothing may be skipped."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def is_inside():
+    return _MARK in os.environ
+
+
+@cache
+def _works(*command):
+    return (
+        bool(shutil.which(command[0]))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
+
+
+def unprivileged():
+    """A prefix that runs a command as an ordinary user, to whom permissions apply."""
+    if os.geteuid():
+        return []
+    require(_works(*_AS_USER, "true"), "root needs user namespaces to become an ordinary user")
+    return _AS_USER
+
+
+def rerun_inside(item):
+    require(_works(*_UNSHARE, "ip", "link", "set", "lo", "up"), "needs unshare, ip and namespaces")
+    # The shell stays as pid 1, to reap orphans.
+    shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
+    options = ["-q", "-p", "no:cacheprovider", "--basetemp", item.funcargs["home"].parent / "in"]
+    done = subprocess.run(
+        [*_UNSHARE, *shell, sys.executable, "-m", "pytest", *options, item.nodeid],
+        cwd=item.config.rootpath,
+        env={**os.environ, _MARK: "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    if done.returncode:
+        pytest.fail(done.stdout + done.stderr, pytrace=False)
+    if "1 passed" not in done.stdout:
+        pytest.skip(done.stdout.strip().splitlines()[-2])

@@ -1,0 +1,52 @@
+"""Transcript records, in Claude Code's shapes."""
+
+import uuid
+
+DECLINED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+
+
+def _record(kind, message, fields):
+    return {"type": kind, "uuid": str(uuid.uuid4()), "message": {"role": kind} | message} | fields
+
+
+def prompt(text, **fields):
+    return _record("user", {"content": text}, fields)
+
+
+def reply(*blocks, message_id=None, **fields):
+    content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
+    return _record("assistant", {"id": message_id or uuid.uuid4().hex, "content": content}, fields)
+
+
+def call(call_id, tool="Bash", message_id=None, **arguments):
+    block = {"type": "tool_use", "id": call_id, "name": tool, "input": arguments}
+    return reply(block, message_id=message_id)
+
+
+def result(call_id, text="ok", is_error=False, **fields):
+    block = {"type": "tool_result", "tool_use_id": call_id, "content": text}
+    return _record("user", {"content": [block | ({"is_error": True} if is_error else {})]}, fields)
+
+
+def success(tool="Bash", **arguments):
+    call_id = uuid.uuid4().hex
+    return [call(call_id, tool, **arguments), result(call_id)]
+
+
+def failure(error, tool="Bash", **arguments):
+    call_id = uuid.uuid4().hex
+    return [call(call_id, tool, **arguments), result(call_id, error, is_error=True)]
+
+
+def api_error():
+    return reply("API Error: Request rejected (429)", isApiErrorMessage=True, apiErrorStatus=429)
+
+
+def blocked_stop():
+    return prompt("Stop hook feedback:\n[RALPH LOOP] Work is NOT done.", isMeta=True)
+
+
+def conversation(*middle):
+    """A session that is long enough for reflect, around these records."""
+    opening = [prompt("Fix the basket"), reply("Looking.")]
+    return [*opening, *middle, reply("Fixed."), prompt("Thanks"), reply("Done.")]
