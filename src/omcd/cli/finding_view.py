@@ -19,10 +19,12 @@ def summary(finding: Finding) -> Iterator[Text]:
     notes += [f"last {seen.astimezone():%Y-%m-%d}"] if (seen := finding.time("last_seen")) else []
     notes += ["your draft" if finding.has_draft else "has a patch"] if finding.patch else []
     notes += [f"regression of {finding.regression_of}"] if finding.regression_of else []
-    notes += [f"deferred {finding.skips}\N{MULTIPLICATION SIGN} already"] if finding.skips else []
     indent = len(finding.id) + 2
     yield from wrapped(0, (finding.id, "cyan"), "  ", (finding.title, "bold"), hang=indent)
-    yield line(" " * indent, (" · ".join(notes), "dim"))
+    yield from wrapped(indent, (" · ".join(notes), "dim"))
+    if finding.skips:
+        deferred = f"deferred {finding.skips}\N{MULTIPLICATION SIGN} already"
+        yield line(" " * indent, (deferred, "yellow"))
 
 
 def details(finding: Finding, repository: Repository, settings: ReflectSettings) -> Iterator[Text]:

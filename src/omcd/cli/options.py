@@ -12,7 +12,12 @@ Config = Annotated[
 ]
 Projects = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[PROJECT]...", help="Look only at these. By default they are found."),
+    # A project that cannot be read is to be reported, not refused.
+    typer.Argument(
+        metavar="[PROJECT]...",
+        readable=False,
+        help="Look only at these. By default they are found.",
+    ),
 ]
 OnlyProjects = Annotated[
     list[Path] | None, typer.Option("--project", metavar="DIR", help="Look only at this project.")

@@ -127,7 +127,7 @@ def _summary(overview: Overview, now: datetime) -> Iterator[str]:
         yield f"Old debris: {counted}; see omcd sweep"
     if overview.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(overview.hold_until - now)}."
-    presence, projects = overview.presence, count(overview.projects, "project")
+    presence, projects = overview.presence, f"{count(overview.projects, 'project')} with state"
     swept = f"; last sweep {span(now - presence.last_sweep)} ago" if presence.last_sweep else ""
     if presence.is_running:
         dry = " as a dry run" if presence.dry_run else ""

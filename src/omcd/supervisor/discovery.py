@@ -93,12 +93,12 @@ class Discovery:
             found += [
                 location
                 for location in self._roots.locate(folder)
-                if folder in self._live or _may_have_state(location)
+                if folder in self._live or may_have_state(location)
             ]
         return [location for location in merge(found) if self._is_included(location.path)]
 
 
-def _may_have_state(location: Location) -> bool:
+def may_have_state(location: Location) -> bool:
     try:
         os.lstat(state_folder(location.root))
     except OSError as error:

@@ -16,6 +16,7 @@ from omcd.reflect.findings import Status
 from omcd.reflect.repository import Repository
 from omcd.reflect.store import Findings
 from omcd.rules.case import Case
+from omcd.supervisor.discovery import may_have_state
 from omcd.supervisor.events import event_of
 from omcd.supervisor.presence import Presence, read_presence
 from omcd.supervisor.survey import Assessment, survey
@@ -57,7 +58,7 @@ def take_overview(named: Sequence[str], settings: Settings, cache: FileCache) ->
     for assessment in found.assessments:
         case, decision = assessment
         location = case.project.location
-        overview.projects += bool(location.path)
+        overview.projects += bool(location.path) and may_have_state(location)
         if case.memory.hold_until and case.memory.hold_until > case.now:
             overview.hold_until = case.memory.hold_until
         for verdict in decision.verdicts:

@@ -1,0 +1,165 @@
+import os
+import plistlib
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import omcd, omcd_process
+from tests.support.isolation import require, unprivileged
+from tests.support.world import (
+    REPOSITORY,
+    claude_home,
+    data_folder,
+    snapshot,
+    write,
+    write_settings,
+)
+
+AWKWARD = ["my state 100% & more", 'a "b" \\ $HOME']
+
+
+def assert_systemd_accepts(unit):
+    require(shutil.which("systemd-analyze"), "needs systemd-analyze")
+    command = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", unit]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_shipped_files_are_valid(home):
+    write(home / ".local" / "bin" / "omcd", "#!/bin/sh\n").chmod(0o755)
+    assert_systemd_accepts(REPOSITORY / "systemd" / "omcd.service")
+    assert plistlib.loads((REPOSITORY / "daemon" / "dev.omcd.plist").read_bytes())["RunAtLoad"]
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_paths_give_a_valid_unit_and_plist(home, monkeypatch, name):
+    config = write(home / name / "omcd.toml", "")
+    (home / name / "venv").symlink_to(sys.prefix)
+    python = home / name / "venv" / "bin" / "python"
+    monkeypatch.setenv("OMC_STATE_DIR", name)
+    monkeypatch.setenv("OMCD_NOTIFY_URLS", "json://localhost/hunter2")
+    before = snapshot(home / ".config")
+
+    def printed(manager):
+        command = [python, "-m", "omcd", "service", "install", "--print", "--config", config]
+        return subprocess.check_output([*command, "--manager", manager])
+
+    assert_systemd_accepts(write(home / "omcd.service", printed("systemd")))
+    agent = plistlib.loads(printed("launchd"))
+    assert (agent["ProgramArguments"][0], agent["ProgramArguments"][-1]) == (
+        str(python),
+        str(config),
+    )
+    variables = agent["EnvironmentVariables"]
+    assert (variables["OMC_STATE_DIR"], variables["CLAUDE_CONFIG_DIR"]) == (
+        str(home / name),
+        str(claude_home()),
+    )
+    assert ("PATH" in variables, "hunter2" in str(variables), snapshot(home / ".config")) == (
+        True,
+        False,
+        before,
+    )
+
+
+def test_launchd_is_asked_to_load_and_unload_the_agent(home, monkeypatch):
+    write(home / "bin" / "launchctl", f'#!/bin/sh\necho "$@" >> {home}/calls\n').chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"))
+    agent, domain = home / "Library" / "LaunchAgents" / "dev.omcd.plist", f"gui/{os.getuid()}"
+    for command in ("install", "uninstall"):
+        assert omcd("service", command, "--manager", "launchd").code == 0
+        assert agent.exists() == (command == "install")
+    assert (
+        home / "calls"
+    ).read_text() == f"bootstrap {domain} {agent}\nbootout {domain}/dev.omcd\n"
+
+
+def test_without_a_service_manager_install_says_what_is_left_to_do(monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    outcome = omcd("service", "install", "--manager", "systemd")
+    assert (outcome.code, "systemctl --user daemon-reload" in outcome.err) == (1, True)
+
+
+def test_doctor_passes_a_sound_set_up(project, start_daemon):
+    project.register()
+    project.transcript()
+    project.mode("ralph", 0)
+    start_daemon()
+    checks = omcd("doctor", "--json").records
+    assert {check["result"] for check in checks} == {"ok"}
+    assert {check["name"] for check in checks} >= {
+        "settings",
+        "permissions",
+        "evidence",
+        "service",
+        "analyser",
+    }
+
+
+AILMENTS = {
+    "analyser": lambda _: write_settings(
+        '[reflect]\nanalyser = "claude"\nclaude_path = "/nowhere"'
+    ),
+    "notifications": lambda _: write_settings('notify_urls = ["hunter2"]'),
+    "projects": lambda project: project.state.chmod(0o500),
+    "evidence": lambda project: project.transcripts.chmod(0),
+    "journal": lambda _: write(data_folder() / "omcd.db", "garbage" * 99),
+    "permissions": lambda _: write(data_folder(), "a file"),
+    "service": lambda _: write(Path.home() / ".config" / "systemd" / "user" / "omcd.service", ""),
+}
+
+
+@pytest.mark.parametrize("name", AILMENTS)
+def test_doctor_gives_each_failure_its_cure(project, name):
+    project.register()
+    project.transcript()
+    project.mode("ralph", 0)
+    AILMENTS[name](project)
+    outcome = omcd_process("doctor", "--json", prefix=unprivileged())
+    [failure] = [check for check in outcome.records if check["result"] == "fail"]
+    assert (failure["name"], bool(failure["cure"]), "hunter2" in outcome.out) == (name, True, False)
+
+
+def test_doctor_goes_on_past_bad_settings():
+    write_settings("grace = 1")
+    outcome = omcd("doctor")
+    assert (outcome.code, "fail  settings" in outcome.out, "analyser" in outcome.out) == (
+        2,
+        True,
+        True,
+    )
+
+
+def test_bash_completes_commands(monkeypatch):
+    monkeypatch.setenv("PATH", f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}")
+    script = """
+        source <(omcd --show-completion)
+        COMP_WORDS=(omcd reflect re); COMP_CWORD=2
+        _omcd_completion omcd; echo "${COMPREPLY[@]}"
+    """
+    assert subprocess.check_output(["bash", "-c", script], text=True).split() == [
+        "review",
+        "reject",
+    ]
+
+
+def test_the_demo_shows_it_all_and_touches_only_a_temporary_folder(project, home, monkeypatch):
+    write_settings("not even TOML")
+    project.agent("ghost", 99)
+    (project.path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(project.path / "tmp"))
+    before = snapshot(home)
+    outcome = omcd_process("demo")
+    shown = [
+        "agent.closed",
+        "b27e9aa is running",
+        "mode.expired",
+        "deadlock.detected",
+        "+Run scripts/",
+    ]
+    assert (outcome.code, [part for part in shown if part not in outcome.out]) == (0, [])
+    assert snapshot(home) == before
