@@ -17,7 +17,7 @@ from tests.support.world import data_folder
 
 OMCD = [sys.executable, "-P", "-m", "omcd"]
 # Only a failing test waits this long.
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 60
 
 
 class Outcome(NamedTuple):

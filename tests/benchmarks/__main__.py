@@ -1,0 +1,34 @@
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import acting, daemon, reflecting, sweeping
+from tests.support.world import scratch_environment
+
+BENCHMARKS = {
+    "sweep": sweeping.sweep,
+    "status": sweeping.status,
+    "deadlock": sweeping.deadlock,
+    "idle": daemon.idle,
+    "latency": daemon.latency,
+    "crossing": daemon.crossing,
+    "lock": acting.lock,
+    "churn": acting.churn,
+    "reflect": reflecting.reflect,
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"no such benchmark: {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+for variable in [name for name in os.environ if name.startswith(("OMC", "CLAUDE"))]:
+    del os.environ[variable]
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory(prefix="omcd-benchmark-") as folder:
+        home = Path(folder).resolve()
+        os.environ.update(scratch_environment(home), OMCD_REFLECT_ENABLED="false")
+        os.chdir(home)
+        print(f"\n{name}", flush=True)
+        BENCHMARKS[name](home)
+        os.chdir("/")

@@ -1,0 +1,120 @@
+"""The real daemon: its cost when idle, and how soon it answers."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from datetime import datetime
+
+import psutil
+
+from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
+from tests.support.commands import Daemon
+from tests.support.world import Project, data_folder, stamp
+
+NOISE = """
+import sys, time
+due = time.monotonic()
+while True:
+    with open(sys.argv[1], "w") as file:
+        file.write('{"updatedAt": %f}' % due)
+    due += 0.001
+    time.sleep(max(0, due - time.monotonic()))
+"""
+
+
+@contextmanager
+def running(*projects, **settings):
+    daemon = Daemon(*projects, **settings)
+    try:
+        daemon.wait_until_ready()
+        yield daemon
+    finally:
+        daemon.stop()
+
+
+def idle(home):
+    """Sixty sweeps a second apart stand for an hour's. All the time between them counts too."""
+    fleet(home, 200, 1, with_transcripts=True)
+    patient = {"agent_stale_threshold": "50m", "agent_terminate_threshold": "55m", "grace": "0s"}
+    with running(sweep_interval="1s", **patient) as daemon:
+        process = psutil.Process(daemon.process.pid)
+        daemon.wait_for_sweeps(5)
+        before, reads = sum(process.cpu_times()[:2]), process.io_counters().read_chars
+        daemon.wait_for_sweeps(60)
+        each = (sum(process.cpu_times()[:2]) - before) / 60
+        read_each = (process.io_counters().read_chars - reads) / 60
+        memory = process.memory_info().rss / MIB
+        assert len(daemon.events()) == 1
+    show("the four libraries alone", f"{peak_mib([sys.executable, '-c', FOUR_LIBRARIES]):.1f} MiB")
+    show(
+        "200 projects, found unaided, after 60 sweeps",
+        f"{memory:.1f} MiB",
+        "at most 60 MiB",
+        memory <= 60,
+    )
+    share = 100 * each / 60
+    show(
+        "one sweep a minute",
+        f"{1000 * each:.0f} ms each, {share:.2f}% of a core",
+        "at most 0.2%",
+        share <= 0.2,
+    )
+    show("bytes read in a sweep, all from omcd's database", f"{read_each:,.0f}")
+
+
+def _latencies(project, samples):
+    """From the end of a write until its event can be read in the audit log."""
+    times = []
+    with (data_folder() / "audit.jsonl").open("rb") as log:
+        log.seek(0, os.SEEK_END)
+        for number in range(samples):
+            session = f"{time.time_ns()}-{number}"
+            project.agent("ghost", 99, session)
+            written = time.perf_counter()
+            while session.encode() not in log.read():
+                time.sleep(0.001)
+            times.append(1000 * (time.perf_counter() - written))
+            # Past the look that omcd's own write causes, which would shorten the next wait.
+            time.sleep(0.2)
+            project.tracking(session).unlink()
+            project.folder(session).rmdir()
+            time.sleep(0.15)
+    return times
+
+
+def latency(home):
+    quiet, noisy = fleet(home, 2, 1)
+    with running(quiet, noisy, agent_stale_threshold="9m"):
+        results = {"file written to agent.closed logged": _latencies(quiet, 200)}
+        with subprocess.Popen(
+            [sys.executable, "-c", NOISE, noisy.state / "hud-state.json"]
+        ) as noise:
+            results["while another project writes 1,000 times a second"] = _latencies(quiet, 200)
+            noise.kill()
+    for what, times in results.items():
+        p50, p99 = percentile(times, 50), percentile(times, 99)
+        show(
+            what,
+            f"p50 {p50:.0f} ms, p99 {p99:.0f} ms; 100 are the debounce",
+            "p99 at most 150 ms",
+            p99 <= 150,
+        )
+
+
+def crossing(home):
+    project, due = Project(home / "api"), {}
+    for number in range(30):
+        started = stamp(10 - (3 + 0.4 * number) / 60)
+        due[f"a{number}"] = datetime.fromisoformat(started).timestamp() + 600
+        project.agent(f"a{number}", 0, started_at=started)
+    with running(project) as daemon:
+        logged = {name: daemon.wait_for("agent.closed", agent_id=name)["timestamp"] for name in due}
+    worst = max(datetime.fromisoformat(logged[name]).timestamp() - due[name] for name in due)
+    show(
+        "threshold crossed to action, worst of 30",
+        f"{1000 * worst:.0f} ms",
+        "at most 1 s",
+        worst <= 1,
+    )

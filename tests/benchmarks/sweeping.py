@@ -1,0 +1,104 @@
+"""One-off commands, timed as whole processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+from omcd.model import Task, Team
+from tests.benchmarks.measuring import FOUR_LIBRARIES, fleet, seconds, show
+from tests.e2e.programs import MODULES
+from tests.support import facts
+from tests.support.commands import OMCD, audit_log
+from tests.support.world import Project
+
+READ_AND_PARSE = """
+import json, os, sys
+for project in sys.argv[1:]:
+    for folder, _, names in os.walk(project + "/.omc/state"):
+        for name in names:
+            with open(os.path.join(folder, name)) as file:
+                json.load(file)
+"""
+OMC_CLEANUP = """
+import { readdirSync } from "fs";
+const { cleanupStaleAgents } = await import(process.argv[1]);
+for (const project of process.argv.slice(2))
+    for (const session of readdirSync(project + "/.omc/state/sessions"))
+        cleanupStaleAgents(project, session);
+"""
+# So that nothing goes stale while the benchmark runs.
+PATIENT = ["env", "OMCD_AGENT_STALE_THRESHOLD=50m", "OMCD_AGENT_TERMINATE_THRESHOLD=55m"]
+
+
+def _sweep_and_script(projects, runs):
+    ours = seconds([*PATIENT, *OMCD, "sweep", *projects], runs)
+    assert audit_log() == []
+    return ours, seconds([sys.executable, "-c", READ_AND_PARSE, *projects], runs)
+
+
+def sweep(home):
+    projects = fleet(home, 200, 10)
+    ours, script = _sweep_and_script(projects, 7)
+    show("omcd sweep, 200 projects x 10 sessions", f"{ours:.2f} s")
+    show(
+        "a script that reads and parses the files",
+        f"{script:.2f} s; omcd takes {ours / script:.1f}x",
+        "at most 5x",
+        ours <= 5 * script,
+    )
+    if shutil.which("node"):
+        module = (MODULES / "omc5" / "dist" / "hooks" / "subagent-tracker" / "index.js").as_uri()
+        command = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "node"]
+        omc = seconds([*command, "--input-type=module", "-e", OMC_CLEANUP, module, *projects], 3)
+        show(
+            "OMC's cleanupStaleAgents",
+            f"{omc:.2f} s; omcd is {omc / ours:.1f}x faster",
+            "8x",
+            omc >= 8 * ours,
+        )
+    shutil.rmtree(home / "code")
+    large, _ = _sweep_and_script(fleet(home, 2000, 10), 3)
+    show(
+        "ten times the projects",
+        f"{large:.2f} s, {large / ours:.1f}x",
+        "at most 11x",
+        large <= 11 * ours,
+    )
+    shutil.rmtree(home / "code")
+    evidenced, _ = _sweep_and_script(fleet(home, 200, 10, with_transcripts=True), 5)
+    show("200 x 10, with 8,000 transcripts as well", f"{evidenced:.2f} s")
+
+
+def status(home):
+    fleet(home, 10, 3, with_transcripts=True)
+    assert b"10 projects" in subprocess.check_output([*OMCD, "status"])
+    ours, imports = (
+        seconds([*OMCD, "status"], 15),
+        seconds([sys.executable, "-c", FOUR_LIBRARIES], 15),
+    )
+    show("importing the four libraries", f"{imports:.2f} s")
+    show(
+        "omcd status, finding 10 projects",
+        f"{ours:.2f} s, {ours / imports:.1f}x",
+        "at most 2x",
+        ours <= 2 * imports,
+    )
+
+
+def deadlock(home):
+    size = 10_000
+    for shape, first in (("chain", ()), ("cycle", (str(size - 1),))):
+        tasks = [
+            Task(str(n), "pending", f"w{n}", (str(n - 1),) if n else first) for n in range(size)
+        ]
+        project = facts.project(teams=(Team("demo", "/demo", tuple(tasks), changed_at=facts.NOW),))
+        started = time.perf_counter()
+        assert len(facts.verdicts(project)) == len(first)
+        taken = time.perf_counter() - started
+        show(f"the rule, 10,000 tasks in one {shape}", f"{taken:.2f} s", "at most 1 s", taken <= 1)
+    on_disk = Project(home / "api")
+    for number in range(size):
+        on_disk.task(number, (number + 1) % size)
+    show("omcd sweep over that cycle's 10,000 files", f"{seconds([*OMCD, 'sweep', on_disk]):.2f} s")

@@ -1,0 +1,206 @@
+"""omcd against the real hooks, library and command line of OMC 5.5.0 and 4.4.4."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from omcd.host.reading import FileCache
+from omcd.omc.locks import upstream_lock
+from omcd.omc.roots import RootFinder
+from tests.e2e.programs import MODULES, Hooks, peer_environment, require_peers
+from tests.support.commands import kinds, omcd, sweep
+from tests.support.world import A, B, Project, age, read, stamp, write
+
+pytestmark = pytest.mark.isolated
+both_versions = pytest.mark.parametrize("package", ["omc5", "omc4"])
+
+
+@pytest.fixture(autouse=True)
+def peers():
+    require_peers()
+
+
+def abandon(project, minutes):
+    for path in project.state.rglob("*.json*"):
+        write(path, re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", stamp(minutes), path.read_text()))
+        age(path, minutes)
+
+
+@both_versions
+def test_stop_blocks_on_an_abandoned_ralph_passes_once_it_expires_and_blocks_after_undo(
+    project, package
+):
+    hooks = Hooks(package, project)
+    hooks.start_mode("ralph")
+    assert hooks.stop_is_blocked()
+    abandon(project, 90)
+    assert hooks.stop_is_blocked()
+    abandon(project, 90)
+    events = sweep(project)
+    assert (set(kinds(events)), hooks.stop_is_blocked()) == ({"mode.expired timeout"}, False)
+    omcd("undo", next(event["action_id"] for event in events if event["mode"] == "ralph"))
+    assert hooks.stop_is_blocked()
+
+
+@both_versions
+@pytest.mark.parametrize("mode", ["ralph", "autopilot"])
+def test_after_omcd_stop_the_hook_passes_for_that_session_alone(project, package, mode):
+    stopped, other = Hooks(package, project, A), Hooks(package, project, B)
+    for hooks in (stopped, other):
+        hooks.start_mode(mode)
+    project.register()
+    said = omcd("stop", A, "--mode", mode).out
+    assert (stopped.stop_is_blocked(), other.stop_is_blocked()) == (False, True)
+    omcd("undo", said.split()[-1])
+    assert stopped.stop_is_blocked()
+
+
+def test_the_cancel_signal_holds_even_if_the_mode_is_written_back(project):
+    hooks = Hooks("omc5", project)
+    hooks.start_mode("ralph")
+    path = project.folder(A) / "ralph-state.json"
+    active = path.read_bytes()
+    omcd("stop", A, "--project", project)
+    write(path, active)
+    assert not hooks.stop_is_blocked()
+
+
+def test_omc_5_honours_our_locks(project):
+    hooks, mode = Hooks("omc5", project), project.folder(A) / "ralph-state.json"
+    hooks.subagent("Start", "a1")
+    with upstream_lock(str(project.tracking())), upstream_lock(str(mode)):
+        hooks.subagent("Stop", "a1")
+        hooks.start_mode("ralph")
+    assert (project.statuses(), mode.exists()) == ({"a1": "running"}, False)
+
+
+@both_versions
+def test_the_locks_of_a_killed_omcd_block_no_hook(project, package):
+    hooks, session = Hooks(package, project), A if package == "omc5" else None
+    hooks.subagent("Start", "a1")
+    project.folder(A).mkdir(parents=True, exist_ok=True)
+    paths = [project.tracking(session), project.folder(A) / "ralph-state.json"]
+    program = """if True:
+        import os, sys
+        from omcd.omc.locks import upstream_lock
+        with upstream_lock(sys.argv[1]), upstream_lock(sys.argv[2]):
+            os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run([sys.executable, "-c", program, *paths]).returncode == -signal.SIGKILL
+    hooks.subagent("Stop", "a1")
+    hooks.start_mode("ralph")
+    assert (project.statuses(session), read(paths[1])["active"]) == ({"a1": "completed"}, True)
+
+
+@both_versions
+def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
+    project, start_daemon, package
+):
+    hooks, session = Hooks(package, project), A if package == "omc5" else None
+    replay, refired = write(project.state / f"agent-replay-{A}.jsonl", ""), []
+    # Every fifth agent's stop never comes.
+    names = [f"{'g' if number % 5 == 4 else 'l'}{number}" for number in range(250)]
+    ghosts = [name for name in names if name.startswith("g")]
+    project.register()
+    daemon = start_daemon(project, grace="0s", write_debounce="10ms", retry_delay="100ms")
+
+    def fire(event, name):
+        """Hooks that race each other for the lock give up now and then, with or without omcd.
+
+        One that got the lock says so in the replay log, and what it wrote must then survive.
+        """
+        taken = re.compile(f'"agent":"{name}".*"event":"agent_{event.lower()}"')
+        hooks.subagent(event, name)
+        while not taken.search(replay.read_text()):
+            refired.append(name)
+            assert len(refired) <= len(names) // 20
+            hooks.subagent(event, name)
+
+    def live(name):
+        fire("Start", name)
+        if name in ghosts:
+            project.meta(name, finished=True)
+        else:
+            fire("Stop", name)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(live, names))
+    project.tracking(session).touch()
+    for name in ghosts:
+        daemon.wait_for("agent.closed", agent_id=name)
+    daemon.stop()
+    print(f"{len(refired)} hooks gave up")
+    assert {event["agent_id"] for event in daemon.events("agent.closed")} == set(ghosts)
+    assert not daemon.events("state.unreadable") + daemon.events("action.failed")
+    # A lost start would make its stop synthetic, and a lost stop would leave its agent running.
+    assert "synthetic" not in replay.read_text()
+    assert set(project.statuses(session).values()) == {"completed"}
+    assert not list(project.state.rglob("*.lock")) + list(project.state.rglob(".omcd-*"))
+
+
+def test_the_suggested_command_really_breaks_a_deadlock(project):
+    workers = [
+        {"name": f"worker-{n}", "index": n, "role": "executor", "assigned_tasks": []}
+        for n in (1, 2, 3)
+    ]
+    config = {
+        "name": "demo",
+        "task": "demo",
+        "agent_type": "claude",
+        "worker_launch_mode": "interactive",
+    }
+    config |= {"worker_count": 3, "max_workers": 20, "workers": workers, "created_at": stamp(0)}
+    config |= {"tmux_session": "omc-team-demo", "next_task_id": 4, "leader_pane_id": None}
+    write(project.state / "team" / "demo" / "config.json", config)
+    project.deadlock(subject="s", description="d", version=1, created_at=stamp(0))
+    [event] = sweep(project)
+    command = ["node", MODULES / "omc5" / "bridge" / "cli.cjs", *shlex.split(event["command"])[1:]]
+    subprocess.run(command, cwd=project.path, env=peer_environment(), check=True)
+    assert kinds(sweep(project)) == ["incident.cleared cycle"]
+
+
+def test_state_roots_are_those_that_omc_resolves(project, home, monkeypatch):
+    project.commit({"src/a": ""})
+    project.git("worktree", "add", "--quiet", home / "feature")
+    remote = Project(home / "žluť 😀")
+    remote.commit({"a": ""})
+    remote.git("remote", "add", "origin", "git@example.invalid:shop.git")
+    project.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", remote.path, "lib"
+    )
+    write(home / "plain" / ".omc-workspace", "")
+    write(home / "named" / ".omc-workspace", {"id": " my shop "})
+    folders = [
+        project.path,
+        project.path / "src",
+        project.path / "lib",
+        home / "feature",
+        remote.path,
+    ]
+    folders += [Project(home / name / "web").path for name in ("plain", "named")]
+    folders += [Project(home / "notes", git=False).path]
+    module = (MODULES / "omc5" / "dist" / "lib" / "worktree-paths.js").as_uri()
+    command = [
+        "node",
+        "--input-type=module",
+        "-e",
+        f"console.log((await import('{module}')).getOmcRoot())",
+    ]
+    for variables in ({}, {"OMC_DISABLE_MULTIREPO": "1"}, {"OMC_STATE_DIR": str(home / "central")}):
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            for folder in folders:
+                theirs = subprocess.check_output(
+                    command, cwd=folder, env=peer_environment(**variables)
+                )
+                assert (
+                    RootFinder(FileCache()).locate(str(folder))[0].root
+                    == os.fsdecode(theirs).strip()
+                )
