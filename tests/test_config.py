@@ -49,7 +49,7 @@ def test_durations_are_written_as_people_write_them(text, seconds):
         ("deadlock_check_threshold = true", "deadlock_check_threshold"),
         ("deadlock_check_threshold = 0", "deadlock_check_threshold"),
         ('projects = "~/api"', "projects: must be a list"),
-        ('projects = ["a\\u0000"]', "projects"),
+        ('exclude = ["a\\u0000"]', "exclude"),
         ('agent_stale_threshold = "10m"', "shorter than agent_terminate_threshold"),
         ('[reflect]\nat = "25:00"', "reflect.at"),
         ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),

@@ -2,27 +2,26 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import structlog
-from structlog.typing import EventDict
+from typing import TYPE_CHECKING, Any
 
 from omcd.config import Settings, data_folder
 from omcd.model import Event, Level
 from omcd.redact import redact_all
 from omcd.wording import iso
 
+if TYPE_CHECKING:
+    import structlog
+
 AUDIT_FORMAT = 1
 AUDIT_FILE = "audit.jsonl"
 
 Entry = dict[str, Any]
 Echo = Callable[[Entry], None]
-
-_render = structlog.processors.JSONRenderer(allow_nan=False)
 
 
 def entry(level: Level, event: Event, message: str, reason: str = "", /, **fields: Any) -> Entry:
@@ -32,10 +31,12 @@ def entry(level: Level, event: Event, message: str, reason: str = "", /, **field
 
 
 def to_json(event: Entry) -> str:
-    return str(_render(None, "", event))
+    return json.dumps(event, allow_nan=False)
 
 
-def _stamp(_logger: object, _method: str, event: EventDict) -> tuple[tuple[Entry], Entry]:
+def _stamp(
+    _logger: object, _method: str, event: MutableMapping[str, Any]
+) -> tuple[tuple[Entry], Entry]:
     head = {"timestamp": iso(datetime.now(UTC)), "level": event["level"], "event": event["event"]}
     return ({**head, **event, "format": AUDIT_FORMAT},), {}
 
@@ -77,7 +78,14 @@ class Audit:
 
     def __init__(self, echo: Echo | None = None) -> None:
         self.path = data_folder() / AUDIT_FILE
-        self._logger = structlog.BoundLogger(_Outputs(self.path, echo), [_stamp], {})
+        self._outputs = _Outputs(self.path, echo)
+
+    @cached_property
+    def _logger(self) -> "structlog.BoundLogger":
+        # It takes a tenth of a second to import, and many commands log nothing.
+        import structlog
+
+        return structlog.BoundLogger(self._outputs, [_stamp], {})
 
     def record(self, event: Entry) -> None:
         """Log an event, or raise OSError."""

@@ -69,6 +69,12 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
 def _parse_time_of_day(value: object) -> time:
     if isinstance(value, time):
         return value
@@ -84,6 +90,7 @@ Duration = Annotated[
     PlainSerializer(lambda duration: f"{duration.total_seconds():f}s", when_used="json"),
 ]
 Period = Annotated[Duration, AfterValidator(_above_zero)]
+Text = Annotated[str, AfterValidator(_without_nul)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
 
@@ -115,9 +122,9 @@ class ReflectSettings(_Section):
         "commands/**/*.md",
         "agents/**/*.md",
     )
-    nanobot_home: str = "~/.nanobot"
-    claude_path: str = "claude"
-    model: str = "sonnet"
+    nanobot_home: Text = "~/.nanobot"
+    claude_path: Text = "claude"
+    model: Text = "sonnet"
     turn_time_limit: Period = timedelta(minutes=5)
     batch_bytes: Annotated[Count, Field(ge=4096)] = 60_000
     batch_cost_cap: Amount = 0.5
@@ -130,10 +137,10 @@ class Settings(_Section):
 
     format: Annotated[Count, Field(le=1)] = 1
 
-    projects: tuple[str, ...] = ()
+    projects: tuple[Text, ...] = ()
     discover: bool = True
     discovery_window: Period = timedelta(days=30)
-    exclude: tuple[str, ...] = ()
+    exclude: tuple[Text, ...] = ()
 
     agent_stale_threshold: Period = timedelta(minutes=5)
     agent_terminate_threshold: Period = timedelta(minutes=10)

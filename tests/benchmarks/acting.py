@@ -52,7 +52,8 @@ def _size_kib(folder):
 def churn(home):
     """Each hour a session leaves a ghost and a mode; each day a project comes and one goes."""
     write_settings(
-        'projects = ["~/code/*"]\nsweep_interval = "10m"\naudit_max_bytes = 100000\naudit_backups = 2'
+        'projects = ["~/code/*"]\nsweep_interval = "10m"\n'
+        "audit_max_bytes = 100000\naudit_backups = 2"
     )
     process, steady = psutil.Process(), Project(home / "code" / "steady", git=False)
     with freeze_time("2026-03-01") as clock, travelling_daemon(clock) as world:
@@ -72,6 +73,7 @@ def churn(home):
                 show(
                     f"day {day}",
                     f"{process.memory_info().rss / MIB:.1f} MiB, {process.num_threads()} threads,"
-                    f" {process.num_fds()} descriptors, {_size_kib(data_folder()):,.0f} KiB of omcd's,"
+                    f" {process.num_fds()} descriptors,"
+                    f" {_size_kib(data_folder()):,.0f} KiB of omcd's,"
                     f" {_size_kib(steady.state):,.0f} KiB of state",
                 )

@@ -41,10 +41,9 @@ def idle(home):
     with running(sweep_interval="1s", **patient) as daemon:
         process = psutil.Process(daemon.process.pid)
         daemon.wait_for_sweeps(5)
-        before, reads = sum(process.cpu_times()[:2]), process.io_counters().read_chars
+        before = sum(process.cpu_times()[:2])
         daemon.wait_for_sweeps(60)
         each = (sum(process.cpu_times()[:2]) - before) / 60
-        read_each = (process.io_counters().read_chars - reads) / 60
         memory = process.memory_info().rss / MIB
         assert len(daemon.events()) == 1
     show("the four libraries alone", f"{peak_mib([sys.executable, '-c', FOUR_LIBRARIES]):.1f} MiB")
@@ -61,7 +60,6 @@ def idle(home):
         "at most 0.2%",
         share <= 0.2,
     )
-    show("bytes read in a sweep, all from omcd's database", f"{read_each:,.0f}")
 
 
 def _latencies(project, samples):

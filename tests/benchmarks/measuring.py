@@ -16,18 +16,20 @@ FOUR_LIBRARIES = (
 _PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(peak * (1 if sys.platform == "darwin" else 1024))
 """
 
 
-def seconds(command, runs=5):
-    """The median wall time of a whole process."""
-    times = []
+def seconds(*commands, runs=7):
+    """The median wall time of each whole process. They take turns, so that noise hits all alike."""
+    times = [[] for _ in commands]
     for _ in range(runs):
-        started = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+        for command, taken in zip(commands, times, strict=True):
+            started = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            taken.append(time.perf_counter() - started)
+    return [statistics.median(taken) for taken in times]
 
 
 def peak_mib(command):
@@ -43,11 +45,11 @@ def show(what, figure, target=None, is_met=None):
     print(f"  {what:<52} {figure}{verdict}", flush=True)
 
 
-def fleet(home, projects, sessions, *, with_transcripts=False):
+def fleet(folder, projects, sessions, *, with_transcripts=False):
     """Projects whose sessions each have three running agents and a mode, none of them stale."""
     made = []
     for number in range(projects):
-        project = Project(home / "code" / f"project{number}", git=False)
+        project = Project(folder / f"project{number}", git=False)
         write(project.path / ".git" / "HEAD", "ref: refs/heads/main\n")
         for name in ("objects", "refs"):
             (project.path / ".git" / name).mkdir(exist_ok=True)

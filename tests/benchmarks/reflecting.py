@@ -1,7 +1,6 @@
 """Reflect over generated transcripts."""
 
 import random
-import shutil
 import sys
 
 from tests.benchmarks.measuring import peak_mib, seconds, show
@@ -56,7 +55,7 @@ def reflect(home):
     command = [*OMCD, "reflect", "run", "--project", project.path]
     afresh = ["sh", "-c", 'rm -rf "$0"; exec "$@"', store(project), *command]
     _generate(project, SIZE)
-    bare, ours = seconds([sys.executable, "-c", BARE_LOOP, project.transcripts]), seconds(afresh)
+    bare, ours = seconds([sys.executable, "-c", BARE_LOOP, project.transcripts], afresh)
     show("a bare json.loads loop over 300 MB", f"{bare:.2f} s")
     show(
         "omcd reflect run",
@@ -67,7 +66,6 @@ def reflect(home):
     for size in ("300 MB", "3 GB"):
         if size == "3 GB":
             _generate(project, 9 * SIZE)
-        memory, again = peak_mib(afresh), seconds(command)
+        memory, again = peak_mib(afresh), seconds(command)[0]
         show(f"peak memory at {size}", f"{memory:.0f} MiB", "under 150 MiB", memory < 150)
         show(f"nothing new at {size}", f"{again:.2f} s", "under 1 s", again < 1)
-    shutil.rmtree(project.transcripts)

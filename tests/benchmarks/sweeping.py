@@ -1,7 +1,6 @@
 """One-off commands, timed as whole processes."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -32,59 +31,34 @@ for (const project of process.argv.slice(2))
 PATIENT = ["env", "OMCD_AGENT_STALE_THRESHOLD=50m", "OMCD_AGENT_TERMINATE_THRESHOLD=55m"]
 
 
-def _sweep_and_script(projects, runs):
-    ours = seconds([*PATIENT, *OMCD, "sweep", *projects], runs)
-    assert audit_log() == []
-    return ours, seconds([sys.executable, "-c", READ_AND_PARSE, *projects], runs)
-
-
 def sweep(home):
-    projects = fleet(home, 200, 10)
-    ours, script = _sweep_and_script(projects, 7)
+    projects = fleet(home / "plain", 200, 10)
+    others = fleet(home / "large", 2000, 10), fleet(home / "seen", 200, 10, with_transcripts=True)
+    module = (MODULES / "omc5" / "dist" / "hooks" / "subagent-tracker" / "index.js").as_uri()
+    node = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "node"]
+    ours, large, evidenced, script, omc = seconds(
+        *([*PATIENT, *OMCD, "sweep", *each] for each in (projects, *others)),
+        [sys.executable, "-c", READ_AND_PARSE, *projects],
+        [*node, "--input-type=module", "-e", OMC_CLEANUP, module, *projects],
+    )
+    assert audit_log() == []
     show("omcd sweep, 200 projects x 10 sessions", f"{ours:.2f} s")
-    show(
-        "a script that reads and parses the files",
-        f"{script:.2f} s; omcd takes {ours / script:.1f}x",
-        "at most 5x",
-        ours <= 5 * script,
-    )
-    if shutil.which("node"):
-        module = (MODULES / "omc5" / "dist" / "hooks" / "subagent-tracker" / "index.js").as_uri()
-        command = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "node"]
-        omc = seconds([*command, "--input-type=module", "-e", OMC_CLEANUP, module, *projects], 3)
-        show(
-            "OMC's cleanupStaleAgents",
-            f"{omc:.2f} s; omcd is {omc / ours:.1f}x faster",
-            "8x",
-            omc >= 8 * ours,
-        )
-    shutil.rmtree(home / "code")
-    large, _ = _sweep_and_script(fleet(home, 2000, 10), 3)
-    show(
-        "ten times the projects",
-        f"{large:.2f} s, {large / ours:.1f}x",
-        "at most 11x",
-        large <= 11 * ours,
-    )
-    shutil.rmtree(home / "code")
-    evidenced, _ = _sweep_and_script(fleet(home, 200, 10, with_transcripts=True), 5)
+    figure = f"{script:.2f} s; omcd takes {ours / script:.1f}x"
+    show("a script that reads and parses the files", figure, "at most 5x", ours <= 5 * script)
+    figure = f"{omc:.2f} s; omcd is {omc / ours:.1f}x faster"
+    show("OMC's cleanupStaleAgents", figure, "8x", omc >= 8 * ours)
+    figure = f"{large:.2f} s, {large / ours:.1f}x"
+    show("ten times the projects", figure, "at most 11x", large <= 11 * ours)
     show("200 x 10, with 8,000 transcripts as well", f"{evidenced:.2f} s")
 
 
 def status(home):
     fleet(home, 10, 3, with_transcripts=True)
     assert b"10 projects" in subprocess.check_output([*OMCD, "status"])
-    ours, imports = (
-        seconds([*OMCD, "status"], 15),
-        seconds([sys.executable, "-c", FOUR_LIBRARIES], 15),
-    )
+    ours, imports = seconds([*OMCD, "status"], [sys.executable, "-c", FOUR_LIBRARIES], runs=15)
     show("importing the four libraries", f"{imports:.2f} s")
-    show(
-        "omcd status, finding 10 projects",
-        f"{ours:.2f} s, {ours / imports:.1f}x",
-        "at most 2x",
-        ours <= 2 * imports,
-    )
+    figure = f"{ours:.2f} s, {ours / imports:.1f}x"
+    show("omcd status, finding 10 projects", figure, "at most 2x", ours <= 2 * imports)
 
 
 def deadlock(home):
@@ -101,4 +75,7 @@ def deadlock(home):
     on_disk = Project(home / "api")
     for number in range(size):
         on_disk.task(number, (number + 1) % size)
-    show("omcd sweep over that cycle's 10,000 files", f"{seconds([*OMCD, 'sweep', on_disk]):.2f} s")
+    show(
+        "omcd sweep over that cycle's 10,000 files",
+        f"{seconds([*OMCD, 'sweep', on_disk])[0]:.2f} s",
+    )

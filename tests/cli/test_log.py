@@ -41,6 +41,11 @@ def test_a_bad_filter_is_named(option):
     assert option in omcd("log", option, "whenever").refusal
 
 
+def test_a_reader_that_has_had_enough_is_no_error(history):
+    done = subprocess.run(f"{' '.join(OMCD)} log | true", shell=True, capture_output=True)
+    assert done.stderr == b""
+
+
 def test_follow_misses_nothing_over_several_rotations(history, project):
     with subprocess.Popen([*OMCD, "log", "-f", "--json"], stdout=subprocess.PIPE) as log:
         try:

@@ -8,7 +8,7 @@ from freezegun import freeze_time
 from tests.support.commands import omcd, omcd_process, sweep
 from tests.support.records import call
 from tests.support.terminal import Terminal
-from tests.support.world import DAY, GONE_PID, A, B, Project, snapshot, write
+from tests.support.world import DAY, GONE_PID, B, Project, snapshot, write
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x1b]0;title\x07 'q\" $(id) :smile:"
 
@@ -106,7 +106,10 @@ def test_why_foretells_each_step_for_a_quiet_agent(project):
     project.agent("a1", 2)
     assert omcd("why", "a1", "--json", "--project", project).records[0]["upcoming"] == [
         "if it stays silent, in 3m 0s, at 12:03:00: agent.stale (silent)",
-        "if it stays silent, in 8m 0s, at 12:08:00: agent.closed (timeout); omcd will close its record",
+        (
+            "if it stays silent, in 8m 0s, at 12:08:00: agent.closed (timeout);"
+            " omcd will close its record"
+        ),
     ]
 
 

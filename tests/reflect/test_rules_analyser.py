@@ -1,6 +1,7 @@
 import pytest
 
 from omcd.reflect.corrections import Corrections, words_of
+from omcd.reflect.drafting import is_close
 from omcd.reflect.ledger import Signal
 from omcd.reflect.missing import find_missing
 from tests.support.records import DECLINED, failure, prompt, result
@@ -97,6 +98,8 @@ def test_what_is_repeated_but_is_no_correction(signal):
             ["docs/setups.md"],
             "old/docs/setup.md\ndocs/setups.md",
         ),
+        ("In docs/:\n- `setup.md`", ["docs/setups.md"], "In docs/:\n- `setups.md`"),
+        ("In docs/:\n- `setup.md`", ["docs/setup.md"], None),
         ("See docs/setup.md", ["docs/set-up.md", "docs/set_up.md"], None),
         ("See docs/setup.md", ["docs/usage.md"], None),
         ("See docs/setup.md", ["docs/setup2.md"], None),
@@ -112,6 +115,21 @@ def test_a_patch_is_drafted_only_where_the_fix_is_certain(project, instructions,
     [finding] = findings(project)
     assert reflect(project, "apply", finding["id"]).code == (0 if expected else 2)
     assert (project.path / "CLAUDE.md").read_text() == (expected or instructions)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "name", "expected"),
+    [
+        ("manual_commit_logs.go", "manual_commit_log.go", True),
+        ("manual_commit_logs.go", "manual_commit_hooks.go", False),
+        ("manual_commit_logs.go", "manual_commit_logs_test.go", False),
+        ("run-tests.sh", "run-all-tests.sh", True),
+        ("config.yml", "config.yaml", True),
+        ("api-v1.md", "api-v2.md", False),
+    ],
+)
+def test_a_close_name_is_a_slip_and_not_a_sibling(wrong, name, expected):
+    assert is_close(wrong, name) is expected
 
 
 def test_a_misnamed_script_gets_a_patch(project):

@@ -4,8 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -133,15 +131,15 @@ def test_the_log_is_rotated_by_rename_and_tail_follows_it(project, monkeypatch):
     monkeypatch.setenv("OMCD_AUDIT_BACKUPS", "2")
     project.agent("ghost-0", 99)
     sweep(project)
-    with tempfile.NamedTemporaryFile() as seen:
-        with subprocess.Popen(["tail", "-F", data_folder() / "audit.jsonl"], stdout=seen) as tail:
-            try:
-                for number in range(1, 5):
-                    eventually(lambda n=number: Path(seen.name).read_text().count("\n") == n)
-                    project.agent(f"ghost-{number}", 99)
-                    sweep(project)
-            finally:
-                tail.kill()
+    seen, command = project.path / "seen", ["tail", "-F", data_folder() / "audit.jsonl"]
+    with seen.open("wb") as file, subprocess.Popen(command, stdout=file) as tail:
+        try:
+            for number in range(1, 5):
+                eventually(lambda lines=number: seen.read_text().count("\n") == lines)
+                project.agent(f"ghost-{number}", 99)
+                sweep(project)
+        finally:
+            tail.kill()
     logged = omcd("log", "--json").records
     assert [event["agent_id"] for event in logged] == ["ghost-2", "ghost-3", "ghost-4"]
 

@@ -81,6 +81,7 @@ def test_the_daemon_reflects_once_a_day_across_restarts(project, start_daemon):
         str(project.path),
     )
     assert "1 open finding" in omcd("status", project).out
+    daemon.wait_for_children()
     daemon.stop()
     start_daemon(project, sweep_interval="100ms").wait_for_sweeps(10)
     assert kinds(audit_log()).count("reflect.started") == 1

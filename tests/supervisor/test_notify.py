@@ -3,7 +3,6 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import psutil
 import pytest
 
 from tests.support.commands import audit_log, eventually, kinds, omcd
@@ -28,7 +27,7 @@ def endpoint():
 
 def wait_for_deliveries(daemon):
     daemon.wait_for_sweeps(3)
-    eventually(lambda: not psutil.Process(daemon.process.pid).children(), "its children to end")
+    daemon.wait_for_children()
 
 
 def test_nineteen_old_ghosts_and_one_live_deadlock_give_one_notification(

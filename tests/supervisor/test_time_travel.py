@@ -1,5 +1,7 @@
 """The real scheduler's jobs on a frozen clock. Nothing here sleeps."""
 
+import sys
+
 import pytest
 from freezegun import freeze_time
 
@@ -7,7 +9,7 @@ from omcd.supervisor.clock import clock_offset
 from omcd.supervisor.presence import only_daemon
 from tests.support.commands import kinds, omcd, sweep
 from tests.support.time_travel import travelling_daemon
-from tests.support.world import B, read, write
+from tests.support.world import B, claude_home, read, write
 
 
 @pytest.fixture
@@ -88,6 +90,28 @@ def test_a_sweep_that_comes_before_the_daemon_has_woken_holds_too(project):
     with only_daemon(dry_run=False) as beacon:
         beacon.update(None, clock_offset() - 8 * 3600)
         assert kinds(sweep(project)) == ["clock.jumped forward"]
+
+
+def test_an_idle_sweep_opens_no_file_that_is_unchanged(clock, project):
+    project.register()
+    project.mode("ralph", 0, iteration=50)
+    project.agent("a1", 6)
+    project.transcript()
+    project.transcript(minutes=6, agent="a1")
+    project.deadlock()
+    opened, folders = [], (str(project.path), str(claude_home()))
+
+    def note_opening(event, arguments):
+        if event == "open" and str(arguments[0]).startswith(folders):
+            opened.append(arguments[0])
+
+    with travelling_daemon(clock, project) as world:
+        sys.addaudithook(note_opening)
+        world.run_for(seconds=1)
+        assert len(set(opened)) == 7
+        opened.clear()
+        world.run_for(minutes=3)
+        assert opened == []
 
 
 def test_a_restart_logs_no_incident_again(clock, project):

@@ -12,6 +12,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from omcd.cli.main import run
 from tests.support.world import data_folder
 
@@ -113,6 +115,9 @@ class Daemon:
         for _ in range(number):
             before = self._presence()
             eventually(lambda before=before: self._presence() != before, "another sweep")
+
+    def wait_for_children(self):
+        eventually(lambda: not psutil.Process(self.process.pid).children(), "its children to end")
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)

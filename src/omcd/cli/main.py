@@ -4,7 +4,7 @@ import io
 import os
 import sqlite3
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -47,7 +47,7 @@ def _before_any_command(
         print(context.get_help())
 
 
-def _use_utf8() -> None:
+def use_utf8() -> None:
     """The names in OMC's and Claude Code's files are UTF-8, whatever the locale says."""
     if sys.getfilesystemencoding() != "utf-8":
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
@@ -73,8 +73,3 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         complain(explain(error))
     return Failure.exit_code
-
-
-def main() -> NoReturn:
-    _use_utf8()
-    sys.exit(run(sys.argv[1:]))

@@ -1,5 +1,6 @@
 """Everything that omcd prints goes through here, so other people's text always stays text."""
 
+import errno
 import json
 import os
 import sys
@@ -28,7 +29,7 @@ Piece = str | tuple[str, str]
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         """rich would exit, even in the middle of an action."""
-        raise BrokenPipeError
+        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
 
 
 @cache
@@ -123,13 +124,15 @@ def event_echo(as_json: bool) -> Echo:
     journal = _journal_stream()
 
     def echo(event: Entry) -> None:
-        # A closed terminal must not stop a sweep. The audit log has the event.
-        with suppress(OSError):
+        try:
             if as_json:
                 print(to_json(event), flush=True)
             elif journal:
                 print(_for_journal(event), file=journal, flush=True)
             else:
                 show(event_lines(event))
+        except OSError:
+            # A closed terminal must not stop a sweep, and the audit log has the event.
+            console.cache_clear()  # The old console would keep, and retry, all unwritten text.
 
     return echo

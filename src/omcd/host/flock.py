@@ -19,9 +19,9 @@ class Busy(Failure):
 
 @contextmanager
 def flock(path: Path, wait_seconds: float) -> Iterator[int]:
-    """Hold an exclusive lock on `path`, and yield its descriptor."""
+    """Hold an exclusive lock on a file or an existing folder, and yield its descriptor."""
     make_private_folder(path.parent)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
     try:
         tries = int(wait_seconds / _POLL_SECONDS)
         while not _try_lock(descriptor, fcntl.LOCK_EX):

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from omcd.host.reading import Unreadable, is_utf16, open_regular
 
 MAX_LINE_BYTES = 16 << 20
-MAX_TAIL_BYTES = 32 << 20
+MAX_SEARCH_BYTES = 32 << 20
 _BLOCK_BYTES = 1 << 16
 _decoder = json.JSONDecoder()
 
@@ -78,13 +78,20 @@ class LineReader:
                 yield from records or ()
 
 
+def read_head(path: str) -> Iterator[dict[str, Any]]:
+    """Yield the first records, without ever going through a huge file to find one."""
+    with open_lines(path) as file:
+        while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
+            yield from parse_line(line) or ()
+
+
 def read_backwards(path: str) -> Iterator[dict[str, Any]]:
     """Yield records from the last to the first, passing over damaged lines."""
     with open_lines(path) as file:
         position = size = os.fstat(file.fileno()).st_size
         partial = b""
         while position > 0:
-            if size - position > MAX_TAIL_BYTES or len(partial) > MAX_LINE_BYTES:
+            if size - position > MAX_SEARCH_BYTES or len(partial) > MAX_LINE_BYTES:
                 raise Unreadable(path, "too_large", "has no usable record near its end")
             length = min(position, max(_BLOCK_BYTES, len(partial)))
             position -= length

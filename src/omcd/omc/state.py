@@ -17,6 +17,7 @@ from omcd.omc.teams import read_named_team, read_teams
 
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
+_SESSION_DEPTH = 2
 
 
 class TrackingFile(NamedTuple):
@@ -39,6 +40,16 @@ class SessionFiles:
     hook_files: list[StateFile] = field(default_factory=list)  # Their mtimes are activity.
     spent_files: list[StateFile] = field(default_factory=list)
     end_job: tuple[str, os.stat_result] | None = None
+
+
+def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
+    """The mode files in a state folder, by their names. Nothing is opened."""
+    folder = names.state_folder(root)
+    return tuple(
+        StateFile(path, modified_at(status))
+        for path, status in scanner.walk(folder, scanner.status(folder), _SESSION_DEPTH)
+        if os.path.basename(path) in names.MODE_OF_FILE
+    )
 
 
 class StateFolder:

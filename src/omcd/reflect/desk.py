@@ -13,7 +13,7 @@ from omcd.config import ReflectSettings
 from omcd.errors import Failure, Refusal, explain
 from omcd.host.flock import flock
 from omcd.host.values import as_record
-from omcd.host.writing import remove_temp_files
+from omcd.host.writing import make_private_folder, remove_temp_files
 from omcd.redact import redact
 from omcd.reflect import committing
 from omcd.reflect.committing import Plan
@@ -32,7 +32,8 @@ Warn = Callable[[str], None]
 
 @contextmanager
 def open_desk(repository: Repository, settings: ReflectSettings, warn: Warn) -> Iterator["Desk"]:
-    with flock(repository.store_folder / "store.lock", _LOCK_WAIT_SECONDS) as lock:
+    make_private_folder(repository.store_folder)
+    with flock(repository.store_folder, _LOCK_WAIT_SECONDS) as lock:
         remove_temp_files(str(repository.store_folder))
         desk = Desk(repository, settings, lock, warn)
         desk.settle(after_crash=True)

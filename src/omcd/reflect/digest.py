@@ -144,7 +144,9 @@ class Digester:
 
     def _take_result(self, result: Result, call: Call | None, record: Record) -> None:
         time = result.time
-        is_utc = isinstance(time, str) and time.endswith("Z") and time[10:11] == "T"
+        is_utc = (
+            isinstance(time, str) and time.endswith("Z") and time[10:11] == "T" and time.isascii()
+        )
         tally = self._tallies[str(time)[:10] if is_utc else str(self._time_of(result).date())]
         tally[0] += 1
         if not (result.error or result.feedback):

@@ -17,6 +17,7 @@ from omcd.reflect.patches import unique_span
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 
 _CLOSE_ENOUGH = 0.75
+_TEST_WORDS = frozenset({"test", "spec"})
 _RUNNERS = r"\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|(?P<make>make)) +"
 
 
@@ -29,18 +30,25 @@ class Mention(NamedTuple):
     right: str | None
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def _words(stem: str) -> list[str]:
+    return re.findall(r"[^\W_]+", stem.casefold())
 
 
 def is_close(wrong: str, name: str) -> bool:
     """Whether one name could be a slip for the other. v1 is no slip for v2."""
-    (stem, suffix), (other, other_suffix) = os.path.splitext(wrong), os.path.splitext(name)
-    stem, other = _plain(stem), _plain(other)
-    if re.findall(r"\d+", stem) != re.findall(r"\d+", other):
+    (stem, suffix), (other_stem, other_suffix) = os.path.splitext(wrong), os.path.splitext(name)
+    words, others = _words(stem), _words(other_stem)
+    if "".join(words) == "".join(others):
+        return True
+    if suffix != other_suffix or re.findall(r"\d+", stem) != re.findall(r"\d+", other_stem):
         return False
-    is_alike = SequenceMatcher(None, stem, other).ratio() >= _CLOSE_ENOUGH
-    return stem == other or (is_alike and suffix == other_suffix)
+    # Siblings share most of their names, so where each has words of its own, only those count.
+    own, theirs = [w for w in words if w not in others], [w for w in others if w not in words]
+    if own and theirs:
+        words, others = own, theirs
+    elif not _TEST_WORDS.isdisjoint(own + theirs):
+        return False
+    return SequenceMatcher(None, "".join(words), "".join(others)).ratio() >= _CLOSE_ENOUGH
 
 
 class Drafter:
@@ -53,14 +61,13 @@ class Drafter:
         return self._repository.instructions(self._patterns)
 
     @cached_property
-    def _paths(self) -> dict[bool, dict[str, set[str]]]:
-        """For files (False) and folders (True): the names in each folder."""
-        paths: dict[bool, dict[str, set[str]]] = {False: defaultdict(set), True: defaultdict(set)}
+    def _names_in(self) -> dict[str, set[str]]:
+        """The files and subfolders in each folder of the checkout."""
+        names: dict[str, set[str]] = {"": set()}
         for file in self._repository.files:
-            for depth, path in enumerate(ancestors(file)):
-                folder, name = os.path.split(path)
-                paths[depth > 0][folder].add(name)
-        return paths
+            for folder, name in map(os.path.split, ancestors(file)):
+                names.setdefault(folder, set()).add(name)
+        return names
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(os.path.join(self._repository.top, path))
@@ -102,24 +109,31 @@ class Drafter:
                 if is_path:
                     spans[found[1]].append(found.span(1))
             for wrong, places in spans.items():
-                bases = list(dict.fromkeys(["", os.path.dirname(file)]))
-                was_followed = any(f"/{path}".endswith(f"/{wrong}") for path in asked_for)
-                if was_followed and not any(self.exists(os.path.join(b, wrong)) for b in bases):
-                    yield Mention(file, places, wrong, self._only_close_path(wrong, bases))
+                followed = [path for path in asked_for if f"/{path}".endswith(f"/{wrong}")]
+                # A name may be meant from the top, from its file, or from where agents looked.
+                readings = {wrong, os.path.normpath(os.path.join(os.path.dirname(file), wrong))}
+                readings.update(map(self._as_ours, followed))
+                if followed and not any(map(self.exists, readings)):
+                    yield Mention(file, places, wrong, self._only_close_path(wrong, readings))
 
-    def _only_close_path(self, wrong: str, bases: list[str]) -> str | None:
-        name, matches = os.path.basename(wrong), {}
-        for names_in in self._paths.values():
-            for folder, names in names_in.items():
-                if name in names:
-                    matches[os.path.join(folder, name)] = os.path.join(folder, name)
-            for base in bases:
-                folder = os.path.dirname(os.path.normpath(os.path.join(base, wrong)))
-                for other in names_in.get(folder, ()):
-                    if is_close(name, other):
-                        matches[os.path.join(folder, other)] = wrong.removesuffix(name) + other
-        spellings = [spelling for path, spelling in matches.items() if self.exists(path)]
-        return spellings[0] if len(spellings) == 1 else None
+    def _as_ours(self, path: str) -> str:
+        """A path from a checkout that has since moved, as this one would have it."""
+        if not os.path.isabs(path):
+            return path
+        tails = (path.split("/", depth)[-1] for depth in range(1, path.count("/") + 1))
+        return next(tail for tail in tails if os.path.dirname(tail) in self._names_in)
+
+    def _only_close_path(self, wrong: str, readings: Collection[str]) -> str | None:
+        name = os.path.basename(wrong)
+        moved = [os.path.join(f, name) for f, names in self._names_in.items() if name in names]
+        spellings = {path: path for path in moved} | {
+            os.path.join(folder, other): wrong.removesuffix(name) + other
+            for folder in map(os.path.dirname, readings)
+            for other in self._names_in.get(folder, ())
+            if is_close(name, other)
+        }
+        present = [spelling for path, spelling in spellings.items() if self.exists(path)]
+        return present[0] if len(present) == 1 else None
 
     def _script_mentions(self, name: str) -> Iterator[Mention]:
         shape = re.compile(rf"{_RUNNERS}(?P<name>{re.escape(name)})(?![\w-]|[:.]\w)")

@@ -32,7 +32,7 @@ _TOOL_SHAPES = _shapes(
     ("agent", rf"\AAgent type {_NAME} not found"),
     ("folder", r"\A(?:Error: )?(?:Path|Directory) (?:does not exist|not found)"),
     ("file", r"\A(?:Error: )?File (?:does not exist|not found)"),
-    ("resource", r"\A.{0,40}Resource .{0,200}not found"),
+    ("resource", r"\A.{0,60}(?:[Rr]esource|Server) .{0,200}not found"),
 )
 _SHELL_SHAPES = _shapes(
     ("script", rf"(?i:missing script): {_NAME}$"),

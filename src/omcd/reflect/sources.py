@@ -3,23 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from omcd.config import ReflectSettings
-from omcd.host.jsonl import LineReader
+from omcd.host.jsonl import read_head
 from omcd.host.reading import FileCache, Unreadable, list_names
 from omcd.host.values import as_text
 from omcd.redact import redact
 from omcd.reflect.ledger import Cursor
 from omcd.reflect.repository import Repository
 from omcd.sessions import nanobot
-from omcd.sessions.evidence import first_folder
+from omcd.sessions.folders import first_folder
 from omcd.sessions.home import as_folder
 from omcd.sessions.index import TranscriptIndex, is_agent_transcript
 from omcd.wording import printable
-
-# Bookkeeping records come first, and name no folder.
-_RECORDS_SEARCHED = 500
 
 
 def find_transcripts(
@@ -72,7 +68,7 @@ def identify(path: str) -> tuple[Cursor, str] | None:
     stem = os.path.basename(path).removesuffix(".jsonl")
     first_time = named = cwd = None
     is_conversation = is_sidechain = False
-    for position, record in enumerate(islice(LineReader(path), _RECORDS_SEARCHED)):
+    for position, record in enumerate(read_head(path)):
         if position == 0 and nanobot.is_nanobot(record):
             key = nanobot.key_of(path, record)
             skipped = "noise" if nanobot.is_noise(key) else None

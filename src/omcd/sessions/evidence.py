@@ -9,14 +9,12 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from omcd.config import Settings
-from omcd.host.jsonl import LineReader
 from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
 from omcd.model import Agent, Obstacle, Process, Progress, Sign
-from omcd.sessions.home import as_folder
 from omcd.sessions.index import AgentFiles, TranscriptIndex
 from omcd.sessions.registry import read_registry
 from omcd.sessions.stats import read_stats
-from omcd.sessions.tail import Meta, read_ending, read_last_folder, read_meta, read_progress
+from omcd.sessions.tail import Meta, read_ending, read_meta, read_progress
 
 T = TypeVar("T")
 
@@ -27,11 +25,6 @@ class Holding(NamedTuple):
     session_id: str | None
     folder: str
     files: AgentFiles
-
-
-def first_folder(path: str) -> str | None:
-    """Where a session began. The name of its transcript folder is too lossy to tell."""
-    return next(filter(None, (as_folder(r.get("cwd")) for r in LineReader(path))), None)
 
 
 class Evidence:
@@ -182,19 +175,3 @@ class Evidence:
                 if at and (progress.last_success is None or at > progress.last_success):
                     progress = progress._replace(last_success=at, blocked_stops=0)
         return progress
-
-    def recent_folders(self) -> set[str]:
-        """Where registered and recent sessions work."""
-        folders: set[str | None] = {process.cwd for process in self.registry.processes}
-        oldest = self._now - self._settings.discovery_window
-        for listing in self.index.listings.values():
-            for path in listing.transcripts.values():
-                with suppress(Unreadable):
-                    status = self._status(path)
-                    if status and modified_at(status) >= oldest:
-                        folders.update(self._load(path, _working_folders) or ())
-        return set(filter(None, folders))
-
-
-def _working_folders(path: str) -> tuple[str | None, str | None]:
-    return first_folder(path), read_last_folder(path)

@@ -11,7 +11,6 @@ from omcd.host.values import as_text, as_time
 from omcd.model import Progress
 from omcd.redact import redact
 from omcd.sessions.entries import Call, Reply, Result, error_line
-from omcd.sessions.home import as_folder
 from omcd.sessions.records import entries_of, is_api_error, is_blocked_stop
 from omcd.wording import clip
 
@@ -71,8 +70,3 @@ def read_progress(path: str, modified_at: datetime) -> Progress:
     repeated = [error for error, times in errors.most_common(1) if times > 1]
     named = clip(redact(repeated[0]), _ERROR_LENGTH) if repeated else None
     return Progress(last_success, blocked_stops, named)
-
-
-def read_last_folder(path: str) -> str | None:
-    """Where the session last worked."""
-    return next(filter(None, (as_folder(r.get("cwd")) for r in read_backwards(path))), None)

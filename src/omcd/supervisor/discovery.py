@@ -12,6 +12,7 @@ from omcd.host.globs import matches_any
 from omcd.model import Location, Probe
 from omcd.omc.names import state_folder
 from omcd.omc.roots import merge
+from omcd.sessions.folders import recent_folders
 from omcd.supervisor.observe import Lookout
 
 
@@ -73,10 +74,13 @@ class Discovery:
         self._live: set[str] = set()
         folders = set(self._chosen)
         if settings.discover and not named:
-            pointed_to = map(_surviving_folder, lookout.evidence.recent_folders())
+            processes = lookout.evidence.registry.processes
+            since = lookout.now - settings.discovery_window
+            used = {process.cwd for process in processes if process.cwd}
+            used.update(recent_folders(lookout.evidence.index, lookout.cache, since))
+            pointed_to = map(_surviving_folder, used)
             folders.update(filter(self._is_included, filter(None, pointed_to)))
             folders = set(filter(self._is_included, _with_worktrees(folders)))
-            processes = lookout.evidence.registry.processes
             self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
         self.folders = sorted(folders)
 

@@ -20,6 +20,7 @@ from omcd.supervisor.database import announce, open_database, read_note, write_n
 from omcd.wording import span
 
 _LAST_NIGHT = "reflect_date"
+_FINISHING_SECONDS = 1
 _UNWIND_SECONDS = 3
 _READ_BYTES = 1 << 20
 _DAY = timedelta(days=1)
@@ -102,6 +103,9 @@ class Nightly:
 
     def abort(self, settings: Settings) -> None:
         """End a run because the daemon stops. The next daemon takes it up again."""
+        if self._child:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.process.wait(_FINISHING_SECONDS)
         self.poll(settings)
         if child := self._child:
             self._end(child, settings)

@@ -10,7 +10,7 @@ from omcd.host.reading import FileCache, Unreadable, is_within
 from omcd.model import Agent, Location, Memory, Mode, Process, Project, Session, Sign, StateFile
 from omcd.omc.roots import RootFinder
 from omcd.omc.scanner import Scanner
-from omcd.omc.state import ModeFile, StateFolder
+from omcd.omc.state import ModeFile, StateFolder, find_mode_files
 from omcd.rules.tidying import fell_silent
 from omcd.sessions.evidence import Evidence, Holding
 from omcd.sessions.home import claude_home
@@ -44,10 +44,10 @@ class Lookout:
         return _Look(self, location, memory).project()
 
     def _look_at_claude_home(self) -> Project:
-        state = StateFolder(Scanner(self.cache, self.settings.max_state_file_bytes), claude_home())
+        scanner = Scanner(self.cache, self.settings.max_state_file_bytes)
         return Project(
             location=NO_PROJECT,
-            misplaced_modes=tuple(mode.file for mode in state.modes),
+            misplaced_modes=find_mode_files(scanner, claude_home()),
             obstacles=self.evidence.obstacles,
         )
 

@@ -60,7 +60,8 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
         elif os.path.isdir(f"{repository.top}/{ROOT_NAME}") and not _is_home(repository.top):
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():
-        if repository.store_folder.exists() or find_transcripts(repository, settings.reflect, []):
+        has_store = os.path.exists(repository.store_folder)
+        if has_store or find_transcripts(repository, settings.reflect, []):
             yield repository
 
 

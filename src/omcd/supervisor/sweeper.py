@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from omcd.audit import Audit, Entry, entry
 from omcd.config import Settings
 from omcd.errors import Refusal, explain
+from omcd.host.flock import Busy
 from omcd.host.reading import FileCache
 from omcd.host.sqlite import is_damage
 from omcd.model import Baseline, Event, Location, Memory, Verdict
@@ -167,7 +168,8 @@ class Sweeper:
                 self._echo_known(location, decision.verdicts)
                 self._check_again(location, decision.next_crossing)
         except Exception as error:
-            if is_damage(error):
+            # These would fail every other project too, and slowly.
+            if is_damage(error) or isinstance(error, Busy):
                 raise
             self.note_failure(location.path, error, project=location.path or None)
             return None
