@@ -165,8 +165,10 @@ def test_a_secret_reaches_no_store_and_no_report_even_where_a_text_is_cut(projec
 def test_what_cannot_be_read_is_named_in_the_report(project):
     mistake_in(project, 1)
     write(project.transcripts / "wide.jsonl", jsonl(conversation()).encode("utf-16"))
+    write(project.transcripts / "array.jsonl", conversation())
     os.mkfifo(project.transcripts / "pipe.jsonl")
     report = reflect(project, "run").out
+    assert "array.jsonl does not hold one JSON object a line" in report
     assert all(
         part in report for part in ("1 read", "wide.jsonl is UTF-16", "pipe.jsonl is not a regular")
     )

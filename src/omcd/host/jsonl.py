@@ -80,9 +80,15 @@ class LineReader:
 
 def read_head(path: str) -> Iterator[dict[str, Any]]:
     """Yield the first records, without ever going through a huge file to find one."""
+    has_good_line = has_bad_line = False
     with open_lines(path) as file:
         while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
-            yield from parse_line(line) or ()
+            records = parse_line(line)
+            has_good_line = has_good_line or bool(records)
+            has_bad_line = has_bad_line or (records is None and line.endswith(b"\n"))
+            yield from records or ()
+    if has_bad_line and not has_good_line:
+        raise Unreadable(path, "wrong_shape", "does not hold one JSON object a line")
 
 
 def read_backwards(path: str) -> Iterator[dict[str, Any]]:

@@ -143,11 +143,7 @@ class Digester:
         self._signals.append((self._time_of(prompt), signal))
 
     def _take_result(self, result: Result, call: Call | None, record: Record) -> None:
-        time = result.time
-        is_utc = (
-            isinstance(time, str) and time.endswith("Z") and time[10:11] == "T" and time.isascii()
-        )
-        tally = self._tallies[str(time)[:10] if is_utc else str(self._time_of(result).date())]
+        tally = self._tallies[str(self._time_of(result).date())]
         tally[0] += 1
         if not (result.error or result.feedback):
             return
