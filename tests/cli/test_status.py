@@ -8,7 +8,7 @@ from freezegun import freeze_time
 from tests.support.commands import omcd, omcd_process, sweep
 from tests.support.records import call
 from tests.support.terminal import Terminal
-from tests.support.world import DAY, GONE_PID, B, Project, snapshot, write
+from tests.support.world import DAY, GONE_PID, KEY, B, Project, snapshot, write
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x1b]0;title\x07 'q\" $(id) :smile:"
 
@@ -174,3 +174,14 @@ def test_watch_is_live_in_a_real_terminal(project):
 
 def test_bad_usage_exits_2_with_one_line():
     assert "--nope" in omcd_process("status", "--nope").refusal
+
+
+def test_all_that_needs_the_user_has_a_next_command(project):
+    project.register()
+    for name in ("autopilot", "pipeline", "RALPH"):
+        project.mode(name, 99, session=None, prompt=KEY)
+    needs = [
+        record for record in omcd("status", "--json").records if record["section"] == "attention"
+    ]
+    assert len({record["event"] for record in needs}) == 4
+    assert all("command" in record for record in needs)

@@ -271,3 +271,17 @@ def test_an_edited_copy_becomes_a_patch_that_gives_the_same_text(before, after):
         _, old, new = patch_between("f", before, after)
         assert (before.replace(old, new, 1) if old else before + new) == after
         assert not old or before.find(old) == before.rfind(old)
+
+
+def test_ctrl_c_during_a_hook_puts_the_file_back_at_once(project, home):
+    finding_id = open_finding(project)
+    hook(project, "pre-commit", f"touch {home}/in-hook; sleep 600")
+    command = [*OMCD, "reflect", "apply", finding_id, "--project", project]
+    with subprocess.Popen(
+        command,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as apply:
+        eventually((home / "in-hook").exists, "the hook")
+        os.killpg(apply.pid, signal.SIGINT)
+    assert (apply.returncode, project.git("status", "--porcelain")) == (130, "")

@@ -191,3 +191,11 @@ def test_outside_git_the_store_is_under_omc(home):
     mistake_in(project, 1)
     night(project)
     assert (project.path / ".omc" / "reflect" / "findings.jsonl").exists()
+
+
+def test_a_short_sessions_words_go_with_its_transcript(project):
+    path = project.transcript([prompt("A private thought")])
+    for is_kept in (True, False):
+        night(project)
+        assert (b"private thought" in (store(project) / "ledger.db").read_bytes()) is is_kept
+        path.unlink(missing_ok=True)

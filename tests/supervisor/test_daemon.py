@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -183,3 +185,14 @@ def test_an_exhausted_inotify_limit_is_named_and_survived(project, start_daemon,
     enter = ["nsenter", "--user", "--preserve-credentials", f"--target={process.pid}"]
     subprocess.run([*enter, "sh", "-c", f"echo 100 > {setting}"], check=True)
     eventually(lambda: process.num_threads() > threads, "the watch to be made")
+
+
+def test_a_state_folder_that_is_a_link_gets_no_watch(project, home, start_daemon):
+    (home / "huge").mkdir()
+    project.state.parent.mkdir()
+    project.state.symlink_to(home / "huge")
+    require(sys.platform == "linux", "reads /proc")
+    descriptors = Path(f"/proc/{start_daemon(project).process.pid}/fdinfo").iterdir()
+    watched = f"ino:{(home / 'huge').stat().st_ino:x} "
+    found = subprocess.run(["grep", "-s", watched, *descriptors], capture_output=True)
+    assert found.stdout == b""

@@ -182,3 +182,16 @@ def test_life_between_the_decision_and_the_write(project, sign):
         assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == ([], True)
         assert journal.in_projects([location.root]) == []
     assert snapshot(project.state) == before
+
+
+def test_a_mode_with_no_time_that_was_just_written_after_an_end(project):
+    project.end(500)
+    project.mode("ralph", 0, started_at=None)
+    assert_untouched(project)
+
+
+def test_a_live_process_that_came_through_a_link(project, home):
+    (home / "link").symlink_to(project.path)
+    project.mode("ralph", 99, session=None)
+    project.register(cwd=str(home / "link"))
+    assert_untouched(project, ["mode.stale idle"])

@@ -63,9 +63,15 @@ def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     return [Text(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
 
 
+def _is_here(folder: str) -> bool:
+    with suppress(OSError):
+        return os.getcwd() == folder
+    return False
+
+
 def command_line(indent: int, command: str, project: str | None = None) -> list[Text]:
-    # OMC's own commands find the team from the folder that they run in.
-    if project and command.startswith("omc ") and os.path.realpath(os.curdir) != project:
+    # These programs find their project from the folder that they run in.
+    if project and command.startswith(("omc ", "git ")) and not _is_here(project):
         command = f"{shell('cd', project)} && {command}"
     return [line(" " * indent, ("$ ", "dim"), (command, "bold"))]
 

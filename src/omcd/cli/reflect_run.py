@@ -1,5 +1,6 @@
 """`omcd reflect run` on a terminal: its progress bar, its report and its dry run."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,6 +50,8 @@ def _print_report(report: Report, as_json: bool) -> None:
 def run_by_hand(
     repository: Repository, settings: Settings, folder: str | None, as_json: bool
 ) -> None:
+    # Unwinding ends the analyser, which has a session of its own.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     audit = Audit(event_echo(as_json) if as_json else None)
     with _progress_bar() as on_progress:
         report = reflect(repository, settings, audit, folder, on_progress)

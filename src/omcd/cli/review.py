@@ -44,7 +44,7 @@ class Reviewer:
             finding = desk.apply(finding_id)
         commit = finding.record["commit"][:12]
         say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
-        show(command_line(2, shell("git", "revert", commit)))
+        show(command_line(2, shell("git", "revert", commit), self._repository.top))
 
     def reject(self, finding_id: str, reason: str | None = None) -> None:
         with self._desk() as desk:

@@ -1,10 +1,12 @@
 """Edits to the fields of a record, described so that they can be journaled and reverted."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from omcd.host.values import as_int, as_list, as_time
+from omcd.host.values import as_id, as_int, as_list, as_record, as_time
 from omcd.model import Agent, Mode, Record
 from omcd.wording import iso
 
@@ -23,14 +25,13 @@ class Edit:
     old_totals: Record = field(default_factory=dict)
 
     def is_applied(self, document: Document) -> bool:
-        return self._find(document, self.new) is not None
+        return self._find(self._records(document), self.new) is not None
 
     def is_reverted(self, document: Document) -> bool:
-        return self._find(document, self.old) is not None
+        return self._find(self._records(document), self.old) is not None
 
-    def apply(self, document: Document, expected: Record | None = None) -> bool:
-        """Make the edit, unless the record is no longer the one expected."""
-        record = self._find(document, self.old)
+    def apply(self, document: Document, among: Iterable[Any], expected: Record | None) -> bool:
+        record = self._find(among, self.old)
         if record is None or (expected is not None and record != expected):
             return False
         record.update(self.new)
@@ -39,7 +40,7 @@ class Edit:
         return True
 
     def revert(self, document: Document) -> bool:
-        record = self._find(document, self.new)
+        record = self._find(self._records(document), self.new)
         if record is None:
             return False
         _restore(record, self.new, self.old)
@@ -50,8 +51,11 @@ class Edit:
                 _restore(document, {self.total: None}, self.old_totals)
         return True
 
-    def _find(self, document: Document, values: Record) -> Document | None:
-        for record in as_list(document.get("agents")) if self.total else [document]:
+    def _records(self, document: Document) -> list[Any]:
+        return as_list(document.get("agents")) if self.total else [document]
+
+    def _find(self, records: Iterable[Any], values: Record) -> Document | None:
+        for record in records:
             if (
                 isinstance(record, dict)
                 and all(record.get(key) == value for key, value in self.identity.items())
@@ -59,6 +63,22 @@ class Edit:
             ):
                 return record
         return None
+
+
+def apply_all(
+    edits: Iterable[tuple[Edit, Record | None]], documents: Mapping[str, Document]
+) -> bool:
+    """Make each edit, unless some record is no longer the one that is expected beside it."""
+    agents = defaultdict(list)
+    for path, document in documents.items():
+        for record in as_list(document.get("agents")):
+            agents[path, as_id(as_record(record).get("agent_id"))].append(record)
+    for edit, expected in edits:
+        document = documents[edit.path]
+        among = agents[edit.path, as_id(edit.identity["agent_id"])] if edit.total else [document]
+        if not edit.apply(document, among, expected):
+            return False
+    return True
 
 
 def _restore(record: Document, keys: Record, old: Record) -> None:

@@ -110,6 +110,9 @@ class Desk:
         except (Failure, OSError) as error:
             if not self.settle(after_crash=False):
                 raise Failure(f"nothing was applied: {redact(explain(error))}") from None
+        except KeyboardInterrupt:
+            self.settle(after_crash=False)
+            raise
         else:
             self.settle(after_crash=False, is_committed=True)
         return self.findings.find(finding.id)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from omcd.errors import Failure
+from omcd.host.reading import Unreadable, status_of
 from omcd.host.sqlite import connect, is_damage
 
 LEDGER_FORMAT = 1
@@ -75,6 +76,13 @@ def _number(key: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
+def _is_deleted(path: str) -> bool:
+    try:
+        return status_of(path) is None
+    except Unreadable:
+        return False
+
+
 @contextmanager
 def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
     """Open the ledger, or for a dry run a throwaway copy of it."""
@@ -98,6 +106,7 @@ class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         database.execute("PRAGMA cache_size = -20000")
+        database.execute("PRAGMA secure_delete = ON")
 
     def commit(self) -> None:
         self._database.commit()
@@ -170,6 +179,20 @@ class Ledger:
         )
         calls, errors = self._database.execute(query, (str(first_day), min_messages)).fetchone()
         return int(calls), int(errors)
+
+    def forget_vanished(self) -> None:
+        """Drop the cursors of deleted transcripts, and the digests of sessions that died short."""
+        known = [
+            os.fsdecode(path) for (path,) in self._database.execute("SELECT path FROM cursors")
+        ]
+        vanished = [path for path in known if _is_deleted(path)]
+        if vanished:
+            rows = [(os.fsencode(path),) for path in vanished]
+            self._database.executemany("DELETE FROM cursors WHERE path = ?", rows)
+            self._database.execute(
+                "DELETE FROM signals WHERE awaits_rules"
+                " AND session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
+            )
 
     def forget_digests(self, queued_before: datetime) -> None:
         """Drop old digests that the rules have seen, whether or not a model has."""

@@ -123,6 +123,7 @@ class Run:
         if sightings := analyser.sightings():
             self._store(sightings)
         ledger.mark_analysed("rules", taken)
+        ledger.forget_vanished()
         ledger.commit()
 
     def _store(self, sightings: Iterable[Sighting]) -> None:

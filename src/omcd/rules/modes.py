@@ -18,8 +18,10 @@ def describe(mode: Mode) -> str:
     return f"{mode.name} of session {short(mode.owner)}" if mode.owner else mode.name
 
 
-def stop_command(mode: Mode) -> str | None:
-    return shell("omcd", "stop", mode.owner, "--mode", mode.name) if mode.owner else None
+def next_command(mode: Mode) -> str:
+    if mode.owner is None:
+        return shell("omcd", "why", mode.name)
+    return shell("omcd", "stop", mode.owner, "--mode", mode.name)
 
 
 def with_linked(modes: Sequence[Mode], name: str) -> tuple[Mode, ...]:
@@ -68,7 +70,7 @@ def judge_mode(case: Case, mode: Mode) -> Verdict | None:
             since=last,
             signs=signs,
             change=change if expires else None,
-            command=None if expires else stop_command(mode),
+            command=None if expires else next_command(mode),
             rests_on_silence=True,
         )
 
@@ -111,6 +113,6 @@ def judge_conflicts(case: Case, leaving: Collection[str]) -> Iterator[Verdict]:
                 "paths": sorted(mode.path for mode in rivals),
             },
             since=times[rivals[-1].path],
-            command=next(filter(None, map(stop_command, rivals)), None),
+            command=next_command(rivals[0]),
             needs_user=True,
         )

@@ -12,6 +12,10 @@ def _relative(case: Case, path: str) -> str:
     return path.removeprefix(f"{place}/") if place else path
 
 
+def _set_aside(path: str) -> str:
+    return shell("mv", "-i", path, f"{path}.off")
+
+
 def is_settled(case: Case, obstacle: Obstacle) -> bool:
     """Upstream overwrites files in place, so one failed parse is not corruption."""
     written, delay = obstacle.modified_at, case.settings.unreadable_delay
@@ -31,7 +35,7 @@ def judge_files(case: Case) -> Iterator[Verdict]:
             path=file.path,
             fields={"mode": file.path.rpartition("/")[2].removesuffix("-state.json")},
             since=file.modified_at,
-            command=shell("ls", "-l", file.path),
+            command=_set_aside(file.path),
         )
     for file in project.misplaced_modes:
         yield Verdict(
@@ -41,7 +45,7 @@ def judge_files(case: Case) -> Iterator[Verdict]:
             message=f"{file.path} is mode state, which belongs in a worktree's .omc/state",
             path=file.path,
             since=file.modified_at,
-            command=shell("ls", "-l", file.path),
+            command=_set_aside(file.path),
         )
     for file, key, kind in project.secrets:
         yield Verdict(
@@ -53,7 +57,7 @@ def judge_files(case: Case) -> Iterator[Verdict]:
             path=file.path,
             fields={"key": key, "kind": kind},
             since=file.modified_at,
-            command=shell("ls", "-l", file.path),
+            command=shell("less", file.path),
             needs_user=True,
         )
     for obstacle in project.obstacles:

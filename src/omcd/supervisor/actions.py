@@ -17,7 +17,7 @@ from omcd.host.reading import Unreadable, modified_at, read_object, status_of
 from omcd.host.writing import remove_temp_files
 from omcd.model import Close, Deactivate, Event, Location, Quarantine, Record, Verdict
 from omcd.omc import writing
-from omcd.omc.edits import Document, Edit, closing, deactivation
+from omcd.omc.edits import Document, Edit, apply_all, closing, deactivation
 from omcd.omc.locks import reap_abandoned, wait_until_free
 from omcd.omc.writing import Outdated, StoredFile
 from omcd.supervisor.events import event_of, remedy
@@ -122,7 +122,7 @@ class Actor:
         verdicts: Sequence[Verdict],
     ) -> None:
         def change(documents: dict[str, Document]) -> None:
-            if not all(edit.apply(documents[edit.path], expected) for edit, expected in edits):
+            if not apply_all(edits, documents):
                 raise Outdated
 
         paths = list(dict.fromkeys(edit.path for edit, _ in edits))

@@ -131,7 +131,8 @@ def explain_agent(assessment: Assessment, agent: Agent) -> Explanation:
 
 def explain_mode(assessment: Assessment, mode: Mode) -> Explanation:
     case, signs = assessment.case, assessment.case.signs_of(mode)
-    evidence = [*_signs(case, signs), _session_line(case, mode.owner)]
+    session = case.project.sessions.get(mode.owner or "")
+    evidence = [*_signs(case, session.signs if session else signs), _session_line(case, mode.owner)]
     evidence += [f"its counter stands at {mode.counter}"] if mode.counter is not None else []
     if mode.progress and mode.progress.last_success:
         evidence.append(

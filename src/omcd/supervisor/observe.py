@@ -1,5 +1,6 @@
 """Joins a project's state with Claude Code's evidence into frozen facts."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -32,7 +33,7 @@ class Lookout:
         self._processes_in: dict[str, list[Process]] = defaultdict(list)
         for process in self.evidence.registry.processes:
             if process.cwd:
-                self._processes_in[process.cwd].append(process)
+                self._processes_in[os.path.realpath(process.cwd)].append(process)
         self._folders_of_root: dict[str, list[str]] = defaultdict(list)
         for folder in self._processes_in:
             for location in self.roots.locate(folder):
@@ -131,12 +132,11 @@ class _Look:
 
     def _mode(self, found: ModeFile) -> Mode | None:
         content, owner = found.content, found.owner
+        signs = self._usable(content.signs, found.file if content.active else None)
         if owner:
-            usable = self._usable(content.signs)
-            self._signs[owner] += [Sign(at, f"{found.name}'s {key}") for at, key, _ in usable]
+            self._signs[owner] += [Sign(at, f"{found.name}: {source}") for at, source, _ in signs]
         if not content.active:
             return None
-        signs = self._usable(content.signs, found.file)
         mode = Mode(
             found.name,
             found.file.path,

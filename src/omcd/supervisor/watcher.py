@@ -71,6 +71,8 @@ def _target_for(folder: str) -> _Target | None:
             status = os.stat(place)
             # A watch on a folder that cannot be read stays silent for good.
             is_usable = os.access(place, os.R_OK | os.X_OK)
+            if not level and os.path.islink(place):
+                continue  # It could lead to a tree of any size.
             return _Target(place, not level, status.st_dev, status.st_ino) if is_usable else None
     return None
 
