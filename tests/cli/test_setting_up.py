@@ -19,7 +19,7 @@ from tests.support.world import (
     write_settings,
 )
 
-AWKWARD = ["my state 100% & more", 'a "b" \\ $HOME']
+AWKWARD = ["my state 100%z & more", 'a "b" \\ $HOME']
 
 
 def assert_systemd_accepts(unit):

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from tests.support.reflecting import (
     INSTRUCTIONS,
     findings,
+    mistake,
     mistake_in,
     night,
     open_finding,
     reflect,
+    sessions_with,
     store,
 )
 from tests.support.world import claude_home, read, snapshot, write
@@ -73,7 +75,8 @@ def test_a_rejected_pattern_stays_rejected(project):
 def test_a_patched_pattern_returns_only_from_a_session_begun_after_the_patch(project):
     finding_id = open_finding(project)
     reflect(project, "apply", finding_id)
-    mistake_in(project, 3, minutes=5)
+    for begun_before in sessions_with(project, 3, list, minutes=5):
+        project.transcript(mistake(), minutes=-1, session=begun_before, append=True)
     assert (night(project)["regressed"], len(findings(project))) == (0, 1)
     later = mistake_in(project, 1, minutes=-1)
     assert "Regressed (1)" in reflect(project, "run").out
