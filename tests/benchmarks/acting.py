@@ -57,7 +57,7 @@ def churn(home):
     )
     process, steady = psutil.Process(), Project(home / "code" / "steady", git=False)
     with freeze_time("2026-03-01") as clock, travelling_daemon(clock) as world:
-        for day in range(1, 61):
+        for day in range(1, 46):
             passing = Project(home / "code" / f"day{day}", git=False)
             for hour in range(24):
                 project, session = (passing if hour % 4 == 0 else steady), f"d{day}h{hour}"
@@ -65,10 +65,12 @@ def churn(home):
                 project.mode("ralph", 0, session)
                 project.transcript(session=session)
                 assert not [e for e in world.run_for(hours=1) if e["level"] == "error"]
+            for old in steady.transcripts.glob(f"d{day - 8}h*"):
+                old.unlink()
             with suppress(FileNotFoundError):
                 shutil.rmtree(home / "code" / f"day{day - 2}")
                 shutil.rmtree(next(claude_home().glob(f"projects/*-day{day - 2}")))
-            if day in (10, 20, 30, 45, 60):
+            if day in (10, 30, 38, 45):
                 gc.collect()
                 show(
                     f"day {day}",

@@ -37,6 +37,7 @@ class Traveller:
         while True:
             self._scheduler._process_jobs()
             self.daemon.work()
+            self.daemon.inbox.wait(debounce=0, at_most=0)
             self.after_each_step()
             due = min(job.next_run_time for job in self._scheduler.get_jobs())
             if due > end:
