@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+import uuid
 
 from tests.support.world import Project, write
 
@@ -53,9 +54,9 @@ def fleet(folder, projects, sessions, *, with_transcripts=False):
         write(project.path / ".git" / "HEAD", "ref: refs/heads/main\n")
         for name in ("objects", "refs"):
             (project.path / ".git" / name).mkdir(exist_ok=True)
-        for session in (f"{number:08}-1111-4111-8111-{n:012}" for n in range(sessions)):
+        for session in (str(uuid.uuid4()) for _ in range(sessions)):
             project.mode("ralph", 0, session, iteration=1)
-            for agent in (f"a{session[-3:]}{n}" for n in range(3)):
+            for agent in (f"a{session[:8]}{n}" for n in range(3)):
                 project.agent(agent, 0, session)
                 if with_transcripts:
                     project.transcript(session=session, agent=agent)

@@ -7,6 +7,7 @@ it out, so that commit, findings and log never stay in disagreement.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from omcd.config import ReflectSettings
@@ -57,9 +58,13 @@ class Desk:
         self._lock = lock
         self._warn = warn
         self.folder = repository.store_folder
-        self.findings = Findings(self.folder)
-        for damage in self.findings.damage:
-            warn(damage)
+
+    @cached_property
+    def findings(self) -> Findings:
+        findings = Findings(self.folder)
+        for damage in findings.damage:
+            self._warn(damage)
+        return findings
 
     def _undecided(self, prefix: str) -> Finding:
         finding = self.findings.find(prefix)

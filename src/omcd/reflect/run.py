@@ -1,7 +1,7 @@
 """One run of reflect for one repository: distil, analyse, merge, report."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
 
@@ -53,17 +53,20 @@ class Run:
         self._reflect = settings.reflect
         self._folder = repository.store_folder
         self._now = datetime.now(UTC)
-        self._unsaved = Findings(self._folder) if dry_run else None
+        self._dry_run = dry_run
         self._changes: dict[str, tuple[Finding, Outcome]] = {}
-        self._warnings: dict[str, None] = dict.fromkeys(
-            self._unsaved.damage if self._unsaved else ()
-        )
+        self._warnings: dict[str, None] = {}
+        if dry_run:
+            self._findings = Findings(self._folder)
+            self._warnings = dict.fromkeys(self._findings.damage)
+        else:
+            with self._desk() as desk:
+                self._findings = desk.findings
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> Report:
         reflect, model = self._reflect, None
-        self._store([])  # A store that cannot be opened should say so before the long part.
-        with open_ledger(self._folder, as_copy=self._unsaved is not None) as ledger:
+        with open_ledger(self._folder, as_copy=self._dry_run) as ledger:
             coverage = distil(
                 self._repository,
                 ledger,
@@ -75,7 +78,7 @@ class Run:
             self._apply_rules(ledger)
             if reflect.analyser == "claude":
                 analyser = ClaudeAnalyser(self._repository, self._settings, ledger, self._known)
-                if self._unsaved is None:
+                if not self._dry_run:
                     model = analyser.run(self._store)
                 else:
                     self.requests = [request for _, request in analyser.requests()]
@@ -95,23 +98,20 @@ class Run:
             calls=calls,
             errors=errors,
             previous_rate=previous if isinstance(previous, int | float) else None,
-            open_findings=sum(finding.status is Status.OPEN for finding in self._findings()),
+            open_findings=sum(finding.status is Status.OPEN for finding in self._findings),
             changes=self._changes,
             warnings=list(self._warnings),
             model=model,
         )
-        if self._unsaved is None:
+        if not self._dry_run:
             self._save(report)
         return report
 
     def _desk(self) -> AbstractContextManager[Desk]:
         return open_desk(self._repository, self._reflect, self._warnings.setdefault)
 
-    def _findings(self) -> Iterator[Finding]:
-        return iter(self._unsaved or Findings(self._folder))
-
     def _known(self) -> dict[str, Finding]:
-        return newest_by_pattern(self._findings())
+        return newest_by_pattern(self._findings)
 
     def _apply_rules(self, ledger: Ledger) -> None:
         analyser = RulesAnalyser(self._repository, self._reflect, self._known())
@@ -127,15 +127,16 @@ class Run:
         ledger.commit()
 
     def _store(self, sightings: Iterable[Sighting]) -> None:
-        if self._unsaved is not None:
-            self._merge_into(self._unsaved, sightings)
+        if self._dry_run:
+            self._merge(sightings)
             return
         with self._desk() as desk:
-            self._merge_into(desk.findings, sightings)
-            desk.findings.save()
+            self._findings = desk.findings  # A reviewer may have decided something meanwhile.
+            self._merge(sightings)
+            self._findings.save()
 
-    def _merge_into(self, findings: Findings, sightings: Iterable[Sighting]) -> None:
-        newest = newest_by_pattern(findings)
+    def _merge(self, sightings: Iterable[Sighting]) -> None:
+        findings, newest = self._findings, self._known()
         for sighting in sightings:
             merged = merge(
                 newest.get(sighting.pattern),
