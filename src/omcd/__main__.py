@@ -5,7 +5,7 @@ import sys
 from typing import NoReturn
 
 # At the default of 700, collecting takes a fifth of a large sweep and frees next to nothing.
-_COLLECTION_THRESHOLD = 20_000
+_COLLECTION_THRESHOLD = 200_000
 
 
 def main() -> NoReturn:

@@ -1,5 +1,7 @@
 """Everything that omcd prints goes through here, so other people's text always stays text."""
 
+from __future__ import annotations
+
 import errno
 import json
 import os
@@ -7,16 +9,18 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from typing import TextIO
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING, TextIO
 
 from omcd.audit import Echo, Entry, to_json
 from omcd.host.reading import is_within
 from omcd.host.values import as_time
 from omcd.redact import redact, redact_all
 from omcd.wording import printable, shell
+
+if TYPE_CHECKING:
+    # rich is imported on first use, since a quiet sweep and --json never need it.
+    from rich.console import Console
+    from rich.text import Text
 
 LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
 _NARROWEST = 20
@@ -26,19 +30,22 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 Piece = str | tuple[str, str]
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """rich would exit, even in the middle of an action."""
-        raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
-
-
 @cache
 def console() -> Console:
-    return _Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    from rich.console import Console
+
+    class Unfazed(Console):
+        def on_broken_pipe(self) -> None:
+            """rich would exit, even in the middle of an action."""
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+
+    return Unfazed(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def line(*pieces: Piece) -> Text:
     """Join pieces, each plain text or (text, style)."""
+    from rich.text import Text
+
     styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
     return Text.assemble(*((printable(redact(text)), style) for text, style in styled))
 
@@ -60,7 +67,7 @@ def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     rows[0] = text[:hang] + rows[0]
     for row in rows:
         row.rstrip()
-    return [Text(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
+    return [line(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
 
 
 def _is_here(folder: str) -> bool:

@@ -1,13 +1,12 @@
 """The `omcd reflect` commands."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from omcd.cli.options import AsJson, Config, new_app, settings_of
 from omcd.cli.output import print_json, say, show
-from omcd.errors import Refusal
 
 if TYPE_CHECKING:
     from omcd.cli.review import Reviewer
@@ -37,7 +36,7 @@ def run(
         typer.Option(metavar="DIR", help="Read every transcript under DIR as this project's."),
     ] = None,
     analyser: Annotated[
-        str | None, typer.Option(metavar="rules|claude", help="Override reflect.analyser.")
+        Literal["rules", "claude"] | None, typer.Option(help="Override reflect.analyser.")
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would be sent, and store nothing.")
@@ -51,8 +50,6 @@ def run(
     from omcd.supervisor.discovery import resolve_named
 
     settings = settings_of(context, config)
-    if analyser not in (None, "rules", "claude"):
-        raise Refusal(f"--analyser: {analyser} is neither rules nor claude")
     chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
     settings = settings.model_copy(update={"reflect": chosen})
     repository = Repository.at(resolve_named([project])[0])

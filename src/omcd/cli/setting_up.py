@@ -1,7 +1,7 @@
 """The commands for getting started: demo, doctor and service."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,7 +9,6 @@ from omcd.cli.options import AsJson, Config, new_app, settings_of, settings_path
 from omcd.cli.output import complain, homely, line, print_json, say, show, wrapped
 from omcd.config import Settings, default_settings_path
 from omcd.errors import Refusal
-from omcd.supervisor.service import Manager, service_for
 
 app = new_app("")
 service = new_app("Run the daemon under systemd or launchd.")
@@ -19,7 +18,8 @@ _RESULT_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 OnlyPrint = Annotated[bool, typer.Option("--print", help="Show it, and change nothing.")]
 ChosenManager = Annotated[
-    Manager | None, typer.Option(help="By default launchd on macOS, and systemd elsewhere.")
+    Literal["systemd", "launchd"] | None,
+    typer.Option(help="By default launchd on macOS, and systemd elsewhere."),
 ]
 
 
@@ -66,6 +66,7 @@ def install(
 ) -> None:
     """Install and start the service for this user."""
     from omcd.supervisor.presence import read_presence
+    from omcd.supervisor.service import service_for
 
     settings_of(context, config)  # A service with bad settings would never start.
     chosen = service_for(manager)
@@ -81,6 +82,8 @@ def install(
 @service.command()
 def uninstall(only_print: OnlyPrint = False, manager: ChosenManager = None) -> None:
     """Stop and remove the service. Logs and the journal stay."""
+    from omcd.supervisor.service import service_for
+
     chosen = service_for(manager)
     shown = homely(str(chosen.path))
     if not chosen.path.exists():

@@ -1,4 +1,7 @@
-"""Whether a process runs. A probe that fails never says that it is gone."""
+"""Whether a process runs. A probe that fails never says that it is gone.
+
+On Linux /proc answers nearly everything, so psutil is imported only where it is needed.
+"""
 
 import os
 import sys
@@ -6,8 +9,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-
-import psutil
 
 from omcd.model import Probe
 
@@ -23,11 +24,26 @@ def _stat_fields(pid: int) -> list[str]:
         return file.read(4096).rpartition(b")")[2].decode().split()
 
 
+def _ask_psutil(pid: int) -> tuple[bool, float]:
+    """Whether a process is a zombie, and when it started. Raises OSError."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_ZOMBIE, process.create_time()
+    except psutil.ZombieProcess:
+        return True, 0
+    except psutil.NoSuchProcess:
+        raise ProcessLookupError from None
+    except psutil.Error as error:
+        raise OSError(str(error)) from None
+
+
 def start_identity(pid: int) -> str:
     """A process's start time, spelled as OMC 5 spells it in a mode lock."""
     if _IS_LINUX:
         return _stat_fields(pid)[19]
-    return str(int(psutil.Process(pid).create_time()) * 1000)
+    return str(int(_ask_psutil(pid)[1]) * 1000)
 
 
 def probe(pid: int, start: str | None = None) -> Probe:
@@ -36,10 +52,10 @@ def probe(pid: int, start: str | None = None) -> Probe:
         return Probe.GONE
     try:
         is_gone = _is_gone_by_proc(pid, start) if _IS_LINUX else _is_gone_by_psutil(pid, start)
-    except (FileNotFoundError, ProcessLookupError, psutil.NoSuchProcess):
+    except (FileNotFoundError, ProcessLookupError):
         # With hidepid, /proc denies the existence of other users' processes.
         return Probe.FAILED if _exists(pid) else Probe.GONE
-    except (OSError, IndexError, psutil.Error):
+    except (OSError, IndexError):
         return Probe.FAILED
     return Probe.GONE if is_gone else Probe.RUNNING
 
@@ -61,9 +77,8 @@ def _is_gone_by_proc(pid: int, start: str | None) -> bool:
 
 
 def _is_gone_by_psutil(pid: int, start: str | None) -> bool:
-    process = psutil.Process(pid)
-    is_zombie = process.status() == psutil.STATUS_ZOMBIE
-    return is_zombie or start_differs(start, process.create_time())
+    is_zombie, created = _ask_psutil(pid)
+    return is_zombie or start_differs(start, created)
 
 
 def start_differs(start: str | None, created: float) -> bool:
@@ -88,8 +103,8 @@ def may_have_written(pid: int, status: os.stat_result) -> bool:
     if probe(pid) is Probe.GONE:
         return False
     try:
-        return psutil.Process(pid).create_time() <= status.st_ctime + _START_SLACK_SECONDS
-    except psutil.Error:
+        return _ask_psutil(pid)[1] <= status.st_ctime + _START_SLACK_SECONDS
+    except OSError:
         return True
 
 

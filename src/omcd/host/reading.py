@@ -98,6 +98,8 @@ def read_bytes(path: str, limit: int, *, follow: bool = False) -> bytes:
         content = b""
         while size <= limit and (chunk := os.read(descriptor, size + 1)):
             content += chunk
+            if len(content) == size:
+                break  # More was asked for than came, so this is the end.
             size = max(size, len(content))
     except OSError as error:
         raise _translate(path, error) from None

@@ -1,7 +1,7 @@
 """What each kind of state file means. Nothing here depends on the time, so it can be cached."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -96,10 +96,9 @@ def says_active(value: object) -> bool:
     return as_record(value).get("active") is True
 
 
-def _signs(record: Record, keys: tuple[str, ...], prefix: str = "") -> Iterator[Sign]:
-    for key in keys:
-        if key in record and (at := as_time(record[key])):
-            yield Sign(at, prefix + key)
+def _signs(record: Record, keys: tuple[str, ...], prefix: str = "") -> list[Sign]:
+    times = [(as_time(record[key]), key) for key in keys if key in record] if record else []
+    return [Sign(at, prefix + key) for at, key in times if at]
 
 
 def as_tracking(value: object) -> Tracking:

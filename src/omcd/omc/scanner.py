@@ -36,6 +36,14 @@ class Scanner:
             self.note(path, "not_regular", "is not a regular file", status)
         return stat.S_ISREG(status.st_mode)
 
+    def names(self, folder: str) -> list[str]:
+        try:
+            status = status_of(folder)
+            return self._cache.load(folder, status, list_names) if status else []
+        except Unreadable as problem:
+            self.obstacles.append(problem.obstacle())
+            return []
+
     def children(
         self, folder: str, status: os.stat_result | None
     ) -> list[tuple[str, str, os.stat_result]]:

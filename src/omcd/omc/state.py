@@ -5,6 +5,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.reading import is_within, modified_at
@@ -189,13 +190,15 @@ class StateFolder:
             return None
         return tuple(sorted(files, key=lambda f: not f.path.endswith(names.SWARM_MARKER))), signs
 
+    @cached_property
+    def _summaries(self) -> frozenset[str]:
+        return frozenset(self.scanner.names(f"{self.root}/sessions"))
+
     def read_ending(self, session_id: str) -> Ending | None:
+        if f"{session_id}.json" not in self._summaries:
+            return None
         path = f"{self.root}/sessions/{session_id}.json"
-        if (
-            not names.is_safe_name(session_id)
-            or not os.access(path, os.F_OK)
-            or (status := self.scanner.status(path)) is None
-        ):
+        if (status := self.scanner.status(path)) is None:
             return None
         return self.scanner.load(path, status, records.as_ending)
 

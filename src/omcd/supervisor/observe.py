@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -105,8 +105,10 @@ class _Look:
             obstacles=tuple(dict.fromkeys(self._scanner.obstacles)),
         )
 
-    def _usable(self, signs: Iterable[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
+    def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
         """Drop times from the future. The mtime of `file` stands in if no time is left."""
+        if signs and max(signs).at <= self._latest_usable:
+            return tuple(signs)
         usable = tuple(sign for sign in signs if sign.at <= self._latest_usable)
         if usable or file is None or file.modified_at > self._latest_usable:
             return usable
@@ -199,6 +201,8 @@ class _Look:
     def _holders(
         self, folder_session: str | None, held: list[Holding], processes: tuple[Process, ...]
     ) -> tuple[str, ...]:
+        if not held and not processes:
+            return (folder_session,) if folder_session else ()
         holders = list(filter(None, (folder_session, *(holding.session_id for holding in held))))
         # After /clear the process lives on under a new id, whether or not it copies any file.
         for holder in set(holders) if processes else ():
@@ -216,10 +220,11 @@ class _Look:
     def _session(self, session_id: str) -> Session:
         files = self._state.sessions[session_id]
         signs, is_hidden = self._signs[session_id], False
-        signs += self._usable(
-            Sign(file.modified_at, file.path.rpartition("/")[2], file.path)
-            for file in files.hook_files
-        )
+        signs += [
+            Sign(at, path.rpartition("/")[2], path)
+            for path, at in files.hook_files
+            if at <= self._latest_usable
+        ]
         try:
             signs += self._evidence.session_signs(session_id)
         except Unreadable as problem:

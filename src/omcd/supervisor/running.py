@@ -1,5 +1,6 @@
 """Puts the daemon together with its threads and signals, and takes it apart again."""
 
+import gc
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -14,6 +15,8 @@ from omcd.supervisor.daemon import Daemon
 from omcd.supervisor.inbox import Request
 from omcd.supervisor.presence import only_daemon
 
+# Lower than a command's, because a daemon must stay small.
+_COLLECTION_THRESHOLD = 10_000
 _SIGNALS = {
     signal.SIGHUP: Request.RELOAD,
     signal.SIGINT: Request.STOP,
@@ -24,6 +27,7 @@ _SIGNALS = {
 def run_daemon(
     named: Sequence[str], load_settings: Callable[[], Settings], audit: Audit, *, dry_run: bool
 ) -> None:
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     settings = load_settings()
     with ExitStack() as stack:
         beacon = stack.enter_context(only_daemon(dry_run))

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,11 +18,6 @@ from omcd.wording import shell
 
 _FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _MANAGER_WAIT_SECONDS = 60
-
-
-class Manager(StrEnum):
-    SYSTEMD = "systemd"
-    LAUNCHD = "launchd"
 
 
 def _template(name: str) -> bytes:
@@ -156,6 +150,6 @@ class _LaunchdService(Service):
         return _run("launchctl", "bootout", f"{self._domain}/{self._LABEL}")
 
 
-def service_for(manager: Manager | None) -> Service:
-    is_launchd = manager is Manager.LAUNCHD or (manager is None and sys.platform == "darwin")
+def service_for(manager: str | None) -> Service:
+    is_launchd = manager == "launchd" or (manager is None and sys.platform == "darwin")
     return _LaunchdService() if is_launchd else _SystemdService()
