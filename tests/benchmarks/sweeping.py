@@ -9,8 +9,8 @@ from omcd.model import Task, Team
 from tests.benchmarks.measuring import FOUR_LIBRARIES, fleet, seconds, show
 from tests.e2e.programs import MODULES
 from tests.support import facts
-from tests.support.commands import OMCD, audit_log
-from tests.support.world import Project
+from tests.support.commands import OMCD
+from tests.support.world import Project, scratch_environment
 
 READ_AND_PARSE = """
 import json, os, sys
@@ -31,17 +31,27 @@ for (const project of process.argv.slice(2))
 PATIENT = ["env", "OMCD_AGENT_STALE_THRESHOLD=50m", "OMCD_AGENT_TERMINATE_THRESHOLD=55m"]
 
 
+def _sweep_of(folder, size, **options):
+    """A fleet in a home of its own, and the command that sweeps it."""
+    variables = scratch_environment(folder)
+    os.environ.update(variables)
+    projects = fleet(folder, size, 10, **options)
+    own_home = (f"{name}={value}" for name, value in variables.items())
+    return projects, [*PATIENT, *own_home, *OMCD, "sweep", *projects]
+
+
 def sweep(home):
-    projects = fleet(home / "plain", 200, 10)
-    others = fleet(home / "large", 2000, 10), fleet(home / "seen", 200, 10, with_transcripts=True)
+    projects, plain = _sweep_of(home / "plain", 200)
     module = (MODULES / "omc5" / "dist" / "hooks" / "subagent-tracker" / "index.js").as_uri()
     node = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "node"]
     ours, large, evidenced, script, omc = seconds(
-        *([*PATIENT, *OMCD, "sweep", *each] for each in (projects, *others)),
+        plain,
+        _sweep_of(home / "large", 2000)[1],
+        _sweep_of(home / "seen", 200, with_transcripts=True)[1],
         [sys.executable, "-c", READ_AND_PARSE, *projects],
         [*node, "--input-type=module", "-e", OMC_CLEANUP, module, *projects],
     )
-    assert audit_log() == []
+    assert not list(home.glob("*/.state/omcd/audit.jsonl"))
     show("omcd sweep, 200 projects x 10 sessions", f"{ours:.2f} s")
     figure = f"{script:.2f} s; omcd takes {ours / script:.1f}x"
     show("a script that reads and parses the files", figure, "at most 5x", ours <= 5 * script)
