@@ -166,7 +166,7 @@ class Settings(_Section):
     retry_delay: Period = timedelta(seconds=2)
     max_watches: Count = 256
     max_state_file_bytes: Count = 8 << 20
-    max_quarantine_file_bytes: Count = 64 << 20
+    max_quarantine_move_bytes: Count = 64 << 20
 
     journal_retention: Period = timedelta(days=30)
     audit_max_bytes: Count = 10 << 20

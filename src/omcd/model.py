@@ -119,6 +119,9 @@ class Session(NamedTuple):
     ended_at: datetime | None = None
     hidden: bool = False  # Some of its evidence exists but cannot be read.
     leftovers: tuple[StateFile, ...] = ()
+    # These two are looked into only once it is old enough to be tidied.
+    leftover_bytes: int = 0
+    denied_leftover: str | None = None
 
     @property
     def last_activity(self) -> datetime | None:

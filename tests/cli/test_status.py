@@ -185,3 +185,10 @@ def test_all_that_needs_the_user_has_a_next_command(project):
     ]
     assert len({record["event"] for record in needs}) == 4
     assert all("command" in record for record in needs)
+
+
+def test_findings_that_cannot_be_read_are_not_called_none(project):
+    write(project.path / ".git" / "omcd" / "reflect" / "findings.jsonl", "{}".encode("utf-16"))
+    shown = " ".join(omcd("status", project).out.split())
+    assert "findings.jsonl is UTF-16" in shown
+    assert "No open findings" not in shown

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd_process
-from tests.support.isolation import require, unprivileged
+from tests.support.isolation import is_inside, require, unprivileged
 from tests.support.world import REPOSITORY, Project, write
 
 pytestmark = pytest.mark.isolated
@@ -26,6 +26,7 @@ def systemd_is_there():
 
 def start_manager(home, monkeypatch):
     """Give systemd stand-ins for /run and the cgroup tree, and return a `systemctl`."""
+    assert is_inside()
     for folder in ("/run", "/sys/fs/cgroup"):
         subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
     Path("/run/systemd/system").mkdir(parents=True)

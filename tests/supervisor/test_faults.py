@@ -11,7 +11,7 @@ from freezegun import freeze_time
 
 from tests.support.commands import audit_log, kinds, omcd, omcd_process, sweep
 from tests.support.crashes import crashes
-from tests.support.isolation import unprivileged
+from tests.support.isolation import is_inside, unprivileged
 from tests.support.world import DAY, A, B, Project, data_folder, snapshot, write
 
 TROUBLE = {
@@ -58,6 +58,18 @@ def test_sigkill_at_every_step_of_an_action(project, home, trouble):
     assert (seen[0], seen[-1]) == (old, snapshot(project.state))
 
 
+def test_tidying_that_was_cut_short_counts_only_the_files_that_it_took(project, home):
+    TROUBLE["leftovers"](project)
+    counts = set()
+    for _ in crashes(home, "sweep", project):
+        sweep(project)
+        [event] = [event for event in audit_log() if event["event"] == "state.pruned"]
+        assert event["files"] == 2 - len(snapshot(project.state))
+        assert ("1 stayed" in event["message"]) == (event["files"] == 1)
+        counts.add(event["files"])
+    assert counts == {1, 2}
+
+
 @pytest.mark.parametrize("trouble", TROUBLE)
 def test_sigkill_at_every_step_of_an_undo(project, home, trouble):
     TROUBLE[trouble](project)
@@ -94,6 +106,7 @@ def fill(folder):
 
 
 def small_disk(folder):
+    assert is_inside()
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], check=True)
     return folder

@@ -8,7 +8,6 @@ from freezegun import freeze_time
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.records import api_error, reply
 from tests.support.world import (
-    DAY,
     GONE_PID,
     KEY,
     A,
@@ -232,44 +231,3 @@ def test_omcds_files_are_private_and_git_status_is_unchanged(project):
     assert project.git("status", "--porcelain", "-uall") == before
     assert {stat.S_IMODE(mode) for _, mode in snapshot(data_folder()).values()} == {0o600}
     assert stat.S_IMODE(data_folder().stat().st_mode) == 0o700
-
-
-def old_session(project, session):
-    folder, jobs = project.folder(session), project.state / "session-end-jobs"
-    project.agent("done", 8 * DAY, session, status="completed")
-    project.mode("ralph", 8 * DAY, session, active=False)
-    for path, content in {
-        folder / "mission-state.json": {},
-        project.state / f"agent-replay-{session}.jsonl": "",
-        jobs / f"{session}.json": {"jobId": f"job-{session}", "phase": "complete"},
-        jobs / "runs" / f"job-{session}" / "callback" / "1" / "nonce" / "result.json": {},
-    }.items():
-        write(path, content, 8 * DAY)
-
-
-def test_old_sessions_are_tidied_in_one_event_and_unknown_files_stay(project):
-    old_session(project, A)
-    old_session(project, B)
-    write(project.folder(B) / "notes.txt", "mine", 99 * DAY)
-    before = snapshot(project.state)
-    [event] = sweep(project)
-    assert (event["event"], event["sessions"], event["files"]) == ("state.pruned", [A, B], 12)
-    assert list(snapshot(project.state)) == [f"sessions/{B}/notes.txt"]
-    assert not project.folder(A).exists()
-    omcd("undo", event["action_id"])
-    assert (sweep(project), snapshot(project.state)) == ([], before)
-
-
-def test_an_old_ghost_is_closed_first_and_tidied_later(project):
-    project.agent("ghost", 8 * DAY)
-    [closing] = sweep(project)
-    assert (closing["level"], sweep(project)) == ("info", [])
-    with freeze_time(ago(-2)):
-        [pruning] = sweep(project)
-        assert pruning["command"] in omcd("undo", closing["action_id"]).refusal
-
-
-def test_an_unfinished_end_job_stays(project):
-    job = write(project.state / "session-end-jobs" / f"{A}.json", {"phase": "pending"}, 8 * DAY)
-    project.agent("done", 8 * DAY, status="completed")
-    assert (kinds(sweep(project)), job.exists()) == (["state.pruned silent"], True)

@@ -134,7 +134,7 @@ def _summary(overview: Overview, now: datetime) -> Iterator[str]:
         yield f"{projects}. The daemon is running{dry} (pid {presence.pid}){swept}."
     else:
         yield f"{projects}. The daemon is not running{swept}; see omcd service install"
-    if not overview.open_findings:
+    if not overview.open_findings and not overview.failures:
         yield "No open findings."
 
 

@@ -1,47 +1,31 @@
-"""The only writes to a state folder: under upstream's locks, and for milliseconds."""
+"""Rewriting state files: under upstream's locks, and for milliseconds."""
 
 import json
 import os
 import re
-import stat
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 from omcd.errors import Failure
 from omcd.host.flock import Busy
-from omcd.host.git import ancestors
 from omcd.host.reading import (
     Unreadable,
     decode,
     is_within,
-    modified_at,
     parse_object,
     read_bytes,
-    read_object,
-    signature,
 )
-from omcd.host.values import as_time
 from omcd.host.writing import (
-    create_atomically,
-    make_private_folder,
     remove,
     stage,
     sync_folder,
-    write_atomically,
 )
-from omcd.model import StateFile
-from omcd.omc import names
 from omcd.omc.edits import Document
 from omcd.omc.locks import upstream_lock, wait_until_free
-from omcd.wording import iso
 
 _ATTEMPTS = 5
 # An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
 _MTIME_STEP_NS = 1_000_000
-_CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # Upstream ignores a signal that claims more.
-_SIGNAL_SOURCE = "omcd"
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -49,14 +33,7 @@ class Outdated(Exception):
     """Things have changed since the decision, so nothing was written."""
 
 
-class StoredFile(NamedTuple):
-    path: str
-    mode: int
-    mtime_ns: int
-    content: bytes
-
-
-def _check_inside(root: str, path: str) -> None:
+def check_inside(root: str, path: str) -> None:
     if not is_within(os.path.realpath(os.path.dirname(path)), root):
         raise Failure(f"{path} lies behind a symbolic link that leaves {root}")
 
@@ -93,7 +70,7 @@ def rewrite(
     """
     for attempt in range(1, _ATTEMPTS + 1):
         for path in paths:
-            _check_inside(root, path)
+            check_inside(root, path)
             wait_until_free(path)
         try:
             return _try_rewrite(paths, change, size_limit, confirm)
@@ -131,98 +108,3 @@ def _try_rewrite(
             os.replace(staged[path], path)
     for folder in {os.path.dirname(path) for path in paths}:
         sync_folder(folder)
-
-
-def capture(file: StateFile, size_limit: int) -> StoredFile:
-    """Read a whole file for quarantine."""
-    status = os.lstat(file.path)
-    content = read_bytes(file.path, size_limit)
-    is_steady = signature(os.lstat(file.path)) == signature(status)
-    if not is_steady or modified_at(status) != file.modified_at:
-        raise Outdated
-    return StoredFile(file.path, stat.S_IMODE(status.st_mode), status.st_mtime_ns, content)
-
-
-def _is_unchanged(file: StoredFile) -> bool:
-    status = os.lstat(file.path)
-    return (status.st_mtime_ns, status.st_size) == (file.mtime_ns, len(file.content))
-
-
-def take_away(root: str, files: Sequence[StoredFile], confirm: Callable[[], None]) -> None:
-    """Remove files that quarantine holds, and the session and job folders that this empties."""
-    for file in files:
-        _check_inside(root, file.path)
-        if not _is_unchanged(file):
-            raise Outdated
-    confirm()
-    for file in files:
-        with upstream_lock(file.path):
-            if not _is_unchanged(file):
-                raise Outdated
-            os.unlink(file.path)
-    state = names.state_folder(root)
-    for folder in sorted({os.path.dirname(file.path) for file in files}, reverse=True):
-        with suppress(OSError):
-            for place in ancestors(folder):
-                if state in (place, os.path.dirname(place)):
-                    break
-                os.rmdir(place)
-
-
-def is_in_place(file: StoredFile) -> bool:
-    try:
-        return read_bytes(file.path, len(file.content)) == file.content
-    except (FileNotFoundError, Unreadable):
-        return False
-
-
-def put_back(root: str, files: Iterable[StoredFile]) -> None:
-    for file in files:
-        _check_inside(root, file.path)
-        make_private_folder(os.path.dirname(file.path))
-        with upstream_lock(file.path):
-            create_atomically(file.path, file.content, mode=file.mode, mtime_ns=file.mtime_ns)
-
-
-def cancel_signal_path(root: str, session_id: str) -> str:
-    return f"{names.session_folder(root, session_id)}/{names.CANCEL_SIGNAL}"
-
-
-def _read_signal(path: str, size_limit: int) -> Document:
-    try:
-        return read_object(path, size_limit)
-    except FileNotFoundError:
-        return {}
-
-
-def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
-    """Let the session's Stop hook pass for 30 s, even if it has written a mode back."""
-    _check_inside(root, path)
-    make_private_folder(os.path.dirname(path))
-    try:
-        current = _read_signal(path, size_limit)
-    except Unreadable:
-        return  # What cannot be read is never overwritten, and the edit alone stops the mode.
-    expiry = as_time(current.get("expires_at"))
-    if current.get("source") != _SIGNAL_SOURCE and expiry and expiry > now:
-        return
-    signal = {
-        "active": True,
-        "requested_at": iso(now),
-        "expires_at": iso(now + _CANCEL_SIGNAL_LIFE),
-        # Upstream wants a digest of the state with "autopilot", and obeys any other name.
-        "mode": "all",
-        "source": _SIGNAL_SOURCE,
-    }
-    wait_until_free(path)
-    with upstream_lock(path):
-        write_atomically(path, json.dumps(signal, indent=2).encode())
-
-
-def withdraw_cancel_signal(root: str, path: str, size_limit: int) -> None:
-    # A signal that stays expires by itself.
-    with suppress(OSError, Failure):
-        _check_inside(root, path)
-        with upstream_lock(path):
-            if _read_signal(path, size_limit).get("source") == _SIGNAL_SOURCE:
-                os.unlink(path)

@@ -6,9 +6,6 @@ from datetime import datetime, timedelta
 from omcd.config import Settings
 from omcd.model import Agent, Liveness, Memory, Mode, Probe, Process, Project, Session, Sign
 
-# When several sessions may hold an agent, the one that protects it most counts.
-_PROTECTION = (Liveness.ALIVE, Liveness.UNKNOWN)
-
 
 @dataclass(slots=True)
 class Case:
@@ -84,6 +81,7 @@ class Case:
         return any(p.started_at is None or p.started_at <= at for p in self.running(session_id))
 
     def session_of(self, agent: Agent) -> str | None:
+        """Of the sessions that may hold an agent, the one that protects it most."""
         if len(agent.holders) < 2:
             return next(iter(agent.holders), None)
         last = agent.last_activity or self.now
@@ -91,7 +89,7 @@ class Case:
         def protection(holder: str) -> tuple[bool, ...]:
             liveness = self.liveness(holder)
             could_run_it = self.could_have_acted(holder, last)
-            return could_run_it, liveness is Liveness.UNKNOWN, liveness in _PROTECTION
+            return could_run_it, liveness is Liveness.UNKNOWN, liveness is Liveness.ALIVE
 
         return max(agent.holders, key=protection)
 

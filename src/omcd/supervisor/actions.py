@@ -16,10 +16,11 @@ from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable, modified_at, read_object, status_of
 from omcd.host.writing import remove_temp_files
 from omcd.model import Close, Deactivate, Event, Location, Quarantine, Record, Verdict
-from omcd.omc import writing
+from omcd.omc import cancelling, quarantine, writing
 from omcd.omc.edits import Document, Edit, apply_all, closing, deactivation
 from omcd.omc.locks import reap_abandoned, wait_until_free
-from omcd.omc.writing import Outdated, StoredFile
+from omcd.omc.quarantine import StoredFile
+from omcd.omc.writing import Outdated
 from omcd.supervisor.events import event_of, remedy
 from omcd.supervisor.journal import Action, Journal, State
 
@@ -89,12 +90,12 @@ class Actor:
             wait_until_free(path)
         action = self._new_action(location, verdict, paths, *(edit for edit, _ in edits))
         if change.cancel_for:
-            signal = writing.cancel_signal_path(location.root, change.cancel_for)
+            signal = cancelling.cancel_signal_path(location.root, change.cancel_for)
             action = replace(action, cancel_signal=signal)
 
         def write() -> None:
             if action.cancel_signal:
-                writing.send_cancel_signal(
+                cancelling.send_cancel_signal(
                     location.root, action.cancel_signal, action.at, self._size_limit
                 )
             self._apply(location, edits, [verdict])
@@ -129,13 +130,13 @@ class Actor:
         writing.rewrite(location.root, paths, change, self._size_limit, lambda: _confirm(verdicts))
 
     def _quarantine(self, location: Location, verdict: Verdict, change: Quarantine) -> Action:
-        limit = self._settings.max_quarantine_file_bytes
-        files = [writing.capture(file, limit) for file in change.files]
+        limit = self._settings.max_quarantine_move_bytes
+        files = [quarantine.capture(file, limit) for file in change.files]
         subjects = verdict.fields.get("sessions") or [verdict.subject]
         action = self._new_action(location, verdict, subjects)
         self._carry_out(
             [action],
-            lambda: writing.take_away(location.root, files, lambda: _confirm([verdict])),
+            lambda: quarantine.take_away(location.root, files, lambda: _confirm([verdict])),
             files,
         )
         return action
@@ -165,7 +166,7 @@ class Actor:
         for action in actions:
             if action.cancel_signal:
                 root = action.location.root
-                writing.withdraw_cancel_signal(root, action.cancel_signal, self._size_limit)
+                cancelling.withdraw_cancel_signal(root, action.cancel_signal, self._size_limit)
         self._journal.discard(actions)
 
     def settle(self, action: Action) -> None:
@@ -181,10 +182,20 @@ class Actor:
         except Unreadable:
             return  # It stays open until its files can be read.
         if is_edited or len(remaining) < len(files):
-            self._journal.release(action, remaining)
+            if remaining:
+                action = _cut_short(action, len(files), len(remaining))
+                self._journal.release(action, remaining)
             self.finish([action])
         else:
             self._abandon([action])
+
+
+def _cut_short(action: Action, wanted: int, stayed: int) -> Action:
+    event = dict(action.event)
+    event["message"] += f", but was cut short, and {stayed:,} stayed"
+    if "files" in event:
+        event["files"] = wanted - stayed
+    return replace(action, event=event)
 
 
 def remove_debris_of(action: Action, files: Sequence[StoredFile]) -> None:

@@ -11,7 +11,7 @@ from omcd.rules import deadlock
 from omcd.rules.agents import judge_agent
 from omcd.rules.case import Case
 from omcd.rules.modes import describe, judge_mode
-from omcd.rules.tidying import fell_silent
+from omcd.rules.tidying import fell_silent, why_immovable
 from omcd.supervisor.events import remedy, undo_command
 from omcd.supervisor.journal import Action, State
 from omcd.supervisor.survey import Assessment
@@ -162,7 +162,10 @@ def explain_session(assessment: Assessment, session: Session) -> Explanation:
     if silent_since and case.liveness(session.id) not in (Liveness.ALIVE, Liveness.UNKNOWN):
         at = silent_since + case.settings.prune_age
         when = _when(case.now, at) if at > case.now else "at a coming sweep"
-        upcoming.append(f"its files go to quarantine {when}")
+        cause = why_immovable(case, session)
+        upcoming.append(
+            f"it cannot be tidied: {cause}" if cause else f"its files go to quarantine {when}"
+        )
     command = next(filter(None, (part.command for part in parts)), None)
     upcoming = upcoming or ["nothing, unless the evidence changes"]
     return Explanation(

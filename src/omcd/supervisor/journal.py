@@ -11,7 +11,7 @@ from enum import StrEnum
 from omcd.audit import Entry
 from omcd.model import Location
 from omcd.omc.edits import Edit
-from omcd.omc.writing import StoredFile
+from omcd.omc.quarantine import StoredFile
 from omcd.supervisor.database import decode, encode_time
 
 
@@ -36,6 +36,17 @@ class Action:
     state: State = State.INTENDED
 
 
+def _body_of(action: Action) -> str:
+    body = {
+        "location": action.location._asdict(),
+        "subjects": action.subjects,
+        "event": action.event,
+        "edits": [asdict(edit) for edit in action.edits],
+        "cancel_signal": action.cancel_signal,
+    }
+    return json.dumps(body)
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
@@ -48,17 +59,10 @@ class Journal:
     def intend(self, actions: Iterable[Action], files: Sequence[StoredFile] = ()) -> None:
         with self.database:
             for action in actions:
-                body = {
-                    "location": action.location._asdict(),
-                    "subjects": action.subjects,
-                    "event": action.event,
-                    "edits": [asdict(edit) for edit in action.edits],
-                    "cancel_signal": action.cancel_signal,
-                }
                 root, at = json.dumps(action.location.root), encode_time(action.at)
                 self.database.execute(
                     "INSERT INTO actions VALUES (?, ?, ?, ?, ?)",
-                    (action.id, root, at, action.state.value, json.dumps(body)),
+                    (action.id, root, at, action.state.value, _body_of(action)),
                 )
                 self.database.executemany(
                     "INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)",
@@ -120,8 +124,11 @@ class Journal:
         return [StoredFile(decode(path), *rest) for path, *rest in rows]
 
     def release(self, action: Action, files: Iterable[StoredFile]) -> None:
-        """Drop the copies of files that the action did not get to take."""
+        """Drop the copies of files that the action did not get to take, and amend its event."""
         with self.database:
+            self.database.execute(
+                "UPDATE actions SET body = ? WHERE id = ?", (_body_of(action), action.id)
+            )
             self.database.executemany(
                 "DELETE FROM quarantine WHERE action_id = ? AND path = ?",
                 [(action.id, json.dumps(file.path)) for file in files],

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from omcd.config import Settings
 from omcd.host.reading import FileCache, Unreadable, is_within
 from omcd.model import Agent, Location, Memory, Mode, Process, Project, Session, Sign, StateFile
+from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.roots import RootFinder
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder, find_mode_files
@@ -239,10 +240,15 @@ class _Look:
             is_hidden,
             (*files.spent_files, *files.hook_files),
         )
-        if files.end_job:
-            # An end job is some thirty files, so it is listed only once it could be tidied.
-            since = fell_silent(session)
-            if since is None or self._lookout.now - since > self._settings.prune_age:
-                job_files = self._state.finished_end_job(session_id)
-                return session._replace(leftovers=(*session.leftovers, *job_files))
-        return session
+        since = fell_silent(session)
+        is_recent = since and self._lookout.now - since <= self._settings.prune_age
+        return session if is_recent else self._with_all_leftovers(session)
+
+    def _with_all_leftovers(self, session: Session) -> Session:
+        """An end job is some thirty files, so this waits until the session could be tidied."""
+        leftovers = (*session.leftovers, *self._state.finished_end_job(session.id))
+        return session._replace(
+            leftovers=leftovers,
+            leftover_bytes=total_size(leftovers),
+            denied_leftover=next((f.path for f in leftovers if not may_take_away(f)), None),
+        )

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -73,9 +72,11 @@ def take_overview(named: Sequence[str], settings: Settings, cache: FileCache) ->
         repository.store_folder: repository for repository in map(Repository.at, found.folders)
     }
     for folder, repository in stores.items():
-        with suppress(Failure):
+        try:
             if number := sum(finding.status is Status.OPEN for finding in Findings(folder)):
                 overview.open_findings[repository.top] = number
+        except Failure as failure:
+            overview.failures.append(str(failure))
     return overview
 
 

@@ -9,7 +9,7 @@ from omcd.errors import Failure, Refusal
 from omcd.host.flock import Busy
 from omcd.host.reading import FileCache, Unreadable
 from omcd.model import Event, Memory, Reprieve
-from omcd.omc import writing
+from omcd.omc import cancelling, quarantine, writing
 from omcd.omc.edits import Document
 from omcd.rules.case import Case
 from omcd.supervisor.actions import Actor, remove_debris_of
@@ -98,7 +98,7 @@ class _Undoing:
     def _check(self) -> None:
         refusal = f"cannot undo {self._action.id}"
         for file in self._files:
-            if os.path.lexists(file.path) and not writing.is_in_place(file):
+            if os.path.lexists(file.path) and not quarantine.is_in_place(file):
                 raise Refusal(f"{refusal}: another file has taken the place of {file.path}")
         if self._files and not os.path.isdir(self._action.location.root):
             raise Refusal(f"{refusal}: {self._action.location.root} no longer exists")
@@ -119,7 +119,7 @@ class _Undoing:
 
     def _has_begun(self) -> bool:
         is_reverted = any(edit.is_reverted(self._read(edit.path)) for edit in self._action.edits)
-        return is_reverted or any(map(writing.is_in_place, self._files))
+        return is_reverted or any(map(quarantine.is_in_place, self._files))
 
     def _revert(self) -> None:
         action, limit = self._action, self._settings.max_state_file_bytes
@@ -132,9 +132,9 @@ class _Undoing:
                     raise Refusal(f"cannot undo {action.id}: {edit.path} has changed since")
 
         writing.rewrite(root, [edit.path for edit in edits], change, limit)
-        writing.put_back(root, [file for file in self._files if not os.path.lexists(file.path)])
+        quarantine.put_back(root, [file for file in self._files if not os.path.lexists(file.path)])
         if action.cancel_signal:
-            writing.withdraw_cancel_signal(root, action.cancel_signal, limit)
+            cancelling.withdraw_cancel_signal(root, action.cancel_signal, limit)
 
     def _finish(self) -> None:
         self._grant_reprieves(self._last_activities())
