@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -17,6 +17,8 @@ from omcd.sessions.stats import read_stats
 from omcd.sessions.tail import Meta, read_ending, read_meta, read_progress
 
 T = TypeVar("T")
+# For each agent's id, the ids and transcripts of those that it spawned.
+_Family = Mapping[str, list[tuple[str, str | None]]]
 
 
 class Holding(NamedTuple):
@@ -35,6 +37,7 @@ class Evidence:
         self._settings = settings
         self._now = now
         self._statuses: dict[str, os.stat_result | None] = {}
+        self._families: dict[tuple[str, str], _Family] = {}
         self.registry = read_registry(cache, settings.max_state_file_bytes)
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
@@ -63,8 +66,8 @@ class Evidence:
         return self._statuses[path]
 
     def _load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:
-        with suppress(FileNotFoundError):
-            if path and (status := self._status(path)):
+        if path and (status := self._status(path)):
+            with suppress(FileNotFoundError):
                 return self._cache.load(path, status, read, *extra)
         return None
 
@@ -117,28 +120,28 @@ class Evidence:
     def examine(self, agent: Agent, holdings: list[Holding], thorough: bool) -> Agent:
         """Add what an agent's files show. Their content is read only once it has gone quiet."""
         own = self._newest([holding.files.transcript for holding in holdings], "its transcript")
-        agent = agent._replace(signs=(*agent.signs, *own))
-        if not thorough and not self._is_quiet(agent):
-            return agent
+        signs = (*agent.signs, *own)
+        if not thorough and self._is_fresh(signs):
+            return agent._replace(signs=signs)
         spawned = self._newest(self._descendants(agent.id, holdings), "an agent that it spawned")
-        agent = agent._replace(signs=(*agent.signs, *spawned))
-        if not thorough and not self._is_quiet(agent):
-            return agent
+        signs += tuple(spawned)
+        if not thorough and self._is_fresh(spawned):
+            return agent._replace(signs=signs)
         ending = self._load(own[0].path if own else None, read_ending)
-        metas = [(h.files.meta, self._meta(h.files)) for h in holdings]
+        metas = [(h.files.meta, self._meta(h.files)) for h in holdings if h.files.meta]
         finished = self._newest([path for path, meta in metas if meta.finished], "meta")
         pending_tool = ending.pending_tool if ending else None
         # An agent that was sent more work after it finished keeps its old mark.
         is_resumed = pending_tool and finished and own[0].at - finished[0].at > self._settings.grace
         return agent._replace(
+            signs=signs,
             finished=bool(finished) and not is_resumed,
             ended_badly=bool(ending and ending.api_error) or any(m.failed for _, m in metas),
             pending_tool=pending_tool,
         )
 
-    def _is_quiet(self, agent: Agent) -> bool:
-        last = agent.last_activity
-        return last is None or self._now - last > self._settings.grace
+    def _is_fresh(self, signs: Collection[Sign]) -> bool:
+        return bool(signs) and self._now - max(signs).at <= self._settings.grace
 
     def _meta(self, files: AgentFiles) -> Meta:
         try:
@@ -148,17 +151,27 @@ class Evidence:
                 raise
             return Meta()
 
-    def _descendants(self, agent_id: str, holdings: list[Holding]) -> Iterator[str | None]:
-        children = defaultdict(list)
-        for session_id, folder, _ in holdings:
-            if session_id:
-                for child_id, files in self.index.agents_of(folder, session_id).items():
-                    children[self._meta(files).parent_id].append((child_id, files))
-        parents = [agent_id]
-        while parents:
-            for child_id, files in children.pop(parents.pop(), ()):
-                parents.append(child_id)
-                yield files.transcript
+    def _family(self, folder: str, session_id: str) -> _Family:
+        if (folder, session_id) not in self._families:
+            children = defaultdict(list)
+            for child_id, files in self.index.agents_of(folder, session_id).items():
+                if files.meta and (parent_id := self._meta(files).parent_id):
+                    children[parent_id].append((child_id, files.transcript))
+            self._families[folder, session_id] = children
+        return self._families[folder, session_id]
+
+    def _descendants(self, agent_id: str, holdings: list[Holding]) -> list[str | None]:
+        """The transcripts of the agents that it spawned, however indirectly."""
+        families = [self._family(h.folder, h.session_id) for h in holdings if h.session_id]
+        transcripts, parents, seen = [], [agent_id], {agent_id}
+        for parent_id in parents:
+            for family in families:
+                for child_id, transcript in family.get(parent_id, ()):
+                    transcripts.append(transcript)
+                    if child_id not in seen:
+                        seen.add(child_id)
+                        parents.append(child_id)
+        return transcripts
 
     def progress(self, session_id: str) -> Progress | None:
         """What the session has achieved lately, or None if its transcript cannot be seen."""
