@@ -11,8 +11,11 @@ import psutil
 
 from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
 from tests.support.commands import Daemon
-from tests.support.world import Project, data_folder, stamp
+from tests.support.world import Project, data_folder, scratch_environment, stamp
 
+IDLE_SECONDS = 180
+# Nothing goes stale, yet every running agent is quiet enough to have its files examined.
+PATIENT = {"agent_stale_threshold": "50m", "agent_terminate_threshold": "55m", "grace": "0s"}
 NOISE = """
 import sys, time
 due = time.monotonic()
@@ -34,32 +37,33 @@ def running(*projects, **settings):
         daemon.stop()
 
 
-def idle(home):
-    """Sixty sweeps a second apart stand for an hour's. All the time between them counts too."""
-    fleet(home, 200, 1, with_transcripts=True)
-    patient = {"agent_stale_threshold": "50m", "agent_terminate_threshold": "55m", "grace": "0s"}
-    with running(sweep_interval="1s", **patient) as daemon:
-        process = psutil.Process(daemon.process.pid)
-        daemon.wait_for_sweeps(5)
-        before = sum(process.cpu_times()[:2])
+def _memory_after_60_sweeps():
+    with running(sweep_interval="1s", **PATIENT) as daemon:
         daemon.wait_for_sweeps(60)
-        each = (sum(process.cpu_times()[:2]) - before) / 60
-        memory = process.memory_info().rss / MIB
         assert len(daemon.events()) == 1
+        return psutil.Process(daemon.process.pid).memory_info().rss / MIB
+
+
+def _percent_of_a_core():
+    """At the default interval, so that what the daemon does between sweeps counts too."""
+    with running(**PATIENT) as daemon:
+        process = psutil.Process(daemon.process.pid)
+        time.sleep(90)
+        before = sum(process.cpu_times()[:2])
+        time.sleep(IDLE_SECONDS)
+        assert len(daemon.events()) == 1
+        return 100 * (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
+
+
+def idle(home):
     show("the four libraries alone", f"{peak_mib([sys.executable, '-c', FOUR_LIBRARIES]):.1f} MiB")
-    show(
-        "200 projects, found unaided, after 60 sweeps",
-        f"{memory:.1f} MiB",
-        "at most 60 MiB",
-        memory <= 60,
-    )
-    share = 100 * each / 60
-    show(
-        "one sweep a minute",
-        f"{1000 * each:.0f} ms each, {share:.2f}% of a core",
-        "at most 0.2%",
-        share <= 0.2,
-    )
+    for status in ("completed", "running"):
+        os.environ.update(scratch_environment(home / status))
+        fleet(home / status, 200, 1, with_transcripts=True, status=status)
+        what, memory = f"200 projects, 600 {status} agents", _memory_after_60_sweeps()
+        show(f"{what}, after 60 sweeps", f"{memory:.1f} MiB", "at most 60 MiB", memory <= 60)
+        share = _percent_of_a_core()
+        show(f"{what}, processor time", f"{share:.2f}% of a core", "at most 0.2%", share <= 0.2)
 
 
 def _latencies(project, samples):
