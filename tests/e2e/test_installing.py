@@ -12,7 +12,7 @@ from tests.support.world import REPOSITORY, Project
 @pytest.fixture
 def clone(home):
     """The files as they are now, committed or not."""
-    copy = Project(home / "a clone")
+    copy = Project(home / "a clône")
     listed = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     names = subprocess.check_output(listed, cwd=REPOSITORY, text=True).split("\0")
     for name in filter(lambda name: (REPOSITORY / name).is_file(), names):
@@ -31,8 +31,10 @@ def assert_works(command):
         assert mark in subprocess.check_output([command, *arguments], text=True)
 
 
-def test_the_launcher_sets_itself_up_quietly_even_through_a_link(clone, home):
+def test_the_launcher_sets_itself_up_quietly_even_through_a_link(clone, home, monkeypatch):
     (home / "omcd").symlink_to(clone / "daemon" / "omcd")
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
     assert_works(home / "omcd")
     assert not subprocess.check_output(["git", "status", "--porcelain"], cwd=clone)
 

@@ -5,7 +5,6 @@ import os
 import signal
 import site
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -20,10 +19,11 @@ from omcd.errors import Failure
 from omcd.model import Event
 from omcd.reflect.repository import Repository
 from omcd.reflect.store import Findings
+from omcd.supervisor.children import PYTHON
 
 _TIME_LIMIT_SECONDS = 60
 _KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
-_OMCD = (sys.executable, "-P", "-m", "omcd")
+_OMCD = (*PYTHON, "-m", "omcd")
 
 
 def _narrate(text: str) -> None:

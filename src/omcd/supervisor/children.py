@@ -6,6 +6,9 @@ import sys
 import tempfile
 from typing import IO, Any
 
+# The same Python, with UTF-8 paths under any locale, and no import from the working folder.
+PYTHON = (sys.executable, "-P", "-X", "utf8")
+
 
 def start_child(
     module: str, request: object, stdout: IO[bytes] | int = subprocess.DEVNULL
@@ -15,7 +18,7 @@ def start_child(
         stdin.write(json.dumps(request).encode())
         stdin.seek(0)
         return subprocess.Popen(
-            [sys.executable, "-P", "-X", "utf8", "-m", module],
+            [*PYTHON, "-m", module],
             stdin=stdin,
             stdout=stdout,
             stderr=subprocess.DEVNULL,

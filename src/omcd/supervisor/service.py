@@ -14,6 +14,7 @@ from omcd.config import config_home, data_folder
 from omcd.errors import Failure, explain
 from omcd.host.writing import make_private_folder, write_atomically
 from omcd.sessions.home import claude_home
+from omcd.supervisor.children import PYTHON
 from omcd.wording import shell
 
 _FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
@@ -26,7 +27,7 @@ def _template(name: str) -> bytes:
 
 def _command(config: Path | None) -> list[str]:
     named = ["--config", str(config.absolute())] if config else []
-    return [sys.executable, "-P", "-X", "faulthandler", "-m", "omcd", "run", *named]
+    return [*PYTHON, "-X", "faulthandler", "-m", "omcd", "run", *named]
 
 
 def _environment() -> dict[str, str]:
