@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -42,7 +43,7 @@ def test_a_bad_filter_is_named(option):
 
 
 def test_a_reader_that_has_had_enough_is_no_error(history):
-    done = subprocess.run(f"{' '.join(OMCD)} log | true", shell=True, capture_output=True)
+    done = subprocess.run(f"{shlex.join(OMCD)} log | true", shell=True, capture_output=True)
     assert done.stderr == b""
 
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import Semaphore
 
 import pytest
 
@@ -19,6 +20,7 @@ from tests.support.world import A, B, Project, age, read, stamp, write
 
 pytestmark = pytest.mark.isolated
 both_versions = pytest.mark.parametrize("package", ["omc5", "omc4"])
+AT_ONCE = 4
 
 
 @pytest.fixture(autouse=True)
@@ -110,17 +112,22 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
     project.register()
     daemon = start_daemon(project, grace="0s", write_debounce="10ms", retry_delay="100ms")
 
+    # OMC 4's hooks delete each other's half-made locks and then overwrite each other, so its
+    # agents overlap but their hooks take turns. Any loss is then omcd's.
+    turns = Semaphore(AT_ONCE if package == "omc5" else 1)
+
     def fire(event, name):
-        """Hooks that race each other for the lock give up now and then, with or without omcd.
+        """A hook gives up now and then, if a lock goes just as it is being read.
 
         One that got the lock says so in the replay log, and what it wrote must then survive.
         """
         taken = re.compile(f'"agent":"{name}".*"event":"agent_{event.lower()}"')
-        hooks.subagent(event, name)
-        while not taken.search(replay.read_text()):
-            refired.append(name)
-            assert len(refired) <= len(names) // 20
+        with turns:
             hooks.subagent(event, name)
+            while not taken.search(replay.read_text()):
+                refired.append(name)
+                assert len(refired) <= len(names) // 20
+                hooks.subagent(event, name)
 
     def live(name):
         fire("Start", name)
@@ -129,7 +136,7 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
         else:
             fire("Stop", name)
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(live, names))
     project.tracking(session).touch()
     for name in ghosts:
@@ -138,9 +145,11 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
     print(f"{len(refired)} hooks gave up")
     assert {event["agent_id"] for event in daemon.events("agent.closed")} == set(ghosts)
     assert not daemon.events("state.unreadable") + daemon.events("action.failed")
-    # A lost start would make its stop synthetic, and a lost stop would leave its agent running.
-    assert "synthetic" not in replay.read_text()
+    # A lost stop would leave its agent running. After a lost start OMC 5 makes up a synthetic
+    # record, and OMC 4, which keeps all the others, has none.
     assert set(project.statuses(session).values()) == {"completed"}
+    assert "synthetic" not in replay.read_text()
+    assert package == "omc5" or set(project.statuses(session)) == set(names)
     assert not list(project.state.rglob("*.lock")) + list(project.state.rglob(".omcd-*"))
 
 

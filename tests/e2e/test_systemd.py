@@ -1,6 +1,7 @@
 """A real `systemd --user`, in namespaces of its own."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -62,7 +63,9 @@ def test_the_shipped_unit_starts_reloads_and_is_restarted_after_sigkill_and_sigs
     project, home, monkeypatch
 ):
     systemctl, _, units = start_manager(home, monkeypatch)
-    write(home / ".local" / "bin" / "omcd", f'#!/bin/sh\nexec {" ".join(OMCD)} "$@"\n').chmod(0o755)
+    write(home / ".local" / "bin" / "omcd", f'#!/bin/sh\nexec {shlex.join(OMCD)} "$@"\n').chmod(
+        0o755
+    )
     shutil.copy(REPOSITORY / "systemd" / "omcd.service", units)
     project.transcript()
     project.agent("ghost", 99, session=None)

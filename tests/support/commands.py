@@ -102,7 +102,7 @@ class Daemon:
             assert self.process.poll() is None, f"the daemon ended: {self.events()}"
             return self.events(name, **fields)
 
-        return eventually(look, lambda: f"{name} {fields} among {self.events()}")[0]
+        return eventually(look, lambda: f"{name} {fields} after {self.events()[-5:]}")[0]
 
     def _presence(self):
         return (data_folder() / "daemon.lock").read_bytes()
