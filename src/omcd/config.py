@@ -162,6 +162,7 @@ class Settings(_Section):
     broken_lock_age: Period = timedelta(hours=1)
 
     sweep_interval: Period = timedelta(seconds=60)
+    full_sweep_interval: Period = timedelta(minutes=10)
     write_debounce: Duration = timedelta(milliseconds=100)
     retry_delay: Period = timedelta(seconds=2)
     max_watches: Count = 256

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omcd.host import jsonl
+from omcd.host.caching import FileCache
 from omcd.host.globs import matches_any
 from omcd.host.jsonl import LineReader, read_backwards
-from omcd.host.reading import FileCache, Unreadable
+from omcd.host.reading import Unreadable
 from omcd.host.values import as_time
 from tests.support.world import ago, write
 

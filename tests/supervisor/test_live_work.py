@@ -6,7 +6,7 @@ import pytest
 
 from omcd.audit import Audit
 from omcd.config import Settings
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.model import Location, Memory
 from omcd.supervisor.actions import Actor
 from omcd.supervisor.database import open_database

@@ -14,7 +14,7 @@ from omcd.cli.options import AsJson, Config, OnlyProjects, Projects, new_app, se
 from omcd.cli.output import command_line, event_lines, homely, print_json, say, show, wrapped
 from omcd.config import parse_duration
 from omcd.errors import Refusal
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.host.values import as_time
 
 app = new_app("")

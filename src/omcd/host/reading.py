@@ -5,20 +5,14 @@ import errno
 import json
 import os
 import stat
-import time
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, BinaryIO, NoReturn, TypeVar
+from typing import Any, BinaryIO, NoReturn
 
 from omcd.errors import Failure
 from omcd.model import Obstacle
 
 MAX_NESTING = 100
-# Coarse file systems stamp two writes alike if they come within this many seconds.
-_TIMESTAMP_RESOLUTION = 2.0
 _LATEST_MTIME = 2e11
-
-T = TypeVar("T")
 
 
 class Unreadable(Failure):
@@ -175,26 +169,3 @@ def read_object(path: str, limit: int, *, follow: bool = False) -> dict[str, Any
 
 def signature(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-class FileCache:
-    """Remembers what was made of each file or folder, until it changes."""
-
-    def __init__(self) -> None:
-        self._used: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
-        self._unused: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
-
-    def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
-        """Return `read(path, *extra)`, which is called only if `status` shows a change."""
-        key, current = (path, read), signature(status)
-        known = self._used.get(key) or self._unused.get(key)
-        if known is None or known[0] != current:
-            is_settled = abs(time.time() - status.st_ctime) > _TIMESTAMP_RESOLUTION
-            known = (current if is_settled else (), read(path, *extra))
-        self._used[key] = known
-        value: T = known[1]
-        return value
-
-    def forget_unused(self) -> None:
-        """Drop what has not been loaded since the last call."""
-        self._unused, self._used = self._used, {}

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
+from omcd.host.caching import FileCache
 from omcd.host.git import Checkout, ancestors, find_checkout, git_text
-from omcd.host.reading import FileCache, Unreadable, read_object, status_of
+from omcd.host.reading import Unreadable, read_object, status_of
 from omcd.host.values import as_text
 from omcd.model import Location
 

@@ -5,7 +5,8 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, status_of
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, list_names, modified_at
 from omcd.model import Obstacle, Secret, StateFile
 from omcd.omc.records import as_nothing, load_document
 
@@ -24,7 +25,7 @@ class Scanner:
 
     def status(self, path: str) -> os.stat_result | None:
         try:
-            return status_of(path, follow=False)
+            return self._cache.status(path, follow=False)
         except Unreadable as problem:
             self.obstacles.append(problem.obstacle())
             return None
@@ -38,7 +39,7 @@ class Scanner:
 
     def names(self, folder: str) -> list[str]:
         try:
-            status = status_of(folder)
+            status = self._cache.status(folder)
             return self._cache.load(folder, status, list_names) if status else []
         except Unreadable as problem:
             self.obstacles.append(problem.obstacle())
@@ -57,7 +58,7 @@ class Scanner:
         try:
             for name in self._cache.load(folder, status, list_names):
                 path = f"{folder}/{name}"
-                if name[0] != "." and (child := status_of(path, follow=False)):
+                if name[0] != "." and (child := self._cache.status(path, follow=False)):
                     found.append((name, path, child))
         except Unreadable as problem:
             self.note(folder, problem.reason, problem.detail, status)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from omcd.config import Settings
 from omcd.errors import Failure
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.model import Probe, Record
 from omcd.reflect.answer import read_answer
 from omcd.reflect.findings import Finding, Sighting

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from omcd.config import ReflectSettings
+from omcd.host.caching import FileCache
 from omcd.host.jsonl import read_head
-from omcd.host.reading import FileCache, Unreadable, list_names
+from omcd.host.reading import Unreadable, list_names
 from omcd.host.values import as_text
 from omcd.redact import redact
 from omcd.reflect.ledger import Cursor

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from omcd.config import Settings
-from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, modified_at
 from omcd.model import Agent, Obstacle, Process, Progress, Sign
 from omcd.sessions.index import AgentFiles, TranscriptIndex
 from omcd.sessions.registry import read_registry
@@ -62,7 +63,7 @@ class Evidence:
 
     def _status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
-            self._statuses[path] = status_of(path)
+            self._statuses[path] = self._cache.status(path)
         return self._statuses[path]
 
     def _load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:

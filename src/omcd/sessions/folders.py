@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
+from omcd.host.caching import FileCache
 from omcd.host.jsonl import read_backwards, read_head
-from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
+from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.model import Record
 from omcd.sessions.home import as_folder
 from omcd.sessions.index import TranscriptIndex

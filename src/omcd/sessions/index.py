@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from omcd.host.reading import FileCache, Unreadable, list_names, status_of
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, list_names
 from omcd.model import Obstacle
 from omcd.sessions.home import slug, transcripts_folder
 
@@ -62,7 +63,7 @@ class TranscriptIndex:
         self.closed_folders: dict[str, Obstacle] = {}
         self.obstacle: Obstacle | None = None  # Set if no transcript at all can be seen.
         try:
-            self._names = list_names(self._top)
+            self._names = list_names(self._top) if cache.status(self._top) else []
         except Unreadable as problem:
             self._names, self.obstacle = [], problem.obstacle()
         for name in self._names:
@@ -75,7 +76,7 @@ class TranscriptIndex:
                 self._folders_of_session[session_id].append(name)
 
     def _list(self, folder: str) -> Listing:
-        status = status_of(folder)
+        status = self._cache.status(folder)
         if status is None or not stat.S_ISDIR(status.st_mode):
             return _EMPTY
         return self._cache.load(folder, status, _list_folder)

@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from omcd.host.caching import FileCache
 from omcd.host.processes import is_foreign, may_have_written, probe
-from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
+from omcd.host.reading import Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_id, as_int, as_text, as_time
 from omcd.model import Obstacle, Probe, Process
 from omcd.sessions.home import as_folder, registry_folder

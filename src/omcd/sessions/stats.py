@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from omcd.host.reading import FileCache, Unreadable, read_object, status_of
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, read_object, status_of
 from omcd.host.values import as_record, as_time
 from omcd.model import Obstacle
 from omcd.sessions.home import claude_home

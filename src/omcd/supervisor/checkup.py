@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 from omcd.config import Settings, data_folder
 from omcd.errors import Failure
+from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
-from omcd.host.reading import FileCache
 from omcd.model import Probe
 from omcd.omc.names import state_folder
 from omcd.sessions.headless import find_claude

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.base import BaseScheduler
@@ -10,15 +11,17 @@ from omcd import __version__
 from omcd.audit import Audit, entry
 from omcd.config import Settings
 from omcd.errors import Refusal, explain
+from omcd.host.reading import Unreadable
 from omcd.model import Event, Level, Location
 from omcd.supervisor.clock import ClockWatch
-from omcd.supervisor.database import announce
+from omcd.supervisor.database import announce, database_path
 from omcd.supervisor.discovery import Discovery
 from omcd.supervisor.inbox import Inbox, Request
 from omcd.supervisor.nightly import Nightly
 from omcd.supervisor.observe import NO_PROJECT, Lookout
 from omcd.supervisor.presence import Beacon
 from omcd.supervisor.schedule import Schedule
+from omcd.supervisor.stillness import FullSweep, scene_of
 from omcd.supervisor.survey import Assessment
 from omcd.supervisor.sweeper import Sweeper
 from omcd.supervisor.systemd import ServiceManager
@@ -58,6 +61,7 @@ class Daemon:
         self._locations: dict[str, Location] | None = None
         self._folders: list[str] = []
         self._registered: set[str | None] = set()
+        self._last_full_sweep: FullSweep | None = None
 
     @property
     def _settings(self) -> Settings:
@@ -119,8 +123,12 @@ class Daemon:
         self._service.ping()
         if jump := self._clock.check(self._settings):
             self._sweeper.hold(jump)
-            self._schedule.restart_sweeps(self._settings)
-            self.inbox.request(Request.SWEEP_ALL)
+            self._sweep_afresh()
+
+    def _sweep_afresh(self) -> None:
+        self._last_full_sweep = None
+        self._schedule.restart_sweeps(self._settings)
+        self.inbox.request(Request.SWEEP_ALL)
 
     def _reload(self) -> None:
         self._service.reloading()
@@ -131,8 +139,7 @@ class Daemon:
             self._announce("error", Event.SETTINGS_REJECTED, message)
         else:
             self._announce("info", Event.SETTINGS_RELOADED, "read the settings again")
-            self._schedule.restart_sweeps(self._settings)
-            self.inbox.request(Request.SWEEP_ALL)
+            self._sweep_afresh()
         self._service.ready()
 
     def _discover(self, lookout: Lookout) -> list[Location]:
@@ -155,15 +162,26 @@ class Daemon:
         return [*found.values(), *(place for place in dropped if not os.path.exists(place.root))]
 
     def _sweep_all(self) -> None:
-        lookout = self._sweeper.new_lookout()
-        locations = [*self._discover(lookout), NO_PROJECT]
-        self._sweeper.sweep(lookout, locations, is_all=True, after_each=self._between_projects)
-        self._sweeper.cache.forget_unused()
-        self._beacon.update(lookout.now, self._clock.offset)
+        self._beacon.update(self._sweep_unless_still(), self._clock.offset)
         self._service.status(f"supervising {count(len(self._locations or ()), 'project')}")
         if not self._dry_run:
             self._schedule.set_night(self._nightly.start_if_due(self._folders, self._settings))
         self._sweeper.note_success(_WORKER)
+
+    def _sweep_unless_still(self) -> datetime:
+        sweeper, last = self._sweeper, self._last_full_sweep
+        with sweeper.cache.leaving_trail() as trail:
+            with suppress(Unreadable):
+                sweeper.cache.status(str(database_path()))  # The commands write there too.
+            lookout = sweeper.new_lookout()
+            scene = scene_of(lookout, [*self._discover(lookout), NO_PROJECT])
+            if sweeper.failures or not (last and last.still_stands(lookout, scene)):
+                self._last_full_sweep = FullSweep(lookout.now, scene, trail)
+                sweeper.sweep(
+                    lookout, scene.locations, is_all=True, after_each=self._between_projects
+                )
+                sweeper.cache.forget_unused()
+        return lookout.now
 
     def _between_projects(self, _assessment: Assessment) -> None:
         """A long pass must not delay what has just changed, nor look like a hang."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from omcd.config import Settings
 from omcd.errors import Refusal
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.model import Project
 from omcd.supervisor import explanations
 from omcd.supervisor.database import open_database

@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from omcd.config import Settings
-from omcd.host.reading import FileCache, Unreadable, is_within
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, is_within
 from omcd.model import Agent, Location, Memory, Mode, Process, Project, Session, Sign, StateFile
 from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.roots import RootFinder

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from omcd.audit import Entry
 from omcd.config import Settings
 from omcd.errors import Failure
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.model import Agent, Event, Liveness, Probe, Verdict
 from omcd.reflect.findings import Status
 from omcd.reflect.repository import Repository

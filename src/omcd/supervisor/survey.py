@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from omcd.config import Settings
 from omcd.errors import explain
-from omcd.host.reading import FileCache
+from omcd.host.caching import FileCache
 from omcd.model import Decision, Location, Memory
 from omcd.rules.case import Case
 from omcd.rules.decide import decide

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from omcd.audit import Audit, Entry, entry
 from omcd.config import Settings
 from omcd.errors import Refusal, explain
+from omcd.host.caching import FileCache
 from omcd.host.flock import Busy
-from omcd.host.reading import FileCache
 from omcd.host.sqlite import is_damage
 from omcd.model import Baseline, Event, Location, Memory, Verdict
 from omcd.supervisor import incidents, memory

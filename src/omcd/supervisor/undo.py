@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from omcd.audit import Audit, Entry, entry
 from omcd.config import Settings
 from omcd.errors import Failure, Refusal
+from omcd.host.caching import FileCache
 from omcd.host.flock import Busy
-from omcd.host.reading import FileCache, Unreadable
+from omcd.host.reading import Unreadable
 from omcd.model import Event, Memory, Reprieve
 from omcd.omc import cancelling, quarantine, writing
 from omcd.omc.edits import Document

@@ -1,0 +1,89 @@
+"""A periodic sweep ends early only if nothing that it would go by has changed."""
+
+import pytest
+from freezegun import freeze_time
+
+from omcd.host.caching import FileCache
+from tests.support.commands import kinds
+from tests.support.records import call
+from tests.support.time_travel import travelling_daemon
+from tests.support.world import A, B, Project, claude_home, data_folder, write
+
+
+@pytest.fixture
+def world(project, child, monkeypatch):
+    """A daemon that has found all quiet, and that no file event ever wakes."""
+    monkeypatch.setenv("OMCD_WRITE_DEBOUNCE", "1d")
+    with freeze_time("2026-03-01 09:00:00") as clock:
+        project.register(pid=child.pid)
+        project.agent("waiting", 20)
+        project.transcript([call("1")], 20, agent="waiting")
+        project.mode("team", 20, B, team_name="elsewhere")
+        with travelling_daemon(clock) as traveller:
+            assert kinds(traveller.run_for(minutes=3)) == ["agent.stale waiting"]
+            yield traveller
+
+
+def end(process):
+    process.kill()
+    process.wait()
+
+
+def new_project(project, _child):
+    other = Project(project.path.with_name("web"))
+    other.transcript(session="other")
+    other.agent("ghost", 99, "other")
+
+
+def tasks_in_claudes_folder(_project, _child):
+    task = {"id": "1", "status": "pending", "blockedBy": ["9"]}
+    write(claude_home() / "tasks" / "elsewhere" / "1.json", task)
+
+
+CHANGES = {
+    "a state file is rewritten": (lambda p, _: p.agent("ghost", 99), "agent.closed timeout"),
+    "a session appears": (lambda p, _: p.mode("ralph", 99, "new"), "mode.expired timeout"),
+    "a process dies": (lambda _, child: end(child), "agent.closed orphaned"),
+    "an agent finishes": (
+        lambda p, _: p.meta("waiting", 20, finished=True),
+        "agent.closed finished",
+    ),
+    "a transcript grows": (lambda p, _: p.transcript(agent="waiting"), "incident.cleared waiting"),
+    "a session ends": (lambda p, _: p.end(20, B), "mode.expired session_ended"),
+    "a project appears": (new_project, "agent.closed timeout"),
+    "tasks appear": (tasks_in_claudes_folder, "task.stalled missing_dependency"),
+    "the statistics are replaced": (
+        lambda *_: (claude_home() / ".session-stats.json").mkdir(),
+        "state.unreadable not_regular",
+    ),
+    "the database is damaged": (
+        lambda *_: write(data_folder() / "omcd.db", b"not a database" * 100),
+        "store.damaged",
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_next_sweep_notices(world, project, child, change):
+    make, expected = CHANGES[change]
+    make(project, child)
+    assert expected in kinds(world.run_for(minutes=1))
+
+
+def test_what_no_stat_shows_waits_for_the_next_full_sweep(project, child):
+    with freeze_time("2026-03-01 09:00:00") as clock:
+        write(project.folder(A) / "ralph-state.json.mutation.lock", {"pid": child.pid}, 99)
+        with travelling_daemon(clock, project) as world:
+            assert world.run_for(minutes=3) == []
+            end(child)
+            assert world.run_for(minutes=5) == []
+            assert kinds(world.run_for(minutes=4)) == ["lock.removed malformed"]
+
+
+def test_a_file_that_has_only_just_been_written_may_change_unseen(home):
+    path, cache = write(home / "file", "a"), FileCache()
+    with freeze_time("2026-03-01"), cache.leaving_trail() as settled:
+        cache.status(str(path))
+    with cache.leaving_trail() as fresh:
+        cache.status(str(write(home / "other", "a")))
+    assert (settled.is_unchanged(), fresh.is_unchanged()) == (True, False)
