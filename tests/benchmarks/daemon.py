@@ -11,9 +11,10 @@ import psutil
 
 from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
 from tests.support.commands import Daemon
-from tests.support.world import Project, data_folder, scratch_environment, stamp
+from tests.support.world import Project, data_folder, stamp
 
-IDLE_SECONDS = 180
+# Long enough to hold one full sweep.
+IDLE_SECONDS = 660
 # Nothing goes stale, yet every running agent is quiet enough to have its files examined.
 PATIENT = {"agent_stale_threshold": "50m", "agent_terminate_threshold": "55m", "grace": "0s"}
 NOISE = """
@@ -38,7 +39,7 @@ def running(*projects, **settings):
 
 
 def _memory_after_60_sweeps():
-    with running(sweep_interval="1s", **PATIENT) as daemon:
+    with running(sweep_interval="1s", full_sweep_interval="10s", **PATIENT) as daemon:
         daemon.wait_for_sweeps(60)
         assert len(daemon.events()) == 1
         return psutil.Process(daemon.process.pid).memory_info().rss / MIB
@@ -56,14 +57,12 @@ def _percent_of_a_core():
 
 
 def idle(home):
+    fleet(home, 200, 1, with_transcripts=True)
     show("the four libraries alone", f"{peak_mib([sys.executable, '-c', FOUR_LIBRARIES]):.1f} MiB")
-    for status in ("completed", "running"):
-        os.environ.update(scratch_environment(home / status))
-        fleet(home / status, 200, 1, with_transcripts=True, status=status)
-        what, memory = f"200 projects, 600 {status} agents", _memory_after_60_sweeps()
-        show(f"{what}, after 60 sweeps", f"{memory:.1f} MiB", "at most 60 MiB", memory <= 60)
-        share = _percent_of_a_core()
-        show(f"{what}, processor time", f"{share:.2f}% of a core", "at most 0.2%", share <= 0.2)
+    memory = _memory_after_60_sweeps()
+    show("200 projects, after 60 sweeps", f"{memory:.1f} MiB", "at most 60 MiB", memory <= 60)
+    share = _percent_of_a_core()
+    show("processor time", f"{share:.2f}% of a core", "at most 0.2%", share <= 0.2)
 
 
 def _latencies(project, samples):

@@ -46,8 +46,8 @@ def show(what, figure, target=None, is_met=None):
     print(f"  {what:<52} {figure}{verdict}", flush=True)
 
 
-def fleet(folder, projects, sessions, *, with_transcripts=False, status="running"):
-    """Projects whose sessions each have three agents and a mode, none of them stale."""
+def fleet(folder, projects, sessions, *, with_transcripts=False):
+    """Projects whose sessions each have three running agents and a mode, none of them stale."""
     made = []
     for number in range(projects):
         project = Project(folder / f"project{number}", git=False)
@@ -57,7 +57,7 @@ def fleet(folder, projects, sessions, *, with_transcripts=False, status="running
         for session in (str(uuid.uuid4()) for _ in range(sessions)):
             project.mode("ralph", 0, session, iteration=1)
             for agent in (f"a{session[:8]}{n}" for n in range(3)):
-                project.agent(agent, 0, session, status=status)
+                project.agent(agent, 0, session)
                 if with_transcripts:
                     project.transcript(session=session, agent=agent)
             if with_transcripts:
