@@ -114,6 +114,7 @@ class Daemon:
             if self.inbox.take(Request.SWEEP_ALL):
                 self._sweep_all()
             self._sweep_due()
+            self._sweeper.notifier.reap()
             self._nightly.poll(self._settings)
             self._schedule.set_crossing(min(self._sweeper.next_checks.values(), default=None))
         except Exception as error:  # noqa: BLE001

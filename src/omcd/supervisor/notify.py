@@ -35,8 +35,10 @@ class Notifier:
         self._audit = audit
         self._children: list[subprocess.Popen[bytes]] = []
 
-    def send(self, events: Sequence[Entry], settings: Settings) -> None:
+    def reap(self) -> None:
         self._children = [child for child in self._children if child.poll() is None]
+
+    def send(self, events: Sequence[Entry], settings: Settings) -> None:
         if not events or not settings.notify_urls:
             return
         if not has_apprise():
