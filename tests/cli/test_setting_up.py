@@ -40,6 +40,7 @@ def test_awkward_paths_give_a_valid_unit_and_plist(home, monkeypatch, name):
     config = write(home / name / "omcd.toml", "")
     (home / name / "venv").symlink_to(sys.prefix)
     python = home / name / "venv" / "bin" / "python"
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY / "src"))
     monkeypatch.setenv("OMC_STATE_DIR", name)
     monkeypatch.setenv("OMCD_NOTIFY_URLS", "json://localhost/hunter2")
     before = snapshot(home / ".config")
