@@ -1,6 +1,8 @@
-"""The entry point. It tunes the garbage collector before anything heavy is imported."""
+"""The entry point. It sets up the interpreter before any library is imported."""
 
 import gc
+import io
+import os
 import sys
 from typing import NoReturn
 
@@ -8,11 +10,20 @@ from typing import NoReturn
 _COLLECTION_THRESHOLD = 200_000
 
 
-def main() -> NoReturn:
-    gc.set_threshold(_COLLECTION_THRESHOLD)
-    from omcd.cli.main import run, use_utf8
+def _use_utf8() -> None:
+    """The names in OMC's and Claude Code's files are UTF-8, whatever the locale says."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
-    use_utf8()
+
+def main() -> NoReturn:
+    _use_utf8()
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    from omcd.cli.main import run
+
     exit_code = run(sys.argv[1:])
     gc.freeze()  # Spares a last collection, of memory that is about to be given back anyway.
     sys.exit(exit_code)

@@ -1,9 +1,6 @@
 """The `omcd` command: its parts, and how it ends."""
 
-import io
-import os
 import sqlite3
-import sys
 from typing import Annotated
 
 import typer
@@ -45,15 +42,6 @@ def _before_any_command(
 ) -> None:
     if context.invoked_subcommand is None:
         print(context.get_help())
-
-
-def use_utf8() -> None:
-    """The names in OMC's and Claude Code's files are UTF-8, whatever the locale says."""
-    if sys.getfilesystemencoding() != "utf-8":
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def run(arguments: list[str]) -> int:
