@@ -167,5 +167,12 @@ def read_object(path: str, limit: int, *, follow: bool = False) -> dict[str, Any
     return parse_object(path, decode(path, read_bytes(path, limit, follow=follow)))
 
 
+def read_object_or_empty(path: str, limit: int) -> dict[str, Any]:
+    try:
+        return read_object(path, limit)
+    except FileNotFoundError:
+        return {}
+
+
 def signature(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

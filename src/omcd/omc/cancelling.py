@@ -6,17 +6,10 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from omcd.errors import Failure
-from omcd.host.reading import (
-    Unreadable,
-    read_object,
-)
+from omcd.host.reading import Unreadable, read_object_or_empty
 from omcd.host.values import as_time
-from omcd.host.writing import (
-    make_private_folder,
-    write_atomically,
-)
+from omcd.host.writing import make_private_folder, write_atomically
 from omcd.omc import names
-from omcd.omc.edits import Document
 from omcd.omc.locks import upstream_lock, wait_until_free
 from omcd.omc.writing import check_inside
 from omcd.wording import iso
@@ -29,19 +22,12 @@ def cancel_signal_path(root: str, session_id: str) -> str:
     return f"{names.session_folder(root, session_id)}/{names.CANCEL_SIGNAL}"
 
 
-def _read_signal(path: str, size_limit: int) -> Document:
-    try:
-        return read_object(path, size_limit)
-    except FileNotFoundError:
-        return {}
-
-
 def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
     """Let the session's Stop hook pass for 30 s, even if it has written a mode back."""
     check_inside(root, path)
     make_private_folder(os.path.dirname(path))
     try:
-        current = _read_signal(path, size_limit)
+        current = read_object_or_empty(path, size_limit)
     except Unreadable:
         return  # What cannot be read is never overwritten, and the edit alone stops the mode.
     expiry = as_time(current.get("expires_at"))
@@ -65,5 +51,5 @@ def withdraw_cancel_signal(root: str, path: str, size_limit: int) -> None:
     with suppress(OSError, Failure):
         check_inside(root, path)
         with upstream_lock(path):
-            if _read_signal(path, size_limit).get("source") == _SIGNAL_SOURCE:
+            if read_object_or_empty(path, size_limit).get("source") == _SIGNAL_SOURCE:
                 os.unlink(path)

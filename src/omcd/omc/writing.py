@@ -8,18 +8,8 @@ from contextlib import ExitStack
 
 from omcd.errors import Failure
 from omcd.host.flock import Busy
-from omcd.host.reading import (
-    Unreadable,
-    decode,
-    is_within,
-    parse_object,
-    read_bytes,
-)
-from omcd.host.writing import (
-    remove,
-    stage,
-    sync_folder,
-)
+from omcd.host.reading import Unreadable, decode, is_within, parse_object, read_bytes
+from omcd.host.writing import remove, stage, sync_folder
 from omcd.omc.edits import Document
 from omcd.omc.locks import upstream_lock, wait_until_free
 

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from omcd.audit import Audit
 from omcd.config import Settings
 from omcd.errors import Failure, explain
 from omcd.host.flock import Busy
-from omcd.host.reading import Unreadable, modified_at, read_object, status_of
+from omcd.host.reading import Unreadable, modified_at, read_object, read_object_or_empty, status_of
 from omcd.host.writing import remove_temp_files
 from omcd.model import Close, Deactivate, Event, Location, Quarantine, Record, Verdict
 from omcd.omc import cancelling, quarantine, writing
@@ -31,6 +32,7 @@ class Actor:
         self._audit = audit
         self._settings = settings
         self._size_limit = settings.max_state_file_bytes
+        self._read = partial(read_object_or_empty, limit=self._size_limit)
 
     def perform(
         self, location: Location, verdicts: Iterable[Verdict]
@@ -105,16 +107,10 @@ class Actor:
 
     def repeat(self, action: Action) -> bool:
         """Make a journaled action's edits again where they were overwritten; say if any were."""
-        lost = [edit for edit in action.edits if edit.is_reverted(self.read(edit.path))]
+        lost = [edit for edit in action.edits if edit.is_reverted(self._read(edit.path))]
         if lost:
             self._apply(action.location, [(edit, None) for edit in lost], [])
         return bool(lost)
-
-    def read(self, path: str) -> Document:
-        try:
-            return read_object(path, self._size_limit)
-        except FileNotFoundError:
-            return {}
 
     def _apply(
         self,
@@ -177,7 +173,7 @@ class Actor:
             self._journal.mark([action], State.DONE)
             return
         try:
-            is_edited = any(edit.is_applied(self.read(edit.path)) for edit in action.edits)
+            is_edited = any(edit.is_applied(self._read(edit.path)) for edit in action.edits)
             remaining = [file for file in files if status_of(file.path, follow=False)]
         except Unreadable:
             return  # It stays open until its files can be read.

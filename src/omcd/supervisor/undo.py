@@ -2,13 +2,14 @@
 
 import os
 from datetime import UTC, datetime
+from functools import partial
 
 from omcd.audit import Audit, Entry, entry
 from omcd.config import Settings
 from omcd.errors import Failure, Refusal
 from omcd.host.caching import FileCache
 from omcd.host.flock import Busy
-from omcd.host.reading import Unreadable
+from omcd.host.reading import Unreadable, read_object_or_empty
 from omcd.model import Event, Memory, Reprieve
 from omcd.omc import cancelling, quarantine, writing
 from omcd.omc.edits import Document
@@ -68,7 +69,7 @@ class _Undoing:
         self._settings = settings
         self._action = action
         self._files = journal.files_of(action)
-        self._read = Actor(journal, audit, settings).read
+        self._read = partial(read_object_or_empty, limit=settings.max_state_file_bytes)
 
     def run(self) -> None:
         self._check()
