@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from omcd.model import Event
+from omcd.model.events import Event
 from omcd.omc.names import MODES
 from tests.support.world import REPOSITORY
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from omcd.model import Task, Team
+from omcd.model.facts import Task, Team
 from tests.benchmarks.measuring import FOUR_LIBRARIES, fleet, seconds, show
 from tests.e2e.programs import MODULES
 from tests.support import facts

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from freezegun import freeze_time
 
-from omcd.config import load_settings
+from omcd.config.loading import load_settings
 from tests.support.commands import omcd, sweep
 from tests.support.reflecting import INSTRUCTIONS, findings, reflect, store
 from tests.support.world import A, B, data_folder, read, write

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omcd.reflect.patches import patch_between
+from omcd.reflect.findings.patches import patch_between
 from tests.support.commands import OMCD, eventually
 from tests.support.crashes import crashes
 from tests.support.reflecting import (

@@ -1,9 +1,9 @@
 import pytest
 
-from omcd.reflect.corrections import Corrections, words_of
-from omcd.reflect.drafting import is_close
-from omcd.reflect.ledger import Signal
-from omcd.reflect.missing import find_missing
+from omcd.reflect.analysers.corrections import Corrections, words_of
+from omcd.reflect.analysers.drafting import is_close
+from omcd.reflect.analysers.missing import find_missing
+from omcd.reflect.ingest.ledger import Signal
 from tests.support.records import DECLINED, failure, prompt, result
 from tests.support.reflecting import findings, mistake_in, night, reflect, sessions_with
 

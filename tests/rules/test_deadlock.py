@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omcd.model import Task, Team
+from omcd.model.facts import Task, Team
 from tests.support.facts import JUST, at, decision, project, session, verdicts
 
 DEADLOCK, STALLED = ["deadlock.detected cycle"], ["task.stalled cycle"]

@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.config import Settings
+from omcd.config.settings import Settings
 from omcd.rules.case import Case
 from tests.support.facts import JUST, NOW, project, session
 

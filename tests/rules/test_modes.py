@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.model import Baseline, Memory, Progress, StateFile
+from omcd.model.facts import Baseline, Memory, Progress, StateFile
 from omcd.rules.modes import with_linked
 from tests.support.facts import JUST, at, decision, mode, project, session, verdicts
 

@@ -3,7 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omcd.model import Close, Deactivate, Progress, Quarantine, StateFile
+from omcd.model.facts import Progress, StateFile
+from omcd.model.verdicts import Close, Deactivate, Quarantine
 from tests.support.facts import agent, at, decision, mode, project, session
 
 NAMES = ["s", "t", "u"]

@@ -1,10 +1,10 @@
 import pytest
 
 from omcd.sessions import nanobot
+from omcd.sessions.claude.home import slug
+from omcd.sessions.claude.records import entries_of
+from omcd.sessions.claude.tail import read_ending
 from omcd.sessions.entries import Prompt
-from omcd.sessions.home import slug
-from omcd.sessions.records import entries_of
-from omcd.sessions.tail import read_ending
 from tests.support.records import DECLINED, api_error, call, prompt, reply, result
 
 

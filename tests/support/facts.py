@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from omcd.config import Settings
-from omcd.model import Agent, Location, Memory, Mode, Probe, Process, Project, Session, Sign
+from omcd.cli.reflect import Project
+from omcd.config.settings import Settings
+from omcd.model.facts import Agent, Location, Memory, Mode, Probe, Process, Project, Session, Sign
 from omcd.rules.decide import decide
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)

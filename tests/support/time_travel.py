@@ -7,10 +7,10 @@ from apscheduler.events import EVENT_JOB_ERROR, EVENT_JOB_MISSED
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.base import BaseScheduler
 
-from omcd.audit import Audit
-from omcd.config import load_settings
-from omcd.supervisor.daemon import Daemon
-from omcd.supervisor.presence import only_daemon
+from omcd.config.loading import load_settings
+from omcd.daemon.loop import Daemon
+from omcd.store.audit import Audit
+from omcd.store.daemon_record import only_daemon
 
 
 class SteppedScheduler(BaseScheduler):
@@ -61,14 +61,14 @@ def travelling_daemon(clock, *projects):
     events, mishaps = [], []
     scheduler.add_listener(mishaps.append, EVENT_JOB_ERROR | EVENT_JOB_MISSED)
     scheduler.start()
-    with only_daemon(dry_run=False) as beacon:
+    with only_daemon(dry_run=False) as record_writer:
         daemon = Daemon(
             named=[str(project.path) for project in projects],
             settings=load_settings(),
             reload_settings=load_settings,
             audit=Audit(events.append),
             scheduler=scheduler,
-            beacon=beacon,
+            record_writer=record_writer,
             dry_run=False,
         )
         try:

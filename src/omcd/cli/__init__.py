@@ -1,1 +1,1 @@
-"""Commands and rendering. Each imports what it needs when it runs, so that all start fast."""
+"""One module for each command, named after it. They render, and decide nothing."""

@@ -10,17 +10,19 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from omcd.audit import Entry, parse_events
 from omcd.cli.demo_scene import Scene
-from omcd.cli.finding_view import details
+from omcd.cli.options import new_app
 from omcd.cli.output import event_lines, say, show
-from omcd.config import Settings
+from omcd.cli.reflect.finding_view import details
+from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.model import Event
+from omcd.host.children import PYTHON
+from omcd.model.events import Event
+from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
-from omcd.reflect.store import Findings
-from omcd.supervisor.children import PYTHON
+from omcd.store.audit import EventLine, parse_events
 
+app = new_app()
 _TIME_LIMIT_SECONDS = 60
 _KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
 _OMCD = (*PYTHON, "-m", "omcd")
@@ -31,7 +33,7 @@ def _narrate(text: str) -> None:
     say((text, "bold"))
 
 
-def _show_until(events: Iterator[Entry], *awaited: Event) -> None:
+def _show_until(events: Iterator[EventLine], *awaited: Event) -> None:
     missing = set(awaited)
     for event in events:
         # The commands that it suggests would outlive the project.
@@ -42,7 +44,9 @@ def _show_until(events: Iterator[Entry], *awaited: Event) -> None:
     raise Failure(f"the demo's daemon ended before it logged {', '.join(sorted(missing))}")
 
 
-def run_demo() -> None:
+@app.command()
+def demo() -> None:
+    """Watch the real daemon mend a throwaway project."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="omcd-demo-") as folder:
         home = Path(folder).resolve()

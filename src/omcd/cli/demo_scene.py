@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from omcd.omc import names
-from omcd.sessions.home import slug
+from omcd.sessions.claude.home import slug
 from omcd.wording import iso
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"

@@ -1,26 +1,46 @@
 """The `omcd` command: its parts, and how it ends."""
 
+import difflib
+import importlib
 import sqlite3
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from omcd import __version__
-from omcd.cli import inspecting, reflecting, setting_up, supervising
 from omcd.cli.options import Config, new_app
 from omcd.cli.output import complain
 from omcd.errors import Failure, Refusal, explain
 
 _INTERRUPTED = 130
 
+_COMMANDS = (
+    "status", "why", "log", "doctor", "stop", "undo", "sweep", "run", "service", "reflect", "demo",
+)  # fmt: skip
+
+
+class _Commands(TyperGroup):
+    """Imports a command's module only when it is wanted, so that each starts fast."""
+
+    def list_commands(self, _context: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, context: Any, name: str) -> Any:
+        if name in _COMMANDS:
+            command = typer.main.get_command(importlib.import_module(f"omcd.cli.{name}").app)
+            command.name = name
+            return command
+        if close := difflib.get_close_matches(name, _COMMANDS, n=1):
+            context.fail(f"No such command {name!r}. Did you mean {close[0]!r}?")
+        return None
+
+
 app = new_app(
     "Supervises the state of oh-my-claudecode and ultrapower."
     " It never harms live work, and every change can be undone.",
-    add_completion=True,
+    top=_Commands,
 )
-for part in (supervising, inspecting, setting_up):
-    app.add_typer(part.app)
-app.add_typer(reflecting.app, name="reflect")
 
 
 def _print_version(is_wanted: bool) -> None:

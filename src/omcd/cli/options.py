@@ -4,8 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
-from omcd.config import Settings, load_settings
+from omcd.cli.output import complain
+from omcd.config.loading import load_settings
+from omcd.config.settings import Settings
+from omcd.sweep.discover import check_configured, missing_projects
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Read the settings from this file.")
@@ -26,10 +30,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a li
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
 
 
-def new_app(summary: str, *, add_completion: bool = False) -> typer.Typer:
+def new_app(summary: str | None = None, *, top: type[TyperGroup] | None = None) -> typer.Typer:
     return typer.Typer(
+        cls=top,
         help=summary,
-        add_completion=add_completion,
+        add_completion=top is not None,
         rich_markup_mode=None,
         # Its tracebacks would print local variables, which may hold prompts and keys.
         pretty_exceptions_enable=False,
@@ -45,3 +50,13 @@ def settings_path(context: typer.Context, config: Path | None) -> Path | None:
 
 def settings_of(context: typer.Context, config: Path | None) -> Settings:
     return load_settings(settings_path(context, config))
+
+
+def checked_settings(context: typer.Context, config: Path | None, is_named: bool) -> Settings:
+
+    settings = settings_of(context, config)
+    if not is_named:
+        check_configured(settings)
+        for path in missing_projects(settings):
+            complain(f"projects: {path} is not a folder; going on without it")
+    return settings

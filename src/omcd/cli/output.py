@@ -11,10 +11,10 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
-from omcd.audit import Echo, Entry, to_json
 from omcd.host.reading import is_within
 from omcd.host.values import as_time
 from omcd.redact import redact, redact_all
+from omcd.store.audit import Echo, EventLine, to_json
 from omcd.wording import printable, shell
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def homely(path: str) -> str:
     return f"~{path.removeprefix(home)}" if home != "/" and is_within(path, home) else path
 
 
-def event_lines(event: Entry, time_format: str = "%H:%M:%S") -> list[Text]:
+def event_lines(event: EventLine, time_format: str = "%H:%M:%S") -> list[Text]:
     moment = as_time(event["timestamp"])
     stamp = f"{moment.astimezone():{time_format}}" if moment else event["timestamp"]
     project = f" [{homely(str(event['project']))}]" if event.get("project") else ""
@@ -126,7 +126,7 @@ def _journal_stream() -> TextIO | None:
     return None
 
 
-def _for_journal(event: Entry) -> str:
+def _for_journal(event: EventLine) -> str:
     words = [f"{event['event']}: {event['message']}"]
     words += [f"[{event['project']}]"] if event.get("project") else []
     words += [f"next: {event['command']}"] if event.get("command") else []
@@ -136,7 +136,7 @@ def _for_journal(event: Entry) -> str:
 def event_echo(as_json: bool) -> Echo:
     journal = _journal_stream()
 
-    def echo(event: Entry) -> None:
+    def echo(event: EventLine) -> None:
         try:
             if as_json:
                 print(to_json(event), flush=True)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from omcd.model import Probe
+from omcd.model.facts import Probe
 
 _IS_LINUX = sys.platform == "linux"
 _MAX_PID = 2**31 - 1

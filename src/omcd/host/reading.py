@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO, NoReturn
 
 from omcd.errors import Failure
-from omcd.model import Obstacle
+from omcd.model.facts import Obstacle
 
 MAX_NESTING = 100
 _LATEST_MTIME = 2e11

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from omcd.host.values import as_id, as_int, as_list, as_record, as_time
-from omcd.model import Agent, Mode, Record
+from omcd.model.facts import Agent, Mode, Record
 from omcd.wording import iso
 
 Document = dict[str, Any]

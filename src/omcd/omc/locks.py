@@ -15,7 +15,7 @@ from omcd.host.processes import may_have_written, probe, start_identity
 from omcd.host.reading import Unreadable, modified_at, read_bytes, signature, status_of
 from omcd.host.values import as_int, as_record, as_text, as_time
 from omcd.host.writing import create_atomically, remove
-from omcd.model import Probe, Record
+from omcd.model.facts import Probe, Record
 from omcd.omc import names
 from omcd.wording import iso
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from omcd.host.git import ancestors
 from omcd.host.reading import Unreadable, modified_at, read_bytes, signature
 from omcd.host.writing import create_atomically, make_private_folder
-from omcd.model import StateFile
+from omcd.model.facts import StateFile
 from omcd.omc import names
 from omcd.omc.locks import upstream_lock
 from omcd.omc.writing import Outdated, check_inside

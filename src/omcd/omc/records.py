@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from omcd.host.reading import Unreadable, decode, parse_json, read_bytes
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
-from omcd.model import Record, Sign, Task
+from omcd.model.facts import Record, Sign, Task
 from omcd.omc.names import MODES, is_safe_name
 from omcd.redact import find_secrets, may_hold_secret
 
@@ -28,7 +28,7 @@ class WrongShape(Exception):
     """The JSON is sound, but is not what belongs in this file."""
 
 
-class Document(NamedTuple):
+class ReadFile(NamedTuple):
     """A file's meaning, or why it has none, and the credentials in it."""
 
     value: Any = None
@@ -59,12 +59,12 @@ class ModeState(NamedTuple):
     record: Record
 
 
-class Ending(NamedTuple):
+class EndSummary(NamedTuple):
     at: datetime | None
     cleared: bool
 
 
-def load_document(path: str, size_limit: int, interpret: Callable[[Any], object]) -> Document:
+def read_state_file(path: str, size_limit: int, interpret: Callable[[Any], object]) -> ReadFile:
     secrets: tuple[tuple[str, str], ...] = ()
     try:
         text = decode(path, read_bytes(path, size_limit))
@@ -73,13 +73,13 @@ def load_document(path: str, size_limit: int, interpret: Callable[[Any], object]
         value = parse_json(path, text)
         if may_hold_secret(text):
             secrets = tuple(find_secrets(value))
-        return Document(interpret(value), None, secrets)
+        return ReadFile(interpret(value), None, secrets)
     except WrongShape as problem:
-        return Document(None, ("wrong_shape", str(problem)), secrets)
+        return ReadFile(None, ("wrong_shape", str(problem)), secrets)
     except Unreadable as problem:
         if problem.reason in ("denied", "io_error"):
             raise  # These can pass without the file changing, so they must not be cached.
-        return Document(None, (problem.reason, problem.detail))
+        return ReadFile(None, (problem.reason, problem.detail))
 
 
 def as_object(value: object) -> Record:
@@ -151,9 +151,9 @@ def as_swarm_file(value: object) -> tuple[bool, tuple[Sign, ...]]:
     return says_active(value), tuple(_signs(as_object(value), _MODE_TIMES))
 
 
-def as_ending(value: object) -> Ending:
+def as_end_summary(value: object) -> EndSummary:
     record = as_object(value)
-    return Ending(as_time(record.get("ended_at")), record.get("reason") == "clear")
+    return EndSummary(as_time(record.get("ended_at")), record.get("reason") == "clear")
 
 
 def as_finished_job(value: object) -> str | None:

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from omcd.host.caching import FileCache
 from omcd.host.reading import Unreadable, list_names, modified_at
-from omcd.model import Obstacle, Secret, StateFile
-from omcd.omc.records import as_nothing, load_document
+from omcd.model.facts import Obstacle, Secret, StateFile
+from omcd.omc.records import as_nothing, read_state_file
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class Scanner:
                 self.is_regular(path, status)
             return None
         try:
-            document = self._cache.load(path, status, load_document, self._size_limit, interpret)
+            document = self._cache.load(path, status, read_state_file, self._size_limit, interpret)
         except FileNotFoundError:
             return None
         except Unreadable as problem:

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.reading import is_within, modified_at
-from omcd.model import Sign, StateFile, Team
+from omcd.model.facts import Sign, StateFile, Team
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
-from omcd.omc.records import Ending, ModeState, Tracking
+from omcd.omc.records import EndSummary, ModeState, Tracking
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_named_team, read_teams
 
@@ -194,13 +194,13 @@ class StateFolder:
     def _summaries(self) -> frozenset[str]:
         return frozenset(self.scanner.names(f"{self.root}/sessions"))
 
-    def read_ending(self, session_id: str) -> Ending | None:
+    def read_end_summary(self, session_id: str) -> EndSummary | None:
         if f"{session_id}.json" not in self._summaries:
             return None
         path = f"{self.root}/sessions/{session_id}.json"
         if (status := self.scanner.status(path)) is None:
             return None
-        return self.scanner.load(path, status, records.as_ending)
+        return self.scanner.load(path, status, records.as_end_summary)
 
     def finished_end_job(self, session_id: str) -> Iterator[StateFile]:
         """The files of a session's end job, once it is complete."""

@@ -5,11 +5,11 @@ import re
 import stat
 
 from omcd.host.reading import modified_at
-from omcd.model import Task, Team
+from omcd.model.facts import Task, Team
 from omcd.omc.names import is_safe_name
 from omcd.omc.records import as_leader, as_task
 from omcd.omc.scanner import Scanner
-from omcd.sessions.home import team_tasks_folder
+from omcd.sessions.claude.home import team_tasks_folder
 
 # Deep enough for workers/<name>/heartbeat.json.
 _TEAM_DEPTH = 2

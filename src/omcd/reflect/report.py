@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from omcd.reflect.claude_analyser import ModelPass
-from omcd.reflect.distil import Coverage
-from omcd.reflect.findings import Finding, best_first
-from omcd.reflect.merge import Outcome
+from omcd.reflect.analysers.claude import ModelPass
+from omcd.reflect.findings.finding import Finding, best_first
+from omcd.reflect.findings.merge import Outcome
+from omcd.reflect.ingest.distil import Coverage
 from omcd.wording import count, printable
 
 _LISTED = 10

@@ -5,21 +5,17 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
 
-from omcd.config import Settings
+from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.flock import Busy, flock
 from omcd.host.values import as_record
-from omcd.reflect.claude_analyser import ClaudeAnalyser
-from omcd.reflect.desk import Desk, open_desk
-from omcd.reflect.distil import OnProgress, distil
-from omcd.reflect.findings import Finding, Patch, Sighting, Status
-from omcd.reflect.ledger import Ledger, open_ledger
-from omcd.reflect.merge import Outcome, merge
-from omcd.reflect.patches import check_patch
-from omcd.reflect.report import Report
-from omcd.reflect.repository import Repository
-from omcd.reflect.rules_analyser import RulesAnalyser
-from omcd.reflect.store import (
+from omcd.reflect.analysers.claude import ClaudeAnalyser
+from omcd.reflect.analysers.rules import RulesAnalyser
+from omcd.reflect.findings.decisions import LockedStore, lock_store
+from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
+from omcd.reflect.findings.merge import Outcome, merge
+from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.findings.store import (
     REPORT_FILE,
     Findings,
     newest_by_pattern,
@@ -27,6 +23,10 @@ from omcd.reflect.store import (
     update_state,
     write_file,
 )
+from omcd.reflect.ingest.distil import OnProgress, distil
+from omcd.reflect.ingest.ledger import Ledger, open_ledger
+from omcd.reflect.report import Report
+from omcd.reflect.repository import Repository
 from omcd.wording import iso
 
 
@@ -60,8 +60,8 @@ class Run:
             self._findings = Findings(self._folder)
             self._warnings = dict.fromkeys(self._findings.damage)
         else:
-            with self._desk() as desk:
-                self._findings = desk.findings
+            with self._lock_store() as store:
+                self._findings = store.findings
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> Report:
@@ -107,8 +107,8 @@ class Run:
             self._save(report)
         return report
 
-    def _desk(self) -> AbstractContextManager[Desk]:
-        return open_desk(self._repository, self._reflect, self._warnings.setdefault)
+    def _lock_store(self) -> AbstractContextManager[LockedStore]:
+        return lock_store(self._repository, self._reflect, self._warnings.setdefault)
 
     def _known(self) -> dict[str, Finding]:
         return newest_by_pattern(self._findings)
@@ -130,8 +130,8 @@ class Run:
         if self._dry_run:
             self._merge(sightings)
             return
-        with self._desk() as desk:
-            self._findings = desk.findings  # A reviewer may have decided something meanwhile.
+        with self._lock_store() as store:
+            self._findings = store.findings  # A reviewer may have decided something meanwhile.
             self._merge(sightings)
             self._findings.save()
 
@@ -162,7 +162,7 @@ class Run:
 
     def _save(self, report: Report) -> None:
         figure = {"per_100": report.rate, "errors": report.errors, "calls": report.calls}
-        with self._desk():
+        with self._lock_store():
             write_file(self._folder / REPORT_FILE, "\n".join([*report.lines(), ""]).encode())
             update_state(
                 self._folder,

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from omcd.model import Agent, Close, Event, Level, Liveness, Verdict
+from omcd.model.events import Event, Level
+from omcd.model.facts import Agent, Liveness
+from omcd.model.verdicts import Close, Verdict
 from omcd.rules.case import Case
 from omcd.wording import shell, span
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from omcd.config import Settings
-from omcd.model import Agent, Liveness, Memory, Mode, Probe, Process, Project, Session, Sign
+from omcd.config.settings import Settings
+from omcd.model.facts import Agent, Liveness, Memory, Mode, Probe, Process, Project, Session, Sign
 
 
 @dataclass(slots=True)

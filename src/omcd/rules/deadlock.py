@@ -5,7 +5,9 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from omcd.model import Event, Liveness, Task, Team, Verdict
+from omcd.model.events import Event
+from omcd.model.facts import Liveness, Task, Team
+from omcd.model.verdicts import Verdict
 from omcd.rules import graph
 from omcd.rules.case import Case
 from omcd.wording import count, listing, shell, span

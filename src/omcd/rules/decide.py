@@ -3,8 +3,9 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from omcd.config import Settings
-from omcd.model import Decision, Memory, Project, Verdict
+from omcd.config.settings import Settings
+from omcd.model.facts import Memory, Project
+from omcd.model.verdicts import Decision, Verdict
 from omcd.rules.agents import judge_agents
 from omcd.rules.case import Case
 from omcd.rules.deadlock import judge_teams

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from omcd.model import Baseline, Deactivate, Event, Liveness, Mode, Verdict
+from omcd.model.events import Event
+from omcd.model.facts import Baseline, Liveness, Mode
+from omcd.model.verdicts import Deactivate, Verdict
 from omcd.rules.case import Case
 from omcd.rules.modes import describe, with_linked
 from omcd.wording import shell

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from omcd.model import Deactivate, Event, Liveness, Mode, Quarantine, Verdict
+from omcd.model.events import Event
+from omcd.model.facts import Liveness, Mode
+from omcd.model.verdicts import Deactivate, Quarantine, Verdict
 from omcd.rules.case import Case
 from omcd.wording import listing, shell, short, span
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from omcd.model import Event, Obstacle, Verdict
+from omcd.model.events import Event
+from omcd.model.facts import Obstacle
+from omcd.model.verdicts import Verdict
 from omcd.rules.case import Case
 from omcd.wording import shell
 

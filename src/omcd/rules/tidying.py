@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from omcd.model import Event, Liveness, Quarantine, Session, Verdict
+from omcd.model.events import Event
+from omcd.model.facts import Liveness, Session
+from omcd.model.verdicts import Quarantine, Verdict
 from omcd.rules.case import Case
 from omcd.wording import count, short, span
 

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from omcd.host.values import as_list, as_record, as_text
-from omcd.model import Record
+from omcd.model.facts import Record
 
 
 class Prompt(NamedTuple):

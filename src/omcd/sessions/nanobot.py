@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from omcd.host.reading import Unreadable, decode, list_names, read_bytes
 from omcd.host.values import as_list, as_record, as_text
-from omcd.model import Record
+from omcd.model.facts import Record
+from omcd.sessions.claude.home import as_folder
 from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
-from omcd.sessions.home import as_folder
 
 _NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
 _A_PERSONS_KEYS = ("cli:direct", "cli_direct")

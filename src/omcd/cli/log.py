@@ -1,0 +1,77 @@
+"""`omcd log`: print the audit log."""
+
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from omcd.cli.options import AsJson, Config, new_app
+from omcd.cli.output import event_lines, show
+from omcd.config.settings import parse_duration
+from omcd.errors import Refusal
+from omcd.host.caching import FileCache
+from omcd.host.values import as_time
+from omcd.omc.roots import RootFinder
+from omcd.store.audit import Audit, EventLine, to_json
+from omcd.store.audit_reading import read_history
+
+app = new_app()
+
+
+class LevelName(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def _parse_since(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.now(UTC) - parse_duration(text)
+    if moment := as_time(text):
+        return moment
+    raise Refusal(f"--since: {text} is neither a duration, such as 2h, nor an ISO 8601 time")
+
+
+@app.command()
+def log(
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or an ISO 8601 time.")
+    ] = None,
+    level: Annotated[
+        LevelName, typer.Option(case_sensitive=False, help="This level and above.")
+    ] = LevelName.INFO,
+    project: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Only this project's events.")
+    ] = None,
+    as_json: AsJson = False,
+    _config: Config = None,
+) -> None:
+    """Print the audit log, oldest first."""
+    earliest = _parse_since(since) if since else None
+    too_low = list(LevelName)[: list(LevelName).index(level)]
+    folder = os.path.realpath(project) if project else None
+    paths = (
+        {place.path for place in RootFinder(FileCache()).locate_named(folder)} if folder else None
+    )
+    if folder and paths and not os.path.isdir(folder):
+        paths = {folder}  # A deleted project still has a history.
+
+    def is_wanted(event: EventLine) -> bool:
+        at = as_time(event["timestamp"])
+        return (
+            event["level"] not in too_low
+            and (earliest is None or (at is not None and at >= earliest))
+            and (paths is None or str(event.get("project")) in paths)
+        )
+
+    with suppress(KeyboardInterrupt):
+        for event in filter(is_wanted, read_history(Audit(), follow=follow)):
+            if as_json:
+                print(to_json(event), flush=True)
+            else:
+                show(event_lines(event, "%Y-%m-%d %H:%M:%S"))

@@ -1,0 +1,46 @@
+"""How a finding looks."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from omcd.cli.output import diff_lines, line, wrapped
+from omcd.config.settings import ReflectSettings
+from omcd.errors import Refusal
+from omcd.host.values import as_record
+from omcd.reflect.findings.finding import Finding, Status
+from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.repository import Repository
+from omcd.wording import count
+
+
+def summary(finding: Finding) -> Iterator[Text]:
+    notes = [finding.status.value, count(len(finding.sessions), "session")]
+    notes += [f"last {seen.astimezone():%Y-%m-%d}"] if (seen := finding.time("last_seen")) else []
+    notes += ["your draft" if finding.has_draft else "has a patch"] if finding.patch else []
+    notes += [f"regression of {finding.regression_of}"] if finding.regression_of else []
+    indent = len(finding.id) + 2
+    yield from wrapped(0, (finding.id, "cyan"), "  ", (finding.title, "bold"), hang=indent)
+    yield from wrapped(indent, (" · ".join(notes), "dim"))
+    if finding.skips:
+        deferred = f"deferred {finding.skips}\N{MULTIPLICATION SIGN} already"
+        yield line(" " * indent, (deferred, "yellow"))
+
+
+def details(finding: Finding, repository: Repository, settings: ReflectSettings) -> Iterator[Text]:
+    yield from summary(finding)
+    yield line(("Evidence", "cyan"))
+    for quote in finding.items("evidence"):
+        yield from wrapped(2, ("> ", "dim"), str(as_record(quote).get("quote", quote)), hang=2)
+    if (patch := finding.patch) is None:
+        yield line(("No patch yet", "cyan"))
+        return
+    yield line(("Patch", "cyan"))
+    try:
+        yield from diff_lines(check_patch(repository, patch, settings).diff(), 2)
+    except Refusal as refusal:
+        rows = [f"-{row}" for row in patch.old_text.splitlines()]
+        rows += [f"+{row}" for row in patch.new_text.splitlines()]
+        yield from diff_lines([patch.file, *rows], 2)
+        if finding.status is not Status.APPLIED:
+            yield from wrapped(2, (f"It cannot be applied: {refusal}", "yellow"))

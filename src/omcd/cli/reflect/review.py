@@ -1,0 +1,106 @@
+"""A reviewer's decisions, as plain commands and as a walk through the open findings."""
+
+from contextlib import AbstractContextManager
+from functools import cache
+
+from omcd.cli.output import command_line, complain, say, show
+from omcd.cli.reflect.finding_view import details
+from omcd.cli.reflect.patch_editor import edit_patch
+from omcd.config.settings import ReflectSettings
+from omcd.errors import Failure, Refusal
+from omcd.reflect.findings.decisions import LockedStore, lock_store, read_findings
+from omcd.reflect.findings.finding import Finding, Patch, Status, best_first
+from omcd.reflect.repository import Repository
+from omcd.wording import shell
+
+_CHOICES = "[a]pply, [r]eject, [s]kip, [e]dit or [q]uit? "
+
+
+class Reviewer:
+    """The store is locked for each decision, and never while a person thinks."""
+
+    def __init__(self, repository: Repository, settings: ReflectSettings) -> None:
+        self._repository = repository
+        self._settings = settings
+        self._warn_once = cache(complain)
+
+    def _lock_store(self) -> AbstractContextManager[LockedStore]:
+        if not self._repository.store_folder.exists():
+            raise Refusal(f"{self._repository.top} has no findings yet; see omcd reflect run")
+        return lock_store(self._repository, self._settings, self._warn_once)
+
+    def findings(self, *, everything: bool) -> list[Finding]:
+        stored = read_findings(self._repository, self._settings, self._warn_once)
+        return best_first(f for f in stored if everything or f.status is Status.OPEN)
+
+    def find(self, finding_id: str) -> Finding:
+        return read_findings(self._repository, self._settings, self._warn_once).find(finding_id)
+
+    def show(self, finding: Finding) -> None:
+        show(details(finding, self._repository, self._settings))
+
+    def apply(self, finding_id: str) -> None:
+        with self._lock_store() as store:
+            finding = store.apply(finding_id)
+        commit = finding.record["commit"][:12]
+        say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
+        show(command_line(2, shell("git", "revert", commit), self._repository.top))
+
+    def reject(self, finding_id: str, reason: str | None = None) -> None:
+        with self._lock_store() as store:
+            finding = store.reject(finding_id, reason)
+        say(f"Rejected {finding.id}. Its pattern will not be raised again.")
+
+    def skip(self, finding_id: str) -> None:
+        with self._lock_store() as store:
+            finding = store.skip(finding_id)
+        say(f"Skipped {finding.id}. It stays {finding.status}.")
+
+    def set_patch(self, finding_id: str, patch: Patch) -> Finding:
+        with self._lock_store() as store:
+            return store.set_patch(finding_id, patch)
+
+    def walk(self) -> None:
+        findings = self.findings(everything=False)
+        if not findings:
+            say("No open findings.")
+        try:
+            for number, finding in enumerate(findings, 1):
+                say()
+                say((f"Finding {number} of {len(findings)}", "dim"))
+                self.show(finding)
+                if not self._decide(finding):
+                    return
+        except EOFError:
+            say()
+
+    def _decide(self, finding: Finding) -> bool:
+        """Ask until the finding is dealt with, and say whether to go on."""
+        decisions = {"apply": self.apply, "reject": self.reject, "skip": self.skip}
+        while True:
+            answer = input(_CHOICES).strip().lower()
+            choice = next((c for c in (*decisions, "edit", "quit") if answer in (c, c[0])), None)
+            try:
+                if choice == "quit":
+                    return False
+                if choice == "edit":
+                    finding = self._edit(finding)
+                elif choice:
+                    if self.find(finding.id).patch != finding.patch:
+                        self.show(finding := self.find(finding.id))
+                        raise Refusal("the patch has changed meanwhile; here it is again")
+                    decisions[choice](finding.id)
+                    return True
+            except Failure as failure:
+                complain(str(failure))
+
+    def _edit(self, finding: Finding) -> Finding:
+        file = finding.patch.file if finding.patch else None
+        if file is None:
+            known = self._repository.instructions(self._settings.instruction_files)
+            usual = next(iter(known), "CLAUDE.md")
+            say(f"Which file? Enter takes {usual}.")
+            file = input("File: ").strip() or usual
+        patch = edit_patch(self._repository, self._settings, file, finding.patch)
+        self.show(finding := self.set_patch(finding.id, patch))
+        return finding

@@ -1,0 +1,55 @@
+"""`omcd service`: run the daemon under systemd or launchd."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from omcd.cli.options import Config, new_app, settings_of, settings_path
+from omcd.cli.output import complain, homely, say
+from omcd.daemon.service import service_for
+from omcd.errors import Refusal
+from omcd.store.daemon_record import read_daemon_record
+
+app = new_app("Run the daemon under systemd or launchd.")
+
+
+OnlyPrint = Annotated[bool, typer.Option("--print", help="Show it, and change nothing.")]
+ChosenManager = Annotated[
+    Literal["systemd", "launchd"] | None,
+    typer.Option(help="By default launchd on macOS, and systemd elsewhere."),
+]
+
+
+@app.command()
+def install(
+    context: typer.Context,
+    only_print: OnlyPrint = False,
+    manager: ChosenManager = None,
+    config: Config = None,
+) -> None:
+    """Install and start the service for this user."""
+    settings_of(context, config)  # A service with bad settings would never start.
+    chosen = service_for(manager)
+    if only_print:
+        sys.stdout.buffer.write(chosen.render(settings_path(context, config)))
+        return
+    if (record := read_daemon_record()).is_running and not chosen.path.exists():
+        raise Refusal(f"omcd is running by hand, as pid {record.pid}; stop that first")
+    chosen.install(settings_path(context, config))
+    say(f"Installed and started {homely(str(chosen.path))}. Next: omcd status")
+
+
+@app.command()
+def uninstall(only_print: OnlyPrint = False, manager: ChosenManager = None) -> None:
+    """Stop and remove the service. Logs and the journal stay."""
+    chosen = service_for(manager)
+    shown = homely(str(chosen.path))
+    if not chosen.path.exists():
+        say(f"Nothing to remove: there is no {shown}.")
+    elif only_print:
+        say(f"Would stop the service and remove {shown}.")
+    else:
+        if complaint := chosen.uninstall():
+            complain(f"could not stop the service: {complaint}")
+        say(f"Removed {shown}.")

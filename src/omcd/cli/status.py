@@ -1,0 +1,200 @@
+"""`omcd status`: what needs you, and what is working."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Annotated, NoReturn
+
+import typer
+from rich.text import Text
+
+from omcd.cli.options import AsJson, Config, Projects, new_app, settings_of
+from omcd.cli.output import (
+    LEVEL_STYLES,
+    command_line,
+    console,
+    homely,
+    line,
+    print_json,
+    show,
+    wrapped,
+)
+from omcd.host.caching import FileCache
+from omcd.model.facts import Liveness
+from omcd.queries.status import StatusReport, Work, take_status
+from omcd.store.audit import EventLine
+from omcd.sweep.discover import resolve_named
+from omcd.wording import count, iso, listing, shell, short, span
+
+app = new_app()
+
+
+@app.command()
+def status(
+    context: typer.Context,
+    projects: Projects = None,
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date.")] = False,
+    config: Config = None,
+) -> None:
+    """Show what needs you, and what is working."""
+    named, settings, cache = (
+        resolve_named(projects or ()),
+        settings_of(context, config),
+        FileCache(),
+    )
+
+    def look() -> StatusReport:
+        cache.forget_unused()
+        return take_status(named, settings, cache)
+
+    if watch:
+        with suppress(KeyboardInterrupt):
+            keep_watching(look, as_json)
+    else:
+        print_once(look(), as_json)
+
+
+_REFRESH_SECONDS = 1
+_DUE_SHOWN = 5
+_DEBRIS_NOUNS = {
+    "agent.closed": "ghost agent",
+    "mode.expired": "abandoned mode",
+    "state.pruned": "untidy project",
+    "state.secret": "stored credential",
+}
+
+
+def print_once(report: StatusReport, as_json: bool) -> None:
+    if as_json:
+        for record in _records(report):
+            print_json(record)
+    else:
+        show(render(report))
+
+
+def keep_watching(look: Callable[[], StatusReport], as_json: bool) -> NoReturn:
+    from rich.console import Group
+    from rich.live import Live
+
+    while as_json or not console().is_terminal:
+        print_once(look(), as_json)
+        time.sleep(_REFRESH_SECONDS)
+    with Live(console=console(), screen=True, auto_refresh=False) as live:
+        while True:
+            heading = line((f"omcd status at {time.strftime('%H:%M:%S')}; Ctrl-C ends this", "dim"))
+            rows = [heading, Text(), *render(look())]
+            for row in rows:
+                row.no_wrap, row.overflow = False, "fold"
+            live.update(Group(*rows), refresh=True)
+            time.sleep(_REFRESH_SECONDS)
+
+
+def render(report: StatusReport) -> Iterator[Text]:
+    now = datetime.now(UTC)
+    if report.attention:
+        yield line(("Needs you", "bold red"))
+        yield from _trouble(report.attention)
+    else:
+        yield line(("Nothing needs you.", "bold green"))
+    if report.due:
+        yield from (Text(), line(("Due to be swept", "bold yellow")))
+        yield from _trouble(report.due[:_DUE_SHOWN])
+        if len(report.due) > _DUE_SHOWN:
+            yield line(f"  and {len(report.due) - _DUE_SHOWN:,} more")
+        yield from command_line(4, "omcd sweep")
+    if report.working:
+        yield from (Text(), line(("Working", "bold green")))
+        yield from _work(report.working, now)
+    if report.hidden or report.unreadable or report.failures:
+        yield from (Text(), line(("Could not be seen", "bold yellow")))
+        yield from _work(report.hidden, now)
+        yield from _trouble(report.unreadable)
+        yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
+    yield Text()
+    for summary in _summary(report, now):
+        yield from wrapped(0, summary, hang=2)
+    for project, number in report.open_findings.items():
+        yield from wrapped(0, f"{count(number, 'open finding')} in {homely(project)}", hang=2)
+        yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
+
+
+def _trouble(events: Sequence[EventLine]) -> Iterator[Text]:
+    for event in events:
+        project = f"  {homely(event['project'])}" if "project" in event else ""
+        yield from wrapped(
+            2, (event["event"], LEVEL_STYLES[event["level"]]), (project, "dim"), hang=2
+        )
+        yield from wrapped(4, event["message"])
+        if "command" in event:
+            yield from command_line(4, event["command"], event.get("project"))
+
+
+def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
+    for project, sessions in groupby(works, key=lambda work: work.project):
+        yield from wrapped(2, (homely(project), "dim"))
+        for work in sessions:
+            facts = [", ".join(filter(None, [work.liveness, work.status]))]
+            if work.liveness is Liveness.UNKNOWN:
+                facts = [
+                    "in a container or elsewhere" if work.is_elsewhere else "evidence unreadable"
+                ]
+            facts += [listing(work.modes)] if work.modes else []
+            facts += [f"active {span(now - work.last_activity)} ago"] if work.last_activity else []
+            name = short(work.session_id) if work.session_id else "(no session)"
+            yield from wrapped(4, (name, "bold"), f"  {' · '.join(facts)}", hang=2)
+            for agent in work.agents:
+                last = agent.last_activity
+                state = f"active {span(now - last)} ago" if last else "no usable time"
+                if last and agent.pending_tool:
+                    state = f"in {agent.pending_tool} for {span(now - last)}"
+                yield from wrapped(6, f"{agent.type} {agent.id}", (f"  {state}", "dim"), hang=2)
+
+
+def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
+    if report.debris:
+        kinds = Counter(_DEBRIS_NOUNS.get(event["event"], "report") for event in report.debris)
+        counted = ", ".join(count(number, noun) for noun, number in kinds.items())
+        yield f"Old debris: {counted}; see omcd sweep"
+    if report.hold_until:
+        yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
+    record, projects = report.record, f"{count(report.projects, 'project')} with state"
+    swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
+    if record.is_running:
+        dry = " as a dry run" if record.dry_run else ""
+        yield f"{projects}. The daemon is running{dry} (pid {record.pid}){swept}."
+    else:
+        yield f"{projects}. The daemon is not running{swept}; see omcd service install"
+    if not report.open_findings and not report.failures:
+        yield "No open findings."
+
+
+def _records(report: StatusReport) -> Iterator[dict[str, object]]:
+    for section in ("attention", "due", "unreadable", "debris"):
+        yield from ({"section": section, **event} for event in getattr(report, section))
+    for section, works in (("working", report.working), ("hidden", report.hidden)):
+        for work in works:
+            yield {
+                "section": section,
+                "project": work.project,
+                "session_id": work.session_id,
+                "liveness": work.liveness.value,
+                "status": work.status,
+                "modes": work.modes,
+                "agents": [agent.id for agent in work.agents],
+                "last_activity": work.last_activity and iso(work.last_activity),
+            }
+    record = report.record
+    yield {
+        "section": "summary",
+        "projects": report.projects,
+        "daemon_running": record.is_running,
+        "daemon_pid": record.pid,
+        "last_sweep": record.last_sweep and iso(record.last_sweep),
+        "hold_until": report.hold_until and iso(report.hold_until),
+        "open_findings": sum(report.open_findings.values()),
+        "failures": report.failures,
+    }

@@ -1,0 +1,1 @@
+"""Settings, how they are loaded, and where omcd's own files lie."""

@@ -1,0 +1,138 @@
+"""Reading the settings from their file, and the OMCD_* variables that override it."""
+
+import codecs
+import difflib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import ValidationError
+
+from omcd.config.paths import default_settings_path
+from omcd.config.settings import ReflectSettings, Settings
+from omcd.errors import Refusal, explain
+
+_MAX_FILE_BYTES = 1 << 20
+_VARIABLE_PREFIX = "OMCD_"
+
+
+def load_settings(named_path: Path | None = None) -> Settings:
+    """Read the settings, or refuse with one line that names the key at fault."""
+    path = named_path or default_settings_path()
+    values = _lower_keys(_read_toml(path), path) if named_path or os.path.lexists(path) else {}
+    origins = _apply_variables(values)
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        raise Refusal(_describe(error, origins, path)) from None
+    anchored = {
+        # A daemon's working folder is arbitrary, so the file's paths start from the file.
+        key: tuple(
+            os.path.abspath(os.path.join("" if key in origins else path.parent, expanded))
+            for expanded in map(os.path.expanduser, getattr(settings, key))
+        )
+        for key in ("projects", "exclude")
+    }
+    return settings.model_copy(update=anchored)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.is_fifo():
+            raise Refusal(f"{path}: is a pipe, not a settings file")
+        with path.open("rb") as file:
+            raw = file.read(_MAX_FILE_BYTES + 1)
+        if len(raw) > _MAX_FILE_BYTES:
+            raise Refusal(f"{path}: is over 1 MiB, too large for a settings file")
+        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in raw[:4]:
+            raise Refusal(f"{path}: is UTF-16; save it as UTF-8")
+        return tomllib.loads(raw.decode("utf-8-sig"))
+    except OSError as error:
+        raise Refusal(f"cannot read settings: {explain(error)}") from None
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+    except RecursionError:
+        raise Refusal(f"{path}: is nested too deeply") from None
+    except ValueError as error:
+        raise Refusal(f"{path}: is not valid TOML{_key_at(raw, str(error))}: {error}") from None
+
+
+def _key_at(raw: bytes, complaint: str) -> str:
+    """Name the key on the line that tomllib complains of, but never its value."""
+    number = re.search(r"at line (\d+)", complaint)
+    line = raw.split(b"\n")[int(number[1]) - 1 if number else -1]
+    key = re.match(rb"(?:\xef\xbb\xbf)?\s*([\w.]+)\s*=", line)
+    return f" at {key[1].decode()}" if key else ""
+
+
+def _lower_keys(table: Mapping[str, Any], path: Path, nested: bool = False) -> dict[str, Any]:
+    """Accept upstream's spelling, AGENT_STALE_THRESHOLD, as well."""
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise Refusal(f"{path}: {key.lower()}: is given twice")
+        is_section = isinstance(value, dict) and not nested
+        lowered[key.lower()] = _lower_keys(value, path, nested=True) if is_section else value
+    return lowered
+
+
+def _annotations() -> dict[str, object]:
+    fields = {name: field for name, field in Settings.model_fields.items() if name != "reflect"}
+    fields |= {f"reflect.{name}": field for name, field in ReflectSettings.model_fields.items()}
+    return {key: field.annotation for key, field in fields.items()}
+
+
+def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
+    """Lay OMCD_* variables over `values`, and return the variable behind each key set."""
+    annotations = _annotations()
+    keys = {key.replace(".", "_").upper(): key for key in annotations}
+    origins = {}
+    for variable, text in os.environ.items():
+        if not variable.startswith(_VARIABLE_PREFIX) or not text:
+            continue
+        name = variable.removeprefix(_VARIABLE_PREFIX).replace("__", "_")
+        if name not in keys:
+            # Others may use the prefix too, so only what looks like a slip is refused.
+            if close := difflib.get_close_matches(name, keys, n=1, cutoff=0.75):
+                raise Refusal(f"{variable}: unknown setting; did you mean OMCD_{close[0]}?")
+            continue
+        key = keys[name]
+        section, _, leaf = key.rpartition(".")
+        table = values.setdefault(section, {}) if section else values
+        if isinstance(table, dict):
+            is_list = get_origin(annotations[key]) is tuple
+            table[leaf] = _parse_list(variable, text) if is_list else text.strip()
+            origins[key] = variable
+    return origins
+
+
+def _parse_list(variable: str, text: str) -> object:
+    if not text.lstrip().startswith("["):
+        return [text]
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise Refusal(f'{variable}: must be one value or a JSON list, as in ["a", "b"]') from None
+
+
+def _describe(error: ValidationError, origins: Mapping[str, str], path: Path) -> str:
+    # Values stay out of the message: a notification URL is a credential.
+    problem = error.errors(include_input=False)[0]
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if not key:
+        return f"settings: {reason}"
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key, _annotations(), n=1)
+        reason = f"unknown setting; did you mean {close[0]}?" if close else "unknown setting"
+    elif problem["type"] == "tuple_type":
+        reason = 'must be a list, such as ["a", "b"]'
+    elif problem["type"] == "model_type":
+        reason = f"must be a table, under [{key}]"
+    elif key == "format":
+        reason = "this omcd reads format 1 only"
+    return f"{origins.get(key, path)}: {key}: {reason}"

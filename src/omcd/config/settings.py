@@ -1,0 +1,176 @@
+"""Every setting, with its type and its default."""
+
+import re
+from datetime import time, timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+
+from omcd.wording import span
+
+_UNIT_SECONDS = {
+    name: seconds
+    for names, seconds in (
+        ("ms msec millisecond milliseconds", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+        ("w week weeks", 604800),
+    )
+    for name in names.split()
+}
+_DURATION_PART = r"(\d{1,15}(?:\.\d+)?)\s*([a-z]+)\s*"
+_LONGEST_DURATION = timedelta(days=36500)
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read "90s", "5 min" or "1h30m". A bare number is refused: upstream's are milliseconds."""
+    if isinstance(value, timedelta):
+        return value
+    text = value.strip().lower() if isinstance(value, str) else ""
+    parts = re.findall(_DURATION_PART, text) if re.fullmatch(f"({_DURATION_PART})+", text) else []
+    if not parts or any(unit not in _UNIT_SECONDS for _, unit in parts):
+        raise ValueError('must be a duration with a unit, such as "90s", "5m" or "1h"')
+    seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts)
+    if seconds > _LONGEST_DURATION.total_seconds():
+        raise ValueError("must be under 100 years")
+    return timedelta(seconds=seconds)
+
+
+def _above_zero(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _parse_time_of_day(value: object) -> time:
+    if isinstance(value, time):
+        return value
+    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(value).strip())
+    if not found:
+        raise ValueError('must be a local time on the 24-hour clock, such as "03:00"')
+    return time(int(found[1]), int(found[2]), int(found[3] or 0))
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    PlainSerializer(lambda duration: f"{duration.total_seconds():f}s", when_used="json"),
+]
+Period = Annotated[Duration, AfterValidator(_above_zero)]
+Text = Annotated[str, AfterValidator(_without_nul)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ReflectSettings(_Section):
+    enabled: bool = True
+    at: Annotated[time, BeforeValidator(_parse_time_of_day)] = time(3, 0)
+    time_limit: Period = timedelta(minutes=30)
+    analyser: Literal["rules", "claude"] = "rules"
+    min_messages: Count = 5
+    min_sessions: Count = 3
+    correction_similarity: Annotated[Amount, Field(le=1)] = 0.8
+    error_rate_window: Period = timedelta(days=7)
+    instruction_files: tuple[str, ...] = (
+        "**/CLAUDE.md",
+        "**/CLAUDE.local.md",
+        "**/AGENTS.md",
+        "**/SKILL.md",
+        "**/.claude/skills/**/*.md",
+        "**/.claude/commands/**/*.md",
+        "**/.claude/agents/**/*.md",
+        "**/.claude/rules/**/*.md",
+        ".omc/skills/**/*.md",
+        "skills/**/*.md",
+        "commands/**/*.md",
+        "agents/**/*.md",
+    )
+    nanobot_home: Text = "~/.nanobot"
+    claude_path: Text = "claude"
+    model: Text = "sonnet"
+    turn_time_limit: Period = timedelta(minutes=5)
+    batch_bytes: Annotated[Count, Field(ge=4096)] = 60_000
+    batch_cost_cap: Amount = 0.5
+    nightly_cost_cap: Amount = 2.0
+    queue_retention: Period = timedelta(days=30)
+
+
+class Settings(_Section):
+    """Every setting. config/omcd.toml explains each, and a test keeps the two alike."""
+
+    format: Annotated[Count, Field(le=1)] = 1
+
+    projects: tuple[Text, ...] = ()
+    discover: bool = True
+    discovery_window: Period = timedelta(days=30)
+    exclude: tuple[Text, ...] = ()
+
+    agent_stale_threshold: Period = timedelta(minutes=5)
+    agent_terminate_threshold: Period = timedelta(minutes=10)
+    unseen_wait_threshold: Period = timedelta(hours=1)
+    stale_marker_threshold: Period = timedelta(hours=1)
+    session_end_delay: Duration = timedelta(minutes=2)
+    deadlock_check_threshold: Count = 3
+    loop_threshold: Count = 10
+    stop_loops: bool = False
+    stop_confirm_delay: Duration = timedelta(seconds=2)
+
+    grace: Duration = timedelta(minutes=1)
+    wake_hold: Duration = timedelta(minutes=5)
+    debris_age: Period = timedelta(hours=24)
+    clock_skew_tolerance: Period = timedelta(minutes=5)
+    clock_jump_threshold: Period = timedelta(minutes=1)
+    unreadable_delay: Duration = timedelta(seconds=2)
+    prune_age: Period = timedelta(days=7)
+    broken_lock_age: Period = timedelta(hours=1)
+
+    sweep_interval: Period = timedelta(seconds=60)
+    full_sweep_interval: Period = timedelta(minutes=10)
+    write_debounce: Duration = timedelta(milliseconds=100)
+    retry_delay: Period = timedelta(seconds=2)
+    max_watches: Count = 256
+    max_state_file_bytes: Count = 8 << 20
+    max_quarantine_move_bytes: Count = 64 << 20
+
+    journal_retention: Period = timedelta(days=30)
+    audit_max_bytes: Count = 10 << 20
+    audit_backups: Count = 5
+    notify_urls: Annotated[tuple[str, ...], Field(repr=False)] = ()
+    notify_time_limit: Period = timedelta(minutes=1)
+
+    reflect: ReflectSettings = Field(default_factory=ReflectSettings.model_construct)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.agent_stale_threshold >= self.agent_terminate_threshold:
+            raise ValueError(
+                f"agent_stale_threshold ({span(self.agent_stale_threshold)}) must be shorter than"
+                f" agent_terminate_threshold ({span(self.agent_terminate_threshold)})"
+            )
+        return self

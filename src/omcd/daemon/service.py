@@ -1,0 +1,156 @@
+"""Installing the daemon as a user's service, from the shipped unit and agent."""
+
+import os
+import plistlib
+import re
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from omcd.config.paths import config_home, data_folder
+from omcd.errors import Failure, explain
+from omcd.host.children import PYTHON
+from omcd.host.writing import make_private_folder, write_atomically
+from omcd.sessions.claude.home import claude_home
+from omcd.wording import shell
+
+_FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_MANAGER_WAIT_SECONDS = 60
+
+
+def _template(name: str) -> bytes:
+    return (files("omcd.daemon") / "templates" / name).read_bytes()
+
+
+def _command(config: Path | None) -> list[str]:
+    named = ["--config", str(config.absolute())] if config else []
+    return [*PYTHON, "-X", "faulthandler", "-m", "omcd", "run", *named]
+
+
+def _environment() -> dict[str, str]:
+    """What the daemon needs in order to see what this shell sees."""
+    given = os.environ
+    searched = filter(os.path.isabs, given.get("PATH", os.defpath).split(os.pathsep))
+    variables = {"PATH": os.pathsep.join(dict.fromkeys(searched))}
+    if given.get("CLAUDE_CONFIG_DIR"):
+        variables["CLAUDE_CONFIG_DIR"] = claude_home()
+    variables |= {
+        name: os.path.abspath(given[name]) for name in _FOLDER_VARIABLES if given.get(name)
+    }
+    # A notification URL is a credential, and a service's environment is shown to anyone who asks.
+    return variables | {
+        name: value
+        for name, value in sorted(given.items())
+        if name == "OMC_DISABLE_MULTIREPO" or re.fullmatch(r"OMCD_(?!NOTIFY_URLS)\w+", name)
+    }
+
+
+def _run(*command: str) -> str | None:
+    """Run a service manager's command, and return its complaint if it has one."""
+    try:
+        done = subprocess.run(
+            command, capture_output=True, check=False, timeout=_MANAGER_WAIT_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return explain(error)
+    said = " ".join(done.stderr.decode(errors="replace").split())
+    return (said or f"exit {done.returncode}") if done.returncode else None
+
+
+class Service(ABC):
+    path: Path
+    status_command: str
+
+    @abstractmethod
+    def _render(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes: ...
+
+    @abstractmethod
+    def _start_commands(self) -> list[tuple[str, ...]]: ...
+
+    @abstractmethod
+    def _stop(self) -> str | None: ...
+
+    def render(self, config: Path | None) -> bytes:
+        return self._render(_command(config), _environment())
+
+    def install(self, config: Path | None) -> None:
+        make_private_folder(data_folder())
+        make_private_folder(self.path.parent)
+        content = self.render(config)
+        if self.path.exists():
+            self._stop()
+        write_atomically(str(self.path), content, mode=0o644)
+        for command in self._start_commands():
+            if complaint := _run(*command):
+                raise Failure(f"wrote {self.path}, but `{shell(*command)}` failed: {complaint}")
+
+    def uninstall(self) -> str | None:
+        """Remove the service, and return the manager's complaint if it could not be stopped."""
+        complaint = self._stop()
+        self.path.unlink()
+        return complaint
+
+
+def _unit_word(text: str) -> str:
+    escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda found: f"\\x{ord(found[0]):02x}", text)
+    return '"' + escaped.replace("%", "%%") + '"'
+
+
+class _SystemdService(Service):
+    _NAME = "omcd.service"
+    status_command = "systemctl --user status omcd"
+
+    def __init__(self) -> None:
+        self.path = config_home() / "systemd" / "user" / self._NAME
+
+    def _render(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes:
+        if re.search(r"[\"'\\$\x00-\x1f]", command[0]):
+            command = ["/usr/bin/env", *command]  # systemd refuses these in a program's path.
+        lines = [f"Environment={_unit_word(f'{k}={v}')}" for k, v in environment.items()]
+        lines.append("ExecStart=" + " ".join(_unit_word(w).replace("$", "$$") for w in command))
+        unit = _template(self._NAME).decode()
+        return os.fsencode(re.sub(r"(?m)^ExecStart=.*$", lambda _: "\n".join(lines), unit))
+
+    def _start_commands(self) -> list[tuple[str, ...]]:
+        systemctl = ("systemctl", "--user")
+        return [(*systemctl, "daemon-reload"), (*systemctl, "enable", "--now", self._NAME)]
+
+    def _stop(self) -> str | None:
+        return _run("systemctl", "--user", "disable", "--now", self._NAME)
+
+    def uninstall(self) -> str | None:
+        complaint = super().uninstall()
+        return complaint or _run("systemctl", "--user", "daemon-reload")
+
+
+class _LaunchdService(Service):
+    _LABEL = "dev.omcd"
+
+    def __init__(self) -> None:
+        self.path = Path.home() / "Library" / "LaunchAgents" / f"{self._LABEL}.plist"
+        self._domain = f"gui/{os.getuid()}"
+        self.status_command = f"launchctl print {self._domain}/{self._LABEL}"
+
+    def _render(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes:
+        agent = plistlib.loads(_template(self.path.name))
+        agent["ProgramArguments"] = list(command)
+        agent["EnvironmentVariables"] = dict(environment)
+        agent["StandardErrorPath"] = str(data_folder() / "launchd.log")
+        try:
+            return plistlib.dumps(agent)
+        except ValueError:
+            raise Failure("a path holds a character that a plist cannot") from None
+
+    def _start_commands(self) -> list[tuple[str, ...]]:
+        return [("launchctl", "bootstrap", self._domain, str(self.path))]
+
+    def _stop(self) -> str | None:
+        return _run("launchctl", "bootout", f"{self._domain}/{self._LABEL}")
+
+
+def service_for(manager: str | None) -> Service:
+    is_launchd = manager == "launchd" or (manager is None and sys.platform == "darwin")
+    return _LaunchdService() if is_launchd else _SystemdService()

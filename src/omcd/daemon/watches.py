@@ -1,0 +1,194 @@
+"""Watches folders. An event only wakes the worker, so a missed one costs time and nothing else."""
+
+import errno
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+from omcd.errors import explain
+from omcd.host.git import ancestors
+from omcd.host.writing import TEMP_MARK
+from omcd.model.events import Event
+from omcd.model.facts import Location
+from omcd.omc.names import is_lock, state_folder
+from omcd.sessions.claude.home import registry_folder
+
+_FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+# Unfiltered, omcd's own reads would wake it for ever.
+_WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
+    *_FOLDER_EVENTS,
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.FileAttribEvent,
+]
+# A state folder that is not there yet is awaited from its root, or from the project.
+_AWAITING_LEVELS = 3
+
+
+class _Target(NamedTuple):
+    folder: str
+    is_wanted: bool  # Otherwise it is only the nearest folder above the one that is wanted.
+    device: int
+    inode: int
+
+
+class _Handler(events.FileSystemEventHandler):
+    """Must never raise, since that would end the observer's thread for every project."""
+
+    def __init__(self, folder: str, wake: Callable[[], None]) -> None:
+        self._folder = folder
+        self._wake = wake
+        self.is_lost = False
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        path = os.fsdecode(event.dest_path or event.src_path)
+        if path == self._folder and isinstance(event, events.DirDeletedEvent):
+            # The watch is dead, and a new folder is likely to get the same inode.
+            self.is_lost = True
+        # Waking on locks and temp files would turn a failing action into a loop.
+        if TEMP_MARK not in path and not is_lock(path):
+            self._wake()
+
+
+class _Watch(NamedTuple):
+    target: _Target
+    handler: _Handler
+    handle: ObservedWatch
+
+
+def _target_for(folder: str) -> _Target | None:
+    for level, place in enumerate(ancestors(folder)):
+        if level == _AWAITING_LEVELS:
+            break
+        with suppress(OSError):
+            status = os.stat(place)
+            # A watch on a folder that cannot be read stays silent for good.
+            is_usable = os.access(place, os.R_OK | os.X_OK)
+            if not level and os.path.islink(place):
+                continue  # It could lead to a tree of any size.
+            return _Target(place, not level, status.st_dev, status.st_ino) if is_usable else None
+    return None
+
+
+class _Observer:
+    def __init__(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        self._watches: dict[str, _Watch] = {}
+        self._observer = Observer()
+        self._observer.start()
+
+    def close(self) -> None:
+        self._observer.stop()
+        self._observer.join()
+
+    def keep_only(self, keys: Mapping[str, object]) -> None:
+        """Drop every other watch, and any whose thread has ended."""
+        alive = {emitter.watch for emitter in tuple(self._observer.emitters) if emitter.is_alive()}
+        for key, watch in list(self._watches.items()):
+            if key not in keys or watch.handle not in alive:
+                self._drop(key)
+
+    def arm(self, key: str, folder: str) -> None:
+        """Make sure that changes in `folder`, or its making, wake `key`. May raise OSError.
+
+        What happened before this call may have gone unseen, so look at the folder afterwards.
+        """
+        while True:
+            target, watch = _target_for(folder), self._watches.get(key)
+            if (watch.target if watch and not watch.handler.is_lost else None) == target:
+                if watch and target is None:
+                    self._drop(key)
+                return
+            if watch:
+                self._drop(key)
+            if target:
+                # Round again in any case: the next folder down may have been made meanwhile.
+                with suppress(FileNotFoundError):
+                    self._watches[key] = self._schedule(key, target)
+
+    def _schedule(self, key: str, target: _Target) -> _Watch:
+        real_folder = os.path.realpath(target.folder)
+        handler = _Handler(real_folder, lambda: self._on_change(key))
+        handle = self._observer.schedule(
+            handler,
+            real_folder,
+            recursive=target.is_wanted,
+            event_filter=_WRITE_EVENTS if target.is_wanted else _FOLDER_EVENTS,
+        )
+        return _Watch(target, handler, handle)
+
+    def _drop(self, key: str) -> None:
+        handle = self._watches.pop(key).handle
+        # Projects that await their state under one folder share its watch; all are armed anew.
+        for other in [k for k, watch in self._watches.items() if watch.handle == handle]:
+            del self._watches[other]
+            self._on_change(other)
+        with suppress(KeyError, OSError):
+            self._observer.unschedule(handle)
+
+
+REGISTRY = "registry"
+_LIMITS = {
+    errno.ENOSPC: "fs.inotify.max_user_watches",
+    errno.EMFILE: "fs.inotify.max_user_instances",
+}
+
+
+def _last_change(location: Location) -> float:
+    try:
+        return os.stat(state_folder(location.root)).st_mtime
+    except OSError:
+        return 0
+
+
+class Watches:
+    def __init__(self, on_change: Callable[[str], None], announce: Callable[..., None]) -> None:
+        self._watcher = _Observer(on_change)
+        self._announce = announce
+        self._folders: dict[str, str] = {}
+        self._failing: set[str] = set()
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def cover(self, locations: Sequence[Location], with_registry: bool, limit: int) -> None:
+        if len(locations) > limit:
+            locations = sorted(locations, key=_last_change, reverse=True)[:limit]
+        self._folders = {location.root: state_folder(location.root) for location in locations}
+        if with_registry:
+            self._folders[REGISTRY] = registry_folder()
+        self._watcher.keep_only(self._folders)
+        self._failing.intersection_update(self._folders)
+        for key in self._folders:
+            self.rearm(key)
+
+    def rearm(self, key: str) -> None:
+        if key not in self._folders:
+            return
+        try:
+            self._watcher.arm(key, self._folders[key])
+        except (OSError, RuntimeError) as error:
+            # A limit fails every folder after it, and one event says enough.
+            if not self._failing:
+                limit = _LIMITS.get(getattr(error, "errno", 0))
+                cause = f"{limit} is used up" if limit else explain(error)
+                message = f"cannot watch {self._folders[key]}: {cause}; periodic sweeps go on"
+                reason = "limit" if limit else "error"
+                self._announce(
+                    "warning", Event.WATCH_FAILED, message, reason, path=self._folders[key]
+                )
+            self._failing.add(key)
+        else:
+            self._failing.discard(key)

@@ -1,0 +1,42 @@
+"""Noticing a suspend, a frozen process or a clock that was set."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from omcd.config.settings import Settings
+
+
+class Jump(NamedTuple):
+    distance: timedelta
+
+    @property
+    def direction(self) -> str:
+        return "forward" if self.distance > timedelta() else "back"
+
+
+def clock_offset() -> float:
+    """Wall time less monotonic time. It moves only in a suspend, or when the clock is set."""
+    return datetime.now(UTC).timestamp() - time.monotonic()
+
+
+def jump_since(offset: float, settings: Settings) -> Jump | None:
+    distance = timedelta(seconds=clock_offset() - offset)
+    return Jump(distance) if abs(distance) > settings.clock_jump_threshold else None
+
+
+class ClockWatch:
+    """Must be checked at least once in each sweep interval."""
+
+    def __init__(self) -> None:
+        self.offset = clock_offset()
+        self._checked_at = datetime.now(UTC)
+
+    def check(self, settings: Settings) -> Jump | None:
+        jump, now = jump_since(self.offset, settings), datetime.now(UTC)
+        gap = now - self._checked_at
+        self.offset, self._checked_at = clock_offset(), now
+        # A paused virtual machine or a frozen process sees both clocks move on together.
+        slack = settings.clock_jump_threshold
+        is_in_step = -slack <= gap <= settings.sweep_interval + slack
+        return jump or (None if is_in_step else Jump(gap))

@@ -1,0 +1,1 @@
+"""The words that all layers share: facts, verdicts and the catalogue of events."""

@@ -1,0 +1,208 @@
+"""Frozen facts: what one look at the machine showed.
+
+Paths are strings: a sweep handles tens of thousands, and `pathlib` would double its cost.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+Record = Mapping[str, Any]
+_NO_RECORD: Record = MappingProxyType({})
+
+
+class Liveness(StrEnum):
+    ALIVE = "alive"
+    UNKNOWN = "unknown"
+    ENDED = "ended"
+    DEAD = "dead"
+    UNSEEN = "unseen"
+
+
+class Probe(StrEnum):
+    """What a look at a registered process showed."""
+
+    RUNNING = "running"
+    GONE = "gone"
+    FOREIGN = "foreign"  # On another machine, or in another pid namespace.
+    FAILED = "failed"
+
+
+class Location(NamedTuple):
+    """Where a project is: its state root, and the folders whose sessions use it."""
+
+    path: str
+    root: str
+    checkouts: tuple[str, ...] = ()
+
+
+class Sign(NamedTuple):
+    """A sign of life. One with a `path` is that file's mtime, and can be checked again."""
+
+    at: datetime
+    source: str
+    path: str = ""
+
+
+class StateFile(NamedTuple):
+    path: str
+    modified_at: datetime
+
+
+class Process(NamedTuple):
+    """An entry of Claude Code's registry."""
+
+    pid: int
+    session_id: str
+    probe: Probe
+    cwd: str | None = None
+    started_at: datetime | None = None
+    status: str | None = None
+    waiting_for: str | None = None
+
+
+class Progress(NamedTuple):
+    """What a session's transcripts show since its last successful tool call."""
+
+    last_success: datetime | None = None
+    blocked_stops: int = 0
+    repeated_error: str | None = None
+
+
+class Session(NamedTuple):
+    id: str
+    signs: tuple[Sign, ...] = ()
+    processes: tuple[Process, ...] = ()
+    ended_at: datetime | None = None
+    hidden: bool = False  # Some of its evidence exists but cannot be read.
+    leftovers: tuple[StateFile, ...] = ()
+    # These two are looked into only once it is old enough to be tidied.
+    leftover_bytes: int = 0
+    denied_leftover: str | None = None
+
+    @property
+    def last_activity(self) -> datetime | None:
+        return max(self.signs).at if self.signs else None
+
+
+class Agent(NamedTuple):
+    """A subagent whose record says `running`."""
+
+    id: str
+    type: str
+    path: str
+    signs: tuple[Sign, ...] = ()
+    holders: tuple[str, ...] = ()  # The sessions that may be running it, likeliest first.
+    finished: bool = False
+    ended_badly: bool = False
+    pending_tool: str | None = None
+    hidden: bool = False
+    record: Record = _NO_RECORD
+
+    @property
+    def last_activity(self) -> datetime | None:
+        return max(self.signs).at if self.signs else None
+
+    @property
+    def subject(self) -> str:
+        return f"{self.path}#{self.id}"
+
+
+class Mode(NamedTuple):
+    """An active mode, or the swarm, which alone has `swarm_files`."""
+
+    name: str
+    path: str
+    owner: str | None = None
+    signs: tuple[Sign, ...] = ()
+    counter: int | None = None
+    progress: Progress | None = None
+    linked: frozenset[str] = frozenset()
+    swarm_files: tuple[StateFile, ...] = ()
+    record: Record = _NO_RECORD
+
+
+class Task(NamedTuple):
+    id: str
+    status: str
+    owner: str | None = None
+    depends_on: tuple[str, ...] = ()
+    leased_until: datetime | None = None
+
+
+class Team(NamedTuple):
+    name: str
+    path: str
+    tasks: tuple[Task, ...] = ()
+    leader: str | None = None
+    changed_at: datetime | None = None
+    incomplete: bool = False  # Some task could not be read.
+
+
+class Secret(NamedTuple):
+    file: StateFile
+    key: str
+    kind: str
+
+
+class Obstacle(NamedTuple):
+    """Something that could not be read."""
+
+    path: str
+    reason: str
+    detail: str
+    modified_at: datetime | None = None
+
+    @property
+    def may_be_mid_write(self) -> bool:
+        return self.reason == "unparsable"
+
+    @property
+    def hides_all(self) -> bool:
+        """Whether nothing in it was read, as opposed to all but some records."""
+        return self.reason != "wrong_record"
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """One look at a state root, with the evidence about its sessions."""
+
+    location: Location
+    sessions: Mapping[str, Session] = field(default_factory=dict)
+    processes: tuple[Process, ...] = ()
+    hidden: bool = False  # Any session at all may be alive without our seeing it.
+    agents: tuple[Agent, ...] = ()
+    modes: tuple[Mode, ...] = ()
+    teams: tuple[Team, ...] = ()
+    invalid_modes: tuple[StateFile, ...] = ()
+    misplaced_modes: tuple[StateFile, ...] = ()
+    broken_locks: tuple[StateFile, ...] = ()
+    secrets: tuple[Secret, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+class Baseline(NamedTuple):
+    """A mode's counter when its session was last known to be productive."""
+
+    counter: int
+    at: datetime
+
+
+class Reprieve(NamedTuple):
+    """An undo, and the last activity that its subject had shown by then."""
+
+    at: datetime
+    activity: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What earlier sweeps left for the rules to know. Keys are subjects."""
+
+    hold_until: datetime | None = None
+    reprieves: Mapping[str, Reprieve] = field(default_factory=dict)
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    edited_at: datetime | None = None

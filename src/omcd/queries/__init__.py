@@ -1,0 +1,1 @@
+"""Answers that change nothing: status, why and doctor."""

@@ -1,0 +1,195 @@
+"""`omcd doctor`: what omcd depends on, and the cure for each thing that is amiss."""
+
+import os
+import shutil
+import sqlite3
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from omcd.config.paths import data_folder
+from omcd.config.settings import Settings
+from omcd.errors import Failure
+from omcd.host.caching import FileCache
+from omcd.host.git import ancestors
+from omcd.model.facts import Probe
+from omcd.omc.names import state_folder
+from omcd.reflect.analysers.claude_turn import find_claude
+from omcd.sessions.claude.home import claude_home
+from omcd.store.daemon_record import read_daemon_record
+from omcd.store.database import database_path, open_database
+from omcd.sweep.discover import Discovery, missing_projects
+from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
+from omcd.sweep.snapshot import Snapshot
+from omcd.wording import count, shell, span
+
+_LOW_DISK_BYTES = 50 << 20
+_MISSED_SWEEPS = 3
+
+
+class ServiceFile(Protocol):
+    path: Path
+    status_command: str
+
+
+class Check(NamedTuple):
+    name: str
+    result: Literal["ok", "warn", "fail"]
+    detail: str
+    cure: str | None = None
+
+
+def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> Iterator[Check]:
+    snapshot = Snapshot(settings, FileCache())
+    states = [state_folder(place.root) for place in Discovery((), snapshot).locations()]
+    yield from _own_files(settings, settings_path)
+    yield from _projects(settings, states)
+    yield from _watch_limits(states)
+    yield from _evidence(snapshot)
+    yield _service(settings, snapshot, service)
+    yield from _reflect(settings)
+    yield from _notifications(settings)
+
+
+def _is_private(path: Path) -> bool:
+    return not stat.S_IMODE(path.stat().st_mode) & 0o077
+
+
+def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
+    folder = data_folder()
+    nearest = next(filter(os.path.exists, ancestors(str(folder))), "/")
+    if not os.path.isdir(nearest) or not os.access(nearest, os.W_OK | os.X_OK):
+        cure = "make it a folder that you can write to, or set XDG_STATE_HOME"
+        yield Check("permissions", "fail", f"omcd cannot write in {nearest}", cure)
+        return
+    if folder.exists() and not _is_private(folder):
+        cure = shell("chmod", "-R", "go-rwx", str(folder))
+        yield Check("permissions", "warn", f"others can look into {folder}", cure)
+    else:
+        yield Check("permissions", "ok", f"omcd keeps its files in {folder}")
+    if settings.notify_urls and settings_path.exists() and not _is_private(settings_path):
+        cure = shell("chmod", "600", str(settings_path))
+        yield Check("permissions", "warn", "others can read your notification URLs", cure)
+    if shutil.disk_usage(nearest).free < _LOW_DISK_BYTES:
+        detail = f"the disk of {folder} is nearly full, and omcd acts only if it can journal"
+        yield Check("journal", "fail", detail, "free some space")
+    try:
+        with open_database(read_only=True) as database:
+            verdict = database.execute("PRAGMA quick_check(1)").fetchone()[0]
+    except (sqlite3.Error, Failure) as error:
+        verdict = str(error)
+    if verdict == "ok":
+        yield Check("journal", "ok", "the database is sound")
+    else:
+        cure = shell("mv", str(database_path()), f"{database_path()}.old")
+        yield Check("journal", "fail", verdict, f"give up undoing earlier actions: {cure}")
+
+
+def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
+    for path in missing_projects(settings):
+        yield Check(
+            "projects", "fail", f"{path} is not a folder", "correct `projects` in the settings"
+        )
+    present = []
+    for state in states:
+        try:
+            os.listdir(state)
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            privacy = ", or give Python Full Disk Access" if sys.platform == "darwin" else ""
+            cure = shell("chmod", "-R", "u+rwX", os.path.dirname(state)) + privacy
+            yield Check("projects", "fail", f"{state}: {error.strerror}", cure)
+            continue
+        present.append(state)
+        if not os.access(state, os.W_OK):
+            yield Check(
+                "projects", "fail", f"{state} is read-only", shell("chmod", "-R", "u+w", state)
+            )
+    if present:
+        yield Check("projects", "ok", f"{count(len(present), 'project')} with OMC state")
+    else:
+        cure = "use OMC in a repository, or list yours under `projects` in the settings"
+        yield Check("projects", "warn", "no project with OMC state was found", cure)
+
+
+def _watch_limits(states: list[str]) -> Iterator[Check]:
+    with suppress(OSError, ValueError):
+        limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes())
+        needed = sum(1 for state in states for _ in os.walk(state))
+        detail = f"omcd needs about {needed:,} of your {limit:,} inotify watches"
+        # Editors and build tools draw on the same allowance.
+        if 2 * needed >= limit:
+            cure = f"sudo sysctl fs.inotify.max_user_watches={max(4 * needed, 524288)}"
+            yield Check("watch limits", "warn", detail, cure)
+        else:
+            yield Check("watch limits", "ok", detail)
+
+
+def _evidence(snapshot: Snapshot) -> Iterator[Check]:
+    evidence, home = snapshot.evidence, claude_home()
+    for obstacle in (*evidence.obstacles, *evidence.index.closed_folders.values()):
+        is_denied = obstacle.reason == "denied"
+        cure = shell("chmod", "u+rX", obstacle.path) if is_denied else "repair or delete that file"
+        yield Check("evidence", "fail", f"{obstacle.path} {obstacle.detail}", cure)
+    transcripts = sum(len(listing.transcripts) for listing in evidence.index.listings.values())
+    if transcripts:
+        yield Check("evidence", "ok", f"{count(transcripts, 'transcript')} under {home}")
+    else:
+        detail = f"no transcripts under {home}, so only the state's own times are known"
+        yield Check("evidence", "warn", detail, "set CLAUDE_CONFIG_DIR as Claude Code has it")
+    probes = [process.probe for process in evidence.registry.processes]
+    if Probe.FOREIGN in probes:
+        detail = f"{count(probes.count(Probe.FOREIGN), 'session')} in a container or elsewhere"
+        yield Check("evidence", "warn", detail, "run omcd there too, or wait for the debris age")
+    if os.path.isdir(f"{home}/sessions"):
+        live = count(probes.count(Probe.RUNNING), "live session")
+        yield Check("evidence", "ok", f"{live} in Claude Code's registry")
+    else:
+        detail = "Claude Code keeps no registry here, so an idle session looks like a dead one"
+        yield Check("evidence", "warn", detail, "update Claude Code and start it once")
+
+
+def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Check:
+    record = read_daemon_record()
+    is_installed = service.path.exists()
+    if not record.is_running:
+        if is_installed:
+            return Check("service", "fail", "installed, but not running", service.status_command)
+        return Check("service", "warn", "not installed, and no daemon runs", "omcd service install")
+    idle = snapshot.now - (record.last_sweep or snapshot.now)
+    if idle > _MISSED_SWEEPS * settings.sweep_interval:
+        detail = f"pid {record.pid} last swept {span(idle)} ago"
+        return Check("service", "fail", detail, "restart it: omcd service install")
+    return Check("service", "ok", f"the daemon runs as pid {record.pid}")
+
+
+def _reflect(settings: Settings) -> Iterator[Check]:
+    if shutil.which("git") is None:
+        yield Check(
+            "analyser", "warn", "git is not on PATH, so patches cannot be applied", "install git"
+        )
+    if settings.reflect.analyser == "rules":
+        yield Check("analyser", "ok", "rules, which needs no model")
+    elif program := find_claude(settings.reflect):
+        yield Check("analyser", "ok", f"claude, at {program}")
+    else:
+        cure = "install Claude Code, or set reflect.claude_path"
+        yield Check("analyser", "fail", f"{settings.reflect.claude_path} was not found", cure)
+
+
+def _notifications(settings: Settings) -> Iterator[Check]:
+    if not settings.notify_urls:
+        return
+    if not has_apprise():
+        yield Check("notifications", "fail", NEEDS_APPRISE, "pip install apprise")
+        return
+    unknown = unknown_urls(settings.notify_urls)
+    for position in unknown:
+        detail = f"Apprise does not understand entry {position} of notify_urls"
+        yield Check("notifications", "fail", detail, "compare it with Apprise's list of services")
+    if not unknown:
+        yield Check("notifications", "ok", count(len(settings.notify_urls), "endpoint"))

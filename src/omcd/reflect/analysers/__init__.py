@@ -1,0 +1,1 @@
+"""Turning the ledger's digests into sightings."""

@@ -1,0 +1,104 @@
+"""The opt-in analyser. It has a queue of its own, so that its failure loses nothing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from omcd.config.settings import Settings
+from omcd.errors import Failure
+from omcd.host.caching import FileCache
+from omcd.model.facts import Probe, Record
+from omcd.reflect.analysers.answer import read_answer
+from omcd.reflect.analysers.claude_turn import ask
+from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
+from omcd.reflect.analysers.request import SCHEMA, SYSTEM_PROMPT, build_request, next_batch
+from omcd.reflect.analysers.spending import spend
+from omcd.reflect.findings.finding import Finding, Sighting
+from omcd.reflect.ingest.ledger import Ledger, Queued
+from omcd.reflect.repository import Repository
+from omcd.sessions.claude.registry import read_registry
+from omcd.wording import listing, short
+
+# Less than this buys no answer.
+_SMALLEST_BUDGET = 0.001
+
+
+@dataclass
+class ModelPass:
+    batches: int = 0
+    cost_usd: float = 0.0
+    sessions_waiting: int = 0
+    paused: str | None = None
+    failure: str | None = None
+
+
+class ClaudeAnalyser:
+    def __init__(
+        self,
+        repository: Repository,
+        settings: Settings,
+        ledger: Ledger,
+        known: Callable[[], Mapping[str, Finding]],
+    ) -> None:
+        self._repository = repository
+        self._settings = settings
+        self._reflect = settings.reflect
+        self._ledger = ledger
+        self._known = known
+        self._outcome = ModelPass()
+
+    def _queue(self) -> Iterator[Queued]:
+        return self._ledger.waiting("model", self._reflect.min_messages)
+
+    def requests(self) -> Iterator[tuple[list[Queued], str]]:
+        """Each batch and its request. A batch leaves the queue when the next is asked for."""
+        limit = self._reflect.batch_bytes
+        while batch := next_batch(self._queue(), limit):
+            instructions = self._repository.instructions(self._reflect.instruction_files)
+            yield batch, build_request(batch, instructions, self._known().values(), limit)
+            self._ledger.mark_analysed("model", [queued.id for queued in batch])
+            self._ledger.commit()
+
+    def run(self, store: Callable[[list[Sighting]], None]) -> ModelPass:
+        outcome = self._outcome
+        try:
+            for batch, request in self.requests():
+                if (answer := self._ask(request)) is None:
+                    break
+                store(read_answer(answer, batch, self._known()))
+                outcome.batches += 1
+        except Failure as failure:
+            outcome.failure = str(failure)
+        outcome.sessions_waiting = len({queued.session for queued in self._queue()})
+        return outcome
+
+    def _ask(self, request: str) -> Record | None:
+        """The model's answer, or None if the pass has to pause."""
+        if busy := self._busy_session():
+            self._outcome.paused = f"session {short(busy)} is busy"
+            return None
+        before = take_fingerprint(self._repository)
+        # The budget is booked first, so that a turn which is killed still counts.
+        budget = spend(self._reflect.batch_cost_cap, up_to=self._reflect.nightly_cost_cap)
+        if budget < _SMALLEST_BUDGET:
+            self._outcome.paused = f"today's cap of ${self._reflect.nightly_cost_cap:.2f} is spent"
+            return None
+        turn = ask(self._reflect, SYSTEM_PROMPT, SCHEMA, request, budget)
+        cost = budget if turn.cost is None else turn.cost
+        spend(cost - budget)
+        self._outcome.cost_usd += cost
+        if changed := differences(before, take_fingerprint(self._repository)):
+            also = f" ({turn.problem})" if turn.problem else ""
+            raise Failure(
+                f"the workspace's fingerprint changed during the model's turn: {listing(changed)};"
+                f" its result is discarded{also}"
+            )
+        if turn.answer is None:
+            raise Failure(turn.problem)
+        return turn.answer
+
+    def _busy_session(self) -> str | None:
+        for process in read_registry(FileCache(), self._settings.max_state_file_bytes).processes:
+            is_busy = process.status == "busy" and process.probe in (Probe.RUNNING, Probe.FAILED)
+            if is_busy and process.cwd and self._repository.owns(process.cwd):
+                return process.session_id
+        return None

@@ -1,0 +1,1 @@
+"""Findings: their store, their life cycle and their patches."""

@@ -1,0 +1,134 @@
+"""Committing one patched file and nothing else, in steps that can be finished or rolled back."""
+
+import os
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from omcd.errors import Refusal
+from omcd.host.git import Checkout, git, git_text
+from omcd.host.reading import Unreadable, read_bytes
+from omcd.host.writing import remove, remove_temp_files, write_atomically
+from omcd.reflect.findings.patches import Rewrite
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+
+_UNFINISHED = {
+    "MERGE_HEAD": "a merge",
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "BISECT_LOG": "a bisect",
+}
+_PRIVATE_INDEX = "apply.index"
+
+
+class Plan(NamedTuple):
+    """Enough to find the commit, or put the file back, after a crash. Contents are git's blobs."""
+
+    top: str
+    name: str
+    old_blob: str | None
+    new_blob: str
+    trailer: str
+
+
+def _literal(name: str) -> str:
+    return f":(literal){name}"
+
+
+def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
+    """Refuse unless a commit would hold the patch and only the patch."""
+    checkout, top, name = repository.checkout, repository.top, rewrite.name
+    if checkout is None:
+        raise Refusal(f"{top} is not a git repository, and apply commits; edit {name} by hand")
+    for marker, operation in _UNFINISHED.items():
+        if os.path.exists(f"{checkout.git_dir}/{marker}"):
+            raise Refusal(f"{operation} is in progress; finish or abort it first")
+    if os.path.exists(lock := f"{checkout.git_dir}/index.lock"):
+        raise Refusal(f"another git command is running, or has left {lock} behind")
+    if git(top, "status", "--porcelain", "--untracked-files=all", "--", _literal(name)):
+        raise Refusal(f"{name} has uncommitted edits; commit or stash them first")
+    listed = git(top, "ls-files", "-v", "--", _literal(name))
+    if not listed and (rewrite.old is not None or git_text(top, "check-ignore", "--", name)):
+        raise Refusal(f"git does not track {name}, so it cannot be committed; edit it by hand")
+    if listed and not listed.startswith(b"H"):
+        raise Refusal(f"git is told to overlook changes to {name}, so it may hold edits of yours")
+    return checkout
+
+
+def _blob(top: str, content: bytes, *flags: str) -> str:
+    return (
+        git(top, "hash-object", "--no-filters", "--stdin", *flags, stdin=content).decode().strip()
+    )
+
+
+def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> Plan:
+    old_blob = None if rewrite.old is None else _blob(top, rewrite.old, "-w")
+    trailer = f"Omcd-Finding: {finding_id} {secrets.token_hex(4)}"
+    return Plan(top, rewrite.name, old_blob, _blob(top, rewrite.new), trailer)
+
+
+def commit(
+    plan: Plan, checkout: Checkout, rewrite: Rewrite, message: str, store: Path, lock: int
+) -> None:
+    os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
+    write_atomically(rewrite.path, rewrite.new, mode=0o644)
+    # With an index of its own, a git that is killed in a hook leaves no lock on the user's.
+    index = store / _PRIVATE_INDEX
+    with suppress(FileNotFoundError):
+        shutil.copy2(f"{checkout.git_dir}/index", index)
+    variables, target = {"GIT_INDEX_FILE": str(index)}, _literal(plan.name)
+    text = f"{message}\n\n{plan.trailer}\n".encode()
+    # git inherits the store's lock, so if omcd is killed the next command waits for git to end.
+    git(plan.top, "add", "--", target, variables=variables, pass_fds=[lock])
+    arguments = ("commit", "--quiet", "--only", "--cleanup=whitespace", "--file=-", "--", target)
+    git(plan.top, *arguments, stdin=text, variables=variables, pass_fds=[lock])
+
+
+def clear_private_index(store: Path) -> None:
+    for leftover in store.glob(f"{_PRIVATE_INDEX}*"):
+        remove(str(leftover))
+
+
+def find_commit(plan: Plan, folder: str) -> str | None:
+    """The commit that carries the plan's trailer. A git that cannot look raises."""
+    search = ("log", "--all", "--max-count=1", "--format=%H", "--fixed-strings")
+    return git(folder, *search, f"--grep={plan.trailer}").decode().strip() or None
+
+
+def catch_up_index(plan: Plan, commit_id: str, lock: int) -> None:
+    """Tell the user's index of the commit, unless something else has been staged for the file."""
+    if not os.path.isdir(plan.top):
+        return
+    staged, before, committed, current = (
+        git_text(plan.top, "rev-parse", "--quiet", "--verify", f"{revision}:{plan.name}")
+        for revision in (":0", f"{commit_id}^", commit_id, "HEAD")
+    )
+    if staged == before and committed == current:
+        git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(plan.name), pass_fds=[lock])
+
+
+def roll_back(plan: Plan, *, is_ours: bool) -> str | None:
+    """Put the file back. After a crash it may be someone else's work; then say so instead."""
+    path = f"{plan.top}/{plan.name}"
+    remove_temp_files(os.path.dirname(path))
+    try:
+        current = _blob(plan.top, read_bytes(path, 2 * MAX_INSTRUCTION_BYTES))
+    except (FileNotFoundError, Unreadable):
+        return None
+    if current == plan.old_blob:
+        return None
+    if current != plan.new_blob and not is_ours:
+        return f"{plan.name} has been edited since an apply was interrupted, and is left as it is"
+    if plan.old_blob is None:
+        remove(path)
+    else:
+        write_atomically(path, git(plan.top, "cat-file", "blob", plan.old_blob))
+    return None
+
+
+def head(plan: Plan) -> str:
+    return git(plan.top, "rev-parse", "HEAD").decode().strip()

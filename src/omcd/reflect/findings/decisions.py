@@ -1,0 +1,176 @@
+"""The store under its lock, and a reviewer's decisions.
+
+A decision is first written to state.json as an intent. Whoever opens the store next carries
+it out, so that commit, findings and log never stay in disagreement.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from omcd.config.settings import ReflectSettings
+from omcd.errors import Failure, Refusal, explain
+from omcd.host.flock import flock
+from omcd.host.values import as_record
+from omcd.host.writing import make_private_folder, remove_temp_files
+from omcd.redact import redact
+from omcd.reflect.findings import committing
+from omcd.reflect.findings.committing import Plan
+from omcd.reflect.findings.finding import Finding, Patch, Status
+from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
+from omcd.reflect.repository import Repository
+from omcd.wording import clip, count, iso, printable
+
+# A commit's hooks run under this lock, and may take a while.
+_LOCK_WAIT_SECONDS = 60
+_SUBJECT_LENGTH = 72
+
+Warn = Callable[[str], None]
+
+
+@contextmanager
+def lock_store(
+    repository: Repository, settings: ReflectSettings, warn: Warn
+) -> Iterator["LockedStore"]:
+    make_private_folder(repository.store_folder)
+    with flock(repository.store_folder, _LOCK_WAIT_SECONDS) as lock:
+        remove_temp_files(str(repository.store_folder))
+        store = LockedStore(repository, settings, lock, warn)
+        store.settle(after_crash=True)
+        yield store
+
+
+def read_findings(repository: Repository, settings: ReflectSettings, warn: Warn) -> Findings:
+    """The findings, after any interrupted decision is settled. No store is made for this."""
+    if not repository.store_folder.exists():
+        return Findings(repository.store_folder)
+    with lock_store(repository, settings, warn) as store:
+        return store.findings
+
+
+class LockedStore:
+    def __init__(
+        self, repository: Repository, settings: ReflectSettings, lock: int, warn: Warn
+    ) -> None:
+        self._repository = repository
+        self._settings = settings
+        self._lock = lock
+        self._warn = warn
+        self.folder = repository.store_folder
+
+    @cached_property
+    def findings(self) -> Findings:
+        findings = Findings(self.folder)
+        for damage in findings.damage:
+            self._warn(damage)
+        return findings
+
+    def _undecided(self, prefix: str) -> Finding:
+        finding = self.findings.find(prefix)
+        if finding.status in (Status.APPLIED, Status.REJECTED):
+            raise Refusal(f"finding {finding.id} has been {finding.status} already")
+        return finding
+
+    def skip(self, prefix: str) -> Finding:
+        finding, now = self._undecided(prefix), datetime.now(UTC)
+        skipped = {
+            **as_record(finding.record.get("skipped")),
+            "count": finding.skips + 1,
+            "last": iso(now),
+        }
+        return self._decide(
+            finding.changed(skipped=skipped), now, "skipped", f"{finding.skips + 1}x"
+        )
+
+    def reject(self, prefix: str, reason: str | None = None) -> Finding:
+        finding = self._undecided(prefix).changed(status=Status.REJECTED.value)
+        return self._decide(finding, datetime.now(UTC), "rejected", redact(reason or ""))
+
+    def set_patch(self, prefix: str, patch: Patch) -> Finding:
+        finding, now = self._undecided(prefix), datetime.now(UTC)
+        name = check_patch(self._repository, patch, self._settings).name
+        if finding.patch and not finding.has_draft:
+            # The analysis must not bring back the patch that this draft improves on.
+            offered = dict.fromkeys([*map(str, finding.items("offered")), finding.patch.digest])
+            finding = finding.changed(offered=list(offered))
+        drafted = finding.with_patch(patch._replace(file=name), now, is_draft=True)
+        return self._decide(drafted, now, "drafted", name)
+
+    def apply(self, prefix: str) -> Finding:
+        """Patch the file and commit it. The finding then has `commit`."""
+        finding, now = self._undecided(prefix), datetime.now(UTC)
+        if finding.patch is None:
+            raise Refusal(
+                f"finding {finding.id} has no patch; draft one with omcd reflect set-patch"
+            )
+        rewrite = check_patch(self._repository, finding.patch, self._settings)
+        checkout = committing.check_checkout(self._repository, rewrite)
+        plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
+        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
+        self._intend(applied, now, "applied", rewrite.name, plan=plan._asdict())
+        message = _commit_message(finding, rewrite.name)
+        try:
+            committing.commit(plan, checkout, rewrite, message, self.folder, self._lock)
+        except (Failure, OSError) as error:
+            if not self.settle(after_crash=False):
+                raise Failure(f"nothing was applied: {redact(explain(error))}") from None
+        except KeyboardInterrupt:
+            self.settle(after_crash=False)
+            raise
+        else:
+            self.settle(after_crash=False, is_committed=True)
+        return self.findings.find(finding.id)
+
+    def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
+        self._intend(finding, now, event, note)
+        self.settle(after_crash=False)
+        return self.findings.find(finding.id)
+
+    def _intend(self, finding: Finding, now: datetime, event: str, note: str, **more: Any) -> None:
+        noted = finding.noting(now, event, **({"note": note} if note else {}))
+        words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
+        line = printable(redact(" ".join(words)))
+        update_state(self.folder, intent={"finding": noted.record, "log": line, **more})
+
+    def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
+        """Carry out the intent, or drop it if its commit was never made. Say which."""
+        intent = read_state(self.folder).get("intent")
+        if not intent:
+            return False
+        finding, line = Finding(intent["finding"]), intent["log"]
+        if "plan" in intent:
+            plan = Plan(**intent["plan"])
+            commit_id = self._settle_commit(plan, after_crash, is_committed)
+            if commit_id is None:
+                update_state(self.folder, intent=None)
+                return False
+            finding, line = finding.changed(commit=commit_id), f"{line} {commit_id}"
+        self.findings.put(finding)
+        self.findings.save()
+        log_once(self.folder, line)
+        update_state(self.folder, intent=None)
+        if after_crash:
+            self._warn(f"finished what was interrupted: {line}")
+        return True
+
+    def _settle_commit(self, plan: Plan, after_crash: bool, is_committed: bool) -> str | None:
+        committing.clear_private_index(self.folder)
+        commit_id = committing.find_commit(plan, self._repository.top)
+        if commit_id is None and is_committed:
+            commit_id = committing.head(plan)  # A hook has rewritten the message.
+        if commit_id:
+            committing.catch_up_index(plan, commit_id, self._lock)
+            return commit_id
+        complaint = committing.roll_back(plan, is_ours=not after_crash)
+        if after_crash:
+            self._warn(complaint or f"rolled back an interrupted apply to {plan.name}")
+        return None
+
+
+def _commit_message(finding: Finding, name: str) -> str:
+    title = printable(redact(finding.title))
+    subject = clip(f"Update {printable(name)}: {title}", _SUBJECT_LENGTH)
+    return f"{subject}\n\nSeen in {count(len(finding.sessions), 'session')}: {title}"

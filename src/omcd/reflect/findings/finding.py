@@ -1,0 +1,169 @@
+"""Findings, and the sightings that are merged into them."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
+from omcd.model.facts import Record
+from omcd.wording import iso
+
+FINDING_FORMAT = 1
+
+
+class Status(StrEnum):
+    WATCH = "watch"
+    OPEN = "open"
+    APPLIED = "applied"
+    REJECTED = "rejected"
+
+
+class Patch(NamedTuple):
+    file: str
+    old_text: str
+    new_text: str
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
+
+
+def as_patch(value: object) -> Patch | None:
+    record = as_record(value)
+    file, old, new = record.get("file"), record.get("old_text") or "", record.get("new_text")
+    if isinstance(file, str) and isinstance(old, str) and isinstance(new, str):
+        return Patch(file, old, new)
+    return None
+
+
+class Occurrence(NamedTuple):
+    session_began_at: datetime
+    first: datetime
+    last: datetime
+    quote: str
+
+
+@dataclass
+class Sighting:
+    """A pattern as one analysis saw it. `weight` says how surely it points at a fix, up to 1."""
+
+    pattern: str
+    title: str
+    weight: float
+    occurrences: dict[str, Occurrence] = field(default_factory=dict)
+    patch: Patch | None = None
+
+    def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:
+        known = self.occurrences.get(session, Occurrence(began_at, at, at, quote))
+        self.occurrences[session] = known._replace(
+            first=min(known.first, at), last=max(known.last, at)
+        )
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A view of a stored record, which keeps whatever fields omcd does not know."""
+
+    record: Mapping[str, Any]
+
+    @classmethod
+    def parse(cls, record: Record) -> Self:
+        """Raise ValueError unless omcd can change this record without losing any of it."""
+        if not as_id(record.get("id")) or not as_text(record.get("pattern")):
+            raise ValueError("it has no id, or no pattern")
+        if record.get("status") not in list(Status):
+            raise ValueError(f"its status is none of {', '.join(Status)}")
+        for key in ("sessions", "evidence", "history", "offered"):
+            if not isinstance(record.get(key), list | None):
+                raise ValueError(f"its {key} is not a list")
+        if record.get("patch") is not None and as_patch(record["patch"]) is None:
+            raise ValueError("its patch lacks file or new_text")
+        return cls(record)
+
+    @property
+    def id(self) -> str:
+        return str(self.record["id"])
+
+    @property
+    def status(self) -> Status:
+        return Status(self.record["status"])
+
+    @property
+    def pattern(self) -> str:
+        return str(self.record["pattern"])
+
+    @property
+    def title(self) -> str:
+        return as_text(self.record.get("title")) or self.pattern
+
+    @property
+    def sessions(self) -> list[str]:
+        return list(dict.fromkeys(map(str, self.items("sessions"))))
+
+    @property
+    def patch(self) -> Patch | None:
+        return as_patch(self.record.get("patch"))
+
+    @property
+    def has_draft(self) -> bool:
+        return self.patch is not None and self.record.get("patch_drafted_at") is not None
+
+    @property
+    def skips(self) -> int:
+        return max(0, as_int(as_record(self.record.get("skipped")).get("count")) or 0)
+
+    @property
+    def regression_of(self) -> str | None:
+        return as_id(self.record.get("regression_of"))
+
+    @property
+    def weight(self) -> float:
+        weight = self.record.get("weight")
+        return min(max(weight, 0), 1) if isinstance(weight, int | float) else 0.5
+
+    def items(self, key: str) -> list[Any]:
+        return as_list(self.record.get(key))
+
+    def time(self, key: str) -> datetime | None:
+        return as_time(self.record.get(key))
+
+    def changed(self, **fields: object) -> "Finding":
+        """A copy with these fields set, or dropped where they are None."""
+        record = {**self.record, **fields}
+        return Finding({k: v for k, v in record.items() if v is not None or k not in fields})
+
+    def noting(self, now: datetime, event: str, **details: object) -> "Finding":
+        return self.changed(
+            history=[*self.items("history"), {"at": iso(now), "event": event, **details}]
+        )
+
+    def with_patch(self, patch: Patch, now: datetime, *, is_draft: bool) -> "Finding":
+        """Set the patch. The one that it replaces moves to the history."""
+        finding = self
+        if self.patch:
+            kept = {k: self.record[k] for k in ("patch", "patch_drafted_at") if k in self.record}
+            finding = self.noting(now, "patch_replaced", **kept)
+        return finding.changed(
+            patch=patch._asdict(), patch_drafted_at=iso(now) if is_draft else None
+        )
+
+
+def usefulness(finding: Finding) -> float:
+    """What a person gains by looking at it. Frequency only breaks ties, as it misleads."""
+    return (
+        4 * finding.weight
+        + 3 * (finding.patch is not None)
+        + 2 * (finding.regression_of is not None)
+        + min(math.log10(max(len(finding.sessions), 1)), 2) / 4
+        - min(finding.skips, 4) / 2
+    )
+
+
+def best_first(findings: Iterable[Finding]) -> list[Finding]:
+    order = (Status.OPEN, Status.WATCH, Status.APPLIED, Status.REJECTED)
+    return sorted(findings, key=lambda f: (order.index(f.status), -usefulness(f), f.pattern))

@@ -1,0 +1,137 @@
+"""The one check that every patch passes, whoever wrote it, and the bytes that it would give."""
+
+import difflib
+import os
+import re
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from omcd.config.paths import data_folder
+from omcd.config.settings import ReflectSettings
+from omcd.errors import Refusal
+from omcd.host.globs import matches_any
+from omcd.host.reading import Unreadable, is_utf16, is_within, read_bytes
+from omcd.omc.roots import ROOT_NAME
+from omcd.redact import secret_kind
+from omcd.reflect.findings.finding import Patch
+from omcd.reflect.findings.store import FINDINGS_FILE, LOG_FILE
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+from omcd.store.audit import AUDIT_FILE
+
+_PROTECTED_PAIRS = {(ROOT_NAME, "state"), (ROOT_NAME, "reflect")}
+
+
+class Rewrite(NamedTuple):
+    """What a patch does to its target. `old` is None if the file is new."""
+
+    name: str
+    path: str
+    old: bytes | None
+    new: bytes
+
+    def diff(self) -> list[str]:
+        before, after = (
+            content.decode("utf-8-sig", "replace").splitlines()
+            for content in (self.old or b"", self.new)
+        )
+        names = f"a/{self.name}", f"b/{self.name}"
+        return list(difflib.unified_diff(before, after, *names, lineterm=""))
+
+
+def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings) -> Rewrite:
+    """Raise Refusal, or return what the patch would do. Nothing is written."""
+    path = _resolve_target(repository, patch.file, settings)
+    name = os.path.relpath(path, repository.top)
+    old_text, new_text = (text.replace("\r\n", "\n") for text in patch[1:])
+    if old_text == new_text:
+        raise Refusal("the old text and the new text are the same")
+    if secret_kind(old_text) or secret_kind(new_text):
+        raise Refusal("the patch holds a credential, which omcd will neither store nor commit")
+    try:
+        old: bytes | None = read_bytes(path, MAX_INSTRUCTION_BYTES)
+    except FileNotFoundError:
+        if old_text:
+            raise Refusal(f"{name} does not exist") from None
+        old = None
+    except Unreadable as problem:
+        raise Refusal(str(problem)) from None
+    if old and is_utf16(old):
+        raise Refusal(f"{name} is UTF-16; save it as UTF-8")
+    content = (old or b"").decode(errors="surrogateescape")
+    try:
+        new = _replace(content, old_text, new_text, name).encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        raise Refusal("the new text is not valid Unicode") from None
+    return Rewrite(name, path, old, new)
+
+
+def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span by whole lines until its text occurs only once."""
+    while (start, end) != (0, len(text)) and text.find(text[start:end]) != text.rfind(
+        text[start:end]
+    ):
+        start = text.rfind("\n", 0, max(start - 1, 0)) + 1
+        end = len(text) if (stop := text.find("\n", end + 1)) < 0 else stop
+    return start, end
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
+
+
+def patch_between(file: str, before: str, after: str) -> Patch:
+    """A small patch that turns one text into the other."""
+    if before == after:
+        raise Refusal("nothing was changed")
+    if after.startswith(before) and (not before or before.endswith("\n")):
+        return Patch(file, "", after.removeprefix(before))
+    start = _shared_length(before, after)
+    shared_end = _shared_length(before[start:][::-1], after[start:][::-1])
+    start, end = unique_span(before, before.rfind("\n", 0, start) + 1, len(before) - shared_end)
+    return Patch(file, before[start:end], after[start : end + len(after) - len(before)])
+
+
+def _resolve_target(repository: Repository, file: str, settings: ReflectSettings) -> str:
+    try:
+        given = os.path.join(repository.top, file)
+        path = os.path.realpath(given)
+    except ValueError:
+        raise Refusal(f"{file} is not a path") from None
+    if any(_is_protected(repository, spelling) for spelling in (path, os.path.normpath(given))):
+        raise Refusal(
+            f"{file}: the audit trail is never a patch target, nor is .git or OMC's state"
+        )
+    if not is_within(path, repository.top):
+        raise Refusal(f"{file} lies outside the checkout {repository.top}")
+    if not matches_any(os.path.relpath(path, repository.top), settings.instruction_files):
+        raise Refusal(f"{file} is not an instruction file; see reflect.instruction_files")
+    return path
+
+
+def _is_protected(repository: Repository, path: str) -> bool:
+    """Compare without letter case, since some file systems do."""
+    folded = path.casefold()
+    folders = [repository.store_folder, data_folder()]
+    parts = folded.removeprefix(repository.top.casefold()).split("/")
+    return (
+        any(is_within(folded, os.path.realpath(folder).casefold()) for folder in folders)
+        or ".git" in parts
+        or not _PROTECTED_PAIRS.isdisjoint(pairwise(parts))
+        or parts[-1].startswith((AUDIT_FILE, FINDINGS_FILE, LOG_FILE))
+    )
+
+
+def _replace(content: str, old_text: str, new_text: str, name: str) -> str:
+    newline = "\r\n" if 2 * content.count("\r\n") > content.count("\n") else "\n"
+    replacement = new_text.replace("\n", newline)
+    if not old_text:
+        is_open_ended = content.removeprefix("\ufeff") and not content.endswith("\n")
+        lead = newline if is_open_ended and not new_text.startswith("\n") else ""
+        return content + lead + replacement + ("" if new_text.endswith("\n") else newline)
+    wanted = re.compile(r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old_text.split("\n"))))
+    found = wanted.search(content)
+    if found is None:
+        raise Refusal(f"the old text does not occur in {name}")
+    if wanted.search(content, found.start() + 1):
+        raise Refusal(f"the old text occurs more than once in {name}; give more of it")
+    return content[: found.start()] + replacement + content[found.end() :]

@@ -1,0 +1,144 @@
+"""The reflect store's files. What omcd cannot read, or does not know, is kept as it was."""
+
+import codecs
+import json
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from omcd.errors import Refusal
+from omcd.host.reading import Unreadable, is_utf16, parse_object, read_bytes, read_object
+from omcd.host.values import as_int
+from omcd.host.writing import write_atomically
+from omcd.reflect.findings.finding import FINDING_FORMAT, Finding
+from omcd.wording import listing
+
+STORE_FORMAT = 1
+FINDINGS_FILE = "findings.jsonl"
+STATE_FILE = "state.json"
+LOG_FILE = "reflect.log"
+REPORT_FILE = "report.md"
+_MAX_FINDINGS_BYTES = 128 << 20
+_MAX_STATE_BYTES = 8 << 20
+
+
+def _check_format(path: Path, record: dict[str, Any], known: int) -> None:
+    if (found := as_int(record.get("format")) or known) > known:
+        raise Refusal(f"{path} has format {found}, from a newer omcd; this one reads {known}")
+
+
+class Findings:
+    """findings.jsonl, read whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FINDINGS_FILE
+        self._lines: list[bytes] = []
+        self._position_of: dict[str, int] = {}
+        self._by_id: dict[str, Finding] = {}
+        self._is_changed = False
+        self.damage: list[str] = []
+        with suppress(FileNotFoundError):
+            self._read()
+
+    def _read(self) -> None:
+        content = read_bytes(str(self._path), _MAX_FINDINGS_BYTES, follow=True)
+        if is_utf16(content):
+            raise Refusal(f"{self._path} is UTF-16; save it as UTF-8")
+        self._lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
+        if not self._lines[-1]:
+            self._lines.pop()
+        for position, line in enumerate(self._lines):
+            try:
+                if line.strip():
+                    self._index(position, line)
+            except (ValueError, Unreadable) as error:
+                cause = f"it {error.detail}" if isinstance(error, Unreadable) else error
+                self.damage.append(
+                    f"{self._path} line {position + 1} is damaged, and kept: {cause}"
+                )
+
+    def _index(self, position: int, line: bytes) -> None:
+        record = parse_object(str(self._path), line.decode("utf-8-sig"))
+        _check_format(self._path, record, FINDING_FORMAT)
+        finding = Finding.parse(record)
+        if finding.id in self._by_id:
+            raise ValueError(f"an earlier line has the id {finding.id}")
+        self._by_id[finding.id], self._position_of[finding.id] = finding, position
+
+    def __iter__(self) -> Iterator[Finding]:
+        """Oldest first."""
+        return iter(self._by_id.values())
+
+    def find(self, prefix: str) -> Finding:
+        if prefix in self._by_id:
+            return self._by_id[prefix]
+        found = [finding for finding in self if prefix and finding.id.startswith(prefix)]
+        if not found:
+            raise Refusal(f"no finding has the id {prefix}; see omcd reflect list --all")
+        if len(found) > 1:
+            raise Refusal(f"{prefix} could be any of {listing([finding.id for finding in found])}")
+        return found[0]
+
+    def new_id(self) -> str:
+        while (finding_id := secrets.token_hex(4)) in self._by_id:
+            pass
+        return finding_id
+
+    def put(self, finding: Finding) -> None:
+        position = self._position_of.setdefault(finding.id, len(self._lines))
+        text = json.dumps(finding.record, ensure_ascii=False)
+        # A lone surrogate comes out as the JSON escape that it went in as.
+        self._lines[position : position + 1] = [text.encode(errors="backslashreplace")]
+        self._by_id[finding.id] = finding
+        self._is_changed = True
+
+    def save(self) -> None:
+        if self._is_changed:
+            write_file(self._path, b"".join(line + b"\n" for line in self._lines))
+            self._is_changed = False
+
+
+def write_file(path: Path, content: bytes) -> None:
+    write_atomically(os.path.realpath(path), content)
+
+
+def read_state(folder: Path) -> dict[str, Any]:
+    path = folder / STATE_FILE
+    try:
+        state = read_object(str(path), _MAX_STATE_BYTES, follow=True)
+    except FileNotFoundError:
+        return {}
+    except Unreadable as problem:
+        raise Refusal(
+            f"{problem}; repair it, or delete it to lose only the last error rate"
+        ) from None
+    _check_format(path, state, STORE_FORMAT)
+    return state
+
+
+def update_state(folder: Path, **fields: object) -> None:
+    """Set these fields, or drop those that are None."""
+    state = {**read_state(folder), "format": STORE_FORMAT, **fields}
+    kept = {key: value for key, value in state.items() if value is not None or key not in fields}
+    write_file(folder / STATE_FILE, json.dumps(kept, indent=2).encode() + b"\n")
+
+
+def log_once(folder: Path, line: str) -> None:
+    """Add a line to reflect.log, unless an interrupted command has done so."""
+    path, wanted, content = folder / LOG_FILE, f"{line}\n".encode(), b""
+    with suppress(FileNotFoundError):
+        content = read_bytes(str(path), _MAX_FINDINGS_BYTES, follow=True)
+    if not content.endswith(wanted):
+        separator = b"\n" if content and not content.endswith(b"\n") else b""
+        write_file(path, content + separator + wanted)
+
+
+def newest_by_pattern(findings: Iterable[Finding]) -> dict[str, Finding]:
+    """The last word on each pattern, even if someone has sorted the file."""
+    ordered = list(findings)
+    superseded = {finding.regression_of for finding in ordered}
+    ordered.sort(key=lambda finding: finding.id not in superseded)
+    return {finding.pattern: finding for finding in ordered}

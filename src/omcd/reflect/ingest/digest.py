@@ -1,0 +1,176 @@
+"""Streams the new lines of one transcript into the ledger."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+
+from omcd.host.jsonl import LineReader
+from omcd.host.reading import open_regular
+from omcd.host.values import as_text, as_time
+from omcd.model.facts import Record
+from omcd.redact import redact
+from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
+from omcd.sessions import nanobot
+from omcd.sessions.claude import records
+from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result
+from omcd.wording import clip
+
+# A session that begins so is the claude analyser's own. Being first, it also keeps any input
+# from being taken for a slash command.
+PREAMBLE = "omcd reflect: find the recurring mistakes in these session digests."
+_PROMPT_LENGTH = 1000
+_ERROR_LENGTH = 700
+_TARGET_LENGTH = 400
+_TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
+_OPEN_CALLS_KEPT = 64
+_ENTRIES_PER_FLUSH = 2000
+_ANCHOR_BYTES = 512
+
+
+def _anchor(path: str, offset: int) -> str:
+    with open_regular(path) as file:
+        length = min(offset, _ANCHOR_BYTES)
+        return hashlib.sha256(os.pread(file.fileno(), length, offset - length)).hexdigest()[:16]
+
+
+def _tidy(text: str) -> str:
+    """Redact, and replace what is not valid Unicode."""
+    return redact(text).encode(errors="replace").decode()
+
+
+def _head_and_tail(text: str, length: int) -> str:
+    """A long output says what went wrong at one end or the other."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}\n…\n{text[-(length // 2 - 3) :]}"
+
+
+def _target_of(arguments: Record) -> str:
+    target = next(filter(None, (as_text(arguments.get(key)) for key in _TARGET_KEYS)), "")
+    return clip(_tidy(target), _TARGET_LENGTH)
+
+
+class Digester:
+    def __init__(
+        self, ledger: Ledger, path: str, cursor: Cursor, written_at: datetime, now: datetime
+    ) -> None:
+        self._ledger = ledger
+        self._path = path
+        self._cursor = cursor
+        self._written_at = written_at
+        self._now = now
+        self._calls: dict[str, Call] = {
+            call_id: Call(call_id, tool, {"command": target})
+            for call_id, (tool, target) in cursor.open_calls.items()
+        }
+        self._message_ids = {cursor.last_message_id}
+        # A fork or a rewritten file begins with what has been read; the rest needs no look-up.
+        self._may_be_copy = True
+        self._cwd = cursor.cwd or ""
+        self._start_batch()
+
+    def _start_batch(self) -> None:
+        self._keys: list[str] = []
+        self._entries = self._messages = 0
+        self._began_at: datetime | None = None
+        self._tallies: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._signals: list[tuple[datetime, Signal]] = []
+
+    def read(self) -> int:
+        """Digest what is new, move the cursor on, and return the number of bad lines."""
+        cursor = self._cursor
+        is_rewritten = cursor.is_nanobot or cursor.anchor != _anchor(self._path, cursor.offset)
+        reader = LineReader(self._path, 0 if is_rewritten else cursor.offset)
+        entries_of: Callable[[Record], Sequence[Entry]] = records.entries_of
+        if cursor.is_nanobot:
+            entries_of = partial(nanobot.entries_of, session_key=cursor.session)
+        for record in reader:
+            for entry in entries_of(record):
+                self._take(entry, record)
+            if cursor.skipped:
+                return 0
+            if self._entries >= _ENTRIES_PER_FLUSH:
+                self._flush()
+        self._flush()
+        cursor.offset, cursor.anchor = reader.offset, _anchor(self._path, reader.offset)
+        cursor.open_calls = {c.id: [c.tool, _target_of(c.input)] for c in self._calls.values()}
+        return reader.bad_lines
+
+    def _take(self, entry: Entry, record: Record) -> None:
+        if isinstance(entry, Call):
+            self._calls[entry.id] = entry
+            if len(self._calls) > _OPEN_CALLS_KEPT:
+                del self._calls[next(iter(self._calls))]
+        elif isinstance(entry, Result):
+            call = self._calls.pop(entry.call_id, None)
+            if self._is_new(entry):
+                self._take_result(entry, call, record)
+        elif isinstance(entry, Reply):
+            self._take_reply(entry, record)
+        elif not self._cursor.is_subagent and self._is_new(entry):
+            self._take_prompt(entry)
+
+    def _is_new(self, entry: Prompt | Reply | Result) -> bool:
+        if entry.key:
+            if self._may_be_copy and self._ledger.has_seen(entry.key):
+                return False
+            self._may_be_copy = False
+            self._keys.append(entry.key)
+        self._entries += 1
+        if self._began_at is None:
+            self._began_at = self._time_of(entry)
+        return True
+
+    def _time_of(self, entry: Prompt | Reply | Result) -> datetime:
+        return as_time(entry.time) or self._written_at
+
+    def _take_reply(self, reply: Reply, record: Record) -> None:
+        if self._cursor.is_subagent or record.get("isSidechain"):
+            return
+        self._cursor.has_replied = True
+        if reply.message_id is None or reply.message_id not in self._message_ids:
+            self._message_ids.add(reply.message_id)
+            self._cursor.last_message_id = reply.message_id
+            self._messages += self._is_new(reply)
+
+    def _take_prompt(self, prompt: Prompt) -> None:
+        if not self._cursor.has_replied and prompt.text.startswith(PREAMBLE):
+            self._cursor.skipped = "analyser"
+            return
+        self._messages += 1
+        text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
+        signal = Signal("prompt", text) if self._cursor.has_replied else Signal("opening", text)
+        self._signals.append((self._time_of(prompt), signal))
+
+    def _take_result(self, result: Result, call: Call | None, record: Record) -> None:
+        tally = self._tallies[str(self._time_of(result).date())]
+        tally[0] += 1
+        if not (result.error or result.feedback):
+            return
+        tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
+        if result.error:
+            tally[1] += 1
+            text = _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
+            cwd = _tidy(as_text(record.get("cwd")) or self._cwd)
+            signal = Signal("failure", text, tool, target, cwd)
+        else:
+            signal = Signal(
+                "rejection", clip(_tidy(result.feedback or ""), _PROMPT_LENGTH), tool, target
+            )
+        self._signals.append((self._time_of(result), signal))
+
+    def _flush(self) -> None:
+        if self._began_at:
+            self._ledger.add(
+                self._cursor.session,
+                keys=self._keys,
+                messages=self._messages,
+                began_at=self._began_at,
+                tallies=self._tallies,
+                signals=self._signals,
+                now=self._now,
+            )
+        self._start_batch()

@@ -1,0 +1,90 @@
+"""Runs reflect with its audit events, by hand or as the daemon's nightly child."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from types import FrameType
+from typing import NoReturn
+
+from omcd.config.settings import Settings
+from omcd.errors import explain
+from omcd.host.children import read_request
+from omcd.model.events import Event
+from omcd.omc.roots import ROOT_NAME
+from omcd.reflect.ingest.distil import OnProgress
+from omcd.reflect.ingest.sources import find_transcripts
+from omcd.reflect.report import Report
+from omcd.reflect.repository import Repository
+from omcd.reflect.run import Overlap, Run, only_run
+from omcd.store.audit import Audit, EventLine, entry, to_json
+from omcd.store.lock import announce
+
+
+def reflect(
+    repository: Repository,
+    settings: Settings,
+    audit: Audit,
+    transcripts: str | None = None,
+    on_progress: OnProgress = lambda _done, _total: None,
+) -> Report:
+    def log(event: EventLine) -> None:
+        announce(audit, settings, event | {"project": repository.top})
+
+    analyser = settings.reflect.analyser
+    try:
+        with only_run(repository):
+            log(entry("info", Event.REFLECT_STARTED, "reading new sessions", analyser=analyser))
+            report = Run(repository, settings, dry_run=False).perform(transcripts, on_progress)
+    except Overlap:
+        raise
+    except Exception as error:
+        log(entry("error", Event.REFLECT_FAILED, explain(error), "error"))
+        raise
+    if report.model and report.model.failure:
+        message = f"{report.model.failure}; the rules {report.summary()}"
+        log(entry("error", Event.REFLECT_FAILED, message, "analyser", **report.counts()))
+    else:
+        log(entry("info", Event.REFLECT_FINISHED, report.summary(), **report.counts()))
+    return report
+
+
+def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repository]:
+    """Each repository once, by its main checkout, if it has any history."""
+    found: dict[object, Repository] = {}
+    for repository in map(Repository.at, folders):
+        if repository.checkout:
+            found.setdefault(repository.store_folder, Repository.at(repository.checkout.main_top))
+        # Outside git the store lies in the folder itself, so only where OMC has made room.
+        elif os.path.isdir(f"{repository.top}/{ROOT_NAME}") and not _is_home(repository.top):
+            found.setdefault(repository.store_folder, repository)
+    for repository in found.values():
+        has_store = os.path.exists(repository.store_folder)
+        if has_store or find_transcripts(repository, settings.reflect, []):
+            yield repository
+
+
+def _is_home(folder: str) -> bool:
+    return folder == os.path.realpath(os.path.expanduser("~"))
+
+
+def _leave(_signal: int, _frame: FrameType | None) -> NoReturn:
+    """Unwind, so that an analyser is not left running."""
+    sys.exit(1)
+
+
+def _main() -> None:
+    signal.signal(signal.SIGTERM, _leave)
+    os.nice(10)
+    request = read_request()
+    settings = Settings.model_validate(request["settings"])
+    audit = Audit(lambda event: print(to_json(event), flush=True))
+    for repository in _worth_a_night(request["folders"], settings):
+        # `reflect` has logged the cause, and one bad repository never stops the others.
+        with suppress(Exception):
+            reflect(repository, settings, audit)
+
+
+if __name__ == "__main__":
+    _main()

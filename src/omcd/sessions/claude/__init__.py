@@ -1,0 +1,1 @@
+"""Claude Code's folder: its registry, transcripts and statistics."""

@@ -1,0 +1,129 @@
+"""Which transcripts exist, found from the names in Claude Code's folders alone."""
+
+import os
+import stat
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, list_names
+from omcd.model.facts import Obstacle
+from omcd.sessions.claude.home import slug, transcripts_folder
+
+_AGENT_PREFIX = "agent-"
+_WORKFLOW_DEPTH = 2
+
+
+class AgentFiles(NamedTuple):
+    transcript: str | None = None
+    meta: str | None = None
+
+
+class Listing(NamedTuple):
+    """What one folder holds."""
+
+    transcripts: Mapping[str, str]
+    agents: Mapping[str, AgentFiles]
+    subfolders: frozenset[str]
+
+
+_EMPTY = Listing({}, {}, frozenset())
+
+
+def _list_folder(folder: str) -> Listing:
+    transcripts, subfolders = {}, set()
+    agents: dict[str, AgentFiles] = {}
+    for name in list_names(folder):
+        stem, _, suffix = name.partition(".")
+        path = f"{folder}/{name}"
+        if not suffix:
+            subfolders.add(name)
+        elif stem.startswith(_AGENT_PREFIX):
+            agent_id = stem.removeprefix(_AGENT_PREFIX)
+            if suffix == "jsonl":
+                agents[agent_id] = AgentFiles(path, agents.get(agent_id, AgentFiles()).meta)
+            elif suffix == "meta.json":
+                agents[agent_id] = AgentFiles(agents.get(agent_id, AgentFiles()).transcript, path)
+        elif suffix == "jsonl":
+            transcripts[stem] = path
+    return Listing(transcripts, agents, frozenset(subfolders))
+
+
+class TranscriptIndex:
+    """The transcript folders at one moment. Make a new one for each look."""
+
+    def __init__(self, cache: FileCache) -> None:
+        self._cache = cache
+        self._top = transcripts_folder()
+        self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
+        self._folders_of_session: dict[str, list[str]] = defaultdict(list)
+        self.listings: dict[str, Listing] = {}
+        self.closed_folders: dict[str, Obstacle] = {}
+        self.obstacle: Obstacle | None = None  # Set if no transcript at all can be seen.
+        try:
+            self._names = list_names(self._top) if cache.status(self._top) else []
+        except Unreadable as problem:
+            self._names, self.obstacle = [], problem.obstacle()
+        for name in self._names:
+            try:
+                listing = self.listings[name] = self._list(f"{self._top}/{name}")
+            except Unreadable as problem:
+                self.closed_folders[name] = problem.obstacle()
+                continue
+            for session_id in listing.subfolders.union(listing.transcripts):
+                self._folders_of_session[session_id].append(name)
+
+    def _list(self, folder: str) -> Listing:
+        status = self._cache.status(folder)
+        if status is None or not stat.S_ISDIR(status.st_mode):
+            return _EMPTY
+        return self._cache.load(folder, status, _list_folder)
+
+    def folders_beneath(self, checkouts: Iterable[str]) -> set[str]:
+        """The folders that may hold sessions begun in or beneath these checkouts."""
+        found = set()
+        for start in map(slug, checkouts):
+            # Sorted, the slug itself and every "<slug>-..." lie side by side, before "<slug>.".
+            first, last = bisect_left(self._names, start), bisect_left(self._names, f"{start}.")
+            found.update(self._names[first:last])
+        return found
+
+    def folders_of(self, session_id: str) -> list[str]:
+        return self._folders_of_session.get(session_id, [])
+
+    def main_transcripts(self, session_id: str) -> list[str]:
+        paths = (self.listings[f].transcripts.get(session_id) for f in self.folders_of(session_id))
+        return list(filter(None, paths))
+
+    def agents_of(self, folder: str, session_id: str) -> Mapping[str, AgentFiles]:
+        """The subagents' files of one session in one folder. May raise Unreadable."""
+        if session_id not in self.listings[folder].subfolders:
+            return {}
+        if (folder, session_id) not in self._agents:
+            subagents = f"{self._top}/{folder}/{session_id}/subagents"
+            listing = self._list(subagents)
+            agents = listing.agents
+            if "workflows" in listing.subfolders:
+                agents = {**dict(self._walk(f"{subagents}/workflows", _WORKFLOW_DEPTH)), **agents}
+            self._agents[folder, session_id] = agents
+        return self._agents[folder, session_id]
+
+    def _walk(self, folder: str, depth: int) -> Iterator[tuple[str, AgentFiles]]:
+        listing = self._list(folder)
+        yield from listing.agents.items()
+        for name in listing.subfolders if depth else ():
+            yield from self._walk(f"{folder}/{name}", depth - 1)
+
+    def agent_transcripts(self, session_id: str) -> list[str]:
+        return [
+            files.transcript
+            for folder in self.folders_of(session_id)
+            for files in self.agents_of(folder, session_id).values()
+            if files.transcript
+        ]
+
+
+def is_agent_transcript(path: str) -> bool:
+    return os.path.basename(path).startswith(_AGENT_PREFIX)

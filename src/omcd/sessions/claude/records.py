@@ -1,0 +1,108 @@
+"""Claude Code's transcript records, read as entries."""
+
+import re
+from collections.abc import Sequence
+
+from omcd.host.values import as_list, as_record, as_text
+from omcd.model.facts import Record
+from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
+
+_STOP_FEEDBACK = "Stop hook feedback:"
+# Text in a `user` record that no person typed, though no flag says so.
+_NOT_TYPED = (
+    _STOP_FEEDBACK,
+    "<task-notification>",
+    "<command-",
+    "<local-command-",
+    "<bash-",
+    "<teammate-message",
+    "[Request interrupted by user",
+    "Implement the following plan",
+    "This session is being continued from a previous conversation",
+    "Caveat: The messages below were generated",
+)
+_INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
+_DECLINED = ("The user doesn't want to", "[Request interrupted")
+_OLD_FEEDBACK_LEAD = "the user said:"
+
+
+def entries_of(record: Record) -> Sequence[Entry]:
+    kind = record.get("type")
+    if kind == "assistant":
+        return _from_assistant(record)
+    if kind == "user":
+        return _from_user(record)
+    if kind == "attachment":
+        return _from_attachment(record)
+    return ()
+
+
+def is_blocked_stop(record: Record) -> bool:
+    content = as_record(record.get("message")).get("content")
+    return record.get("type") == "user" and text_of(content).startswith(_STOP_FEEDBACK)
+
+
+def is_api_error(record: Record) -> bool:
+    return record.get("isApiErrorMessage") is True
+
+
+def _from_assistant(record: Record) -> Sequence[Entry]:
+    message = as_record(record.get("message"))
+    if is_api_error(record) or message.get("model") == "<synthetic>":
+        return ()
+    entries: list[Entry] = [
+        Reply(as_text(record.get("uuid")), record.get("timestamp"), as_text(message.get("id")))
+    ]
+    for block in as_list(message.get("content")):
+        if isinstance(block, dict) and block.get("type") == "tool_use":
+            tool = as_text(block.get("name")) or "a tool"
+            entries.append(Call(str(block.get("id")), tool, as_record(block.get("input"))))
+    return entries
+
+
+def _from_user(record: Record) -> Sequence[Entry]:
+    content = as_record(record.get("message")).get("content")
+    results = [
+        _result(record, block, position)
+        for position, block in enumerate(as_list(content))
+        if isinstance(block, dict) and block.get("type") == "tool_result"
+    ]
+    return results or _prompt(record, content, record.get("origin"))
+
+
+def _from_attachment(record: Record) -> Sequence[Entry]:
+    """A prompt typed in the middle of a turn leaves no `user` record."""
+    attachment = as_record(record.get("attachment"))
+    if attachment.get("type") != "queued_command":
+        return ()
+    return _prompt(record, attachment.get("prompt"), attachment.get("origin"))
+
+
+def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
+    if (
+        record.get("isMeta")
+        or record.get("isCompactSummary")
+        or record.get("isSidechain")
+        or record.get("promptSource") == "system"
+        or as_record(origin).get("kind") not in (None, "human")
+    ):
+        return ()
+    text = _INJECTED.sub("", text_of(content)).strip()
+    if not text or text.startswith(_NOT_TYPED):
+        return ()
+    return (Prompt(as_text(record.get("uuid")), record.get("timestamp"), text),)
+
+
+def _result(record: Record, block: Record, position: int) -> Result:
+    uuid = as_text(record.get("uuid"))
+    key = f"{uuid}/{position}" if uuid and position else uuid
+    time, call_id = record.get("timestamp"), str(block.get("tool_use_id"))
+    if block.get("is_error") is not True:
+        return Result(key, time, call_id)
+    text = text_of(block.get("content"))
+    text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
+    if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):
+        return Result(key, time, call_id, error=text or "Error")
+    said = as_text(record.get("userFeedback")) or text.partition(_OLD_FEEDBACK_LEAD)[2]
+    feedback = _INJECTED.sub("", said).strip() or None
+    return Result(key, time, call_id, declined=True, feedback=feedback)

@@ -1,1 +1,0 @@
-"""Observe, decide, act, audit; and the daemon that does so over and over."""

@@ -1,0 +1,1 @@
+"""One pass: discover, observe, decide, act, notify. Also undo and stop."""

@@ -1,0 +1,110 @@
+"""Which projects to look at. Folders are named or pointed to, never crawled."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from omcd.config.settings import Settings
+from omcd.errors import Refusal
+from omcd.host.git import ancestors, find_checkout, worktrees
+from omcd.host.globs import matches_any
+from omcd.model.facts import Location, Probe
+from omcd.omc.names import state_folder
+from omcd.omc.roots import merge
+from omcd.sessions.claude.folders import recent_folders
+from omcd.sweep.snapshot import Snapshot
+
+
+def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise Refusal(f"{folder} is not a folder")
+    return tuple(os.path.realpath(folder) for folder in folders)
+
+
+def _configured(pattern: str) -> list[str]:
+    matches = [pattern] if os.path.isdir(pattern) else glob.glob(pattern)
+    return [os.path.realpath(match) for match in matches if os.path.isdir(match)]
+
+
+def missing_projects(settings: Settings) -> list[str]:
+    """The settings' projects that are neither a folder nor a pattern."""
+    return [p for p in settings.projects if not os.path.isdir(p) and glob.escape(p) == p]
+
+
+def check_configured(settings: Settings) -> None:
+    """Refuse a list that names no folder at all. One deleted project must not stop the rest."""
+    missing = missing_projects(settings)
+    if missing and len(missing) == len(settings.projects):
+        raise Refusal(f"projects: {missing[0]} is not a folder")
+
+
+def _chosen_folders(settings: Settings) -> list[str]:
+    folders = [folder for pattern in settings.projects for folder in _configured(pattern)]
+    if settings.discover or not settings.projects:
+        with suppress(FileNotFoundError):
+            folders.append(os.getcwd())
+    # launchd starts its agents in the root folder.
+    return [folder for folder in folders if folder != "/"]
+
+
+def _surviving_folder(folder: str) -> str | None:
+    """The folder itself, or the checkout that a deleted worktree or subfolder lay in."""
+    if os.path.isdir(folder):
+        return os.path.realpath(folder)
+    checkout = find_checkout(folder)
+    return os.path.realpath(checkout.top) if checkout else None
+
+
+def _with_worktrees(folders: set[str]) -> Iterator[str]:
+    yield from folders
+    for checkout in filter(None, map(find_checkout, folders)):
+        yield from (top for top in worktrees(checkout) if top not in folders and os.path.isdir(top))
+
+
+class Discovery:
+    """The folders and projects that a command is to look at."""
+
+    def __init__(self, named: Sequence[str], snapshot: Snapshot) -> None:
+        settings = snapshot.settings
+        self._roots = snapshot.roots
+        self._excluded = () if named else settings.exclude
+        self._chosen = list(named or filter(self._is_included, _chosen_folders(settings)))
+        self._live: set[str] = set()
+        folders = set(self._chosen)
+        if settings.discover and not named:
+            processes = snapshot.evidence.registry.processes
+            since = snapshot.now - settings.discovery_window
+            used = {process.cwd for process in processes if process.cwd}
+            used.update(recent_folders(snapshot.evidence.index, snapshot.cache, since))
+            pointed_to = map(_surviving_folder, used)
+            folders.update(filter(self._is_included, filter(None, pointed_to)))
+            folders = set(filter(self._is_included, _with_worktrees(folders)))
+            self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
+        self.folders = sorted(folders)
+
+    def _is_included(self, folder: str) -> bool:
+        if not self._excluded:
+            return True
+        patterns = [*self._excluded, *map(os.path.realpath, self._excluded)]
+        return not any(matches_any(place, patterns) for place in ancestors(folder))
+
+    def locations(self) -> list[Location]:
+        """Projects that have state, or that soon may: those chosen, and those in use."""
+        found = [place for folder in self._chosen for place in self._roots.locate_named(folder)]
+        for folder in set(self.folders).difference(self._chosen):
+            found += [
+                location
+                for location in self._roots.locate(folder)
+                if folder in self._live or may_have_state(location)
+            ]
+        return [location for location in merge(found) if self._is_included(location.path)]
+
+
+def may_have_state(location: Location) -> bool:
+    try:
+        os.lstat(state_folder(location.root))
+    except OSError as error:
+        return isinstance(error, PermissionError)  # Denied is not absent, and must be reported.
+    return True

@@ -1,0 +1,119 @@
+import tomllib
+from datetime import time, timedelta
+
+import pytest
+
+from omcd.config.loading import load_settings
+from omcd.config.settings import ReflectSettings, Settings, parse_duration
+from tests.support.commands import omcd
+from tests.support.world import REPOSITORY, write, write_settings
+
+SHIPPED = REPOSITORY / "config" / "omcd.toml"
+
+
+def test_the_shipped_file_has_every_setting_with_its_default_and_a_comment():
+    table = tomllib.loads(SHIPPED.read_text())
+    assert table.keys() == Settings.model_fields.keys()
+    assert table["reflect"].keys() == ReflectSettings.model_fields.keys()
+    assert Settings.model_validate(table).model_dump() == Settings().model_dump()
+    lines = SHIPPED.read_text().splitlines()
+    assert all(lines[n - 1].startswith("#") for n, line in enumerate(lines) if " = " in line)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("5m", 300),
+        ("1h", 3600),
+        ("90s", 90),
+        ("100ms", 0.1),
+        ("1h 30m", 5400),
+        (" 1.5 Hours", 5400),
+    ],
+)
+def test_durations_are_written_as_people_write_them(text, seconds):
+    assert parse_duration(text) == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ('agent_stale_treshold = "5m"', "did you mean agent_stale_threshold"),
+        ("[reflect]\nnope = 1", "reflect.nope"),
+        ("reflect = 1", "reflect: must be a table"),
+        ("grace = 60", "grace: must be a duration with a unit"),
+        ("grace = 5m", "at grace"),
+        ('grace = "-1m"', "grace"),
+        ('grace = "99999999999d"', "grace"),
+        ('sweep_interval = "0s"', "sweep_interval"),
+        ('deadlock_check_threshold = "many"', "deadlock_check_threshold"),
+        ("deadlock_check_threshold = true", "deadlock_check_threshold"),
+        ("deadlock_check_threshold = 0", "deadlock_check_threshold"),
+        ('projects = "~/api"', "projects: must be a list"),
+        ('exclude = ["a\\u0000"]', "exclude"),
+        ('agent_stale_threshold = "10m"', "shorter than agent_terminate_threshold"),
+        ('[reflect]\nat = "25:00"', "reflect.at"),
+        ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),
+        ("format = 2", "format"),
+        ('grace = "1m"'.encode("utf-16"), "UTF-16"),
+        ("# café".encode("latin-1"), "UTF-8"),
+        ("a = " + "[" * 5000, "nested"),
+    ],
+)
+def test_a_bad_file_exits_2_with_one_line_that_names_the_cause(content, named):
+    write_settings(content)
+    assert named in omcd("sweep").refusal
+
+
+def test_a_refusal_never_quotes_a_value():
+    write_settings('notify_urls = "json://host/hunter2"')
+    assert "hunter2" not in omcd("sweep").refusal
+
+
+def test_a_file_as_people_save_it():
+    write_settings(
+        '\ufeff# žluť\r\nGRACE = "2m"\r\nloop_threshold = "4"\r\n[reflect]\r\nat = "4:30"'
+    )
+    settings = load_settings()
+    assert (settings.grace.seconds, settings.loop_threshold, settings.reflect.at) == (
+        120,
+        4,
+        time(4, 30),
+    )
+
+
+def test_variables_override_the_file(monkeypatch):
+    write_settings('grace = "2m"\n[reflect]\nmodel = "opus"')
+    monkeypatch.setenv("OMCD_GRACE", "3m")
+    monkeypatch.setenv("OMCD_REFLECT_MIN_MESSAGES", "9")
+    monkeypatch.setenv("OMCD_PROJECTS", '["/a", "/b"]')
+    monkeypatch.setenv("OMCD_BIN", "someone else's")
+    settings = load_settings()
+    assert (settings.grace.seconds, settings.projects) == (180, ("/a", "/b"))
+    assert (settings.reflect.min_messages, settings.reflect.model) == (9, "opus")
+
+
+@pytest.mark.parametrize("name", ["OMCD_GRACE", "OMCD_GRASE"])
+def test_a_bad_variable_is_named(monkeypatch, name):
+    monkeypatch.setenv(name, "soon")
+    assert name in omcd("sweep").refusal
+
+
+def test_paths_start_from_the_file(home):
+    path = write(home / "etc" / "omcd.toml", 'projects = ["../api", "~/web"]')
+    assert load_settings(path).projects == (f"{home}/api", f"{home}/web")
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--config", "no.toml", "sweep"), ("sweep", "--config", "no.toml")]
+)
+def test_a_named_file_must_exist(arguments):
+    assert "no.toml" in omcd(*arguments).refusal
+
+
+def test_settings_survive_the_trip_to_a_child_process():
+    settings = load_settings()
+    assert (
+        Settings.model_validate(settings.model_dump(mode="json")).model_dump()
+        == settings.model_dump()
+    )
