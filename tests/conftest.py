@@ -22,8 +22,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "isolated: runs in network, pid and mount namespaces")
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("isolated") or "sigkill" in item.name:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(tryfirst=True)

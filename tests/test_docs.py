@@ -2,16 +2,15 @@ import re
 
 import pytest
 
-from omcd.model.events import Event
+from docs import write_events
 from omcd.omc.names import MODES
 from tests.support.world import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
-def test_every_event_and_mode_is_documented():
-    events, rules = ((REPOSITORY / "docs" / name).read_text() for name in ("events.md", "rules.md"))
-    assert [event for event in Event if f"`{event}`" not in events] == []
+def test_every_mode_is_documented():
+    rules = (REPOSITORY / "docs" / "rules.md").read_text()
     assert [mode for mode in MODES if mode not in rules] == []
 
 
@@ -20,3 +19,15 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name).read_text())
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_page_of_events_is_the_catalogue():
+    assert write_events.PAGE.read_text() == write_events.page(), "run python -m docs.write_events"
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+/\w+\.py)`", (REPOSITORY / page).read_text())
+    places = (REPOSITORY, REPOSITORY / "src" / "omcd")
+    assert named
+    assert [name for name in named if not any((top / name).exists() for top in places)] == []

@@ -7,13 +7,14 @@ import sys
 from typing import NoReturn
 
 # At the default of 700, collecting takes a fifth of a large sweep and frees next to nothing.
-_COLLECTION_THRESHOLD = 200_000
+_COLLECTION_THRESHOLD = 50_000
 
 
 def _use_utf8() -> None:
     """The names in OMC's and Claude Code's files are UTF-8, whatever the locale says."""
-    if sys.getfilesystemencoding() != "utf-8":
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if sys.getfilesystemencoding() != "utf-8" and os.environ.get("PYTHONUTF8") != "1":
+        os.environ["PYTHONUTF8"] = "1"  # Children inherit it.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

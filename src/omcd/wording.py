@@ -65,3 +65,11 @@ def _quote(word: str) -> str:
         for byte in word.encode("utf-8", "surrogateescape")
     )
     return f"$'{escaped}'"
+
+
+def undo_command(action_id: str) -> str:
+    return f"omcd undo {action_id}"
+
+
+def why_command(name: str) -> str:
+    return shell("omcd", "why", name)

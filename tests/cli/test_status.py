@@ -160,7 +160,7 @@ def test_a_suggested_command_can_be_pasted(home):
 
 
 def test_watch_is_live_in_a_real_terminal(project):
-    with Terminal("status", "--watch", project) as terminal:
+    with Terminal("status", "--watch", project, columns=400) as terminal:
         terminal.wait_for("Nothing needs you.")
         project.deadlock()
         terminal.wait_for('"blocked_by"')
@@ -190,5 +190,43 @@ def test_all_that_needs_the_user_has_a_next_command(project):
 def test_findings_that_cannot_be_read_are_not_called_none(project):
     write(project.path / ".git" / "omcd" / "reflect" / "findings.jsonl", "{}".encode("utf-16"))
     shown = " ".join(omcd("status", project).out.split())
-    assert "findings.jsonl is UTF-16" in shown
+    assert "findings.jsonl is not UTF-8; save it as UTF-8" in shown
     assert "No open findings" not in shown
+
+
+def test_a_change_that_could_not_be_made_needs_the_user(project):
+    write(project.state / "ralph-state.json", '{"active": true, "n": 1e999}', 99)
+    sweep(project)
+    [row, _] = omcd("status", "--json", project).records
+    assert (row["section"], row["event"], row["command"]) == (
+        "attention",
+        "action.failed",
+        "omcd doctor",
+    )
+
+
+def test_all_is_not_called_well_where_omcd_could_not_look(project):
+    write(project.state / "ralph-state.json", "{", 5)
+    assert omcd("status", project).out.startswith("Nothing that omcd could see needs you.")
+
+
+def test_why_promises_a_quarantine_only_when_the_rule_would_make_one(project):
+    def story(session):
+        return " ".join(omcd("why", session, "--project", project).out.split())
+
+    project.agent("done", 6 * DAY, "recent", status="completed")
+    project.agent("done", 8 * DAY, "old", status="completed")
+    project.register("bare", GONE_PID, status="idle")
+    project.transcript(minutes=8 * DAY, session="bare")
+    assert "the next sweep will move 1 file to quarantine" in story("old")
+    assert re.search(r"in (23h 59m|1d 0h).* move 1 file to quarantine", story("recent"))
+    assert ("quarantine" in story("bare"), "no files to tidy" in story("bare")) == (False, True)
+    omcd("undo", sweep(project)[0]["action_id"])
+    assert re.search(r"tidying was undone.*in (23h 59m|1d 0h).*quarantine", story("old"))
+
+
+def test_why_keeps_to_the_named_project(project, home):
+    project.agent("ghost", 99)
+    action_id = sweep(project)[0]["action_id"]
+    assert "is called" in omcd("why", action_id[0], "--project", Project(home / "web")).refusal
+    assert omcd("why", action_id, "--project", project).code == 0

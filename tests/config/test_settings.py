@@ -55,7 +55,7 @@ def test_durations_are_written_as_people_write_them(text, seconds):
         ('[reflect]\nat = "25:00"', "reflect.at"),
         ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),
         ("format = 2", "format"),
-        ('grace = "1m"'.encode("utf-16"), "UTF-16"),
+        ('grace = "1m"'.encode("utf-16"), "save it as UTF-8"),
         ("# café".encode("latin-1"), "UTF-8"),
         ("a = " + "[" * 5000, "nested"),
     ],

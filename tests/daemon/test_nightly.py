@@ -41,6 +41,7 @@ def test_when_a_night_is_due(hour, last_day, expected):
 @pytest.mark.parametrize(
     "first_day", [date(2026, 3, 25), date(2026, 10, 21)], ids=["spring", "autumn"]
 )
+@pytest.mark.slow
 def test_a_week_around_each_dst_change_with_a_missed_night(
     project, time_zone, monkeypatch, first_day, at
 ):
@@ -88,6 +89,7 @@ def test_the_daemon_reflects_once_a_day_across_restarts(project, start_daemon):
 
 
 @pytest.mark.parametrize("ending", ["timeout", "crashed", "daemon stops"])
+@pytest.mark.slow
 def test_sweeps_go_on_beside_a_stuck_run_which_is_ended(project, home, start_daemon, ending):
     mistake_in(project, 3)
     fake_claude(f"echo $$ > {home}/pid.new; mv {home}/pid.new {home}/pid; exec sleep 600")

@@ -1,6 +1,8 @@
 """The real scheduler's jobs on a frozen clock. Nothing here sleeps."""
 
+import shutil
 import sys
+from itertools import count
 
 import pytest
 from freezegun import freeze_time
@@ -128,3 +130,21 @@ def test_a_file_is_unreadable_only_after_two_seconds(clock, project):
     with travelling_daemon(clock, project) as world:
         assert world.run_for(seconds=2) == []
         assert kinds(world.run_for(milliseconds=1)) == ["state.unreadable unparsable"]
+
+
+def test_a_project_deleted_during_the_wake_hold_leaves_no_job_behind(clock, project):
+    project.agent("a1", 0)
+    project.transcript(agent="a1")
+    project.transcript()
+    with travelling_daemon(clock) as world:
+        world.run_for(minutes=1)
+        world.suspend(hours=8)
+        world.run_for(minutes=1)
+        shutil.rmtree(project.path)
+        steps = count()
+
+        def give_up_on_a_busy_loop():
+            assert next(steps) < 30
+
+        world.after_each_step = give_up_on_a_busy_loop
+        assert "project.dropped" in kinds(world.run_for(minutes=10))

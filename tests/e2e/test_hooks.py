@@ -21,6 +21,8 @@ from tests.support.world import A, B, Project, age, read, stamp, write
 pytestmark = pytest.mark.isolated
 both_versions = pytest.mark.parametrize("package", ["omc5", "omc4"])
 AT_ONCE = 4
+AGENTS = [f"{'g' if number % 5 == 4 else 'l'}{number}" for number in range(250)]
+GHOSTS = {name for name in AGENTS if name.startswith("g")}
 
 
 @pytest.fixture(autouse=True)
@@ -100,56 +102,61 @@ def test_the_locks_of_a_killed_omcd_block_no_hook(project, package):
     assert (project.statuses(session), read(paths[1])["active"]) == ({"a1": "completed"}, True)
 
 
-@both_versions
-def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
-    project, start_daemon, package
-):
-    hooks, session = Hooks(package, project), A if package == "omc5" else None
-    replay, refired = write(project.state / f"agent-replay-{A}.jsonl", ""), []
-    # Every fifth agent's stop never comes.
-    names = [f"{'g' if number % 5 == 4 else 'l'}{number}" for number in range(250)]
-    ghosts = [name for name in names if name.startswith("g")]
-    project.register()
-    daemon = start_daemon(project, grace="0s", write_debounce="10ms", retry_delay="100ms")
-
+def run_agents(project, package, names):
+    """Start and stop agents, but for the ghosts, whose stop never comes. Return the lost hooks."""
+    hooks, replay, lost = Hooks(package, project), project.state / f"agent-replay-{A}.jsonl", []
+    write(replay, "")
     # OMC 4's hooks delete each other's half-made locks and then overwrite each other, so its
-    # agents overlap but their hooks take turns. Any loss is then omcd's.
+    # agents overlap but their hooks take turns.
     turns = Semaphore(AT_ONCE if package == "omc5" else 1)
 
     def fire(event, name):
-        """A hook gives up now and then, if a lock goes just as it is being read.
-
-        One that got the lock says so in the replay log, and what it wrote must then survive.
-        """
+        """A hook that got the lock says so in the replay log. What it wrote must then survive."""
         taken = re.compile(f'"agent":"{name}".*"event":"agent_{event.lower()}"')
         with turns:
             hooks.subagent(event, name)
             while not taken.search(replay.read_text()):
-                refired.append(name)
-                assert len(refired) <= len(names) // 20
+                lost.append(name)
+                # OMC 4 gives up if any lock, omcd's too, goes just as it is being read.
+                assert len(lost) <= (0 if package == "omc5" else len(names) // 20)
                 hooks.subagent(event, name)
 
     def live(name):
         fire("Start", name)
-        if name in ghosts:
+        if name in GHOSTS:
             project.meta(name, finished=True)
         else:
             fire("Stop", name)
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(live, names))
+    # After a lost start OMC 5 makes up a synthetic record.
+    assert "synthetic" not in replay.read_text()
+    return lost
+
+
+def test_without_the_daemon_omc_5_loses_no_hook_and_leaves_every_ghost(project):
+    assert run_agents(project, "omc5", AGENTS) == []
+    assert {name for name, status in project.statuses().items() if status == "running"} == GHOSTS
+
+
+@both_versions
+def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
+    project, start_daemon, package
+):
+    session = A if package == "omc5" else None
+    project.register()
+    daemon = start_daemon(project, grace="0s", write_debounce="10ms", retry_delay="100ms")
+    run_agents(project, package, AGENTS)
     project.tracking(session).touch()
-    for name in ghosts:
+    for name in GHOSTS:
         daemon.wait_for("agent.closed", agent_id=name)
     daemon.stop()
-    print(f"{len(refired)} hooks gave up")
-    assert {event["agent_id"] for event in daemon.events("agent.closed")} == set(ghosts)
+    assert {event["agent_id"] for event in daemon.events("agent.closed")} == GHOSTS
     assert not daemon.events("state.unreadable") + daemon.events("action.failed")
-    # A lost stop would leave its agent running. After a lost start OMC 5 makes up a synthetic
-    # record, and OMC 4, which keeps all the others, has none.
+    # A lost stop would leave its agent running. OMC 4 keeps every record, and OMC 5 the last 100.
     assert set(project.statuses(session).values()) == {"completed"}
-    assert "synthetic" not in replay.read_text()
-    assert package == "omc5" or set(project.statuses(session)) == set(names)
+    assert package == "omc5" or set(project.statuses(session)) == set(AGENTS)
     assert not list(project.state.rglob("*.lock")) + list(project.state.rglob(".omcd-*"))
 
 

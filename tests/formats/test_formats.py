@@ -3,6 +3,10 @@
 Each numbered folder is what omcd wrote in that format, with databases as SQL. Never edit one.
 """
 
+import hashlib
+import importlib
+import json
+import pkgutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,10 +14,14 @@ from pathlib import Path
 import pytest
 from freezegun import freeze_time
 
+import omcd as package
 from omcd.config.loading import load_settings
-from tests.support.commands import omcd, sweep
+from omcd.model.stored import Stored
+from omcd.store.migrations import MIGRATIONS
+from tests.support.commands import audit_log, kinds, omcd, sweep
+from tests.support.crashes import crashes
 from tests.support.reflecting import INSTRUCTIONS, findings, reflect, store
-from tests.support.world import A, B, data_folder, read, write
+from tests.support.world import A, B, data_folder, read, snapshot, write
 
 
 @pytest.fixture(autouse=True, params=["1"])
@@ -68,3 +76,68 @@ def test_the_reflect_store(project):
     reflect(project, "apply", finding["id"])
     assert (project.path / "CLAUDE.md").read_text() == INSTRUCTIONS + "Mind the name.\n"
     assert len((store(project) / "reflect.log").read_text().splitlines()) == 3
+
+
+def formats():
+    paths = (data_folder() / "omcd.db", next(data_folder().parents[1].rglob("ledger.db")))
+    found = []
+    for path in paths:
+        with closing(sqlite3.connect(path)) as database:
+            found.append(database.execute("PRAGMA user_version").fetchone()[0])
+    return found
+
+
+def test_looking_migrates_nothing_on_disk(project, home):
+    before = snapshot(home)
+    action_id = omcd("log", "--json").records[0]["action_id"]
+    assert omcd("status", "--json", project).records[-1]["failures"] == []
+    assert f"omcd undo {action_id}" in omcd("why", action_id).out
+    assert reflect(project, "run", "--dry-run").code == 0
+    assert snapshot(home) == before
+
+
+def test_sigkill_at_every_statement_of_a_migration_loses_nothing(project, home):
+    [action_id] = [e["action_id"] for e in omcd("log", "--json").records if "agent_id" in e]
+    seen = set()
+    for _ in crashes(home, "sweep", "--dry-run", project, between_statements=True):
+        seen.add(formats()[0])
+        assert (omcd("undo", action_id).code, project.statuses()) == (0, {"ghost": "running"})
+    assert seen == {1, len(MIGRATIONS)}
+
+
+def test_sigkill_at_every_statement_of_the_ledgers_migration_loses_nothing(project, home):
+    for _ in crashes(home, "reflect", "run", "--project", project, between_statements=True):
+        if formats()[1] > 1:
+            break
+        shown = reflect(project, "run", "--dry-run", "--analyser", "claude").out
+        assert shown.count("Fix the basket") == 3
+    assert formats()[1] > 1
+
+
+def test_an_incident_of_format_1_is_neither_logged_again_nor_forgotten(project):
+    task = project.deadlock()[0]
+    team = str(task.parents[1])
+    identity = json.dumps(["deadlock.detected", f"{team}#1,2,3", "cycle"])
+    opening = {"event": "deadlock.detected", "reason": "cycle", "message": "m", "path": team}
+    row = (
+        json.dumps(f"{project.path}/.omc"),
+        hashlib.sha256(identity.encode()).hexdigest(),
+        json.dumps({"subject": f"{team}#1,2,3", "opening": opening | {"dry_run": False}}),
+    )
+    with closing(sqlite3.connect(data_folder() / "omcd.db")) as database, database:
+        database.execute("INSERT INTO incidents VALUES (?, 0, ?, ?)", row)
+    logged = len(audit_log())
+    sweep(project)
+    project.task(1)
+    sweep(project)
+    assert kinds(audit_log()[logged:]) == ["incident.cleared cycle"]
+
+
+def test_no_stored_name_is_a_python_name():
+    for module in pkgutil.walk_packages(package.__path__, "omcd."):
+        importlib.import_module(module.name)
+    fields = {
+        (m.__name__, n): f for m in Stored.__subclasses__() for n, f in m.model_fields.items()
+    }
+    assert len(fields) > 30
+    assert [name for name, field in fields.items() if not field.alias] == []

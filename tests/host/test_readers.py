@@ -105,3 +105,14 @@ def test_an_unchanged_file_is_not_read_again_but_a_fresh_or_changed_one_is(home)
 )
 def test_globs(path, pattern, expected):
     assert matches_any(path, [pattern]) is expected
+
+
+def test_two_readers_of_one_file_each_get_their_own_result(home):
+    path, cache = write(home / "f", "1"), FileCache()
+    with freeze_time(ago(-1)):
+        results = [cache.load(str(path), path.stat(), _interpret, how) for how in (int, list, int)]
+    assert results == [7, ["7"], 7]
+
+
+def _interpret(_path, how):
+    return how("7")

@@ -170,7 +170,8 @@ def test_what_cannot_be_read_is_named_in_the_report(project):
     report = reflect(project, "run").out
     assert "array.jsonl does not hold one JSON object a line" in report
     assert all(
-        part in report for part in ("1 read", "wide.jsonl is UTF-16", "pipe.jsonl is not a regular")
+        part in report
+        for part in ("1 read", "wide.jsonl is not UTF-8", "pipe.jsonl is not a regular")
     )
 
 

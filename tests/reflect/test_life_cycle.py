@@ -161,12 +161,20 @@ def test_no_order_of_operations_loses_a_draft_a_skip_or_a_rejection(project, ope
         elif operation.endswith("night"):
             mistake_in(project, operation == "night")
             night(project)
-        elif operation == "draft":
-            if not reflect(project, "set-patch", finding["id"], *DRAFT[:-1], f"v{number}").code:
-                expected["text"] = f"v{number}"
-        elif not reflect(project, operation, finding["id"]).code:
+        else:
+            drafting = ("set-patch", finding["id"], *DRAFT[:-1], f"v{number}")
+            outcome = reflect(
+                project, *drafting if operation == "draft" else (operation, finding["id"])
+            )
+            assert outcome.code == (0 if expected["status"] == "open" else 2)
             expected |= (
-                {"skips": expected["skips"] + 1} if operation == "skip" else {"status": "rejected"}
+                {}
+                if outcome.code
+                else {
+                    "draft": {"text": f"v{number}"},
+                    "skip": {"skips": expected["skips"] + 1},
+                    "reject": {"status": "rejected"},
+                }[operation]
             )
         [finding] = findings(project)
         skips = finding.get("skipped", {}).get("count", 0)

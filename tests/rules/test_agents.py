@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.model.facts import Memory, Reprieve
+from omcd.model.memory import Memory, Reprieve
 from tests.support.facts import JUST, agent, at, decision, project, session, verdicts
 
 STALE, WAITING = ["agent.stale silent"], ["agent.stale waiting"]

@@ -1,7 +1,7 @@
 import pytest
 
 from omcd.config.settings import Settings
-from omcd.rules.case import Case
+from omcd.rules.case import ProjectCase
 from tests.support.facts import JUST, NOW, project, session
 
 
@@ -25,10 +25,10 @@ from tests.support.facts import JUST, NOW, project, session
     ],
 )
 def test_the_first_row_that_fits(facts, expected):
-    assert Case(project(facts), Settings(), NOW).liveness("s") == expected
+    assert ProjectCase(project(facts), Settings(), NOW).liveness("s") == expected
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("alive", "alive"), ("dead", "unknown")])
 def test_an_unreadable_registry_may_hide_any_session(kind, expected):
-    case = Case(project(session(kind), hidden=True), Settings(), NOW)
+    case = ProjectCase(project(session(kind), hidden=True), Settings(), NOW)
     assert (case.liveness("s"), case.liveness(None)) == (expected, "unknown")

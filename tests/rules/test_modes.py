@@ -1,7 +1,8 @@
 import pytest
 
-from omcd.model.facts import Baseline, Memory, Progress, StateFile
-from omcd.rules.modes import with_linked
+from omcd.model.facts import Progress, StateFile
+from omcd.model.memory import Baseline, Memory
+from omcd.rules.stopping import with_linked
 from tests.support.facts import JUST, at, decision, mode, project, session, verdicts
 
 IDLE, TIMEOUT, ENDED = ["mode.stale idle"], ["mode.expired timeout"], ["mode.expired session_ended"]
@@ -98,7 +99,7 @@ def test_linked_modes_stop_together(name, expected):
     ],
 )
 def test_leftovers_go_after_seven_silent_days(kind, silent, is_pruned):
-    owner = session(kind, silent)._replace(leftovers=(StateFile("/p/f", at(silent)),))
+    owner = session(kind, silent)._replace(old_files=(StateFile("/p/f", at(silent)),))
     assert verdicts(project(owner)) == ["state.pruned silent"] * is_pruned
 
 
@@ -106,3 +107,8 @@ def test_leftovers_go_after_seven_silent_days(kind, silent, is_pruned):
 def test_a_broken_lock_goes_after_an_hour(minutes, changes):
     facts = project(broken_locks=(StateFile("/p/ralph-state.json.mutation.lock", at(minutes)),))
     assert len(decision(facts).verdicts) == changes
+
+
+def test_a_setting_stops_a_loop_too():
+    facts = project(session("alive"), modes=(mode(0, counter=50, progress=Progress(None, 40)),))
+    assert verdicts(facts, stop_loops=True) == ["mode.looping no_progress", "mode.stopped looping"]

@@ -15,7 +15,7 @@ def sessions(name):
     kinds = st.sampled_from(["alive", "dead", "ended", "unseen", "foreign", "hidden", "unprobed"])
     status = st.sampled_from(["busy", "idle", "waiting", None])
     built = st.builds(session, kinds, minutes, st.just(name), minutes, minutes, status=status)
-    return built.map(lambda each: each._replace(leftovers=(StateFile(name, at(20_000)),)))
+    return built.map(lambda each: each._replace(old_files=(StateFile(name, at(20_000)),)))
 
 
 agents = st.builds(
@@ -43,21 +43,38 @@ projects = st.builds(
 )
 
 
+def may_be_hidden(facts, each):
+    is_running = any(process.probe == "running" for process in each.processes)
+    is_unprobed = any(process.probe == "failed" for process in each.processes)
+    return not is_running and (facts.hidden or each.hidden or is_unprobed)
+
+
+def may_be_in_its_call(each, closed):
+    return any(
+        process.probe == "running"
+        and process.status != "idle"
+        and (process.started_at is None or process.started_at <= closed.last_activity)
+        for process in each.processes
+    )
+
+
 @settings(max_examples=500)
 @given(projects)
 def test_no_change_touches_a_live_owner_or_fresh_activity(facts):
     protected = {
         each.id
         for each in facts.sessions.values()
-        if facts.hidden
-        or each.hidden
-        or any(p.probe in ("running", "failed") for p in each.processes)
+        if may_be_hidden(facts, each) or any(p.probe == "running" for p in each.processes)
     }
     for verdict in decision(facts).verdicts:
         match verdict.change:
             case Close(closed):
+                holders = [facts.sessions[name] for name in closed.holders]
                 assert closed.last_activity < at(1)
                 assert not closed.hidden
+                assert not any(may_be_hidden(facts, each) for each in holders)
+                if closed.pending_tool and not closed.finished:
+                    assert not any(may_be_in_its_call(each, closed) for each in holders)
             case Deactivate(expired):
                 assert protected.isdisjoint(each.owner for each in expired)
             case Quarantine(files):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import psutil
 
 from omcd.cli.main import run
+from tests.support.catalogue import assert_in_catalogue
 from tests.support.world import data_folder
 
 OMCD = [sys.executable, "-P", "-m", "omcd"]
@@ -56,8 +57,14 @@ def omcd_process(*arguments, prefix=(), **options):
     )
 
 
+def _checked(events):
+    for event in events:
+        assert_in_catalogue(event)
+    return events
+
+
 def sweep(*arguments):
-    return omcd("sweep", "--json", *arguments).records
+    return _checked(omcd("sweep", "--json", *arguments).records)
 
 
 def kinds(events):
@@ -70,7 +77,7 @@ def _whole_lines(path):
 
 def audit_log():
     path = data_folder() / "audit.jsonl"
-    return _whole_lines(path) if path.exists() else []
+    return _checked(_whole_lines(path)) if path.exists() else []
 
 
 def eventually(look, what="the condition"):
@@ -95,7 +102,9 @@ class Daemon:
 
     def events(self, name=None, **fields):
         wanted = fields | ({"event": name} if name else {})
-        return [e for e in _whole_lines(Path(self._output.name)) if wanted.items() <= e.items()]
+        return _checked(
+            [e for e in _whole_lines(Path(self._output.name)) if wanted.items() <= e.items()]
+        )
 
     def wait_for(self, name, **fields):
         def look():

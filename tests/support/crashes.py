@@ -14,14 +14,15 @@ _STEPS = {"replace", "link", "unlink", "rmdir", "mkdir", "fsync", "fchmod", "for
 _STEPS_OF = {("Connection", "__exit__"), ("FileIO", "write")}
 
 
-def _die_at(step):
+def _die_at(step, between_statements):
     steps = count(1)
+    names = _STEPS | {"execute"} if between_statements else _STEPS
 
     def watch(_frame, event, function):
         if event != "c_call":
             return
         owner, name = type(function.__self__).__name__, function.__name__
-        is_step = (name in _STEPS and owner in ("module", "Connection")) or (
+        is_step = (name in names and owner in ("module", "Connection")) or (
             owner,
             name,
         ) in _STEPS_OF
@@ -31,12 +32,12 @@ def _die_at(step):
     sys.setprofile(watch)
 
 
-def _is_killed(step, arguments):
+def _is_killed(step, arguments, between_statements):
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         pid = os.fork()
     if pid == 0:
         try:
-            _die_at(step)
+            _die_at(step, between_statements)
             os._exit(omcd(*arguments).code)
         finally:
             os._exit(99)
@@ -45,7 +46,7 @@ def _is_killed(step, arguments):
     return code != 0
 
 
-def crashes(home, *arguments):
+def crashes(home, *arguments, between_statements=False):
     """Yield after the command was killed at its first step, then its second, and so on.
 
     The home folder is put back before each try.
@@ -53,7 +54,7 @@ def crashes(home, *arguments):
     pristine = home.with_name("pristine")
     shutil.copytree(home, pristine, symlinks=True)
     for step in count(1):
-        if not _is_killed(step, arguments):
+        if not _is_killed(step, arguments, between_statements):
             assert step > 5, "too few steps were seen for this to prove anything"
             return
         yield step

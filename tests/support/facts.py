@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from omcd.cli.reflect import Project
 from omcd.config.settings import Settings
-from omcd.model.facts import Agent, Location, Memory, Mode, Probe, Process, Project, Session, Sign
+from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign
+from omcd.model.memory import Memory
+from omcd.model.subjects import Location
 from omcd.rules.decide import decide
+from omcd.store.verdict_events import event_of
+from tests.support.catalogue import assert_in_catalogue
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 JUST = 1 / 60_000  # A millisecond.
@@ -43,7 +46,12 @@ def project(*sessions, **facts):
 
 
 def decision(facts, memory=None, **settings):
-    return decide(facts, memory or Memory(), Settings(**settings), NOW)
+    decided = decide(facts, memory or Memory(), Settings(**settings), NOW).decision
+    for failure in decided.failures:
+        raise failure.error
+    for verdict in decided.verdicts:
+        assert_in_catalogue(event_of(verdict, None, dry_run=True))
+    return decided
 
 
 def verdicts(facts, memory=None, **settings):

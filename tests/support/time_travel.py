@@ -36,7 +36,8 @@ class Traveller:
         end = datetime.now(UTC) + timedelta(**span)
         while True:
             self._scheduler._process_jobs()
-            self.daemon.work()
+            while self.daemon.work():
+                pass
             self.daemon.inbox.wait(debounce=0, at_most=0)
             self.after_each_step()
             due = min(job.next_run_time for job in self._scheduler.get_jobs())

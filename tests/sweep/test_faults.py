@@ -176,7 +176,6 @@ def run_sql(statement):
 DAMAGE = {
     "overwritten": lambda path: write(path, b"not a database" * 100),
     "truncated": lambda path: os.truncate(path, 5000),
-    "a table is gone": lambda _: run_sql("DROP TABLE actions"),
     "a row is garbage": lambda _: run_sql("UPDATE incidents SET body = '{'"),
 }
 
@@ -192,9 +191,20 @@ def test_a_damaged_database_is_kept_and_replaced_without_a_restart(project, star
     assert omcd("undo", daemon.wait_for("agent.closed")["action_id"]).code == 0
 
 
+@pytest.mark.parametrize("statement", ["DROP TABLE actions", "ALTER TABLE incidents DROP body"])
+def test_a_missing_table_or_column_is_a_bug_and_the_database_stays(project, statement):
+    project.agent("ghost", 99)
+    sweep(project)
+    run_sql(statement)
+    before = (data_folder() / "omcd.db").read_bytes()
+    outcome = omcd("sweep", project)
+    assert (outcome.code, "a bug in omcd" in outcome.err) == (1, True)
+    assert [path.read_bytes() for path in data_folder().glob("omcd.db*")] == [before]
+
+
 def test_a_database_from_a_newer_omcd_is_refused_and_left(project):
     sweep(project)
-    run_sql("PRAGMA user_version = 2")
+    run_sql("PRAGMA user_version = 99")
     project.agent("ghost", 99)
     assert "newer omcd" in omcd("sweep", project).refusal
     assert project.statuses() == {"ghost": "running"}

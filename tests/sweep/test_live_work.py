@@ -6,12 +6,13 @@ import pytest
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
-from omcd.model.facts import Location, Memory
+from omcd.model.memory import Memory
+from omcd.model.subjects import Location
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.sweep.act import Actor
-from omcd.sweep.assess import assess
+from omcd.sweep.observe import assess
 from omcd.sweep.snapshot import Snapshot
 from tests.support.commands import kinds, omcd_process, sweep
 from tests.support.isolation import unprivileged
@@ -179,7 +180,7 @@ def test_life_between_the_decision_and_the_write(project, sign):
     before = snapshot(project.state)
     with open_database() as database:
         journal = Journal(database)
-        assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == ([], True)
+        assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == ([], True, [])
         assert journal.in_projects([location.root]) == []
     assert snapshot(project.state) == before
 

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.support.commands import audit_log, eventually, kinds, omcd
-from tests.support.world import DAY, KEY, B, data_folder, snapshot
+from tests.support.world import DAY, KEY, B, data_folder, snapshot, write
 
 
 @pytest.fixture
@@ -68,3 +68,10 @@ def test_a_dead_endpoint_delays_nothing_and_its_url_reaches_no_log(project, endp
             eventually(lambda: endpoint[1], "the other endpoint's message")
     eventually(lambda: "notify.failed not_delivered" in kinds(audit_log()), "notify.failed")
     assert not any(b"hunter2" in content for content, _ in snapshot(data_folder()).values())
+
+
+def test_a_change_that_could_not_be_made_is_notified(project, endpoint, start_daemon):
+    write(project.state / "ralph-state.json", '{"active": true, "n": 1e999}', 99)
+    wait_for_deliveries(start_daemon(project, notify_urls=endpoint[0], sweep_interval="100ms"))
+    [message] = endpoint[1]
+    assert "could not expire it" in message["message"]

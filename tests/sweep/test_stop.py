@@ -61,6 +61,7 @@ def test_one_held_lock_stops_nothing(running):
 
 
 @pytest.mark.parametrize("is_stubborn", [False, True])
+@pytest.mark.slow
 def test_stopped_is_said_only_once_it_has_held(running, monkeypatch, is_stubborn):
     monkeypatch.setenv("OMCD_STOP_CONFIRM_DELAY", "1s")
     path, rewrites = running.folder(A) / "ralph-state.json", []

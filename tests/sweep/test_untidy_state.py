@@ -5,8 +5,10 @@ import os
 import re
 import resource
 import shutil
+import time
 
 import pytest
+from freezegun import freeze_time
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,14 +41,25 @@ def test_a_damaged_file_is_named_and_kept_and_the_rest_is_swept(project, name, d
     assert path.read_bytes() == content
 
 
-def test_a_file_that_is_being_written_gets_a_second_look(project, monkeypatch):
-    monkeypatch.setenv("OMCD_UNREADABLE_DELAY", "300ms")
-    project.deadlock()
-    write(project.tracking(), "")
-    assert sorted(kinds(sweep(project))) == [
-        "deadlock.detected cycle",
-        "state.unreadable unparsable",
-    ]
+@pytest.mark.parametrize(
+    ("is_finished", "expected"),
+    [(True, "agent.closed timeout"), (False, "state.unreadable unparsable")],
+)
+def test_a_file_that_is_being_written_gets_a_second_look(
+    project, monkeypatch, is_finished, expected
+):
+    with freeze_time("2026-03-01") as clock:
+        project.deadlock()
+        whole = project.agent("ghost", 99).read_bytes()
+        write(project.tracking(), "")
+
+        def meanwhile(seconds):
+            clock.tick(seconds + 0.001)
+            if is_finished:
+                write(project.tracking(), whole)
+
+        monkeypatch.setattr(time, "sleep", meanwhile)
+        assert kinds(sweep(project)) == ["deadlock.detected cycle", expected]
 
 
 def test_misshapen_records_stay_while_their_neighbours_are_swept(project):

@@ -17,7 +17,7 @@ from omcd.cli.reflect.finding_view import details
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.children import PYTHON
-from omcd.model.events import Event
+from omcd.model.events import AgentClosed, AgentStale, DeadlockDetected, ModeExpired, Reason
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.store.audit import EventLine, parse_events
@@ -33,8 +33,8 @@ def _narrate(text: str) -> None:
     say((text, "bold"))
 
 
-def _show_until(events: Iterator[EventLine], *awaited: Event) -> None:
-    missing = set(awaited)
+def _show_until(events: Iterator[EventLine], *awaited: type[Reason]) -> None:
+    missing = {reasons.event().name for reasons in awaited}
     for event in events:
         # The commands that it suggests would outlive the project.
         show(event_lines({k: v for k, v in event.items() if k not in ("project", "command")}))
@@ -72,13 +72,13 @@ def _supervise(scene: Scene, environment: dict[str, str]) -> None:
         deadline.start()
         try:
             events = parse_events(daemon.stdout or ())
-            _show_until(events, Event.AGENT_CLOSED, Event.MODE_EXPIRED, Event.AGENT_STALE)
+            _show_until(events, AgentClosed, ModeExpired, AgentStale)
             agents = json.loads(scene.tracking_file.read_bytes())["agents"]
             states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
             _narrate(f"The busy agent was spared: on disk, {states}.")
             say(("Now three workers come to wait on each other.", "bold"))
             scene.add_deadlock()
-            _show_until(events, Event.DEADLOCK_DETECTED)
+            _show_until(events, DeadlockDetected)
         finally:
             daemon.terminate()
             daemon.wait()

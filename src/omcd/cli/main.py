@@ -12,6 +12,9 @@ from omcd import __version__
 from omcd.cli.options import Config, new_app
 from omcd.cli.output import complain
 from omcd.errors import Failure, Refusal, explain
+from omcd.host.sqlite import explain_database_error
+from omcd.store.database import database_path
+from omcd.store.diagnostics import diagnostic_path, log_unexpected
 
 _INTERRUPTED = 130
 
@@ -77,7 +80,11 @@ def run(arguments: list[str]) -> int:
         complain(explain(error))
         return error.exit_code
     except sqlite3.Error as error:
-        complain(f"omcd's database: {error}; see omcd doctor")
+        log_unexpected(error, "running a command")
+        complain(f"{explain_database_error(database_path(), error)}; see omcd doctor")
     except OSError as error:
         complain(explain(error))
+    except Exception as error:  # noqa: BLE001 - Its traceback goes to the diagnostic log.
+        log_unexpected(error, "running a command")
+        complain(f"this is a bug: {explain(error)}; please report it with {diagnostic_path()}")
     return Failure.exit_code

@@ -27,6 +27,7 @@ OnlyProjects = Annotated[
     list[Path] | None, typer.Option("--project", metavar="DIR", help="Look only at this project.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each step on stderr.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
 
 

@@ -112,7 +112,7 @@ def event_lines(event: EventLine, time_format: str = "%H:%M:%S") -> list[Text]:
             (project, "dim"),
         )
     ]
-    if event.get("command") and event["event"] != "agent.stale":
+    if event.get("command"):
         lines += command_line(len(stamp) + 1, str(event["command"]), event.get("project"))
     return lines
 

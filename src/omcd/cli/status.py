@@ -23,9 +23,9 @@ from omcd.cli.output import (
     wrapped,
 )
 from omcd.host.caching import FileCache
+from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Liveness
-from omcd.queries.status import StatusReport, Work, take_status
-from omcd.store.audit import EventLine
+from omcd.queries.status import Row, StatusReport, Work, take_status
 from omcd.sweep.discover import resolve_named
 from omcd.wording import count, iso, listing, shell, short, span
 
@@ -60,11 +60,11 @@ def status(
 
 _REFRESH_SECONDS = 1
 _DUE_SHOWN = 5
-_DEBRIS_NOUNS = {
-    "agent.closed": "ghost agent",
-    "mode.expired": "abandoned mode",
-    "state.pruned": "untidy project",
-    "state.secret": "stored credential",
+_DEBRIS_NOUNS: dict[type[Reason], str] = {
+    AgentClosed: "ghost agent",
+    ModeExpired: "abandoned mode",
+    StatePruned: "overdue clean-up",
+    StateSecret: "stored credential",
 }
 
 
@@ -95,24 +95,26 @@ def keep_watching(look: Callable[[], StatusReport], as_json: bool) -> NoReturn:
 
 def render(report: StatusReport) -> Iterator[Text]:
     now = datetime.now(UTC)
-    if report.attention:
+    if report.rows[Section.ATTENTION]:
         yield line(("Needs you", "bold red"))
-        yield from _trouble(report.attention)
+        yield from _trouble(report.rows[Section.ATTENTION])
+    elif report.has_blind_spots:
+        yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
         yield line(("Nothing needs you.", "bold green"))
-    if report.due:
+    if report.rows[Section.DUE]:
         yield from (Text(), line(("Due to be swept", "bold yellow")))
-        yield from _trouble(report.due[:_DUE_SHOWN])
-        if len(report.due) > _DUE_SHOWN:
-            yield line(f"  and {len(report.due) - _DUE_SHOWN:,} more")
+        yield from _trouble(report.rows[Section.DUE][:_DUE_SHOWN])
+        if len(report.rows[Section.DUE]) > _DUE_SHOWN:
+            yield line(f"  and {len(report.rows[Section.DUE]) - _DUE_SHOWN:,} more")
         yield from command_line(4, "omcd sweep")
     if report.working:
         yield from (Text(), line(("Working", "bold green")))
         yield from _work(report.working, now)
-    if report.hidden or report.unreadable or report.failures:
+    if report.has_blind_spots:
         yield from (Text(), line(("Could not be seen", "bold yellow")))
         yield from _work(report.hidden, now)
-        yield from _trouble(report.unreadable)
+        yield from _trouble(report.rows[Section.UNREADABLE])
         yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
     yield Text()
     for summary in _summary(report, now):
@@ -122,8 +124,8 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
-def _trouble(events: Sequence[EventLine]) -> Iterator[Text]:
-    for event in events:
+def _trouble(rows: Sequence[Row]) -> Iterator[Text]:
+    for _, event in rows:
         project = f"  {homely(event['project'])}" if "project" in event else ""
         yield from wrapped(
             2, (event["event"], LEVEL_STYLES[event["level"]]), (project, "dim"), hang=2
@@ -155,13 +157,15 @@ def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
 
 
 def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
-    if report.debris:
-        kinds = Counter(_DEBRIS_NOUNS.get(event["event"], "report") for event in report.debris)
+    if report.rows[Section.DEBRIS]:
+        kinds = Counter(
+            _DEBRIS_NOUNS.get(row.kind, "report") for row in report.rows[Section.DEBRIS]
+        )
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
         yield f"Old debris: {counted}; see omcd sweep"
     if report.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
-    record, projects = report.record, f"{count(report.projects, 'project')} with state"
+    record, projects = report.daemon, f"{count(report.projects, 'project')} with state"
     swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
     if record.is_running:
         dry = " as a dry run" if record.dry_run else ""
@@ -173,12 +177,12 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
 
 
 def _records(report: StatusReport) -> Iterator[dict[str, object]]:
-    for section in ("attention", "due", "unreadable", "debris"):
-        yield from ({"section": section, **event} for event in getattr(report, section))
-    for section, works in (("working", report.working), ("hidden", report.hidden)):
+    for section, rows in report.rows.items():
+        yield from ({"section": section.value, **row.event} for row in rows)
+    for name, works in (("working", report.working), ("hidden", report.hidden)):
         for work in works:
             yield {
-                "section": section,
+                "section": name,
                 "project": work.project,
                 "session_id": work.session_id,
                 "liveness": work.liveness.value,
@@ -187,7 +191,7 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "agents": [agent.id for agent in work.agents],
                 "last_activity": work.last_activity and iso(work.last_activity),
             }
-    record = report.record
+    record = report.daemon
     yield {
         "section": "summary",
         "projects": report.projects,

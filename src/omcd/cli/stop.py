@@ -12,7 +12,7 @@ from omcd.queries.lookup import find_session
 from omcd.store.audit import Audit
 from omcd.sweep.discover import resolve_named
 from omcd.sweep.stop import modes_to_stop, stop_modes
-from omcd.wording import listing, short
+from omcd.wording import listing, short, undo_command
 
 app = new_app()
 
@@ -39,4 +39,4 @@ def stop(
             action = stop_modes(location, modes, Audit(), settings)
             names = listing([stopped.name for stopped in modes])
             say(("stopped ", "green"), f"{names} of session {short(session_id)}. To take it back:")
-            show(command_line(2, action.event["command"]))
+            show(command_line(2, undo_command(action.id)))

@@ -1,6 +1,5 @@
 """Reading the settings from their file, and the OMCD_* variables that override it."""
 
-import codecs
 import difflib
 import json
 import os
@@ -48,13 +47,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
             raw = file.read(_MAX_FILE_BYTES + 1)
         if len(raw) > _MAX_FILE_BYTES:
             raise Refusal(f"{path}: is over 1 MiB, too large for a settings file")
-        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in raw[:4]:
-            raise Refusal(f"{path}: is UTF-16; save it as UTF-8")
         return tomllib.loads(raw.decode("utf-8-sig"))
     except OSError as error:
         raise Refusal(f"cannot read settings: {explain(error)}") from None
-    except UnicodeDecodeError as error:
-        raise Refusal(f"{path}: byte {error.start} is not UTF-8; save it as UTF-8") from None
+    except UnicodeDecodeError:
+        raise Refusal(f"{path}: is not UTF-8; save it as UTF-8") from None
     except RecursionError:
         raise Refusal(f"{path}: is nested too deeply") from None
     except ValueError as error:

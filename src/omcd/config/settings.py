@@ -153,6 +153,7 @@ class Settings(_Section):
     sweep_interval: Period = timedelta(seconds=60)
     full_sweep_interval: Period = timedelta(minutes=10)
     write_debounce: Duration = timedelta(milliseconds=100)
+    slice_time: Period = timedelta(milliseconds=100)
     retry_delay: Period = timedelta(seconds=2)
     max_watches: Count = 256
     max_state_file_bytes: Count = 8 << 20

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from omcd.config.settings import Settings
 from omcd.host.caching import Trail
-from omcd.model.facts import Location
+from omcd.model.subjects import Scope
 from omcd.sessions.claude.registry import Registry
 from omcd.sessions.claude.stats import Stats
 from omcd.sweep.snapshot import Snapshot
@@ -18,20 +19,22 @@ from omcd.sweep.snapshot import Snapshot
 class Inputs(NamedTuple):
     """What a sweep goes by, besides the files on its trail."""
 
-    locations: Sequence[Location]
+    scopes: Sequence[Scope]
     registry: Registry
     stats: Stats
 
 
-def inputs_of(snapshot: Snapshot, locations: Sequence[Location]) -> Inputs:
-    return Inputs(locations, snapshot.evidence.registry, snapshot.evidence.stats)
+def inputs_of(snapshot: Snapshot, scopes: Sequence[Scope]) -> Inputs:
+    return Inputs(scopes, snapshot.evidence.registry, snapshot.evidence.stats)
 
 
-class FullSweep(NamedTuple):
+class Pass(NamedTuple):
+    """One periodic sweep."""
+
     at: datetime
     inputs: Inputs
     trail: Trail
 
-    def still_stands(self, snapshot: Snapshot, inputs: Inputs) -> bool:
-        is_recent = self.at <= snapshot.now < self.at + snapshot.settings.full_sweep_interval
-        return is_recent and inputs == self.inputs and self.trail.is_unchanged()
+    def stands_for(self, later: "Pass", settings: Settings) -> bool:
+        is_recent = self.at <= later.at < self.at + settings.full_sweep_interval
+        return is_recent and later.inputs == self.inputs and self.trail.is_unchanged()

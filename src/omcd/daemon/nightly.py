@@ -14,7 +14,7 @@ from typing import IO
 
 from omcd.config.settings import Settings
 from omcd.host.children import start_child
-from omcd.model.events import Event
+from omcd.model.events import ReflectFailed
 from omcd.store.audit import Audit, entry, parse_events
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.lock import announce
@@ -94,9 +94,19 @@ class Nightly:
             return
         limit, exit_code = settings.reflect.time_limit, child.process.poll()
         if exit_code is None and time.monotonic() - child.started > limit.total_seconds():
-            self._end(child, settings, "timeout", f"reflect passed its time limit of {span(limit)}")
+            self._end(
+                child,
+                settings,
+                ReflectFailed.TIMEOUT,
+                f"reflect passed its time limit of {span(limit)}",
+            )
         elif exit_code:
-            self._end(child, settings, "crashed", f"reflect's process ended with code {exit_code}")
+            self._end(
+                child,
+                settings,
+                ReflectFailed.CRASHED,
+                f"reflect's process ended with code {exit_code}",
+            )
         elif exit_code == 0:
             self._end(child, settings)
         else:
@@ -113,7 +123,13 @@ class Nightly:
             with suppress(Exception), open_database() as database:
                 write_note(database, _LAST_NIGHT, child.previous_run)
 
-    def _end(self, child: _Child, settings: Settings, reason: str = "", message: str = "") -> None:
+    def _end(
+        self,
+        child: _Child,
+        settings: Settings,
+        reason: ReflectFailed | None = None,
+        message: str = "",
+    ) -> None:
         self._child = None
         if child.process.poll() is None:
             child.process.terminate()
@@ -125,7 +141,7 @@ class Nightly:
         self._echo(child)
         child.output.close()
         if reason:
-            announce(self._audit, settings, entry("error", Event.REFLECT_FAILED, message, reason))
+            announce(self._audit, settings, entry("error", reason, message))
 
     def _echo(self, child: _Child) -> None:
         """Show on the daemon's console what the child has written to the audit log."""

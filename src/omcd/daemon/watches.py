@@ -13,10 +13,11 @@ from watchdog.observers.api import ObservedWatch
 from omcd.errors import explain
 from omcd.host.git import ancestors
 from omcd.host.writing import TEMP_MARK
-from omcd.model.events import Event
-from omcd.model.facts import Location
+from omcd.model.events import WatchFailed
+from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, state_folder
 from omcd.sessions.claude.home import registry_folder
+from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
@@ -154,7 +155,9 @@ def _last_change(location: Location) -> float:
 
 
 class Watches:
-    def __init__(self, on_change: Callable[[str], None], announce: Callable[..., None]) -> None:
+    def __init__(
+        self, on_change: Callable[[str], None], announce: Callable[[EventLine], None]
+    ) -> None:
         self._watcher = _Observer(on_change)
         self._announce = announce
         self._folders: dict[str, str] = {}
@@ -185,10 +188,8 @@ class Watches:
                 limit = _LIMITS.get(getattr(error, "errno", 0))
                 cause = f"{limit} is used up" if limit else explain(error)
                 message = f"cannot watch {self._folders[key]}: {cause}; periodic sweeps go on"
-                reason = "limit" if limit else "error"
-                self._announce(
-                    "warning", Event.WATCH_FAILED, message, reason, path=self._folders[key]
-                )
+                reason = WatchFailed.LIMIT if limit else WatchFailed.ERROR
+                self._announce(entry("warning", reason, message, path=self._folders[key]))
             self._failing.add(key)
         else:
             self._failing.discard(key)

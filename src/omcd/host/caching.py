@@ -55,14 +55,14 @@ class FileCache:
     """Remembers what was made of each file or folder, until it changes."""
 
     def __init__(self) -> None:
-        self._used: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
-        self._unused: dict[tuple[str, object], tuple[tuple[int, ...], Any]] = {}
+        self._used: dict[object, tuple[tuple[int, ...], Any]] = {}
+        self._unused: dict[object, tuple[tuple[int, ...], Any]] = {}
         self._trail: Trail | None = None
 
     @contextmanager
-    def leaving_trail(self) -> Iterator[Trail]:
+    def leaving_trail(self, trail: Trail | None = None) -> Iterator[Trail]:
         """Note every path that `status` is asked about."""
-        self._trail = Trail()
+        self._trail = trail or Trail()
         try:
             yield self._trail
         finally:
@@ -73,7 +73,7 @@ class FileCache:
 
     def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
         """Return `read(path, *extra)`, which is called only if `status` shows a change."""
-        key, current = (path, read), signature(status)
+        key, current = (path, read, extra), signature(status)
         known = self._used.get(key) or self._unused.get(key)
         if known is None or known[0] != current:
             known = (current if _is_settled(status) else (), read(path, *extra))

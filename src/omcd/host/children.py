@@ -6,8 +6,8 @@ import sys
 import tempfile
 from typing import IO, Any
 
-# The same Python, with UTF-8 paths under any locale, and no import from the working folder.
-PYTHON = (sys.executable, "-P", "-X", "utf8")
+# The same Python, with no import from the working folder.
+PYTHON = (sys.executable, "-P")
 
 
 def start_child(

@@ -5,14 +5,15 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
+from omcd.model.events import ClockJumped
 
 
 class Jump(NamedTuple):
     distance: timedelta
 
     @property
-    def direction(self) -> str:
-        return "forward" if self.distance > timedelta() else "back"
+    def direction(self) -> ClockJumped:
+        return ClockJumped.FORWARD if self.distance > timedelta() else ClockJumped.BACK
 
 
 def clock_offset() -> float:

@@ -4,11 +4,12 @@ import codecs
 import json
 import os
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 from pydantic_core import from_json
 
-from omcd.host.reading import Unreadable, is_utf16, open_regular
+from omcd.host.reading import Unreadable, decode, open_regular
+from omcd.model.events import StateUnreadable
 
 MAX_LINE_BYTES = 16 << 20
 MAX_SEARCH_BYTES = 32 << 20
@@ -42,14 +43,6 @@ def _parse_untidy_line(line: bytes) -> list[dict[str, Any]] | None:
     return records
 
 
-def open_lines(path: str) -> BinaryIO:
-    file = open_regular(path)
-    if is_utf16(os.pread(file.fileno(), 4, 0)):
-        file.close()
-        raise Unreadable(path, "encoding", "is UTF-16; save it as UTF-8")
-    return file
-
-
 class LineReader:
     """Yields the records after `offset`, which then points past the last whole line."""
 
@@ -59,7 +52,7 @@ class LineReader:
         self.bad_lines = 0
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        with open_lines(self.path) as file:
+        with open_regular(self.path) as file:
             file.seek(self.offset)
             while line := file.readline(MAX_LINE_BYTES):
                 is_whole = line.endswith(b"\n")
@@ -80,25 +73,28 @@ class LineReader:
 
 def read_head(path: str) -> Iterator[dict[str, Any]]:
     """Yield the first records, without ever going through a huge file to find one."""
-    has_good_line = has_bad_line = False
-    with open_lines(path) as file:
+    has_good_line, bad_line = False, b""
+    with open_regular(path) as file:
         while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
             records = parse_line(line)
             has_good_line = has_good_line or bool(records)
-            has_bad_line = has_bad_line or (records is None and line.endswith(b"\n"))
+            bad_line = bad_line or (line if records is None and line.endswith(b"\n") else b"")
             yield from records or ()
-    if has_bad_line and not has_good_line:
-        raise Unreadable(path, "wrong_shape", "does not hold one JSON object a line")
+    if bad_line and not has_good_line:
+        decode(path, bad_line)  # If the encoding is at fault, this says so.
+        raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "does not hold one JSON object a line")
 
 
 def read_backwards(path: str) -> Iterator[dict[str, Any]]:
     """Yield records from the last to the first, passing over damaged lines."""
-    with open_lines(path) as file:
+    with open_regular(path) as file:
         position = size = os.fstat(file.fileno()).st_size
         partial = b""
         while position > 0:
             if size - position > MAX_SEARCH_BYTES or len(partial) > MAX_LINE_BYTES:
-                raise Unreadable(path, "too_large", "has no usable record near its end")
+                raise Unreadable(
+                    path, StateUnreadable.TOO_LARGE, "has no usable record near its end"
+                )
             length = min(position, max(_BLOCK_BYTES, len(partial)))
             position -= length
             lines = (os.pread(file.fileno(), length, position) + partial).split(b"\n")

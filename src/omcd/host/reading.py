@@ -1,6 +1,5 @@
 """Reading files that may be anything: huge, half-written, a FIFO, a link, or not ours to see."""
 
-import codecs
 import errno
 import json
 import os
@@ -9,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO, NoReturn
 
 from omcd.errors import Failure
+from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle
 
 MAX_NESTING = 100
@@ -18,7 +18,7 @@ _LATEST_MTIME = 2e11
 class Unreadable(Failure):
     """Something exists but cannot be used. What does not exist raises FileNotFoundError."""
 
-    def __init__(self, path: str, reason: str, detail: str) -> None:
+    def __init__(self, path: str, reason: Reason, detail: str) -> None:
         super().__init__(f"{path} {detail}")
         self.path = path
         self.reason = reason
@@ -33,12 +33,14 @@ def _translate(path: str, error: OSError) -> Exception:
     if error.errno == errno.ENOENT:
         return error
     if error.errno in (errno.EACCES, errno.EPERM):
-        return Unreadable(path, "denied", "cannot be read: permission denied")
+        return Unreadable(path, StateUnreadable.DENIED, "cannot be read: permission denied")
     if error.errno == errno.ELOOP:
-        return Unreadable(path, "not_regular", "is a symbolic link that omcd does not follow")
+        return Unreadable(
+            path, StateUnreadable.NOT_REGULAR, "is a symbolic link that omcd does not follow"
+        )
     if error.errno == errno.ENOTDIR:
-        return Unreadable(path, "not_regular", "is not a folder")
-    return Unreadable(path, "io_error", f"cannot be read: {error.strerror}")
+        return Unreadable(path, StateUnreadable.NOT_REGULAR, "is not a folder")
+    return Unreadable(path, StateUnreadable.IO_ERROR, f"cannot be read: {error.strerror}")
 
 
 def modified_at(status: os.stat_result) -> datetime:
@@ -78,7 +80,7 @@ def _open_descriptor(path: str, follow: bool) -> tuple[int, int]:
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
-        raise Unreadable(path, "not_regular", "is not a regular file")
+        raise Unreadable(path, StateUnreadable.NOT_REGULAR, "is not a regular file")
     return descriptor, status.st_size
 
 
@@ -100,25 +102,18 @@ def read_bytes(path: str, limit: int, *, follow: bool = False) -> bytes:
     finally:
         os.close(descriptor)
     if size > limit:
-        raise Unreadable(path, "too_large", f"is over the limit of {limit:,} bytes")
+        raise Unreadable(path, StateUnreadable.TOO_LARGE, f"is over the limit of {limit:,} bytes")
     return content
 
 
-def is_utf16(content: bytes) -> bool:
-    """Whether text begins with a UTF-16 or UTF-32 mark, or as ASCII does in those encodings."""
-    marks = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-    return content.startswith(marks) or (len(content) > 3 and 0 < content[:4].count(0) < 4)
-
-
 def decode(path: str, content: bytes) -> str:
-    if is_utf16(content):
-        raise Unreadable(path, "encoding", "is UTF-16; save it as UTF-8")
     try:
-        return content.decode("utf-8").removeprefix("\ufeff")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         # A write that is under way can end in the middle of a character.
-        reason = "unparsable" if error.end == len(content) else "encoding"
-        raise Unreadable(path, reason, f"is not UTF-8 at byte {error.start}") from None
+        is_cut = error.end == len(error.object)
+        reason = StateUnreadable.UNPARSABLE if is_cut else StateUnreadable.ENCODING
+        raise Unreadable(path, reason, "is not UTF-8; save it as UTF-8") from None
 
 
 def _refuse_constant(name: str) -> NoReturn:
@@ -133,12 +128,12 @@ def parse_json(path: str, text: str) -> Any:
     try:
         value = _decode_json(text)
     except RecursionError:
-        raise Unreadable(path, "too_deep", too_deep) from None
+        raise Unreadable(path, StateUnreadable.TOO_DEEP, too_deep) from None
     except ValueError as error:
         detail = f"is not valid JSON: {error}" if text.strip() else "is empty"
-        raise Unreadable(path, "unparsable", detail) from None
+        raise Unreadable(path, StateUnreadable.UNPARSABLE, detail) from None
     if text.count("{") + text.count("[") > MAX_NESTING and _is_too_deep(value):
-        raise Unreadable(path, "too_deep", too_deep)
+        raise Unreadable(path, StateUnreadable.TOO_DEEP, too_deep)
     return value
 
 
@@ -159,7 +154,7 @@ def _is_too_deep(value: object) -> bool:
 def parse_object(path: str, text: str) -> dict[str, Any]:
     value = parse_json(path, text)
     if not isinstance(value, dict):
-        raise Unreadable(path, "wrong_shape", "does not hold a JSON object")
+        raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "does not hold a JSON object")
     return value
 
 

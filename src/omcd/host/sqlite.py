@@ -1,31 +1,40 @@
-"""Opening a private SQLite file that carries a format version."""
+"""Opening a private SQLite file, and bringing it up to the current format."""
 
+import json
 import os
 import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from omcd.errors import Refusal
 from omcd.host.writing import make_private_folder
 
 _BUSY_WAIT_SECONDS = 10
 
+# Entry n of a list turns format n into format n + 1: SQL statements, or a function.
+Migration = str | Callable[[sqlite3.Connection], None]
+
 
 class Damaged(sqlite3.DatabaseError):
-    """The file is a database, but not as omcd left it."""
+    """The file is a database, but holds what omcd never wrote."""
 
 
 def is_damage(error: BaseException) -> bool:
-    """Tell a damaged file from one that is locked, denied or on a full disk."""
+    """Tell a damaged file from one that is locked or denied, and from a bug in omcd."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return (
-        isinstance(error, Damaged)
-        or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        or (code == sqlite3.SQLITE_ERROR and str(error).startswith(("no such", "unsupported file")))
-    )
+    return isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def connect(path: Path, schema: str, version: int, *, read_only: bool) -> sqlite3.Connection:
-    """Open or make the file. Read-only, one that does not exist yet reads as empty."""
+def explain_database_error(path: Path, error: sqlite3.Error) -> str:
+    is_bug = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR
+    note = "; this is a bug in omcd, so the file is left as it is. Please report it"
+    return f"{path}: {error}{note if is_bug else ''}"
+
+
+def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> sqlite3.Connection:
+    """Open or make the file. Read-only, an absent or older one is migrated in a throwaway copy."""
     if not read_only:
         make_private_folder(path.parent)
         if not path.exists():
@@ -34,14 +43,14 @@ def connect(path: Path, schema: str, version: int, *, read_only: bool) -> sqlite
     target = f"{path.absolute().as_uri()}?mode=rw" if path.exists() else ":memory:"
     database = sqlite3.connect(target, uri=True, timeout=_BUSY_WAIT_SECONDS)
     try:
-        found = _version(database)
-        if found > version:
-            raise Refusal(f"{path} has format {found}, from a newer omcd; this one reads {version}")
-        if found == 0 and read_only:
-            database.close()
-            database = sqlite3.connect(":memory:")
-        if found == 0:
-            _create(database, schema, version)
+        found, known = _format_of(database), len(migrations)
+        if found > known:
+            raise Refusal(f"{path} has format {found}, from a newer omcd; this one reads {known}")
+        if found < known:
+            if read_only:
+                with closing(database) as original:
+                    database = throwaway_copy(original)
+            _migrate(database, migrations)
         database.execute(f"PRAGMA query_only = {read_only}")
         database.execute("PRAGMA foreign_keys = ON")
     except BaseException:
@@ -50,18 +59,44 @@ def connect(path: Path, schema: str, version: int, *, read_only: bool) -> sqlite
     return database
 
 
-def _version(database: sqlite3.Connection) -> int:
+def throwaway_copy(database: sqlite3.Connection) -> sqlite3.Connection:
+    copy = sqlite3.connect("")
+    database.backup(copy)
+    return copy
+
+
+def _run_script(database: sqlite3.Connection, script: str) -> None:
+    """Unlike `executescript`, this stays inside the open transaction."""
+    for statement in script.split(";"):
+        database.execute(statement)
+
+
+def rewrite_bodies(database: sqlite3.Connection, table: str, change: Callable[[Any], Any]) -> None:
+    """For a migration: change the JSON in each row's `body`."""
+    database.create_function("changed", 1, lambda body: json.dumps(change(json.loads(body))))
+    database.execute(f"UPDATE {table} SET body = changed(body) WHERE json_valid(body)")
+
+
+def _format_of(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _create(database: sqlite3.Connection, schema: str, version: int) -> None:
-    database.execute("PRAGMA auto_vacuum = FULL")
+def _migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
+    """All steps are one transaction, so a kill leaves the old format whole."""
+    if not _format_of(database):
+        database.execute("PRAGMA auto_vacuum = FULL")
     with database:
         database.execute("BEGIN IMMEDIATE")
-        if _version(database):
-            return  # Another process came first.
-        if database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        found = _format_of(database)  # Another process may have come first.
+        if not found and database.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise Damaged("the database has tables but no format version")
-        for statement in schema.split(";"):
-            database.execute(statement)
-        database.execute(f"PRAGMA user_version = {version}")
+        for number, migration in enumerate(migrations[found:], found + 1):
+            _run_script(database, migration) if isinstance(migration, str) else migration(database)
+            database.execute(f"PRAGMA user_version = {number}")
+
+
+def load_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError):
+        raise Damaged("a row is damaged") from None

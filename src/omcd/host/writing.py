@@ -4,6 +4,7 @@ import os
 import secrets
 import stat
 from contextlib import suppress
+from pathlib import Path
 
 # Not ".tmp": OMC deletes every such file when a session ends.
 TEMP_MARK = ".omcd-"
@@ -91,3 +92,20 @@ def remove_temp_files(folder: str) -> None:
         for name in os.listdir(folder):
             if name.startswith(TEMP_MARK):
                 remove(f"{folder}/{name}")
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """Add a whole line to a log, or none of it."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Opened for each line, so that no process goes on writing to a rotated file.
+    descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+    with open(descriptor, "r+b", buffering=0) as file:
+        size = os.fstat(descriptor).st_size
+        is_torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
+        rest = b"\n" * is_torn + line + b"\n"
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError as error:
+            file.truncate(size)
+            raise OSError(error.errno, error.strerror, str(path)) from None

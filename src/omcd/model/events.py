@@ -1,45 +1,315 @@
-"""The catalogue of events."""
+"""The catalogue of events. Their names, reasons and fields are public.
 
+An event is an enum of its reasons, so a reason alone says which event it belongs to. `status`,
+notifications and docs/events.md all go by this file. The most urgent event comes first.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, TypeVar
 
 Level = Literal["info", "warning", "error"]
+COMMON_FIELDS = frozenset(
+    {"timestamp", "level", "event", "format", "message", "reason"}
+    | {"project", "session_id", "path", "action_id", "command", "dry_run"}
+)
 
 
-class Event(StrEnum):
-    """Every audit event. The names are public; docs/events.md describes them."""
+class Section(StrEnum):
+    """Where `status` shows an event."""
 
-    AGENT_STALE = "agent.stale"
-    AGENT_CLOSED = "agent.closed"
-    MODE_STALE = "mode.stale"
-    MODE_EXPIRED = "mode.expired"
-    MODE_LOOPING = "mode.looping"
-    MODE_STOPPED = "mode.stopped"
-    MODE_CONFLICT = "mode.conflict"
-    MODE_INVALID = "mode.invalid"
-    DEADLOCK_DETECTED = "deadlock.detected"
-    TASK_STALLED = "task.stalled"
-    STATE_SECRET = "state.secret"
-    STATE_MISPLACED = "state.misplaced"
-    STATE_UNREADABLE = "state.unreadable"
-    STATE_PRUNED = "state.pruned"
-    LOCK_REMOVED = "lock.removed"
-    ACTION_DEFERRED = "action.deferred"
-    ACTION_FAILED = "action.failed"
-    ACTION_UNDONE = "action.undone"
-    INCIDENT_CLEARED = "incident.cleared"
-    CLOCK_JUMPED = "clock.jumped"
-    SWEEP_FAILED = "sweep.failed"
-    SWEEP_RECOVERED = "sweep.recovered"
-    STORE_DAMAGED = "store.damaged"
-    WATCH_FAILED = "watch.failed"
-    NOTIFY_FAILED = "notify.failed"
-    DAEMON_STARTED = "daemon.started"
-    DAEMON_STOPPED = "daemon.stopped"
-    SETTINGS_RELOADED = "settings.reloaded"
-    SETTINGS_REJECTED = "settings.rejected"
-    PROJECT_ADDED = "project.added"
-    PROJECT_DROPPED = "project.dropped"
-    REFLECT_STARTED = "reflect.started"
-    REFLECT_FINISHED = "reflect.finished"
-    REFLECT_FAILED = "reflect.failed"
+    ATTENTION = "attention"
+    DUE = "due"
+    UNREADABLE = "unreadable"
+    DEBRIS = "debris"
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    meaning: str
+    fields: tuple[str, ...]
+    section: Section | None
+    headline: str  # What a notification's title says, after the name of what it is about.
+    urgency: int
+
+    @property
+    def needs_person(self) -> bool:
+        return self.section is Section.ATTENTION
+
+
+class Reason(StrEnum):
+    """Reasons of two events may be spelled alike, so compare them with `is`."""
+
+    @classmethod
+    def event(cls) -> Event:
+        return CATALOGUE[cls]
+
+
+CATALOGUE: dict[type[Reason], Event] = {}
+R = TypeVar("R", bound=type[Reason])
+
+
+def _event(
+    name: str, fields: str = "", section: Section | None = None, *, needs_person: str = ""
+) -> Callable[[R], R]:
+    """Enter an event. One that needs a person gives its headline, and is shown first."""
+
+    def enter(reasons: R) -> R:
+        meaning = " ".join((reasons.__doc__ or "").split())
+        place = Section.ATTENTION if needs_person else section
+        CATALOGUE[reasons] = Event(
+            name, meaning, tuple(fields.split()), place, needs_person, len(CATALOGUE)
+        )
+        return reasons
+
+    return enter
+
+
+@_event("deadlock.detected", "team tasks agents intervention", needs_person="has a deadlocked team")
+class DeadlockDetected(Reason):
+    """Workers wait on each other."""
+
+    CYCLE = "cycle"
+
+
+@_event("mode.looping", "mode rises error", needs_person="goes round in a loop")
+class ModeLooping(Reason):
+    """A mode keeps its session going, and nothing is achieved."""
+
+    NO_PROGRESS = "no_progress"
+
+
+@_event("state.secret", "key kind", needs_person="has a credential in its state")
+class StateSecret(Reason):
+    """A state file holds a credential."""
+
+    CREDENTIAL = "credential"
+
+
+@_event(
+    "agent.stale",
+    "agent_id agent_type silent_seconds tool waiting_for intervention",
+    needs_person="has an agent that waits for you",
+)
+class AgentStale(Reason):
+    """A running agent is silent. It needs a person only at a prompt."""
+
+    SILENT = "silent"
+    WAITING = "waiting"
+
+
+@_event("task.stalled", "team task_id tasks agents", needs_person="has a stalled team")
+class TaskStalled(Reason):
+    """Tasks can never run. But for a cycle, `task_id` is the cause and `tasks` wait behind it."""
+
+    CYCLE = "cycle"
+    MISSING_DEPENDENCY = "missing_dependency"
+    FAILED_DEPENDENCY = "failed_dependency"
+    LEASE_EXPIRED = "lease_expired"
+
+
+@_event("action.failed", "action agent_id mode sessions", needs_person="cannot be tidied")
+class ActionFailed(Reason):
+    """A change could not be made. It is tried again at each sweep, unless it was a `stop`."""
+
+    UNWRITABLE = "unwritable"
+    IMMOVABLE = "immovable"
+    WRITTEN_BACK = "written_back"
+
+
+@_event("mode.stale", "mode silent_seconds", needs_person="has stopped with its mode still on")
+class ModeStale(Reason):
+    """A live session's mode is silent."""
+
+    IDLE = "idle"
+
+
+@_event("mode.conflict", "modes sessions paths", needs_person="has modes that exclude each other")
+class ModeConflict(Reason):
+    """Modes that exclude each other are active."""
+
+    EXCLUSIVE = "exclusive"
+
+
+@_event("mode.invalid", "mode", needs_person="has an unknown mode switched on")
+class ModeInvalid(Reason):
+    """An active state file names no mode."""
+
+    UNKNOWN_MODE = "unknown_mode"
+
+
+@_event("state.misplaced", needs_person="has mode state in Claude Code's folder")
+class StateMisplaced(Reason):
+    """Mode state lies in Claude Code's folder."""
+
+    CLAUDE_FOLDER = "claude_folder"
+
+
+@_event("state.unreadable", section=Section.UNREADABLE)
+class StateUnreadable(Reason):
+    """A file or folder cannot be used, and is left as it is."""
+
+    DENIED = "denied"
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    NOT_REGULAR = "not_regular"
+    ENCRYPTED = "encrypted"
+    ENCODING = "encoding"
+    UNPARSABLE = "unparsable"
+    WRONG_SHAPE = "wrong_shape"
+    WRONG_RECORD = "wrong_record"
+    IO_ERROR = "io_error"
+
+
+@_event("agent.closed", "agent_id agent_type silent_seconds status intervention", Section.DUE)
+class AgentClosed(Reason):
+    """An agent's record was closed."""
+
+    FINISHED = "finished"
+    ORPHANED = "orphaned"
+    TIMEOUT = "timeout"
+
+
+@_event("mode.expired", "mode silent_seconds intervention", Section.DUE)
+class ModeExpired(Reason):
+    """An abandoned mode was switched off."""
+
+    SESSION_ENDED = "session_ended"
+    TIMEOUT = "timeout"
+
+
+@_event("mode.stopped", "mode modes", Section.DUE)
+class ModeStopped(Reason):
+    """A live session's modes were switched off."""
+
+    REQUESTED = "requested"
+    LOOPING = "looping"
+
+
+@_event("state.pruned", "sessions files", Section.DUE)
+class StatePruned(Reason):
+    """Old sessions' files went to quarantine."""
+
+    SILENT = "silent"
+
+
+@_event("lock.removed", "mode", Section.DUE)
+class LockRemoved(Reason):
+    """A lock that would block a mode for ever went to quarantine."""
+
+    MALFORMED = "malformed"
+
+
+@_event("action.deferred", "action agent_id mode")
+class ActionDeferred(Reason):
+    """A change met a held lock, and is tried again shortly."""
+
+    LOCKED = "locked"
+
+
+@_event("action.undone", "action agent_id mode")
+class ActionUndone(Reason):
+    """An action was reverted."""
+
+
+@_event("incident.cleared", "incident agent_id mode team task_id")
+class IncidentCleared(Reason):
+    """Trouble has ended. The reason is that of the incident."""
+
+
+@_event("daemon.started", "pid version projects")
+class DaemonStarted(Reason):
+    """The daemon started."""
+
+
+@_event("daemon.stopped", "pid")
+class DaemonStopped(Reason):
+    """The daemon stopped."""
+
+
+@_event("project.added")
+class ProjectAdded(Reason):
+    """A running daemon found a project."""
+
+
+@_event("project.dropped")
+class ProjectDropped(Reason):
+    """A running daemon lost a project."""
+
+
+@_event("settings.reloaded")
+class SettingsReloaded(Reason):
+    """The settings were read again, after SIGHUP."""
+
+
+@_event("settings.rejected")
+class SettingsRejected(Reason):
+    """The settings were bad after SIGHUP, so the old ones stay."""
+
+
+@_event("clock.jumped", "seconds hold_until")
+class ClockJumped(Reason):
+    """The machine slept, or its clock was set."""
+
+    FORWARD = "forward"
+    BACK = "back"
+
+
+@_event("watch.failed")
+class WatchFailed(Reason):
+    """A folder cannot be watched. Periodic sweeps go on."""
+
+    LIMIT = "limit"
+    ERROR = "error"
+
+
+@_event("sweep.failed", "rule")
+class SweepFailed(Reason):
+    """A project, one rule or omcd's own files could not be used."""
+
+
+@_event("sweep.recovered", "rule")
+class SweepRecovered(Reason):
+    """What had failed works again."""
+
+
+@_event("store.damaged")
+class StoreDamaged(Reason):
+    """omcd's database was set aside."""
+
+
+@_event("notify.failed")
+class NotifyFailed(Reason):
+    """A notification was not delivered."""
+
+    NOT_INSTALLED = "not_installed"
+    NOT_STARTED = "not_started"
+    NOT_DELIVERED = "not_delivered"
+
+
+_REFLECT_COUNTS = (
+    "sessions_read sessions_unchanged sessions_skipped bad_lines unreadable_files watched new"
+    " folded regressed open tool_calls tool_errors error_rate previous_error_rate model"
+)
+
+
+@_event("reflect.started", "analyser")
+class ReflectStarted(Reason):
+    """Reflect began on a repository."""
+
+
+@_event("reflect.finished", _REFLECT_COUNTS)
+class ReflectFinished(Reason):
+    """Reflect is done with a repository."""
+
+
+@_event("reflect.failed", _REFLECT_COUNTS)
+class ReflectFailed(Reason):
+    """Reflect failed. The counts come only with the reason `analyser`."""
+
+    ANALYSER = "analyser"
+    TIMEOUT = "timeout"
+    CRASHED = "crashed"
+    ERROR = "error"

@@ -10,6 +10,9 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from omcd.model.events import Reason, StateUnreadable
+from omcd.model.subjects import Location, Subject
+
 Record = Mapping[str, Any]
 _NO_RECORD: Record = MappingProxyType({})
 
@@ -29,14 +32,6 @@ class Probe(StrEnum):
     GONE = "gone"
     FOREIGN = "foreign"  # On another machine, or in another pid namespace.
     FAILED = "failed"
-
-
-class Location(NamedTuple):
-    """Where a project is: its state root, and the folders whose sessions use it."""
-
-    path: str
-    root: str
-    checkouts: tuple[str, ...] = ()
 
 
 class Sign(NamedTuple):
@@ -78,14 +73,19 @@ class Session(NamedTuple):
     processes: tuple[Process, ...] = ()
     ended_at: datetime | None = None
     hidden: bool = False  # Some of its evidence exists but cannot be read.
-    leftovers: tuple[StateFile, ...] = ()
+    old_files: tuple[StateFile, ...] = ()
     # These two are looked into only once it is old enough to be tidied.
-    leftover_bytes: int = 0
-    denied_leftover: str | None = None
+    old_bytes: int = 0
+    denied_file: str | None = None
 
     @property
     def last_activity(self) -> datetime | None:
         return max(self.signs).at if self.signs else None
+
+    @property
+    def silent_since(self) -> datetime | None:
+        times = [at for at in (self.last_activity, self.ended_at) if at]
+        return max(times or [file.modified_at for file in self.old_files], default=None)
 
 
 class Agent(NamedTuple):
@@ -107,8 +107,8 @@ class Agent(NamedTuple):
         return max(self.signs).at if self.signs else None
 
     @property
-    def subject(self) -> str:
-        return f"{self.path}#{self.id}"
+    def subject(self) -> Subject:
+        return Subject.record(self.path, self.id)
 
 
 class Mode(NamedTuple):
@@ -123,6 +123,10 @@ class Mode(NamedTuple):
     linked: frozenset[str] = frozenset()
     swarm_files: tuple[StateFile, ...] = ()
     record: Record = _NO_RECORD
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.file(self.path)
 
 
 class Task(NamedTuple):
@@ -152,18 +156,18 @@ class Obstacle(NamedTuple):
     """Something that could not be read."""
 
     path: str
-    reason: str
+    reason: Reason
     detail: str
     modified_at: datetime | None = None
 
     @property
     def may_be_mid_write(self) -> bool:
-        return self.reason == "unparsable"
+        return self.reason is StateUnreadable.UNPARSABLE
 
     @property
     def hides_all(self) -> bool:
         """Whether nothing in it was read, as opposed to all but some records."""
-        return self.reason != "wrong_record"
+        return self.reason is not StateUnreadable.WRONG_RECORD
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,31 +182,17 @@ class Project:
     modes: tuple[Mode, ...] = ()
     teams: tuple[Team, ...] = ()
     invalid_modes: tuple[StateFile, ...] = ()
-    misplaced_modes: tuple[StateFile, ...] = ()
     broken_locks: tuple[StateFile, ...] = ()
     secrets: tuple[Secret, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
 
 
-class Baseline(NamedTuple):
-    """A mode's counter when its session was last known to be productive."""
-
-    counter: int
-    at: datetime
-
-
-class Reprieve(NamedTuple):
-    """An undo, and the last activity that its subject had shown by then."""
-
-    at: datetime
-    activity: datetime
-
-
 @dataclass(frozen=True, slots=True)
-class Memory:
-    """What earlier sweeps left for the rules to know. Keys are subjects."""
+class Machine:
+    """One look at what belongs to no project and to no session."""
 
-    hold_until: datetime | None = None
-    reprieves: Mapping[str, Reprieve] = field(default_factory=dict)
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)
-    edited_at: datetime | None = None
+    misplaced_modes: tuple[StateFile, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+Facts = Project | Machine

@@ -1,60 +1,35 @@
 """Edits to the fields of a record, described so that they can be journaled and reverted."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
+from pydantic import Field
+
+from omcd.host.reading import read_object_or_empty
 from omcd.host.values import as_id, as_int, as_list, as_record, as_time
 from omcd.model.facts import Agent, Mode, Record
+from omcd.model.stored import Stored
 from omcd.wording import iso
 
 Document = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Edit:
-    """A key of `new` that `old` lacks was absent. This is also the journal's format."""
+class Edit(Stored):
+    """A key of `new` that `old` lacks was absent."""
 
-    path: str
-    identity: Record  # Fields that tell this record from a later one in its place.
-    old: Record
-    new: Record
-    total: str | None = None  # The total that goes up by one. Only agents have one.
-    old_totals: Record = field(default_factory=dict)
+    path: str = Field(alias="path")
+    # Fields that tell this record from a later one in its place.
+    identity: Document = Field(alias="identity")
+    old: Document = Field(alias="old")
+    new: Document = Field(alias="new")
+    # The total that goes up by one. Only agents have one.
+    total: str | None = Field(None, alias="total")
+    old_totals: Document = Field({}, alias="old_totals")
 
-    def is_applied(self, document: Document) -> bool:
-        return self._find(self._records(document), self.new) is not None
-
-    def is_reverted(self, document: Document) -> bool:
-        return self._find(self._records(document), self.old) is not None
-
-    def apply(self, document: Document, among: Iterable[Any], expected: Record | None) -> bool:
-        record = self._find(among, self.old)
-        if record is None or (expected is not None and record != expected):
-            return False
-        record.update(self.new)
-        if self.total:
-            document[self.total] = (as_int(document.get(self.total)) or 0) + 1
-        return True
-
-    def revert(self, document: Document) -> bool:
-        record = self._find(self._records(document), self.new)
-        if record is None:
-            return False
-        _restore(record, self.new, self.old)
-        if self.total:
-            # Hooks may have raised the total since, so it is lowered, not reset.
-            document[self.total] = max(0, (as_int(document.get(self.total)) or 0) - 1)
-            if document[self.total] == (as_int(self.old_totals.get(self.total)) or 0):
-                _restore(document, {self.total: None}, self.old_totals)
-        return True
-
-    def _records(self, document: Document) -> list[Any]:
-        return as_list(document.get("agents")) if self.total else [document]
-
-    def _find(self, records: Iterable[Any], values: Record) -> Document | None:
+    def find(self, records: Iterable[Any], values: Record) -> Document | None:
         for record in records:
             if (
                 isinstance(record, dict)
@@ -65,20 +40,54 @@ class Edit:
         return None
 
 
-def apply_all(
-    edits: Iterable[tuple[Edit, Record | None]], documents: Mapping[str, Document]
-) -> bool:
-    """Make each edit, unless some record is no longer the one that is expected beside it."""
-    agents = defaultdict(list)
-    for path, document in documents.items():
-        for record in as_list(document.get("agents")):
-            agents[path, as_id(as_record(record).get("agent_id"))].append(record)
-    for edit, expected in edits:
-        document = documents[edit.path]
-        among = agents[edit.path, as_id(edit.identity["agent_id"])] if edit.total else [document]
-        if not edit.apply(document, among, expected):
+class Records:
+    """Finds the records that edits are about, without a search through each file's agents."""
+
+    def __init__(self, document_at: Callable[[str], Document]) -> None:
+        self._document_at = cache(document_at)
+        self._agents: dict[str, dict[str | None, list[Any]]] = {}
+
+    def _of(self, edit: Edit) -> list[Any]:
+        document = self._document_at(edit.path)
+        if not edit.total:
+            return [document]
+        if edit.path not in self._agents:
+            agents = self._agents[edit.path] = defaultdict(list)
+            for record in as_list(document.get("agents")):
+                agents[as_id(as_record(record).get("agent_id"))].append(record)
+        return self._agents[edit.path][as_id(edit.identity["agent_id"])]
+
+    def is_applied(self, edit: Edit) -> bool:
+        return edit.find(self._of(edit), edit.new) is not None
+
+    def is_reverted(self, edit: Edit) -> bool:
+        return edit.find(self._of(edit), edit.old) is not None
+
+    def apply(self, edit: Edit, expected: Record | None) -> bool:
+        """Make an edit, unless its record is no longer the one that is expected."""
+        document, record = self._document_at(edit.path), edit.find(self._of(edit), edit.old)
+        if record is None or (expected is not None and record != expected):
             return False
-    return True
+        record.update(edit.new)
+        if edit.total:
+            document[edit.total] = (as_int(document.get(edit.total)) or 0) + 1
+        return True
+
+    def revert(self, edit: Edit) -> bool:
+        document, record = self._document_at(edit.path), edit.find(self._of(edit), edit.new)
+        if record is None:
+            return False
+        _restore(record, edit.new, edit.old)
+        if edit.total:
+            # Hooks may have raised the total since, so it is lowered, not reset.
+            document[edit.total] = max(0, (as_int(document.get(edit.total)) or 0) - 1)
+            if document[edit.total] == (as_int(edit.old_totals.get(edit.total)) or 0):
+                _restore(document, {edit.total: None}, edit.old_totals)
+        return True
+
+
+def records_on_disk(size_limit: int) -> Records:
+    return Records(partial(read_object_or_empty, limit=size_limit))
 
 
 def _restore(record: Document, keys: Record, old: Record) -> None:
@@ -89,11 +98,11 @@ def _restore(record: Document, keys: Record, old: Record) -> None:
             del record[key]
 
 
-def _pick(record: Record, *keys: str) -> Record:
+def _pick(record: Record, *keys: str) -> Document:
     return {key: record[key] for key in keys if key in record}
 
 
-def closing(agent: Agent, status: str, reason: str, document: Document, now: datetime) -> Edit:
+def closure(agent: Agent, status: str, reason: str, document: Document, now: datetime) -> Edit:
     started = min(as_time(agent.record.get("started_at")) or agent.last_activity or now, now)
     new = {
         "status": status,
@@ -104,9 +113,16 @@ def closing(agent: Agent, status: str, reason: str, document: Document, now: dat
     }
     total = f"total_{status}"
     identity = _pick(agent.record, "agent_id", "started_at")
-    return Edit(agent.path, identity, _pick(agent.record, *new), new, total, _pick(document, total))
+    return Edit(
+        path=agent.path,
+        identity=identity,
+        old=_pick(agent.record, *new),
+        new=new,
+        total=total,
+        old_totals=_pick(document, total),
+    )
 
 
 def deactivation(mode: Mode) -> Edit:
     identity = _pick(mode.record, "started_at", "startedAt", "session_id")
-    return Edit(mode.path, identity, {"active": True}, {"active": False})
+    return Edit(path=mode.path, identity=identity, old={"active": True}, new={"active": False})

@@ -85,3 +85,9 @@ def session_folder(root: str, session_id: object) -> str:
 
 def is_lock(path: str) -> bool:
     return path.endswith(".lock")
+
+
+def session_holding(root: str, path: str) -> str | None:
+    """The session in whose folder a file lies."""
+    sessions = f"{state_folder(root)}/sessions/"
+    return path.removeprefix(sessions).partition("/")[0] if path.startswith(sessions) else None

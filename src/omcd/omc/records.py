@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from omcd.host.reading import Unreadable, decode, parse_json, read_bytes
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
+from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Record, Sign, Task
 from omcd.omc.names import MODES, is_safe_name
 from omcd.redact import find_secrets, may_hold_secret
@@ -32,7 +33,7 @@ class ReadFile(NamedTuple):
     """A file's meaning, or why it has none, and the credentials in it."""
 
     value: Any = None
-    problem: tuple[str, str] | None = None
+    problem: tuple[Reason, str] | None = None
     secrets: tuple[tuple[str, str], ...] = ()
 
 
@@ -69,15 +70,15 @@ def read_state_file(path: str, size_limit: int, interpret: Callable[[Any], objec
     try:
         text = decode(path, read_bytes(path, size_limit))
         if _ENCRYPTED.fullmatch(text):
-            raise Unreadable(path, "encrypted", "is encrypted (OMC_ENCRYPTION_KEY)")
+            raise Unreadable(path, StateUnreadable.ENCRYPTED, "is encrypted (OMC_ENCRYPTION_KEY)")
         value = parse_json(path, text)
         if may_hold_secret(text):
             secrets = tuple(find_secrets(value))
         return ReadFile(interpret(value), None, secrets)
     except WrongShape as problem:
-        return ReadFile(None, ("wrong_shape", str(problem)), secrets)
+        return ReadFile(None, (StateUnreadable.WRONG_SHAPE, str(problem)), secrets)
     except Unreadable as problem:
-        if problem.reason in ("denied", "io_error"):
+        if problem.reason in (StateUnreadable.DENIED, StateUnreadable.IO_ERROR):
             raise  # These can pass without the file changing, so they must not be cached.
         return ReadFile(None, (problem.reason, problem.detail))
 

@@ -11,7 +11,7 @@ from omcd.host.caching import FileCache
 from omcd.host.git import Checkout, ancestors, find_checkout, git_text
 from omcd.host.reading import Unreadable, read_object, status_of
 from omcd.host.values import as_text
-from omcd.model.facts import Location
+from omcd.model.subjects import Location
 
 ROOT_NAME = ".omc"
 _WORKSPACE_MARKER = ".omc-workspace"

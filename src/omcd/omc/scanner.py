@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from omcd.host.caching import FileCache
 from omcd.host.reading import Unreadable, list_names, modified_at
+from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle, Secret, StateFile
 from omcd.omc.records import as_nothing, read_state_file
 
@@ -20,7 +21,7 @@ class Scanner:
         self.obstacles: list[Obstacle] = []
         self.secrets: list[Secret] = []
 
-    def note(self, path: str, reason: str, detail: str, status: os.stat_result | None) -> None:
+    def note(self, path: str, reason: Reason, detail: str, status: os.stat_result | None) -> None:
         self.obstacles.append(Unreadable(path, reason, detail).obstacle(status))
 
     def status(self, path: str) -> os.stat_result | None:
@@ -32,9 +33,14 @@ class Scanner:
 
     def is_regular(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):
-            self.note(path, "not_regular", "is a symbolic link that omcd does not follow", status)
+            self.note(
+                path,
+                StateUnreadable.NOT_REGULAR,
+                "is a symbolic link that omcd does not follow",
+                status,
+            )
         elif not stat.S_ISREG(status.st_mode):
-            self.note(path, "not_regular", "is not a regular file", status)
+            self.note(path, StateUnreadable.NOT_REGULAR, "is not a regular file", status)
         return stat.S_ISREG(status.st_mode)
 
     def names(self, folder: str) -> list[str]:
@@ -46,7 +52,10 @@ class Scanner:
             return []
 
     def children(
-        self, folder: str, status: os.stat_result | None
+        self,
+        folder: str,
+        status: os.stat_result | None,
+        is_wanted: Callable[[str], bool] | None = None,
     ) -> list[tuple[str, str, os.stat_result]]:
         """The name, path and status of everything in a folder that is not hidden."""
         if status is None:
@@ -56,7 +65,7 @@ class Scanner:
             return []
         found = []
         try:
-            for name in self._cache.load(folder, status, list_names):
+            for name in filter(is_wanted, self._cache.load(folder, status, list_names)):
                 path = f"{folder}/{name}"
                 if name[0] != "." and (child := self._cache.status(path, follow=False)):
                     found.append((name, path, child))

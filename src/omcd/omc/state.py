@@ -3,12 +3,13 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.reading import is_within, modified_at
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import Sign, StateFile, Team
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
@@ -53,10 +54,23 @@ def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
     )
 
 
-class StateFolder:
-    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`."""
+def _owner_of_replay(name: str) -> str | None:
+    is_replay = name.startswith(names.REPLAY_PREFIX) and name.endswith(".jsonl")
+    return name.removeprefix(names.REPLAY_PREFIX).removesuffix(".jsonl") if is_replay else None
 
-    def __init__(self, scanner: Scanner, root: str) -> None:
+
+def _stem(name: str) -> str:
+    return name.removesuffix(".json")
+
+
+class StateFolder:
+    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`.
+
+    With `only`, the files of every other session are passed over.
+    """
+
+    def __init__(self, scanner: Scanner, root: str, only: Collection[str] | None = None) -> None:
+        self._only = only
         self.scanner = scanner
         self.root = root
         self.tracking: list[TrackingFile] = []
@@ -67,9 +81,20 @@ class StateFolder:
         self.sessions: dict[str, SessionFiles] = defaultdict(SessionFiles)
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
-        for name, path, status in scanner.children(self._folder, self._folder_status()):
+        for name, path, status in self._children(
+            self._folder, self._folder_status(), _owner_of_replay
+        ):
             self._read_top_level(name, path, status)
         self._add_named_teams()
+
+    def _children(
+        self, folder: str, status: os.stat_result | None, owner_of: Callable[[str], str | None]
+    ) -> list[tuple[str, str, os.stat_result]]:
+        if (only := self._only) is None:
+            return self.scanner.children(folder, status)
+        return self.scanner.children(
+            folder, status, lambda name: (owner := owner_of(name)) is None or owner in only
+        )
 
     def _folder_status(self) -> os.stat_result | None:
         status = self.scanner.status(self._folder)
@@ -85,25 +110,26 @@ class StateFolder:
         elif name == "team":
             self.teams += read_teams(self.scanner, path, status)
         elif name == "session-end-jobs":
-            for job_name, job_path, job in self.scanner.children(path, status):
+            for job_name, job_path, job in self._children(path, status, _stem):
                 session_id = job_name.removesuffix(".json")
                 if session_id not in (job_name, "discovery") and names.is_safe_name(session_id):
                     self.sessions[session_id].end_job = job_path, job
         elif name in names.SWARM_FILES:
             self._swarm[name] = status
-        elif name.startswith(names.REPLAY_PREFIX) and name.endswith(".jsonl"):
-            session_id = name.removeprefix(names.REPLAY_PREFIX).removesuffix(".jsonl")
-            if names.is_safe_name(session_id) and stat.S_ISREG(status.st_mode):
-                self.sessions[session_id].hook_files.append(StateFile(path, modified_at(status)))
+        elif owner := _owner_of_replay(name):
+            if names.is_safe_name(owner) and stat.S_ISREG(status.st_mode):
+                self.sessions[owner].hook_files.append(StateFile(path, modified_at(status)))
         else:
             self._read_file(name, path, status, None)
 
     def _read_sessions(self, folder: str, status: os.stat_result) -> None:
-        for session_id, session_path, session in self.scanner.children(folder, status):
+        for session_id, session_path, session in self._children(folder, status, str):
             if stat.S_ISREG(session.st_mode):
                 continue
             if not names.is_safe_name(session_id):
-                self.scanner.note(session_path, "wrong_shape", "is not a session id", session)
+                self.scanner.note(
+                    session_path, StateUnreadable.WRONG_SHAPE, "is not a session id", session
+                )
                 continue
             for name, path, child in self.scanner.children(session_path, session):
                 self._read_file(name, path, child, session_id)
@@ -141,7 +167,7 @@ class StateFolder:
         self.tracking.append(TrackingFile(file, session_id, tracking))
         if tracking.misshapen:
             detail = f"has agent records of the wrong shape ({tracking.misshapen})"
-            self.scanner.note(file.path, "wrong_record", detail, status)
+            self.scanner.note(file.path, StateUnreadable.WRONG_RECORD, detail, status)
         elif session_id and not tracking.running:
             self.sessions[session_id].spent_files.append(file)
 

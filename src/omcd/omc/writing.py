@@ -10,6 +10,7 @@ from omcd.errors import Failure
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable, decode, is_within, parse_object, read_bytes
 from omcd.host.writing import remove, stage, sync_folder
+from omcd.model.events import StateUnreadable
 from omcd.omc.edits import Document
 from omcd.omc.locks import upstream_lock, wait_until_free
 
@@ -40,7 +41,9 @@ def _encode(path: str, document: Document, original: bytes) -> bytes:
             separators=(",", ": ") if indent else (",", ":"),
         )
     except ValueError:
-        raise Unreadable(path, "wrong_shape", "holds a number too large to write back") from None
+        raise Unreadable(
+            path, StateUnreadable.WRONG_SHAPE, "holds a number too large to write back"
+        ) from None
     text = _LONE_SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     text += "\n" if original.endswith(b"\n") else ""
     return (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()

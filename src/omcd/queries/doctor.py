@@ -15,6 +15,7 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import Probe
 from omcd.omc.names import state_folder
 from omcd.reflect.analysers.claude_turn import find_claude
@@ -132,7 +133,7 @@ def _watch_limits(states: list[str]) -> Iterator[Check]:
 def _evidence(snapshot: Snapshot) -> Iterator[Check]:
     evidence, home = snapshot.evidence, claude_home()
     for obstacle in (*evidence.obstacles, *evidence.index.closed_folders.values()):
-        is_denied = obstacle.reason == "denied"
+        is_denied = obstacle.reason is StateUnreadable.DENIED
         cure = shell("chmod", "u+rX", obstacle.path) if is_denied else "repair or delete that file"
         yield Check("evidence", "fail", f"{obstacle.path} {obstacle.detail}", cure)
     transcripts = sum(len(listing.transcripts) for listing in evidence.index.listings.values())
@@ -164,6 +165,9 @@ def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Ch
     if idle > _MISSED_SWEEPS * settings.sweep_interval:
         detail = f"pid {record.pid} last swept {span(idle)} ago"
         return Check("service", "fail", detail, "restart it: omcd service install")
+    if record.failure:
+        detail = f"pid {record.pid} cannot sweep: {record.failure}"
+        return Check("service", "fail", detail, "omcd log --level error")
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 

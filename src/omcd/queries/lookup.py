@@ -11,6 +11,7 @@ from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.model.facts import Project
+from omcd.queries.survey import Survey, survey
 from omcd.queries.why import (
     Explanation,
     explain_action,
@@ -19,9 +20,9 @@ from omcd.queries.why import (
     explain_session,
     explain_task,
 )
+from omcd.rules.case import ProjectCase
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from omcd.sweep.assess import Assessment, assess_all
 from omcd.wording import listing
 
 T = TypeVar("T")
@@ -39,40 +40,41 @@ def _choose(given: str, named: Iterable[tuple[str, T]], what: str) -> tuple[str,
     return names[0], [thing for name, thing in matching if name == names[0]]
 
 
+def _projects(found: Survey) -> list[ProjectCase]:
+    cases = (surveyed.assessment.case for surveyed in found.scopes)
+    return [case for case in cases if isinstance(case, ProjectCase)]
+
+
 def find_session(given: str, named: Sequence[str], settings: Settings) -> tuple[str, list[Project]]:
-    projects = [
-        found.case.project for found in assess_all(named, settings, FileCache()).assessments
-    ]
+    projects = [case.project for case in _projects(survey(named, settings, FileCache()))]
     return _choose(given, ((s, p) for p in projects for s in p.sessions), "session")
 
 
-def _current(assessment: Assessment) -> Iterator[tuple[str, Explainer]]:
-    project = assessment.case.project
+def _current(case: ProjectCase) -> Iterator[tuple[str, Explainer]]:
+    project = case.project
     for session in project.sessions.values():
-        yield session.id, partial(explain_session, assessment, session)
+        yield session.id, partial(explain_session, case, session)
     for agent in project.agents:
-        yield agent.id, partial(explain_agent, assessment, agent)
+        yield agent.id, partial(explain_agent, case, agent)
     for mode in project.modes:
-        yield mode.name, partial(explain_mode, assessment, mode)
+        yield mode.name, partial(explain_mode, case, mode)
     for team in project.teams:
         for task in team.tasks:
             for name in (task.id, f"task-{task.id}", f"{team.name}/{task.id}"):
-                yield name, partial(explain_task, assessment, team, task)
+                yield name, partial(explain_task, case, team, task)
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
-    assessments = assess_all(named, settings, FileCache(), thorough=True).assessments
-    candidates = [candidate for assessment in assessments for candidate in _current(assessment)]
-    current, now = {name for name, _ in candidates}, datetime.now(UTC)
+    cases = _projects(survey(named, settings, FileCache(), thorough=True))
+    candidates = [candidate for case in cases for candidate in _current(case)]
+    current, roots = {name for name, _ in candidates}, {c.project.location.root for c in cases}
+    explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
     with suppress(sqlite3.Error), open_database(read_only=True) as database:
         journal = Journal(database)
-        explain = partial(explain_action, settings=settings, now=now)
-        candidates += [(action.id, partial(explain, action)) for action in journal.find(given)]
+        actions = [a for a in journal.find(given) if not named or a.location.root in roots]
+        candidates += [(action.id, partial(explain, action)) for action in actions]
         # An agent that omcd closed, or a mode that it expired, is explained by that action.
-        latest = {
-            action.event.get("agent_id") or action.event.get("mode"): action
-            for action in journal.in_projects([a.case.project.location.root for a in assessments])
-        }
+        latest = {action.target: action for action in journal.in_projects(roots)}
         candidates += [
             (n, partial(explain, a)) for n, a in latest.items() if n and n not in current
         ]

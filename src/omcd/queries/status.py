@@ -1,7 +1,7 @@
 """`omcd status`: a assess_all, sorted by what the user wants to know first."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -9,20 +9,23 @@ from typing import NamedTuple
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
-from omcd.model.events import Event
+from omcd.model.events import ActionFailed, Reason, Section
 from omcd.model.facts import Agent, Liveness, Probe
-from omcd.model.verdicts import Verdict
+from omcd.model.verdicts import Decision
+from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
-from omcd.rules.case import Case
+from omcd.rules.case import ProjectCase
 from omcd.store.audit import EventLine
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.verdict_events import event_of
-from omcd.sweep.assess import Assessment, assess_all
 from omcd.sweep.discover import may_have_state
 
-_URGENCY = (Event.DEADLOCK_DETECTED, Event.MODE_LOOPING, Event.STATE_SECRET, Event.AGENT_STALE)
+
+class Row(NamedTuple):
+    kind: type[Reason]
+    event: EventLine
 
 
 class Work(NamedTuple):
@@ -40,66 +43,75 @@ class Work(NamedTuple):
 
 @dataclass
 class StatusReport:
-    record: DaemonRecord
+    daemon: DaemonRecord
     projects: int = 0
     hold_until: datetime | None = None
-    attention: list[EventLine] = field(default_factory=list)
-    due: list[EventLine] = field(default_factory=list)
+    rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
     working: list[Work] = field(default_factory=list)
     hidden: list[Work] = field(default_factory=list)
-    unreadable: list[EventLine] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    debris: list[EventLine] = field(default_factory=list)
     open_findings: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def has_blind_spots(self) -> bool:
+        return bool(self.hidden or self.rows[Section.UNREADABLE] or self.failures)
 
 
 def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> StatusReport:
-    found = assess_all(named, settings, cache)
+    found = survey(named, settings, cache)
     report = StatusReport(read_daemon_record(), failures=found.failures)
-    for assessment in found.assessments:
-        case, decision = assessment
-        location = case.project.location
-        report.projects += bool(location.path) and may_have_state(location)
+    if report.daemon.failure:
+        report.failures.append(f"the daemon cannot sweep: {report.daemon.failure}")
+    for surveyed in found.scopes:
+        case, decision = surveyed.assessment
         if case.memory.hold_until and case.memory.hold_until > case.now:
             report.hold_until = case.memory.hold_until
-        for verdict in decision.verdicts:
-            if (section := _section_of(verdict, report)) is not None:
-                section.append(event_of(verdict, location, dry_run=verdict.change is not None))
-        for work in _work_in(assessment):
-            (report.hidden if work.liveness is Liveness.UNKNOWN else report.working).append(work)
-    report.attention.sort(key=lambda e: [*_URGENCY, e["event"]].index(e["event"]))
-    stores = {
-        repository.store_folder: repository for repository in map(Repository.at, found.folders)
-    }
-    for folder, repository in stores.items():
-        try:
-            if number := sum(finding.status is Status.OPEN for finding in Findings(folder)):
-                report.open_findings[repository.top] = number
-        except Failure as failure:
-            report.failures.append(str(failure))
+        for section, row in _rows_of(surveyed):
+            report.rows[section].append(row)
+        if isinstance(case, ProjectCase):
+            report.projects += may_have_state(case.project.location)
+            for work in _work_in(case, decision):
+                (report.hidden if work.liveness is Liveness.UNKNOWN else report.working).append(
+                    work
+                )
+    report.rows[Section.ATTENTION].sort(key=lambda row: row.kind.event().urgency)
+    _count_findings(report, found.folders)
     return report
 
 
-def _section_of(verdict: Verdict, report: StatusReport) -> list[EventLine] | None:
-    if verdict.event is Event.STATE_UNREADABLE:
-        return report.unreadable
-    if verdict.debris:
-        return report.debris
-    if verdict.change:
-        return report.due
-    # An agent in a long call, or a quiet one, is work until it is shown to be otherwise.
-    return (
-        None if verdict.event is Event.AGENT_STALE and not verdict.needs_user else report.attention
-    )
+def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
+    case, decision = surveyed.assessment
+    failed = {
+        i.subject: i for i in surveyed.incidents.values() if i.event == ActionFailed.event().name
+    }
+    for verdict in decision.verdicts:
+        # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
+        if verdict.change and verdict.subject in failed:
+            yield Section.ATTENTION, Row(ActionFailed, failed[verdict.subject].opening)
+        elif verdict.section:
+            event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
+            yield verdict.section, Row(type(verdict.reason), event)
 
 
-def _work_in(assessment: Assessment) -> Iterator[Work]:
-    case, decision = assessment
+def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
+    stores = {repository.store_folder: repository for repository in map(Repository.at, folders)}
+    for folder, repository in stores.items():
+        try:
+            findings = Findings(folder)
+        except Failure as failure:
+            report.failures.append(str(failure))
+            continue
+        report.failures += findings.damage
+        if number := sum(finding.status is Status.OPEN for finding in findings):
+            report.open_findings[repository.top] = number
+
+
+def _work_in(case: ProjectCase, decision: Decision) -> Iterator[Work]:
     project = case.project
     leaving = {verdict.subject for verdict in decision.verdicts if verdict.change}
     modes, agents = defaultdict(list), defaultdict(list)
     for mode in project.modes:
-        if mode.path not in leaving:
+        if mode.subject not in leaving:
             modes[mode.owner].append(mode)
     for agent in project.agents:
         if agent.subject not in leaving:
@@ -124,7 +136,7 @@ def _work_in(assessment: Assessment) -> Iterator[Work]:
         )
 
 
-def _is_present(case: Case, session_id: str | None) -> bool:
+def _is_present(case: ProjectCase, session_id: str | None) -> bool:
     session = case.project.sessions.get(session_id or "")
     is_registered = session is not None and bool(session.processes)
     return is_registered and case.liveness(session_id) in (Liveness.ALIVE, Liveness.UNKNOWN)

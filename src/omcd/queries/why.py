@@ -1,24 +1,25 @@
 """The story of one session, agent, mode, task or action: evidence, rule, and what comes next."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Agent, Liveness, Mode, Probe, Session, Sign, Task, Team
+from omcd.model.events import StatePruned
+from omcd.model.facts import Agent, Liveness, Mode, Probe, Project, Session, Sign, Task, Team
+from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules import deadlock
-from omcd.rules.agents import judge_agent
-from omcd.rules.case import Case
-from omcd.rules.modes import describe, judge_mode
-from omcd.rules.tidying import fell_silent, why_immovable
+from omcd.rules.case import BaseCase, ProjectCase
+from omcd.rules.decide import decide
+from omcd.rules.stopping import describe
+from omcd.rules.teams import chain_from, cure, stalls_of
 from omcd.store.journal import Action, State
-from omcd.store.verdict_events import remedy, undo_command
-from omcd.sweep.assess import Assessment
-from omcd.wording import listing, short, span
+from omcd.store.verdict_events import remedy
+from omcd.wording import listing, short, span, undo_command, why_command
 
 _FORECAST_STEPS = 12
+_NOTHING_COMES = "nothing, unless the evidence changes"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
 _LIVENESS_RULES = {
@@ -45,7 +46,7 @@ class Explanation(NamedTuple):
     command: str | None = None
 
 
-def _ago(case: Case, at: datetime) -> str:
+def _ago(case: BaseCase, at: datetime) -> str:
     return f"{span(case.now - at)} ago"
 
 
@@ -54,12 +55,12 @@ def _when(now: datetime, at: datetime) -> str:
     return f"in {span(at - now)}, at {at.astimezone():{shape}}"
 
 
-def _signs(case: Case, signs: Iterable[Sign]) -> list[str]:
+def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
     newest = sorted({(sign.at, sign.source) for sign in signs}, reverse=True)[:_SIGNS_SHOWN]
     return [f"{_ago(case, at)}: {source}" for at, source in newest]
 
 
-def _session_line(case: Case, session_id: str | None) -> str:
+def _session_line(case: ProjectCase, session_id: str | None) -> str:
     liveness = case.liveness(session_id)
     subject = f"session {short(session_id)}" if session_id else "it names no session, which"
     return f"{subject} is {liveness}: {_LIVENESS_RULES[liveness]}"
@@ -69,145 +70,141 @@ def _named(verdict: Verdict) -> str:
     return f"{verdict.event} ({verdict.reason})"
 
 
-def _ruling(
-    assessment: Assessment, subject: str, judge: Callable[[Case], Verdict | None], calm: str
-) -> tuple[list[str], list[str], str | None]:
-    """Say what holds now, and find what comes next by running the same rule on future times."""
-    case, decision = assessment
-    standing = [verdict for verdict in decision.verdicts if verdict.subject == subject]
+class _Ruling(NamedTuple):
+    rule: list[str]
+    upcoming: list[str]
+    command: str | None = None
+    has_verdict: bool = False
+
+
+def _replay(
+    case: ProjectCase, facts: Project, is_ours: Callable[[Verdict], bool], subject: Subject
+) -> _Ruling:
+    """Run the rules on these facts: now, and at each later time when an answer could change."""
+    decision = decide(facts, case.memory, case.settings, case.now).decision
+    standing = list(filter(is_ours, decision.verdicts))
     rule = [f"{_named(verdict)}: {verdict.message}" for verdict in standing]
-    command = next((v.command for v in standing if v.command and " why " not in v.command), None)
-    if any(verdict.subject == subject for verdict in decision.spared):
-        until = case.memory.reprieves[subject].at + case.settings.debris_age
-        ending = f"the rules apply again on new activity, or {_when(case.now, until)}"
-        return [*rule, "an action on it was undone, so it is left alone"], [ending], command
-    if case.memory.hold_until and any(verdict.subject == subject for verdict in decision.held):
-        ending = f"silence is judged again {_when(case.now, case.memory.hold_until)}"
-        return (
-            [*rule, "the clock jumped, so live work is given time to show itself"],
-            [ending],
-            command,
-        )
+    has_verdict = bool(rule)
+    rule = rule or [f"none yet: {no.why}" for no in decision.no_verdicts if no.subject == subject]
+    if any(map(is_ours, decision.held)):
+        rule.append("the clock jumped, so live work is given time to show itself")
     for verdict in standing:
         if verdict.change:
-            return rule, [f"the next sweep will {remedy(verdict.change)[0]}"], "omcd sweep"
-    forecast = list(_forecast(case, judge))
-    return rule or [calm], forecast or ["nothing, unless the evidence changes"], command
-
-
-def _forecast(case: Case, judge: Callable[[Case], Verdict | None]) -> Iterator[str]:
-    at, last = case.now, None
-    for step in range(_FORECAST_STEPS):
-        future = Case(case.project, case.settings, at, case.memory)
-        verdict = judge(future)
-        if verdict and step and _named(verdict) != last:
+            return _Ruling(
+                rule, [f"the next sweep will {remedy(verdict.change)[0]}"], "omcd sweep", True
+            )
+    upcoming, seen = [], set(map(_named, standing))
+    for _ in range(_FORECAST_STEPS):
+        if decision.next_crossing is None:
+            break
+        at = decision.next_crossing + timedelta(milliseconds=1)
+        decision = decide(facts, case.memory, case.settings, at).decision
+        coming = [v for v in decision.verdicts if is_ours(v) and _named(v) not in seen]
+        for verdict in coming:
             outcome = f"; omcd will {remedy(verdict.change)[0]}" if verdict.change else ""
-            yield f"if it stays silent, {_when(case.now, at)}: {_named(verdict)}{outcome}"
-        if future.next_crossing is None or (verdict and verdict.change):
-            return
-        at, last = future.next_crossing + timedelta(milliseconds=1), verdict and _named(verdict)
+            upcoming.append(
+                f"if it stays silent, {_when(case.now, at)}: {_named(verdict)}{outcome}"
+            )
+        seen.update(map(_named, coming))
+        if any(verdict.change for verdict in coming):
+            break
+    own_story = {why_command(verdict.target) for verdict in standing if verdict.target}
+    command = next((v.command for v in standing if v.command and v.command not in own_story), None)
+    return _Ruling(rule, upcoming, command, has_verdict)
 
 
-def _calm(case: Case, subject: str, signs: Iterable[Sign], threshold: timedelta) -> str:
-    last = max(signs, default=None)
-    if last is None or subject in case.undecided:
-        return "none: its evidence cannot be read, so it is left alone"
-    return (
-        f"none yet: silent for {span(case.now - last.at)}, and stale only after {span(threshold)}"
+def _narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) -> Project:
+    """The project with only some of its subjects, so that the others' thresholds do not count."""
+    project = case.project
+    wanted = {*session_ids, *(process.session_id for process in project.processes)}
+    sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
+    return Project(project.location, sessions, project.processes, project.hidden, **kept)
+
+
+def _explanation(
+    case: ProjectCase, title: str, evidence: list[str], ruling: _Ruling
+) -> Explanation:
+    upcoming = ruling.upcoming or [_NOTHING_COMES]
+    return Explanation(
+        title, case.project.location.path, evidence, ruling.rule, upcoming, ruling.command
     )
 
 
-def explain_agent(assessment: Assessment, agent: Agent) -> Explanation:
-    case = assessment.case
+def _rule_on_agent(case: ProjectCase, agent: Agent) -> _Ruling:
+    facts = _narrowed(case, agent.holders, agents=(agent,))
+    return _replay(case, facts, lambda verdict: verdict.subject == agent.subject, agent.subject)
+
+
+def _rule_on_mode(case: ProjectCase, mode: Mode) -> _Ruling:
+    facts = _narrowed(case, [mode.owner], modes=(mode,))
+    return _replay(case, facts, lambda verdict: verdict.subject == mode.subject, mode.subject)
+
+
+def explain_agent(case: ProjectCase, agent: Agent) -> Explanation:
     evidence = [*_signs(case, agent.signs), _session_line(case, case.session_of(agent))]
     evidence += [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
     evidence += ["Claude Code has marked it finished"] if agent.finished else []
-    judge_agent(case, agent)
-    calm = _calm(case, agent.subject, agent.signs, case.settings.agent_stale_threshold)
-    ruling = _ruling(assessment, agent.subject, lambda at: judge_agent(at, agent), calm)
-    return Explanation(
-        f"agent {agent.id} ({agent.type})", case.project.location.path, evidence, *ruling
-    )
+    title = f"agent {agent.id} ({agent.type})"
+    return _explanation(case, title, evidence, _rule_on_agent(case, agent))
 
 
-def explain_mode(assessment: Assessment, mode: Mode) -> Explanation:
-    case, signs = assessment.case, assessment.case.signs_of(mode)
+def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
     session = case.project.sessions.get(mode.owner or "")
-    evidence = [*_signs(case, session.signs if session else signs), _session_line(case, mode.owner)]
+    signs = session.signs if session else case.signs_of(mode)
+    evidence = [*_signs(case, signs), _session_line(case, mode.owner)]
     evidence += [f"its counter stands at {mode.counter}"] if mode.counter is not None else []
     if mode.progress and mode.progress.last_success:
         evidence.append(
             f"the last successful tool call was {_ago(case, mode.progress.last_success)}"
         )
-    judge_mode(case, mode)
-    calm = _calm(case, mode.path, signs, case.settings.stale_marker_threshold)
-    ruling = _ruling(assessment, mode.path, lambda at: judge_mode(at, mode), calm)
-    return Explanation(f"mode {describe(mode)}", case.project.location.path, evidence, *ruling)
+    return _explanation(case, f"mode {describe(mode)}", evidence, _rule_on_mode(case, mode))
 
 
-def explain_session(assessment: Assessment, session: Session) -> Explanation:
-    case, project = assessment.case, assessment.case.project
-    evidence = _signs(case, session.signs)
+def explain_session(case: ProjectCase, session: Session) -> Explanation:
+    evidence, subject = _signs(case, session.signs), Subject.session(session.id)
     for process in session.processes:
         status = f" ({process.status})" if process.status and process.probe is Probe.RUNNING else ""
         evidence.append(f"pid {process.pid} {_PROBES[process.probe]}{status}")
     evidence += [f"{_ago(case, session.ended_at)}: its end summary"] if session.ended_at else []
-    parts = [explain_mode(assessment, mode) for mode in project.modes if mode.owner == session.id]
-    parts += [
-        explain_agent(assessment, a) for a in project.agents if case.session_of(a) == session.id
-    ]
-    rule = [_session_line(case, session.id)]
-    rule += [line for part in parts for line in part.rule if not line.startswith("none")]
-    upcoming = [f"{part.title}: {part.upcoming[0]}" for part in parts]
-    silent_since = fell_silent(session)
-    if silent_since and case.liveness(session.id) not in (Liveness.ALIVE, Liveness.UNKNOWN):
-        at = silent_since + case.settings.prune_age
-        when = _when(case.now, at) if at > case.now else "at a coming sweep"
-        cause = why_immovable(case, session)
-        upcoming.append(
-            f"it cannot be tidied: {cause}" if cause else f"its files go to quarantine {when}"
-        )
-    command = next(filter(None, (part.command for part in parts)), None)
-    upcoming = upcoming or ["nothing, unless the evidence changes"]
-    return Explanation(
-        f"session {session.id}", project.location.path, evidence, rule, upcoming, command
+    modes = tuple(mode for mode in case.project.modes if mode.owner == session.id)
+    agents = tuple(agent for agent in case.project.agents if session.id in agent.holders)
+    parts = [(f"mode {describe(mode)}", _rule_on_mode(case, mode)) for mode in modes]
+    parts += [(f"agent {a.id} ({a.type})", _rule_on_agent(case, a)) for a in agents]
+    tidying = _replay(
+        case,
+        _narrowed(case, [session.id], modes=modes, agents=agents),
+        lambda verdict: isinstance(verdict.reason, StatePruned) and session.id in verdict.sessions,
+        subject,
     )
+    rule = [_session_line(case, session.id)]
+    rule += [line for _, part in parts if part.has_verdict for line in part.rule]
+    upcoming = [f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}" for title, part in parts]
+    commands = (part.command for _, part in [*parts, ("", tidying)])
+    ruling = _Ruling(
+        rule + tidying.rule, upcoming + tidying.upcoming, next(filter(None, commands), None)
+    )
+    return _explanation(case, f"session {session.id}", evidence, ruling)
 
 
-def explain_task(assessment: Assessment, team: Team, task: Task) -> Explanation:
-    case = assessment.case
-    verdicts = [
-        verdict
-        for verdict in deadlock.judge_team(case, team)
-        if verdict.reason == "cycle"
-        or task.id in (verdict.fields["task_id"], *verdict.fields["tasks"])
-    ]
-    roots = {task_id: v for v in verdicts for task_id in _root_tasks(v)}
-    chain = deadlock.chain_from(team, task.id, roots)
+def explain_task(case: ProjectCase, team: Team, task: Task) -> Explanation:
+    stalls = {cause: stall for stall in stalls_of(case, team) for cause in stall.causes}
+    chain = chain_from(team, task.id, stalls)
     tasks = {other.id: other for other in team.tasks}
     evidence = [_link(tasks.get(a), a, b) for a, b in zip(chain, [*chain[1:], None], strict=True)]
     if len(evidence) > _LINKS_SHOWN:
         half = _LINKS_SHOWN // 2
         evidence[half:-half] = [f"... {len(evidence) - _LINKS_SHOWN:,} more ..."]
-    title, project = f"task {task.id} of team {team.name}", case.project.location.path
-    if (cause := roots.get(chain[-1])) is None:
+    title = f"task {task.id} of team {team.name}"
+    if (stall := stalls.get(chain[-1])) is None:
         rule = "none: an ordinary wait" if len(chain) > 1 else "none: it waits for nothing"
-        return Explanation(title, project, evidence, [rule], ["nothing that omcd would do"])
-    if cause.reason == "cycle":
-        evidence[-1] += f", and is on the cycle of tasks {listing(cause.fields['tasks'])}"
+        return _explanation(case, title, evidence, _Ruling([rule], []))
+    if stall.is_cycle:
+        evidence[-1] += f", and is on the cycle of tasks {listing(stall.causes)}"
+    facts = _narrowed(case, [team.leader], teams=(team,))
+    unreported = _replay(case, facts, lambda _: False, Subject.file(team.path)).rule
+    rules = [f"{_named(stall.verdict)}: {stall.verdict.message}", *unreported]
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
-    if not deadlock.is_judged(case, team):
-        upcoming.append("the team has been quiet for over the debris age, so this is not reported")
-    rule = f"{_named(cause)}: {cause.message}"
-    return Explanation(
-        title, project, evidence, [rule], upcoming, deadlock.cure(team, chain, cause)
-    )
-
-
-def _root_tasks(verdict: Verdict) -> list[str]:
-    return (
-        list(verdict.fields["tasks"]) if verdict.reason == "cycle" else [verdict.fields["task_id"]]
-    )
+    return _explanation(case, title, evidence, _Ruling(rules, upcoming, cure(team, chain, stall)))
 
 
 def _link(task: Task | None, task_id: str, awaited: str | None) -> str:

@@ -5,20 +5,23 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import NoReturn
 
 from omcd.config.settings import Settings
 from omcd.errors import explain
 from omcd.host.children import read_request
-from omcd.model.events import Event
+from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.ingest.distil import OnProgress
-from omcd.reflect.ingest.sources import find_transcripts
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Overlap, Run, only_run
-from omcd.store.audit import Audit, EventLine, entry, to_json
+from omcd.sessions.reader import find_transcripts
+from omcd.sessions.source import Search
+from omcd.store.audit import Audit, entry, to_json
+from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.lock import announce
 
 
@@ -29,24 +32,23 @@ def reflect(
     transcripts: str | None = None,
     on_progress: OnProgress = lambda _done, _total: None,
 ) -> Report:
-    def log(event: EventLine) -> None:
-        announce(audit, settings, event | {"project": repository.top})
-
+    log = partial(announce, audit.bind(project=repository.top), settings)
     analyser = settings.reflect.analyser
     try:
         with only_run(repository):
-            log(entry("info", Event.REFLECT_STARTED, "reading new sessions", analyser=analyser))
+            log(entry("info", ReflectStarted, "reading new sessions", analyser=analyser))
             report = Run(repository, settings, dry_run=False).perform(transcripts, on_progress)
     except Overlap:
         raise
     except Exception as error:
-        log(entry("error", Event.REFLECT_FAILED, explain(error), "error"))
+        log_unexpected(error, f"reflecting on {repository.top}")
+        log(entry("error", ReflectFailed.ERROR, explain(error)))
         raise
     if report.model and report.model.failure:
         message = f"{report.model.failure}; the rules {report.summary()}"
-        log(entry("error", Event.REFLECT_FAILED, message, "analyser", **report.counts()))
+        log(entry("error", ReflectFailed.ANALYSER, message, **report.counts()))
     else:
-        log(entry("info", Event.REFLECT_FINISHED, report.summary(), **report.counts()))
+        log(entry("info", ReflectFinished, report.summary(), **report.counts()))
     return report
 
 
@@ -61,7 +63,8 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
-        if has_store or find_transcripts(repository, settings.reflect, []):
+        search = Search(repository.checkouts, repository.owns, settings.reflect, [])
+        if has_store or find_transcripts(search):
             yield repository
 
 
@@ -87,4 +90,4 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
-    _main()
+    run_as_child(_main)

@@ -1,21 +1,35 @@
-"""A project under judgement, and what the evidence says of its sessions."""
+"""A scope under judgement: its facts, the time, and what the evidence says of its sessions."""
 
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Agent, Liveness, Memory, Mode, Probe, Process, Project, Session, Sign
+from omcd.model.facts import (
+    Agent,
+    Liveness,
+    Machine,
+    Mode,
+    Obstacle,
+    Probe,
+    Process,
+    Project,
+    Session,
+    Sign,
+)
+from omcd.model.memory import Baseline, Memory
+from omcd.model.subjects import Subject
 
 
-@dataclass(slots=True)
-class Case:
-    project: Project
-    settings: Settings
-    now: datetime
-    memory: Memory = field(default_factory=Memory)
-    next_crossing: datetime | None = None
-    undecided: set[str] = field(default_factory=set)
-    _liveness: dict[str | None, Liveness] = field(default_factory=dict)
+class BaseCase:
+    obstacles: tuple[Obstacle, ...] = ()
+    project_path: str | None = None
+
+    def __init__(self, settings: Settings, now: datetime, memory: Memory | None) -> None:
+        self.settings = settings
+        self.now = now
+        self.memory = memory or Memory()
+        self.next_crossing: datetime | None = None
+        self.leaving: set[Subject] = set()  # What earlier rules are about to change.
+        self.baselines: dict[Subject, Baseline] = {}  # To be remembered for the next look.
 
     def is_over(self, since: datetime, threshold: timedelta) -> bool:
         """Whether strictly more than `threshold` has passed.
@@ -29,6 +43,34 @@ class Case:
         if self.next_crossing is None or crossing < self.next_crossing:
             self.next_crossing = crossing
         return False
+
+    def reprieve_end(self, subject: Subject) -> datetime | None:
+        """Until when an undo spares a subject, if it still does."""
+        reprieve, age = self.memory.reprieves.get(subject), self.settings.debris_age
+        return reprieve.at + age if reprieve and not self.is_over(reprieve.at, age) else None
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(f"{self.project_path}/") if self.project_path else path
+
+
+class MachineCase(BaseCase):
+    def __init__(
+        self, machine: Machine, settings: Settings, now: datetime, memory: Memory | None = None
+    ) -> None:
+        super().__init__(settings, now, memory)
+        self.machine = machine
+        self.obstacles = machine.obstacles
+
+
+class ProjectCase(BaseCase):
+    def __init__(
+        self, project: Project, settings: Settings, now: datetime, memory: Memory | None = None
+    ) -> None:
+        super().__init__(settings, now, memory)
+        self.project = project
+        self.obstacles = project.obstacles
+        self.project_path = project.location.path
+        self._liveness: dict[str | None, Liveness] = {}
 
     def is_silent(self, session: Session, threshold: timedelta) -> bool:
         last = session.last_activity
@@ -87,9 +129,14 @@ class Case:
         last = agent.last_activity or self.now
 
         def protection(holder: str) -> tuple[bool, ...]:
-            liveness = self.liveness(holder)
-            could_run_it = self.could_have_acted(holder, last)
-            return could_run_it, liveness is Liveness.UNKNOWN, liveness is Liveness.ALIVE
+            liveness, could_run_it = self.liveness(holder), self.could_have_acted(holder, last)
+            is_at_work = could_run_it and any(p.status != "idle" for p in self.running(holder))
+            return (
+                liveness is Liveness.UNKNOWN,
+                is_at_work,
+                could_run_it,
+                liveness is Liveness.ALIVE,
+            )
 
         return max(agent.holders, key=protection)
 

@@ -1,59 +1,106 @@
-"""Runs every rule over a project, then applies holds, undos and the debris age."""
+"""Runs the rules of one scope, then applies undos, the wake hold and the debris age."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Memory, Project
-from omcd.model.verdicts import Decision, Verdict
-from omcd.rules.agents import judge_agents
-from omcd.rules.case import Case
-from omcd.rules.deadlock import judge_teams
-from omcd.rules.loops import baseline_of, judge_loops
-from omcd.rules.modes import judge_conflicts, judge_modes
-from omcd.rules.reports import judge_files
-from omcd.rules.tidying import judge_leftovers, judge_locks
+from omcd.model.facts import Facts, Machine, Project
+from omcd.model.memory import Memory
+from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Verdict
+from omcd.rules import (
+    agents,
+    broken_locks,
+    conflicts,
+    invalid_modes,
+    loops,
+    misplaced_modes,
+    modes,
+    old_files,
+    secrets,
+    teams,
+    unreadable,
+)
+from omcd.rules.case import BaseCase, MachineCase, ProjectCase
+from omcd.rules.rule import Rule
+
+C = TypeVar("C", bound=BaseCase)
+# In order: a rule sees in `case.leaving` what those before it are about to change.
+PROJECT_RULES: list[Rule[ProjectCase]] = [
+    broken_locks.RULE,
+    agents.RULE,
+    modes.RULE,
+    loops.RULE,
+    conflicts.RULE,
+    teams.RULE,
+    invalid_modes.RULE,
+    secrets.RULE,
+    unreadable.RULE,
+    old_files.RULE,
+]
+MACHINE_RULES: list[Rule[MachineCase]] = [
+    misplaced_modes.RULE,
+    unreadable.RULE,
+]
 
 
-def decide(project: Project, memory: Memory, settings: Settings, now: datetime) -> Decision:
-    case = Case(project, settings, now, memory)
-    found = [*judge_locks(case), *judge_agents(case), *judge_modes(case)]
-    spared = [verdict for verdict in found if _is_spared(case, verdict)]
-    if spared:
-        found = [verdict for verdict in found if not _is_spared(case, verdict)]
-    leaving = {verdict.path for verdict in found if verdict.change}
-    found += [
-        *judge_loops(case, leaving),
-        *judge_conflicts(case, leaving),
-        *judge_teams(case),
-        *judge_files(case),
-        *judge_leftovers(case),
-    ]
-    is_holding = memory.hold_until is not None and not case.is_over(memory.hold_until, timedelta())
-    held = [verdict for verdict in found if is_holding and verdict.rests_on_silence]
-    standing = [verdict for verdict in found if not (is_holding and verdict.rests_on_silence)]
-    verdicts = tuple(_mark_debris(case, verdict) for verdict in standing)
-    return Decision(
-        verdicts=verdicts,
-        held=tuple(held),
-        spared=tuple(spared),
-        undecided=frozenset(case.undecided.union(verdict.subject for verdict in held)),
-        baselines={mode.path: base for mode in project.modes if (base := baseline_of(case, mode))},
+class Assessment(NamedTuple):
+    case: BaseCase
+    decision: Decision
+
+
+def decide(facts: Facts, memory: Memory, settings: Settings, now: datetime) -> Assessment:
+    match facts:
+        case Project():
+            return _run(PROJECT_RULES, ProjectCase(facts, settings, now, memory))
+        case Machine():
+            return _run(MACHINE_RULES, MachineCase(facts, settings, now, memory))
+        case _:
+            assert_never(facts)
+
+
+def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
+    found, no_verdicts, failures = [], [], []
+    for rule in rules:
+        try:
+            conclusions = list(rule.judge(case))
+        except Exception as error:  # noqa: BLE001 - One bad rule never silences the others.
+            events = tuple(reasons.event().name for reasons in rule.events)
+            failures.append(RuleFailure(rule.name, events, error))
+            continue
+        for conclusion in conclusions:
+            if isinstance(conclusion, NoVerdict):
+                no_verdicts.append(conclusion)
+            elif rule.heeds_undo and (spared := _spared(case, conclusion)):
+                no_verdicts.append(spared)
+            else:
+                found.append(conclusion)
+                case.leaving.update([conclusion.subject] if conclusion.change else [])
+    hold = case.memory.hold_until
+    is_holding = hold is not None and not case.is_over(hold, timedelta())
+    decision = Decision(
+        verdicts=tuple(_aged(case, v) for v in found if not (is_holding and v.rests_on_silence)),
+        held=tuple(verdict for verdict in found if is_holding and verdict.rests_on_silence),
+        no_verdicts=tuple(no_verdicts),
+        failures=tuple(failures),
+        baselines=case.baselines,
         next_crossing=case.next_crossing,
     )
+    return Assessment(case, decision)
 
 
-def _is_spared(case: Case, verdict: Verdict) -> bool:
+def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
     """What was undone is left alone until it shows new activity, or for the debris age."""
-    reprieve = case.memory.reprieves.get(verdict.subject)
-    return (
-        reprieve is not None
-        and not (verdict.since and verdict.since > reprieve.activity)
-        and not case.is_over(reprieve.at, case.settings.debris_age)
-    )
+    if case.reprieve_end(verdict.subject) is None:
+        return None
+    if verdict.since and verdict.since > case.memory.reprieves[verdict.subject].activity:
+        return None
+    why = "an action on it was undone, so it is left alone unless it shows new activity"
+    return NoVerdict(verdict.subject, why)
 
 
-def _mark_debris(case: Case, verdict: Verdict) -> Verdict:
+def _aged(case: BaseCase, verdict: Verdict) -> Verdict:
     if verdict.since and case.now - verdict.since > case.settings.debris_age:
         return replace(verdict, level="info", debris=True)
     return verdict

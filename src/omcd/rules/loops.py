@@ -1,20 +1,24 @@
 """Modes that keep a session going while it achieves nothing. Each block renews them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 
-from omcd.model.events import Event
-from omcd.model.facts import Baseline, Liveness, Mode
-from omcd.model.verdicts import Deactivate, Verdict
-from omcd.rules.case import Case
-from omcd.rules.modes import describe, with_linked
-from omcd.wording import shell
+from omcd.model.events import ModeLooping, ModeStopped
+from omcd.model.facts import Liveness, Mode
+from omcd.model.memory import Baseline
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import Deactivate, NoVerdict, Verdict
+from omcd.rules.case import ProjectCase
+from omcd.rules.rule import Conclusion, Rule
+from omcd.rules.stopping import describe, with_linked
+from omcd.wording import count, shell
 
 
-def baseline_of(case: Case, mode: Mode) -> Baseline | None:
+def _baseline_of(case: ProjectCase, mode: Mode) -> Baseline | None:
     """The counter from which fruitless rises are counted."""
     if mode.counter is None or mode.owner is None:
         return None
-    known = case.memory.baselines.get(mode.path)
+    known = case.memory.baselines.get(mode.subject)
     if known is None or mode.counter < known.counter:
         return Baseline(mode.counter, case.now)
     success = mode.progress.last_success if mode.progress else None
@@ -23,55 +27,69 @@ def baseline_of(case: Case, mode: Mode) -> Baseline | None:
     )
 
 
-def fruitless_rises(case: Case, mode: Mode) -> int:
-    baseline = baseline_of(case, mode)
+def _fruitless_rises(case: ProjectCase, mode: Mode) -> int:
+    baseline = _baseline_of(case, mode)
     if baseline is None or mode.counter is None or mode.progress is None:
         return 0
     # The transcript also shows the rises that came between two sweeps, or before the first.
     return max(mode.counter - baseline.counter, min(mode.progress.blocked_stops, mode.counter - 1))
 
 
-def judge_loops(case: Case, leaving: Collection[str]) -> Iterator[Verdict]:
-    stopping: set[str] = set()
+def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
+    # A mode that was caught in the middle of a write keeps the baseline that it had.
+    for subject in (Subject.file(obstacle.path) for obstacle in case.obstacles):
+        if subject in case.memory.baselines:
+            case.baselines[subject] = case.memory.baselines[subject]
+    stopping: set[Subject] = set()
     for mode in case.project.modes:
-        if mode.owner is None or mode.path in leaving:
-            continue
-        if mode.progress is None:
-            if mode.counter is not None and mode.counter >= case.settings.loop_threshold:
-                case.undecided.add(mode.path)
-            continue
-        rises, liveness = fruitless_rises(case, mode), case.liveness(mode.owner)
-        if rises < case.settings.loop_threshold or liveness in (Liveness.DEAD, Liveness.ENDED):
-            continue
-        error = mode.progress.repeated_error
-        story = f"{describe(mode)} went round {rises} times with no successful tool call"
-        fields = {"session_id": mode.owner, "mode": mode.name}
-        since = max(case.signs_of(mode)).at if case.signs_of(mode) else None
-        yield Verdict(
-            event=Event.MODE_LOOPING,
-            reason="no_progress",
-            subject=mode.path,
-            message=f"{story}; it keeps getting: {error}" if error else story,
-            path=mode.path,
-            fields=fields | {"rises": rises, "error": error},
-            since=since,
-            command=shell("omcd", "stop", mode.owner),
-            needs_user=True,
+        if baseline := _baseline_of(case, mode):
+            case.baselines[mode.subject] = baseline
+        if mode.owner and mode.counter is not None and mode.subject not in case.leaving:
+            yield from _judge(case, mode, mode.owner, stopping)
+
+
+def _judge(
+    case: ProjectCase, mode: Mode, session_id: str, stopping: set[Subject]
+) -> Iterator[Conclusion]:
+    threshold = case.settings.loop_threshold
+    if mode.progress is None:
+        if (mode.counter or 0) >= threshold:
+            why = "no transcript can be seen, so omcd cannot tell whether it loops"
+            yield NoVerdict(mode.subject, why, is_undecided=True)
+        return
+    rises, liveness = _fruitless_rises(case, mode), case.liveness(session_id)
+    if rises < threshold or liveness in (Liveness.DEAD, Liveness.ENDED):
+        why = f"{count(rises, 'round')} with no successful call; a loop takes {threshold}"
+        yield NoVerdict(mode.subject, why)
+        return
+    error, signs = mode.progress.repeated_error, case.signs_of(mode)
+    story = f"{describe(mode)} went round {rises} times with no successful tool call"
+    fields = {"session_id": session_id, "mode": mode.name}
+    looping = Verdict(
+        reason=ModeLooping.NO_PROGRESS,
+        subject=mode.subject,
+        message=f"{story}; it keeps getting: {error}" if error else story,
+        path=mode.path,
+        fields=fields | {"rises": rises, "error": error},
+        target=mode.name,
+        sessions=(session_id,),
+        since=max(signs).at if signs else None,
+        command=shell("omcd", "stop", session_id),
+    )
+    yield looping
+    may_stop = case.settings.stop_loops and liveness is not Liveness.UNKNOWN
+    # A looping mode is active by nature, so only time ends the reprieve of an undone stop.
+    if may_stop and not case.reprieve_end(mode.subject) and mode.subject not in stopping:
+        modes = with_linked([m for m in case.project.modes if m.owner == mode.owner], mode.name)
+        stopping.update(linked.subject for linked in modes)
+        yield replace(
+            looping,
+            reason=ModeStopped.LOOPING,
+            message=story,
+            fields=fields | {"modes": [linked.name for linked in modes]},
+            command=None,
+            change=Deactivate(modes, cancel_for=session_id),
         )
-        # A looping mode is active by nature, so only time ends the reprieve of an undone stop.
-        reprieve = case.memory.reprieves.get(mode.path)
-        is_spared = reprieve and not case.is_over(reprieve.at, case.settings.debris_age)
-        may_stop = case.settings.stop_loops and liveness is not Liveness.UNKNOWN
-        if may_stop and not is_spared and mode.path not in stopping:
-            modes = with_linked([m for m in case.project.modes if m.owner == mode.owner], mode.name)
-            stopping.update(linked.path for linked in modes)
-            yield Verdict(
-                event=Event.MODE_STOPPED,
-                reason="looping",
-                subject=mode.path,
-                message=story,
-                path=mode.path,
-                fields=fields | {"modes": [linked.name for linked in modes]},
-                since=since,
-                change=Deactivate(modes, cancel_for=mode.owner),
-            )
+
+
+RULE = Rule("loops", (ModeLooping, ModeStopped), _judge_all)

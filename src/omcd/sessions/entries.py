@@ -22,6 +22,7 @@ class Reply(NamedTuple):
     key: str | None
     time: object
     message_id: str | None
+    is_subagents: bool = False  # Older versions kept these in the main transcript.
 
 
 class Call(NamedTuple):
@@ -37,9 +38,24 @@ class Result(NamedTuple):
     error: str | None = None
     declined: bool = False  # A person refused the call, or stopped it.
     feedback: str | None = None  # What the person said in declining.
+    folder: str | None = None  # Where the call ran, if the record says.
 
 
-Entry = Prompt | Reply | Call | Result
+class ApiError(NamedTuple):
+    """A request failed for good, which ends the turn."""
+
+    time: object
+    kind: str
+    status: int | None = None
+
+
+class BlockedStop(NamedTuple):
+    """A Stop hook sent the model back to work."""
+
+    time: object
+
+
+Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop
 
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
 _ERROR_WORDS = re.compile(

@@ -7,18 +7,43 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from omcd.host.reading import Unreadable, decode, list_names, read_bytes
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Record
 from omcd.sessions.claude.home import as_folder
 from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
+from omcd.sessions.source import Identity, Parser, Search
 
 _NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
 _A_PERSONS_KEYS = ("cli:direct", "cli_direct")
 _MACHINE_MARKS = ("_command", "_hidden_history", "_automation_turn", "_cron_turn", "injected_event")
 _FAILED_EXIT = re.compile(r"Exit code: -?[1-9]\d*\s*\Z")
 _MAX_POINTER_BYTES = 8192
+
+
+class Nanobot:
+    name = "nanobot"
+    only_appends = False
+
+    def find(self, search: Search) -> Iterator[str]:
+        home = os.path.expanduser(search.settings.nanobot_home)
+        for folder in dict.fromkeys(_session_folders(home, search.checkouts, search.owns)):
+            with suppress(Unreadable):
+                yield from (f"{folder}/{n}" for n in list_names(folder) if n.endswith(".jsonl"))
+
+    def recognises(self, first: Record) -> bool:
+        return first.get("_type") == "metadata" or ("role" in first and "type" not in first)
+
+    def identify(self, path: str, head: Iterable[Record]) -> Identity:
+        first = next(iter(head))
+        named = as_text(first.get("key")) if first.get("_type") == "metadata" else None
+        key = named or key_of_stem(os.path.basename(path).removesuffix(".jsonl"))
+        return Identity(key, is_machinery=is_noise(key))
+
+    def parser(self, session: str) -> Parser:
+        return partial(_entries_of, session_key=session)
 
 
 def is_noise(key: str) -> bool:
@@ -34,17 +59,7 @@ def key_of_stem(stem: str) -> str:
     return stem
 
 
-def key_of(path: str, first: Record) -> str:
-    named = as_text(first.get("key")) if first.get("_type") == "metadata" else None
-    return named or key_of_stem(os.path.basename(path).removesuffix(".jsonl"))
-
-
-def is_nanobot(first: Record) -> bool:
-    """Tell from a file's first record whether nanobot wrote it."""
-    return first.get("_type") == "metadata" or ("role" in first and "type" not in first)
-
-
-def session_folders(
+def _session_folders(
     home: str, checkouts: Iterable[str], is_ours: Callable[[str], bool]
 ) -> Iterator[str]:
     """The folders that hold sessions of our workspaces, in each place that nanobot has used."""
@@ -60,7 +75,7 @@ def session_folders(
                     yield os.path.dirname(pointer)
 
 
-def entries_of(row: Record, session_key: str) -> Sequence[Entry]:
+def _entries_of(row: Record, session_key: str) -> Sequence[Entry]:
     if "_type" in row or any(row.get(mark) for mark in _MACHINE_MARKS):
         return ()
     role, time, text = row.get("role"), row.get("timestamp"), text_of(row.get("content"))

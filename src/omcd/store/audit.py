@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.model.events import Event, Level
+from omcd.host.writing import append_line
+from omcd.model.events import Level, Reason
 from omcd.redact import redact_all
 from omcd.wording import iso
 
@@ -25,70 +26,70 @@ EventLine = dict[str, Any]
 Echo = Callable[[EventLine], None]
 
 
-def entry(
-    level: Level, event: Event, message: str, reason: str = "", /, **fields: Any
-) -> EventLine:
-    """Describe an event, redacted and ready to be journaled or logged."""
-    given = {"level": level, "event": event.value, "reason": reason or None, "message": message}
-    return {key: redact_all(value) for key, value in (given | fields).items() if value is not None}
+def entry(level: Level, what: Reason | type[Reason], message: str, /, **fields: Any) -> EventLine:
+    """Describe an event by its reason, or by itself if it has no reasons."""
+    reason = what.value if isinstance(what, Reason) else None
+    given = {"level": level, "event": what.event().name, "reason": reason, "message": message}
+    return {key: value for key, value in (given | fields).items() if value is not None}
 
 
 def to_json(event: EventLine) -> str:
     return json.dumps(event, allow_nan=False)
 
 
-def _stamp(
-    _logger: object, _method: str, event: MutableMapping[str, Any]
-) -> tuple[tuple[EventLine], EventLine]:
+def redact_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> EventLine:
+    return {key: redact_all(value) for key, value in event.items()}
+
+
+def _stamp_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> EventLine:
     head = {"timestamp": iso(datetime.now(UTC)), "level": event["level"], "event": event["event"]}
-    return ({**head, **event, "format": AUDIT_FORMAT},), {}
+    return {**head, **event, "format": AUDIT_FORMAT}
+
+
+def _render_step(
+    _logger: object, _method: str, event: MutableMapping[str, Any]
+) -> tuple[tuple[EventLine, str], EventLine]:
+    return (dict(event), to_json(dict(event))), {}
 
 
 class _Outputs:
-    """The last step of the structlog chain. Unlike `logging`, it raises on a full disk."""
+    """The end of the chain. Unlike `logging`, it raises on a full disk."""
 
     def __init__(self, path: Path, echo: Echo | None) -> None:
         self._path = path
         self._echo = echo
 
-    def show(self, event: EventLine) -> None:
+    def show(self, event: EventLine, _line: str) -> None:
         if self._echo:
             self._echo(event)
 
-    def record(self, event: EventLine) -> None:
-        _append_line(self._path, to_json(event).encode())
-        self.show(event)
-
-
-def _append_line(path: Path, line: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Opened for each line, so that no process goes on writing to a rotated file.
-    descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-    with open(descriptor, "r+b", buffering=0) as file:
-        size = os.fstat(descriptor).st_size
-        is_torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
-        rest = b"\n" * is_torn + line + b"\n"
-        try:
-            while rest:
-                rest = rest[file.write(rest) :]
-        except OSError as error:
-            file.truncate(size)
-            raise OSError(error.errno, error.strerror, str(path)) from None
+    def record(self, event: EventLine, line: str) -> None:
+        append_line(self._path, line.encode())
+        self.show(event, line)
 
 
 class Audit:
-    """Writes events to the audit log, and echoes them to whoever is watching."""
+    """Writes events to the audit log, and echoes them to whoever is watching.
 
-    def __init__(self, echo: Echo | None = None) -> None:
+    Every event goes through one chain: bind, redact, stamp, render.
+    """
+
+    def __init__(self, echo: Echo | None = None, **bound: object) -> None:
         self.path = data_folder() / AUDIT_FILE
-        self._outputs = _Outputs(self.path, echo)
+        self._echo = echo
+        self._bound = bound
+
+    def bind(self, **fields: object) -> "Audit":
+        """An audit log whose every event has these fields too."""
+        return Audit(self._echo, **self._bound, **fields)
 
     @cached_property
     def _logger(self) -> "structlog.BoundLogger":
         # It takes a tenth of a second to import, and many commands log nothing.
         import structlog
 
-        return structlog.BoundLogger(self._outputs, [_stamp], {})
+        chain = (redact_step, _stamp_step, _render_step)
+        return structlog.BoundLogger(_Outputs(self.path, self._echo), chain, self._bound)
 
     def record(self, event: EventLine) -> None:
         """Log an event, or raise OSError."""
@@ -132,15 +133,14 @@ class Audit:
         ]
         return sorted(numbered, key=lambda path: -int(path.suffix[1:]))
 
-    def has_logged(self, event: EventLine) -> bool:
-        """Whether this event of an action is in the log already."""
-        needle = event["action_id"].encode()
+    def logged_actions(self) -> set[tuple[str, str]]:
+        """The action id and event name of each recent line that has an action."""
+        found = set()
         for path in [self.path, *self.rotated_files()[-1:]]:
             with suppress(FileNotFoundError), path.open("rb") as file:
-                for logged in parse_events(line for line in file if needle in line):
-                    if event.items() <= logged.items():
-                        return True
-        return False
+                lines = (line for line in file if b'"action_id"' in line)
+                found |= {(str(e.get("action_id")), e["event"]) for e in parse_events(lines)}
+        return found
 
 
 def parse_events(lines: Iterable[bytes]) -> Iterator[EventLine]:

@@ -1,12 +1,12 @@
 """How a daemon shows that it runs, to a second daemon and to the commands."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+
+from pydantic import AwareDatetime, Field, ValidationError
 
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
@@ -14,20 +14,23 @@ from omcd.errors import Refusal
 from omcd.host.clock import Jump, clock_offset, jump_since
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.host.reading import Unreadable, read_object
-from omcd.host.values import as_int, as_time
-from omcd.wording import iso
+from omcd.model.stored import Stored
+from omcd.redact import redact
+from omcd.wording import clip
 
 # Long enough to outlast a `status` that is testing the lock.
 _LOCK_WAIT_SECONDS = 0.3
-_RECORD_BYTES = 256
+_RECORD_BYTES = 4096
+_FAILURE_LENGTH = 300
 
 
-class DaemonRecord(NamedTuple):
-    is_running: bool
-    pid: int | None = None
-    last_sweep: datetime | None = None
-    dry_run: bool = False
-    clock_offset: float | None = None
+class DaemonRecord(Stored):
+    is_running: bool = Field(False, alias="is_running", exclude=True)
+    pid: int | None = Field(None, alias="pid")
+    last_sweep: AwareDatetime | None = Field(None, alias="last_sweep")
+    dry_run: bool = Field(False, alias="dry_run")
+    clock_offset: float | None = Field(None, alias="clock_offset")
+    failure: str | None = Field(None, alias="failure")  # What keeps it from sweeping everything.
 
 
 def _lock_path() -> Path:
@@ -37,17 +40,12 @@ def _lock_path() -> Path:
 def read_daemon_record() -> DaemonRecord:
     is_running = is_locked(_lock_path())
     try:
-        record = read_object(str(_lock_path()), _RECORD_BYTES)
-    except (FileNotFoundError, Unreadable):
-        return DaemonRecord(is_running)
-    offset = record.get("clock_offset")
-    return DaemonRecord(
-        is_running,
-        as_int(record.get("pid")) if is_running else None,
-        as_time(record.get("last_sweep")),
-        record.get("dry_run") is True,
-        offset if isinstance(offset, float) else None,
-    )
+        record = DaemonRecord.model_validate(read_object(str(_lock_path()), _RECORD_BYTES))
+    except (FileNotFoundError, Unreadable, ValidationError):
+        return DaemonRecord(is_running=is_running)
+    if is_running:
+        return record.model_copy(update={"is_running": True})
+    return DaemonRecord(last_sweep=record.last_sweep)
 
 
 def unnoticed_jump(settings: Settings) -> Jump | None:
@@ -63,16 +61,17 @@ class RecordWriter:
         self._descriptor = descriptor
         self._dry_run = dry_run
 
-    def update(self, last_sweep: datetime | None, offset: float) -> None:
-        record = {
-            "pid": os.getpid(),
-            "last_sweep": iso(last_sweep) if last_sweep else None,
-            "dry_run": self._dry_run,
-            "clock_offset": offset,
-        }
+    def update(self, last_sweep: datetime | None, offset: float, failure: str = "") -> None:
+        record = DaemonRecord(
+            pid=os.getpid(),
+            last_sweep=last_sweep,
+            dry_run=self._dry_run,
+            clock_offset=offset,
+            failure=clip(redact(failure), _FAILURE_LENGTH) or None,
+        )
         # In place, since the lock is on this inode; of one size, so that no reader finds it empty.
         with suppress(OSError):
-            os.pwrite(self._descriptor, json.dumps(record).encode().ljust(_RECORD_BYTES), 0)
+            os.pwrite(self._descriptor, record.to_json().encode().ljust(_RECORD_BYTES), 0)
 
 
 @contextmanager

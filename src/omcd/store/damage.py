@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
 from omcd.host.reading import status_of
-from omcd.model.events import Event
+from omcd.model.events import StoreDamaged
 from omcd.store.audit import Audit, entry
 from omcd.store.database import database_path
 from omcd.store.lock import acting
@@ -28,4 +28,4 @@ def replace_damaged(audit: Audit, settings: Settings, identity: int | None) -> N
         with suppress(FileNotFoundError):
             os.replace(f"{path}-journal", f"{kept}-journal")
         message = f"{path} was damaged and is kept as {kept}; earlier actions cannot be undone"
-        audit.report(entry("error", Event.STORE_DAMAGED, message, path=kept))
+        audit.report(entry("error", StoreDamaged, message, path=kept))

@@ -3,30 +3,39 @@
 import hashlib
 import json
 import sqlite3
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from pydantic import Field
+
 from omcd.host.reading import is_within
-from omcd.model.events import Event
-from omcd.model.facts import Location, Obstacle, Project
-from omcd.model.verdicts import Decision, Verdict
-from omcd.redact import redact
+from omcd.host.sqlite import load_json
+from omcd.model.events import IncidentCleared, StateUnreadable
+from omcd.model.facts import Obstacle
+from omcd.model.stored import Stored
+from omcd.model.subjects import Scope
+from omcd.model.verdicts import Verdict
+from omcd.redact import redact_all
+from omcd.rules.decide import Assessment
 from omcd.store.audit import Audit, EventLine, entry
-from omcd.store.database import decode
-from omcd.store.memory import rows_of
 from omcd.store.verdict_events import event_of
 
 _IDENTIFYING_FIELDS = ("project", "session_id", "agent_id", "mode", "team", "task_id", "path")
 
 
-class Incident(NamedTuple):
-    subject: str
-    opening: EventLine
+class Incident(Stored):
+    event: str = Field(alias="event")
+    subject: str = Field(alias="subject")
+    paths: tuple[str, ...] = Field(alias="paths")  # What must be readable before it can clear.
+    needs_person: bool = Field(alias="needs_person")
+    opening: EventLine = Field(alias="opening")  # Only ever logged and shown.
 
 
-class Changes(NamedTuple):
+class News(NamedTuple):
+    """How a look differs from the open incidents. Keys are those of `key_of`."""
+
     opened: Mapping[str, Verdict]
+    changed: Mapping[str, Verdict]  # These were open, and have come to need a person, or ceased to.
     cleared: Mapping[str, Incident]
 
 
@@ -36,79 +45,90 @@ def key_of(verdict: Verdict) -> str:
 
 
 def open_incidents(
-    database: sqlite3.Connection, roots: Collection[str], dry_run: bool
-) -> dict[str, dict[str, Incident]]:
+    database: sqlite3.Connection, scope: Scope, dry_run: bool
+) -> dict[str, Incident]:
     """A dry run has incidents of its own, so that it never silences a real one."""
-    found: dict[str, dict[str, Incident]] = defaultdict(dict)
-    query = "SELECT root, key, body FROM incidents WHERE {} AND dry_run = ?"
-    for root, key, body in rows_of(database, query, roots, dry_run):
-        found[root][key] = Incident(**decode(body))
-    return found
+    query = "SELECT key, body FROM incidents WHERE scope = ? AND dry_run = ?"
+    rows = database.execute(query, (json.dumps(scope.key), dry_run))
+    return {key: Incident.model_validate(load_json(body)) for key, body in rows}
 
 
 def compare(
-    known: Mapping[str, Incident], holding: Sequence[Verdict], project: Project, decision: Decision
-) -> Changes:
+    known: Mapping[str, Incident],
+    holding: Iterable[Verdict],
+    assessment: Assessment,
+    untried: Iterable[Verdict] = (),
+) -> News:
+    """Only a successful look clears an incident: no hold, failed read or failed rule does."""
     current = {key_of(verdict): verdict for verdict in holding}
-    return Changes(
-        opened={key: verdict for key, verdict in current.items() if key not in known},
-        cleared={
+    cleared = {key: incident for key, incident in known.items() if key not in current}
+    if cleared:
+        case, decision = assessment
+        undecided: set[str] = {*decision.undecided, *(verdict.subject for verdict in untried)}
+        unjudged = {event for failure in decision.failures for event in failure.events}
+        cleared = {
             key: incident
-            for key, incident in known.items()
-            if key not in current and _was_seen(incident, project, decision)
+            for key, incident in cleared.items()
+            if incident.event not in unjudged
+            and undecided.isdisjoint((incident.subject, *incident.paths))
+            and not any(_hides(obstacle, incident) for obstacle in case.obstacles)
+        }
+    return News(
+        opened={key: verdict for key, verdict in current.items() if key not in known},
+        changed={
+            key: verdict
+            for key, verdict in current.items()
+            if key in known and verdict.needs_user != known[key].needs_person
         },
+        cleared=cleared,
     )
 
 
-def _was_seen(incident: Incident, project: Project, decision: Decision) -> bool:
-    """Only a successful look clears an incident, never a hold or a failed read."""
-    opening = incident.opening
-    if not decision.undecided.isdisjoint((incident.subject, opening["path"])):
-        return False
-    return not any(_hides(obstacle, opening) for obstacle in project.obstacles)
-
-
-def _hides(obstacle: Obstacle, opening: EventLine) -> bool:
-    if opening["event"] == Event.STATE_UNREADABLE and opening["path"] == obstacle.path:
+def _hides(obstacle: Obstacle, incident: Incident) -> bool:
+    if incident.event == StateUnreadable.event().name and incident.subject == obstacle.path:
         return obstacle.may_be_mid_write
     return obstacle.hides_all and any(
-        is_within(path, obstacle.path) or ("team" in opening and is_within(obstacle.path, path))
-        for path in opening.get("paths", [opening["path"]])
+        is_within(path, obstacle.path) or is_within(obstacle.path, path) for path in incident.paths
     )
 
 
 def record(
-    database: sqlite3.Connection, audit: Audit, location: Location, changes: Changes, dry_run: bool
-) -> list[EventLine]:
-    """Log and store the changes, and return the new events that need a person."""
-    root, urgent = json.dumps(location.root), []
-    # The rows are committed last: a crash can repeat an event, but never lose one.
-    with database:
-        for key, verdict in changes.opened.items():
-            event = event_of(verdict, location, dry_run=dry_run)
-            body = json.dumps(Incident(redact(verdict.subject), event)._asdict())
-            database.execute(
-                "REPLACE INTO incidents VALUES (?, ?, ?, ?)", (root, dry_run, key, body)
-            )
+    database: sqlite3.Connection,
+    audit: Audit,
+    scope: Scope,
+    project: str | None,
+    news: News,
+    dry_run: bool,
+) -> None:
+    """Log and store the news. The caller commits: a crash can repeat an event, but not lose one."""
+    scope_key = json.dumps(scope.key)
+    for key, verdict in {**news.opened, **news.changed}.items():
+        event = event_of(verdict, project, dry_run=dry_run)
+        incident = Incident(
+            event=verdict.event,
+            subject=verdict.subject,
+            paths=tuple(filter(None, (verdict.path, *verdict.other_paths))),
+            needs_person=verdict.needs_user,
+            opening=redact_all(event),
+        )
+        row = (scope_key, dry_run, key, incident.to_json())
+        database.execute("REPLACE INTO incidents VALUES (?, ?, ?, ?)", row)
+        if key in news.opened or verdict.needs_user:
             audit.record(event)
-            if verdict.needs_user and not verdict.debris:
-                urgent.append(event)
-        for key, incident in changes.cleared.items():
-            database.execute(
-                "DELETE FROM incidents WHERE root = ? AND dry_run = ? AND key = ?",
-                (root, dry_run, key),
-            )
-            audit.record(_clearing(incident.opening))
-    return urgent
+    for key, incident in news.cleared.items():
+        delete = "DELETE FROM incidents WHERE scope = ? AND dry_run = ? AND key = ?"
+        database.execute(delete, (scope_key, dry_run, key))
+        audit.record(_clearing(incident, dry_run))
 
 
-def _clearing(opening: EventLine) -> EventLine:
+def _clearing(incident: Incident, dry_run: bool) -> EventLine:
+    opening = incident.opening
     return entry(
         "info",
-        Event.INCIDENT_CLEARED,
+        IncidentCleared,
         f"no longer holds: {opening['message']}",
-        opening["reason"],
-        incident=opening["event"],
+        reason=opening["reason"],
+        incident=incident.event,
         **{field: opening.get(field) for field in _IDENTIFYING_FIELDS},
-        dry_run=opening["dry_run"],
+        dry_run=dry_run,
     )

@@ -4,15 +4,17 @@ import json
 import secrets
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
 from enum import StrEnum
 
-from omcd.model.facts import Location
+from pydantic import AwareDatetime, Field
+
+from omcd.host.sqlite import load_json
+from omcd.model.stored import Stored
+from omcd.model.subjects import Location
 from omcd.omc.edits import Edit
 from omcd.omc.quarantine import StoredFile
 from omcd.store.audit import EventLine
-from omcd.store.database import decode, encode_time
+from omcd.store.database import encode_time
 
 
 class State(StrEnum):
@@ -22,29 +24,32 @@ class State(StrEnum):
     UNDONE = "undone"
 
 
-@dataclass(frozen=True)
-class Action:
+class StoredLocation(Stored):
+    path: str = Field(alias="path")
+    root: str = Field(alias="root")
+    checkouts: tuple[str, ...] = Field(alias="checkouts")
+
+
+class Action(Stored):
     """Either `edits`, or files in quarantine. `subjects` get a reprieve if it is undone."""
 
-    id: str
-    at: datetime
-    location: Location
-    subjects: Sequence[str]
-    event: EventLine
-    edits: Sequence[Edit] = ()
-    cancel_signal: str | None = None
-    state: State = State.INTENDED
+    # These three are columns, and the rest is the body.
+    id: str = Field(alias="id", exclude=True)
+    at: AwareDatetime = Field(alias="at", exclude=True)
+    state: State = Field(State.INTENDED, alias="state", exclude=True)
 
+    place: StoredLocation = Field(alias="location")
+    kind: str = Field(alias="kind")  # The name of its event.
+    session_id: str | None = Field(alias="session_id")
+    target: str | None = Field(alias="target")  # The agent's id, or the mode's name.
+    subjects: tuple[str, ...] = Field(alias="subjects")
+    event: EventLine = Field(alias="event")  # Only ever logged and shown.
+    edits: tuple[Edit, ...] = Field((), alias="edits")
+    cancel_signal: str | None = Field(None, alias="cancel_signal")
 
-def _body_of(action: Action) -> str:
-    body = {
-        "location": action.location._asdict(),
-        "subjects": action.subjects,
-        "event": action.event,
-        "edits": [asdict(edit) for edit in action.edits],
-        "cancel_signal": action.cancel_signal,
-    }
-    return json.dumps(body)
+    @property
+    def location(self) -> Location:
+        return Location(self.place.path, self.place.root, self.place.checkouts)
 
 
 class Journal:
@@ -62,7 +67,7 @@ class Journal:
                 root, at = json.dumps(action.location.root), encode_time(action.at)
                 self.database.execute(
                     "INSERT INTO actions VALUES (?, ?, ?, ?, ?)",
-                    (action.id, root, at, action.state.value, _body_of(action)),
+                    (action.id, root, at, action.state.value, action.to_json()),
                 )
                 self.database.executemany(
                     "INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)",
@@ -83,23 +88,10 @@ class Journal:
 
     def _select(self, condition: str, *values: object) -> list[Action]:
         query = f"SELECT id, at, state, body FROM actions WHERE {condition} ORDER BY at"
-        actions = []
-        for action_id, at, state, text in self.database.execute(query, values).fetchall():
-            body = decode(text)
-            place = body["location"]
-            actions.append(
-                Action(
-                    id=action_id,
-                    at=datetime.fromisoformat(at),
-                    location=Location(place["path"], place["root"], tuple(place["checkouts"])),
-                    subjects=body["subjects"],
-                    event=body["event"],
-                    edits=[Edit(**edit) for edit in body["edits"]],
-                    cancel_signal=body["cancel_signal"],
-                    state=State(state),
-                )
-            )
-        return actions
+        return [
+            Action.model_validate(load_json(body) | {"id": action_id, "at": at, "state": state})
+            for action_id, at, state, body in self.database.execute(query, values).fetchall()
+        ]
 
     def find(self, prefix: str) -> list[Action]:
         if not prefix.isascii() or not prefix.isalnum():
@@ -121,13 +113,13 @@ class Journal:
     def files_of(self, action: Action) -> list[StoredFile]:
         query = "SELECT path, mode, mtime_ns, content FROM quarantine WHERE action_id = ?"
         rows = self.database.execute(query, (action.id,)).fetchall()
-        return [StoredFile(decode(path), *rest) for path, *rest in rows]
+        return [StoredFile(load_json(path), *rest) for path, *rest in rows]
 
     def release(self, action: Action, files: Iterable[StoredFile]) -> None:
         """Drop the copies of files that the action did not get to take, and amend its event."""
         with self.database:
             self.database.execute(
-                "UPDATE actions SET body = ? WHERE id = ?", (_body_of(action), action.id)
+                "UPDATE actions SET body = ? WHERE id = ?", (action.to_json(), action.id)
             )
             self.database.executemany(
                 "DELETE FROM quarantine WHERE action_id = ? AND path = ?",

@@ -3,26 +3,16 @@
 import json
 import os
 import sqlite3
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Baseline, Memory, Reprieve
-from omcd.store.database import decode, encode_time, read_note, write_note
+from omcd.host.sqlite import load_json
+from omcd.model.memory import Baseline, Memory, Reprieve
+from omcd.model.subjects import Scope, Subject
+from omcd.store.database import encode_time, read_note, write_note
 
 _HOLD = "hold_until"
-
-
-def rows_of(
-    database: sqlite3.Connection, query: str, roots: Collection[str], *more: object
-) -> Iterator[tuple[Any, ...]]:
-    """Run a query for many roots at once. Its first column is the root, and `{}` selects them."""
-    root_of_key = {json.dumps(root): root for root in roots}
-    selection = query.format("root IN (SELECT value FROM json_each(?))")
-    for key, *rest in database.execute(selection, (json.dumps(list(root_of_key)), *more)):
-        yield root_of_key[key], *rest
 
 
 def read_hold(database: sqlite3.Connection) -> datetime | None:
@@ -34,22 +24,28 @@ def write_hold(database: sqlite3.Connection, until: datetime) -> None:
     write_note(database, _HOLD, encode_time(until))
 
 
-def recall(database: sqlite3.Connection, roots: Collection[str]) -> dict[str, Memory]:
+def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
+    def rows(query: str) -> sqlite3.Cursor:
+        return database.execute(query, (json.dumps(scope.key),))
+
     when = datetime.fromisoformat
-    reprieves: dict[str, dict[str, Reprieve]] = defaultdict(dict)
-    for root, subject, at, activity in rows_of(database, "SELECT * FROM reprieves WHERE {}", roots):
-        reprieves[root][decode(subject)] = Reprieve(when(at), when(activity))
-    baselines: dict[str, dict[str, Baseline]] = defaultdict(dict)
-    for root, subject, counter, at in rows_of(database, "SELECT * FROM baselines WHERE {}", roots):
-        baselines[root][decode(subject)] = Baseline(int(counter), when(at))
-    query = "SELECT root, max(at) FROM actions WHERE {} GROUP BY root"
-    edited_at = {root: when(at) for root, at in rows_of(database, query, roots)}
-    hold = read_hold(database)
-    return {r: Memory(hold, reprieves[r], baselines[r], edited_at.get(r)) for r in roots}
+    [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
+    return Memory(
+        hold_until=read_hold(database),
+        reprieves={
+            Subject(load_json(subject)): Reprieve(when(at), when(activity))
+            for _, subject, at, activity in rows("SELECT * FROM reprieves WHERE root = ?")
+        },
+        baselines={
+            Subject(load_json(subject)): Baseline(int(counter), when(at))
+            for _, subject, counter, at in rows("SELECT * FROM baselines WHERE root = ?")
+        },
+        edited_at=when(edited_at) if edited_at else None,
+    )
 
 
 def save_baselines(
-    database: sqlite3.Connection, changed: Mapping[str, Mapping[str, Baseline]]
+    database: sqlite3.Connection, changed: Mapping[str, Mapping[Subject, Baseline]]
 ) -> None:
     with database:
         for root, baselines in changed.items():
@@ -80,8 +76,8 @@ def forget_the_past(
     database: sqlite3.Connection, current_roots: Collection[str], settings: Settings, now: datetime
 ) -> None:
     """Keep the database bounded."""
-    known = database.execute("SELECT root FROM incidents UNION SELECT root FROM baselines")
-    others = {decode(key) for (key,) in known}.difference(current_roots)
+    known = database.execute("SELECT scope FROM incidents UNION SELECT root FROM baselines")
+    others = {load_json(key) for (key,) in known}.difference(current_roots)
     deleted = [(json.dumps(root),) for root in others if root and not os.path.exists(root)]
     with database:
         database.execute(
@@ -90,5 +86,5 @@ def forget_the_past(
         database.execute(
             "DELETE FROM reprieves WHERE at < ?", (encode_time(now - settings.debris_age),)
         )
-        database.executemany("DELETE FROM incidents WHERE root = ?", deleted)
+        database.executemany("DELETE FROM incidents WHERE scope = ?", deleted)
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)

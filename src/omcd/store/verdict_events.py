@@ -1,27 +1,30 @@
 """Turns verdicts into audit events."""
 
-from omcd.model.facts import Location
-from omcd.model.verdicts import Change, Close, Deactivate, Verdict
+from typing import assert_never
+
+from omcd.model.verdicts import Change, Close, Deactivate, Quarantine, Verdict
 from omcd.store.audit import EventLine, entry
-from omcd.wording import count
+from omcd.wording import count, undo_command
 
 
 def remedy(change: Change) -> tuple[str, str]:
     """What a change does, as "omcd will ..." and as "omcd has ..." would go on."""
-    if isinstance(change, Close):
-        return "close its record", "closed its record"
-    if isinstance(change, Deactivate):
-        return ("stop it", "stopped it") if change.cancel_for else ("expire it", "expired it")
-    files = f"{count(len(change.files), 'file')} to quarantine"
-    return f"move {files}", f"moved {files}"
-
-
-def undo_command(action_id: str) -> str:
-    return f"omcd undo {action_id}"
+    match change:
+        case Close():
+            return "close its record", "closed its record"
+        case Deactivate(cancel_for=None):
+            return "expire it", "expired it"
+        case Deactivate():
+            return "stop it", "stopped it"
+        case Quarantine(files):
+            moved = f"{count(len(files), 'file')} to quarantine"
+            return f"move {moved}", f"moved {moved}"
+        case _:
+            assert_never(change)
 
 
 def event_of(
-    verdict: Verdict, location: Location, *, dry_run: bool, action_id: str | None = None
+    verdict: Verdict, project: str | None, *, dry_run: bool, action_id: str | None = None
 ) -> EventLine:
     message = verdict.message
     if verdict.change:
@@ -29,12 +32,11 @@ def event_of(
         message += f"; would {planned}" if dry_run else f"; {done}"
     return entry(
         verdict.level,
-        verdict.event,
-        message,
         verdict.reason,
-        project=location.path or None,
+        message,
+        project=project,
         **verdict.fields,
-        path=verdict.path,
+        path=verdict.path or None,
         action_id=action_id,
         command=undo_command(action_id) if action_id else verdict.command,
         dry_run=dry_run,

@@ -9,10 +9,12 @@ from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.git import ancestors, find_checkout, worktrees
 from omcd.host.globs import matches_any
-from omcd.model.facts import Location, Probe
+from omcd.model.facts import Probe
+from omcd.model.subjects import MACHINE, Location, Scope
 from omcd.omc.names import state_folder
 from omcd.omc.roots import merge
 from omcd.sessions.claude.folders import recent_folders
+from omcd.store.diagnostics import log_step
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -83,6 +85,7 @@ class Discovery:
             folders = set(filter(self._is_included, _with_worktrees(folders)))
             self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
         self.folders = sorted(folders)
+        log_step("discovered", folders=len(folders))
 
     def _is_included(self, folder: str) -> bool:
         if not self._excluded:
@@ -100,6 +103,9 @@ class Discovery:
                 if folder in self._live or may_have_state(location)
             ]
         return [location for location in merge(found) if self._is_included(location.path)]
+
+    def scopes(self) -> list[Scope]:
+        return [*self.locations(), MACHINE]
 
 
 def may_have_state(location: Location) -> bool:

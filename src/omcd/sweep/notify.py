@@ -11,8 +11,10 @@ from typing import NoReturn
 from omcd.config.settings import Settings
 from omcd.errors import explain
 from omcd.host.children import read_request, start_child
-from omcd.model.events import Event
+from omcd.model.events import NotifyFailed
+from omcd.redact import redact_all
 from omcd.store.audit import Audit, EventLine, entry
+from omcd.store.diagnostics import run_as_child
 from omcd.wording import printable
 
 NEEDS_APPRISE = "notify_urls is set, but Apprise is not installed; install omcd's `notify` extra"
@@ -42,19 +44,22 @@ class Notifier:
         if not events or not settings.notify_urls:
             return
         if not has_apprise():
-            self._audit.report(
-                entry("warning", Event.NOTIFY_FAILED, NEEDS_APPRISE, "not_installed")
-            )
+            self._audit.report(entry("warning", NotifyFailed.NOT_INSTALLED, NEEDS_APPRISE))
             return
         seconds = settings.notify_time_limit.total_seconds()
         try:
             # One child for each endpoint, so that a dead one does not hold up the others.
             for position, url in enumerate(settings.notify_urls):
-                request = {"url": url, "position": position, "events": events, "seconds": seconds}
+                request = {
+                    "url": url,
+                    "position": position,
+                    "events": redact_all(events),
+                    "seconds": seconds,
+                }
                 self._children.append(start_child(__name__, request))
         except OSError as error:
             message = f"cannot start to notify: {explain(error)}"
-            self._audit.report(entry("warning", Event.NOTIFY_FAILED, message, "not_started"))
+            self._audit.report(entry("warning", NotifyFailed.NOT_STARTED, message))
 
 
 class _OutOfTime(BaseException):
@@ -73,7 +78,11 @@ def _deliver(url: str, events: Sequence[EventLine]) -> bool:
         return False
     outcomes = []
     for event in events:
-        lines = [event["message"], f"Project: {event.get('project')}", f"Next: {event['command']}"]
+        lines = [
+            event["message"],
+            f"Project: {event.get('project')}",
+            f"Next: {event.get('command')}",
+        ]
         outcome = service.notify(
             title=f"omcd: {event['event']}",
             body="\n".join(map(printable, lines)),
@@ -97,8 +106,8 @@ def _main() -> None:
     signal.setitimer(signal.ITIMER_REAL, 0)
     if not is_delivered:
         message = f"entry {request['position'] + 1} of notify_urls did not take a notification"
-        Audit().report(entry("warning", Event.NOTIFY_FAILED, message, "not_delivered"))
+        Audit().report(entry("warning", NotifyFailed.NOT_DELIVERED, message))
 
 
 if __name__ == "__main__":
-    _main()
+    run_as_child(_main)

@@ -6,20 +6,16 @@ from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
-from omcd.host.reading import is_within
-from omcd.model.facts import Location, Process, Project
+from omcd.host.reading import Unreadable, is_within, list_names
+from omcd.model.facts import Process
+from omcd.model.subjects import Location
 from omcd.omc.roots import RootFinder
-from omcd.omc.scanner import Scanner
-from omcd.omc.state import find_mode_files
 from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.home import claude_home
-
-# Trouble in Claude Code's own folder belongs to no project.
-NO_PROJECT = Location("", "")
+from omcd.sessions.claude.home import registry_folder
 
 
 class Snapshot:
-    """Looks at projects as they are at one moment, sharing the evidence between them."""
+    """The evidence that all scopes share."""
 
     def __init__(self, settings: Settings, cache: FileCache, *, thorough: bool = False) -> None:
         self.settings = settings
@@ -37,17 +33,16 @@ class Snapshot:
             for location in self.roots.locate(folder):
                 self._folders_of_root[location.root].append(folder)
 
-    def look_at_claude_home(self) -> Project:
-        scanner = Scanner(self.cache, self.settings.max_state_file_bytes)
-        return Project(
-            location=NO_PROJECT,
-            misplaced_modes=find_mode_files(scanner, claude_home()),
-            obstacles=self.evidence.obstacles,
-        )
-
     def processes_at(self, location: Location, *, or_beneath: bool) -> list[Process]:
         folders = self._folders_of_root.get(location.root, [])
         if or_beneath:
             beneath = (folder for folder in self._processes_in if is_within(folder, location.path))
             folders = list({*folders, *beneath})
         return [process for folder in folders for process in self._processes_in[folder]]
+
+    def knows_every_process(self) -> bool:
+        """Whether no process has entered the registry since."""
+        try:
+            return set(list_names(registry_folder())) <= self.evidence.registry.names
+        except Unreadable:
+            return False

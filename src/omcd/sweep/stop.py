@@ -8,19 +8,20 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure, Refusal
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
-from omcd.model.events import Event
-from omcd.model.facts import Location, Mode
+from omcd.model.events import ActionFailed, ModeStopped
+from omcd.model.facts import Mode
+from omcd.model.subjects import Location
 from omcd.model.verdicts import Deactivate, Verdict
 from omcd.omc.writing import Outdated
-from omcd.rules.modes import in_stopping_order, with_linked
+from omcd.rules.stopping import in_stopping_order, with_linked
 from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
 from omcd.store.lock import acting
-from omcd.store.verdict_events import undo_command
 from omcd.sweep.act import Actor
-from omcd.sweep.undo import settle
-from omcd.wording import listing, short
+from omcd.sweep.intents import finish
+from omcd.sweep.recover import recover
+from omcd.wording import listing, short, undo_command
 
 _LOOKS = 5
 
@@ -37,9 +38,10 @@ def stop_modes(
     session_id, names = modes[0].owner or "", [mode.name for mode in modes]
     change = Deactivate(modes, cancel_for=session_id)
     verdict = Verdict(
-        event=Event.MODE_STOPPED,
-        reason="requested",
-        subject=modes[0].path,
+        reason=ModeStopped.REQUESTED,
+        subject=modes[0].subject,
+        target=names[0],
+        sessions=(session_id,),
         message=f"session {short(session_id)} was running {listing(names)}",
         path=modes[0].path,
         fields={"session_id": session_id, "mode": names[0], "modes": names},
@@ -50,14 +52,14 @@ def stop_modes(
         journal = Journal(database)
         actor = Actor(journal, audit, settings)
         with acting(audit, settings):
-            settle(journal, audit, settings)
+            recover(journal, audit, settings)
             try:
-                action = actor.deactivate(location, verdict, change)
+                [action] = actor.make(location, [verdict])
             except (Outdated, FileNotFoundError):
                 raise Refusal("the session's modes changed just now; try again") from None
             except Busy as busy:
                 raise Refusal(f"nothing was stopped: {busy}; try again") from None
-            actor.finish([action])
+            finish([action], journal, audit)
         # OMC's Stop hook writes state without the lock, so it can put back what it read before.
         for _ in range(_LOOKS):
             time.sleep(settings.stop_confirm_delay.total_seconds())
@@ -70,6 +72,6 @@ def stop_modes(
         f"session {short(session_id)} keeps writing its modes back; interrupt it with Esc"
         f" and try again, or run {undo_command(action.id)}"
     )
-    failure = entry("error", Event.ACTION_FAILED, message, "written_back", project=location.path)
-    audit.report(failure | {"session_id": session_id, "action": Event.MODE_STOPPED.value})
+    failure = entry("error", ActionFailed.WRITTEN_BACK, message, project=location.path)
+    audit.report(failure | {"session_id": session_id, "action": verdict.event})
     raise Failure(message)

@@ -1,263 +1,209 @@
-"""One pass over some projects: observe, decide, act, audit."""
+"""The queue of scopes to sweep, worked off in slices so that the caller stays in charge."""
 
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from omcd.config.settings import Settings
-from omcd.errors import Refusal, explain
-from omcd.host.caching import FileCache
+from omcd.errors import Refusal
 from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
-from omcd.model.events import Event
-from omcd.model.facts import Baseline, Location, Memory
-from omcd.model.verdicts import Verdict
-from omcd.rules.reports import is_settled
-from omcd.store import incidents, memory
-from omcd.store.audit import Audit, EventLine, entry
+from omcd.model.memory import Baseline
+from omcd.model.subjects import Location, Scope, Subject
+from omcd.rules.decide import Assessment
+from omcd.rules.unreadable import is_settled
+from omcd.store.audit import Audit, entry
 from omcd.store.daemon_record import unnoticed_jump
 from omcd.store.damage import database_identity, replace_damaged
-from omcd.store.database import database_path, open_database
-from omcd.store.incidents import Incident
+from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.store.lock import acting, announce
-from omcd.store.verdict_events import event_of
-from omcd.sweep.act import Actor
-from omcd.sweep.assess import Assessment, assess
+from omcd.store.memory import forget_the_past, save_baselines, write_hold
 from omcd.sweep.discover import Discovery
+from omcd.sweep.failures import Failures
 from omcd.sweep.notify import Notifier
-from omcd.sweep.snapshot import NO_PROJECT, Snapshot
-from omcd.sweep.undo import settle
+from omcd.sweep.recover import recover
+from omcd.sweep.scope_sweep import ScopeSweep, Tools
+from omcd.sweep.snapshot import Snapshot
 from omcd.wording import iso, span
 
-# Evidence is gathered afresh before acting on it, unless it is younger than this.
-_FRESH_SECONDS = 0.1
-_OWN_STORE = "omcd's own files"
+_OWN_FILES = "omcd's own files"
+# Between two slices, so that a command that waits for omcd's lock gets it.
+_BREATHER_SECONDS = 0.012
 
 
 class Sweeper:
-    """Sweeps projects. With `repeat`, it also echoes what holds now but was logged before."""
-
-    def __init__(self, settings: Settings, audit: Audit, *, dry_run: bool, repeat: bool) -> None:
-        self.settings = settings
-        self.cache = FileCache()
+    def __init__(self, settings: Settings, audit: Audit, *, dry_run: bool, repeats: bool) -> None:
+        self.tools = Tools(settings, audit, dry_run, repeats)
+        self.failures = Failures(audit, settings)
         self.notifier = Notifier(audit)
-        self.next_checks: dict[str, datetime] = {}
-        self.failures: dict[str, str] = {}
-        self._audit = audit
-        self._dry_run = dry_run
-        self.repeat = repeat
+        self.next_checks: dict[Scope, datetime] = {}
+        self.on_assessed: Callable[[Scope, Assessment], None] = lambda *_: None
+        # What has just changed has a queue of its own, so that a long pass does not delay it.
+        self._woken: dict[Scope, Snapshot] = {}
+        self._queued: dict[Scope, Snapshot] = {}
+        self._acting: dict[Scope, ScopeSweep] = {}
+        self._baselines: dict[str, Mapping[Subject, Baseline]] = {}
         self._unsaved_hold: datetime | None = None
-        self._urgent: list[EventLine] = []
-        self._snapshot: Snapshot | None = None
-        self._looked_at = 0.0
+        self._in_use: list[str] | None = None
+
+    @property
+    def is_in_a_pass(self) -> bool:
+        return bool(self._queued or self._acting)
+
+    @property
+    def has_work(self) -> bool:
+        return self.is_in_a_pass or bool(self._woken)
 
     def reconfigure(self, settings: Settings) -> None:
-        # What was made of a file depends on the size limit.
-        self.settings, self.cache = settings, FileCache()
+        self.tools.settings = self.failures.settings = settings
 
-    def forget(self, path: str, root: str) -> None:
-        self.next_checks.pop(root, None)
-        self.failures.pop(path, None)
+    def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
+        self._queued = dict.fromkeys(scopes, snapshot)
+        self._in_use = [scope.key for scope in scopes]
 
-    def new_snapshot(self) -> Snapshot:
-        self._snapshot, self._looked_at = Snapshot(self.settings, self.cache), time.perf_counter()
-        return self._snapshot
+    def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
+        for scope in scopes:
+            self._queued.pop(scope, None)
+            self._woken[scope] = snapshot
+
+    def take_due(self, now: datetime) -> list[Scope]:
+        due = [scope for scope, at in self.next_checks.items() if at < now]
+        for scope in due:
+            del self.next_checks[scope]
+        return due
 
     def hold(self, jump: Jump) -> None:
         """Give live work time to show itself after a suspend or a change of the clock."""
-        self._unsaved_hold = datetime.now(UTC) + self.settings.wake_hold
+        settings = self.tools.settings
+        self._unsaved_hold = datetime.now(UTC) + settings.wake_hold
         message = (
             f"the clock jumped {jump.direction} by {span(abs(jump.distance))};"
-            f" judging no silence for {span(self.settings.wake_hold)}"
+            f" judging no silence for {span(settings.wake_hold)}"
         )
-        event = entry(
-            "warning",
-            Event.CLOCK_JUMPED,
-            message,
-            jump.direction,
-            seconds=int(jump.distance.total_seconds()),
-            hold_until=iso(self._unsaved_hold),
-        )
-        announce(self._audit, self.settings, event)
+        seconds, until = int(jump.distance.total_seconds()), iso(self._unsaved_hold)
+        event = entry("warning", jump.direction, message, seconds=seconds, hold_until=until)
+        announce(self.tools.audit, settings, event)
 
-    def sweep(
-        self,
-        snapshot: Snapshot,
-        locations: Sequence[Location],
-        *,
-        is_all: bool,
-        after_each: Callable[[Assessment], None] = lambda _: None,
-    ) -> None:
-        """Sweep these projects. A failure costs one project, or one pass, and is logged."""
-        for location in locations:
-            self.next_checks.pop(location.root, None)
+    def work(self) -> None:
+        """Do a slice of each kind of work. A failure costs one scope, or one pass."""
+        tools = self.tools
         try:
             identity = database_identity()
             try:
-                self._sweep(snapshot, locations, is_all, after_each)
+                self._work()
             except sqlite3.Error as error:
                 if not is_damage(error):
                     raise
-                replace_damaged(self._audit, self.settings, identity)
-                self._sweep(self.new_snapshot(), locations, is_all, after_each)
-        except Refusal as error:
-            if self.repeat:
-                raise
-            self.note_failure(_OWN_STORE, error)
-        except Exception as error:  # noqa: BLE001 - The next pass may find the cause gone.
-            self.note_failure(_OWN_STORE, error)
-        else:
-            self.note_success(_OWN_STORE)
-        urgent, self._urgent = self._urgent, []
-        if not self._dry_run:
-            self.notifier.send(urgent, self.settings)
-
-    def _sweep(
-        self,
-        snapshot: Snapshot,
-        locations: Sequence[Location],
-        is_all: bool,
-        after_each: Callable[[Assessment], None],
-    ) -> None:
-        roots = [location.root for location in locations]
-        with open_database() as database:
-            self._save_hold(database)
-            if not self._dry_run and Journal(database).unsettled():
-                with acting(self._audit, self.settings):
-                    settle(Journal(database), self._audit, self.settings)
-            memories = memory.recall(database, roots)
-            known = incidents.open_incidents(database, roots, self._dry_run)
-            baselines: dict[str, Mapping[str, Baseline]] = {}
-            for location in locations:
-                remembered = memories[location.root]
-                assessment = self._try(
-                    database, snapshot, location, remembered, known[location.root]
-                )
-                if assessment is None:
-                    continue
-                if (found := _baselines(assessment)) != remembered.baselines:
-                    baselines[location.root] = found
-                after_each(assessment)
-            memory.save_baselines(database, baselines)
-            if is_all and not self._dry_run:
-                memory.forget_the_past(database, roots, self.settings, snapshot.now)
-
-    def _save_hold(self, database: sqlite3.Connection) -> None:
-        if self._unsaved_hold:
-            memory.write_hold(database, self._unsaved_hold)
-            self._unsaved_hold = None
-
-    def _try(
-        self,
-        database: sqlite3.Connection,
-        snapshot: Snapshot,
-        location: Location,
-        remembered: Memory,
-        known: Mapping[str, Incident],
-    ) -> Assessment | None:
-        try:
-            assessment = assess(snapshot, location, remembered)
-            project, decision = assessment.case.project, assessment.decision
-            if any(incidents.compare(known, decision.verdicts, project, decision)):
-                with acting(self._audit, self.settings):
-                    assessment = self._act(database, location)
-            else:
-                self._echo_known(location, decision.verdicts)
-                self._check_again(location, decision.next_crossing)
+                replace_damaged(tools.audit, tools.settings, identity)
+                self._work()
         except Exception as error:
-            # These would fail every other project too, and slowly.
+            self._woken, self._queued, self._acting = {}, {}, {}
+            if isinstance(error, Refusal) and tools.repeats:
+                raise
+            self.failures.note(_OWN_FILES, error)
+        else:
+            self.failures.note_success(_OWN_FILES)
+        urgent, tools.urgent = tools.urgent, []
+        if not tools.dry_run:
+            self.notifier.send(urgent, tools.settings)
+
+    def _work(self) -> None:
+        tools = self.tools
+        with open_database() as database:
+            if self._unsaved_hold:
+                write_hold(database, self._unsaved_hold)
+                self._unsaved_hold = None
+            if not tools.dry_run and Journal(database).unsettled():
+                with acting(tools.audit, tools.settings):
+                    recover(Journal(database), tools.audit, tools.settings)
+            for scope in list(self._acting)[:1]:
+                time.sleep(_BREATHER_SECONDS)
+                self._step(database, scope, None)
+            self._look_at(database, self._woken)
+            self._look_at(database, self._queued)
+            save_baselines(database, self._baselines)
+            self._baselines = {}
+            if self._in_use is not None and not self.is_in_a_pass:
+                if not tools.dry_run:
+                    forget_the_past(database, self._in_use, tools.settings, datetime.now(UTC))
+                self._in_use = None
+
+    def _look_at(self, database: sqlite3.Connection, queue: dict[Scope, Snapshot]) -> None:
+        deadline = time.perf_counter() + self.tools.settings.slice_time.total_seconds()
+        for scope in list(queue):
+            if time.perf_counter() > deadline:
+                return
+            # One that is still acting stays in the queue: its own writes wake it all the time.
+            if scope not in self._acting:
+                self._step(database, scope, queue[scope])
+                del queue[scope]
+
+    def _step(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot | None) -> None:
+        """Begin a scope's sweep from a snapshot, or go on with one that has changes left."""
+        project = scope.path if isinstance(scope, Location) else None
+        try:
+            sweep = self._begin(database, scope, snapshot) if snapshot else self._acting.pop(scope)
+            sweep.step(database)
+        except Exception as error:
+            # These would fail every other scope too, and slowly.
             if is_damage(error) or isinstance(error, Busy):
                 raise
-            self.note_failure(location.path, error, project=location.path or None)
-            return None
-        self.note_success(location.path, project=location.path or None)
-        return assessment
+            self.failures.note(str(scope), error, project)
+            return
+        self.failures.note_success(str(scope), project, sweep.assessment.decision.failures)
+        if sweep.next_check:
+            self.next_checks[scope] = sweep.next_check
+        if sweep.backlog:
+            self._acting[scope] = sweep
 
-    def _act(self, database: sqlite3.Connection, location: Location) -> Assessment:
-        """Decide again, now that no other omcd can act, and do what is still called for."""
-        journal, root = Journal(database), location.root
-        self._save_hold(database)
-        if not self._dry_run:
-            settle(journal, self._audit, self.settings)
-        is_fresh = time.perf_counter() - self._looked_at < _FRESH_SECONDS
-        snapshot = self._snapshot if self._snapshot and is_fresh else self.new_snapshot()
-        assessment = assess(snapshot, location, memory.recall(database, [root])[root])
-        project, decision = assessment.case.project, assessment.decision
-        self._check_again(location, decision.next_crossing)
-        holding = [verdict for verdict in decision.verdicts if self._dry_run or not verdict.change]
-        if len(holding) < len(decision.verdicts):
-            changes = [verdict for verdict in decision.verdicts if verdict.change]
-            actor = Actor(journal, self._audit, self.settings)
-            setbacks, should_retry = actor.perform(location, changes)
-            holding += setbacks
-            if should_retry:
-                self._check_again(location, datetime.now(UTC) + self.settings.retry_delay)
-        known = incidents.open_incidents(database, [root], self._dry_run)[root]
-        news = incidents.compare(known, holding, project, decision)
-        self._urgent += incidents.record(database, self._audit, location, news, self._dry_run)
-        self._echo_known(location, [v for v in holding if incidents.key_of(v) in known])
-        return assessment
+    def _begin(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot) -> ScopeSweep:
+        self.next_checks.pop(scope, None)
+        sweep = ScopeSweep(self.tools, database, scope, snapshot)
+        case, decision = sweep.assessment
+        if decision.baselines != case.memory.baselines:
+            self._baselines[scope.key] = decision.baselines
+        self.on_assessed(scope, sweep.assessment)
+        return sweep
 
-    def _echo_known(self, location: Location, verdicts: Sequence[Verdict]) -> None:
-        for verdict in verdicts if self.repeat else ():
-            self._audit.show(event_of(verdict, location, dry_run=self._dry_run))
-
-    def _check_again(self, location: Location, at: datetime | None) -> None:
-        if at:
-            self.next_checks[location.root] = min(at, self.next_checks.get(location.root, at))
-
-    def note_failure(self, what: str, error: Exception, project: str | None = None) -> None:
-        """Log a failure once. The database may be its cause, so this is remembered in memory."""
-        is_sqlite = isinstance(error, sqlite3.Error)
-        cause = f"{database_path()}: {error}" if is_sqlite else explain(error)
-        if self.failures.get(what) != cause:
-            self.failures[what] = cause
-            event = entry("error", Event.SWEEP_FAILED, f"cannot sweep: {cause}", project=project)
-            announce(self._audit, self.settings, event)
-
-    def note_success(self, what: str, project: str | None = None) -> None:
-        if cause := self.failures.pop(what, None):
-            message = f"sweeping again after: {cause}"
-            event = entry("info", Event.SWEEP_RECOVERED, message, project=project)
-            announce(self._audit, self.settings, event)
+    def finish(self) -> None:
+        while self.has_work:
+            self.work()
 
 
-def _baselines(assessment: Assessment) -> dict[str, Baseline]:
-    """A mode that was caught in the middle of a write keeps the baseline that it had."""
-    known, project = assessment.case.memory.baselines, assessment.case.project
-    unread = {obstacle.path for obstacle in project.obstacles}.intersection(known)
-    return {path: known[path] for path in unread} | dict(assessment.decision.baselines)
+class Tally(NamedTuple):
+    projects: int
+    held: int
+    failures: list[str]
 
 
-class SingleSweep:
-    def __init__(self, settings: Settings, audit: Audit, *, dry_run: bool) -> None:
-        self._settings = settings
-        self._sweeper = Sweeper(settings, audit, dry_run=dry_run, repeat=True)
-        self._mid_write: list[Location] = []
-        self.projects = 0
-        self.held = 0
+def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool) -> Tally:
+    """A single pass, with what a daemon would learn from the passes around it."""
+    sweeper = Sweeper(settings, audit, dry_run=dry_run, repeats=True)
+    held: dict[Scope, int] = {}
+    mid_write: list[Scope] = []
 
-    def run(self, named: Sequence[str]) -> list[str]:
-        """Sweep, and return the cause of each failure."""
-        sweeper = self._sweeper
-        if jump := unnoticed_jump(self._settings):
-            sweeper.hold(jump)
-        snapshot = sweeper.new_snapshot()
-        locations = Discovery(named, snapshot).locations()
-        self.projects = len(locations)
-        sweeper.sweep(snapshot, [*locations, NO_PROJECT], is_all=True, after_each=self._note)
-        if self._mid_write:
-            # A second look tells a damaged file from one that a hook was writing.
-            time.sleep(self._settings.unreadable_delay.total_seconds())
-            sweeper.repeat = False
-            sweeper.sweep(sweeper.new_snapshot(), list(self._mid_write), is_all=False)
-        return list(sweeper.failures.values())
+    def note(scope: Scope, assessment: Assessment) -> None:
+        case, decision = assessment
+        held[scope] = len(decision.held)
+        if not all(is_settled(case, obstacle) for obstacle in case.obstacles):
+            mid_write.append(scope)
 
-    def _note(self, assessment: Assessment) -> None:
-        case = assessment.case
-        self.held += len(assessment.decision.held)
-        if not all(is_settled(case, obstacle) for obstacle in case.project.obstacles):
-            self._mid_write.append(case.project.location)
+    sweeper.on_assessed = note
+    if jump := unnoticed_jump(settings):
+        sweeper.hold(jump)
+    snapshot = sweeper.tools.snapshot()
+    scopes = Discovery(named, snapshot).scopes()
+    sweeper.queue_all(snapshot, scopes)
+    sweeper.finish()
+    if mid_write:
+        # A second look tells a damaged file from one that a hook was writing.
+        time.sleep(settings.unreadable_delay.total_seconds())
+        sweeper.tools.repeats = False
+        sweeper.wake(sweeper.tools.snapshot(), list(mid_write))
+        sweeper.finish()
+    projects = sum(isinstance(scope, Location) for scope in scopes)
+    return Tally(projects, sum(held.values()), sweeper.failures.causes)

@@ -16,7 +16,7 @@ from omcd.sweep.discover import resolve_named
 
 app = new_app("Find repeated mistakes, and review the fixes.")
 
-Project = Annotated[Path, typer.Option("--project", metavar="DIR", help="The repository.")]
+ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The repository.")]
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or a unique prefix.")]
 _HERE = Path()
 
@@ -29,7 +29,7 @@ def _reviewer(context: typer.Context, project: Path, config: Path | None) -> Rev
 @app.command()
 def run(
     context: typer.Context,
-    project: Project = _HERE,
+    project: ProjectOption = _HERE,
     transcripts: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Read every transcript under DIR as this project's."),
@@ -55,7 +55,7 @@ def run(
 @app.command(name="list")
 def list_findings(
     context: typer.Context,
-    project: Project = _HERE,
+    project: ProjectOption = _HERE,
     everything: Annotated[bool, typer.Option("--all", help="Not only the open ones.")] = False,
     as_json: AsJson = False,
     config: Config = None,
@@ -75,7 +75,7 @@ def list_findings(
 def show_finding(
     context: typer.Context,
     finding_id: FindingId,
-    project: Project = _HERE,
+    project: ProjectOption = _HERE,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
@@ -89,14 +89,17 @@ def show_finding(
 
 
 @app.command()
-def review(context: typer.Context, project: Project = _HERE, config: Config = None) -> None:
+def review(context: typer.Context, project: ProjectOption = _HERE, config: Config = None) -> None:
     """Go through the open findings, one by one."""
     _reviewer(context, project, config).walk()
 
 
 @app.command()
 def apply(
-    context: typer.Context, finding_id: FindingId, project: Project = _HERE, config: Config = None
+    context: typer.Context,
+    finding_id: FindingId,
+    project: ProjectOption = _HERE,
+    config: Config = None,
 ) -> None:
     """Apply a finding's patch, and commit that one file."""
     _reviewer(context, project, config).apply(finding_id)
@@ -107,7 +110,7 @@ def reject(
     context: typer.Context,
     finding_id: FindingId,
     reason: Annotated[str | None, typer.Option(help="Kept in the finding's history.")] = None,
-    project: Project = _HERE,
+    project: ProjectOption = _HERE,
     config: Config = None,
 ) -> None:
     """Never raise this pattern again."""
@@ -116,7 +119,10 @@ def reject(
 
 @app.command()
 def skip(
-    context: typer.Context, finding_id: FindingId, project: Project = _HERE, config: Config = None
+    context: typer.Context,
+    finding_id: FindingId,
+    project: ProjectOption = _HERE,
+    config: Config = None,
 ) -> None:
     """Leave a finding open for another day."""
     _reviewer(context, project, config).skip(finding_id)
@@ -129,7 +135,7 @@ def set_patch(
     file: Annotated[str, typer.Option(help="An instruction file, from the top of the checkout.")],
     new_text: Annotated[str, typer.Option(help="What takes the place of the old text.")],
     old_text: Annotated[str, typer.Option(help="Occurs exactly once. Empty means append.")] = "",
-    project: Project = _HERE,
+    project: ProjectOption = _HERE,
     config: Config = None,
 ) -> None:
     """Draft a finding's patch yourself."""

@@ -1,26 +1,35 @@
 """What models have cost today, over all repositories."""
 
-import json
 from datetime import UTC, datetime
+
+from pydantic import Field
 
 from omcd.config.paths import data_folder
 from omcd.host.flock import flock
 from omcd.host.reading import read_object
 from omcd.host.writing import write_atomically
+from omcd.model.stored import Stored
 
-_FORMAT = 1
 _LOCK_WAIT_SECONDS = 10
 _MAX_BYTES = 4096
+
+
+class _Spending(Stored):
+    format: int = Field(1, alias="format")
+    day: str = Field(alias="date")
+    dollars: float = Field(alias="usd")
 
 
 def spend(amount: float, *, up_to: float | None = None) -> float:
     """Add to today's total as much of `amount` as fits under `up_to`, and return that much."""
     path, today = data_folder() / "spending.json", str(datetime.now(UTC).astimezone().date())
     with flock(data_folder() / "spending.lock", _LOCK_WAIT_SECONDS):
-        record = read_object(str(path), _MAX_BYTES) if path.exists() else {}
-        spent = float(record["usd"]) if record.get("date") == today else 0.0
+        last = (
+            _Spending.model_validate(read_object(str(path), _MAX_BYTES)) if path.exists() else None
+        )
+        spent = last.dollars if last and last.day == today else 0.0
         if up_to is not None:
             amount = max(0.0, min(amount, up_to - spent))
-        total = {"format": _FORMAT, "date": today, "usd": round(max(0.0, spent + amount), 6)}
-        write_atomically(str(path), json.dumps(total).encode())
+        total = _Spending(day=today, dollars=round(max(0.0, spent + amount), 6))
+        write_atomically(str(path), total.to_json().encode())
     return amount

@@ -5,12 +5,14 @@ import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from pydantic import Field
 
 from omcd.errors import Refusal
 from omcd.host.git import Checkout, git, git_text
 from omcd.host.reading import Unreadable, read_bytes
 from omcd.host.writing import remove, remove_temp_files, write_atomically
+from omcd.model.stored import Stored
 from omcd.reflect.findings.patches import Rewrite
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 
@@ -25,14 +27,14 @@ _UNFINISHED = {
 _PRIVATE_INDEX = "apply.index"
 
 
-class Plan(NamedTuple):
+class Plan(Stored):
     """Enough to find the commit, or put the file back, after a crash. Contents are git's blobs."""
 
-    top: str
-    name: str
-    old_blob: str | None
-    new_blob: str
-    trailer: str
+    top: str = Field(alias="top")
+    name: str = Field(alias="name")
+    old_blob: str | None = Field(alias="old_blob")
+    new_blob: str = Field(alias="new_blob")
+    trailer: str = Field(alias="trailer")
 
 
 def _literal(name: str) -> str:
@@ -68,7 +70,13 @@ def _blob(top: str, content: bytes, *flags: str) -> str:
 def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> Plan:
     old_blob = None if rewrite.old is None else _blob(top, rewrite.old, "-w")
     trailer = f"Omcd-Finding: {finding_id} {secrets.token_hex(4)}"
-    return Plan(top, rewrite.name, old_blob, _blob(top, rewrite.new), trailer)
+    return Plan(
+        top=top,
+        name=rewrite.name,
+        old_blob=old_blob,
+        new_blob=_blob(top, rewrite.new),
+        trailer=trailer,
+    )
 
 
 def commit(

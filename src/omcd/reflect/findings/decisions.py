@@ -10,11 +10,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from pydantic import Field
+
 from omcd.config.settings import ReflectSettings
 from omcd.errors import Failure, Refusal, explain
 from omcd.host.flock import flock
 from omcd.host.values import as_record
 from omcd.host.writing import make_private_folder, remove_temp_files
+from omcd.model.stored import Stored
 from omcd.redact import redact
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import Plan
@@ -29,6 +32,12 @@ _LOCK_WAIT_SECONDS = 60
 _SUBJECT_LENGTH = 72
 
 Warn = Callable[[str], None]
+
+
+class _Intent(Stored):
+    finding: dict[str, Any] = Field(alias="finding")
+    line: str = Field(alias="log")
+    plan: Plan | None = Field(None, alias="plan")
 
 
 @contextmanager
@@ -110,7 +119,7 @@ class LockedStore:
         checkout = committing.check_checkout(self._repository, rewrite)
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
-        self._intend(applied, now, "applied", rewrite.name, plan=plan._asdict())
+        self._intend(applied, now, "applied", rewrite.name, plan)
         message = _commit_message(finding, rewrite.name)
         try:
             committing.commit(plan, checkout, rewrite, message, self.folder, self._lock)
@@ -129,20 +138,24 @@ class LockedStore:
         self.settle(after_crash=False)
         return self.findings.find(finding.id)
 
-    def _intend(self, finding: Finding, now: datetime, event: str, note: str, **more: Any) -> None:
+    def _intend(
+        self, finding: Finding, now: datetime, event: str, note: str, plan: Plan | None = None
+    ) -> None:
         noted = finding.noting(now, event, **({"note": note} if note else {}))
         words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
         line = printable(redact(" ".join(words)))
-        update_state(self.folder, intent={"finding": noted.record, "log": line, **more})
+        update_state(
+            self.folder,
+            intent=_Intent(finding=dict(noted.record), line=line, plan=plan).model_dump(),
+        )
 
     def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
         """Carry out the intent, or drop it if its commit was never made. Say which."""
-        intent = read_state(self.folder).get("intent")
-        if not intent:
+        if not (stored := read_state(self.folder).get("intent")):
             return False
-        finding, line = Finding(intent["finding"]), intent["log"]
-        if "plan" in intent:
-            plan = Plan(**intent["plan"])
+        intent = _Intent.model_validate(stored)
+        finding, line = Finding(intent.finding), intent.line
+        if plan := intent.plan:
             commit_id = self._settle_commit(plan, after_crash, is_committed)
             if commit_id is None:
                 update_state(self.folder, intent=None)

@@ -149,7 +149,8 @@ class Finding:
             kept = {k: self.record[k] for k in ("patch", "patch_drafted_at") if k in self.record}
             finding = self.noting(now, "patch_replaced", **kept)
         return finding.changed(
-            patch=patch._asdict(), patch_drafted_at=iso(now) if is_draft else None
+            patch={"file": patch.file, "old_text": patch.old_text, "new_text": patch.new_text},
+            patch_drafted_at=iso(now) if is_draft else None,
         )
 
 

@@ -10,7 +10,7 @@ from omcd.config.paths import data_folder
 from omcd.config.settings import ReflectSettings
 from omcd.errors import Refusal
 from omcd.host.globs import matches_any
-from omcd.host.reading import Unreadable, is_utf16, is_within, read_bytes
+from omcd.host.reading import Unreadable, is_within, read_bytes
 from omcd.omc.roots import ROOT_NAME
 from omcd.redact import secret_kind
 from omcd.reflect.findings.finding import Patch
@@ -55,8 +55,8 @@ def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings)
         old = None
     except Unreadable as problem:
         raise Refusal(str(problem)) from None
-    if old and is_utf16(old):
-        raise Refusal(f"{name} is UTF-16; save it as UTF-8")
+    if old and b"\0" in old:
+        raise Refusal(f"{name} is not text to git; save it as UTF-8")
     content = (old or b"").decode(errors="surrogateescape")
     try:
         new = _replace(content, old_text, new_text, name).encode(errors="surrogateescape")

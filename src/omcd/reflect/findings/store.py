@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from omcd.errors import Refusal
-from omcd.host.reading import Unreadable, is_utf16, parse_object, read_bytes, read_object
+from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object
 from omcd.host.values import as_int
 from omcd.host.writing import write_atomically
 from omcd.reflect.findings.finding import FINDING_FORMAT, Finding
@@ -45,8 +45,6 @@ class Findings:
 
     def _read(self) -> None:
         content = read_bytes(str(self._path), _MAX_FINDINGS_BYTES, follow=True)
-        if is_utf16(content):
-            raise Refusal(f"{self._path} is UTF-16; save it as UTF-8")
         self._lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
         if not self._lines[-1]:
             self._lines.pop()
@@ -59,6 +57,8 @@ class Findings:
                 self.damage.append(
                     f"{self._path} line {position + 1} is damaged, and kept: {cause}"
                 )
+        if not self._by_id:
+            decode(str(self._path), content)  # If the encoding is at fault, this says so.
 
     def _index(self, position: int, line: bytes) -> None:
         record = parse_object(str(self._path), line.decode("utf-8-sig"))

@@ -1,21 +1,14 @@
 """Streams the new lines of one transcript into the ledger."""
 
-import hashlib
-import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import partial
 
-from omcd.host.jsonl import LineReader
-from omcd.host.reading import open_regular
 from omcd.host.values import as_text, as_time
 from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
-from omcd.sessions import nanobot
-from omcd.sessions.claude import records
 from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result
+from omcd.sessions.reader import SOURCES, EntryReader, Position
 from omcd.wording import clip
 
 # A session that begins so is the claude analyser's own. Being first, it also keeps any input
@@ -27,13 +20,6 @@ _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
-_ANCHOR_BYTES = 512
-
-
-def _anchor(path: str, offset: int) -> str:
-    with open_regular(path) as file:
-        length = min(offset, _ANCHOR_BYTES)
-        return hashlib.sha256(os.pread(file.fileno(), length, offset - length)).hexdigest()[:16]
 
 
 def _tidy(text: str) -> str:
@@ -66,6 +52,7 @@ class Digester:
             call_id: Call(call_id, tool, {"command": target})
             for call_id, (tool, target) in cursor.open_calls.items()
         }
+        self._has_replied, self._last_message_id = cursor.has_replied, cursor.last_message_id
         self._message_ids = {cursor.last_message_id}
         # A fork or a rewritten file begins with what has been read; the rest needs no look-up.
         self._may_be_copy = True
@@ -82,24 +69,21 @@ class Digester:
     def read(self) -> int:
         """Digest what is new, move the cursor on, and return the number of bad lines."""
         cursor = self._cursor
-        is_rewritten = cursor.is_nanobot or cursor.anchor != _anchor(self._path, cursor.offset)
-        reader = LineReader(self._path, 0 if is_rewritten else cursor.offset)
-        entries_of: Callable[[Record], Sequence[Entry]] = records.entries_of
-        if cursor.is_nanobot:
-            entries_of = partial(nanobot.entries_of, session_key=cursor.session)
-        for record in reader:
-            for entry in entries_of(record):
-                self._take(entry, record)
+        after = Position(cursor.offset, cursor.anchor)
+        reader = EntryReader(SOURCES[cursor.source], cursor.session, self._path, after)
+        for entry in reader:
+            self._take(entry)
             if cursor.skipped:
                 return 0
             if self._entries >= _ENTRIES_PER_FLUSH:
                 self._flush()
         self._flush()
-        cursor.offset, cursor.anchor = reader.offset, _anchor(self._path, reader.offset)
+        cursor.offset, cursor.anchor = reader.position
         cursor.open_calls = {c.id: [c.tool, _target_of(c.input)] for c in self._calls.values()}
+        cursor.has_replied, cursor.last_message_id = self._has_replied, self._last_message_id
         return reader.bad_lines
 
-    def _take(self, entry: Entry, record: Record) -> None:
+    def _take(self, entry: Entry) -> None:
         if isinstance(entry, Call):
             self._calls[entry.id] = entry
             if len(self._calls) > _OPEN_CALLS_KEPT:
@@ -107,10 +91,10 @@ class Digester:
         elif isinstance(entry, Result):
             call = self._calls.pop(entry.call_id, None)
             if self._is_new(entry):
-                self._take_result(entry, call, record)
+                self._take_result(entry, call)
         elif isinstance(entry, Reply):
-            self._take_reply(entry, record)
-        elif not self._cursor.is_subagent and self._is_new(entry):
+            self._take_reply(entry)
+        elif isinstance(entry, Prompt) and not self._cursor.is_subagent and self._is_new(entry):
             self._take_prompt(entry)
 
     def _is_new(self, entry: Prompt | Reply | Result) -> bool:
@@ -127,25 +111,25 @@ class Digester:
     def _time_of(self, entry: Prompt | Reply | Result) -> datetime:
         return as_time(entry.time) or self._written_at
 
-    def _take_reply(self, reply: Reply, record: Record) -> None:
-        if self._cursor.is_subagent or record.get("isSidechain"):
+    def _take_reply(self, reply: Reply) -> None:
+        if self._cursor.is_subagent or reply.is_subagents:
             return
-        self._cursor.has_replied = True
+        self._has_replied = True
         if reply.message_id is None or reply.message_id not in self._message_ids:
             self._message_ids.add(reply.message_id)
-            self._cursor.last_message_id = reply.message_id
+            self._last_message_id = reply.message_id
             self._messages += self._is_new(reply)
 
     def _take_prompt(self, prompt: Prompt) -> None:
-        if not self._cursor.has_replied and prompt.text.startswith(PREAMBLE):
+        if not self._has_replied and prompt.text.startswith(PREAMBLE):
             self._cursor.skipped = "analyser"
             return
         self._messages += 1
         text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
-        signal = Signal("prompt", text) if self._cursor.has_replied else Signal("opening", text)
+        signal = Signal("prompt", text) if self._has_replied else Signal("opening", text)
         self._signals.append((self._time_of(prompt), signal))
 
-    def _take_result(self, result: Result, call: Call | None, record: Record) -> None:
+    def _take_result(self, result: Result, call: Call | None) -> None:
         tally = self._tallies[str(self._time_of(result).date())]
         tally[0] += 1
         if not (result.error or result.feedback):
@@ -154,7 +138,7 @@ class Digester:
         if result.error:
             tally[1] += 1
             text = _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
-            cwd = _tidy(as_text(record.get("cwd")) or self._cwd)
+            cwd = _tidy(result.folder or self._cwd)
             signal = Signal("failure", text, tool, target, cwd)
         else:
             signal = Signal(

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from omcd.config.settings import ReflectSettings
 from omcd.host.reading import Unreadable, modified_at, status_of
+from omcd.redact import redact
 from omcd.reflect.ingest.digest import Digester
 from omcd.reflect.ingest.ledger import Cursor, Ledger
-from omcd.reflect.ingest.sources import find_transcripts, identify, transcripts_under
 from omcd.reflect.repository import Repository
+from omcd.sessions.reader import find_transcripts, identify
+from omcd.sessions.source import Search
+from omcd.wording import printable
 
 # So that a run which reaches its time limit has not read in vain.
 _BYTES_PER_COMMIT = 128 << 20
@@ -42,13 +45,36 @@ class _Transcript(NamedTuple):
         return [self.status.st_size, self.status.st_mtime_ns]
 
 
+def _transcripts_under(folder: str, unreadable: list[str]) -> Iterator[str]:
+    def note(error: OSError) -> None:
+        unreadable.append(f"{error.filename} cannot be read: {error.strerror}")
+
+    for parent, _, names in os.walk(folder, onerror=note):
+        yield from (f"{parent}/{name}" for name in names if name.endswith(".jsonl"))
+
+
+def _new_cursor(path: str) -> tuple[Cursor, str] | None:
+    """A cursor at the start of a transcript, and its first time."""
+    if (found := identify(path)) is None:
+        return None
+    source, identity = found
+    cursor = Cursor(
+        session=printable(redact(identity.session)),
+        source=source.name,
+        is_subagent=identity.is_subagent,
+        cwd=identity.folder,
+        skipped="noise" if identity.is_machinery else None,
+    )
+    return cursor, identity.first_time
+
+
 def _transcripts(
     paths: Iterable[str], ledger: Ledger, is_ours: Callable[[Cursor], bool], unreadable: list[str]
 ) -> Iterator[_Transcript]:
     for path in paths:
         try:
             status, cursor = status_of(path), ledger.cursor_of(path)
-            found = (cursor, "") if cursor else identify(path)
+            found = (cursor, "") if cursor else _new_cursor(path)
         except FileNotFoundError:
             continue
         except Unreadable as problem:
@@ -72,12 +98,12 @@ def distil(
     coverage, owns = Coverage(), cache(repository.owns)
 
     def is_ours(cursor: Cursor) -> bool:
-        return bool(folder or cursor.is_nanobot or (cursor.cwd and owns(cursor.cwd)))
+        return bool(folder or cursor.cwd is None or owns(cursor.cwd))
 
     paths = (
-        transcripts_under(folder, coverage.unreadable)
+        _transcripts_under(folder, coverage.unreadable)
         if folder
-        else find_transcripts(repository, settings, coverage.unreadable)
+        else find_transcripts(Search(repository.checkouts, owns, settings, coverage.unreadable))
     )
     transcripts = list(_transcripts(paths, ledger, is_ours, coverage.unreadable))
     changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]

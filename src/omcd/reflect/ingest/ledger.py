@@ -1,49 +1,50 @@
 """What reflect has read, and the digests that wait for an analyser."""
 
 import hashlib
-import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
-from omcd.host.sqlite import connect, is_damage
+from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
+from omcd.model.stored import Stored
+from omcd.reflect.ingest.migrations import MIGRATIONS
 
-LEDGER_FORMAT = 1
-_SCHEMA = """
-CREATE TABLE cursors (path BLOB PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE sessions (id TEXT PRIMARY KEY, messages INTEGER NOT NULL, began_at REAL NOT NULL);
-CREATE TABLE seen (key INTEGER PRIMARY KEY);
-CREATE TABLE tallies (
-    day TEXT, session TEXT, calls INTEGER NOT NULL, errors INTEGER NOT NULL,
-    PRIMARY KEY (day, session)
-);
-CREATE TABLE signals (
-    id INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, queued_at REAL NOT NULL,
-    awaits_rules INTEGER NOT NULL, awaits_model INTEGER NOT NULL, body TEXT NOT NULL
-);
-CREATE INDEX signals_for_rules ON signals (session) WHERE awaits_rules;
-CREATE INDEX signals_for_model ON signals (session) WHERE awaits_model;
-CREATE INDEX signals_by_age ON signals (queued_at) WHERE NOT awaits_rules
-"""
-
+SignalKind = Literal["opening", "prompt", "rejection", "failure"]
 Analyser = Literal["rules", "model"]
 
 
 class Signal(NamedTuple):
     """One line of a digest, redacted and cut short."""
 
-    kind: Literal["opening", "prompt", "rejection", "failure"]
+    kind: SignalKind
     text: str
     tool: str = ""
     target: str = ""
     cwd: str = ""
+
+
+class _StoredSignal(Stored):
+    kind: SignalKind = Field(alias="kind")
+    text: str = Field(alias="text")
+    tool: str = Field("", alias="tool")
+    target: str = Field("", alias="target")
+    cwd: str = Field("", alias="cwd")
+
+
+def _store_signal(signal: Signal) -> str:
+    return _StoredSignal(**signal._asdict()).to_json()
+
+
+def _load_signal(body: str) -> Signal:
+    return Signal(**vars(_StoredSignal.model_validate(load_json(body))))
 
 
 class Queued(NamedTuple):
@@ -54,21 +55,20 @@ class Queued(NamedTuple):
     signal: Signal
 
 
-@dataclass
-class Cursor:
+class Cursor(Stored):
     """How far a transcript has been read, and what its next lines may refer back to."""
 
-    session: str
-    is_nanobot: bool = False
-    is_subagent: bool = False
-    cwd: str | None = None
-    skipped: str | None = None
-    stamp: list[int] = field(default_factory=list)
-    offset: int = 0
-    anchor: str = ""  # A digest of the bytes before `offset`, which shows a rewritten file.
-    has_replied: bool = False
-    last_message_id: str | None = None
-    open_calls: dict[str, list[str]] = field(default_factory=dict)
+    session: str = Field(alias="session")
+    source: str = Field(alias="source")
+    is_subagent: bool = Field(False, alias="is_subagent")
+    cwd: str | None = Field(None, alias="cwd")
+    skipped: str | None = Field(None, alias="skipped")
+    stamp: list[int] = Field([], alias="stamp")
+    offset: int = Field(0, alias="offset")
+    anchor: str = Field("", alias="anchor")
+    has_replied: bool = Field(False, alias="has_replied")
+    last_message_id: str | None = Field(None, alias="last_message_id")
+    open_calls: dict[str, list[str]] = Field({}, alias="open_calls")
 
 
 def _number(key: str) -> int:
@@ -88,16 +88,15 @@ def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
     """Open the ledger, or for a dry run a throwaway copy of it."""
     path = folder / "ledger.db"
     try:
-        with closing(connect(path, _SCHEMA, LEDGER_FORMAT, read_only=as_copy)) as database:
+        with closing(connect(path, MIGRATIONS, read_only=as_copy)) as database:
             if not as_copy:
                 yield Ledger(database)
                 return
-            with closing(sqlite3.connect("")) as copy:
-                database.backup(copy)
+            with closing(throwaway_copy(database)) as copy:
                 yield Ledger(copy)
     except sqlite3.Error as error:
         cure = "; delete it, and the transcripts are read again" if is_damage(error) else ""
-        raise Failure(f"{path}: {error}{cure}") from None
+        raise Failure(explain_database_error(path, error) + cure) from None
 
 
 class Ledger:
@@ -114,10 +113,10 @@ class Ledger:
     def cursor_of(self, path: str) -> Cursor | None:
         query = "SELECT body FROM cursors WHERE path = ?"
         row = self._database.execute(query, (os.fsencode(path),)).fetchone()
-        return Cursor(**json.loads(row[0])) if row else None
+        return Cursor.model_validate(load_json(row[0])) if row else None
 
     def save_cursor(self, path: str, cursor: Cursor) -> None:
-        values = os.fsencode(path), json.dumps(asdict(cursor))
+        values = os.fsencode(path), cursor.to_json()
         self._database.execute("REPLACE INTO cursors VALUES (?, ?)", values)
 
     def has_seen(self, key: str) -> bool:
@@ -149,7 +148,7 @@ class Ledger:
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
-            [(session, at.timestamp(), now.timestamp(), json.dumps(s)) for at, s in signals],
+            [(session, at.timestamp(), now.timestamp(), _store_signal(s)) for at, s in signals],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
@@ -165,7 +164,7 @@ class Ledger:
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
-            yield Queued(signal_id, session, began_at, at, Signal(*json.loads(body)))
+            yield Queued(signal_id, session, began_at, at, _load_signal(body))
 
     def mark_analysed(self, analyser: Analyser, signal_ids: Iterable[int]) -> None:
         update = f"UPDATE signals SET awaits_{analyser} = 0 WHERE id = ?"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.reading import Unreadable, modified_at
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Obstacle, Process, Progress, Sign
 from omcd.sessions.claude.index import AgentFiles, TranscriptIndex
 from omcd.sessions.claude.registry import read_registry
@@ -58,7 +59,7 @@ class Evidence:
     def is_hidden(self) -> bool:
         """Whether any session at all may be alive without our seeing it."""
         stats = self.stats.obstacle
-        is_denied = stats is not None and stats.reason == "denied"
+        is_denied = stats is not None and stats.reason is StateUnreadable.DENIED
         return bool(self.registry.obstacles or self.index.obstacle or is_denied)
 
     def _status(self, path: str) -> os.stat_result | None:
@@ -148,7 +149,7 @@ class Evidence:
         try:
             return self._load(files.meta, read_meta, self._settings.max_state_file_bytes) or Meta()
         except Unreadable as problem:
-            if problem.reason == "denied":
+            if problem.reason is StateUnreadable.DENIED:
                 raise
             return Meta()
 
@@ -177,14 +178,14 @@ class Evidence:
     def progress(self, session_id: str) -> Progress | None:
         """What the session has achieved lately, or None if its transcript cannot be seen."""
         main = self._newest(self.index.main_transcripts(session_id), "transcript")
-        progress = self._load(main[0].path, read_progress, main[0].at) if main else None
+        progress = self._load(main[0].path, read_progress) if main else None
         if progress is None:
             return None
         for path in self.index.agent_transcripts(session_id):
             for sign in self._newest([path], "subagent transcript"):
                 if progress.last_success and sign.at <= progress.last_success:
                     continue
-                theirs = self._load(path, read_progress, sign.at)
+                theirs = self._load(path, read_progress)
                 at = theirs.last_success if theirs else None
                 if at and (progress.last_success is None or at > progress.last_success):
                     progress = progress._replace(last_success=at, blocked_stops=0)

@@ -1,16 +1,16 @@
 """Claude Code's transcript records, read as entries."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from omcd.host.values import as_list, as_record, as_text
+from omcd.host.jsonl import read_backwards
+from omcd.host.values import as_int, as_list, as_record, as_text
 from omcd.model.facts import Record
-from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
+from omcd.sessions.entries import ApiError, BlockedStop, Call, Entry, Prompt, Reply, Result, text_of
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 # Text in a `user` record that no person typed, though no flag says so.
 _NOT_TYPED = (
-    _STOP_FEEDBACK,
     "<task-notification>",
     "<command-",
     "<local-command-",
@@ -37,21 +37,21 @@ def entries_of(record: Record) -> Sequence[Entry]:
     return ()
 
 
-def is_blocked_stop(record: Record) -> bool:
-    content = as_record(record.get("message")).get("content")
-    return record.get("type") == "user" and text_of(content).startswith(_STOP_FEEDBACK)
-
-
-def is_api_error(record: Record) -> bool:
-    return record.get("isApiErrorMessage") is True
-
-
 def _from_assistant(record: Record) -> Sequence[Entry]:
     message = as_record(record.get("message"))
-    if is_api_error(record) or message.get("model") == "<synthetic>":
+    time = record.get("timestamp")
+    if record.get("isApiErrorMessage") is True:
+        kind = as_text(record.get("error")) or "unknown"
+        return (ApiError(time, kind, as_int(record.get("apiErrorStatus"))),)
+    if message.get("model") == "<synthetic>":
         return ()
     entries: list[Entry] = [
-        Reply(as_text(record.get("uuid")), record.get("timestamp"), as_text(message.get("id")))
+        Reply(
+            as_text(record.get("uuid")),
+            time,
+            as_text(message.get("id")),
+            bool(record.get("isSidechain")),
+        )
     ]
     for block in as_list(message.get("content")):
         if isinstance(block, dict) and block.get("type") == "tool_use":
@@ -67,6 +67,8 @@ def _from_user(record: Record) -> Sequence[Entry]:
         for position, block in enumerate(as_list(content))
         if isinstance(block, dict) and block.get("type") == "tool_result"
     ]
+    if not results and text_of(content).startswith(_STOP_FEEDBACK):
+        return (BlockedStop(record.get("timestamp")),)
     return results or _prompt(record, content, record.get("origin"))
 
 
@@ -102,7 +104,13 @@ def _result(record: Record, block: Record, position: int) -> Result:
     text = text_of(block.get("content"))
     text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):
-        return Result(key, time, call_id, error=text or "Error")
+        return Result(key, time, call_id, error=text or "Error", folder=as_text(record.get("cwd")))
     said = as_text(record.get("userFeedback")) or text.partition(_OLD_FEEDBACK_LEAD)[2]
     feedback = _INJECTED.sub("", said).strip() or None
     return Result(key, time, call_id, declined=True, feedback=feedback)
+
+
+def entries_backwards(path: str) -> Iterator[Entry]:
+    """From the last record to the first. The entries of one record stay in their order."""
+    for record in read_backwards(path):
+        yield from entries_of(record)

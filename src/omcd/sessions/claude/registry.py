@@ -7,6 +7,7 @@ from omcd.host.caching import FileCache
 from omcd.host.processes import is_foreign, may_have_written, probe
 from omcd.host.reading import Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_id, as_int, as_text, as_time
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import Obstacle, Probe, Process
 from omcd.sessions.claude.home import as_folder, registry_folder
 
@@ -17,6 +18,7 @@ _ENTRY_NAME = re.compile(r"([0-9]{1,10})\.json")
 class Registry(NamedTuple):
     processes: tuple[Process, ...]
     obstacles: tuple[Obstacle, ...]  # Each may hide a live session.
+    names: frozenset[str] = frozenset()
 
 
 class _Registered(NamedTuple):
@@ -41,16 +43,20 @@ def read_registry(cache: FileCache, size_limit: int) -> Registry:
             continue
         except Unreadable as problem:
             # A damaged file whose process is gone hides nothing. A denied one may be a container's.
-            if problem.reason == "denied" or not status or may_have_written(pid, status):
+            if (
+                problem.reason is StateUnreadable.DENIED
+                or not status
+                or may_have_written(pid, status)
+            ):
                 obstacles.append(problem.obstacle(status))
-    return Registry(tuple(processes), tuple(obstacles))
+    return Registry(tuple(processes), tuple(obstacles), frozenset(names))
 
 
 def _read_entry(path: str, pid: int, size_limit: int) -> _Registered:
     record = read_object(path, size_limit, follow=True)
     session_id = as_text(record.get("sessionId"))
     if session_id is None:
-        raise Unreadable(path, "wrong_shape", "names no session")
+        raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
     process = Process(
         pid=as_int(record.get("pid")) or pid,
         session_id=session_id,

@@ -3,17 +3,29 @@
 import json
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from omcd.model.events import Event
+from omcd.model.events import DeadlockDetected, Reason, TaskStalled
 from omcd.model.facts import Liveness, Task, Team
-from omcd.model.verdicts import Verdict
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules import graph
-from omcd.rules.case import Case
-from omcd.wording import count, listing, shell, span
+from omcd.rules.case import ProjectCase
+from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.wording import count, listing, shell, span, why_command
 
 # Past this many listed tasks, a team's further root causes list their direct waiters only.
 _MAX_LISTED_TASKS = 100_000
+
+
+class Stall(NamedTuple):
+    causes: list[str]  # The tasks at fault: one, or those of a cycle.
+    behind: list[str]
+    verdict: Verdict
+
+    @property
+    def is_cycle(self) -> bool:
+        return self.verdict.reason in (DeadlockDetected.CYCLE, TaskStalled.CYCLE)
 
 
 def in_order(task_ids: Iterable[str]) -> list[str]:
@@ -31,28 +43,31 @@ def waits_of(team: Team) -> dict[str, list[str]]:
     }
 
 
-def is_judged(case: Case, team: Team) -> bool:
+def _is_in_use(case: ProjectCase, team: Team) -> bool:
     return _has_live_leader(case, team) or bool(
         team.changed_at and not case.is_over(team.changed_at, case.settings.debris_age)
     )
 
 
-def _has_live_leader(case: Case, team: Team) -> bool:
+def _has_live_leader(case: ProjectCase, team: Team) -> bool:
     return team.leader is not None and case.liveness(team.leader) is Liveness.ALIVE
 
 
-def judge_teams(case: Case) -> Iterator[Verdict]:
+def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
     for team in case.project.teams:
-        if is_judged(case, team):
-            yield from judge_team(case, team)
+        subject = Subject.file(team.path)
+        if _is_in_use(case, team):
+            yield from (stall.verdict for stall in stalls_of(case, team))
         elif case.liveness(team.leader) is Liveness.UNKNOWN:
-            case.undecided.add(team.path)
+            yield cannot_tell(subject)
+        else:
+            yield NoVerdict(subject, "the team has been quiet for over the debris age")
 
 
-def judge_team(case: Case, team: Team) -> Iterator[Verdict]:
+def stalls_of(case: ProjectCase, team: Team) -> Iterator[Stall]:
     tasks, waits = {task.id: task for task in team.tasks}, waits_of(team)
     for cycle in graph.cycles(waits):
-        yield _judge_cycle(case, team, tasks, waits, in_order(cycle))
+        yield Stall(in_order(cycle), [], _judge_cycle(case, team, tasks, waits, in_order(cycle)))
     waiters, listed = graph.reverse(waits), 0
     for task_id in in_order(waiters.keys() | tasks.keys()):
         cause = _root_cause(case, team, tasks.get(task_id), is_awaited=task_id in waiters)
@@ -68,26 +83,26 @@ def judge_team(case: Case, team: Team) -> Iterator[Verdict]:
         blocks = f", which blocks {count(len(behind), 'task')}: {listing(behind)}" if behind else ""
         message = f"task {task_id} {story}{blocks}"
         fields = {"task_id": task_id, "tasks": behind, "agents": _owners(tasks, behind)}
-        command = shell("omcd", "why", f"{team.name}/{behind[0] if behind else task_id}")
-        yield _verdict(team, Event.TASK_STALLED, reason, [task_id], message, fields, command)
+        command = why_command(f"{team.name}/{behind[0] if behind else task_id}")
+        yield Stall([task_id], behind, _verdict(team, reason, [task_id], message, fields, command))
 
 
 def _root_cause(
-    case: Case, team: Team, task: Task | None, is_awaited: bool
-) -> tuple[str, str] | None:
+    case: ProjectCase, team: Team, task: Task | None, is_awaited: bool
+) -> tuple[TaskStalled, str] | None:
     if task is None:
         # The task that seems to be missing may be the one that could not be read.
-        return None if team.incomplete else ("missing_dependency", "does not exist")
+        return None if team.incomplete else (TaskStalled.MISSING_DEPENDENCY, "does not exist")
     if task.status == "failed" and is_awaited:
-        return "failed_dependency", "failed"
+        return TaskStalled.FAILED_DEPENDENCY, "failed"
     lease = task.leased_until if task.status == "in_progress" else None
     if lease and case.is_over(lease, timedelta()):
-        return "lease_expired", f"has a lease that ran out {span(case.now - lease)} ago"
+        return TaskStalled.LEASE_EXPIRED, f"has a lease that ran out {span(case.now - lease)} ago"
     return None
 
 
 def _judge_cycle(
-    case: Case, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
+    case: ProjectCase, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
 ) -> Verdict:
     owners = _owners(tasks, cycle)
     command = " && ".join(
@@ -98,10 +113,10 @@ def _judge_cycle(
     if len(owners) < case.settings.deadlock_check_threshold:
         story = f"tasks {listing(cycle)} wait on each other"
         message = story if len(cycle) > 1 else f"task {cycle[0]} waits on itself"
-        return _verdict(team, Event.TASK_STALLED, "cycle", cycle, message, fields, command)
+        return _verdict(team, TaskStalled.CYCLE, cycle, message, fields, command)
     fields["intervention"] = {"type": "deadlock", "suggested_action": "warn", "auto_execute": False}
     message = f"{listing(owners)} wait on each other through tasks {listing(cycle)}"
-    return _verdict(team, Event.DEADLOCK_DETECTED, "cycle", cycle, message, fields, command)
+    return _verdict(team, DeadlockDetected.CYCLE, cycle, message, fields, command)
 
 
 def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[str]:
@@ -121,10 +136,10 @@ def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[st
     return chain[::-1]
 
 
-def cure(team: Team, chain: Sequence[str], cause: Verdict) -> str | None:
+def cure(team: Team, chain: Sequence[str], stall: Stall) -> str | None:
     """The command that would free a chain from its root cause."""
-    if cause.reason == "cycle":
-        return cause.command
+    if stall.is_cycle:
+        return stall.verdict.command
     waiter = next((task for task in team.tasks if [task.id] == chain[-2:-1]), None)
     return _update_command(team, waiter, {chain[-1]}) if waiter else None
 
@@ -142,22 +157,23 @@ def _update_command(team: Team, task: Task, dropped: set[str]) -> str:
 
 def _verdict(
     team: Team,
-    event: Event,
-    reason: str,
+    reason: Reason,
     subjects: list[str],
     message: str,
     fields: dict[str, Any],
     command: str,
 ) -> Verdict:
     return Verdict(
-        event=event,
         reason=reason,
-        subject=f"{team.path}#{','.join(subjects)}",
+        subject=Subject.record(team.path, *subjects),
         message=f"team {team.name}: {message}",
         path=team.path,
         fields={"session_id": team.leader, "team": team.name} | fields,
-        level="error" if event is Event.DEADLOCK_DETECTED else "warning",
+        level="error" if reason is DeadlockDetected.CYCLE else "warning",
         command=command,
-        needs_user=True,
-        rests_on_silence=reason == "lease_expired",
+        sessions=(team.leader,) if team.leader else (),
+        rests_on_silence=reason is TaskStalled.LEASE_EXPIRED,
     )
+
+
+RULE = Rule("teams", (DeadlockDetected, TaskStalled), _judge_all)

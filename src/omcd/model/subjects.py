@@ -1,0 +1,57 @@
+"""What a verdict is about, and the scope in which it is judged."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+
+class Subject(str):
+    """Its spelling is stored with incidents and reprieves, so it never changes."""
+
+    __slots__ = ()
+
+    @classmethod
+    def file(cls, path: str) -> Self:
+        return cls(path)
+
+    @classmethod
+    def record(cls, path: str, *names: str) -> Self:
+        """An agent, a key or some tasks, within a file or a folder."""
+        return cls(f"{path}#{','.join(names)}")
+
+    @classmethod
+    def session(cls, session_id: str) -> Self:
+        return cls(session_id)
+
+    @classmethod
+    def rivals(cls, modes: Iterable[str]) -> Self:
+        return cls("+".join(modes))
+
+    @classmethod
+    def old_files(cls, first_session: str | None = None) -> Self:
+        return cls(f"leftovers#{first_session}" if first_session else "leftovers")
+
+
+class Location(NamedTuple):
+    """Where a project is: its state root, and the folders whose sessions use it."""
+
+    path: str
+    root: str
+    checkouts: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.root
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class MachineScope(NamedTuple):
+    key: str = ""
+
+    def __str__(self) -> str:
+        return "this machine"
+
+
+MACHINE = MachineScope()
+Scope = Location | MachineScope

@@ -1,0 +1,58 @@
+"""Every scope assessed, with nothing written anywhere."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from omcd.config.settings import Settings
+from omcd.errors import explain
+from omcd.host.caching import FileCache
+from omcd.host.sqlite import explain_database_error
+from omcd.model.memory import Memory
+from omcd.model.subjects import Scope
+from omcd.rules.decide import Assessment
+from omcd.store.database import database_path, open_database
+from omcd.store.diagnostics import log_unexpected
+from omcd.store.incidents import Incident, open_incidents
+from omcd.store.memory import recall
+from omcd.sweep.discover import Discovery
+from omcd.sweep.observe import assess
+from omcd.sweep.snapshot import Snapshot
+
+
+class Surveyed(NamedTuple):
+    scope: Scope
+    assessment: Assessment
+    incidents: Mapping[str, Incident]
+
+
+class Survey(NamedTuple):
+    scopes: list[Surveyed]
+    folders: list[str]
+    failures: list[str]
+
+
+def survey(
+    named: Sequence[str], settings: Settings, cache: FileCache, *, thorough: bool = False
+) -> Survey:
+    snapshot = Snapshot(settings, cache, thorough=thorough)
+    discovery = Discovery(named, snapshot)
+    scopes, found = discovery.scopes(), Survey([], discovery.folders, [])
+    try:
+        with open_database(read_only=True) as database:
+            stored = [(recall(database, s), open_incidents(database, s, False)) for s in scopes]
+    except sqlite3.Error as error:
+        stored = [(Memory(), {}) for _ in scopes]
+        found.failures.append(explain_database_error(database_path(), error))
+    for scope, (memory, incidents) in zip(scopes, stored, strict=True):
+        try:
+            assessment = assess(snapshot, scope, memory)
+        except Exception as error:  # noqa: BLE001 - One bad scope never hides the others.
+            log_unexpected(error, f"looking at {scope}")
+            found.failures.append(f"{scope}: {explain(error)}")
+            continue
+        found.scopes.append(Surveyed(scope, assessment, incidents))
+        for rule, _, cause in assessment.decision.failures:
+            log_unexpected(cause, f"judging {scope}")
+            found.failures.append(f"{scope}: the rule for {rule} failed: {explain(cause)}")
+    return found

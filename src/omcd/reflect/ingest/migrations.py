@@ -1,0 +1,37 @@
+"""Every format that the ledger has had. Add to the end, and never edit a released step."""
+
+import sqlite3
+from typing import Any
+
+from omcd.host.sqlite import Migration, rewrite_bodies
+
+_FIRST_TABLES = """
+CREATE TABLE cursors (path BLOB PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE sessions (id TEXT PRIMARY KEY, messages INTEGER NOT NULL, began_at REAL NOT NULL);
+CREATE TABLE seen (key INTEGER PRIMARY KEY);
+CREATE TABLE tallies (
+    day TEXT, session TEXT, calls INTEGER NOT NULL, errors INTEGER NOT NULL,
+    PRIMARY KEY (day, session)
+);
+CREATE TABLE signals (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, queued_at REAL NOT NULL,
+    awaits_rules INTEGER NOT NULL, awaits_model INTEGER NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX signals_for_rules ON signals (session) WHERE awaits_rules;
+CREATE INDEX signals_for_model ON signals (session) WHERE awaits_model;
+CREATE INDEX signals_by_age ON signals (queued_at) WHERE NOT awaits_rules
+"""
+
+
+def _name_sources_and_fields(database: sqlite3.Connection) -> None:
+    """Format 1 knew two sources, and kept a signal as a list."""
+
+    def with_source(cursor: dict[str, Any]) -> dict[str, Any]:
+        return {"source": "nanobot" if cursor.pop("is_nanobot") else "claude", **cursor}
+
+    names = ("kind", "text", "tool", "target", "cwd")
+    rewrite_bodies(database, "cursors", with_source)
+    rewrite_bodies(database, "signals", lambda values: dict(zip(names, values, strict=True)))
+
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _name_sources_and_fields]

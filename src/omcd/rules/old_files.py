@@ -1,0 +1,116 @@
+"""The files of old sessions, which nothing will use again."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from omcd.model.events import ActionFailed, StatePruned
+from omcd.model.facts import Liveness, Session
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
+from omcd.rules.case import ProjectCase
+from omcd.rules.rule import Conclusion, Rule
+from omcd.wording import count, short, span
+
+# One action must fit in a slice.
+_FILES_PER_ACTION = 100
+
+
+def _judge(case: ProjectCase) -> Iterator[Conclusion]:
+    project, edited_at = case.project, case.memory.edited_at
+    in_use = {mode.owner for mode in project.modes}.union(*(a.holders for a in project.agents))
+    movable, immovable = [], []
+    for session in project.sessions.values():
+        if why := _why_kept(case, session, session.id in in_use):
+            yield NoVerdict(Subject.session(session.id), why)
+        elif cause := _why_immovable(case, session):
+            yield NoVerdict(Subject.session(session.id), f"it cannot be tidied: {cause}")
+            immovable.append(session)
+        else:
+            movable.append(session)
+    # What omcd has just edited stays for a moment, so that the user can look at it.
+    if movable and (edited_at is None or case.is_over(edited_at, case.settings.grace)):
+        load = _one_load(movable, case.settings.max_quarantine_move_bytes)
+        yield from (_pruning(case, part) for part in _parts(load))
+    if immovable:
+        yield _left_in_place(case, immovable)
+
+
+def _why_kept(case: ProjectCase, session: Session, is_in_use: bool) -> str | None:
+    if is_in_use:
+        return "it is tidied only after its agents are closed and its modes are off"
+    if not session.old_files or (silent_since := session.silent_since) is None:
+        return "it has no files to tidy"
+    if case.liveness(session.id) in (Liveness.ALIVE, Liveness.UNKNOWN):
+        return "it may be alive, so its files stay"
+    if not case.is_over(silent_since, case.settings.prune_age):
+        return "it is too recent to be tidied"
+    if case.reprieve_end(Subject.session(session.id)):
+        return "its tidying was undone, so it is left alone"
+    return None
+
+
+def _why_immovable(case: ProjectCase, session: Session) -> str | None:
+    limit = case.settings.max_quarantine_move_bytes
+    if session.denied_file:
+        return f"omcd has no permission to move {session.denied_file}"
+    if session.old_bytes > limit:
+        return f"the files of session {short(session.id)} are over the limit of {limit:,} bytes"
+    return None
+
+
+def _one_load(sessions: Sequence[Session], room: int) -> list[Session]:
+    load = []
+    for session in sessions:
+        if session.old_bytes <= room:
+            load.append(session)
+            room -= session.old_bytes
+    return load
+
+
+def _parts(sessions: Sequence[Session]) -> Iterator[list[Session]]:
+    part: list[Session] = []
+    for session in sessions:
+        part.append(session)
+        if sum(len(each.old_files) for each in part) >= _FILES_PER_ACTION:
+            yield part
+            part = []
+    if part:
+        yield part
+
+
+def _since(sessions: Sequence[Session]) -> datetime:
+    return max(filter(None, (session.silent_since for session in sessions)))
+
+
+def _left_in_place(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
+    cause = _why_immovable(case, sessions[0])
+    return Verdict(
+        reason=ActionFailed.IMMOVABLE,
+        subject=Subject.old_files(),
+        message=f"{count(len(sessions), 'old session')} cannot be tidied: {cause}",
+        path=case.project.location.root,
+        fields={"action": StatePruned.event().name, "sessions": sorted(s.id for s in sessions)},
+        since=_since(sessions),
+    )
+
+
+def _pruning(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
+    files = tuple(file for session in sessions for file in session.old_files)
+    ids = tuple(session.id for session in sessions)
+    age = span(case.settings.prune_age)
+    return Verdict(
+        reason=StatePruned.SILENT,
+        subject=Subject.old_files(ids[0]),
+        message=f"{count(len(sessions), 'session')} fell silent over {age} ago",
+        path=case.project.location.root,
+        fields={"sessions": sorted(ids), "files": len(files)},
+        level="info",
+        sessions=ids,
+        since=_since(sessions),
+        signs=tuple(sign for session in sessions for sign in session.signs),
+        change=Quarantine(files, spares=tuple(map(Subject.session, ids))),
+        rests_on_silence=True,
+    )
+
+
+RULE = Rule("old_files", (StatePruned, ActionFailed), _judge)

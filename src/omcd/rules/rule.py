@@ -1,0 +1,34 @@
+"""What a rule is, and the reasons for finding nothing that several rules share."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Generic, TypeVar
+
+from omcd.model.events import Reason
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.rules.case import BaseCase
+from omcd.wording import span
+
+C_contra = TypeVar("C_contra", bound=BaseCase, contravariant=True)
+Conclusion = Verdict | NoVerdict
+
+
+@dataclass(frozen=True)
+class Rule(Generic[C_contra]):
+    """`judge` goes through the subjects of one scope, and concludes something of each."""
+
+    name: str
+    events: tuple[type[Reason], ...]
+    judge: Callable[[C_contra], Iterable[Conclusion]]
+    # Whether an undo spares a subject from this rule until the subject shows new activity.
+    heeds_undo: bool = False
+
+
+def cannot_tell(subject: Subject) -> NoVerdict:
+    return NoVerdict(subject, "its evidence cannot be read, so it is left alone", is_undecided=True)
+
+
+def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> NoVerdict:
+    return NoVerdict(subject, f"silent for {span(silence)}, and stale only after {span(threshold)}")

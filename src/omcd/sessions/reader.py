@@ -1,0 +1,69 @@
+"""The one way to read a transcript: through its source, from where the last read ended."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from omcd.host.jsonl import LineReader, read_head
+from omcd.host.reading import open_regular
+from omcd.sessions.claude.source import ClaudeCode
+from omcd.sessions.entries import Entry
+from omcd.sessions.nanobot import Nanobot
+from omcd.sessions.source import Identity, Search, TranscriptSource
+
+_ANCHOR_BYTES = 512
+# The first that recognises a file reads it.
+_IN_ORDER: list[TranscriptSource] = [
+    Nanobot(),
+    ClaudeCode(),
+]
+SOURCES = {source.name: source for source in _IN_ORDER}
+
+
+def find_transcripts(search: Search) -> list[str]:
+    return [path for source in SOURCES.values() for path in source.find(search)]
+
+
+def identify(path: str) -> tuple[TranscriptSource, Identity] | None:
+    """None if the file says too little yet."""
+    head = read_head(path)
+    for record in head:
+        for source in SOURCES.values():
+            if source.recognises(record):
+                identity = source.identify(path, chain([record], head))
+                return (source, identity) if identity else None
+    return None
+
+
+class Position(NamedTuple):
+    offset: int = 0
+    anchor: str = ""  # A digest of the bytes before `offset`, which shows a rewritten file.
+
+
+def _position_at(path: str, offset: int) -> Position:
+    with open_regular(path) as file:
+        length = min(offset, _ANCHOR_BYTES)
+        before = os.pread(file.fileno(), length, offset - length)
+    return Position(offset, hashlib.sha256(before).hexdigest()[:16])
+
+
+class EntryReader:
+    """Yields the entries after a position, or all of them if the file has been rewritten."""
+
+    def __init__(self, source: TranscriptSource, session: str, path: str, after: Position) -> None:
+        goes_on = source.only_appends and after == _position_at(path, after.offset)
+        self._lines = LineReader(path, after.offset if goes_on else 0)
+        self._parse = source.parser(session)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return chain.from_iterable(map(self._parse, self._lines))
+
+    @property
+    def position(self) -> Position:
+        return _position_at(self._lines.path, self._lines.offset)
+
+    @property
+    def bad_lines(self) -> int:
+        return self._lines.bad_lines

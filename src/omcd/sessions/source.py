@@ -1,0 +1,46 @@
+"""What omcd needs of a program whose transcripts it reads."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from omcd.config.settings import ReflectSettings
+from omcd.model.facts import Record
+from omcd.sessions.entries import Entry
+
+Parser = Callable[[Record], Sequence[Entry]]
+
+
+class Search(NamedTuple):
+    """Whose transcripts are wanted. A source adds what it could not read to `unreadable`."""
+
+    checkouts: Sequence[str]
+    owns: Callable[[str], bool]
+    settings: ReflectSettings
+    unreadable: list[str]
+
+
+class Identity(NamedTuple):
+    """Whose transcript a file is."""
+
+    session: str
+    folder: str | None = None  # Where it began. Without one, it is whose search found it.
+    is_subagent: bool = False
+    is_machinery: bool = False  # No person takes part in it.
+    first_time: str = ""
+
+
+class TranscriptSource(Protocol):
+    name: str  # It is stored with each read position, so it never changes.
+    only_appends: bool  # If not, a file that has changed is read again from its start.
+
+    def find(self, search: Search) -> Iterable[str]:
+        """The transcripts that may have begun in the checkouts. Too many do no harm."""
+
+    def recognises(self, first: Record) -> bool:
+        """Whether a file that begins with this record is one of its own."""
+
+    def identify(self, path: str, head: Iterable[Record]) -> Identity | None:
+        """None if the file says too little yet."""
+
+    def parser(self, session: str) -> Parser:
+        """What turns one file's records, in order, into entries."""

@@ -1,0 +1,60 @@
+"""Every format that omcd.db has had. Add to the end, and never edit a released step."""
+
+import sqlite3
+from typing import Any
+
+from omcd.host.sqlite import Migration, rewrite_bodies
+
+# Roots and subjects are stored as JSON strings, since a path need not be valid UTF-8.
+_FIRST_TABLES = """
+CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE incidents (
+    root TEXT, dry_run INTEGER, key TEXT, body TEXT NOT NULL, PRIMARY KEY (root, dry_run, key)
+);
+CREATE TABLE reprieves (
+    root TEXT, subject TEXT, at TEXT NOT NULL, activity TEXT NOT NULL, PRIMARY KEY (root, subject)
+);
+CREATE TABLE baselines (
+    root TEXT, subject TEXT, counter TEXT NOT NULL, at TEXT NOT NULL, PRIMARY KEY (root, subject)
+);
+CREATE TABLE actions (
+    id TEXT PRIMARY KEY, root TEXT NOT NULL, at TEXT NOT NULL, state TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX actions_by_root ON actions (root, at);
+CREATE INDEX actions_by_age ON actions (at);
+CREATE INDEX actions_by_state ON actions (state);
+CREATE TABLE quarantine (
+    action_id TEXT REFERENCES actions ON DELETE CASCADE, path TEXT, mode INTEGER NOT NULL,
+    mtime_ns INTEGER NOT NULL, content BLOB NOT NULL, PRIMARY KEY (action_id, path)
+);
+"""
+
+
+def _key_by_scope(database: sqlite3.Connection) -> None:
+    """Format 1 knew only projects, and kept what it went by inside the audit event."""
+
+    def incident(body: dict[str, Any]) -> dict[str, Any]:
+        opening = body["opening"]
+        return body | {
+            "event": opening["event"],
+            "paths": opening.get("paths", [opening["path"]]),
+            # Whoever was to be told of it has been told.
+            "needs_person": opening["event"] != "agent.stale" or "waiting_for" in opening,
+        }
+
+    def action(body: dict[str, Any]) -> dict[str, Any]:
+        event = body["event"]
+        target = event.get("agent_id") or event.get("mode")
+        return body | {
+            "kind": event["event"],
+            "session_id": event.get("session_id"),
+            "target": target,
+        }
+
+    database.execute("ALTER TABLE incidents RENAME COLUMN root TO scope")
+    rewrite_bodies(database, "incidents", incident)
+    rewrite_bodies(database, "actions", action)
+
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope]

@@ -1,0 +1,138 @@
+"""Sweeping one scope: observe, decide, act, record. It goes a slice at a time."""
+
+import sqlite3
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.model.subjects import Location, Scope, Subject
+from omcd.model.verdicts import Verdict
+from omcd.omc.names import session_holding
+from omcd.store.audit import Audit, EventLine
+from omcd.store.diagnostics import log_decision, log_step
+from omcd.store.incidents import Incident, News, compare, key_of, open_incidents, record
+from omcd.store.journal import Journal
+from omcd.store.lock import acting
+from omcd.store.memory import recall
+from omcd.store.verdict_events import event_of
+from omcd.sweep.act import Actor
+from omcd.sweep.observe import assess
+from omcd.sweep.recover import recover
+from omcd.sweep.snapshot import Snapshot
+
+# What one fresh look covers. A slice seldom has time for more.
+_SESSIONS_PER_LOOK = 40
+_CHANGES_PER_LOOK = 200
+
+
+@dataclass
+class Tools:
+    """What every scope's sweep works with."""
+
+    settings: Settings
+    audit: Audit
+    dry_run: bool
+    repeats: bool  # Whether to echo what holds now but was logged before.
+    cache: FileCache = field(default_factory=FileCache)
+    urgent: list[EventLine] = field(default_factory=list)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.settings, self.cache)
+
+
+class ScopeSweep:
+    """Made from one look at the whole scope. Each `step` then acts for at most one slice."""
+
+    def __init__(
+        self, tools: Tools, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot
+    ) -> None:
+        self.scope = scope
+        log_step("observing", scope=str(scope))
+        self.assessment = assess(snapshot, scope, recall(database, scope))
+        verdicts = self.assessment.decision.verdicts
+        self.next_check = self.assessment.decision.next_crossing
+        self.backlog = [verdict for verdict in verdicts if verdict.change and not tools.dry_run]
+        self._tools = tools
+        self._unrecorded = [v for v in verdicts if tools.dry_run or not v.change]
+        self._has_recorded = False
+        log_decision(scope, self.assessment.decision)
+
+    def step(self, database: sqlite3.Connection) -> None:
+        tools = self._tools
+        known = open_incidents(database, self.scope, tools.dry_run)
+        if self.backlog or any(self._news(known)):
+            with acting(tools.audit, tools.settings):
+                if self.backlog:
+                    self._act(database)
+                # Read again, now that no other omcd can record anything.
+                known = open_incidents(database, self.scope, tools.dry_run)
+                self._record(database, self._news(known))
+        for verdict in self._unrecorded if tools.repeats else ():
+            if key_of(verdict) in known:
+                tools.audit.show(self._event_of(verdict))
+        self._unrecorded, self._has_recorded = [], True
+
+    def _event_of(self, verdict: Verdict) -> EventLine:
+        return event_of(verdict, self.assessment.case.project_path, dry_run=self._tools.dry_run)
+
+    def _news(self, known: Mapping[str, Incident]) -> News:
+        news = compare(known, self._unrecorded, self.assessment, untried=self.backlog)
+        # The look that could clear an incident is old by now; the next one will do it.
+        return news._replace(cleared={}) if self._has_recorded else news
+
+    def _record(self, database: sqlite3.Connection, news: News) -> None:
+        tools, project = self._tools, self.assessment.case.project_path
+        with database:
+            record(database, tools.audit, self.scope, project, news, tools.dry_run)
+        news_of_trouble = [*news.opened.values(), *news.changed.values()]
+        tools.urgent += [self._event_of(v) for v in news_of_trouble if v.needs_user]
+
+    def _act(self, database: sqlite3.Connection) -> None:
+        """Decide the next changes again from a fresh look, and make those that still stand."""
+        tools, journal, location = self._tools, Journal(database), self.scope
+        assert isinstance(location, Location)
+        recover(journal, tools.audit, tools.settings)
+        wanted, sessions = self._take_portion(location)
+        deadline = time.perf_counter() + tools.settings.slice_time.total_seconds()
+        snapshot = tools.snapshot()
+        # This sweep's own changes are no reason to put off the rest of it.
+        memory = replace(
+            recall(database, location), edited_at=self.assessment.case.memory.edited_at
+        )
+        fresh = assess(snapshot, location, memory, only=sessions).decision
+        standing = [
+            verdict
+            for verdict in fresh.verdicts
+            if verdict.change
+            and verdict.subject in wanted
+            and sessions.issuperset(verdict.sessions)
+        ]
+        attempt = Actor(journal, tools.audit, tools.settings).perform(
+            location,
+            standing,
+            lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),
+        )
+        self.backlog[:0] = attempt.untried
+        self._unrecorded += attempt.setbacks
+        if attempt.should_retry or len(standing) < len(wanted):
+            retry = datetime.now(UTC) + tools.settings.retry_delay
+            self.next_check = min(retry, self.next_check or retry)
+        log_step("acted", scope=str(location), tried=len(standing), left=len(self.backlog))
+
+    def _take_portion(self, location: Location) -> tuple[set[Subject], set[str]]:
+        """The subjects of the next changes, and the sessions that a look at them must cover."""
+        subjects: set[Subject] = set()
+        sessions: set[str] = set()
+        while (
+            self.backlog
+            and len(sessions) < _SESSIONS_PER_LOOK
+            and len(subjects) < _CHANGES_PER_LOOK
+        ):
+            verdict = self.backlog.pop(0)
+            subjects.add(verdict.subject)
+            holder = session_holding(location.root, verdict.path)
+            sessions.update(filter(None, (holder, *verdict.sessions)))
+        return subjects, sessions

@@ -1,0 +1,43 @@
+"""The rules that only report a file, and what happens when a rule itself is at fault."""
+
+import pytest
+
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Machine, Obstacle, Secret, StateFile
+from tests.support.facts import JUST, agent, at, decision, mode, project, session, verdicts
+
+FILE = StateFile("/p/.omc/state/x-state.json", at(5))
+
+
+def torn(minutes):
+    return Obstacle(FILE.path, StateUnreadable.UNPARSABLE, "is empty", at(minutes))
+
+
+def old(**fields):
+    return session("dead", 99_999)._replace(old_files=(FILE,), **fields)
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        (project(invalid_modes=(FILE,)), ["mode.invalid unknown_mode"]),
+        (project(secrets=(Secret(FILE, "prompt", "jwt"),)), ["state.secret credential"]),
+        (project(obstacles=(torn(2 / 60),)), []),
+        (project(obstacles=(torn(2 / 60 + JUST),)), ["state.unreadable unparsable"]),
+        (project(broken_locks=(FILE._replace(modified_at=at(61)),)), ["lock.removed malformed"]),
+        (project(old(denied_file=FILE.path)), ["action.failed immovable"]),
+        (Machine(misplaced_modes=(FILE,)), ["state.misplaced claude_folder"]),
+        (Machine(obstacles=(torn(5),)), ["state.unreadable unparsable"]),
+    ],
+)
+def test_what_is_reported(facts, expected):
+    assert verdicts(facts) == expected
+
+
+def test_a_rule_that_finds_nothing_says_why():
+    facts = project(session("alive", 3), agents=(agent(3),), modes=(mode(3),))
+    assert [found.why for found in decision(facts).no_verdicts] == [
+        "silent for 3m 0s, and stale only after 5m 0s",
+        "silent for 3m 0s, and stale only after 1h 0m",
+        "it is tidied only after its agents are closed and its modes are off",
+    ]

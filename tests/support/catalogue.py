@@ -1,0 +1,13 @@
+"""Every event that any test brings about is checked against the catalogue."""
+
+from omcd.model.events import CATALOGUE, COMMON_FIELDS, IncidentCleared
+
+_REASONS_OF = {event.name: reasons for reasons, event in CATALOGUE.items()}
+
+
+def assert_in_catalogue(line):
+    reasons = _REASONS_OF[line["event"]]
+    assert line.keys() - COMMON_FIELDS - set(reasons.event().fields) == set(), line
+    if reasons is IncidentCleared:
+        reasons = _REASONS_OF[line["incident"]]
+    assert line.get("reason") in (list(reasons) or [None]), line
