@@ -59,3 +59,63 @@ def test_a_secret_is_located_by_its_key():
     assert list(find_secrets({"a": [{"prompt": KEY}], "nonce": A})) == [
         ("a[0].prompt", "anthropic_key")
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mysql -uroot -pHUSH shop",
+        "mysqldump -u root --password=HUSH shop",
+        "sshpass -p HUSH ssh box",
+        "docker login -u me -p HUSH",
+        "redis-cli -h db -a HUSH ping",
+        "curl -s -u admin:HUSH x",
+        "wget --user 'me:HUSH' x",
+        "vercel --token aHUSHb",
+        "deploy --api-key 'an HUSH'",
+        "deploy --db-password xxHUSH",
+        "npm config set //example.invalid/:_authToken xxHUSH",
+        "aws configure set aws_secret_access_key xxHUSH",
+        "PGPASSWORD=HUSH psql",
+        "DB_PASSWORD='a$b HUSH' psql",
+        'export DB_PASS="a\\"b HUSH"',
+        "MYSQL_PWD=HUSH x",
+        "SECRET_KEY_BASE=HUSH rails s",
+        "GITHUB_TOKEN=HUSH gh",
+        'password = "HUSH"',
+        "db:\n  password: horseHUSH\n",
+        "psql postgres://app:P@ssHUSH@db/app",
+        "psql postgres://app:a/bHUSH@db/app",
+        "redis://:HUSH@cache",
+        '{"SecretAccessKey": "wJal/HUSH"}',
+        json.dumps('{"client_secret": "HUSH"}'),
+        "AccountName=a;AccountKey=HUSH==",
+        "Server=db;Uid=me;Pwd=HUSH;",
+        "https://example.invalid/blob?sv=1&sig=abcdefghijklHUSH%3D",
+        "https://example.invalid/?access_token=HUSH",
+        "CREATE USER me IDENTIFIED BY 'HUSH'",
+    ],
+)
+def test_an_ordinary_secret_is_removed_whatever_it_looks_like(text):
+    cleaned = redact(text)
+    assert ("HUSH" in cleaned, redact(cleaned)) == (False, cleaned)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mkdir -p docs && ssh -p 2222 box && docker run -u 1000:1000 -p 80:80 app",
+        "fix the password: it is rejected when it has a space",
+        "bypass=1 PWD=/home/me max_tokens=100 TOKEN=$TOKEN",
+        "if password == other: pass",
+        "docker login --password-stdin --username me",
+        "--- PASS: TestSomething (0.00s)",
+    ],
+)
+def test_what_only_resembles_one_is_left_alone(text):
+    assert redact(text) == text
+
+
+def test_omcs_own_tokens_and_ids_are_no_credentials():
+    state = {"claim": {"token": A}, "idempotencyKey": "ab" * 32, "token_usage": {"in": 1}}
+    assert list(find_secrets(state | {"summary": f'claim_token={A} "token": "{A}"'})) == []

@@ -1,7 +1,7 @@
 """The one credential detector, behind both `state.secret` and every redaction.
 
-It matches the shapes of values, not the names of keys: upstream's state is full of harmless
-tokens, nonces and hashes.
+It looks at text, never at the keys of parsed JSON: upstream's state is full of harmless tokens,
+nonces and hashes. Every look-around is bounded, so that matching is linear in time.
 """
 
 import re
@@ -12,6 +12,26 @@ from typing import Any
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _NOT_A_PLACEHOLDER = r"(?![$<{%*\[])"
+_SECRET_NAME = (
+    r"(?i:(?:pass(?:w(?:or)?d|phrase)|(?<![a-z])pass|(?<=[_;])pwd|secret|token|credentials?|_auth"
+    r"|(?:api|access|account|auth|client|encryption|license|master|private|secret|shared|signing"
+    r"|storage|subscription)[_-]?key)(?:[_-]?(?:base|value|string|b64|\d{1,3}))?)"
+)
+_QUOTE = r"\\{0,7}[\"']"
+# To its closing quote, or else to the end of the word.
+_VALUE = (
+    rf"(?:{_QUOTE})?+{_NOT_A_PLACEHOLDER}(?!{_UUID}|(?i:true|false|null|none)\b)"
+    r"((?<=')[^'\n]++|(?<=\\\")(?:[^\"\\\n]|\\++[^\"\n])++|(?<=[^\\]\")(?:[^\"\\\n]|\\.)++"
+    r"|(?<![\"'])[^\s\"'`=-][^\s\"'`]*+)"
+)
+_IS_CODE = r"(?![\w.]{1,80}[(\[])"
+# Programs whose short flag takes a password.
+_PASSWORD_FLAGS = (
+    r"(?:mysql|mariadb)\w{0,8} [^\n|;]{0,200}?(?<= )-p"
+    r"|(?:sshpass|login|mongo\w{0,8}) [^\n|;]{0,200}?(?<= )-p ?"
+    r"|redis-cli [^\n|;]{0,200}?(?<= )-a |(?:sqlcmd|zip) [^\n|;]{0,200}?(?<= )-P ?"
+    r"|ldap\w{1,8} [^\n|;]{0,200}?(?<= )-w "
+)
 _HAS_DIGIT = r"(?=[A-Za-z_./+=~!@#%^&*-]{0,200}\d)"
 
 # Kind, lower-case hints of which one must occur, pattern. The hints keep clean text cheap.
@@ -51,14 +71,44 @@ _SHAPES = (
             r"([\w.~+/-]{12,}=*)"
         ),
     ),
-    ("url_password", ("://",), rf"://[^\s:/@]{{0,100}}:{_NOT_A_PLACEHOLDER}([^\s/@]{{3,200}})@"),
+    (
+        "url_password",
+        ("://",),
+        # To the last @, unless what follows the colon is a port and a path.
+        rf"://[^\s:/@]{{0,100}}:{_NOT_A_PLACEHOLDER}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{3,200}})@",
+    ),
     (
         "password",
-        ("passw", "secret", "token", "api_key", "apikey", "api-key", "access_key"),
+        ("curl ", "--user", "--proxy-user"),
+        rf"(?<= )(?:-[uU]|--(?:proxy-)?user)[ =]?[\"']?[^\s:/\"']{{0,100}}:(?!//|\d+\b){_VALUE}",
+    ),
+    (
+        "password",
+        ("mysql", "mariadb", "sshpass", "login ", "mongo", "redis-cli", "sqlcmd", "zip ", "ldap"),
+        rf"(?:{_PASSWORD_FLAGS}){_VALUE}",
+    ),
+    ("password", ("sig=",), r"[?&;]sig=([\w%+/=-]{16,})"),
+    ("password", ("identified by", "password '"), r"(?i:identified by|password) '([^'\n]++)'"),
+    (
+        "password",
+        ("pass", "pwd", "secret", "token", "credential", "key", "_auth"),
         (
-            r"(?i:passw(?:or)?d|secret(?:_key)?|token|api[_-]?key|access_key)"
-            r"\\?[\"']? ?[=:] ?\\?[\"']?"
-            rf"{_NOT_A_PLACEHOLDER}(?!{_UUID}){_HAS_DIGIT}([\w./+=~!@#%^&*-]{{8,}}+)(?![(\[])"
+            rf"{_SECRET_NAME}(?:"
+            # NAME=value, in a shell, a URL or a connection string.
+            rf"={_IS_CODE}"
+            # With a quoted value, in JSON or in code.
+            rf"|(?:{_QUOTE})? {{0,8}}(?::=|=>|[=:]) {{0,8}}(?={_QUOTE})"
+            # In YAML or an INI file it ends the line, and in prose it has a digit.
+            rf"| {{0,8}}[=:] {{1,8}}{_IS_CODE}(?=\S{{8,200}}+ *+(?:\r?\n|\Z)|{_HAS_DIGIT}\S{{8}})"
+            rf"){_VALUE}"
+        ),
+    ),
+    (
+        "password",
+        ("pass", "secret", "token", "key"),
+        (
+            rf"(?:(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}|\bset (?:[\w./:-]{{0,60}}[_.][a-z]{{0,8}})?)"
+            rf"{_SECRET_NAME} +(?=[\"']|\S{{6}}){_VALUE}"
         ),
     ),
 )

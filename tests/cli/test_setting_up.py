@@ -11,6 +11,7 @@ import pytest
 from tests.support.commands import omcd, omcd_process
 from tests.support.isolation import require, unprivileged
 from tests.support.world import (
+    GONE_PID,
     REPOSITORY,
     claude_home,
     data_folder,
@@ -164,3 +165,13 @@ def test_the_demo_shows_it_all_and_touches_only_a_temporary_folder(project, home
     ]
     assert (outcome.code, [part for part in shown if part not in outcome.out]) == (0, [])
     assert snapshot(home) == before
+
+
+@pytest.mark.parametrize("what", ["registry", "transcript"])
+def test_doctor_fails_on_formats_of_which_it_understands_none(project, what):
+    if what == "registry":
+        write(claude_home() / "sessions" / f"{GONE_PID}.json", {"session": {"id": "new"}})
+    else:
+        project.transcript([{"type": "turn", "speaker": "person"}])
+    [failure] = [c for c in omcd("doctor", "--json").records if c["result"] == "fail"]
+    assert ("understands none" in failure["detail"], what in failure["detail"]) == (True, True)

@@ -16,7 +16,7 @@ HOSTILE = "[bold red]x[/] \x1b[2J\x1b]0;title\x07 'q\" $(id) :smile:"
 @pytest.fixture
 def troubled(project):
     with freeze_time("2026-03-01 12:00"):
-        project.register()
+        project.register(minutes=15)
         project.mode("ralph", 2, iteration=3)
         project.agent("a1f0c3d", 30)
         project.transcript([call("1")], 7, agent="a1f0c3d")

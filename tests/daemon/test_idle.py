@@ -15,7 +15,7 @@ def world(project, child, monkeypatch):
     """A daemon that has found all quiet, and that no file event ever wakes."""
     monkeypatch.setenv("OMCD_WRITE_DEBOUNCE", "1d")
     with freeze_time("2026-03-01 09:00:00") as clock:
-        project.register(pid=child.pid)
+        project.register(pid=child.pid, minutes=30)
         project.agent("waiting", 20)
         project.transcript([call("1")], 20, agent="waiting")
         project.mode("team", 20, B, team_name="elsewhere")
@@ -41,7 +41,7 @@ def tasks_in_claudes_folder(_project, _child):
 
 
 CHANGES = {
-    "a state file is rewritten": (lambda p, _: p.agent("ghost", 99), "agent.closed timeout"),
+    "a state file is rewritten": (lambda p, _: p.agent("ghost", 99), "agent.closed orphaned"),
     "a session appears": (lambda p, _: p.mode("ralph", 99, "new"), "mode.expired timeout"),
     "a process dies": (lambda _, child: end(child), "agent.closed orphaned"),
     "an agent finishes": (

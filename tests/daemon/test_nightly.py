@@ -11,6 +11,7 @@ from omcd.daemon.nightly import is_due
 from tests.support.commands import audit_log, eventually, kinds, omcd
 from tests.support.reflecting import fake_claude, mistake_in
 from tests.support.time_travel import travelling_daemon
+from tests.support.world import Project, write
 
 
 @pytest.fixture(autouse=True)
@@ -108,3 +109,17 @@ def test_sweeps_go_on_beside_a_stuck_run_which_is_ended(project, home, start_dae
         daemon.wait_for("reflect.failed", reason=ending)
     assert not analyser.is_running()
     assert len(omcd("reflect", "list", "--json", "--project", project).records) == 1
+
+
+@pytest.mark.slow
+def test_one_slow_repository_does_not_use_up_the_night(home, project, start_daemon):
+    other = Project(home / "web")
+    for each in (project, other):
+        mistake_in(each, 3)
+    slow = write(home / "slow", "#!/bin/sh\nexec tail -f /dev/null\n")
+    slow.chmod(0o755)
+    project.commit({"CLAUDE.md": ""})
+    project.git("config", "core.fsmonitor", str(slow))
+    daemon = start_daemon(project, other, reflect_time_limit="16s")
+    assert daemon.wait_for("reflect.failed", project=str(project.path))["reason"] == "timeout"
+    assert daemon.wait_for("reflect.finished", project=str(other.path))["open"] == 1

@@ -220,3 +220,16 @@ def test_state_roots_are_those_that_omc_resolves(project, home, monkeypatch):
                     RootFinder(FileCache()).locate(str(folder))[0].root
                     == os.fsdecode(theirs).strip()
                 )
+
+
+@pytest.mark.parametrize("is_active", [True, False])
+def test_stop_frees_a_session_from_a_workflow_that_fails_its_integrity_check(project, is_active):
+    hooks = Hooks("omc5", project)
+    hooks.start_mode("autopilot")
+    path = project.folder(A) / "autopilot-state.json"
+    write(path, read(path) | {"workflowRunId": "stray", "active": is_active})
+    assert hooks.stop_is_blocked()
+    said = omcd("stop", A, "--project", project).out
+    assert (said.startswith("stopped"), hooks.stop_is_blocked()) == (True, False)
+    omcd("undo", said.split()[-1])
+    assert hooks.stop_is_blocked()

@@ -1,14 +1,23 @@
 import os
+import subprocess
 import sys
 
+import psutil
 import pytest
 
-from omcd.host.processes import is_foreign, probe, start_differs, start_identity
-from tests.support.world import GONE_PID
+from omcd.host import platforms
+from omcd.host.platforms import PLATFORM, MacOS, ProcessState
+from omcd.host.processes import is_foreign, probe, probe_registered, probe_remembered, start_of
+from tests.support.world import GONE_PID, ago
+
+
+@pytest.fixture(autouse=True, params=[PLATFORM, MacOS()], ids=["this platform", "macos"])
+def either_platform(request, monkeypatch):
+    monkeypatch.setattr(platforms, "PLATFORM", request.param)
 
 
 def test_a_process_runs_until_it_is_a_zombie(child):
-    assert probe(child.pid, start_identity(child.pid)) == "running"
+    assert probe(child.pid, start_of(child.pid)) == "running"
     child.kill()
     os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
     assert probe(child.pid) == "gone"
@@ -18,7 +27,8 @@ def test_a_process_runs_until_it_is_a_zombie(child):
     ("start", "expected"), [(None, "running"), ("?", "running"), ("1", "gone")]
 )
 def test_only_a_start_time_that_provably_differs_counts(child, start, expected):
-    assert probe(child.pid, start) == expected
+    other = str(int(start_of(child.pid)) - 60_000) if start == "1" else start
+    assert probe(child.pid, other) == expected
 
 
 @pytest.mark.parametrize("pid", [GONE_PID, 0, -1, 10**30])
@@ -37,7 +47,7 @@ def test_no_such_process(pid):
     ],
 )
 def test_start_times_from_macos(start, expected):
-    assert start_differs(start, 1772366400.4) is expected
+    assert MacOS().start_differs(start, ProcessState(False, "", 1772366400.4)) is expected
 
 
 @pytest.mark.parametrize(
@@ -46,3 +56,28 @@ def test_start_times_from_macos(start, expected):
 )
 def test_pid_domains(domain, expected):
     assert is_foreign(domain) is expected
+
+
+@pytest.mark.parametrize(
+    ("registered", "expected"), [(0, "running"), (10, "gone"), (None, "running")]
+)
+def test_a_pid_is_reused_only_if_it_also_began_after_its_entry(child, registered, expected):
+    other = str(int(start_of(child.pid)) - 60_000)
+    at = None if registered is None else ago(registered)
+    assert probe_registered(child.pid, other, at)[0] == expected
+
+
+def test_a_start_time_stays_when_ntp_moves_the_boot_time(child, monkeypatch):
+    start, (_, identity) = start_of(child.pid), probe_registered(child.pid, None, None)
+    unshifted = psutil.Process.create_time
+    monkeypatch.setattr(psutil.Process, "create_time", lambda self: unshifted(self) + 5)
+    assert (start_of(child.pid), probe_remembered(child.pid, identity)) == (start, "running")
+    assert probe_remembered(child.pid, f"another boot{identity}") == "gone"
+
+
+def test_mounts_and_outputs_are_found(home):
+    with (home / "out").open("w") as out:
+        process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=out)
+    assert str(home / "out") in platforms.PLATFORM.outputs(process.pid)
+    assert "/" in platforms.PLATFORM.mounts()
+    process.communicate()

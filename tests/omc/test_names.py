@@ -10,8 +10,8 @@ def test_anything_but_a_mode_is_refused(name):
         validate_mode(name)
 
 
-def test_the_eight_modes_and_omc_5s_seven_pass():
-    assert len([validate_mode(name) for name in MODES]) == 15
+def test_the_eight_modes_ecomode_and_omc_5s_seven_pass():
+    assert len([validate_mode(name) for name in MODES]) == 16
 
 
 @pytest.mark.parametrize("session_id", ["..", "a/b", "-a", "a\n", "a" * 257, None, 42])

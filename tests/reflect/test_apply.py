@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omcd.reflect.findings.patches import patch_between
-from tests.support.commands import OMCD, eventually
+from tests.support.commands import OMCD, eventually, omcd_process
 from tests.support.crashes import crashes
 from tests.support.reflecting import (
     FIXED,
@@ -169,7 +169,7 @@ OBSTACLES = {
     "index.lock": (lambda p: write(p.path / ".git" / "index.lock", ""), 2),
     "overlook": (lambda p: p.git("update-index", "--assume-unchanged", "CLAUDE.md"), 2),
     "lint says no": (
-        lambda p: hook(p, "pre-commit", "echo x >> CLAUDE.md; echo lint says no; exit 1"),
+        lambda p: hook(p, "pre-commit", "echo lint says no; exit 1"),
         1,
     ),
 }
@@ -285,3 +285,53 @@ def test_ctrl_c_during_a_hook_puts_the_file_back_at_once(project, home):
         eventually((home / "in-hook").exists, "the hook")
         os.killpg(apply.pid, signal.SIGINT)
     assert (apply.returncode, project.git("status", "--porcelain")) == (130, "")
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "kill -INT $OMCD_PID; exec sleep 60"])
+def test_an_edit_that_is_made_while_the_hook_runs_is_kept(project, ending):
+    finding_id = open_finding(project)
+    parent = "OMCD_PID=$(ps -o ppid= -p $PPID)"
+    hook(project, "pre-commit", f"echo mine >> CLAUDE.md; {parent}; {ending}")
+    outcome = omcd_process("reflect", "apply", finding_id, "--project", project)
+    assert (project.path / "CLAUDE.md").read_text() == FIXED + "mine\n"
+    assert (bool(outcome.code), "is left as it is" in outcome.err) == (True, True)
+    assert findings(project)[0]["status"] == "open"
+
+
+def test_a_patch_that_someone_elses_commit_has_taken_is_not_rolled_back(project):
+    finding_id = open_finding(project)
+    theirs = "env -u GIT_INDEX_FILE git commit --quiet --no-verify --all --message theirs"
+    hook(project, "pre-commit", f"{theirs}; exit 1")
+    outcome = reflect(project, "apply", finding_id)
+    assert ("another commit" in outcome.err, project.git("status", "--short")) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("git add a.py", "also holds a.py"),
+        ("echo more >> CLAUDE.md; git add CLAUDE.md", "differs from the patched one"),
+    ],
+)
+def test_what_a_hook_adds_to_the_commit_is_named(project, script, said):
+    finding_id = open_finding(project, {"CLAUDE.md": INSTRUCTIONS, "a.py": "1"})
+    write(project.path / "a.py", "unfinished")
+    hook(project, "pre-commit", script)
+    outcome = reflect(project, "apply", finding_id)
+    assert (outcome.code, said in outcome.err) == (0, True)
+    assert project.git("diff", "--cached") == ""
+
+
+def test_a_hook_that_never_ends_is_given_up(project):
+    finding_id = open_finding(project)
+    hook(project, "pre-commit", "exec tail -f /dev/null")
+    write_settings('[reflect]\ncommit_time_limit = "1s"')
+    before = everything(project)
+    assert "gave no answer in 1s" in reflect(project, "apply", finding_id).err
+    assert everything(project) == before
+
+
+def test_the_commit_says_what_changed_and_quotes_no_transcript(project):
+    reflect(project, "apply", open_finding(project))
+    subject, body = project.git("log", "-1", "--format=%B").split("\n", 1)
+    assert (subject, "tests.sh" in body) == ("Correct 1 line in CLAUDE.md", False)

@@ -35,6 +35,12 @@ FINISHED = ["agent.closed finished"]
         (session("unseen"), agent(60 + JUST, pending_tool="Bash"), TIMEOUT),
         (session("alive"), agent(11, holders=()), TIMEOUT),
         (session("foreign"), agent(11, holders=()), []),
+        (session("alive", status="shell"), agent(11, pending_tool="Bash"), TIMEOUT),
+        (session("alive"), agent(999, has_transcript=False), STALE),
+        (session("alive", status="idle"), agent(11, has_transcript=False), TIMEOUT),
+        (session("unseen"), agent(11, has_transcript=False), TIMEOUT),
+        (session("alive"), agent(999, is_torn=True), []),
+        (session("dead"), agent(2, is_torn=True), ORPHANED),
     ],
 )
 def test_the_first_row_that_fits(owner, facts, expected):
@@ -48,6 +54,7 @@ def test_the_first_row_that_fits(owner, facts, expected):
         ({"record": {"success": None}}, "completed"),
         ({"record": {"success": False}}, "failed"),
         ({"ended_badly": True}, "failed"),
+        ({"pending_tool": "Bash"}, "failed"),
     ],
 )
 def test_only_a_known_failure_fails_a_finished_agent(fields, status):

@@ -32,3 +32,21 @@ def test_the_first_row_that_fits(facts, expected):
 def test_an_unreadable_registry_may_hide_any_session(kind, expected):
     case = ProjectCase(project(session(kind), hidden=True), Settings(), NOW)
     assert (case.liveness("s"), case.liveness(None)) == (expected, "unknown")
+
+
+@pytest.mark.parametrize(
+    ("kind", "silent", "other_started", "expected"),
+    [
+        ("unseen", 30, 30, "alive"),
+        ("unseen", 30, 30 - JUST, "unseen"),
+        ("unseen", 24 * 60, 9999, "alive"),
+        ("unseen", 24 * 60 + JUST, 9999, "unseen"),
+        ("dead", 30, 9999, "dead"),
+        ("ended", 30, 9999, "ended"),
+    ],
+)
+def test_a_process_that_may_be_running_a_session_that_the_registry_does_not_name(
+    kind, silent, other_started, expected
+):
+    facts = project(session(kind, silent), session("alive", name="t", started=other_started))
+    assert ProjectCase(facts, Settings(), NOW).liveness("s") == expected

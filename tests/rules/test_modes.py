@@ -25,9 +25,16 @@ WEEK = 7 * 24 * 60
         (session("dead", 999), mode(60 + JUST), TIMEOUT),
         (session("unseen", 61), mode(61), TIMEOUT),
         (session("unseen", None), mode(None), []),
-        (session("alive", started=90), mode(80, owner=None), IDLE),
+        (session("alive", 80, started=90), mode(80, owner=None), IDLE),
         (session("alive", started=70), mode(80, owner=None), TIMEOUT),
         (session("foreign"), mode(80, owner=None), []),
+        (session("alive", 1, started=90), mode(80, owner=None), []),
+        (session("alive", 1, started=70)._replace(began_at=at(80)), mode(80, owner=None), []),
+        (session("alive", 1, started=70)._replace(began_at=at(79)), mode(80, owner=None), TIMEOUT),
+        (session("dead", 999, last_seen=at(60)), mode(999), []),
+        (session("dead", 999, last_seen=at(60 + JUST)), mode(999), TIMEOUT),
+        (session("dead", 999, last_seen=at(5)), mode(999, owner=None), []),
+        (session("dead", 999, started=50, last_seen=at(5)), mode(999, owner=None), TIMEOUT),
     ],
 )
 def test_the_first_row_that_fits(owner, facts, expected):
@@ -47,7 +54,7 @@ def test_the_first_row_that_fits(owner, facts, expected):
     ],
 )
 def test_a_conflict_takes_two_different_modes_that_stay(modes, expected):
-    sessions = session("alive"), session("unseen", 90, "t")
+    sessions = session("alive", started=60), session("unseen", 90, "t")
     assert verdicts(project(*sessions, modes=tuple(modes))) == expected
 
 

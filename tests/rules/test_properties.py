@@ -1,6 +1,6 @@
 """No snapshot at all makes the rules harm live work."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from omcd.model.facts import Progress, StateFile
@@ -60,6 +60,7 @@ def may_be_in_its_call(each, closed):
 
 @settings(max_examples=500)
 @given(projects)
+@example(project(session("alive"), agents=(agent(30, pending_tool="Bash"),)))
 def test_no_change_touches_a_live_owner_or_fresh_activity(facts):
     protected = {
         each.id

@@ -2,7 +2,7 @@
 
 import pytest
 
-from omcd.model.events import StateUnreadable
+from omcd.model.events import EvidenceLost, StateUnreadable
 from omcd.model.facts import Machine, Obstacle, Secret, StateFile
 from tests.support.facts import JUST, agent, at, decision, mode, project, session, verdicts
 
@@ -41,3 +41,26 @@ def test_a_rule_that_finds_nothing_says_why():
         "silent for 3m 0s, and stale only after 1h 0m",
         "it is tidied only after its agents are closed and its modes are off",
     ]
+
+
+@pytest.mark.parametrize(
+    ("minutes", "expected"), [(24 * 60, ["evidence.lost missing"]), (24 * 60 + JUST, [])]
+)
+def test_lost_evidence_is_reported_for_the_debris_age(minutes, expected):
+    loss = Obstacle("/gone", EvidenceLost.MISSING, "has gone missing", at(minutes))
+    assert verdicts(project(obstacles=(loss,))) == expected
+
+
+@pytest.mark.parametrize(
+    ("tracked", "expected"),
+    [
+        (frozenset(), ["lock.removed malformed", "state.pruned silent", "state.pruned silent"]),
+        (frozenset({"/old", "/loose", "/lock"}), ["state.tracked git"]),
+        (None, []),
+    ],
+)
+def test_only_what_git_is_known_not_to_track_is_tidied(tracked, expected):
+    old, loose, lock = (StateFile(path, at(20_000)) for path in ("/old", "/loose", "/lock"))
+    owner = session("unseen", 20_000)._replace(old_files=(old,))
+    facts = project(owner, loose_files=(loose,), broken_locks=(lock,), tracked=tracked)
+    assert verdicts(facts) == expected

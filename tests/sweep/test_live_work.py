@@ -16,8 +16,19 @@ from omcd.sweep.observe import assess
 from omcd.sweep.snapshot import Snapshot
 from tests.support.commands import kinds, omcd_process, sweep
 from tests.support.isolation import unprivileged
-from tests.support.records import call, reply
-from tests.support.world import GONE_PID, A, B, Project, ago, claude_home, snapshot, stamp, write
+from tests.support.records import call, prompt, reply, result
+from tests.support.world import (
+    GONE_PID,
+    A,
+    B,
+    Project,
+    ago,
+    claude_home,
+    read,
+    snapshot,
+    stamp,
+    write,
+)
 
 
 def assert_untouched(project, expected=()):
@@ -196,3 +207,70 @@ def test_a_live_process_that_came_through_a_link(project, home):
     project.mode("ralph", 99, session=None)
     project.register(cwd=str(home / "link"))
     assert_untouched(project, ["mode.stale idle"])
+
+
+@pytest.mark.parametrize("owner", [B, "a-made-up-id"])
+def test_a_session_that_the_registry_does_not_name(project, owner):
+    project.register(minutes=300)
+    project.transcript()
+    project.mode("ralph", 190, owner)
+    assert_untouched(project)
+
+
+def test_a_mode_with_no_owner_in_a_session_that_was_continued(project):
+    project.mode("autopilot", 65, session=None)
+    project.register(minutes=50)
+    project.transcript([prompt("Go", timestamp=stamp(70))])
+    assert_untouched(project)
+
+
+def test_but_a_later_session_protects_nothing(project):
+    project.mode("ralph", 200)
+    project.mode("ecomode", 200, session=None)
+    project.agent("a1", 200)
+    project.register(B, minutes=5)
+    project.transcript([prompt("Go")], session=B)
+    assert kinds(sweep(project)) == ["agent.closed timeout", *["mode.expired timeout"] * 2]
+
+
+def test_an_open_call_on_a_torn_line(project):
+    project.register()
+    project.agent("a1", 30)
+    path = project.transcript([call("1")], agent="a1")
+    write(path, path.read_bytes()[:-20], 20)
+    assert_untouched(project, ["state.unreadable unparsable"])
+
+
+def test_a_start_time_in_another_unit(project, child):
+    project.register(pid=child.pid, minutes=0, procStart="1798217012562")
+    project.mode("ralph", 90)
+    sweep(project)
+    assert read(project.folder(A) / "ralph-state.json")["active"]
+
+
+def returned(status):
+    return result("1", toolUseResult={"agentId": "a1", "status": status})
+
+
+def notice(status):
+    return prompt(f"<task-notification><task-id>a1</task-id><status>{status}</status>")
+
+
+@pytest.mark.parametrize(
+    ("last_step", "told", "minutes", "expected"),
+    [
+        (reply("Report."), returned("completed"), 3, "completed"),
+        (reply("Report."), notice("completed"), 3, "completed"),
+        (reply("Report."), notice("failed"), 3, "failed"),
+        (call("2"), returned("completed"), 3, "failed"),
+        (reply("Report."), returned("async_launched"), 3, "running"),
+        (call("2"), notice("completed"), 4, "running"),
+    ],
+)
+def test_an_outcome_comes_from_the_transcripts(project, last_step, told, minutes, expected):
+    project.register()
+    project.agent("a1", 20)
+    project.transcript([last_step], 3, agent="a1")
+    project.transcript([call("1", "Agent"), told], minutes)
+    sweep(project)
+    assert project.statuses() == {"a1": expected}

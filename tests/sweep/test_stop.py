@@ -136,3 +136,37 @@ def test_a_setting_stops_a_loop_and_an_undo_is_respected(ralph, monkeypatch):
     omcd("undo", stopped["action_id"])
     go_round(ralph, 12, lambda: [reply("Done.")])
     assert active(ralph) == ["ralph"]
+
+
+@pytest.mark.parametrize(
+    ("is_alone", "arguments", "is_stopped"),
+    [(True, [], True), (False, [], False), (False, ["--mode", "ralph"], True)],
+)
+def test_a_mode_with_no_owner_stops_only_if_it_must_be_this_sessions(
+    project, child, is_alone, arguments, is_stopped
+):
+    project.register()
+    project.mode("team", 1)
+    project.mode("ralph", 1, session=None)
+    if not is_alone:
+        project.register(B, child.pid)
+    said = omcd("stop", A, *arguments).out
+    assert (said.startswith("stopped"), "ralph" not in active(project, None)) == (is_stopped,) * 2
+
+
+def test_a_link_may_be_a_string(project):
+    project.mode("team", 1, linked_ralph="true")
+    project.mode("ralph", 1)
+    omcd("stop", A, "--mode", "team", "--project", project)
+    assert active(project) == ["cancel-signal"]
+
+
+def test_a_loop_in_a_mode_with_no_owner_is_seen_and_its_command_stops_it(project, child):
+    project.register()
+    project.register(B, child.pid)
+    project.transcript(success(), session=B)
+    project.mode("ralph", 1, session=None, iteration=30)
+    project.transcript([record for _ in range(12) for record in (*failure("no"), blocked_stop())])
+    [event] = [event for event in sweep(project) if event["event"] == "mode.looping"]
+    omcd(*event["command"].split()[1:])
+    assert (event["session_id"], active(project, None)) == (A, [])

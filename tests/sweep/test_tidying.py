@@ -1,9 +1,11 @@
 """Moving old sessions' files to quarantine."""
 
+import subprocess
+
 import pytest
 from freezegun import freeze_time
 
-from tests.support.commands import kinds, omcd, omcd_process, sweep
+from tests.support.commands import audit_log, kinds, omcd, omcd_process, sweep
 from tests.support.isolation import unprivileged
 from tests.support.world import DAY, A, B, ago, snapshot, write
 
@@ -84,3 +86,26 @@ def test_a_session_that_cannot_be_moved_stays_whole_and_holds_up_no_other(
         "cannot be tidied"
         in omcd_process("why", A, "--project", project, prefix=unprivileged()).out
     )
+
+
+def test_what_git_tracks_stays_until_the_suggested_command_untracks_it(project):
+    old = write(project.folder(A) / "hud-state.json", {}, 30 * DAY)
+    project.git("add", "--force", ".omc")
+    [event], _ = sweep(project), sweep(project)
+    assert (kinds(audit_log()), old.exists()) == (["state.tracked git"], True)
+    subprocess.run(event["command"], shell=True, cwd=project.path, check=True)
+    assert ("state.pruned silent" in kinds(sweep(project)), old.exists()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("days", "is_in_use", "stays"), [(8, False, False), (6, False, True), (8, True, True)]
+)
+def test_flat_bookkeeping_goes_once_it_is_old_and_can_come_back(project, days, is_in_use, stays):
+    path = write(project.state / "idle-notif-cooldown.json", {}, days * DAY)
+    if is_in_use:
+        project.register()
+    events = sweep(project)
+    assert path.exists() == stays
+    for event in events:
+        omcd("undo", event["action_id"])
+    assert (sweep(project), path.exists()) == ([], True)

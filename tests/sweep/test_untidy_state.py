@@ -166,7 +166,7 @@ HABITS = {
 
 @pytest.mark.parametrize("habit", HABITS)
 def test_files_as_people_save_them_give_the_same_result(project, home, habit):
-    project.register(B)
+    project.register(B, minutes=60)
     project.agent("busy", 99, B)
     project.transcript([call("1")], 20, B, agent="busy")
     written = [project.agent("ghost", 99), project.mode("ralph", 99)]
@@ -186,7 +186,7 @@ def test_files_as_people_save_them_give_the_same_result(project, home, habit):
 @pytest.mark.parametrize("locale", [{"LC_ALL": "C.UTF-8"}, {"LC_ALL": "C", "PYTHONUTF8": "0"}])
 def test_a_folder_with_spaces_and_accents_under_any_locale(home, locale):
     project = Project(home / "žluťoučký kůň")
-    project.register()
+    project.register(status="idle")
     project.agent("ghost", 99, agent_type="探索")
     project.agent("busy", 99, session=None)
     project.transcript(agent="busy")

@@ -3,8 +3,10 @@
 import typer
 
 from omcd.cli.options import AsJson, Config, DryRun, Projects, Verbose, checked_settings, new_app
-from omcd.cli.output import event_echo
+from omcd.cli.output import complain, event_echo
 from omcd.daemon.loop import run_daemon
+from omcd.daemon.service import is_launchd_agent
+from omcd.errors import Refusal
 from omcd.store.audit import Audit
 from omcd.store.diagnostics import show_steps
 from omcd.sweep.discover import resolve_named
@@ -25,6 +27,12 @@ def run(
     show_steps(verbose)
     named = resolve_named(projects or ())
     audit = Audit(event_echo(as_json))
-    run_daemon(
-        named, lambda: checked_settings(context, config, bool(named)), audit, dry_run=dry_run
-    )
+    try:
+        run_daemon(
+            named, lambda: checked_settings(context, config, bool(named)), audit, dry_run=dry_run
+        )
+    except Refusal as refusal:
+        if not is_launchd_agent():
+            raise
+        # launchd restarts after every exit code but 0, and would do so for ever.
+        complain(f"{refusal}; not starting until you run omcd service install")

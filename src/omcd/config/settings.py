@@ -115,6 +115,7 @@ class ReflectSettings(_Section):
     claude_path: Text = "claude"
     model: Text = "sonnet"
     turn_time_limit: Period = timedelta(minutes=5)
+    commit_time_limit: Period = timedelta(minutes=10)
     batch_bytes: Annotated[Count, Field(ge=4096)] = 60_000
     batch_cost_cap: Amount = 0.5
     nightly_cost_cap: Amount = 2.0

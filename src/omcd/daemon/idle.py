@@ -4,12 +4,13 @@ Thresholds have a job of their own, and acting takes a fresh look. So a sweep th
 spared can delay a verdict until the next full one, and can never cause a change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
 from omcd.host.caching import Trail
+from omcd.model.facts import Obstacle
 from omcd.model.subjects import Scope
 from omcd.sessions.claude.registry import Registry
 from omcd.sessions.claude.stats import Stats
@@ -22,10 +23,12 @@ class Inputs(NamedTuple):
     scopes: Sequence[Scope]
     registry: Registry
     stats: Stats
+    losses: Mapping[str, Obstacle]
 
 
 def inputs_of(snapshot: Snapshot, scopes: Sequence[Scope]) -> Inputs:
-    return Inputs(scopes, snapshot.evidence.registry, snapshot.evidence.stats)
+    evidence = snapshot.evidence
+    return Inputs(scopes, evidence.registry, evidence.stats, evidence.losses.found)
 
 
 class Pass(NamedTuple):

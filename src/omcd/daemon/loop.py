@@ -21,12 +21,12 @@ from omcd.daemon.sd_notify import ServiceManager
 from omcd.daemon.watches import REGISTRY
 from omcd.errors import Refusal, explain
 from omcd.host.clock import ClockWatch
+from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
 from omcd.model.events import DaemonStarted, DaemonStopped, SettingsRejected, SettingsReloaded
 from omcd.model.subjects import Location
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
-from omcd.store.database import database_path
 from omcd.store.diagnostics import log_step
 from omcd.store.lock import announce
 from omcd.sweep.sweeper import Sweeper
@@ -153,19 +153,20 @@ class Daemon:
         sweeper, last = self._sweeper, self._last_full_pass
         with self._cache.leaving_trail() as trail:
             with suppress(Unreadable):
-                self._cache.status(str(database_path()))  # The commands write there too.
+                self._cache.status(str(self._audit.path))  # Whatever a command changes, it logs.
             snapshot = sweeper.tools.snapshot()
             scopes, dropped = self._projects.discover(snapshot)
         for location in dropped:
             sweeper.failures.forget(str(location))
         # A last look at a deleted project clears its incidents.
-        scopes += [location for location in dropped if not os.path.exists(location.root)]
+        scopes += [location for location in dropped if is_deleted(location.root)]
         self._pass = Pass(snapshot.now, inputs_of(snapshot, scopes), trail)
         if sweeper.failures.causes or not (last and last.stands_for(self._pass, self._settings)):
             self._last_full_pass = self._pass
             sweeper.queue_all(snapshot, scopes)
         else:
             log_step("nothing has changed")
+            sweeper.remember(snapshot)
 
     def _end_pass(self, ended: Pass) -> None:
         self._pass, failures = None, self._sweeper.failures

@@ -5,6 +5,7 @@ import plistlib
 import re
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
@@ -19,6 +20,9 @@ from omcd.wording import shell
 
 _FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _MANAGER_WAIT_SECONDS = 60
+_BOOTSTRAP_TRIES = 60
+_BOOTSTRAP_PAUSE_SECONDS = 0.5
+_LAUNCHD_LABEL = "dev.omcd"
 
 
 def _template(name: str) -> bytes:
@@ -73,6 +77,9 @@ class Service(ABC):
     @abstractmethod
     def _stop(self) -> str | None: ...
 
+    def _run_start(self, command: Sequence[str]) -> str | None:
+        return _run(*command)
+
     def render(self, config: Path | None) -> bytes:
         return self._render(_command(config), _environment())
 
@@ -84,7 +91,7 @@ class Service(ABC):
             self._stop()
         write_atomically(str(self.path), content, mode=0o644)
         for command in self._start_commands():
-            if complaint := _run(*command):
+            if complaint := self._run_start(command):
                 raise Failure(f"wrote {self.path}, but `{shell(*command)}` failed: {complaint}")
 
     def uninstall(self) -> str | None:
@@ -127,12 +134,10 @@ class _SystemdService(Service):
 
 
 class _LaunchdService(Service):
-    _LABEL = "dev.omcd"
-
     def __init__(self) -> None:
-        self.path = Path.home() / "Library" / "LaunchAgents" / f"{self._LABEL}.plist"
+        self.path = Path.home() / "Library" / "LaunchAgents" / f"{_LAUNCHD_LABEL}.plist"
         self._domain = f"gui/{os.getuid()}"
-        self.status_command = f"launchctl print {self._domain}/{self._LABEL}"
+        self.status_command = f"launchctl print {self._domain}/{_LAUNCHD_LABEL}"
 
     def _render(self, command: Sequence[str], environment: Mapping[str, str]) -> bytes:
         agent = plistlib.loads(_template(self.path.name))
@@ -147,10 +152,23 @@ class _LaunchdService(Service):
     def _start_commands(self) -> list[tuple[str, ...]]:
         return [("launchctl", "bootstrap", self._domain, str(self.path))]
 
+    def _run_start(self, command: Sequence[str]) -> str | None:
+        """`bootout` returns before the label is free, and until it is, this fails with error 5."""
+        for _ in range(_BOOTSTRAP_TRIES):
+            complaint = _run(*command)
+            if not complaint or not re.search(r"\b5\b", complaint):
+                break
+            time.sleep(_BOOTSTRAP_PAUSE_SECONDS)
+        return complaint
+
     def _stop(self) -> str | None:
-        return _run("launchctl", "bootout", f"{self._domain}/{self._LABEL}")
+        return _run("launchctl", "bootout", f"{self._domain}/{_LAUNCHD_LABEL}")
 
 
 def service_for(manager: str | None) -> Service:
     is_launchd = manager == "launchd" or (manager is None and sys.platform == "darwin")
     return _LaunchdService() if is_launchd else _SystemdService()
+
+
+def is_launchd_agent() -> bool:
+    return os.environ.get("XPC_SERVICE_NAME") == _LAUNCHD_LABEL

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,7 +12,9 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from omcd.errors import explain
+from omcd.host import platforms
 from omcd.host.git import ancestors
+from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.subjects import Location
@@ -36,6 +39,7 @@ _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
 ]
 # A state folder that is not there yet is awaited from its root, or from the project.
 _AWAITING_LEVELS = 3
+_DESCRIPTORS = 10_240  # The most that macOS allows.
 
 
 class _Target(NamedTuple):
@@ -69,6 +73,25 @@ class _Watch(NamedTuple):
     handle: ObservedWatch
 
 
+def _awaiting_events() -> list[type[events.FileSystemEvent]]:
+    # There watchdog drops the event of a new subfolder, and leaves only that of its parent.
+    needs_more = platforms.PLATFORM.watches_whole_trees
+    return [*_FOLDER_EVENTS, *([events.DirModifiedEvent] if needs_more else [])]
+
+
+def _is_home_or_above(folder: str) -> bool:
+    return is_within(os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder))
+
+
+def _allow_more_descriptors() -> None:
+    """On macOS a watch holds one for each folder above it, and the usual limit is 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def _target_for(folder: str) -> _Target | None:
     for level, place in enumerate(ancestors(folder)):
         if level == _AWAITING_LEVELS:
@@ -77,6 +100,8 @@ def _target_for(folder: str) -> _Target | None:
             status = os.stat(place)
             # A watch on a folder that cannot be read stays silent for good.
             is_usable = os.access(place, os.R_OK | os.X_OK)
+            if level and platforms.PLATFORM.watches_whole_trees and _is_home_or_above(place):
+                return None
             if not level and os.path.islink(place):
                 continue  # It could lead to a tree of any size.
             return _Target(place, not level, status.st_dev, status.st_ino) if is_usable else None
@@ -87,6 +112,7 @@ class _Observer:
     def __init__(self, on_change: Callable[[str], None]) -> None:
         self._on_change = on_change
         self._watches: dict[str, _Watch] = {}
+        _allow_more_descriptors()
         self._observer = Observer()
         self._observer.start()
 
@@ -126,7 +152,7 @@ class _Observer:
             handler,
             real_folder,
             recursive=target.is_wanted,
-            event_filter=_WRITE_EVENTS if target.is_wanted else _FOLDER_EVENTS,
+            event_filter=_WRITE_EVENTS if target.is_wanted else _awaiting_events(),
         )
         return _Watch(target, handler, handle)
 

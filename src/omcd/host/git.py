@@ -4,18 +4,31 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 
 from omcd.errors import Failure
+from omcd.host.caching import FileCache
+from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, list_names, read_bytes
+from omcd.wording import span
 
 _MAX_POINTER_BYTES = 8192
+_TIME_LIMIT = timedelta(seconds=60)
+# For a question that the daemon's worker waits for.
+SHORT_TIME_LIMIT = timedelta(seconds=5)
+_UNWIND_SECONDS = 1
 # Inherited from a hook or an alias, these would point git at another repository.
 _REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
 class GitFailure(Failure):
     """Git is missing, or said no."""
+
+
+class GitTimeout(Failure):
+    """Not a GitFailure, since no answer is not the answer no."""
 
 
 class Checkout(NamedTuple):
@@ -48,7 +61,8 @@ def _follow_pointer(path: str, prefix: str = "") -> str | None:
         return None
     if not text.startswith(prefix) or "\0" in text:
         return None
-    return os.path.realpath(os.path.join(os.path.dirname(path), text.removeprefix(prefix)))
+    target = os.path.join(os.path.dirname(path), text.removeprefix(prefix))
+    return None if silent_mount(target) else os.path.realpath(target)
 
 
 def find_checkout(folder: str) -> Checkout | None:
@@ -78,34 +92,73 @@ def git(
     stdin: bytes = b"",
     variables: Mapping[str, str] | None = None,
     pass_fds: Sequence[int] = (),
+    time_limit: timedelta = _TIME_LIMIT,
 ) -> bytes:
     """Run git in `folder` and return its output. No command takes a lock that it does not need."""
+    name = next(word for word in arguments if word[0] != "-" and "=" not in word)
     environment = {k: v for k, v in os.environ.items() if k not in _REDIRECTING_VARIABLES}
     # Files, not pipes: a hook's background process could hold a pipe open for ever.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
-            done = subprocess.run(
+            process = subprocess.Popen(
                 ["git", "--no-optional-locks", "-C", folder, *arguments],
-                input=stdin,
+                stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=errors,
                 env={**environment, **(variables or {})},
                 pass_fds=pass_fds,
-                check=False,
             )
         except FileNotFoundError:
             raise GitFailure("git is not installed, or not on PATH") from None
+        try:
+            process.communicate(stdin, time_limit.total_seconds())
+        except subprocess.TimeoutExpired:
+            raise GitTimeout(f"git {name} gave no answer in {span(time_limit)}") from None
+        finally:
+            if process.poll() is None:
+                _end_with_its_hooks(process)
         output.seek(0)
         errors.seek(0)
-        if done.returncode:
+        if process.returncode:
             said = " ".join((errors.read() or output.read()).decode(errors="replace").split())
-            raise GitFailure(f"git {arguments[0]} failed: {said or f'exit {done.returncode}'}")
+            raise GitFailure(f"git {name} failed: {said or f'exit {process.returncode}'}")
         return output.read()
 
 
-def git_text(folder: str, *arguments: str) -> str | None:
+def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
+    """git shares omcd's process group, so that a hook or gpg can ask at the terminal."""
+    import psutil
+
+    family = []
+    with suppress(psutil.Error):
+        family = [leader := psutil.Process(process.pid), *leader.children(recursive=True)]
+    # SIGTERM comes first, on which git removes its locks.
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for member in family:
+            with suppress(psutil.Error):
+                end(member)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_UNWIND_SECONDS)
+
+
+def git_text(folder: str, *arguments: str, time_limit: timedelta = _TIME_LIMIT) -> str | None:
     """Ask git a question whose answer may be that there is none."""
     try:
-        return os.fsdecode(git(folder, *arguments)).strip()
+        return os.fsdecode(git(folder, *arguments, time_limit=time_limit)).strip()
     except GitFailure:
         return None
+
+
+def tracked_files(folder: str, cache: FileCache) -> frozenset[str]:
+    """The files beneath a folder that git tracks. Raises Failure if git cannot say."""
+    checkout = find_checkout(folder)
+    index = f"{checkout.git_dir}/index" if checkout else ""
+    status = cache.status(index) if index else None
+    return cache.load(index, status, _list_tracked, folder) if status else frozenset()
+
+
+def _list_tracked(_index: str, folder: str) -> frozenset[str]:
+    # A repository's own settings could else have git start a program of their choice.
+    arguments = ("-c", "core.fsmonitor=false", "ls-files", "-z")
+    listed = git(folder, *arguments, time_limit=SHORT_TIME_LIMIT)
+    return frozenset(f"{folder}/{os.fsdecode(name)}" for name in listed.split(b"\0") if name)

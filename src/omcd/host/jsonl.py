@@ -85,8 +85,16 @@ def read_head(path: str) -> Iterator[dict[str, Any]]:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "does not hold one JSON object a line")
 
 
-def read_backwards(path: str) -> Iterator[dict[str, Any]]:
-    """Yield records from the last to the first, passing over damaged lines."""
+def read_backwards(path: str, *, must_be_whole: bool = False) -> Iterator[dict[str, Any]]:
+    """Yield records from the last to the first. A damaged line is passed over, or raises."""
+    for line in _lines_backwards(path):
+        records = parse_line(line)
+        if records is None and must_be_whole:
+            raise Unreadable(path, StateUnreadable.UNPARSABLE, "has a damaged line near its end")
+        yield from reversed(records or ())
+
+
+def _lines_backwards(path: str) -> Iterator[bytes]:
     with open_regular(path) as file:
         position = size = os.fstat(file.fileno()).st_size
         partial = b""
@@ -99,6 +107,4 @@ def read_backwards(path: str) -> Iterator[dict[str, Any]]:
             position -= length
             lines = (os.pread(file.fileno(), length, position) + partial).split(b"\n")
             partial = lines.pop(0) if position else b""
-            for line in reversed(lines):
-                if line:
-                    yield from reversed(parse_line(line) or ())
+            yield from filter(None, reversed(lines))

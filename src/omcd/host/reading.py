@@ -51,6 +51,19 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def is_dangling(path: str) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
+
+
+def folder_key(path: str) -> object:
+    """The same for every spelling of a folder. APFS ignores case, and `realpath` does not."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path
+    return status.st_dev, status.st_ino
+
+
 def status_of(path: str, *, follow: bool = True) -> os.stat_result | None:
     """Stat a path. None means that it is absent, never that the look failed."""
     try:

@@ -110,6 +110,16 @@ class TaskStalled(Reason):
     LEASE_EXPIRED = "lease_expired"
 
 
+@_event("evidence.lost", needs_person="has lost its evidence of life")
+class EvidenceLost(Reason):
+    """Something that showed sessions to be alive has gone, so they are left alone."""
+
+    MISSING = "missing"
+    TRUNCATED = "truncated"
+    DANGLING_LINK = "dangling_link"
+    MOUNT = "mount"
+
+
 @_event("action.failed", "action agent_id mode sessions", needs_person="cannot be tidied")
 class ActionFailed(Reason):
     """A change could not be made. It is tried again at each sweep, unless it was a `stop`."""
@@ -161,6 +171,13 @@ class StateUnreadable(Reason):
     WRONG_SHAPE = "wrong_shape"
     WRONG_RECORD = "wrong_record"
     IO_ERROR = "io_error"
+
+
+@_event("state.tracked", "files", Section.DEBRIS)
+class StateTracked(Reason):
+    """Old state is not tidied, because git tracks it."""
+
+    GIT = "git"
 
 
 @_event("agent.closed", "agent_id agent_type silent_seconds status intervention", Section.DUE)

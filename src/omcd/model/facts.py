@@ -48,7 +48,7 @@ class StateFile(NamedTuple):
 
 
 class Process(NamedTuple):
-    """An entry of Claude Code's registry."""
+    """A Claude Code process that the registry names, or that omcd remembers from there."""
 
     pid: int
     session_id: str
@@ -57,6 +57,25 @@ class Process(NamedTuple):
     started_at: datetime | None = None
     status: str | None = None
     waiting_for: str | None = None
+    identity: str | None = None  # What tells it from a later process with its pid.
+    is_remembered: bool = False  # The registry no longer has it.
+    last_seen: datetime | None = None  # When omcd last saw it alive, if it is gone.
+
+    @property
+    def may_be_busy(self) -> bool:
+        """With the status `shell`, only commands in the background are running."""
+        return self.status not in ("idle", "shell")
+
+    def began_before(self, at: datetime) -> bool:
+        return self.started_at is None or self.started_at <= at
+
+
+class Seen(NamedTuple):
+    """A file or folder of evidence, as omcd last saw it."""
+
+    path: str
+    size: int = 0
+    lost_at: datetime | None = None
 
 
 class Progress(NamedTuple):
@@ -77,6 +96,7 @@ class Session(NamedTuple):
     # These two are looked into only once it is old enough to be tidied.
     old_bytes: int = 0
     denied_file: str | None = None
+    began_at: datetime | None = None  # Looked up only if some mode has no owner.
 
     @property
     def last_activity(self) -> datetime | None:
@@ -84,7 +104,8 @@ class Session(NamedTuple):
 
     @property
     def silent_since(self) -> datetime | None:
-        times = [at for at in (self.last_activity, self.ended_at) if at]
+        last_seen = (process.last_seen for process in self.processes)
+        times = [at for at in (self.last_activity, self.ended_at, *last_seen) if at]
         return max(times or [file.modified_at for file in self.old_files], default=None)
 
 
@@ -100,6 +121,9 @@ class Agent(NamedTuple):
     ended_badly: bool = False
     pending_tool: str | None = None
     hidden: bool = False
+    has_transcript: bool = True
+    has_meta: bool = False
+    is_torn: bool = False  # Its transcript's end cannot be read, so a call may be open.
     record: Record = _NO_RECORD
 
     @property
@@ -122,6 +146,7 @@ class Mode(NamedTuple):
     progress: Progress | None = None
     linked: frozenset[str] = frozenset()
     swarm_files: tuple[StateFile, ...] = ()
+    driver: str | None = None  # The session whose `progress` this is, if it has no owner.
     record: Record = _NO_RECORD
 
     @property
@@ -185,6 +210,11 @@ class Project:
     broken_locks: tuple[StateFile, ...] = ()
     secrets: tuple[Secret, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
+    # Named workflows, active or not, each with its owner.
+    workflows: tuple[tuple[StateFile, str | None], ...] = ()
+    loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
+    tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
+    seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
 
 
 @dataclass(frozen=True, slots=True)

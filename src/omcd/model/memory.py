@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple
 
+from omcd.model.facts import Process, Seen
 from omcd.model.subjects import Subject
 
 
@@ -27,4 +29,13 @@ class Memory:
     hold_until: datetime | None = None
     reprieves: Mapping[Subject, Reprieve] = field(default_factory=dict)
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
+    seen: Mapping[str, Seen] = field(default_factory=dict)
     edited_at: datetime | None = None
+
+
+class MachineMemory(NamedTuple):
+    """What omcd has seen of Claude Code, which holds even if its folder is gone."""
+
+    processes: tuple[Process, ...] = ()
+    seen: Mapping[str, Seen] = MappingProxyType({})
+    is_unreadable: bool = False

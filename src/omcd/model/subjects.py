@@ -27,6 +27,10 @@ class Subject(str):
         return cls("+".join(modes))
 
     @classmethod
+    def loose_files(cls) -> Self:
+        return cls("loose files")
+
+    @classmethod
     def old_files(cls, first_session: str | None = None) -> Self:
         return cls(f"leftovers#{first_session}" if first_session else "leftovers")
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from omcd.host.flock import Busy
-from omcd.host.processes import may_have_written, probe, start_identity
+from omcd.host.processes import may_have_written, probe, start_of
 from omcd.host.reading import Unreadable, modified_at, read_bytes, signature, status_of
 from omcd.host.values import as_int, as_record, as_text, as_time
 from omcd.host.writing import create_atomically, remove
@@ -71,7 +71,7 @@ def _epoch_ms(now: datetime) -> int:
 
 
 def _describe_mode_holder(now: datetime) -> str:
-    holder = {"version": 1, "pid": os.getpid(), "processStart": start_identity(os.getpid())}
+    holder = {"version": 1, "pid": os.getpid(), "processStart": start_of(os.getpid())}
     return json.dumps({**holder, "createdAt": iso(now), "nonce": str(uuid.uuid4())})
 
 

@@ -8,6 +8,7 @@ from omcd.errors import Refusal
 MODES = frozenset(
     {
         "autopilot",
+        "ecomode",
         "pipeline",
         "ralph",
         "swarm",
@@ -59,6 +60,10 @@ BOOKKEEPING = frozenset(
     }
 )
 
+# Older versions kept these for the whole project, and nothing ever removes them.
+FLAT_BOOKKEEPING = frozenset(
+    {"hud-stdin-cache.json", "idle-notif-cooldown.json", "last-tool-error.json"}
+)
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
 
 

@@ -22,6 +22,7 @@ _MODE_TIMES = (
     "last_updated",
 )
 _META_TIMES = (*_MODE_TIMES, "written_at", "heartbeatAt")
+_WORKFLOW_KEYS = ("workflow", "workflowRunId", "pipelineTracking")
 _DEPENDENCY_KEYS = ("depends_on", "blocked_by", "blockedBy")
 
 
@@ -57,6 +58,7 @@ class ModeState(NamedTuple):
     counter: int | None
     linked: frozenset[str]
     team_name: str | None
+    is_workflow: bool
     record: Record
 
 
@@ -134,7 +136,7 @@ def as_mode(value: object) -> ModeState:
         raise WrongShape("names an owner that is not a session id")
     counters = [as_int(record.get(key)) for key in ("iteration", "reinforcement_count")]
     known_counters = [counter for counter in counters if counter is not None]
-    links = [key for key in record if key.startswith("linked_") and record[key] is True]
+    links = [key for key in record if key.startswith("linked_") and record[key] in (True, "true")]
     team_name = record.get("team_name") or record.get("teamName")
     return ModeState(
         active=bool(active),
@@ -143,6 +145,7 @@ def as_mode(value: object) -> ModeState:
         counter=sum(known_counters) if known_counters else None,
         linked=MODES.intersection(key.rpartition("_")[2] for key in links),
         team_name=team_name if is_safe_name(team_name) else None,
+        is_workflow=any(key in record for key in _WORKFLOW_KEYS),
         record=record if active else {},
     )
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from omcd.host.caching import FileCache
-from omcd.host.git import Checkout, ancestors, find_checkout, git_text
-from omcd.host.reading import Unreadable, read_object, status_of
+from omcd.host.git import SHORT_TIME_LIMIT, Checkout, GitTimeout, ancestors, find_checkout, git_text
+from omcd.host.reading import Unreadable, folder_key, read_object, status_of
 from omcd.host.values import as_text
 from omcd.model.subjects import Location
 
@@ -88,7 +88,7 @@ class RootFinder:
         if checkout is None:
             return "non-git"
         origin = None
-        with suppress(Unreadable):
+        with suppress(Unreadable, GitTimeout):
             config = f"{checkout.common_dir}/config"
             if status := status_of(config):
                 origin = self._cache.load(config, status, _origin_url, checkout.top)
@@ -101,7 +101,7 @@ def _beside(place: str, checkout: str) -> Location:
 
 
 def _origin_url(_config: str, top: str) -> str | None:
-    return git_text(top, "remote", "get-url", "origin")
+    return git_text(top, "remote", "get-url", "origin", time_limit=SHORT_TIME_LIMIT)
 
 
 def _workspace_id(workspace: str) -> str:
@@ -126,12 +126,12 @@ def merge(locations: Iterable[Location]) -> list[Location]:
     """Make one location of all that share a root."""
     sharing = defaultdict(list)
     for location in locations:
-        sharing[location.root].append(location)
+        sharing[folder_key(location.root)].append(location)
     return sorted(
         Location(
             min(location.path for location in group),
-            root,
+            min(location.root for location in group),
             tuple(sorted({checkout for location in group for checkout in location.checkouts})),
         )
-        for root, group in sharing.items()
+        for group in sharing.values()
     )

@@ -34,6 +34,10 @@ class ModeFile(NamedTuple):
     owner: str | None
     content: ModeState
 
+    @property
+    def is_workflow(self) -> bool:
+        return self.name == "autopilot" and self.content.is_workflow
+
 
 @dataclass(slots=True)
 class SessionFiles:
@@ -52,6 +56,14 @@ def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
         for path, status in scanner.walk(folder, scanner.status(folder), _SESSION_DEPTH)
         if os.path.basename(path) in names.MODE_OF_FILE
     )
+
+
+def session_ids_in(scanner: Scanner, root: str) -> set[str]:
+    """The sessions that have state, found without opening their files."""
+    state = StateFolder(scanner, root, only=())
+    folder = names.state_folder(root)
+    named = [*scanner.names(f"{folder}/sessions"), *map(_owner_of_replay, scanner.names(folder))]
+    return set(filter(names.is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
 
 
 def _owner_of_replay(name: str) -> str | None:
@@ -78,6 +90,7 @@ class StateFolder:
         self.teams: list[Team] = []
         self.invalid_modes: list[StateFile] = []
         self.broken_locks: list[StateFile] = []
+        self.loose_files: list[StateFile] = []
         self.sessions: dict[str, SessionFiles] = defaultdict(SessionFiles)
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
@@ -142,13 +155,15 @@ class StateFolder:
             self._read_tracking(file, status, session_id)
         elif mode := names.MODE_OF_FILE.get(name):
             self._read_mode(file, status, mode, session_id)
-        elif name in names.BOOKKEEPING:
+        elif name in names.BOOKKEEPING or name in names.FLAT_BOOKKEEPING:
             self.scanner.check_for_secrets(path, status)
             if session_id and stat.S_ISREG(status.st_mode):
                 # omcd writes cancel signals too, and its own edits are not activity.
                 files = self.sessions[session_id]
                 is_signal = name == names.CANCEL_SIGNAL
                 (files.spent_files if is_signal else files.hook_files).append(file)
+            elif name in names.FLAT_BOOKKEEPING and stat.S_ISREG(status.st_mode):
+                self.loose_files.append(file)
         elif name.endswith(names.STATE_SUFFIX):
             if self.scanner.load(path, status, records.says_active, needed=False):
                 self.invalid_modes.append(file)

@@ -15,13 +15,17 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
-from omcd.model.events import StateUnreadable
+from omcd.model.events import EvidenceLost, StateUnreadable
 from omcd.model.facts import Probe
+from omcd.model.subjects import MACHINE
 from omcd.omc.names import state_folder
 from omcd.reflect.analysers.claude_turn import find_claude
+from omcd.sessions.claude.folders import recent_transcripts
 from omcd.sessions.claude.home import claude_home
+from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
+from omcd.store.incidents import incidents_of_kind
 from omcd.sweep.discover import Discovery, missing_projects
 from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.sweep.snapshot import Snapshot
@@ -29,6 +33,10 @@ from omcd.wording import count, shell, span
 
 _LOW_DISK_BYTES = 50 << 20
 _MISSED_SWEEPS = 3
+_TRANSCRIPTS_TRIED = 20
+_CURE_FOR_FOLDER = "set CLAUDE_CONFIG_DIR as Claude Code has it"
+_CURE_FOR_LOSS = "put it back or mount it again; if it is gone for good, this passes by itself"
+_CURE_FOR_FORMAT = "upgrade omcd, or report this with your version of Claude Code"
 
 
 class ServiceFile(Protocol):
@@ -136,12 +144,20 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
         is_denied = obstacle.reason is StateUnreadable.DENIED
         cure = shell("chmod", "u+rX", obstacle.path) if is_denied else "repair or delete that file"
         yield Check("evidence", "fail", f"{obstacle.path} {obstacle.detail}", cure)
+    for loss in evidence.losses.found.values():
+        yield Check("evidence", "fail", f"{loss.path} {loss.detail}", _CURE_FOR_LOSS)
+    yield from _lost_transcripts()
+    if not evidence.is_reachable:
+        return
+    if not os.path.lexists(home) and not evidence.losses.found:
+        yield Check("evidence", "warn", f"there is no {home}", _CURE_FOR_FOLDER)
+    yield from _formats(snapshot)
     transcripts = sum(len(listing.transcripts) for listing in evidence.index.listings.values())
     if transcripts:
         yield Check("evidence", "ok", f"{count(transcripts, 'transcript')} under {home}")
     else:
         detail = f"no transcripts under {home}, so only the state's own times are known"
-        yield Check("evidence", "warn", detail, "set CLAUDE_CONFIG_DIR as Claude Code has it")
+        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
     probes = [process.probe for process in evidence.registry.processes]
     if Probe.FOREIGN in probes:
         detail = f"{count(probes.count(Probe.FOREIGN), 'session')} in a container or elsewhere"
@@ -152,6 +168,25 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
     else:
         detail = "Claude Code keeps no registry here, so an idle session looks like a dead one"
         yield Check("evidence", "warn", detail, "update Claude Code and start it once")
+
+
+def _lost_transcripts() -> Iterator[Check]:
+    with suppress(sqlite3.Error, Failure), open_database(read_only=True) as database:
+        for incident in incidents_of_kind(database, EvidenceLost.event().name, but_for=MACHINE):
+            yield Check("evidence", "fail", incident.opening["message"], _CURE_FOR_LOSS)
+
+
+def _formats(snapshot: Snapshot) -> Iterator[Check]:
+    """A new version of Claude Code may change its files, and omcd would then see nothing."""
+    registry = snapshot.evidence.registry
+    if registry.misread and all(process.is_remembered for process in registry.processes):
+        detail = f"omcd understands none of {count(registry.misread, 'file')} in the registry"
+        yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
+    since = snapshot.now - snapshot.settings.discovery_window
+    tried = recent_transcripts(snapshot.evidence.index, since)[:_TRANSCRIPTS_TRIED]
+    if tried and not any(map(is_understood, tried)):
+        detail = f"omcd understands none of the {count(len(tried), 'newest transcript')}"
+        yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
 
 
 def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Check:

@@ -10,7 +10,9 @@ from typing import TypeVar
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
-from omcd.model.facts import Project
+from omcd.model.subjects import Location
+from omcd.omc.scanner import Scanner
+from omcd.omc.state import session_ids_in
 from omcd.queries.survey import Survey, survey
 from omcd.queries.why import (
     Explanation,
@@ -23,6 +25,7 @@ from omcd.queries.why import (
 from omcd.rules.case import ProjectCase
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
+from omcd.sweep.snapshot import Snapshot
 from omcd.wording import listing
 
 T = TypeVar("T")
@@ -45,9 +48,12 @@ def _projects(found: Survey) -> list[ProjectCase]:
     return [case for case in cases if isinstance(case, ProjectCase)]
 
 
-def find_session(given: str, named: Sequence[str], settings: Settings) -> tuple[str, list[Project]]:
-    projects = [case.project for case in _projects(survey(named, settings, FileCache()))]
-    return _choose(given, ((s, p) for p in projects for s in p.sessions), "session")
+def find_session(given: str, snapshot: Snapshot, locations: Iterable[Location]) -> str:
+    """The id of a session that has a process, or state in one of these projects."""
+    scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+    known = set(snapshot.evidence.processes)
+    known.update(*(session_ids_in(scanner, location.root) for location in locations))
+    return _choose(given, ((session_id, None) for session_id in known), "session")[0]
 
 
 def _current(case: ProjectCase) -> Iterator[tuple[str, Explainer]]:

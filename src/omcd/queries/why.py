@@ -23,10 +23,10 @@ _NOTHING_COMES = "nothing, unless the evidence changes"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
 _LIVENESS_RULES = {
-    Liveness.ALIVE: "Claude Code's registry names it, and that process runs",
+    Liveness.ALIVE: "its process runs",
     Liveness.UNKNOWN: "its evidence cannot be read or probed from here, so nothing is touched",
     Liveness.ENDED: "it has an end summary, and no activity since",
-    Liveness.DEAD: "the registry names it, but that process is gone",
+    Liveness.DEAD: "its process is gone",
     Liveness.UNSEEN: "no process is known for it, so only silence counts",
 }
 _PROBES = {
@@ -63,6 +63,10 @@ def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
 def _session_line(case: ProjectCase, session_id: str | None) -> str:
     liveness = case.liveness(session_id)
     subject = f"session {short(session_id)}" if session_id else "it names no session, which"
+    if case.is_unregistered(session_id):
+        return (
+            f"{subject} may be alive: a live process in its project began before its last activity"
+        )
     return f"{subject} is {liveness}: {_LIVENESS_RULES[liveness]}"
 
 
@@ -118,7 +122,14 @@ def _narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any)
     project = case.project
     wanted = {*session_ids, *(process.session_id for process in project.processes)}
     sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
-    return Project(project.location, sessions, project.processes, project.hidden, **kept)
+    return Project(
+        project.location,
+        sessions,
+        project.processes,
+        project.hidden,
+        tracked=project.tracked,
+        **kept,
+    )
 
 
 def _explanation(

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -72,6 +73,14 @@ def _is_home(folder: str) -> bool:
     return folder == os.path.realpath(os.path.expanduser("~"))
 
 
+class _OutOfTime(BaseException):
+    """Not an Exception, so that nothing on the way out takes it for its own."""
+
+
+def _give_up(_signal: int, _frame: FrameType | None) -> NoReturn:
+    raise _OutOfTime
+
+
 def _leave(_signal: int, _frame: FrameType | None) -> NoReturn:
     """Unwind, so that an analyser is not left running."""
     sys.exit(1)
@@ -83,10 +92,22 @@ def _main() -> None:
     request = read_request()
     settings = Settings.model_validate(request["settings"])
     audit = Audit(lambda event: print(to_json(event), flush=True))
-    for repository in _worth_a_night(request["folders"], settings):
-        # `reflect` has logged the cause, and one bad repository never stops the others.
-        with suppress(Exception):
-            reflect(repository, settings, audit)
+    deadline = time.monotonic() + settings.reflect.time_limit.total_seconds()
+    repositories = list(_worth_a_night(request["folders"], settings))
+    signal.signal(signal.SIGALRM, _give_up)
+    for repository in repositories:
+        # The last one has the rest, which the daemon itself watches over.
+        share = 0 if repository is repositories[-1] else (deadline - time.monotonic()) / 2
+        signal.setitimer(signal.ITIMER_REAL, max(share, 0))
+        try:
+            # `reflect` has logged the cause, and one bad repository never stops the others.
+            with suppress(Exception):
+                reflect(repository, settings, audit)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except _OutOfTime:
+            message = "reflect used up this repository's share of the night, and goes on tomorrow"
+            event = entry("error", ReflectFailed.TIMEOUT, message, project=repository.top)
+            announce(audit, settings, event)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Self
 
 from omcd.host.git import Checkout, GitFailure, find_checkout, git, worktrees
 from omcd.host.globs import matches_any
+from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, decode, is_within, read_bytes
 from omcd.omc.roots import ROOT_NAME
 
@@ -45,6 +46,8 @@ class Repository:
 
     def owns(self, folder: str) -> bool:
         """Whether a session in this folder, which may since have been deleted, is ours."""
+        if silent_mount(folder):
+            return False
         folder = os.path.realpath(folder)
         theirs = find_checkout(folder)
         if theirs and self.checkout and theirs.common_dir == self.checkout.common_dir:

@@ -25,10 +25,11 @@ def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
         return cannot_tell(agent.subject)
     if not case.is_over(last, settings.grace):
         return NoVerdict(agent.subject, "it has only just been active")
-    verdict, silence = partial(_verdict, case, agent, last), span(case.now - last)
-    failed = Close(agent, "failed")
+    verdict, failed = partial(_verdict, case, agent, last), Close(agent, "failed")
     if agent.finished and (agent.ended_badly or agent.record.get("success") is False):
         return verdict(AgentClosed.FINISHED, "ended on an error that no hook recorded", failed)
+    if agent.finished and agent.pending_tool:
+        return verdict(AgentClosed.FINISHED, f"was cut off in {agent.pending_tool}", failed)
     if agent.finished:
         story = "finished, but no hook recorded it"
         return replace(
@@ -39,6 +40,12 @@ def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
         return verdict(AgentClosed.ORPHANED, f"was left running when its session {fate}", failed)
     if liveness is Liveness.ALIVE and not case.could_have_acted(session_id, last):
         return verdict(AgentClosed.ORPHANED, "belonged to a process that has since gone", failed)
+    return _judge_silence(case, agent, last)
+
+
+def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
+    settings, session_id = case.settings, case.session_of(agent)
+    verdict, silence = partial(_verdict, case, agent, last), span(case.now - last)
     if not case.is_over(last, settings.agent_stale_threshold):
         return not_yet(agent.subject, case.now - last, settings.agent_stale_threshold)
     if agent.pending_tool and _may_be_waiting(case, session_id, last):
@@ -47,11 +54,14 @@ def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
         story = f"has been waiting on {cause} for {silence}"
         waiting = verdict(AgentStale.WAITING, story, tool=agent.pending_tool, waiting_for=prompt)
         return replace(waiting, can_wait=False) if prompt else replace(waiting, level="info")
-    if not case.is_over(last, settings.agent_terminate_threshold):
+    if agent.is_torn and _may_be_waiting(case, session_id, last):
+        return cannot_tell(agent.subject)
+    is_overdue = case.is_over(last, settings.agent_terminate_threshold)
+    if not is_overdue or _may_work_unseen(case, agent):
         story = f"has been silent for {silence}"
         return verdict(AgentStale.SILENT, story, intervention=_kill(False))
     story = f"was silent for {silence}"
-    return verdict(AgentClosed.TIMEOUT, story, failed, intervention=_kill(True))
+    return verdict(AgentClosed.TIMEOUT, story, Close(agent, "failed"), intervention=_kill(True))
 
 
 def _verdict(
@@ -91,8 +101,17 @@ def _verdict(
 
 def _may_be_waiting(case: ProjectCase, session_id: str | None, last: datetime) -> bool:
     if case.liveness(session_id) is Liveness.ALIVE:
-        return any(process.status != "idle" for process in case.running(session_id))
+        return case.may_be_busy(session_id)
     return not case.is_over(last, case.settings.unseen_wait_threshold)
+
+
+def _may_work_unseen(case: ProjectCase, agent: Agent) -> bool:
+    """With no transcript, nothing could show that it works."""
+    session_id = case.session_of(agent)
+    if agent.has_transcript or session_id is None:
+        return False
+    # Another session's process vouches only for an agent that Claude Code is known to have begun.
+    return case.may_be_busy(session_id) and (agent.has_meta or not case.is_unregistered(session_id))
 
 
 def _open_prompt(case: ProjectCase, session_id: str | None) -> str | None:

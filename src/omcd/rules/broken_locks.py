@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omcd.model.events import LockRemoved
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Quarantine, Verdict
+from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, not_yet
 from omcd.wording import span
@@ -13,6 +13,9 @@ from omcd.wording import span
 def _judge(case: ProjectCase) -> Iterator[Conclusion]:
     for lock in case.project.broken_locks:
         subject = Subject.file(lock.path)
+        if case.project.tracked is None or lock.path in case.project.tracked:
+            yield NoVerdict(subject, "git may track it, so it stays")
+            continue
         if not case.is_over(lock.modified_at, case.settings.broken_lock_age):
             yield not_yet(subject, case.now - lock.modified_at, case.settings.broken_lock_age)
             continue

@@ -71,6 +71,7 @@ class ProjectCase(BaseCase):
         self.obstacles = project.obstacles
         self.project_path = project.location.path
         self._liveness: dict[str | None, Liveness] = {}
+        self._live = [p for p in project.processes if p.probe is Probe.RUNNING]
 
     def is_silent(self, session: Session, threshold: timedelta) -> bool:
         last = session.last_activity
@@ -95,7 +96,13 @@ class ProjectCase(BaseCase):
             return Liveness.ENDED
         if Probe.GONE in probes and self.is_silent(session, self.settings.grace):
             return Liveness.DEAD
-        return Liveness.UNSEEN
+        return Liveness.ALIVE if self._stand_ins(session) else Liveness.UNSEEN
+
+    def _stand_ins(self, session: Session) -> list[Process]:
+        """The registry does not name every session, so these live processes may be running it."""
+        last = session.last_activity
+        able = [p for p in self._live if last and p.began_before(last)]
+        return [] if not able or self.is_silent(session, self.settings.debris_age) else able
 
     def _has_faded(self, session: Session) -> bool:
         """Whether a session that cannot be probed has been silent for the debris age."""
@@ -113,14 +120,38 @@ class ProjectCase(BaseCase):
         return Liveness.UNKNOWN if may_be_hidden else Liveness.UNSEEN
 
     def running(self, session_id: str | None) -> list[Process]:
-        """A session's live processes, or for None the project's."""
+        """The live processes that are a session's own, or for None the project's."""
         session = self.project.sessions.get(session_id or "")
-        processes = session.processes if session else self.project.processes
-        return [process for process in processes if process.probe is Probe.RUNNING]
+        return [p for p in session.processes if p.probe is Probe.RUNNING] if session else self._live
+
+    def is_unregistered(self, session_id: str | None) -> bool:
+        """Whether it counts as alive only because of another session's process."""
+        return self.liveness(session_id) is Liveness.ALIVE and not self.running(session_id)
+
+    def may_be_busy(self, session_id: str | None) -> bool:
+        """A teammate works while its leader idles, so no status but a session's own counts."""
+        is_busy = any(process.may_be_busy for process in self.running(session_id))
+        return is_busy or self.is_unregistered(session_id)
+
+    def keepers(self, mode: Mode, written_at: datetime) -> list[Process]:
+        """The processes, live or gone, that may have been using a mode."""
+        owner = self.project.sessions.get(mode.owner or "")
+        if owner and owner.processes:
+            return list(owner.processes)
+
+        def was_there(process: Process) -> bool:
+            session = None if owner else self.project.sessions.get(process.session_id)
+            began_at = session.began_at if session else None
+            return process.began_before(written_at) or bool(began_at and began_at <= written_at)
+
+        if owner and self.is_silent(owner, self.settings.debris_age):
+            return []
+        return list(filter(was_there, self.project.processes))
 
     def could_have_acted(self, session_id: str | None, at: datetime) -> bool:
         """Whether a process that is still running was there at that time."""
-        return any(p.started_at is None or p.started_at <= at for p in self.running(session_id))
+        is_own = any(process.began_before(at) for process in self.running(session_id))
+        return is_own or self.is_unregistered(session_id)
 
     def session_of(self, agent: Agent) -> str | None:
         """Of the sessions that may hold an agent, the one that protects it most."""
@@ -130,7 +161,7 @@ class ProjectCase(BaseCase):
 
         def protection(holder: str) -> tuple[bool, ...]:
             liveness, could_run_it = self.liveness(holder), self.could_have_acted(holder, last)
-            is_at_work = could_run_it and any(p.status != "idle" for p in self.running(holder))
+            is_at_work = could_run_it and self.may_be_busy(holder)
             return (
                 liveness is Liveness.UNKNOWN,
                 is_at_work,

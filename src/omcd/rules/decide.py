@@ -15,6 +15,7 @@ from omcd.rules import (
     conflicts,
     invalid_modes,
     loops,
+    lost_evidence,
     misplaced_modes,
     modes,
     old_files,
@@ -36,11 +37,13 @@ PROJECT_RULES: list[Rule[ProjectCase]] = [
     teams.RULE,
     invalid_modes.RULE,
     secrets.RULE,
+    lost_evidence.RULE,
     unreadable.RULE,
     old_files.RULE,
 ]
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
+    lost_evidence.RULE,
     unreadable.RULE,
 ]
 

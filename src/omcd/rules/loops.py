@@ -16,7 +16,7 @@ from omcd.wording import count, shell
 
 def _baseline_of(case: ProjectCase, mode: Mode) -> Baseline | None:
     """The counter from which fruitless rises are counted."""
-    if mode.counter is None or mode.owner is None:
+    if mode.counter is None:
         return None
     known = case.memory.baselines.get(mode.subject)
     if known is None or mode.counter < known.counter:
@@ -44,8 +44,9 @@ def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
     for mode in case.project.modes:
         if baseline := _baseline_of(case, mode):
             case.baselines[mode.subject] = baseline
-        if mode.owner and mode.counter is not None and mode.subject not in case.leaving:
-            yield from _judge(case, mode, mode.owner, stopping)
+        session_id = mode.owner or mode.driver
+        if session_id and mode.counter is not None and mode.subject not in case.leaving:
+            yield from _judge(case, mode, session_id, stopping)
 
 
 def _judge(
@@ -74,10 +75,12 @@ def _judge(
         target=mode.name,
         sessions=(session_id,),
         since=max(signs).at if signs else None,
-        command=shell("omcd", "stop", session_id),
+        command=shell("omcd", "stop", session_id, *(() if mode.owner else ("--mode", mode.name))),
     )
     yield looping
-    may_stop = case.settings.stop_loops and liveness is not Liveness.UNKNOWN
+    is_alone = {process.session_id for process in case.running(None)} == {session_id}
+    is_its_own = (mode.owner or is_alone) and liveness is not Liveness.UNKNOWN
+    may_stop = case.settings.stop_loops and is_its_own
     # A looping mode is active by nature, so only time ends the reprieve of an undone stop.
     if may_stop and not case.reprieve_end(mode.subject) and mode.subject not in stopping:
         modes = with_linked([m for m in case.project.modes if m.owner == mode.owner], mode.name)

@@ -1,10 +1,11 @@
 """Active modes and swarms that have been left behind."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode
-from omcd.model.verdicts import Deactivate, Quarantine, Verdict
+from omcd.model.facts import Liveness, Mode, Probe, Process
+from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet
 from omcd.rules.stopping import describe, next_command
@@ -21,24 +22,37 @@ def _judge(case: ProjectCase, mode: Mode) -> Conclusion:
     if liveness is Liveness.UNKNOWN or not signs:
         return cannot_tell(mode.subject)
     last = max(signs).at
-    is_stale = case.is_over(last, settings.stale_marker_threshold)
-    is_live = liveness is Liveness.ALIVE or (
-        mode.owner is None and case.could_have_acted(None, last)
-    )
     ended_at = (
         case.project.sessions[mode.owner or ""].ended_at if liveness is Liveness.ENDED else None
     )
     if ended_at and case.is_over(ended_at, settings.session_end_delay):
         story = f"outlived its session by {span(case.now - ended_at)}"
         return _verdict(case, mode, ModeExpired.SESSION_ENDED, story)
-    if not is_stale:
+    if not case.is_over(last, settings.stale_marker_threshold):
         return not_yet(mode.subject, case.now - last, settings.stale_marker_threshold)
-    if is_live:
-        story = f"has been idle for {span(case.now - last)} in a live session"
-        return _verdict(case, mode, ModeStale.IDLE, story)
+    keepers = case.keepers(mode, last)
+    live = [process for process in keepers if process.probe is Probe.RUNNING]
+    if live or liveness is Liveness.ALIVE:
+        return _judge_kept(case, mode, last, live)
+    # Whoever kills a stalled session in order to resume it must find its mode still on.
+    last_seen = max((p.last_seen for p in keepers if p.last_seen), default=None)
+    if last_seen and not case.is_over(last_seen, settings.stale_marker_threshold):
+        return NoVerdict(mode.subject, f"its process was alive {span(case.now - last_seen)} ago")
     intervention = {"type": "timeout", "suggested_action": "kill", "auto_execute": True}
     story = f"was silent for {span(case.now - last)}"
     return _verdict(case, mode, ModeExpired.TIMEOUT, story, intervention=intervention)
+
+
+def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:
+    """A live session's mode never expires."""
+    sessions = (case.project.sessions.get(process.session_id) for process in live)
+    threshold = case.settings.stale_marker_threshold
+    if any(
+        session and session.signs and not case.is_silent(session, threshold) for session in sessions
+    ):
+        return NoVerdict(mode.subject, "a session that may be using it is active")
+    story = f"has been idle for {span(case.now - last)} in a live session"
+    return _verdict(case, mode, ModeStale.IDLE, story)
 
 
 def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: object) -> Verdict:

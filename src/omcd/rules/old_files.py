@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from omcd.model.events import ActionFailed, StatePruned
-from omcd.model.facts import Liveness, Session
+from omcd.model.events import ActionFailed, StatePruned, StateTracked
+from omcd.model.facts import Liveness, Session, StateFile
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
-from omcd.rules.rule import Conclusion, Rule
-from omcd.wording import count, short, span
+from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.wording import count, shell, short, span
 
 # One action must fit in a slice.
 _FILES_PER_ACTION = 100
@@ -18,10 +18,15 @@ _FILES_PER_ACTION = 100
 def _judge(case: ProjectCase) -> Iterator[Conclusion]:
     project, edited_at = case.project, case.memory.edited_at
     in_use = {mode.owner for mode in project.modes}.union(*(a.holders for a in project.agents))
-    movable, immovable = [], []
+    movable, immovable, tracked = [], [], []
     for session in project.sessions.values():
         if why := _why_kept(case, session, session.id in in_use):
             yield NoVerdict(Subject.session(session.id), why)
+        elif project.tracked is None:
+            yield cannot_tell(Subject.session(session.id))
+        elif theirs := [file for file in session.old_files if file.path in project.tracked]:
+            yield NoVerdict(Subject.session(session.id), "git tracks its files, so they stay")
+            tracked += theirs
         elif cause := _why_immovable(case, session):
             yield NoVerdict(Subject.session(session.id), f"it cannot be tidied: {cause}")
             immovable.append(session)
@@ -33,6 +38,52 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
         yield from (_pruning(case, part) for part in _parts(load))
     if immovable:
         yield _left_in_place(case, immovable)
+    if project.tracked is not None:
+        loose = _old_loose_files(case)
+        tracked += [f for f in (*loose, *project.broken_locks) if f.path in project.tracked]
+        if untracked := [file for file in loose if file.path not in project.tracked]:
+            yield _pruning_loose(case, untracked)
+    if tracked:
+        yield _tracked(case, tracked)
+
+
+def _old_loose_files(case: ProjectCase) -> list[StateFile]:
+    files = case.project.loose_files
+    if not files or case.running(None) or case.liveness(None) is Liveness.UNKNOWN:
+        return []
+    if case.reprieve_end(Subject.loose_files()):
+        return []
+    return [file for file in files if case.is_over(file.modified_at, case.settings.prune_age)]
+
+
+def _pruning_loose(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
+    return Verdict(
+        reason=StatePruned.SILENT,
+        subject=Subject.loose_files(),
+        message=f"the project's bookkeeping fell silent over {span(case.settings.prune_age)} ago",
+        path=case.project.location.root,
+        fields={"sessions": [], "files": len(files)},
+        level="info",
+        since=max(file.modified_at for file in files),
+        change=Quarantine(tuple(files)),
+        rests_on_silence=True,
+    )
+
+
+def _tracked(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
+    state = f"{case.project.location.root}/state"
+    return Verdict(
+        reason=StateTracked.GIT,
+        subject=Subject.file(state),
+        message=(
+            f"git tracks {count(len(files), 'old state file')}, which omcd therefore leaves;"
+            f" untrack {case.relative(state)} and add it to .gitignore"
+        ),
+        path=state,
+        fields={"files": len(files)},
+        level="info",
+        command=shell("git", "rm", "-r", "--cached", "--quiet", "--", case.relative(state)),
+    )
 
 
 def _why_kept(case: ProjectCase, session: Session, is_in_use: bool) -> str | None:
@@ -113,4 +164,4 @@ def _pruning(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
     )
 
 
-RULE = Rule("old_files", (StatePruned, ActionFailed), _judge)
+RULE = Rule("old_files", (StatePruned, StateTracked, ActionFailed), _judge)

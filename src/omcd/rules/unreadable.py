@@ -21,6 +21,8 @@ def is_settled(case: BaseCase, obstacle: Obstacle) -> bool:
 def _judge(case: BaseCase) -> Iterator[Conclusion]:
     for obstacle in case.obstacles:
         subject = Subject.file(obstacle.path)
+        if not isinstance(obstacle.reason, StateUnreadable):
+            continue
         if not is_settled(case, obstacle):
             yield NoVerdict(subject, "a hook may still be writing it", is_undecided=True)
             continue

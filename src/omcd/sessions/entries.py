@@ -39,6 +39,7 @@ class Result(NamedTuple):
     declined: bool = False  # A person refused the call, or stopped it.
     feedback: str | None = None  # What the person said in declining.
     folder: str | None = None  # Where the call ran, if the record says.
+    returned_agent: str | None = None  # The subagent whose report this is.
 
 
 class ApiError(NamedTuple):
@@ -55,7 +56,15 @@ class BlockedStop(NamedTuple):
     time: object
 
 
-Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop
+class Notice(NamedTuple):
+    """Word from an agent or a background task."""
+
+    time: object
+    task_id: str | None = None
+    status: str | None = None
+
+
+Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop | Notice
 
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
 _ERROR_WORDS = re.compile(

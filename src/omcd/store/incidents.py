@@ -53,6 +53,15 @@ def open_incidents(
     return {key: Incident.model_validate(load_json(body)) for key, body in rows}
 
 
+def incidents_of_kind(database: sqlite3.Connection, event: str, but_for: Scope) -> list[Incident]:
+    query = (
+        "SELECT body FROM incidents"
+        " WHERE scope != ? AND NOT dry_run AND json_extract(body, '$.event') = ?"
+    )
+    rows = database.execute(query, (json.dumps(but_for.key), event))
+    return [Incident.model_validate(load_json(body)) for (body,) in rows]
+
+
 def compare(
     known: Mapping[str, Incident],
     holding: Iterable[Verdict],

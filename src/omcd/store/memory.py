@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from omcd.config.settings import Settings
+from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json
 from omcd.model.memory import Baseline, Memory, Reprieve
 from omcd.model.subjects import Scope, Subject
 from omcd.store.database import encode_time, read_note, write_note
+from omcd.store.seen import forget_processes, recall_seen
 
 _HOLD = "hold_until"
 
@@ -40,23 +42,23 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
             Subject(load_json(subject)): Baseline(int(counter), when(at))
             for _, subject, counter, at in rows("SELECT * FROM baselines WHERE root = ?")
         },
+        seen=recall_seen(database, scope.key),
         edited_at=when(edited_at) if edited_at else None,
     )
 
 
 def save_baselines(
-    database: sqlite3.Connection, changed: Mapping[str, Mapping[Subject, Baseline]]
+    database: sqlite3.Connection, root: str, baselines: Mapping[Subject, Baseline]
 ) -> None:
-    with database:
-        for root, baselines in changed.items():
-            database.execute("DELETE FROM baselines WHERE root = ?", (json.dumps(root),))
-            database.executemany(
-                "INSERT INTO baselines VALUES (?, ?, ?, ?)",
-                [
-                    (json.dumps(root), json.dumps(subject), str(counter), encode_time(at))
-                    for subject, (counter, at) in baselines.items()
-                ],
-            )
+    """The caller commits."""
+    database.execute("DELETE FROM baselines WHERE root = ?", (json.dumps(root),))
+    database.executemany(
+        "INSERT INTO baselines VALUES (?, ?, ?, ?)",
+        [
+            (json.dumps(root), json.dumps(subject), str(counter), encode_time(at))
+            for subject, (counter, at) in baselines.items()
+        ],
+    )
 
 
 def save_reprieves(
@@ -76,9 +78,12 @@ def forget_the_past(
     database: sqlite3.Connection, current_roots: Collection[str], settings: Settings, now: datetime
 ) -> None:
     """Keep the database bounded."""
-    known = database.execute("SELECT scope FROM incidents UNION SELECT root FROM baselines")
+    known = database.execute(
+        "SELECT scope FROM incidents"
+        " UNION SELECT root FROM baselines UNION SELECT scope FROM evidence"
+    )
     others = {load_json(key) for (key,) in known}.difference(current_roots)
-    deleted = [(json.dumps(root),) for root in others if root and not os.path.exists(root)]
+    deleted = [(json.dumps(root),) for root in others if os.path.isabs(root) and is_deleted(root)]
     with database:
         database.execute(
             "DELETE FROM actions WHERE at < ?", (encode_time(now - settings.journal_retention),)
@@ -88,3 +93,5 @@ def forget_the_past(
         )
         database.executemany("DELETE FROM incidents WHERE scope = ?", deleted)
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
+        database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
+        forget_processes(database, now - settings.debris_age)

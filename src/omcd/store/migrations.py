@@ -57,4 +57,16 @@ def _key_by_scope(database: sqlite3.Connection) -> None:
     rewrite_bodies(database, "actions", action)
 
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope]
+_WHAT_WAS_SEEN = """
+CREATE TABLE processes (
+    place TEXT, pid INTEGER, identity TEXT, session TEXT NOT NULL, cwd TEXT NOT NULL,
+    started_at TEXT, last_seen TEXT NOT NULL, is_gone INTEGER NOT NULL,
+    PRIMARY KEY (place, pid, identity)
+);
+CREATE TABLE evidence (
+    scope TEXT, key TEXT, path TEXT NOT NULL, size INTEGER NOT NULL, lost_at TEXT,
+    PRIMARY KEY (scope, key)
+)
+"""
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope, _WHAT_WAS_SEEN]

@@ -2,13 +2,13 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
-from omcd.host.git import ancestors, find_checkout, worktrees
-from omcd.host.globs import matches_any
+from omcd.host.git import find_checkout, worktrees
+from omcd.host.mounts import silent_mount
 from omcd.model.facts import Probe
 from omcd.model.subjects import MACHINE, Location, Scope
 from omcd.omc.names import state_folder
@@ -20,19 +20,24 @@ from omcd.sweep.snapshot import Snapshot
 
 def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     for folder in folders:
+        if mount := silent_mount(os.path.abspath(folder)):
+            raise Refusal(f"{folder} lies on {mount}, a mount that does not answer")
         if not os.path.isdir(folder):
             raise Refusal(f"{folder} is not a folder")
     return tuple(os.path.realpath(folder) for folder in folders)
 
 
-def _configured(pattern: str) -> list[str]:
+def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
+    if not may_look(pattern):
+        return []
     matches = [pattern] if os.path.isdir(pattern) else glob.glob(pattern)
-    return [os.path.realpath(match) for match in matches if os.path.isdir(match)]
+    return [os.path.realpath(match) for match in filter(may_look, matches) if os.path.isdir(match)]
 
 
 def missing_projects(settings: Settings) -> list[str]:
     """The settings' projects that are neither a folder nor a pattern."""
-    return [p for p in settings.projects if not os.path.isdir(p) and glob.escape(p) == p]
+    plain = (p for p in settings.projects if glob.escape(p) == p and not silent_mount(p))
+    return [path for path in plain if not os.path.isdir(path)]
 
 
 def check_configured(settings: Settings) -> None:
@@ -42,8 +47,8 @@ def check_configured(settings: Settings) -> None:
         raise Refusal(f"projects: {missing[0]} is not a folder")
 
 
-def _chosen_folders(settings: Settings) -> list[str]:
-    folders = [folder for pattern in settings.projects for folder in _configured(pattern)]
+def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list[str]:
+    folders = [folder for pattern in settings.projects for folder in _configured(pattern, may_look)]
     if settings.discover or not settings.projects:
         with suppress(FileNotFoundError):
             folders.append(os.getcwd())
@@ -71,8 +76,11 @@ class Discovery:
     def __init__(self, named: Sequence[str], snapshot: Snapshot) -> None:
         settings = snapshot.settings
         self._roots = snapshot.roots
-        self._excluded = () if named else settings.exclude
-        self._chosen = list(named or filter(self._is_included, _chosen_folders(settings)))
+        self._snapshot = snapshot
+        self._is_named = bool(named)
+        self._chosen = list(
+            named or filter(self._is_included, _chosen_folders(settings, self._is_included))
+        )
         self._live: set[str] = set()
         folders = set(self._chosen)
         if settings.discover and not named:
@@ -80,7 +88,7 @@ class Discovery:
             since = snapshot.now - settings.discovery_window
             used = {process.cwd for process in processes if process.cwd}
             used.update(recent_folders(snapshot.evidence.index, snapshot.cache, since))
-            pointed_to = map(_surviving_folder, used)
+            pointed_to = map(_surviving_folder, filter(self._is_included, used))
             folders.update(filter(self._is_included, filter(None, pointed_to)))
             folders = set(filter(self._is_included, _with_worktrees(folders)))
             self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
@@ -88,10 +96,8 @@ class Discovery:
         log_step("discovered", folders=len(folders))
 
     def _is_included(self, folder: str) -> bool:
-        if not self._excluded:
-            return True
-        patterns = [*self._excluded, *map(os.path.realpath, self._excluded)]
-        return not any(matches_any(place, patterns) for place in ancestors(folder))
+        snapshot = self._snapshot
+        return self._is_named or (not snapshot.is_excluded(folder) and snapshot.can_reach(folder))
 
     def locations(self) -> list[Location]:
         """Projects that have state, or that soon may: those chosen, and those in use."""

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import assert_never
 
-from omcd.model.facts import Facts, Machine
+from omcd.host.mounts import silent_mount
+from omcd.model.events import EvidenceLost
+from omcd.model.facts import Facts, Machine, Obstacle, Project
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location, MachineScope, Scope
 from omcd.omc.scanner import Scanner
@@ -20,12 +22,23 @@ def observe(
     """Look at a scope. With `only`, a project's other sessions are passed over."""
     match scope:
         case Location():
+            if mount := silent_mount(scope.root):
+                loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
+                return Project(scope, hidden=True, obstacles=(loss,), seen=memory.seen)
             return observe_project(snapshot, scope, memory, only)
         case MachineScope():
-            scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-            return Machine(find_mode_files(scanner, claude_home()), snapshot.evidence.obstacles)
+            return _observe_machine(snapshot)
         case _:
             assert_never(scope)
+
+
+def _observe_machine(snapshot: Snapshot) -> Machine:
+    evidence = snapshot.evidence
+    scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+    return Machine(
+        misplaced_modes=find_mode_files(scanner, claude_home()) if evidence.is_reachable else (),
+        obstacles=(*evidence.obstacles, *evidence.losses.found.values()),
+    )
 
 
 def assess(

@@ -1,17 +1,25 @@
 """Joins a project's state with Claude Code's evidence into frozen facts."""
 
+import os
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 
+from omcd.errors import Failure
+from omcd.host.git import ancestors, tracked_files
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Agent, Mode, Process, Project, Session, Sign, StateFile
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign, StateFile
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
+from omcd.omc.names import state_folder
 from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
-from omcd.sessions.claude.evidence import Holding
+from omcd.sessions.claude.agents import AgentEvidence, Holding
+from omcd.sessions.claude.tail import read_beginning
+from omcd.sessions.witness import Witness
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -37,6 +45,8 @@ class _Look:
         self._state = StateFolder(self._scanner, location.root, only)
         self._signs: dict[str, list[Sign]] = defaultdict(list)
         self._is_hidden = self._evidence.is_hidden
+        self._witness = Witness(memory.seen, snapshot.now, snapshot.settings.debris_age)
+        self._blind_to: set[str] = set()
 
     def project(self) -> Project:
         state = self._state
@@ -51,9 +61,17 @@ class _Look:
         session_ids = set(filter(None, named))
         processes = self._processes(session_ids, modes)
         session_ids.update(process.session_id for process in processes)
+        modes = [self._with_progress(mode, processes) for mode in modes]
         agents = self._agents(self._transcript_folders(session_ids), processes)
         session_ids.update(holder for agent in agents for holder in agent.holders)
+        for session_id in {m.owner for m in modes}.union(*(agent.holders for agent in agents)):
+            self._check_main_transcript(session_id)
         sessions = {session_id: self._session(session_id) for session_id in sorted(session_ids)}
+        if any(mode.owner is None for mode in modes):
+            sessions |= {
+                p.session_id: self._with_beginning(sessions[p.session_id]) for p in processes
+            }
+        tracked = self._tracked(sessions.values())
         return Project(
             location=self._location,
             sessions=sessions,
@@ -66,6 +84,10 @@ class _Look:
             broken_locks=tuple(state.broken_locks),
             secrets=tuple(self._scanner.secrets),
             obstacles=tuple(dict.fromkeys(self._scanner.obstacles)),
+            workflows=tuple((m.file, m.owner) for m in state.modes if m.is_workflow),
+            loose_files=tuple(state.loose_files),
+            tracked=tracked,
+            seen=self._witness.seen,
         )
 
     def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
@@ -92,7 +114,8 @@ class _Look:
         for name in folders.intersection(index.closed_folders):
             self._scanner.obstacles.append(index.closed_folders[name])
             self._is_hidden = True
-        folders.difference_update(index.closed_folders)
+        self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
+        folders.intersection_update(index.listings)
         return folders.union(*map(index.folders_of, session_ids))
 
     def _mode(self, found: ModeFile) -> Mode | None:
@@ -102,7 +125,7 @@ class _Look:
             self._signs[owner] += [Sign(at, f"{found.name}: {source}") for at, source, _ in signs]
         if not content.active:
             return None
-        mode = Mode(
+        return Mode(
             found.name,
             found.file.path,
             owner,
@@ -111,10 +134,23 @@ class _Look:
             linked=content.linked,
             record=content.record,
         )
-        if owner and self._may_be_looping(mode):
+
+    def _with_progress(self, mode: Mode, processes: tuple[Process, ...]) -> Mode:
+        if not self._may_be_looping(mode):
+            return mode
+        live = {p.session_id for p in processes if p.probe is Probe.RUNNING}
+        found = {}
+        for session_id in [mode.owner] if mode.owner else sorted(live):
             with suppress(Unreadable):
-                return mode._replace(progress=self._evidence.progress(owner))
-        return mode
+                if progress := self._evidence.progress(session_id):
+                    found[session_id] = progress
+        if not found:
+            return mode
+        # A mode with no owner drives whichever session the Stop hook keeps sending back.
+        driver = max(found, key=lambda session_id: found[session_id].blocked_stops)
+        if not mode.owner and len(live) > 1 and not found[driver].blocked_stops:
+            return mode
+        return mode._replace(progress=found[driver], driver=driver)
 
     def _may_be_looping(self, mode: Mode) -> bool:
         if mode.counter is None:
@@ -133,8 +169,8 @@ class _Look:
         running = [(t, agent) for t in self._state.tracking for agent in t.content.running]
         if not running:
             return []
-        holdings, obstacles = self._evidence.find_agents({a.id for _, a in running}, folders)
-        self._scanner.obstacles += obstacles
+        evidence = AgentEvidence(self._evidence, self._settings.grace, self._snapshot.now)
+        holdings, closed = evidence.find({agent.id for _, agent in running}, folders)
         agents = []
         for tracking, found in running:
             held = holdings.get(found.id, [])
@@ -145,21 +181,82 @@ class _Look:
                 self._usable(found.signs, tracking.file),
                 self._holders(tracking.session_id, held, processes),
                 # Its files, or a newer copy, may lie in the folder that could not be listed.
-                hidden=bool(obstacles),
+                hidden=bool(closed),
+                has_transcript=False,
                 record=found.record,
             )
-            try:
-                if held:
-                    agent = self._evidence.examine(agent, held, self._snapshot.thorough)
-            except Unreadable as problem:
-                self._scanner.obstacles.append(problem.obstacle())
+            if held or self._evidence.index.listings:
+                agent = evidence.examine(agent, held, self._snapshot.thorough)
+            transcript = (None, 0) if agent.hidden else evidence.transcript_of(held)
+            if self._is_lost(f"agent {agent.id}", *transcript, agent, agent.hidden):
                 agent = agent._replace(hidden=True)
             if agent.signs:
                 newest = max(agent.signs)
                 for holder in agent.holders:
                     self._signs[holder].append(Sign(newest.at, f"agent {agent.id}", newest.path))
             agents.append(agent)
+        self._scanner.obstacles += [*closed, *evidence.obstacles]
         return agents
+
+    def _check_main_transcript(self, session_id: str | None) -> None:
+        if session_id:
+            path = next(iter(self._evidence.index.main_transcripts(session_id)), None)
+            if self._is_lost(f"session {session_id}", path):
+                self._blind_to.add(session_id)
+
+    def _is_lost(
+        self,
+        key: str,
+        path: str | None,
+        size: int = 0,
+        agent: Agent | None = None,
+        is_unreadable: bool = False,
+    ) -> bool:
+        """Compare a transcript with the last look. A wider loss is reported in its stead."""
+        witness = self._witness
+        loss = witness.sees(key, path, size) if path else witness.misses(key)
+        if loss is None:
+            return False
+        last = agent.last_activity if agent else None
+        is_growing = path and last and self._snapshot.now - last <= self._settings.grace
+        if not (self._is_hidden or is_unreadable or is_growing):
+            gone = takewhile(lambda place: not os.path.lexists(place), ancestors(loss.path))
+            self._scanner.obstacles.append(loss._replace(path=[loss.path, *gone][-1]))
+        return not is_growing
+
+    def _own_processes(self, session_id: str, signs: Sequence[Sign]) -> tuple[Process, ...]:
+        """One that was last seen long before the session's activity says nothing of it."""
+        processes = self._evidence.processes.get(session_id, ())
+        lag = self._settings.sweep_interval + self._settings.grace
+        return tuple(
+            process
+            for process in processes
+            if not (process.is_remembered and process.last_seen and signs)
+            or max(signs).at <= process.last_seen + lag
+        )
+
+    def _with_beginning(self, session: Session) -> Session:
+        with suppress(Unreadable):
+            path = self._evidence.main_transcript(session.id)
+            return session._replace(began_at=self._evidence.load(path, read_beginning))
+        return session
+
+    def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
+        """git is asked only once there is something that could be tidied."""
+        state, oldest = self._state, self._snapshot.now - self._settings.prune_age
+        times = [session.silent_since for session in sessions if session.old_files]
+        times += [file.modified_at for file in state.loose_files]
+        if not state.broken_locks and not any(at and at < oldest for at in times):
+            return frozenset()
+        folder = state_folder(self._location.root)
+        try:
+            return tracked_files(folder, self._snapshot.cache)
+        except Failure as failure:
+            detail = f"is not tidied, since git cannot say what it tracks: {failure}"
+            self._scanner.note(
+                f"{self._location.path}/.git", StateUnreadable.IO_ERROR, detail, None
+            )
+            return None
 
     def _holders(
         self, folder_session: str | None, held: list[Holding], processes: tuple[Process, ...]
@@ -174,15 +271,13 @@ class _Look:
             ending = self._state.read_end_summary(holder)
             if ending and ending.cleared and ending.at:
                 holders += [
-                    process.session_id
-                    for process in processes
-                    if process.started_at is None or process.started_at <= ending.at
+                    process.session_id for process in processes if process.began_before(ending.at)
                 ]
         return tuple(dict.fromkeys(holders))
 
     def _session(self, session_id: str) -> Session:
         files = self._state.sessions[session_id]
-        signs, is_hidden = self._signs[session_id], False
+        signs, is_hidden = self._signs[session_id], session_id in self._blind_to
         signs += [
             Sign(at, path.rpartition("/")[2], path)
             for path, at in files.hook_files
@@ -197,7 +292,7 @@ class _Look:
         session = Session(
             session_id,
             tuple(signs),
-            tuple(self._evidence.processes.get(session_id, ())),
+            self._own_processes(session_id, signs),
             ending.at if ending and ending.at and ending.at <= self._latest_usable else None,
             is_hidden,
             (*files.spent_files, *files.hook_files),

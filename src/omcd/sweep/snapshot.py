@@ -1,17 +1,24 @@
 """The machine at one moment."""
 
 import os
+import sqlite3
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cached_property
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
-from omcd.host.reading import Unreadable, is_within, list_names
-from omcd.model.facts import Process
-from omcd.model.subjects import Location
+from omcd.host.git import ancestors
+from omcd.host.globs import matches_any
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable, folder_key, list_names
+from omcd.model.facts import Probe, Process
+from omcd.model.subjects import MACHINE, Location
 from omcd.omc.roots import RootFinder
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.home import registry_folder
+from omcd.store.seen import recall_machine, remember_processes, save_seen
 
 
 class Snapshot:
@@ -22,27 +29,82 @@ class Snapshot:
         self.cache = cache
         self.thorough = thorough  # Read what no rule needs yet, to explain what comes next.
         self.now = datetime.now(UTC)
-        self.evidence = Evidence(cache, settings, self.now)
+        self._memory = recall_machine()
+        self.evidence = Evidence(cache, settings, self.now, self._memory)
         self.roots = RootFinder(cache)
-        self._processes_in: dict[str, list[Process]] = defaultdict(list)
+
+    def is_excluded(self, folder: str) -> bool:
+        """This touches neither the folder nor an excluded mount that does not answer."""
+        patterns = self._excluded
+        return bool(patterns) and any(matches_any(place, patterns) for place in ancestors(folder))
+
+    @cached_property
+    def _excluded(self) -> list[str]:
+        given = self.settings.exclude
+        return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
+
+    def can_reach(self, folder: str) -> bool:
+        """A mount that does not answer is reported, unless the folder is excluded anyway."""
+        if self.is_excluded(folder):
+            return not silent_mount(folder)
+        return self.evidence.losses.can_reach(folder)
+
+    @cached_property
+    def _processes_in(self) -> dict[str, list[Process]]:
+        given = defaultdict(list)
         for process in self.evidence.registry.processes:
-            if process.cwd:
-                self._processes_in[os.path.realpath(process.cwd)].append(process)
-        self._folders_of_root: dict[str, list[str]] = defaultdict(list)
+            given[process.cwd].append(process)
+        real: dict[str, list[Process]] = defaultdict(list)
+        for folder, processes in given.items():
+            if folder and self.can_reach(folder):
+                real[os.path.realpath(folder)] += processes
+        return real
+
+    @cached_property
+    def _folders_of_root(self) -> dict[object, list[str]]:
+        folders = defaultdict(list)
         for folder in self._processes_in:
             for location in self.roots.locate(folder):
-                self._folders_of_root[location.root].append(folder)
+                folders[folder_key(location.root)].append(folder)
+        return folders
+
+    @cached_property
+    def _folders_beneath(self) -> dict[object, list[str]]:
+        folders = defaultdict(list)
+        for folder in self._processes_in:
+            for place in ancestors(folder):
+                folders[folder_key(place)].append(folder)
+        return folders
 
     def processes_at(self, location: Location, *, or_beneath: bool) -> list[Process]:
-        folders = self._folders_of_root.get(location.root, [])
+        if not self._processes_in:
+            return []
+        folders = self._folders_of_root.get(folder_key(location.root), [])
         if or_beneath:
-            beneath = (folder for folder in self._processes_in if is_within(folder, location.path))
-            folders = list({*folders, *beneath})
+            folders = sorted({*folders, *self._folders_beneath.get(folder_key(location.path), ())})
         return [process for folder in folders for process in self._processes_in[folder]]
 
     def knows_every_process(self) -> bool:
         """Whether no process has entered the registry since."""
         try:
-            return set(list_names(registry_folder())) <= self.evidence.registry.names
+            names = list_names(registry_folder()) if self.evidence.is_reachable else ()
         except Unreadable:
             return False
+        return self.evidence.registry.names.issuperset(names)
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether omcd's memory has all that this shows, but for the time."""
+
+        def running(processes: Iterable[Process]) -> set[tuple[object, ...]]:
+            return {
+                (p.identity, p.pid, p.session_id) for p in processes if p.probe is Probe.RUNNING
+            }
+
+        is_same = running(self.evidence.registry.processes) == running(self._memory.processes)
+        return is_same and self.evidence.losses.witness.seen == self._memory.seen
+
+    def remember(self, database: sqlite3.Connection) -> None:
+        remember_processes(database, self.evidence.registry.processes, self.now)
+        if (seen := self.evidence.losses.witness.seen) != self._memory.seen:
+            save_seen(database, MACHINE.key, seen)

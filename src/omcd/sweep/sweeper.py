@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from omcd.errors import Refusal
 from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
-from omcd.model.memory import Baseline
-from omcd.model.subjects import Location, Scope, Subject
+from omcd.model.subjects import Location, Scope
+from omcd.rules.case import ProjectCase
 from omcd.rules.decide import Assessment
 from omcd.rules.unreadable import is_settled
 from omcd.store.audit import Audit, entry
@@ -22,6 +22,7 @@ from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.store.lock import acting, announce
 from omcd.store.memory import forget_the_past, save_baselines, write_hold
+from omcd.store.seen import save_seen
 from omcd.sweep.discover import Discovery
 from omcd.sweep.failures import Failures
 from omcd.sweep.notify import Notifier
@@ -46,7 +47,8 @@ class Sweeper:
         self._woken: dict[Scope, Snapshot] = {}
         self._queued: dict[Scope, Snapshot] = {}
         self._acting: dict[Scope, ScopeSweep] = {}
-        self._baselines: dict[str, Mapping[Subject, Baseline]] = {}
+        # Written together at the end of a slice, since each commit waits for the disk.
+        self._unsaved: list[Callable[[sqlite3.Connection], None]] = []
         self._unsaved_hold: datetime | None = None
         self._in_use: list[str] | None = None
 
@@ -56,19 +58,25 @@ class Sweeper:
 
     @property
     def has_work(self) -> bool:
-        return self.is_in_a_pass or bool(self._woken)
+        return self.is_in_a_pass or bool(self._woken or self._unsaved)
 
     def reconfigure(self, settings: Settings) -> None:
         self.tools.settings = self.failures.settings = settings
 
     def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
+        self.remember(snapshot)
         self._queued = dict.fromkeys(scopes, snapshot)
         self._in_use = [scope.key for scope in scopes]
 
     def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
+        if not snapshot.is_remembered:
+            self.remember(snapshot)
         for scope in scopes:
             self._queued.pop(scope, None)
             self._woken[scope] = snapshot
+
+    def remember(self, snapshot: Snapshot) -> None:
+        self._unsaved.append(snapshot.remember)
 
     def take_due(self, now: datetime) -> list[Scope]:
         due = [scope for scope, at in self.next_checks.items() if at < now]
@@ -101,7 +109,7 @@ class Sweeper:
                 replace_damaged(tools.audit, tools.settings, identity)
                 self._work()
         except Exception as error:
-            self._woken, self._queued, self._acting = {}, {}, {}
+            self._woken, self._queued, self._acting, self._unsaved = {}, {}, {}, []
             if isinstance(error, Refusal) and tools.repeats:
                 raise
             self.failures.note(_OWN_FILES, error)
@@ -125,8 +133,10 @@ class Sweeper:
                 self._step(database, scope, None)
             self._look_at(database, self._woken)
             self._look_at(database, self._queued)
-            save_baselines(database, self._baselines)
-            self._baselines = {}
+            with database:
+                for save in self._unsaved:
+                    save(database)
+            self._unsaved = []
             if self._in_use is not None and not self.is_in_a_pass:
                 if not tools.dry_run:
                     forget_the_past(database, self._in_use, tools.settings, datetime.now(UTC))
@@ -165,7 +175,9 @@ class Sweeper:
         sweep = ScopeSweep(self.tools, database, scope, snapshot)
         case, decision = sweep.assessment
         if decision.baselines != case.memory.baselines:
-            self._baselines[scope.key] = decision.baselines
+            self._unsaved.append(lambda db: save_baselines(db, scope.key, decision.baselines))
+        if isinstance(case, ProjectCase) and (seen := case.project.seen) != case.memory.seen:
+            self._unsaved.append(lambda db: save_seen(db, scope.key, seen))
         self.on_assessed(scope, sweep.assessment)
         return sweep
 

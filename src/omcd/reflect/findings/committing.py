@@ -4,17 +4,19 @@ import os
 import secrets
 import shutil
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from pydantic import Field
 
-from omcd.errors import Refusal
+from omcd.errors import Failure, Refusal
 from omcd.host.git import Checkout, git, git_text
 from omcd.host.reading import Unreadable, read_bytes
 from omcd.host.writing import remove, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.reflect.findings.patches import Rewrite
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+from omcd.wording import listing, shell
 
 _UNFINISHED = {
     "MERGE_HEAD": "a merge",
@@ -35,6 +37,7 @@ class Plan(Stored):
     old_blob: str | None = Field(alias="old_blob")
     new_blob: str = Field(alias="new_blob")
     trailer: str = Field(alias="trailer")
+    base: str | None = Field(None, alias="base")  # HEAD, before anything was changed.
 
 
 def _literal(name: str) -> str:
@@ -74,15 +77,24 @@ def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> Plan:
         top=top,
         name=rewrite.name,
         old_blob=old_blob,
-        new_blob=_blob(top, rewrite.new),
+        new_blob=_blob(top, rewrite.new, "-w"),
         trailer=trailer,
+        base=git_text(top, "rev-parse", "--quiet", "--verify", "HEAD"),
     )
 
 
 def commit(
-    plan: Plan, checkout: Checkout, rewrite: Rewrite, message: str, store: Path, lock: int
+    plan: Plan,
+    checkout: Checkout,
+    rewrite: Rewrite,
+    message: str,
+    store: Path,
+    lock: int,
+    time_limit: timedelta,
 ) -> None:
     os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
+    if _blob_at(plan) != plan.old_blob:
+        raise Failure(f"{plan.name} was edited just now")
     write_atomically(rewrite.path, rewrite.new, mode=0o644)
     # With an index of its own, a git that is killed in a hook leaves no lock on the user's.
     index = store / _PRIVATE_INDEX
@@ -93,7 +105,14 @@ def commit(
     # git inherits the store's lock, so if omcd is killed the next command waits for git to end.
     git(plan.top, "add", "--", target, variables=variables, pass_fds=[lock])
     arguments = ("commit", "--quiet", "--only", "--cleanup=whitespace", "--file=-", "--", target)
-    git(plan.top, *arguments, stdin=text, variables=variables, pass_fds=[lock])
+    git(
+        plan.top,
+        *arguments,
+        stdin=text,
+        variables=variables,
+        pass_fds=[lock],
+        time_limit=time_limit,
+    )
 
 
 def clear_private_index(store: Path) -> None:
@@ -107,30 +126,64 @@ def find_commit(plan: Plan, folder: str) -> str | None:
     return git(folder, *search, f"--grep={plan.trailer}").decode().strip() or None
 
 
+def _version(plan: Plan, revision: str, name: str) -> str | None:
+    return git_text(plan.top, "rev-parse", "--quiet", "--verify", f"{revision}:{name}")
+
+
+def _files_in(plan: Plan, commit_id: str) -> list[str]:
+    arguments = ("--root", "-r", "--no-commit-id", "--name-only", "--no-renames", "-z", commit_id)
+    listed = git(plan.top, "diff-tree", *arguments)
+    return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+
+
 def catch_up_index(plan: Plan, commit_id: str, lock: int) -> None:
-    """Tell the user's index of the commit, unless something else has been staged for the file."""
+    """Tell the user's index of the commit, but for files that have something else staged."""
+    for name in _files_in(plan, commit_id) if os.path.isdir(plan.top) else ():
+        staged, before, committed, current = (
+            _version(plan, revision, name)
+            for revision in (":0", f"{commit_id}^", commit_id, "HEAD")
+        )
+        if staged == before and committed == current:
+            git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(name), pass_fds=[lock])
+
+
+def surprises_in(plan: Plan, commit_id: str) -> str | None:
+    """What the commit holds beyond the patch, or lacks of it."""
     if not os.path.isdir(plan.top):
-        return
-    staged, before, committed, current = (
-        git_text(plan.top, "rev-parse", "--quiet", "--verify", f"{revision}:{plan.name}")
-        for revision in (":0", f"{commit_id}^", commit_id, "HEAD")
-    )
-    if staged == before and committed == current:
-        git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(plan.name), pass_fds=[lock])
+        return None
+    others = [name for name in _files_in(plan, commit_id) if name != plan.name]
+    patched = git(plan.top, "cat-file", "blob", plan.new_blob)
+    expected = git(plan.top, "hash-object", "--stdin", f"--path={plan.name}", stdin=patched)
+    found = [f"also holds {listing(others)}"] if others else []
+    if _version(plan, commit_id, plan.name) != expected.decode().strip():
+        found.append(f"holds a {plan.name} that differs from the patched one")
+    if not found:
+        return None
+    look = shell("git", "show", commit_id[:12])
+    return f"a hook changed the commit: it {' and '.join(found)}; see {look}"
 
 
-def roll_back(plan: Plan, *, is_ours: bool) -> str | None:
-    """Put the file back. After a crash it may be someone else's work; then say so instead."""
+def _blob_at(plan: Plan) -> str | None:
+    try:
+        return _blob(plan.top, read_bytes(f"{plan.top}/{plan.name}", 2 * MAX_INSTRUCTION_BYTES))
+    except FileNotFoundError:
+        return None
+
+
+def roll_back(plan: Plan) -> str | None:
+    """Put the file back if it holds only omcd's own bytes. Otherwise say why it is left."""
     path = f"{plan.top}/{plan.name}"
     remove_temp_files(os.path.dirname(path))
     try:
-        current = _blob(plan.top, read_bytes(path, 2 * MAX_INSTRUCTION_BYTES))
-    except (FileNotFoundError, Unreadable):
+        current = _blob_at(plan)
+    except Unreadable as problem:
+        return f"{problem}, and is left as it is"
+    if current in (None, plan.old_blob):
         return None
-    if current == plan.old_blob:
-        return None
-    if current != plan.new_blob and not is_ours:
-        return f"{plan.name} has been edited since an apply was interrupted, and is left as it is"
+    if current != plan.new_blob:
+        return f"{plan.name} has been edited since it was patched, and is left as it is"
+    if plan.base and _version(plan, "HEAD", plan.name) != _version(plan, plan.base, plan.name):
+        return f"another commit has taken {plan.name} meanwhile, so it is left as it is"
     if plan.old_blob is None:
         remove(path)
     else:
@@ -138,5 +191,8 @@ def roll_back(plan: Plan, *, is_ours: bool) -> str | None:
     return None
 
 
-def head(plan: Plan) -> str:
-    return git(plan.top, "rev-parse", "HEAD").decode().strip()
+def find_reworded_commit(plan: Plan) -> str | None:
+    """The commit, if a hook took its trailer out. HEAD may be someone else's by now."""
+    since = f"{plan.base}..HEAD" if plan.base else "HEAD"
+    commits = git(plan.top, "rev-list", since, "--", _literal(plan.name)).decode().split()
+    return commits[-1] if commits else None

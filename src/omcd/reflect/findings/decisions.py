@@ -4,6 +4,7 @@ A decision is first written to state.json as an intent. Whoever opens the store 
 it out, so that commit, findings and log never stay in disagreement.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -22,10 +23,10 @@ from omcd.redact import redact
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import Plan
 from omcd.reflect.findings.finding import Finding, Patch, Status
-from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
 from omcd.reflect.repository import Repository
-from omcd.wording import clip, count, iso, printable
+from omcd.wording import count, iso, printable
 
 # A commit's hooks run under this lock, and may take a while.
 _LOCK_WAIT_SECONDS = 60
@@ -120,17 +121,26 @@ class LockedStore:
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
         self._intend(applied, now, "applied", rewrite.name, plan)
-        message = _commit_message(finding, rewrite.name)
+        message = _commit_message(finding, rewrite)
         try:
-            committing.commit(plan, checkout, rewrite, message, self.folder, self._lock)
+            committing.commit(
+                plan,
+                checkout,
+                rewrite,
+                message,
+                self.folder,
+                self._lock,
+                self._settings.commit_time_limit,
+            )
         except (Failure, OSError) as error:
             if not self.settle(after_crash=False):
-                raise Failure(f"nothing was applied: {redact(explain(error))}") from None
+                raise Failure(f"nothing was committed: {redact(explain(error))}") from None
         except KeyboardInterrupt:
             self.settle(after_crash=False)
             raise
         else:
-            self.settle(after_crash=False, is_committed=True)
+            if not self.settle(after_crash=False, is_committed=True):
+                raise Failure(f"git made no commit that changes {rewrite.name}")
         return self.findings.find(finding.id)
 
     def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
@@ -173,17 +183,26 @@ class LockedStore:
         committing.clear_private_index(self.folder)
         commit_id = committing.find_commit(plan, self._repository.top)
         if commit_id is None and is_committed:
-            commit_id = committing.head(plan)  # A hook has rewritten the message.
+            commit_id = committing.find_reworded_commit(plan)
         if commit_id:
             committing.catch_up_index(plan, commit_id, self._lock)
+            if surprises := committing.surprises_in(plan, commit_id):
+                self._warn(surprises)
             return commit_id
-        complaint = committing.roll_back(plan, is_ours=not after_crash)
-        if after_crash:
+        complaint = committing.roll_back(plan)
+        if complaint or after_crash:
             self._warn(complaint or f"rolled back an interrupted apply to {plan.name}")
         return None
 
 
-def _commit_message(finding: Finding, name: str) -> str:
-    title = printable(redact(finding.title))
-    subject = clip(f"Update {printable(name)}: {title}", _SUBJECT_LENGTH)
-    return f"{subject}\n\nSeen in {count(len(finding.sessions), 'session')}: {title}"
+def _commit_message(finding: Finding, rewrite: Rewrite) -> str:
+    """Titles and evidence quote transcripts, so this says only what the diff shows."""
+    marks = Counter(row[0] for row in rewrite.diff()[2:])
+    added, removed = marks["+"], marks["-"]
+    change = f"Correct {count(max(added, removed), 'line')} in"
+    if not (added and removed):
+        change = f"Add {count(added, 'line')} to" if added else f"Drop {count(removed, 'line')} of"
+    room = _SUBJECT_LENGTH - len(change) - 1
+    name = printable(rewrite.name)
+    subject = f"{change} {name if len(name) <= room else '…' + name[1 - room :]}"
+    return f"{subject}\n\nThe need for it showed in {count(len(finding.sessions), 'session')}."

@@ -44,3 +44,10 @@ def recent_folders(index: TranscriptIndex, cache: FileCache, since: datetime) ->
             if modified_at(status) >= since:
                 with suppress(FileNotFoundError, Unreadable):
                     yield from filter(None, cache.load(path, status, _first_and_last_folder))
+
+
+def recent_transcripts(index: TranscriptIndex, since: datetime) -> list[str]:
+    """The main transcripts that were written since then, newest first."""
+    paths = (path for listing in index.listings.values() for path in listing.transcripts.values())
+    dated = [(modified_at(status), path) for path, status in _statuses(paths) if status.st_size]
+    return [path for at, path in sorted(dated, reverse=True) if at >= since]

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
-from omcd.host.reading import Unreadable, list_names
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable, is_dangling, list_names
+from omcd.model.events import EvidenceLost
 from omcd.model.facts import Obstacle
 from omcd.sessions.claude.home import slug, transcripts_folder
 
@@ -54,24 +56,31 @@ def _list_folder(folder: str) -> Listing:
 class TranscriptIndex:
     """The transcript folders at one moment. Make a new one for each look."""
 
-    def __init__(self, cache: FileCache) -> None:
+    def __init__(self, cache: FileCache, *, is_reachable: bool = True) -> None:
         self._cache = cache
         self._top = transcripts_folder()
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
         self._folders_of_session: dict[str, list[str]] = defaultdict(list)
         self.listings: dict[str, Listing] = {}
         self.closed_folders: dict[str, Obstacle] = {}
+        self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # For a folder, what is lost and how.
         self.obstacle: Obstacle | None = None  # Set if no transcript at all can be seen.
         try:
-            self._names = list_names(self._top) if cache.status(self._top) else []
+            self._names = list_names(self._top) if is_reachable and cache.status(self._top) else []
         except Unreadable as problem:
             self._names, self.obstacle = [], problem.obstacle()
         for name in self._names:
+            folder = f"{self._top}/{name}"
+            if mount := silent_mount(folder):
+                self.lost[name] = mount, EvidenceLost.MOUNT
+                continue
             try:
-                listing = self.listings[name] = self._list(f"{self._top}/{name}")
+                listing = self.listings[name] = self._list(folder)
             except Unreadable as problem:
                 self.closed_folders[name] = problem.obstacle()
                 continue
+            if listing is _EMPTY and is_dangling(folder):
+                self.lost[name] = folder, EvidenceLost.DANGLING_LINK
             for session_id in listing.subfolders.union(listing.transcripts):
                 self._folders_of_session[session_id].append(name)
 

@@ -2,26 +2,42 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from omcd.host.jsonl import read_backwards
+from omcd.host.jsonl import read_backwards, read_head
+from omcd.host.reading import Unreadable
 from omcd.host.values import as_int, as_list, as_record, as_text
 from omcd.model.facts import Record
-from omcd.sessions.entries import ApiError, BlockedStop, Call, Entry, Prompt, Reply, Result, text_of
+from omcd.sessions.entries import (
+    ApiError,
+    BlockedStop,
+    Call,
+    Entry,
+    Notice,
+    Prompt,
+    Reply,
+    Result,
+    text_of,
+)
 
 _STOP_FEEDBACK = "Stop hook feedback:"
+_NOTICES = ("<task-notification>", "<teammate-message")
 # Text in a `user` record that no person typed, though no flag says so.
 _NOT_TYPED = (
-    "<task-notification>",
     "<command-",
     "<local-command-",
     "<bash-",
-    "<teammate-message",
     "[Request interrupted by user",
     "Implement the following plan",
     "This session is being continued from a previous conversation",
     "Caveat: The messages below were generated",
 )
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
+_BOOKKEEPING = (
+    *("attachment", "custom-title", "file-history-snapshot", "last-prompt", "mode"),
+    *("permission-mode", "queue-operation", "summary", "system"),
+)
+_RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
 
@@ -81,6 +97,9 @@ def _from_attachment(record: Record) -> Sequence[Entry]:
 
 
 def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
+    if (said := text_of(content).lstrip()).startswith(_NOTICES):
+        task_id, status = (re.search(f"<{tag}>([^<]*)<", said) for tag in ("task-id", "status"))
+        return (Notice(record.get("timestamp"), task_id and task_id[1], status and status[1]),)
     if (
         record.get("isMeta")
         or record.get("isCompactSummary")
@@ -89,7 +108,7 @@ def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
         or as_record(origin).get("kind") not in (None, "human")
     ):
         return ()
-    text = _INJECTED.sub("", text_of(content)).strip()
+    text = _INJECTED.sub("", said).strip()
     if not text or text.startswith(_NOT_TYPED):
         return ()
     return (Prompt(as_text(record.get("uuid")), record.get("timestamp"), text),)
@@ -100,7 +119,9 @@ def _result(record: Record, block: Record, position: int) -> Result:
     key = f"{uuid}/{position}" if uuid and position else uuid
     time, call_id = record.get("timestamp"), str(block.get("tool_use_id"))
     if block.get("is_error") is not True:
-        return Result(key, time, call_id)
+        outcome = as_record(record.get("toolUseResult"))
+        agent = as_text(outcome.get("agentId")) if outcome.get("status") == "completed" else None
+        return Result(key, time, call_id, returned_agent=agent)
     text = text_of(block.get("content"))
     text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):
@@ -110,7 +131,17 @@ def _result(record: Record, block: Record, position: int) -> Result:
     return Result(key, time, call_id, declined=True, feedback=feedback)
 
 
-def entries_backwards(path: str) -> Iterator[Entry]:
+def entries_backwards(path: str, *, must_be_whole: bool = False) -> Iterator[Entry]:
     """From the last record to the first. The entries of one record stay in their order."""
-    for record in read_backwards(path):
+    for record in read_backwards(path, must_be_whole=must_be_whole):
         yield from entries_of(record)
+
+
+def is_understood(path: str) -> bool:
+    """Whether a transcript holds a conversation that omcd can read, or only what precedes one."""
+    try:
+        head = list(islice(read_head(path), _RECORDS_TRIED))
+    except (FileNotFoundError, Unreadable):
+        return False
+    is_unbegun = bool(head) and all(record.get("type") in _BOOKKEEPING for record in head)
+    return is_unbegun or any(map(entries_of, head))

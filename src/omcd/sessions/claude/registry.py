@@ -1,10 +1,16 @@
 """Claude Code's registry of processes: the only join between a session and a pid."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
-from omcd.host.processes import is_foreign, may_have_written, probe
+from omcd.host.processes import (
+    is_foreign,
+    may_have_written,
+    probe_registered,
+    probe_remembered,
+)
 from omcd.host.reading import Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_id, as_int, as_text, as_time
 from omcd.model.events import StateUnreadable
@@ -19,6 +25,7 @@ class Registry(NamedTuple):
     processes: tuple[Process, ...]
     obstacles: tuple[Obstacle, ...]  # Each may hide a live session.
     names: frozenset[str] = frozenset()
+    misread: int = 0  # The files that could not be understood, whether or not they hide anything.
 
 
 class _Registered(NamedTuple):
@@ -33,7 +40,7 @@ def read_registry(cache: FileCache, size_limit: int) -> Registry:
         names = list_names(folder)
     except Unreadable as problem:
         return Registry((), (problem.obstacle(),))
-    processes, obstacles = [], []
+    processes, obstacles, misread = [], [], 0
     for name in filter(None, map(_ENTRY_NAME.fullmatch, names)):
         path, pid, status = f"{folder}/{name[0]}", int(name[1]), None
         try:
@@ -42,6 +49,7 @@ def read_registry(cache: FileCache, size_limit: int) -> Registry:
         except FileNotFoundError:
             continue
         except Unreadable as problem:
+            misread += 1
             # A damaged file whose process is gone hides nothing. A denied one may be a container's.
             if (
                 problem.reason is StateUnreadable.DENIED
@@ -49,7 +57,7 @@ def read_registry(cache: FileCache, size_limit: int) -> Registry:
                 or may_have_written(pid, status)
             ):
                 obstacles.append(problem.obstacle(status))
-    return Registry(tuple(processes), tuple(obstacles), frozenset(names))
+    return Registry(tuple(processes), tuple(obstacles), frozenset(names), misread)
 
 
 def _read_entry(path: str, pid: int, size_limit: int) -> _Registered:
@@ -70,5 +78,34 @@ def _read_entry(path: str, pid: int, size_limit: int) -> _Registered:
 
 
 def _probe(entry: _Registered) -> Process:
-    found = Probe.FOREIGN if is_foreign(entry.domain) else probe(entry.process.pid, entry.start)
-    return entry.process._replace(probe=found)
+    process = entry.process
+    if is_foreign(entry.domain):
+        return process._replace(probe=Probe.FOREIGN)
+    found, identity = probe_registered(process.pid, entry.start, process.started_at)
+    return process._replace(probe=found, identity=identity)
+
+
+def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Registry:
+    """Add what omcd saw for itself, which holds whatever has become of the registry."""
+    processes = list(registry.processes)
+    places = {process.pid: place for place, process in enumerate(processes)}
+    for known in remembered:
+        is_gone = known.probe is Probe.GONE
+        found = Probe.GONE if is_gone else probe_remembered(known.pid, known.identity)
+        known = known._replace(  # noqa: PLW2901
+            probe=found, last_seen=known.last_seen if found is Probe.GONE else None
+        )
+        place = places.get(known.pid)
+        entry = None if place is None else processes[place]
+        if place is None or entry is None:
+            processes.append(known)
+        elif entry.identity == known.identity:
+            starts = filter(None, (entry.started_at, known.started_at))
+            processes[place] = entry._replace(started_at=min(starts, default=None))
+        elif entry.probe is Probe.GONE and entry.session_id == known.session_id:
+            processes[place] = entry._replace(
+                probe=found, identity=known.identity, last_seen=known.last_seen
+            )
+        else:
+            processes.append(known)
+    return registry._replace(processes=tuple(processes))

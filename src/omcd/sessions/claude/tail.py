@@ -2,15 +2,17 @@
 
 import os
 from collections import Counter
+from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
 
+from omcd.host.jsonl import read_head
 from omcd.host.reading import modified_at, read_object
 from omcd.host.values import as_text, as_time
 from omcd.model.facts import Progress
 from omcd.redact import redact
 from omcd.sessions.claude.records import entries_backwards
-from omcd.sessions.entries import ApiError, BlockedStop, Call, Reply, Result, error_line
+from omcd.sessions.entries import ApiError, BlockedStop, Call, Notice, Reply, Result, error_line
 from omcd.wording import clip
 
 _ERROR_LENGTH = 200
@@ -38,7 +40,7 @@ def read_ending(path: str) -> Ending:
     """Look at the last reply: its calls may be answered in any order, and it takes many lines."""
     answered: set[str] = set()
     last_reply: Reply | None = None
-    for entry in entries_backwards(path):
+    for entry in entries_backwards(path, must_be_whole=True):
         match entry:
             case ApiError() if last_reply is None:
                 return Ending(api_error=True)
@@ -51,6 +53,22 @@ def read_ending(path: str) -> Ending:
             case Call() if entry.id not in answered:
                 return Ending(pending_tool=entry.tool)
     return Ending()
+
+
+def read_outcome(path: str, agent_id: str, since: datetime) -> str | None:
+    """How an agent ended, if word of that has reached this transcript since a given time."""
+    for entry in entries_backwards(path):
+        if not isinstance(entry, Call) and (at := as_time(entry.time)) and at < since:
+            break
+        if isinstance(entry, Result) and entry.returned_agent == agent_id:
+            return "completed"
+        if isinstance(entry, Notice) and entry.task_id == agent_id:
+            return entry.status
+    return None
+
+
+def read_beginning(path: str) -> datetime | None:
+    return next(filter(None, (as_time(r.get("timestamp")) for r in read_head(path))), None)
 
 
 def read_progress(path: str) -> Progress:

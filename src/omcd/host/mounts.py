@@ -1,0 +1,90 @@
+"""Whether a path can be touched. A call on a mount that does not answer may never return."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from omcd.host import platforms
+
+_ANSWER_SECONDS = 1
+_TRUSTED_SECONDS = 2
+_MAX_LINKS = 40
+_SERVED_TYPES = (
+    *("9p", "afp", "afs", "autofs", "ceph", "cifs", "davfs", "fuse", "glusterfs", "lustre"),
+    *("macfuse", "nfs", "osxfuse", "smb", "sshfs", "virtiofs", "webdav"),
+)
+
+
+@dataclass
+class _Mounts:
+    """What is known of the mounts that depend on a server. It is shared by the whole process."""
+
+    known_at: float | None = None
+    served: frozenset[str] = frozenset()
+    answering: set[str] = field(default_factory=set)
+    # At most one question is open for a mount, however long it stays silent.
+    questions: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+
+    def refresh(self) -> None:
+        now = time.monotonic()
+        if self.known_at is None or not 0 <= now - self.known_at < _TRUSTED_SECONDS:
+            self.known_at, self.answering = now, set()
+            with suppress(OSError):
+                kinds = platforms.PLATFORM.mounts().items()
+                self.served = frozenset(at for at, kind in kinds if kind.startswith(_SERVED_TYPES))
+
+    def answers(self, mount: str, path: str) -> bool:
+        if mount in self.answering:
+            return True
+        if mount not in self.questions:
+            self.questions[mount] = _ask(mount, path)
+            with suppress(subprocess.TimeoutExpired):
+                self.questions[mount].wait(_ANSWER_SECONDS)
+        if self.questions[mount].poll() is None:
+            return False
+        del self.questions[mount]
+        self.answering.add(mount)
+        return True
+
+
+_mounts = _Mounts()
+
+
+def _ask(mount: str, path: str) -> subprocess.Popen[bytes]:
+    """A process, since a thread that is stuck in the kernel would keep omcd from exiting."""
+    # What `df` asks is never answered from a cache. An error is an answer too.
+    script = 'df -P -- "$1"; ls -d -- "$2"'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", mount, path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={"PATH": os.defpath},
+    )
+
+
+def silent_mount(path: str) -> str | None:
+    """The mount that does not answer on the way to an absolute path, through any links."""
+    _mounts.refresh()
+    if not _mounts.served:
+        return None
+    reached, ahead, links = "/", path.split("/")[::-1], 0
+    while ahead and links < _MAX_LINKS:
+        place = os.path.normpath(os.path.join(reached, ahead.pop()))
+        if place in _mounts.served and not _mounts.answers(place, "/".join([place, *ahead[::-1]])):
+            return place
+        try:
+            target = os.readlink(place)
+        except OSError:
+            reached = place
+        else:
+            reached, links = "/" if os.path.isabs(target) else reached, links + 1
+            ahead += target.split("/")[::-1]
+    return None
+
+
+def is_deleted(path: str) -> bool:
+    return not silent_mount(path) and not os.path.exists(path)

@@ -1,0 +1,147 @@
+"""All that differs between Linux and macOS. The macOS side also runs on Linux, where it is tested.
+
+On Linux /proc answers everything, so psutil is imported only where it is needed.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+START_SLACK_SECONDS = 2
+_ZONE_STEP_SECONDS = 900
+_PS_SECONDS = 5
+_PS_TIME = "%a %b %d %H:%M:%S %Y"
+
+
+class ProcessState(NamedTuple):
+    is_zombie: bool
+    start: str  # Spelled as OMC 5 spells it in a mode lock.
+    began: float  # In epoch seconds.
+
+
+class Platform(Protocol):
+    # Whether a watch covers the whole tree beneath its folder, even if that is not asked for.
+    watches_whole_trees: bool
+
+    def look_at(self, pid: int) -> ProcessState:
+        """Raises FileNotFoundError or ProcessLookupError if it is absent, or another OSError."""
+
+    def start_differs(self, start: str, state: ProcessState) -> bool:
+        """Whether a start time that another program recorded is provably not this process's."""
+
+    def boot(self) -> str:
+        """What tells a start time of this boot from the same one of another."""
+
+    def mounts(self) -> dict[str, str]:
+        """The type of the file system at each mount point."""
+
+    def outputs(self, pid: int) -> list[str]:
+        """The paths of a process's stdout and stderr."""
+
+
+class Linux:
+    watches_whole_trees = False
+
+    def look_at(self, pid: int) -> ProcessState:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            # The second field, the program's name, may hold anything.
+            fields = file.read(4096).rpartition(b")")[2].decode().split()
+        if not fields:
+            raise ProcessLookupError
+        began = _boot_time() + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+        return ProcessState(fields[0] in ("Z", "X"), fields[19], began)
+
+    def start_differs(self, start: str, state: ProcessState) -> bool:
+        return start.isdecimal() and start != state.start
+
+    def boot(self) -> str:
+        return _boot_id()
+
+    def mounts(self) -> dict[str, str]:
+        def unescaped(path: bytes) -> str:
+            return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), path))
+
+        rows = map(bytes.split, Path("/proc/self/mounts").read_bytes().splitlines())
+        return {unescaped(row[1]): row[2].decode() for row in rows}
+
+    def outputs(self, pid: int) -> list[str]:
+        # psutil's open_files() leaves out a file that has been deleted.
+        links = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for descriptor in (1, 2))
+        return [link.removesuffix(" (deleted)") for link in links]
+
+
+def _boot_time() -> int:
+    """It moves when the clock is set, so it is not kept."""
+    return int(Path("/proc/stat").read_bytes().partition(b"\nbtime ")[2].split()[0])
+
+
+@cache
+def _boot_id() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+    return ""
+
+
+class MacOS:
+    watches_whole_trees = True
+
+    def look_at(self, pid: int) -> ProcessState:
+        import psutil
+
+        try:
+            process = psutil.Process(pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                raise psutil.ZombieProcess(pid)
+            began = _start_by_ps(pid, process.create_time())
+        except psutil.ZombieProcess:
+            return ProcessState(is_zombie=True, start="", began=0)
+        except psutil.NoSuchProcess:
+            raise ProcessLookupError from None
+        except (psutil.Error, subprocess.SubprocessError, ValueError) as error:
+            raise OSError(str(error)) from None
+        return ProcessState(is_zombie=False, start=str(began * 1000), began=began)
+
+    def start_differs(self, start: str, state: ProcessState) -> bool:
+        """`start` is in epoch milliseconds, or as `ps -o lstart` gives it."""
+        try:
+            claimed = int(start) / 1000 if start.isdecimal() else _parse_ps_time(start)
+        except (ValueError, OverflowError):
+            return False
+        # `ps` names no zone, so a difference that some zone would explain proves nothing.
+        remainder = (claimed - state.began) % _ZONE_STEP_SECONDS
+        return START_SLACK_SECONDS < remainder < _ZONE_STEP_SECONDS - START_SLACK_SECONDS
+
+    def boot(self) -> str:
+        return ""  # Its start times are dates.
+
+    def mounts(self) -> dict[str, str]:
+        import psutil
+
+        return {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
+
+    def outputs(self, pid: int) -> list[str]:
+        import psutil
+
+        return [file.path for file in psutil.Process(pid).open_files() if file.fd in (1, 2)]
+
+
+@lru_cache(maxsize=1024)
+def _start_by_ps(pid: int, _which_process: float) -> int:
+    """psutil's start times shift whenever NTP moves the boot time. Those of `ps` do not."""
+    command = ["/bin/ps", "-o", "lstart=", "-p", str(pid)]
+    variables = {"LC_ALL": "C", "TZ": "UTC"}
+    printed = subprocess.check_output(command, env=variables, text=True, timeout=_PS_SECONDS)
+    return int(_parse_ps_time(printed))
+
+
+def _parse_ps_time(text: str) -> float:
+    return datetime.strptime(text.strip(), _PS_TIME).replace(tzinfo=UTC).timestamp()
+
+
+PLATFORM: Platform = Linux() if sys.platform == "linux" else MacOS()

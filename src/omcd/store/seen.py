@@ -1,0 +1,100 @@
+"""The processes and the evidence that omcd has seen, so that their loss is not taken for death."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+
+from omcd.errors import Refusal
+from omcd.host.processes import own_domain
+from omcd.host.sqlite import is_damage, load_json
+from omcd.model.facts import Probe, Process, Seen
+from omcd.model.memory import MachineMemory
+from omcd.model.subjects import MACHINE
+from omcd.sessions.claude.home import claude_home
+from omcd.store.database import database_path, encode_time, open_database
+
+
+def _place() -> str:
+    """Commands that share this database may differ in Claude folder, or in what pids mean."""
+    return json.dumps([claude_home(), *own_domain()])
+
+
+def _optional_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
+
+
+def recall_seen(database: sqlite3.Connection, scope_key: str) -> dict[str, Seen]:
+    query = "SELECT key, path, size, lost_at FROM evidence WHERE scope = ?"
+    return {
+        load_json(key): Seen(load_json(path), size, _optional_time(lost_at))
+        for key, path, size, lost_at in database.execute(query, (json.dumps(scope_key),))
+    }
+
+
+def save_seen(database: sqlite3.Connection, scope_key: str, seen: Mapping[str, Seen]) -> None:
+    """The caller commits."""
+    scope = json.dumps(scope_key)
+    database.execute("DELETE FROM evidence WHERE scope = ?", (scope,))
+    database.executemany(
+        "INSERT INTO evidence VALUES (?, ?, ?, ?, ?)",
+        [
+            (scope, json.dumps(key), json.dumps(path), size, lost_at and encode_time(lost_at))
+            for key, (path, size, lost_at) in seen.items()
+        ],
+    )
+
+
+def recall_machine() -> MachineMemory:
+    if not os.path.exists(database_path()):
+        return MachineMemory()
+    try:
+        with open_database(read_only=True) as database:
+            return MachineMemory(tuple(_processes(database)), recall_seen(database, MACHINE.key))
+    except (sqlite3.Error, Refusal) as error:
+        # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
+        return MachineMemory(is_unreadable=not is_damage(error))
+
+
+def _processes(database: sqlite3.Connection) -> Iterator[Process]:
+    query = "SELECT * FROM processes WHERE place = ? ORDER BY pid, identity"
+    for _, pid, identity, session, cwd, *times, is_gone in database.execute(query, (_place(),)):
+        started_at, last_seen = map(_optional_time, times)
+        yield Process(
+            pid=pid,
+            session_id=load_json(session),
+            probe=Probe.GONE if is_gone else Probe.RUNNING,
+            cwd=load_json(cwd),
+            started_at=started_at,
+            identity=identity,
+            is_remembered=True,
+            last_seen=last_seen,
+        )
+
+
+def remember_processes(
+    database: sqlite3.Connection, processes: Iterable[Process], now: datetime
+) -> None:
+    """The caller commits."""
+    place = _place()
+    for process in processes:
+        key = place, process.pid, process.identity
+        if process.probe is Probe.RUNNING:
+            started_at = process.started_at and encode_time(process.started_at)
+            values = json.dumps(process.session_id), json.dumps(process.cwd), started_at
+            database.execute(
+                "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
+                (*key, *values, encode_time(now)),
+            )
+        elif process.last_seen:
+            database.execute(
+                "UPDATE processes SET is_gone = 1"
+                " WHERE (place, pid, identity) = (?, ?, ?) AND NOT is_gone",
+                key,
+            )
+
+
+def forget_processes(database: sqlite3.Connection, seen_before: datetime) -> None:
+    """The caller commits."""
+    database.execute("DELETE FROM processes WHERE last_seen < ?", (encode_time(seen_before),))
