@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import acting, daemon, reflecting, sweeping
+from tests.benchmarks import acting, backlog, daemon, reflecting, sweeping
 from tests.support.world import scratch_environment
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "latency": daemon.latency,
     "crossing": daemon.crossing,
     "lock": acting.lock,
+    "backlog": backlog.backlog,
     "churn": acting.churn,
     "reflect": reflecting.reflect,
 }

@@ -9,7 +9,7 @@ from freezegun import freeze_time
 from tests.support.commands import kinds, omcd, sweep
 from tests.support.records import call, prompt, success
 from tests.support.time_travel import travelling_daemon
-from tests.support.world import GONE_PID, A, B, claude_home, read, write
+from tests.support.world import GONE_PID, A, B, Project, claude_home, read, write
 
 LONG_CALL = [prompt("Build it"), *success(), call("open", command="make")]
 
@@ -43,8 +43,13 @@ def rename(path, chance):
 
 def truncate(path, chance):
     content = path.read_bytes()
-    ends = [0, len(content) // 2, max(len(content) - 9, 0), content.rfind(b"\n", 0, -1) + 1]
+    ends = [0, len(content) // 2, max(len(content) - 9, 0)]
     write(path, content[: chance.choice(ends)])
+
+
+def cut_last_line(path, _chance):
+    content = path.read_bytes()
+    write(path, content[: content.rfind(b"\n", 0, -1) + 1])
 
 
 def garble(path, chance):
@@ -53,29 +58,29 @@ def garble(path, chance):
     write(path, content[:start] + b"\0" * 9 + chance.randbytes(20) + content[start + 29 :])
 
 
-@pytest.mark.parametrize("seed", range(32))
-def test_no_harm_to_its_evidence_in_any_order_ends_live_work(clock, project, seed):
+@pytest.mark.parametrize("seed", range(48))
+def test_no_harm_to_its_evidence_in_any_order_ends_live_work(clock, home, project, seed):
     chance = random.Random(seed)
     kind = ["registered", "teammate", "registered", "keeps no transcript"][seed % 4]
-    entry, harms, sessions = begin(project, kind), [], [A]
-    with travelling_daemon(clock, project) as world:
+    entry, harms, other = begin(project, kind), [], Project(home / "web", git=False)
+    modes = [project.folder(A) / "ralph-state.json"]
+    with travelling_daemon(clock, project, other) as world:
         world.run_for(minutes=1)
         for _ in range(4):
             paths = sorted(claude_home().rglob("*"), key=lambda p: (p != entry, len(p.parts), p))
             files = [path for path in paths if path.is_file()]
-            harm = chance.choice([remove, rename, truncate, garble])
+            harm = chance.choice([remove, rename, truncate, cut_last_line, garble])
             if targets := [claude_home(), *paths] if harm in (remove, rename) else files:
                 harms.append((harm.__name__, target := chance.choice(targets)))
                 if target.exists():
                     harm(target, chance)
-            if not entry.parent.exists() and B not in sessions:
-                # It registers where omcd can no longer see.
-                project.mode("ralph", 0, B)
-                sessions.append(B)
+            if not entry.parent.exists() and len(modes) == 1:
+                # A new session registers where omcd can no longer see.
+                modes.append(other.mode("ralph", 0, B))
             world.run_for(minutes=chance.choice([0, 12, 75]))
         world.run_for(minutes=75)
-    modes = [read(project.folder(name) / "ralph-state.json")["active"] for name in sessions]
-    assert (project.statuses(), all(modes)) == ({"a1": "running"}, True), harms
+    are_on = all(read(mode)["active"] for mode in modes)
+    assert (project.statuses(), are_on) == ({"a1": "running"}, True), harms
 
 
 @pytest.mark.parametrize("folder", ["", "sessions", "projects"])

@@ -107,7 +107,7 @@ class Hooks:
         return any(json.loads(answer).get("decision") == "block" for answer in answers)
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return {"tools": [{"name": name, "input": arguments}]}
 
 
@@ -135,9 +135,9 @@ def ralph_script(parent_steps, agent_steps=(), **more):
 class ClaudeCode:
     """One `claude -p` with the OMC plugin. It ends with the test's pid namespace at the latest."""
 
-    def __init__(self, project, api, package="omc5", interactive=False):
+    def __init__(self, project, api, *options, package="omc5", interactive=False):
         self.session = str(uuid.uuid4())
-        command = [claude_program(), "-p", "--plugin-dir", MODULES / package]
+        command = [claude_program(), "-p", "--plugin-dir", MODULES / package, *options]
         command += ["--session-id", self.session, "--allowedTools", "Bash,Agent,Skill"]
         if interactive:
             command += [

@@ -1,14 +1,19 @@
 """The real daemon beside real Claude Code running the real OMC plugin."""
 
 import os
+import signal
+import time
 from unittest import mock
 
+import psutil
 import pytest
 
 from tests.e2e.programs import (
     DELEGATE,
     LONG_CALL,
+    MODULES,
     PROMPT,
+    SUBTASK,
     ClaudeCode,
     Hooks,
     claude_environment,
@@ -18,7 +23,8 @@ from tests.e2e.programs import (
     tool,
 )
 from tests.e2e.scripted_api import scripted_api
-from tests.support.commands import eventually, kinds, omcd, sweep
+from tests.e2e.tmux import Tmux
+from tests.support.commands import audit_log, eventually, kinds, omcd, sweep
 from tests.support.records import prompt
 from tests.support.reflecting import findings, reflect, sessions_with
 from tests.support.world import KEY, B, Project, claude_home, read, snapshot, write, write_settings
@@ -64,6 +70,77 @@ def test_a_long_call_is_spared_and_a_crash_is_cleaned_up_beside_a_live_session(
         assert list(project.statuses(victim.session).values()) == ["failed"]
         assert read(project.folder(victim.session) / "ralph-state.json")["active"] is False
         assert snapshot(project.folder(bystander.session)) == before
+
+
+def running_agents(project):
+    files = project.state.glob("sessions/*/subagent-tracking-state.json")
+    return [a["agent_id"] for f in files for a in read(f)["agents"] if a["status"] == "running"]
+
+
+def is_in_a_long_call():
+    return any(p.info["name"] == "tail" for p in psutil.process_iter(["name"]))
+
+
+def assert_spared(daemon, project, agent_id):
+    """Wait until it has been silent for longer than any threshold."""
+
+    def silence():
+        rows = omcd("sweep", "--json", project).records
+        return max((r["silent_seconds"] for r in rows if r.get("agent_id") == agent_id), default=0)
+
+    eventually(lambda: silence() > 9, "a long silence")
+    daemon.wait_for_sweeps()
+    assert agent_id in running_agents(project)
+    assert not [event for event in audit_log() if "action_id" in event]
+
+
+@pytest.fixture
+def short_thresholds(monkeypatch):
+    for name, value in SHORT.items():
+        monkeypatch.setenv(f"OMCD_{name.upper()}", value)
+
+
+@pytest.mark.usefixtures("short_thresholds")
+def test_an_agent_that_keeps_no_transcript_is_spared_in_a_long_call(project, start_daemon):
+    with scripted_api(ralph_script([DELEGATE], [LONG_CALL])) as api:
+        ClaudeCode(project, api, "--no-session-persistence")
+        eventually(is_in_a_long_call, "the subagent's Bash call")
+        [agent_id] = running_agents(project)
+        assert not list(claude_home().rglob("agent-*.jsonl"))
+        assert_spared(start_daemon(project), project, agent_id)
+
+
+@pytest.mark.usefixtures("short_thresholds")
+def test_the_agent_of_a_teammate_in_a_pane_is_spared_in_a_long_call(project, start_daemon):
+    hire = tool("Agent", description="Work", prompt="Your part", name="mate", team_name="crew")
+    script = {SUBTASK: [LONG_CALL], "Your part": [DELEGATE], "Form a team": [hire]}
+    write(claude_home() / "settings.json", {"permissions": {"allow": ["Bash", "Agent"]}})
+    with scripted_api(script) as api:
+        tmux = Tmux(api, project, CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS="1")
+        leader = tmux.claude(project, "--teammate-mode", "tmux", omc=True)
+        leader.type("Form a team")
+        eventually(is_in_a_long_call, lambda: leader.text)
+        [transcript] = claude_home().rglob("agent-*.jsonl")
+        registered = [read(path)["sessionId"] for path in claude_home().glob("sessions/*.json")]
+        assert transcript.parts[-3] not in registered
+        assert_spared(start_daemon(project), project, transcript.stem.removeprefix("agent-"))
+
+
+def test_a_stalled_session_that_is_killed_and_resumed_still_has_its_ralph(project, start_daemon):
+    with scripted_api(ralph_script([{"status": 429}])) as api:
+        pane = Tmux(api, project).claude(project, omc=True)
+        pane.type(PROMPT)
+        pane.wait_for("429")
+        daemon = start_daemon(project, **SHORT | {"stale_marker_threshold": "20s"})
+        transcript = project.transcripts / f"{pane.session}.jsonl"
+        eventually(lambda: time.time() - transcript.stat().st_mtime > 21, "the stall to grow old")
+        os.kill(pane.entry["pid"], signal.SIGKILL)
+        daemon.wait_for_sweeps(3)
+        pane.type(f"clear; claude --resume {pane.session} --plugin-dir {MODULES / 'omc5'}")
+        pane.wait_until_ready()
+        daemon.wait_for_sweeps()
+        assert not daemon.events("mode.expired")
+        assert Hooks("omc5", project, pane.session).stop_is_blocked()
 
 
 def test_the_ghost_of_http_429_is_closed_as_finished_in_a_project_found_unaided(home, start_daemon):

@@ -51,7 +51,14 @@ def rerun_inside(item):
     require(_works(*_UNSHARE, "ip", "link", "set", "lo", "up"), "needs unshare, ip and namespaces")
     # The shell stays as pid 1, to reap orphans.
     shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
-    options = ["-q", "-p", "no:cacheprovider", "--basetemp", item.funcargs["home"].parent / "in"]
+    options = [
+        "-q",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "--basetemp",
+        item.funcargs["home"].parent / "in",
+    ]
     done = subprocess.run(
         [*_UNSHARE, *shell, sys.executable, "-m", "pytest", *options, item.nodeid],
         cwd=item.config.rootpath,

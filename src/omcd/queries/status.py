@@ -1,4 +1,4 @@
-"""`omcd status`: a assess_all, sorted by what the user wants to know first."""
+"""`omcd status`: a survey, sorted by what the user wants to know first."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
