@@ -17,8 +17,9 @@ def test_every_mode_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name).read_text())
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (name or page.name)).read_text())
+        anchors = [re.sub(r"[^\w-]", "", text.lower().replace(" ", "-")) for text in headings]
+        assert not anchor or anchor in anchors
 
 
 def test_the_page_of_events_is_the_catalogue():
