@@ -5,14 +5,16 @@ Run it from the top of the checkout: .venv/bin/python -m docs.draw_status
 
 import io
 import os
+import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from tests.support.commands import Daemon
-from tests.support.records import blocked_stop, call, failure
+from tests.support.records import api_error, call
 from tests.support.terminal import Terminal
 from tests.support.world import Project, scratch_environment
 
@@ -34,35 +36,38 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 """
 
 
-def arrange(home: Path) -> None:
-    """Two sessions that live as this process and its parent: one loops, and one works."""
-    looping, working = (
-        "7c1e40b2-5d0a-4c7e-9b1f-3a6d8e2f4c10",
-        "e93b6a57-18c4-4f02-a6d3-90b7c5e1f2a8",
-    )
+def arrange(home: Path, stack: ExitStack) -> None:
+    """Four sessions, for whose Claude Code idle processes stand in."""
     web, api = Project(home / "code" / "web"), Project(home / "code" / "api")
-    web.register(looping, os.getppid())
-    web.mode("ralph", 20, looping, iteration=15)
-    turns = (
-        [*failure("Exit code 1\nError: connect ECONNREFUSED"), blocked_stop()] for _ in range(14)
-    )
-    web.transcript([record for turn in turns for record in turn], 0.1, looping)
-    api.register(working)
+
+    def begin(project: Project, session: str, name: str, pane: int, **entry: object) -> str:
+        session += "-5d0a-4c7e-9b1f-3a6d8e2f4c10"
+        process = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+        project.register(session, process.pid, name=name, tmux=f"work:@{pane}.%{pane}", **entry)
+        return session
+
+    def write(project: Project, session: str, minutes: float, *records: dict) -> None:
+        project.transcript([r | {"gitBranch": "main"} for r in records], minutes, session)
+
+    waiting = begin(web, "7c1e40b2", "release", 2, status="waiting", waitingFor="permission prompt")
+    write(web, waiting, 42, call("1", command="make deploy"))
+    halted = begin(web, "31d9f6c4", "checkout", 3, status="idle")
+    write(web, halted, 95, api_error())
+    working = begin(api, "e93b6a57", "migrate", 4)
     api.mode("autopilot", 45, working)
+    write(api, working, 40, call("1", "Agent"))
     api.agent("a1f0c3d", 40, working)
-    api.transcript([call("1")], 23, working, agent="a1f0c3d")
-    api.agent("b27e9aa", 12, working, agent_type="explore")
-    api.transcript(minutes=0.05, session=working, agent="b27e9aa")
+    api.transcript([call("1")], 6, working, agent="a1f0c3d")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         home = Path(folder).resolve()
         for name in [name for name in os.environ if name.startswith(("OMC", "NO_COLOR"))]:
             del os.environ[name]
         os.environ.update(scratch_environment(home))
         os.chdir(home)
-        arrange(home)
+        arrange(home, stack)
         daemon = Daemon(reflect_enabled=False)
         try:
             daemon.wait_until_ready()

@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support import isolation  # noqa: E402
 from tests.support.commands import Daemon  # noqa: E402
+from tests.support.endpoint import notification_service  # noqa: E402
 from tests.support.world import Project, scratch_environment  # noqa: E402
 
 settings.register_profile(
@@ -76,6 +77,12 @@ def child():
     command = [sys.executable, "-Ic", "import sys; sys.stdin.read()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         yield process
+
+
+@pytest.fixture
+def endpoint():
+    with notification_service() as server:
+        yield server
 
 
 @pytest.fixture

@@ -73,3 +73,13 @@ def undo_command(action_id: str) -> str:
 
 def why_command(name: str) -> str:
     return shell("omcd", "why", name)
+
+
+def session_title(session_id: str, name: str | None) -> str:
+    return f"{name} ({short(session_id)})" if name else f"session {short(session_id)}"
+
+
+def clock_time(moment: datetime, now: datetime) -> str:
+    """The local time, with the day unless that is today."""
+    local = moment.astimezone()
+    return f"{local:%H:%M}" if local.date() == now.astimezone().date() else f"{local:%b %d %H:%M}"

@@ -45,7 +45,7 @@ def test_status_in_order_of_urgency_changing_nothing(troubled, home):
         "",
         "Working",
         "  ~/api",
-        "    aaaaaaaa  alive, busy · ralph · active 2m 0s ago",
+        "    aaaaaaaa  1 agent at work · ralph",
         "      executor a1f0c3d  in Bash for 7m 0s",
         "",
         "Could not be seen",
@@ -92,7 +92,11 @@ def test_a_running_daemon_is_shown_with_its_last_sweep(project, start_daemon):
         ("boxed", ["is unknown", "in a container"]),
         (
             "demo/3",
-            ["3 (worker-3) is pending, and waits for 2", "1 (worker-1) is failed", '"task_id":"2"'],
+            [
+                "3 (worker-3) is pending, and waits for 2",
+                "1 (worker-1) is failed",
+                "run task 1 again",
+            ],
         ),
     ],
 )

@@ -4,7 +4,8 @@ A script maps a trigger phrase to the replies that follow it. The newest user te
 trigger selects the list, and the number of replies since that text selects the step. So the server
 keeps no state, and subagents, retries and resumed sessions all work.
 
-A step may have `text`, `tools`, or an HTTP `status`. Without a step the reply is "Done.".
+A step may have `text`, `tools`, `usage`, or an HTTP `status`. A last step with `forever` repeats.
+Without a step the reply is "Done.".
 """
 
 import json
@@ -32,7 +33,8 @@ def _pick_step(script, messages):
         for text in reversed(_texts(message)) if message["role"] == "user" else ():
             for trigger, steps in script.items():
                 if trigger in text:
-                    return steps[replies] if replies < len(steps) else {}
+                    beyond = steps[-1] if steps and steps[-1].get("forever") else {}
+                    return steps[replies] if replies < len(steps) else beyond
     return {}
 
 
@@ -46,7 +48,7 @@ def _message(step, model):
         "content": calls or [{"type": "text", "text": step.get("text", "Done.")}],
         "stop_reason": "tool_use" if calls else "end_turn",
         "stop_sequence": None,
-        "usage": {"input_tokens": 100, "output_tokens": 20},
+        "usage": {"input_tokens": 100, "output_tokens": 20} | step.get("usage", {}),
     }
 
 
@@ -62,7 +64,7 @@ def _stream(message):
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 20}}
+    yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
     yield {"type": "message_stop"}
 
 

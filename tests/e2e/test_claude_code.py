@@ -36,6 +36,7 @@ SHORT = {
     "agent_stale_threshold": "2s",
     "agent_terminate_threshold": "4s",
     "stale_marker_threshold": "8s",
+    "stuck_tool_threshold": "9s",
     "sweep_interval": "500ms",
 }
 
@@ -58,7 +59,7 @@ def test_a_long_call_is_spared_and_a_crash_is_cleaned_up_beside_a_live_session(
             assert waiting["tool"] == "Bash"
         before = snapshot(project.state)
         for each in (victim, bystander):
-            daemon.wait_for("mode.stale", session_id=each.session)
+            daemon.wait_for("session.stuck", session_id=each.session)
         assert snapshot(project.state) == before
         assert not [event for event in daemon.events() if "action_id" in event]
 

@@ -160,7 +160,7 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
     assert not list(project.state.rglob("*.lock")) + list(project.state.rglob(".omcd-*"))
 
 
-def test_the_suggested_command_really_breaks_a_deadlock(project):
+def configure_team(project):
     workers = [
         {"name": f"worker-{n}", "index": n, "role": "executor", "assigned_tasks": []}
         for n in (1, 2, 3)
@@ -174,10 +174,44 @@ def test_the_suggested_command_really_breaks_a_deadlock(project):
     config |= {"worker_count": 3, "max_workers": 20, "workers": workers, "created_at": stamp(0)}
     config |= {"tmux_session": "omc-team-demo", "next_task_id": 4, "leader_pane_id": None}
     write(project.state / "team" / "demo" / "config.json", config)
+
+
+def run_in_omc_5(project, command):
+    program = shlex.join(["node", str(MODULES / "omc5" / "bridge" / "cli.cjs")])
+    script = f'omc() {{ {program} "$@"; }}; {command}'
+    subprocess.run(["sh", "-c", script], cwd=project.path, env=peer_environment(), check=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "reason"),
+    [
+        ({"status": "failed", "error": "It broke"}, "failed_dependency"),
+        (
+            {"status": "in_progress", "claim": {"leased_until": "2026-01-01T00:00:00Z"}},
+            "lease_expired",
+        ),
+        (None, "missing_dependency"),
+    ],
+)
+def test_the_command_that_why_offers_really_frees_the_tasks(project, first, reason):
+    configure_team(project)
+    fields = {"subject": "It's a part", "description": "d", "version": 1, "created_at": stamp(0)}
+    if first:
+        project.task(1, **fields | first)
+    project.task(2, 1, **fields)
+    [event] = sweep(project)
+    [story] = omcd(*event["command"].split()[1:], "--json", "--project", project).records
+    run_in_omc_5(project, story["command"])
+    assert kinds(sweep(project)) == [f"incident.cleared {reason}"]
+    waits = read(project.state / "team" / "demo" / "tasks" / "task-2.json")["depends_on"]
+    assert waits == (["4"] if first else [])
+
+
+def test_the_suggested_command_really_breaks_a_deadlock(project):
+    configure_team(project)
     project.deadlock(subject="s", description="d", version=1, created_at=stamp(0))
     [event] = sweep(project)
-    command = ["node", MODULES / "omc5" / "bridge" / "cli.cjs", *shlex.split(event["command"])[1:]]
-    subprocess.run(command, cwd=project.path, env=peer_environment(), check=True)
+    run_in_omc_5(project, event["command"])
     assert kinds(sweep(project)) == ["incident.cleared cycle"]
 
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omcd.model.facts import Task, Team
+from omcd.model.facts import Dialect, Probe, StartFailure, Task, Team, Worker
+from omcd.rules.team_cures import copy_subject
 from tests.support.facts import JUST, at, decision, project, session, verdicts
 
 DEADLOCK, STALLED = ["deadlock.detected cycle"], ["task.stalled cycle"]
@@ -120,3 +121,55 @@ def test_the_suggested_commands_break_every_cycle(tasks):
             number = int(request["task_id"])
             tasks[number] = tasks[number]._replace(depends_on=tuple(request["blocked_by"]))
     assert cycle_verdicts(tasks) == []
+
+
+GONE = (Worker("w1", Probe.GONE, at(5 + JUST)),)
+AT_WORK = task(1, status="in_progress")
+STARTS = {
+    "unbegun": (team(task(1), created_at=at(30), leader="alive"), []),
+    "unbegun for longer": (
+        team(task(1), created_at=at(30 + JUST), leader="alive"),
+        ["never_started"],
+    ),
+    "unbegun with no leader": (team(task(1), created_at=at(99)), []),
+    "begun": (team(AT_WORK, task(2), created_at=at(99), leader="alive"), []),
+    "failed": (
+        team(task(1), start_failure=StartFailure(at(9)), created_at=at(99), leader="alive"),
+        ["start_failed"],
+    ),
+    "failed, then worked": (team(AT_WORK, start_failure=StartFailure(at(9))), []),
+    "owner gone": (
+        team(AT_WORK, task(2, owner="w1"), workers=GONE, leader="alive"),
+        ["owner_gone"],
+    ),
+    "owner gone, with its lease": (
+        team(AT_WORK._replace(leased_until=at(9)), workers=GONE),
+        ["owner_gone"],
+    ),
+    "owner gone and done": (team(task(1, status="completed"), workers=GONE), []),
+    "owner still beats": (team(AT_WORK, workers=(Worker("w1", Probe.GONE, at(5)),)), []),
+    "owner runs": (team(AT_WORK, workers=(Worker("w1", Probe.RUNNING, at(99)),)), []),
+    "owner gone, task run again": (
+        team(AT_WORK, task(2, subject=copy_subject(AT_WORK)), workers=GONE),
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_starts_and_owners(name):
+    facts, reasons = STARTS[name]
+    assert verdicts(facts) == [f"task.stalled {reason}" for reason in reasons]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "program", "advice"),
+    [
+        (Dialect.OMC_5, "omc", "the command drops"),
+        (Dialect.BRIDGE, "omcd", "tell its leader to drop"),
+        (Dialect.CLAUDE_CODE, "omcd", "tell its leader to delete"),
+    ],
+)
+def test_the_cure_fits_the_dialect(dialect, program, advice):
+    [verdict] = decision(team(*ring(3), dialect=dialect)).verdicts
+    assert (verdict.command.split()[0], verdict.advice[: len(advice)]) == (program, advice)

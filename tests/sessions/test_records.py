@@ -1,9 +1,9 @@
 import pytest
 
 from omcd.sessions import nanobot
+from omcd.sessions.claude.ending import read_ending
 from omcd.sessions.claude.home import slug
 from omcd.sessions.claude.records import entries_of
-from omcd.sessions.claude.tail import read_ending
 from omcd.sessions.entries import Prompt
 from tests.support.records import DECLINED, api_error, call, prompt, reply, result
 
@@ -74,7 +74,8 @@ def test_results_tell_errors_from_rejections(record, expected):
     ],
 )
 def test_the_end_of_a_transcript(project, records, expected):
-    assert read_ending(str(project.transcript(records))) == expected
+    ending = read_ending(str(project.transcript(records)))
+    assert (ending.pending_tool, bool(ending.halt)) == expected
 
 
 @pytest.mark.parametrize(

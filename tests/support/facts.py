@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from omcd.config.settings import Settings
+from omcd.model.conversation import Conversation, OpenCall, Thread
 from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
@@ -56,3 +57,19 @@ def decision(facts, memory=None, **settings):
 
 def verdicts(facts, memory=None, **settings):
     return [f"{v.event} {v.reason}" for v in decision(facts, memory, **settings).verdicts]
+
+
+def process(status="busy", probe=Probe.RUNNING, since=None, started=9999, pid=1, **fields):
+    times = {"started_at": at(started), "status_since": None if since is None else at(since)}
+    return Process(pid, fields.pop("session_id", "s"), probe, status=status, **times, **fields)
+
+
+def thread(silent, *tools, **fields):
+    return Thread(
+        at(silent), calls=tuple(OpenCall(tool, "the command") for tool in tools), **fields
+    )
+
+
+def conversation(*processes, main=None, **fields):
+    known = {"folder": "/p", "transcript": "/t", "last_activity": main.at} if main else {}
+    return Conversation("s", processes, main=main, **known | fields)

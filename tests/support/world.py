@@ -8,6 +8,8 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from tests.support import isolation
+
 REPOSITORY = Path(__file__).parents[2]
 A = "aaaaaaaa-1111-4111-8111-111111111111"
 B = "bbbbbbbb-2222-4222-8222-222222222222"
@@ -30,6 +32,8 @@ def scratch_environment(home):
         "XDG_DATA_HOME": f"{home}/.data",
         "XDG_RUNTIME_DIR": f"{home}/run",
         "GIT_CONFIG_NOSYSTEM": "1",
+        # Other processes are looked at only inside a pid namespace of the test's own.
+        "OMCD_FIND_LEFTOVERS": str(isolation.is_inside()),
     }
 
 

@@ -164,7 +164,7 @@ def test_a_file_server_whose_clock_runs_ahead(project):
     "denied", ["", "sessions", "projects", "projects/*", "projects/*/*", "**/agent-*"]
 )
 def test_a_denied_folder(project, denied):
-    project.register(pid=GONE_PID)
+    project.register(pid=GONE_PID, status="idle")
     project.agent("a1", 99)
     project.transcript(minutes=99, agent="a1")
     if "agent" not in denied:

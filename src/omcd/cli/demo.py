@@ -17,7 +17,14 @@ from omcd.cli.reflect.finding_view import details
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.children import PYTHON
-from omcd.model.events import AgentClosed, AgentStale, DeadlockDetected, ModeExpired, Reason
+from omcd.model.events import (
+    AgentClosed,
+    AgentStale,
+    DeadlockDetected,
+    ModeExpired,
+    Reason,
+    SessionWaiting,
+)
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.store.audit import EventLine, parse_events
@@ -46,7 +53,7 @@ def _show_until(events: Iterator[EventLine], *awaited: type[Reason]) -> None:
 
 @app.command()
 def demo() -> None:
-    """Watch the real daemon mend a throwaway project."""
+    """Watch the real daemon look after a throwaway project."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="omcd-demo-") as folder:
         home = Path(folder).resolve()
@@ -55,6 +62,7 @@ def demo() -> None:
             "GIT_CEILING_DIRECTORIES": str(home),
             "PYTHONUSERBASE": site.getuserbase(),
             "OMCD_REFLECT_ENABLED": "false",
+            "OMCD_FIND_LEFTOVERS": "false",
         }
         scene = Scene(home)
         _supervise(scene, environment)
@@ -79,6 +87,9 @@ def _supervise(scene: Scene, environment: dict[str, str]) -> None:
             say(("Now three workers come to wait on each other.", "bold"))
             scene.add_deadlock()
             _show_until(events, DeadlockDetected)
+            _narrate("Another session asked for a permission, and nobody has noticed.")
+            scene.add_prompt(daemon.pid)
+            _show_until(events, SessionWaiting)
         finally:
             daemon.terminate()
             daemon.wait()

@@ -11,6 +11,7 @@ from omcd.wording import iso
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
 LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
+WAITING_SESSION = "7c1e40b2-0000-4000-8000-000000000003"
 GHOST_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
 
@@ -38,23 +39,27 @@ class Scene:
     def tracking_file(self) -> Path:
         return Path(names.session_folder(self._root, LIVE_SESSION), names.SESSION_TRACKING)
 
-    def _said(self, kind: str, content: object) -> dict[str, object]:
+    def _said(self, kind: str, content: object, minutes_ago: float = 90) -> dict[str, object]:
         message = {"role": kind, "content": content}
         return {
             "type": kind,
             "cwd": str(self.project),
-            "timestamp": iso(_ago(90)),
+            "timestamp": iso(_ago(minutes_ago)),
             "message": message,
         }
 
-    def _call(self, command: str) -> dict[str, object]:
+    def _call(self, command: str, minutes_ago: float = 90) -> dict[str, object]:
         call = {"type": "tool_use", "id": "call-1", "name": "Bash", "input": {"command": command}}
-        return self._said("assistant", [call])
+        return self._said("assistant", [call], minutes_ago)
 
     def add_agents_and_mode(self) -> None:
         """This very process stands in for the live session's Claude Code."""
         process = {"pid": os.getpid(), "sessionId": LIVE_SESSION, "cwd": str(self.project)}
-        process |= {"startedAt": int(_ago(60).timestamp() * 1000), "status": "busy"}
+        process |= {
+            "startedAt": int(_ago(60).timestamp() * 1000),
+            "status": "busy",
+            "name": "basket",
+        }
         _write(self._claude / "sessions" / f"{os.getpid()}.json", process)
         agents = [
             {
@@ -69,12 +74,20 @@ class Scene:
         subagents = self._transcripts / LIVE_SESSION / "subagents"
         _write(
             subagents / f"agent-{GHOST_AGENT}.jsonl",
-            self._said("user", "Look around."),
+            self._said("assistant", "Looking around.", 25),
             minutes_old=25,
         )
-        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e"), minutes_old=25)
+        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e", 25), minutes_old=25)
         mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}
         _write(Path(names.session_folder(self._root, LOST_SESSION), "ralph-state.json"), mode)
+
+    def add_prompt(self, pid: int) -> None:
+        """A second session, for whose Claude Code another live process stands in."""
+        said = self._said("user", "Release the new checkout.", 50), self._call("make deploy", 42)
+        _write(self._transcripts / f"{WAITING_SESSION}.jsonl", *said, minutes_old=42)
+        process = {"pid": pid, "sessionId": WAITING_SESSION, "cwd": str(self.project)}
+        process |= {"name": "release", "status": "waiting", "waitingFor": "permission prompt"}
+        _write(self._claude / "sessions" / f"{pid}.json", process)
 
     def add_deadlock(self) -> None:
         for number in (1, 2, 3):

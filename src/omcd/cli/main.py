@@ -19,7 +19,8 @@ from omcd.store.diagnostics import diagnostic_path, log_unexpected
 _INTERRUPTED = 130
 
 _COMMANDS = (
-    "status", "why", "log", "doctor", "stop", "undo", "sweep", "run", "service", "reflect", "demo",
+    "status", "why", "log", "doctor", "stop", "undo", "sweep", "run", "service", "notify",
+    "reflect", "demo",
 )  # fmt: skip
 
 
@@ -40,8 +41,8 @@ class _Commands(TyperGroup):
 
 
 app = new_app(
-    "Supervises the state of oh-my-claudecode and ultrapower."
-    " It never harms live work, and every change can be undone.",
+    "Supervises Claude Code sessions, and the state of oh-my-claudecode and ultrapower."
+    " It acts only on proof, and every change can be undone.",
     top=_Commands,
 )
 

@@ -26,8 +26,9 @@ from omcd.host.caching import FileCache
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Liveness
 from omcd.queries.status import Row, StatusReport, Work, take_status
+from omcd.redact import redact
 from omcd.sweep.discover import resolve_named
-from omcd.wording import count, iso, listing, shell, short, span
+from omcd.wording import clip, count, iso, listing, shell, short, span
 
 app = new_app()
 
@@ -60,6 +61,14 @@ def status(
 
 _REFRESH_SECONDS = 1
 _DUE_SHOWN = 5
+_DETAIL_LENGTH = 300
+_WITHOUT_PROCESS = {
+    Liveness.ALIVE: "probably alive",
+    Liveness.UNKNOWN: "evidence unreadable",
+    Liveness.ENDED: "ended",
+    Liveness.DEAD: "its process is gone",
+    Liveness.UNSEEN: "no process known",
+}
 _DEBRIS_NOUNS: dict[type[Reason], str] = {
     AgentClosed: "ghost agent",
     ModeExpired: "abandoned mode",
@@ -108,9 +117,15 @@ def render(report: StatusReport) -> Iterator[Text]:
         if len(report.rows[Section.DUE]) > _DUE_SHOWN:
             yield line(f"  and {len(report.rows[Section.DUE]) - _DUE_SHOWN:,} more")
         yield from command_line(4, "omcd sweep")
-    if report.working:
-        yield from (Text(), line(("Working", "bold green")))
-        yield from _work(report.working, now)
+    rest = _once_each([work for work in report.working if not work.needs_person])
+    for heading, style, works in (
+        ("Working", "bold green", [work for work in rest if not work.is_idle]),
+        ("Idle", "bold", [work for work in rest if work.is_idle]),
+        ("Gone, with state left on", "bold", [w for w in report.down if not w.needs_person]),
+    ):
+        if works:
+            yield from (Text(), line((heading, style)))
+            yield from _work(works, now)
     if report.has_blind_spots:
         yield from (Text(), line(("Could not be seen", "bold yellow")))
         yield from _work(report.hidden, now)
@@ -124,30 +139,47 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
+def _once_each(works: Sequence[Work]) -> list[Work]:
+    """A session that touches two projects stands where it has state, or else in the first."""
+    shown = {work.session_id for work in works if work.modes or work.agents}
+    bare = {w.session_id: w for w in reversed(works) if w.session_id not in shown}
+    return [
+        work for work in works if work.modes or work.agents or bare.get(work.session_id) is work
+    ]
+
+
 def _trouble(rows: Sequence[Row]) -> Iterator[Text]:
-    for _, event in rows:
+    for _, event, detail in rows:
         project = f"  {homely(event['project'])}" if "project" in event else ""
+        place = f"{project} ({event['branch']})" if "branch" in event else project
         yield from wrapped(
-            2, (event["event"], LEVEL_STYLES[event["level"]]), (project, "dim"), hang=2
+            2, (event["event"], LEVEL_STYLES[event["level"]]), (place, "dim"), hang=2
         )
         yield from wrapped(4, event["message"])
+        if detail:
+            yield from wrapped(4, (f"> {clip(redact(detail), _DETAIL_LENGTH)}", "dim"), hang=2)
         if "command" in event:
             yield from command_line(4, event["command"], event.get("project"))
 
 
 def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
-    for project, sessions in groupby(works, key=lambda work: work.project):
+    def place(work: Work) -> str:
+        return work.folder or work.project
+
+    for project, sessions in groupby(sorted(works, key=place), key=place):
         yield from wrapped(2, (homely(project), "dim"))
         for work in sessions:
-            facts = [", ".join(filter(None, [work.liveness, work.status]))]
-            if work.liveness is Liveness.UNKNOWN:
-                facts = [
-                    "in a container or elsewhere" if work.is_elsewhere else "evidence unreadable"
-                ]
+            facts = [work.doing or _WITHOUT_PROCESS[work.liveness]]
+            facts = (
+                ["in a container or elsewhere"] if work.is_elsewhere and not work.doing else facts
+            )
             facts += [listing(work.modes)] if work.modes else []
-            facts += [f"active {span(now - work.last_activity)} ago"] if work.last_activity else []
-            name = short(work.session_id) if work.session_id else "(no session)"
-            yield from wrapped(4, (name, "bold"), f"  {' · '.join(facts)}", hang=2)
+            if work.last_activity and not work.doing:
+                facts.append(f"active {span(now - work.last_activity)} ago")
+            short_id = short(work.session_id) if work.session_id else "(no session)"
+            about = ", ".join(filter(None, [work.name and short_id, work.branch]))
+            title = (work.name or short_id, "bold"), (f" ({about})" if about else "", "dim")
+            yield from wrapped(4, *title, f"  {' · '.join(facts)}", hang=2)
             for agent in work.agents:
                 last = agent.last_activity
                 state = f"active {span(now - last)} ago" if last else "no usable time"
@@ -179,12 +211,19 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
 def _records(report: StatusReport) -> Iterator[dict[str, object]]:
     for section, rows in report.rows.items():
         yield from ({"section": section.value, **row.event} for row in rows)
-    for name, works in (("working", report.working), ("hidden", report.hidden)):
+    for name, works in (
+        ("working", report.working),
+        ("down", report.down),
+        ("hidden", report.hidden),
+    ):
         for work in works:
             yield {
                 "section": name,
                 "project": work.project,
                 "session_id": work.session_id,
+                "name": work.name,
+                "branch": work.branch,
+                "doing": work.doing,
                 "liveness": work.liveness.value,
                 "status": work.status,
                 "modes": work.modes,

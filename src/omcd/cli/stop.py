@@ -22,7 +22,9 @@ app = new_app()
 @app.command()
 def stop(
     context: typer.Context,
-    session: Annotated[str, typer.Argument(metavar="SESSION", help="Its id, or a unique prefix.")],
+    session: Annotated[
+        str, typer.Argument(metavar="SESSION", help="Its name, its id, or a unique prefix of that.")
+    ],
     mode: Annotated[
         str | None, typer.Option(metavar="M", help="Stop only this mode, and those linked to it.")
     ] = None,

@@ -1,12 +1,15 @@
 """`omcd why`: explain one thing."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from omcd.cli.options import AsJson, Config, OnlyProjects, new_app, settings_of
-from omcd.cli.output import command_line, homely, print_json, say, show, wrapped
+from omcd.cli.output import command_line, homely, line, print_json, say, show, wrapped
 from omcd.queries.lookup import explain_id
+from omcd.queries.why import Explanation
 from omcd.sweep.discover import resolve_named
 
 app = new_app()
@@ -16,13 +19,16 @@ app = new_app()
 def why(
     context: typer.Context,
     given: Annotated[
-        str, typer.Argument(metavar="ID", help="A session, agent, mode, TEAM/TASK or action.")
+        str,
+        typer.Argument(
+            metavar="ID", help="A session or its name, an agent, mode, team, TEAM/TASK or action."
+        ),
     ],
     projects: OnlyProjects = None,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
-    """Show the evidence, the rule, and what comes next."""
+    """Show the cause, the evidence, and what to do."""
     found = explain_id(given, resolve_named(projects or ()), settings_of(context, config))
     for position, explanation in enumerate(found):
         if as_json:
@@ -30,10 +36,23 @@ def why(
             continue
         if position:
             say()
-        title, project, evidence, rule, upcoming, command = explanation
-        show(wrapped(0, (title, "bold"), (f" in {homely(project)}", "dim"), hang=2))
-        for heading, rows in (("Evidence", evidence), ("Rule", rule), ("Next", upcoming)):
-            say((heading, "cyan"))
-            show(text for row in rows or ["none"] for text in wrapped(2, row, hang=2))
-        if command:
-            show(command_line(2, command, project))
+        show(_story(explanation))
+
+
+def _story(explanation: Explanation) -> Iterator[Text]:
+    title, project, evidence, rule, upcoming, command, advice, cause = explanation
+    yield from wrapped(
+        0, (title, "bold"), (f" in {homely(project)}" if project else "", "dim"), hang=2
+    )
+    for heading, rows in (
+        ("Cause", cause),
+        ("Evidence", evidence),
+        ("Rule", rule),
+        ("Next", upcoming),
+    ):
+        if rows:
+            yield line((heading, "cyan"))
+            yield from (text for row in rows for text in wrapped(2, row, hang=2))
+    yield line(("To do", "cyan"))
+    yield from wrapped(2, advice, hang=2) if advice else ()
+    yield from command_line(2, command, project) if command else ()

@@ -135,9 +135,17 @@ class Settings(_Section):
     agent_stale_threshold: Period = timedelta(minutes=5)
     agent_terminate_threshold: Period = timedelta(minutes=10)
     unseen_wait_threshold: Period = timedelta(hours=1)
+    waiting_threshold: Duration = timedelta(minutes=5)
+    stuck_tool_threshold: Period = timedelta(minutes=30)
+    stuck_reply_threshold: Period = timedelta(minutes=10)
+    usage_limit_delay: Duration = timedelta(minutes=5)
+    find_leftovers: bool = True
+
     stale_marker_threshold: Period = timedelta(hours=1)
     session_end_delay: Duration = timedelta(minutes=2)
     deadlock_check_threshold: Count = 3
+    team_start_threshold: Period = timedelta(minutes=30)
+    heartbeat_threshold: Period = timedelta(minutes=5)
     loop_threshold: Count = 10
     stop_loops: bool = False
     stop_confirm_delay: Duration = timedelta(seconds=2)
@@ -165,6 +173,8 @@ class Settings(_Section):
     audit_backups: Count = 5
     notify_urls: Annotated[tuple[str, ...], Field(repr=False)] = ()
     notify_time_limit: Period = timedelta(minutes=1)
+    notify_retry_delay: Period = timedelta(seconds=30)
+    notify_max_retry_delay: Period = timedelta(minutes=30)
 
     reflect: ReflectSettings = Field(default_factory=ReflectSettings.model_construct)
 

@@ -24,11 +24,13 @@ class Inputs(NamedTuple):
     registry: Registry
     stats: Stats
     losses: Mapping[str, Obstacle]
+    suspects: Mapping[str, frozenset[int]]
 
 
 def inputs_of(snapshot: Snapshot, scopes: Sequence[Scope]) -> Inputs:
     evidence = snapshot.evidence
-    return Inputs(scopes, evidence.registry, evidence.stats, evidence.losses.found)
+    suspects = snapshot.ties.by_session if snapshot.ties else {}
+    return Inputs(scopes, evidence.registry, evidence.stats, evidence.losses.found, suspects)
 
 
 class Pass(NamedTuple):

@@ -24,7 +24,7 @@ from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
 from omcd.model.events import DaemonStarted, DaemonStopped, SettingsRejected, SettingsReloaded
-from omcd.model.subjects import Location
+from omcd.model.subjects import Location, Scope
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
 from omcd.store.diagnostics import log_step
@@ -95,7 +95,7 @@ class Daemon:
                 self._end_pass(self._pass)
             self._sweeper.notifier.reap()
             self._nightly.poll(self._settings)
-            self._schedule.set_crossing(min(self._sweeper.next_checks.values(), default=None))
+            self._schedule.set_crossing(self._sweeper.next_due)
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
             self._sweeper.failures.note(_WORKER, error)
@@ -126,8 +126,9 @@ class Daemon:
     def _longest_sleep(self) -> float:
         if self._sweeper.has_work:
             return 0
+        has_children = self._nightly.is_running or self._sweeper.notifier.is_sending
         return min(
-            _CHILD_POLL_SECONDS if self._nightly.is_running else _LONGEST_SLEEP_SECONDS,
+            _CHILD_POLL_SECONDS if has_children else _LONGEST_SLEEP_SECONDS,
             self._settings.sweep_interval.total_seconds(),
             self._service.ping_seconds or _LONGEST_SLEEP_SECONDS,
         )
@@ -193,7 +194,8 @@ class Daemon:
             self.inbox.request(Request.SWEEP_ALL)
         # A project that has been dropped is not looked at again.
         roots = [*keys, *(scope.root for scope in due if isinstance(scope, Location))]
-        others = [scope for scope in due if not isinstance(scope, Location)]
+        others: list[Scope] = [scope for scope in due if not isinstance(scope, Location)]
+        others += self._projects.woken_by_registry(snapshot) if REGISTRY in keys else []
         self._sweeper.wake(snapshot, [*(known[root] for root in roots if root in known), *others])
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from omcd.daemon.inbox import Inbox
 from omcd.daemon.watches import Watches
 from omcd.model.events import ProjectAdded, ProjectDropped
-from omcd.model.subjects import Location, Scope
+from omcd.model.facts import Process
+from omcd.model.subjects import Location, Scope, SessionScope
 from omcd.store.audit import EventLine, entry
-from omcd.sweep.discover import Discovery
+from omcd.sweep.discover import Discovery, is_in_view
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -21,6 +22,8 @@ class Projects:
         self._named = named
         self._announce = announce
         self._registered: set[str | None] | None = None
+        self._only_in: Sequence[str] | None = None
+        self._processes: set[Process] = set()
 
     def discover(self, snapshot: Snapshot) -> tuple[list[Scope], list[Location]]:
         """Return what is to be swept, and the projects that have been dropped."""
@@ -29,8 +32,11 @@ class Projects:
         self.by_root = {scope.root: scope for scope in scopes if isinstance(scope, Location)}
         self.folders = discovery.folders
         self._registered = {process.cwd for process in snapshot.evidence.registry.processes}
-        follows_registry = settings.discover and not self._named
-        self.watches.cover(list(self.by_root.values()), follows_registry, settings.max_watches)
+        self._only_in, self._processes = (
+            discovery.only_in,
+            set(snapshot.evidence.registry.processes),
+        )
+        self.watches.cover(list(self.by_root.values()), settings.max_watches)
         added = [] if is_first else [self.by_root[root] for root in self.by_root.keys() - before]
         dropped = sorted(before[root] for root in before.keys() - self.by_root)
         for path, _, _ in sorted(added):
@@ -41,4 +47,17 @@ class Projects:
 
     def has_new_folder(self, snapshot: Snapshot) -> bool:
         processes = snapshot.evidence.registry.processes
-        return any(process.cwd not in (self._registered or ()) for process in processes)
+        is_new = any(process.cwd not in (self._registered or ()) for process in processes)
+        return is_new and self._only_in is None
+
+    def woken_by_registry(self, snapshot: Snapshot) -> list[Scope]:
+        """The sessions whose entries have changed, and their projects."""
+        now = set(snapshot.evidence.registry.processes)
+        changed, self._processes = now ^ self._processes, now
+        woken: list[Scope] = []
+        for process in changed:
+            if is_in_view(snapshot, process.cwd, self._only_in):
+                places = snapshot.locations_of(process.cwd) if process.cwd else ()
+                woken += [self.by_root[p.root] for p in places if p.root in self.by_root]
+                woken.append(SessionScope(process.session_id))
+        return woken

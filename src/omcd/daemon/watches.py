@@ -192,12 +192,11 @@ class Watches:
     def close(self) -> None:
         self._watcher.close()
 
-    def cover(self, locations: Sequence[Location], with_registry: bool, limit: int) -> None:
+    def cover(self, locations: Sequence[Location], limit: int) -> None:
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
-        if with_registry:
-            self._folders[REGISTRY] = registry_folder()
+        self._folders[REGISTRY] = registry_folder()
         self._watcher.keep_only(self._folders)
         self._failing.intersection_update(self._folders)
         for key in self._folders:

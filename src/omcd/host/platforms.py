@@ -42,7 +42,10 @@ class Platform(Protocol):
         """The type of the file system at each mount point."""
 
     def outputs(self, pid: int) -> list[str]:
-        """The paths of a process's stdout and stderr."""
+        """The paths of a process's stdout and stderr. Raises OSError if it cannot tell."""
+
+    def pids(self) -> list[int]:
+        """Every process."""
 
 
 class Linux:
@@ -74,6 +77,9 @@ class Linux:
         # psutil's open_files() leaves out a file that has been deleted.
         links = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for descriptor in (1, 2))
         return [link.removesuffix(" (deleted)") for link in links]
+
+    def pids(self) -> list[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
 
 
 def _boot_time() -> int:
@@ -128,7 +134,15 @@ class MacOS:
     def outputs(self, pid: int) -> list[str]:
         import psutil
 
-        return [file.path for file in psutil.Process(pid).open_files() if file.fd in (1, 2)]
+        try:
+            return [file.path for file in psutil.Process(pid).open_files() if file.fd in (1, 2)]
+        except psutil.Error as error:
+            raise OSError(str(error)) from None
+
+    def pids(self) -> list[int]:
+        import psutil
+
+        return psutil.pids()
 
 
 @lru_cache(maxsize=1024)

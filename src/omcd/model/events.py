@@ -67,6 +67,47 @@ def _event(
     return enter
 
 
+_SESSION = "name branch pane"
+
+
+@_event("session.crashed", f"{_SESSION} pid tool", needs_person="has crashed")
+class SessionCrashed(Reason):
+    """A session's process went in the middle of a turn."""
+
+    DIED = "died"
+
+
+@_event(
+    "session.waiting", f"{_SESSION} tool agent_id waiting_seconds", needs_person="waits for you"
+)
+class SessionWaiting(Reason):
+    """A session stands at a prompt."""
+
+    PERMISSION = "permission"
+    QUESTION = "question"
+    PLAN = "plan"
+
+
+@_event("session.halted", f"{_SESSION} status resets_at", needs_person="has stopped on an error")
+class SessionHalted(Reason):
+    """An API error ended a session's turn. A usage limit needs nobody until it is overdue."""
+
+    AUTH = "auth"
+    BILLING = "billing"
+    CONTEXT = "context"
+    RATE_LIMIT = "rate_limit"
+    API_ERROR = "api_error"
+    USAGE_LIMIT = "usage_limit"
+
+
+@_event("session.stuck", f"{_SESSION} tool agent_id silent_seconds", needs_person="hangs")
+class SessionStuck(Reason):
+    """A thread of a busy session waits too long for a tool or for the model."""
+
+    TOOL = "tool"
+    NO_REPLY = "no_reply"
+
+
 @_event("deadlock.detected", "team tasks agents intervention", needs_person="has a deadlocked team")
 class DeadlockDetected(Reason):
     """Workers wait on each other."""
@@ -102,12 +143,24 @@ class AgentStale(Reason):
 
 @_event("task.stalled", "team task_id tasks agents", needs_person="has a stalled team")
 class TaskStalled(Reason):
-    """Tasks can never run. But for a cycle, `task_id` is the cause and `tasks` wait behind it."""
+    """Tasks can never run. `task_id` is the cause, if one task is, and `tasks` wait behind it."""
 
     CYCLE = "cycle"
     MISSING_DEPENDENCY = "missing_dependency"
     FAILED_DEPENDENCY = "failed_dependency"
     LEASE_EXPIRED = "lease_expired"
+    START_FAILED = "start_failed"
+    NEVER_STARTED = "never_started"
+    OWNER_GONE = "owner_gone"
+
+
+@_event("notify.failed", needs_person="cannot notify you")
+class NotifyFailed(Reason):
+    """A notification was not delivered. It is tried again, and this is not itself notified."""
+
+    NOT_INSTALLED = "not_installed"
+    NOT_STARTED = "not_started"
+    NOT_DELIVERED = "not_delivered"
 
 
 @_event("evidence.lost", needs_person="has lost its evidence of life")
@@ -131,9 +184,27 @@ class ActionFailed(Reason):
 
 @_event("mode.stale", "mode silent_seconds", needs_person="has stopped with its mode still on")
 class ModeStale(Reason):
-    """A live session's mode is silent."""
+    """A live session has gone idle with its mode still on, for no known cause."""
 
     IDLE = "idle"
+
+
+@_event("mode.lapsed", f"{_SESSION} mode", needs_person="is back without its mode")
+class ModeLapsed(Reason):
+    """A session is back, and omcd expired its mode while it was down."""
+
+    RESUMED = "resumed"
+
+
+@_event(
+    "session.leftovers",
+    f"{_SESSION} pids memory_bytes ports",
+    needs_person="has left processes behind",
+)
+class SessionLeftovers(Reason):
+    """Processes have outlived the Claude Code process that started them."""
+
+    PROCESSES = "processes"
 
 
 @_event("mode.conflict", "modes sessions paths", needs_person="has modes that exclude each other")
@@ -295,15 +366,6 @@ class SweepRecovered(Reason):
 @_event("store.damaged")
 class StoreDamaged(Reason):
     """omcd's database was set aside."""
-
-
-@_event("notify.failed")
-class NotifyFailed(Reason):
-    """A notification was not delivered."""
-
-    NOT_INSTALLED = "not_installed"
-    NOT_STARTED = "not_started"
-    NOT_DELIVERED = "not_delivered"
 
 
 _REFLECT_COUNTS = (

@@ -60,11 +60,20 @@ class Process(NamedTuple):
     identity: str | None = None  # What tells it from a later process with its pid.
     is_remembered: bool = False  # The registry no longer has it.
     last_seen: datetime | None = None  # When omcd last saw it alive, if it is gone.
+    name: str | None = None
+    status_since: datetime | None = None
+    pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
+    tmux_socket: str | None = None  # Looked up only if it may need a person, and not the default.
 
     @property
     def may_be_busy(self) -> bool:
         """With the status `shell`, only commands in the background are running."""
         return self.status not in ("idle", "shell")
+
+    @property
+    def is_at_prompt(self) -> bool:
+        """A menu that a person has opened holds nothing up."""
+        return self.status == "waiting" and self.waiting_for != "dialog open"
 
     def began_before(self, at: datetime) -> bool:
         return self.started_at is None or self.started_at <= at
@@ -97,6 +106,8 @@ class Session(NamedTuple):
     old_bytes: int = 0
     denied_file: str | None = None
     began_at: datetime | None = None  # Looked up only if some mode has no owner.
+    has_transcript: bool = False
+    is_halted: bool = False  # By an API error. Looked up only if a mode may be its own.
 
     @property
     def last_activity(self) -> datetime | None:
@@ -120,6 +131,7 @@ class Agent(NamedTuple):
     finished: bool = False
     ended_badly: bool = False
     pending_tool: str | None = None
+    pending_detail: str | None = None  # Its command or file. For the terminal only.
     hidden: bool = False
     has_transcript: bool = True
     has_meta: bool = False
@@ -160,6 +172,28 @@ class Task(NamedTuple):
     owner: str | None = None
     depends_on: tuple[str, ...] = ()
     leased_until: datetime | None = None
+    subject: str | None = None
+    description: str | None = None
+    error: str | None = None
+
+
+class Dialect(StrEnum):
+    """Who wrote a team's tasks, and so what can change them."""
+
+    OMC_5 = "omc_5"
+    BRIDGE = "bridge"  # OMC 4 and ultrapower.
+    CLAUDE_CODE = "claude_code"
+
+
+class Worker(NamedTuple):
+    name: str
+    probe: Probe
+    heartbeat: datetime | None = None
+
+
+class StartFailure(NamedTuple):
+    at: datetime
+    error: str | None = None
 
 
 class Team(NamedTuple):
@@ -169,6 +203,11 @@ class Team(NamedTuple):
     leader: str | None = None
     changed_at: datetime | None = None
     incomplete: bool = False  # Some task could not be read.
+    dialect: Dialect = Dialect.OMC_5
+    created_at: datetime | None = None  # Known only of a team that OMC itself starts.
+    start_failure: StartFailure | None = None
+    workers: tuple[Worker, ...] = ()  # Those whose pid is known.
+    next_task_id: int | None = None
 
 
 class Secret(NamedTuple):
@@ -217,12 +256,19 @@ class Project:
     seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
 
 
+class FailingEndpoint(NamedTuple):
+    """An entry of `notify_urls` that did not take its last message."""
+
+    position: int
+    since: datetime
+    reason: Reason
+    waiting: int  # The messages that are still to be delivered.
+
+
 @dataclass(frozen=True, slots=True)
 class Machine:
     """One look at what belongs to no project and to no session."""
 
     misplaced_modes: tuple[StateFile, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
-
-
-Facts = Project | Machine
+    failing_endpoints: tuple[FailingEndpoint, ...] = ()

@@ -6,6 +6,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
+from omcd.model.conversation import Expiry
 from omcd.model.facts import Process, Seen
 from omcd.model.subjects import Subject
 
@@ -31,6 +32,9 @@ class Memory:
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
     seen: Mapping[str, Seen] = field(default_factory=dict)
     edited_at: datetime | None = None
+    # These two are kept for sessions only.
+    reported: frozenset[str] = frozenset()  # The subjects whose incidents need a person.
+    expiries: tuple[Expiry, ...] = ()
 
 
 class MachineMemory(NamedTuple):
@@ -39,3 +43,4 @@ class MachineMemory(NamedTuple):
     processes: tuple[Process, ...] = ()
     seen: Mapping[str, Seen] = MappingProxyType({})
     is_unreadable: bool = False
+    troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.

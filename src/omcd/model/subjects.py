@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+SESSION_KEY_PREFIX = "session:"
+
 
 class Subject(str):
     """Its spelling is stored with incidents and reprieves, so it never changes."""
@@ -21,6 +23,11 @@ class Subject(str):
     @classmethod
     def session(cls, session_id: str) -> Self:
         return cls(session_id)
+
+    @classmethod
+    def trouble(cls, owner: str, kind: str) -> Self:
+        """One kind of trouble of a session, or of the machine."""
+        return cls(f"{owner}#{kind}")
 
     @classmethod
     def rivals(cls, modes: Iterable[str]) -> Self:
@@ -50,6 +57,17 @@ class Location(NamedTuple):
         return self.path
 
 
+class SessionScope(NamedTuple):
+    id: str
+
+    @property
+    def key(self) -> str:
+        return f"{SESSION_KEY_PREFIX}{self.id}"
+
+    def __str__(self) -> str:
+        return f"session {self.id}"
+
+
 class MachineScope(NamedTuple):
     key: str = ""
 
@@ -58,4 +76,4 @@ class MachineScope(NamedTuple):
 
 
 MACHINE = MachineScope()
-Scope = Location | MachineScope
+Scope = Location | SessionScope | MachineScope

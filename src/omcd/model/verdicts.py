@@ -46,6 +46,9 @@ class Verdict:
     signs: tuple[Sign, ...] = ()
     change: Change | None = None
     command: str | None = None  # What the user would run next.
+    advice: str | None = None  # What the user would do, in words. It ends the event's message.
+    detail: str | None = None  # What was typed or run. It goes to the terminal, and to no log.
+    only_shown: bool = False  # It stands in `status`, but is no incident, or not yet.
     can_wait: bool = False  # Its event needs a person, but this case of it does not, or not yet.
     rests_on_silence: bool = False
     debris: bool = False

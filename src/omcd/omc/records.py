@@ -168,9 +168,41 @@ def as_finished_job(value: object) -> str | None:
     return job_id if is_safe_name(job_id := record.get("jobId")) else ""
 
 
-def as_leader(value: object) -> str | None:
-    leader = as_object(value).get("leader_session_id")
-    return leader if is_safe_name(leader) else None
+class TeamConfig(NamedTuple):
+    leader: str | None = None
+    created_at: datetime | None = None
+    next_task_id: int | None = None
+    worker_pids: tuple[tuple[str, int], ...] = ()
+
+
+def as_team_config(value: object) -> TeamConfig:
+    record = as_object(value)
+    leader, workers = (
+        record.get("leader_session_id"),
+        map(as_record, as_list(record.get("workers"))),
+    )
+    named = ((as_text(worker.get("name")), as_int(worker.get("pid"))) for worker in workers)
+    return TeamConfig(
+        leader if is_safe_name(leader) else None,
+        as_time(record.get("created_at")),
+        as_int(record.get("next_task_id")),
+        tuple((name, pid) for name, pid in named if name and pid),
+    )
+
+
+def as_heartbeat(value: object) -> datetime | None:
+    return as_time(as_object(value).get("last_turn_at"))
+
+
+def as_lead_process(value: object) -> tuple[int, str] | None:
+    leader = as_record(as_object(value).get("leadProcess"))
+    pid, start = as_int(leader.get("pid")), as_id(leader.get("procStart"))
+    return (pid, start) if pid and start else None
+
+
+def as_start_error(value: object) -> str | None:
+    record = as_object(value)
+    return as_text(record.get("error")) or as_text(record.get("reason"))
 
 
 def as_task(value: object) -> Task:
@@ -189,4 +221,7 @@ def as_task(value: object) -> Task:
         owner=as_id(record.get("owner")),
         depends_on=tuple(dict.fromkeys(filter(None, dependencies))),
         leased_until=as_time(claim.get("leased_until")),
+        subject=as_text(record.get("subject")),
+        description=as_text(record.get("description")),
+        error=as_text(record.get("error")),
     )

@@ -16,6 +16,7 @@ from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_named_team, read_teams
+from omcd.sessions.claude.home import own_team_name
 
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
@@ -201,7 +202,8 @@ class StateFolder:
         leaders = {
             mode.content.team_name: mode.owner
             for mode in sorted(self.modes, key=lambda mode: mode.content.active)
-            if mode.content.team_name
+            # Claude Code's own team is judged with its session.
+            if mode.content.team_name and mode.content.team_name != own_team_name(mode.owner or "")
         }
         if not leaders:
             return

@@ -3,17 +3,31 @@
 import os
 import re
 import stat
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+from omcd.host.processes import probe
 from omcd.host.reading import modified_at
-from omcd.model.facts import Task, Team
+from omcd.host.values import as_time
+from omcd.model.facts import Dialect, Probe, StartFailure, Task, Team, Worker
 from omcd.omc.names import is_safe_name
-from omcd.omc.records import as_leader, as_task
+from omcd.omc.records import (
+    TeamConfig,
+    as_heartbeat,
+    as_lead_process,
+    as_start_error,
+    as_task,
+    as_team_config,
+)
 from omcd.omc.scanner import Scanner
-from omcd.sessions.claude.home import team_tasks_folder
+from omcd.sessions.claude.home import team_tasks_folder, teams_folder
 
 # Deep enough for workers/<name>/heartbeat.json.
 _TEAM_DEPTH = 2
 _TASK_FILE = re.compile(r"(?:task-)?([^.]+)\.json")
+_START_FAILURE = "startup-failure.json"
+
+T = TypeVar("T")
 
 
 def read_teams(scanner: Scanner, folder: str, status: os.stat_result) -> list[Team]:
@@ -32,32 +46,76 @@ def read_named_team(scanner: Scanner, name: str) -> Team | None:
     return _read_team(scanner, name, folder, status, folder) if status else None
 
 
+def own_teams_by_leader(scanner: Scanner) -> dict[int, str]:
+    """The team of each live process. It keeps its name when /clear gives the session a new id."""
+    found = {}
+    for name in filter(is_safe_name, scanner.names(teams_folder())):
+        path = f"{teams_folder()}/{name}/config.json"
+        status = scanner.status(path)
+        leader = scanner.load(path, status, as_lead_process, needed=False) if status else None
+        if leader and probe(*leader) is Probe.RUNNING:
+            found[leader[0]] = name
+    return found
+
+
+def read_own_team(scanner: Scanner, name: str, session_id: str) -> Team | None:
+    """Read the team that Claude Code itself keeps for a session."""
+    team = read_named_team(scanner, name)
+    if team is None:
+        return None
+    # There a blocker that no longer exists blocks nothing.
+    known = {task.id for task in team.tasks}
+    tasks = (
+        t._replace(depends_on=tuple(d for d in t.depends_on if d in known)) for t in team.tasks
+    )
+    return team._replace(tasks=tuple(tasks), leader=session_id, dialect=Dialect.CLAUDE_CODE)
+
+
 def _read_team(
     scanner: Scanner, name: str, folder: str, status: os.stat_result, tasks_folder: str
 ) -> Team:
     obstacles_before = len(scanner.obstacles)
+    files = dict(scanner.walk(folder, status, _TEAM_DEPTH))
+
+    def load(file_name: str, interpret: Callable[[Any], T], *, needed: bool = False) -> T | None:
+        path = f"{folder}/{file_name}"
+        return scanner.load(path, files[path], interpret, needed=needed) if path in files else None
+
     tasks: dict[str, Task] = {}
-    leader = newest = None
-    for path, child in scanner.walk(folder, status, _TEAM_DEPTH):
-        if newest is None or child.st_mtime > newest.st_mtime:
-            newest = child
+    dialect, task_times = Dialect.BRIDGE, []
+    for path, child in files.items():
         parent, _, file_name = path.rpartition("/")
         if parent == tasks_folder and (task_file := _TASK_FILE.fullmatch(file_name)):
             if task := scanner.load(path, child, as_task):
                 task = task if task.id else task._replace(id=task_file[1])
                 # Where both names exist, upstream prefers task-<id>.json, which sorts last.
                 tasks[task.id] = task
-        elif path == f"{folder}/config.json":
-            leader = scanner.load(path, child, as_leader)
+                task_times.append(child.st_mtime)
+            if file_name.startswith("task-") and tasks_folder != folder:
+                dialect = Dialect.OMC_5
         elif path == tasks_folder:
             scanner.children(path, child)
-        else:
+        elif path != f"{folder}/config.json":
             scanner.check_for_secrets(path, child)
+    config = load("config.json", as_team_config, needed=True) or TeamConfig()
+    marker = files.get(f"{folder}/{_START_FAILURE}")
+    first_task = as_time(min(task_times)) if task_times and tasks_folder != folder else None
+    workers = (
+        Worker(worker, probe(pid), load(f"workers/{worker}/heartbeat.json", as_heartbeat))
+        for worker, pid in config.worker_pids
+    )
     return Team(
         name=name,
         path=folder,
         tasks=tuple(tasks.values()),
-        leader=leader,
-        changed_at=modified_at(newest) if newest else None,
+        leader=config.leader,
+        changed_at=modified_at(max(files.values(), key=lambda f: f.st_mtime)) if files else None,
         incomplete=len(scanner.obstacles) > obstacles_before,
+        dialect=dialect,
+        created_at=config.created_at or first_task,
+        start_failure=StartFailure(modified_at(marker), load(_START_FAILURE, as_start_error))
+        if marker
+        else None,
+        workers=tuple(workers),
+        next_task_id=config.next_task_id,
     )

@@ -16,7 +16,7 @@ from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import Probe
+from omcd.model.facts import FailingEndpoint, Probe
 from omcd.model.subjects import MACHINE
 from omcd.omc.names import state_folder
 from omcd.reflect.analysers.claude_turn import find_claude
@@ -26,6 +26,7 @@ from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
+from omcd.store.outbox import failing_endpoints
 from omcd.sweep.discover import Discovery, missing_projects
 from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.sweep.snapshot import Snapshot
@@ -230,5 +231,11 @@ def _notifications(settings: Settings) -> Iterator[Check]:
     for position in unknown:
         detail = f"Apprise does not understand entry {position} of notify_urls"
         yield Check("notifications", "fail", detail, "compare it with Apprise's list of services")
-    if not unknown:
+    failing: tuple[FailingEndpoint, ...] = ()
+    with suppress(sqlite3.Error, Failure):  # The check of the journal reports these.
+        failing = failing_endpoints(settings.notify_urls)
+    for endpoint in failing:
+        detail = f"entry {endpoint.position} of notify_urls did not take its last message"
+        yield Check("notifications", "fail", detail, "mend it, then run omcd notify test")
+    if not unknown and not failing:
         yield Check("notifications", "ok", count(len(settings.notify_urls), "endpoint"))

@@ -1,7 +1,7 @@
 """Finds what an id, or a unique prefix of one, stands for."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -10,10 +10,11 @@ from typing import TypeVar
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
+from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import session_ids_in
-from omcd.queries.survey import Survey, survey
+from omcd.queries.survey import survey
 from omcd.queries.why import (
     Explanation,
     explain_action,
@@ -21,12 +22,14 @@ from omcd.queries.why import (
     explain_mode,
     explain_session,
     explain_task,
+    explain_team,
 )
 from omcd.rules.case import ProjectCase
+from omcd.rules.session_case import SessionCase
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.sweep.snapshot import Snapshot
-from omcd.wording import listing
+from omcd.wording import listing, short
 
 T = TypeVar("T")
 Explainer = Callable[[], Explanation]
@@ -43,9 +46,14 @@ def _choose(given: str, named: Iterable[tuple[str, T]], what: str) -> tuple[str,
     return names[0], [thing for name, thing in matching if name == names[0]]
 
 
-def _projects(found: Survey) -> list[ProjectCase]:
-    cases = (surveyed.assessment.case for surveyed in found.scopes)
-    return [case for case in cases if isinstance(case, ProjectCase)]
+def _by_name(given: str, processes: Iterable[Process], ids: Container[str]) -> str:
+    """The id of the session that has this name, a live one first; or else `given` itself."""
+    named = [process for process in processes if process.name == given and given not in ids]
+    live = [process for process in named if process.probe is Probe.RUNNING]
+    found = sorted({process.session_id for process in live or named})
+    if len(found) > 1:
+        raise Refusal(f"{given} is the name of {listing(list(map(short, found)))}; give an id")
+    return found[0] if found else given
 
 
 def find_session(given: str, snapshot: Snapshot, locations: Iterable[Location]) -> str:
@@ -53,26 +61,42 @@ def find_session(given: str, snapshot: Snapshot, locations: Iterable[Location]) 
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
     known = set(snapshot.evidence.processes)
     known.update(*(session_ids_in(scanner, location.root) for location in locations))
+    given = _by_name(given, snapshot.evidence.registry.processes, known)
     return _choose(given, ((session_id, None) for session_id in known), "session")[0]
 
 
-def _current(case: ProjectCase) -> Iterator[tuple[str, Explainer]]:
-    project = case.project
-    for session in project.sessions.values():
-        yield session.id, partial(explain_session, case, session)
-    for agent in project.agents:
-        yield agent.id, partial(explain_agent, case, agent)
-    for mode in project.modes:
-        yield mode.name, partial(explain_mode, case, mode)
-    for team in project.teams:
-        for task in team.tasks:
-            for name in (task.id, f"task-{task.id}", f"{team.name}/{task.id}"):
-                yield name, partial(explain_task, case, team, task)
+def _current(
+    projects: Sequence[ProjectCase], sessions: Mapping[str, SessionCase]
+) -> Iterator[tuple[str, Explainer]]:
+    parts: dict[str, list[ProjectCase]] = {session_id: [] for session_id in sessions}
+    for case in projects:
+        for session_id in case.project.sessions:
+            parts.setdefault(session_id, []).append(case)
+        yield from ((a.id, partial(explain_agent, case, a)) for a in case.project.agents)
+        yield from ((mode.name, partial(explain_mode, case, mode)) for mode in case.project.modes)
+        yield from (named for team in case.project.teams for named in _in_team(case, team))
+    for session_id, cases in parts.items():
+        yield session_id, partial(explain_session, session_id, sessions.get(session_id), cases)
+    for own in sessions.values():
+        yield from _in_team(own, own.session.team) if own.session.team else ()
+
+
+def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str, Explainer]]:
+    yield team.name, partial(explain_team, case, team)
+    for task in team.tasks:
+        for name in (task.id, f"task-{task.id}", f"{team.name}/{task.id}"):
+            yield name, partial(explain_task, case, team, task)
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
-    cases = _projects(survey(named, settings, FileCache(), thorough=True))
-    candidates = [candidate for case in cases for candidate in _current(case)]
+    found = [
+        each.assessment.case for each in survey(named, settings, FileCache(), thorough=True).scopes
+    ]
+    cases = [case for case in found if isinstance(case, ProjectCase)]
+    sessions = {case.session.id: case for case in found if isinstance(case, SessionCase)}
+    candidates = list(_current(cases, sessions))
+    processes = (process for case in sessions.values() for process in case.session.processes)
+    given = _by_name(given, processes, dict(candidates))
     current, roots = {name for name, _ in candidates}, {c.project.location.root for c in cases}
     explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
     with suppress(sqlite3.Error), open_database(read_only=True) as database:
@@ -84,5 +108,5 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Exp
         candidates += [
             (n, partial(explain, a)) for n, a in latest.items() if n and n not in current
         ]
-    what = "session, running agent, active mode, task or action"
+    what = "session, running agent, active mode, team, task or action"
     return [explainer() for explainer in _choose(given, candidates, what)[1]]

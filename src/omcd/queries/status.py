@@ -1,7 +1,7 @@
 """`omcd status`: a survey, sorted by what the user wants to know first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -9,14 +9,24 @@ from typing import NamedTuple
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
-from omcd.model.events import ActionFailed, Reason, Section
+from omcd.model.events import (
+    ActionFailed,
+    Reason,
+    Section,
+    SessionCrashed,
+    SessionHalted,
+    SessionStuck,
+    SessionWaiting,
+)
 from omcd.model.facts import Agent, Liveness, Probe
 from omcd.model.verdicts import Decision
+from omcd.queries.activity import activity_of
 from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.rules.case import ProjectCase
+from omcd.rules.session_case import SessionCase
 from omcd.store.audit import EventLine
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.verdict_events import event_of
@@ -26,6 +36,7 @@ from omcd.sweep.discover import may_have_state
 class Row(NamedTuple):
     kind: type[Reason]
     event: EventLine
+    detail: str | None = None
 
 
 class Work(NamedTuple):
@@ -39,6 +50,19 @@ class Work(NamedTuple):
     agents: list[Agent]
     last_activity: datetime | None
     is_elsewhere: bool
+    name: str | None = None
+    branch: str | None = None
+    doing: str | None = None
+    folder: str | None = None  # Outside git, `project` is only the home folder.
+    needs_person: bool = False
+
+    @property
+    def is_down(self) -> bool:
+        return self.liveness in (Liveness.DEAD, Liveness.ENDED)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.status not in (None, "busy")
 
 
 @dataclass
@@ -49,6 +73,7 @@ class StatusReport:
     rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
     working: list[Work] = field(default_factory=list)
     hidden: list[Work] = field(default_factory=list)
+    down: list[Work] = field(default_factory=list)  # Gone, with a mode or an agent still on.
     failures: list[str] = field(default_factory=list)
     open_findings: dict[str, int] = field(default_factory=dict)
 
@@ -62,6 +87,8 @@ def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> S
     report = StatusReport(read_daemon_record(), failures=found.failures)
     if report.daemon.failure:
         report.failures.append(f"the daemon cannot sweep: {report.daemon.failure}")
+    works: list[Work] = []
+    sessions: dict[str | None, tuple[SessionCase, Decision]] = {}
     for surveyed in found.scopes:
         case, decision = surveyed.assessment
         if case.memory.hold_until and case.memory.hold_until > case.now:
@@ -70,13 +97,37 @@ def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> S
             report.rows[section].append(row)
         if isinstance(case, ProjectCase):
             report.projects += may_have_state(case.project.location)
-            for work in _work_in(case, decision):
-                (report.hidden if work.liveness is Liveness.UNKNOWN else report.working).append(
-                    work
-                )
+            works += _work_in(case, decision)
+        if isinstance(case, SessionCase):
+            sessions[case.session.id] = case, decision
+    for work in (_as_its_session_shows(work, sessions) for work in works):
+        if work.liveness is Liveness.UNKNOWN:
+            report.hidden.append(work)
+        else:
+            (report.down if work.is_down else report.working).append(work)
+    unreadable = report.rows[Section.UNREADABLE]
+    unreadable[:] = {row.event.get("path"): row for row in unreadable}.values()
     report.rows[Section.ATTENTION].sort(key=lambda row: row.kind.event().urgency)
     _count_findings(report, found.folders)
     return report
+
+
+def _as_its_session_shows(
+    work: Work, sessions: Mapping[str | None, tuple[SessionCase, Decision]]
+) -> Work:
+    if work.session_id not in sessions:
+        return work
+    case, decision = sessions[work.session_id]
+    stops = (SessionCrashed, SessionWaiting, SessionHalted, SessionStuck)
+    has_crashed = any(isinstance(v.reason, SessionCrashed) for v in decision.verdicts)
+    return work._replace(
+        liveness=Liveness.DEAD if has_crashed else work.liveness,
+        name=case.session.name,
+        branch=case.session.branch,
+        doing=activity_of(case),
+        folder=case.session.project,
+        needs_person=any(v.needs_user and isinstance(v.reason, stops) for v in decision.verdicts),
+    )
 
 
 def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
@@ -90,7 +141,7 @@ def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
             yield Section.ATTENTION, Row(ActionFailed, failed[verdict.subject].opening)
         elif verdict.section:
             event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
-            yield verdict.section, Row(type(verdict.reason), event)
+            yield verdict.section, Row(type(verdict.reason), event, verdict.detail)
 
 
 def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:

@@ -1,25 +1,44 @@
 """The story of one session, agent, mode, task or action: evidence, rule, and what comes next."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from omcd.config.settings import Settings
+from omcd.model.conversation import Facts
 from omcd.model.events import StatePruned
-from omcd.model.facts import Agent, Liveness, Mode, Probe, Project, Session, Sign, Task, Team
+from omcd.model.facts import (
+    Agent,
+    Liveness,
+    Mode,
+    Probe,
+    Process,
+    Project,
+    Session,
+    Sign,
+    Task,
+    Team,
+)
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Verdict
+from omcd.model.verdicts import Decision, Verdict
+from omcd.queries.activity import activity_of
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
+from omcd.rules.panes import pane_command
+from omcd.rules.session_case import SessionCase
 from omcd.rules.stopping import describe
-from omcd.rules.teams import chain_from, cure, stalls_of
+from omcd.rules.team_cures import cure_for
+from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
 from omcd.store.journal import Action, State
 from omcd.store.verdict_events import remedy
-from omcd.wording import listing, short, span, undo_command, why_command
+from omcd.wording import count, listing, short, span, undo_command, why_command
 
 _FORECAST_STEPS = 12
 _NOTHING_COMES = "nothing, unless the evidence changes"
+_WATCHED = "nothing yet: the daemon sees to it, as above"
+_NO_TROUBLE = "nothing: no rule finds anything that needs you"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
 _LIVENESS_RULES = {
@@ -44,6 +63,8 @@ class Explanation(NamedTuple):
     rule: list[str]
     upcoming: list[str]
     command: str | None = None
+    advice: str | None = None
+    cause: Sequence[str] = ()
 
 
 def _ago(case: BaseCase, at: datetime) -> str:
@@ -79,10 +100,11 @@ class _Ruling(NamedTuple):
     upcoming: list[str]
     command: str | None = None
     has_verdict: bool = False
+    advice: str | None = None
 
 
 def _replay(
-    case: ProjectCase, facts: Project, is_ours: Callable[[Verdict], bool], subject: Subject
+    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
 ) -> _Ruling:
     """Run the rules on these facts: now, and at each later time when an answer could change."""
     decision = decide(facts, case.memory, case.settings, case.now).decision
@@ -94,27 +116,39 @@ def _replay(
         rule.append("the clock jumped, so live work is given time to show itself")
     for verdict in standing:
         if verdict.change:
-            return _Ruling(
-                rule, [f"the next sweep will {remedy(verdict.change)[0]}"], "omcd sweep", True
-            )
-    upcoming, seen = [], set(map(_named, standing))
+            upcoming = [f"the next sweep will {remedy(verdict.change)[0]}"]
+            return _Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
+    own_story = {why_command(verdict.target) for verdict in standing if verdict.target}
+    urgent = sorted(standing, key=lambda verdict: not verdict.needs_user)
+    return _Ruling(
+        rule,
+        list(_forecast(case, facts, is_ours, decision)),
+        next((v.command for v in urgent if v.command and v.command not in own_story), None),
+        has_verdict,
+        next((verdict.advice for verdict in urgent if verdict.advice), None),
+    )
+
+
+def _forecast(
+    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
+) -> Iterator[str]:
+    def stage(verdict: Verdict) -> tuple[str, bool]:
+        return _named(verdict), verdict.needs_user and not verdict.only_shown
+
+    seen = set(map(stage, filter(is_ours, decision.verdicts)))
     for _ in range(_FORECAST_STEPS):
         if decision.next_crossing is None:
-            break
+            return
         at = decision.next_crossing + timedelta(milliseconds=1)
         decision = decide(facts, case.memory, case.settings, at).decision
-        coming = [v for v in decision.verdicts if is_ours(v) and _named(v) not in seen]
+        coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
             outcome = f"; omcd will {remedy(verdict.change)[0]}" if verdict.change else ""
-            upcoming.append(
-                f"if it stays silent, {_when(case.now, at)}: {_named(verdict)}{outcome}"
-            )
-        seen.update(map(_named, coming))
+            outcome += "; omcd will tell you" if stage(verdict)[1] else ""
+            yield f"if it stays silent, {_when(case.now, at)}: {_named(verdict)}{outcome}"
+        seen.update(map(stage, coming))
         if any(verdict.change for verdict in coming):
-            break
-    own_story = {why_command(verdict.target) for verdict in standing if verdict.target}
-    command = next((v.command for v in standing if v.command and v.command not in own_story), None)
-    return _Ruling(rule, upcoming, command, has_verdict)
+            return
 
 
 def _narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) -> Project:
@@ -133,11 +167,16 @@ def _narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any)
 
 
 def _explanation(
-    case: ProjectCase, title: str, evidence: list[str], ruling: _Ruling
+    case: BaseCase, title: str, evidence: list[str], ruling: _Ruling, cause: Sequence[str] = ()
 ) -> Explanation:
+    advice = ruling.advice
+    if not (advice or ruling.command):
+        is_foreseen = ruling.upcoming and _NOTHING_COMES not in ruling.upcoming[0]
+        advice = _WATCHED if is_foreseen else _NO_TROUBLE
     upcoming = ruling.upcoming or [_NOTHING_COMES]
+    project = case.project_path or ""
     return Explanation(
-        title, case.project.location.path, evidence, ruling.rule, upcoming, ruling.command
+        title, project, evidence, ruling.rule, upcoming, ruling.command, advice, cause
     )
 
 
@@ -153,10 +192,11 @@ def _rule_on_mode(case: ProjectCase, mode: Mode) -> _Ruling:
 
 def explain_agent(case: ProjectCase, agent: Agent) -> Explanation:
     evidence = [*_signs(case, agent.signs), _session_line(case, case.session_of(agent))]
-    evidence += [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
-    evidence += ["Claude Code has marked it finished"] if agent.finished else []
+    cause = [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
+    cause += [f"> {agent.pending_detail}"] if agent.pending_detail else []
+    cause += ["Claude Code has marked it finished"] if agent.finished else []
     title = f"agent {agent.id} ({agent.type})"
-    return _explanation(case, title, evidence, _rule_on_agent(case, agent))
+    return _explanation(case, title, evidence, _rule_on_agent(case, agent), cause)
 
 
 def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
@@ -171,12 +211,15 @@ def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
     return _explanation(case, f"mode {describe(mode)}", evidence, _rule_on_mode(case, mode))
 
 
-def explain_session(case: ProjectCase, session: Session) -> Explanation:
-    evidence, subject = _signs(case, session.signs), Subject.session(session.id)
-    for process in session.processes:
+def _processes(processes: Iterable[Process]) -> Iterator[str]:
+    for process in processes:
         status = f" ({process.status})" if process.status and process.probe is Probe.RUNNING else ""
-        evidence.append(f"pid {process.pid} {_PROBES[process.probe]}{status}")
-    evidence += [f"{_ago(case, session.ended_at)}: its end summary"] if session.ended_at else []
+        pane = f", in tmux pane {process.pane}" if process.pane and status else ""
+        yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
+
+
+def _rule_on_state(case: ProjectCase, session: Session) -> _Ruling:
+    """What a project's rules make of one session's modes, agents and files."""
     modes = tuple(mode for mode in case.project.modes if mode.owner == session.id)
     agents = tuple(agent for agent in case.project.agents if session.id in agent.holders)
     parts = [(f"mode {describe(mode)}", _rule_on_mode(case, mode)) for mode in modes]
@@ -185,20 +228,68 @@ def explain_session(case: ProjectCase, session: Session) -> Explanation:
         case,
         _narrowed(case, [session.id], modes=modes, agents=agents),
         lambda verdict: isinstance(verdict.reason, StatePruned) and session.id in verdict.sessions,
-        subject,
+        Subject.session(session.id),
     )
-    rule = [_session_line(case, session.id)]
-    rule += [line for _, part in parts if part.has_verdict for line in part.rule]
-    upcoming = [f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}" for title, part in parts]
-    commands = (part.command for _, part in [*parts, ("", tidying)])
-    ruling = _Ruling(
-        rule + tidying.rule, upcoming + tidying.upcoming, next(filter(None, commands), None)
+    titled = (
+        part._replace(
+            rule=part.rule if part.has_verdict else [],
+            upcoming=[f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}"],
+        )
+        for title, part in parts
     )
-    return _explanation(case, f"session {session.id}", evidence, ruling)
+    is_alive = case.liveness(session.id) is Liveness.ALIVE
+    liveness = _Ruling([_session_line(case, session.id)], [])
+    return _joined([liveness, *titled, *([] if is_alive else [tidying])])
 
 
-def explain_task(case: ProjectCase, team: Team, task: Task) -> Explanation:
-    stalls = {cause: stall for stall in stalls_of(case, team) for cause in stall.causes}
+def _joined(parts: Sequence[_Ruling]) -> _Ruling:
+    """The first that has something for the user to do says what."""
+    first = next((part for part in parts if part.command or part.advice), _Ruling([], []))
+    return first._replace(
+        rule=list(dict.fromkeys(line for part in parts for line in part.rule)),
+        upcoming=[line for part in parts for line in part.upcoming],
+    )
+
+
+def explain_session(
+    session_id: str, own: SessionCase | None, projects: Sequence[ProjectCase]
+) -> Explanation:
+    """It has a case of its own while it runs, and a part in each project where it has state."""
+    parts = [(case, case.project.sessions[session_id]) for case in projects]
+    rulings, cause = [_rule_on_state(*part) for part in parts], []
+    processes = [process for _, session in parts for process in session.processes]
+    if own:
+        verdicts = decide(own.session, own.memory, own.settings, own.now).decision.verdicts
+        for verdict in verdicts:
+            cause += [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
+        cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
+        ruling = _replay(own, own.session, lambda _: True, Subject.session(session_id))
+        rulings.insert(0, ruling._replace(rule=list(map(_named, verdicts))))
+        processes = list(own.session.processes)
+    evidence = list(dict.fromkeys(_processes(processes)))
+    for case, session in parts[:1]:
+        evidence += _signs(case, session.signs)
+        evidence += [f"{_ago(case, session.ended_at)}: its end summary"] if session.ended_at else []
+    title = f"session {session_id}"
+    return _explanation(own or projects[0], title, evidence, _joined(rulings), cause)
+
+
+def _stalls(case: ProjectCase | SessionCase, team: Team) -> list[Stall]:
+    is_led = has_live_leader(case, team) if isinstance(case, ProjectCase) else bool(case.process)
+    return stalls_of(case, team, is_led)
+
+
+def explain_team(case: ProjectCase | SessionCase, team: Team) -> Explanation:
+    title = f"team {team.name}"
+    statuses = Counter(task.status for task in team.tasks)
+    evidence = [f"{count(number, 'task')} {status}" for status, number in statuses.items()]
+    if stalls := _stalls(case, team):
+        return _explain_stall(case, team, title, evidence, stalls[0])
+    return _explanation(case, title, evidence, _Ruling(["none: no task is stalled"], []))
+
+
+def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Explanation:
+    stalls = {cause: stall for stall in _stalls(case, team) for cause in stall.causes}
     chain = chain_from(team, task.id, stalls)
     tasks = {other.id: other for other in team.tasks}
     evidence = [_link(tasks.get(a), a, b) for a, b in zip(chain, [*chain[1:], None], strict=True)]
@@ -211,11 +302,24 @@ def explain_task(case: ProjectCase, team: Team, task: Task) -> Explanation:
         return _explanation(case, title, evidence, _Ruling([rule], []))
     if stall.is_cycle:
         evidence[-1] += f", and is on the cycle of tasks {listing(stall.causes)}"
-    facts = _narrowed(case, [team.leader], teams=(team,))
-    unreported = _replay(case, facts, lambda _: False, Subject.file(team.path)).rule
-    rules = [f"{_named(stall.verdict)}: {stall.verdict.message}", *unreported]
+    return _explain_stall(case, team, title, evidence, stall)
+
+
+def _explain_stall(
+    case: ProjectCase | SessionCase, team: Team, title: str, evidence: list[str], stall: Stall
+) -> Explanation:
+    verdict, rules = stall.verdict, [_named(stall.verdict)]
+    if isinstance(case, ProjectCase):
+        facts = _narrowed(case, [team.leader], teams=(team,))
+        rules += _replay(case, facts, lambda _: False, Subject.file(team.path)).rule
+        leader = next(iter(case.running(team.leader)), None) if team.leader else None
+    else:
+        leader = case.process
+    advice, command = stall.cure or cure_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
-    return _explanation(case, title, evidence, _Ruling(rules, upcoming, cure(team, chain, stall)))
+    ruling = _Ruling(rules, upcoming, command or pane_command(leader), advice=advice)
+    cause = [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
+    return _explanation(case, title, evidence, ruling, cause)
 
 
 def _link(task: Task | None, task_id: str, awaited: str | None) -> str:
@@ -242,7 +346,10 @@ def explain_action(action: Action, settings: Settings, now: datetime) -> Explana
     rule = [f"{event['event']} ({event['reason']}): {event['message']}"]
     title, project = f"action {action.id}", action.location.path
     if action.state is State.UNDONE:
-        return Explanation(title, project, evidence, rule, ["nothing: it has been undone"])
+        return Explanation(
+            title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it has been undone"
+        )
     expiry = _when(now, action.at + settings.journal_retention)
     upcoming = [f"it can be undone until it leaves the journal {expiry}"]
-    return Explanation(title, project, evidence, rule, upcoming, undo_command(action.id))
+    advice = "nothing, unless you want it back"
+    return Explanation(title, project, evidence, rule, upcoming, undo_command(action.id), advice)

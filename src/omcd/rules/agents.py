@@ -6,9 +6,10 @@ from datetime import datetime
 from functools import partial
 
 from omcd.model.events import AgentClosed, AgentStale, Reason
-from omcd.model.facts import Agent, Liveness
+from omcd.model.facts import Agent, Liveness, Process
 from omcd.model.verdicts import Close, NoVerdict, Verdict
 from omcd.rules.case import ProjectCase
+from omcd.rules.panes import pane_command
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet
 from omcd.wording import span, why_command
 
@@ -49,11 +50,15 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
     if not case.is_over(last, settings.agent_stale_threshold):
         return not_yet(agent.subject, case.now - last, settings.agent_stale_threshold)
     if agent.pending_tool and _may_be_waiting(case, session_id, last):
-        prompt = _open_prompt(case, session_id)
+        asking = _asking_process(case, agent, last)
+        prompt = (asking.waiting_for or "prompt") if asking else None
         cause = f"a {prompt} for {agent.pending_tool}" if prompt else agent.pending_tool
         story = f"has been waiting on {cause} for {silence}"
         waiting = verdict(AgentStale.WAITING, story, tool=agent.pending_tool, waiting_for=prompt)
-        return replace(waiting, can_wait=False) if prompt else replace(waiting, level="info")
+        if asking is None:
+            return replace(waiting, level="info")
+        command = pane_command(asking) or waiting.command
+        return replace(waiting, can_wait=False, advice="answer in its terminal", command=command)
     if agent.is_torn and _may_be_waiting(case, session_id, last):
         return cannot_tell(agent.subject)
     is_overdue = case.is_over(last, settings.agent_terminate_threshold)
@@ -114,11 +119,15 @@ def _may_work_unseen(case: ProjectCase, agent: Agent) -> bool:
     return case.may_be_busy(session_id) and (agent.has_meta or not case.is_unregistered(session_id))
 
 
-def _open_prompt(case: ProjectCase, session_id: str | None) -> str | None:
-    for process in case.running(session_id) if session_id else ():
-        if process.status == "waiting":
-            return process.waiting_for or "prompt"
-    return None
+def _asking_process(case: ProjectCase, agent: Agent, last: datetime) -> Process | None:
+    """A prompt goes up as its call is made, so only the newest open call can be the one asking."""
+    session_id = case.session_of(agent)
+    process = next((p for p in case.running(session_id) if p.is_at_prompt and session_id), None)
+    if process is None or (process.status_since or last) - last > case.settings.grace:
+        return None
+    in_calls = (a for a in case.project.agents if a.pending_tool and session_id in a.holders)
+    newest = max(in_calls, key=lambda other: other.last_activity or last)
+    return process if newest is agent else None
 
 
 def _kill(auto_execute: bool) -> dict[str, object]:

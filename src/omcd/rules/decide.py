@@ -6,25 +6,35 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Facts, Machine, Project
+from omcd.model.conversation import Conversation, Facts
+from omcd.model.facts import Machine, Project
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Verdict
 from omcd.rules import (
     agents,
     broken_locks,
     conflicts,
+    crashes,
+    failed_notifications,
+    halts,
+    hangs,
     invalid_modes,
+    lapsed_modes,
+    leftovers,
     loops,
     lost_evidence,
     misplaced_modes,
     modes,
     old_files,
+    own_team,
+    prompts,
     secrets,
     teams,
     unreadable,
 )
 from omcd.rules.case import BaseCase, MachineCase, ProjectCase
 from omcd.rules.rule import Rule
+from omcd.rules.session_case import SessionCase
 
 C = TypeVar("C", bound=BaseCase)
 # In order: a rule sees in `case.leaving` what those before it are about to change.
@@ -41,8 +51,19 @@ PROJECT_RULES: list[Rule[ProjectCase]] = [
     unreadable.RULE,
     old_files.RULE,
 ]
+SESSION_RULES: list[Rule[SessionCase]] = [
+    crashes.RULE,
+    prompts.RULE,
+    halts.RULE,
+    hangs.RULE,
+    own_team.RULE,
+    lapsed_modes.RULE,
+    leftovers.RULE,
+    unreadable.RULE,
+]
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
+    failed_notifications.RULE,
     lost_evidence.RULE,
     unreadable.RULE,
 ]
@@ -57,6 +78,8 @@ def decide(facts: Facts, memory: Memory, settings: Settings, now: datetime) -> A
     match facts:
         case Project():
             return _run(PROJECT_RULES, ProjectCase(facts, settings, now, memory))
+        case Conversation():
+            return _run(SESSION_RULES, SessionCase(facts, settings, now, memory))
         case Machine():
             return _run(MACHINE_RULES, MachineCase(facts, settings, now, memory))
         case _:

@@ -1,10 +1,11 @@
 """Active modes and swarms that have been left behind."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode, Probe, Process
+from omcd.model.facts import Liveness, Mode, Probe, Process, Session
 from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet
@@ -51,8 +52,20 @@ def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Proces
         session and session.signs and not case.is_silent(session, threshold) for session in sessions
     ):
         return NoVerdict(mode.subject, "a session that may be using it is active")
-    story = f"has been idle for {span(case.now - last)} in a live session"
-    return _verdict(case, mode, ModeStale.IDLE, story)
+    if any(_has_known_cause(case, process) for process in live):
+        return NoVerdict(mode.subject, "its session is not idle, or has trouble of its own")
+    story = (
+        f"is still on, but its run has stopped: nothing has happened for {span(case.now - last)}"
+    )
+    advice = "type a prompt in its terminal to let it go on, or end the mode"
+    return replace(_verdict(case, mode, ModeStale.IDLE, story), advice=advice)
+
+
+def _has_known_cause(case: ProjectCase, process: Process) -> bool:
+    """The session's own rules speak for these. Without a transcript they cannot see a hang."""
+    session = case.project.sessions.get(process.session_id) or Session(process.session_id)
+    is_busy = process.status == "busy" and session.has_transcript
+    return process.is_at_prompt or is_busy or session.is_halted
 
 
 def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: object) -> Verdict:

@@ -1,27 +1,31 @@
 """Team tasks that can never run. An ordinary chain of waits is silent."""
 
-import json
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 from omcd.model.events import DeadlockDetected, Reason, TaskStalled
-from omcd.model.facts import Liveness, Task, Team
+from omcd.model.facts import Liveness, Probe, Task, Team
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules import graph
-from omcd.rules.case import ProjectCase
+from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
-from omcd.wording import count, listing, shell, span, why_command
+from omcd.rules.team_cures import Cure, copy_subject, drop_waits
+from omcd.wording import count, listing, span, why_command
 
 # Past this many listed tasks, a team's further root causes list their direct waiters only.
 _MAX_LISTED_TASKS = 100_000
+_UNBEGUN = ("pending", "blocked")
+_BY_TIME = (TaskStalled.LEASE_EXPIRED, TaskStalled.NEVER_STARTED, TaskStalled.OWNER_GONE)
 
 
 class Stall(NamedTuple):
     causes: list[str]  # The tasks at fault: one, or those of a cycle.
     behind: list[str]
     verdict: Verdict
+    cure: Cure | None = None  # That of one task quotes the task, so only `why` works it out.
 
     @property
     def is_cycle(self) -> bool:
@@ -39,17 +43,17 @@ def waits_of(team: Team) -> dict[str, list[str]]:
     return {
         task.id: [other for other in task.depends_on if other not in completed]
         for task in team.tasks
-        if task.status in ("pending", "blocked")
+        if task.status in _UNBEGUN
     }
 
 
 def _is_in_use(case: ProjectCase, team: Team) -> bool:
-    return _has_live_leader(case, team) or bool(
+    return has_live_leader(case, team) or bool(
         team.changed_at and not case.is_over(team.changed_at, case.settings.debris_age)
     )
 
 
-def _has_live_leader(case: ProjectCase, team: Team) -> bool:
+def has_live_leader(case: ProjectCase, team: Team) -> bool:
     return team.leader is not None and case.liveness(team.leader) is Liveness.ALIVE
 
 
@@ -57,20 +61,68 @@ def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
     for team in case.project.teams:
         subject = Subject.file(team.path)
         if _is_in_use(case, team):
-            yield from (stall.verdict for stall in stalls_of(case, team))
+            yield from (
+                stall.verdict for stall in stalls_of(case, team, has_live_leader(case, team))
+            )
         elif case.liveness(team.leader) is Liveness.UNKNOWN:
             yield cannot_tell(subject)
         else:
             yield NoVerdict(subject, "the team has been quiet for over the debris age")
 
 
-def stalls_of(case: ProjectCase, team: Team) -> Iterator[Stall]:
+def stalls_of(case: BaseCase, team: Team, has_live_leader: bool) -> list[Stall]:
+    if failure := _failed_start(case, team):
+        return [failure]
+    stalls = list(_stalled_tasks(case, team, has_live_leader))
+    is_unbegun = bool(team.tasks) and not _has_begun(team) and not team.incomplete
+    created, threshold = team.created_at, case.settings.team_start_threshold
+    if (
+        not stalls
+        and has_live_leader
+        and is_unbegun
+        and created
+        and case.is_over(created, threshold)
+    ):
+        story = f"no task has begun in {span(case.now - created)}"
+        advice = "tell its leader to look at the workers, and to start them again"
+        return [_of_whole_team(team, TaskStalled.NEVER_STARTED, story, advice, None)]
+    return stalls
+
+
+def _has_begun(team: Team) -> bool:
+    return any(task.status not in _UNBEGUN for task in team.tasks)
+
+
+def _failed_start(case: BaseCase, team: Team) -> Stall | None:
+    failure = team.start_failure
+    if failure is None:
+        return None
+    if _has_begun(team) and team.changed_at and team.changed_at - failure.at > case.settings.grace:
+        return None  # A later start worked.
+    advice = "mend the cause, and tell its leader to start the team again"
+    return _of_whole_team(
+        team, TaskStalled.START_FAILED, "it failed to start", advice, failure.error
+    )
+
+
+def _of_whole_team(
+    team: Team, reason: TaskStalled, story: str, advice: str, detail: str | None
+) -> Stall:
+    waiting = in_order(waits_of(team))
+    verdict = _verdict(team, reason, [], story, {"tasks": waiting}, why_command(team.name))
+    return Stall(waiting, [], replace(verdict, advice=advice, detail=detail), Cure(advice))
+
+
+def _stalled_tasks(case: BaseCase, team: Team, has_live_leader: bool) -> Iterator[Stall]:
     tasks, waits = {task.id: task for task in team.tasks}, waits_of(team)
     for cycle in graph.cycles(waits):
-        yield Stall(in_order(cycle), [], _judge_cycle(case, team, tasks, waits, in_order(cycle)))
+        yield _judge_cycle(case, team, tasks, waits, in_order(cycle))
     waiters, listed = graph.reverse(waits), 0
-    for task_id in in_order(waiters.keys() | tasks.keys()):
-        cause = _root_cause(case, team, tasks.get(task_id), is_awaited=task_id in waiters)
+    redone = _redone(team) - waiters.keys()
+    orphans = _orphans(case, team, has_live_leader, redone)
+    for task_id in in_order((waiters.keys() | tasks.keys()) - redone):
+        task = tasks.get(task_id)
+        cause = orphans.get(task_id) or _root_cause(case, team, task, task_id in waiters)
         if cause is None:
             continue
         reason, story = cause
@@ -84,11 +136,41 @@ def stalls_of(case: ProjectCase, team: Team) -> Iterator[Stall]:
         message = f"task {task_id} {story}{blocks}"
         fields = {"task_id": task_id, "tasks": behind, "agents": _owners(tasks, behind)}
         command = why_command(f"{team.name}/{behind[0] if behind else task_id}")
-        yield Stall([task_id], behind, _verdict(team, reason, [task_id], message, fields, command))
+        verdict = _verdict(team, reason, [task_id], message, fields, command)
+        detail = ": ".join(filter(None, (task.subject, task.error))) if task else None
+        yield Stall([task_id], behind, replace(verdict, detail=detail or None))
+
+
+def _redone(team: Team) -> set[str]:
+    """A task cannot be taken back from its owner, so it is run again as a copy."""
+    originals = {copy_subject(task): task.id for task in team.tasks}
+    return {originals[task.subject] for task in team.tasks if task.subject in originals}
+
+
+def _orphans(
+    case: BaseCase, team: Team, has_live_leader: bool, redone: set[str]
+) -> dict[str, tuple[TaskStalled, str]]:
+    """For each worker that is gone, the task that it was at, or else the next that it had."""
+    statuses = ("in_progress", *(_UNBEGUN if has_live_leader else ()))
+    found = {}
+    for name, probe, heartbeat in team.workers:
+        own = [
+            t for t in team.tasks if t.owner == name and t.status in statuses and t.id not in redone
+        ]
+        last = heartbeat or team.created_at
+        if (
+            own
+            and probe is Probe.GONE
+            and last
+            and case.is_over(last, case.settings.heartbeat_threshold)
+        ):
+            task = min(own, key=lambda task: statuses.index(task.status))
+            found[task.id] = TaskStalled.OWNER_GONE, f"belongs to {name}, whose process is gone"
+    return found
 
 
 def _root_cause(
-    case: ProjectCase, team: Team, task: Task | None, is_awaited: bool
+    case: BaseCase, team: Team, task: Task | None, is_awaited: bool
 ) -> tuple[TaskStalled, str] | None:
     if task is None:
         # The task that seems to be missing may be the one that could not be read.
@@ -102,21 +184,27 @@ def _root_cause(
 
 
 def _judge_cycle(
-    case: ProjectCase, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
-) -> Verdict:
+    case: BaseCase, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
+) -> Stall:
     owners = _owners(tasks, cycle)
-    command = " && ".join(
-        _update_command(team, tasks[task_id], dropped)
-        for task_id, dropped in graph.cuts(waits, cycle).items()
-    )
+    cure = drop_waits(team, graph.cuts(waits, cycle))
     fields: dict[str, Any] = {"tasks": cycle, "agents": owners}
-    if len(owners) < case.settings.deadlock_check_threshold:
-        story = f"tasks {listing(cycle)} wait on each other"
-        message = story if len(cycle) > 1 else f"task {cycle[0]} waits on itself"
-        return _verdict(team, TaskStalled.CYCLE, cycle, message, fields, command)
-    fields["intervention"] = {"type": "deadlock", "suggested_action": "warn", "auto_execute": False}
-    message = f"{listing(owners)} wait on each other through tasks {listing(cycle)}"
-    return _verdict(team, DeadlockDetected.CYCLE, cycle, message, fields, command)
+    reason: Reason = TaskStalled.CYCLE
+    if len(owners) >= case.settings.deadlock_check_threshold:
+        reason = DeadlockDetected.CYCLE
+        fields["intervention"] = {
+            "type": "deadlock",
+            "suggested_action": "warn",
+            "auto_execute": False,
+        }
+        message = f"{listing(owners)} wait on each other through tasks {listing(cycle)}"
+    elif len(cycle) > 1:
+        message = f"tasks {listing(cycle)} wait on each other"
+    else:
+        message = f"task {cycle[0]} waits on itself"
+    command = cure.command or why_command(f"{team.name}/{cycle[0]}")
+    verdict = _verdict(team, reason, cycle, message, fields, command)
+    return Stall(cycle, [], replace(verdict, advice=cure.advice), cure)
 
 
 def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[str]:
@@ -136,23 +224,8 @@ def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[st
     return chain[::-1]
 
 
-def cure(team: Team, chain: Sequence[str], stall: Stall) -> str | None:
-    """The command that would free a chain from its root cause."""
-    if stall.is_cycle:
-        return stall.verdict.command
-    waiter = next((task for task in team.tasks if [task.id] == chain[-2:-1]), None)
-    return _update_command(team, waiter, {chain[-1]}) if waiter else None
-
-
 def _owners(tasks: Mapping[str, Task], task_ids: Iterable[str]) -> list[str]:
     return in_order({owner for task_id in task_ids if (owner := tasks[task_id].owner)})
-
-
-def _update_command(team: Team, task: Task, dropped: set[str]) -> str:
-    kept = [other for other in task.depends_on if other not in dropped]
-    request = {"team_name": team.name, "task_id": task.id, "blocked_by": kept}
-    compact = json.dumps(request, separators=(",", ":"))
-    return shell("omc", "team", "api", "update-task", "--input", compact, "--json")
 
 
 def _verdict(
@@ -172,7 +245,7 @@ def _verdict(
         level="error" if reason is DeadlockDetected.CYCLE else "warning",
         command=command,
         sessions=(team.leader,) if team.leader else (),
-        rests_on_silence=reason is TaskStalled.LEASE_EXPIRED,
+        rests_on_silence=reason in _BY_TIME,
     )
 
 

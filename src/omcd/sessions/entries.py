@@ -4,7 +4,7 @@
 """
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Record
@@ -48,6 +48,9 @@ class ApiError(NamedTuple):
     time: object
     kind: str
     status: int | None = None
+    cause: str | None = None  # Finer than `kind`, where the record has that.
+    resets_at: object = None
+    text: str = ""
 
 
 class BlockedStop(NamedTuple):
@@ -64,7 +67,26 @@ class Notice(NamedTuple):
     status: str | None = None
 
 
-Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop | Notice
+class Injected(NamedTuple):
+    """Other text that a program put before the model, such as a brief, a skill or a summary."""
+
+    time: object
+
+
+class TurnEnd(NamedTuple):
+    """From here on, the model owes nothing."""
+
+    time: object
+    by: Literal["model", "person", "hook"]
+
+
+class Exit(NamedTuple):
+    """The process left the session in good order."""
+
+    continued_in: str | None = None
+
+
+Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop | Notice | Injected | TurnEnd | Exit
 
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
 _ERROR_WORDS = re.compile(

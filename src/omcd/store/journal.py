@@ -105,6 +105,12 @@ class Journal:
         keys = json.dumps([json.dumps(root) for root in roots])
         return self._select("root IN (SELECT value FROM json_each(?))", keys)
 
+    def standing(self, session_id: str, kind: str) -> list[Action]:
+        """A session's actions of one kind that have not been undone."""
+        condition = "json_valid(body) AND json_extract(body, '$.session_id') = ?"
+        found = self._select(condition, session_id.encode(errors="replace").decode())
+        return [action for action in found if action.kind == kind and action.state is State.DONE]
+
     def quarantiner_of(self, path: str) -> Action | None:
         """The latest standing action that took this file."""
         condition = "state = ? AND id IN (SELECT action_id FROM quarantine WHERE path = ?)"

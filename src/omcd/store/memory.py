@@ -4,14 +4,20 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json
+from omcd.model.conversation import Expiry
+from omcd.model.events import ModeExpired
 from omcd.model.memory import Baseline, Memory, Reprieve
-from omcd.model.subjects import Scope, Subject
+from omcd.model.subjects import Scope, SessionScope, Subject
 from omcd.store.database import encode_time, read_note, write_note
+from omcd.store.incidents import open_incidents
+from omcd.store.journal import Journal
+from omcd.store.outbox import Outbox
 from omcd.store.seen import forget_processes, recall_seen
 
 _HOLD = "hold_until"
@@ -32,7 +38,7 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
 
     when = datetime.fromisoformat
     [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
-    return Memory(
+    memory = Memory(
         hold_until=read_hold(database),
         reprieves={
             Subject(load_json(subject)): Reprieve(when(at), when(activity))
@@ -44,6 +50,18 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
         },
         seen=recall_seen(database, scope.key),
         edited_at=when(edited_at) if edited_at else None,
+    )
+    if not isinstance(scope, SessionScope):
+        return memory
+    incidents = open_incidents(database, scope, dry_run=False).values()
+    return replace(
+        memory,
+        reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
+        expiries=tuple(
+            Expiry(action.id, action.at, action.target or "mode", action.edits[0].path)
+            for action in Journal(database).standing(scope.id, ModeExpired.event().name)
+            if action.edits
+        ),
     )
 
 
@@ -95,3 +113,4 @@ def forget_the_past(
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
         database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
         forget_processes(database, now - settings.debris_age)
+        Outbox(database).give_up(now - settings.debris_age)

@@ -69,4 +69,17 @@ CREATE TABLE evidence (
 )
 """
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope, _WHAT_WAS_SEEN]
+# An endpoint is known by a digest of its URL, since the URL is a credential.
+_SESSIONS_AND_OUTBOX = """
+CREATE INDEX actions_by_session ON actions (json_extract(body, '$.session_id'))
+    WHERE json_valid(body);
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, endpoint TEXT NOT NULL, incident TEXT NOT NULL,
+    body TEXT NOT NULL, written_at TEXT NOT NULL, attempts INTEGER NOT NULL, due_at TEXT NOT NULL
+);
+CREATE TABLE failing_endpoints (
+    endpoint TEXT PRIMARY KEY, since TEXT NOT NULL, reason TEXT NOT NULL
+)
+"""
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope, _WHAT_WAS_SEEN, _SESSIONS_AND_OUTBOX]

@@ -11,7 +11,7 @@ from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json
 from omcd.model.facts import Probe, Process, Seen
 from omcd.model.memory import MachineMemory
-from omcd.model.subjects import MACHINE
+from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
 from omcd.sessions.claude.home import claude_home
 from omcd.store.database import database_path, encode_time, open_database
 
@@ -51,10 +51,20 @@ def recall_machine() -> MachineMemory:
         return MachineMemory()
     try:
         with open_database(read_only=True) as database:
-            return MachineMemory(tuple(_processes(database)), recall_seen(database, MACHINE.key))
+            return MachineMemory(
+                tuple(_processes(database)),
+                recall_seen(database, MACHINE.key),
+                troubled_sessions=_troubled_sessions(database),
+            )
     except (sqlite3.Error, Refusal) as error:
         # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
         return MachineMemory(is_unreadable=not is_damage(error))
+
+
+def _troubled_sessions(database: sqlite3.Connection) -> frozenset[str]:
+    query = "SELECT DISTINCT scope FROM incidents WHERE scope GLOB ?"
+    rows = database.execute(query, (f'"{SESSION_KEY_PREFIX}*',))
+    return frozenset(load_json(key).removeprefix(SESSION_KEY_PREFIX) for (key,) in rows)
 
 
 def _processes(database: sqlite3.Connection) -> Iterator[Process]:

@@ -26,7 +26,7 @@ def remedy(change: Change) -> tuple[str, str]:
 def event_of(
     verdict: Verdict, project: str | None, *, dry_run: bool, action_id: str | None = None
 ) -> EventLine:
-    message = verdict.message
+    message = f"{verdict.message}; {verdict.advice}" if verdict.advice else verdict.message
     if verdict.change:
         planned, done = remedy(verdict.change)
         message += f"; would {planned}" if dry_run else f"; {done}"

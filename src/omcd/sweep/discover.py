@@ -9,8 +9,9 @@ from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.git import find_checkout, worktrees
 from omcd.host.mounts import silent_mount
-from omcd.model.facts import Probe
-from omcd.model.subjects import MACHINE, Location, Scope
+from omcd.host.reading import Unreadable, is_within
+from omcd.model.facts import Probe, Process
+from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
 from omcd.omc.names import state_folder
 from omcd.omc.roots import merge
 from omcd.sessions.claude.folders import recent_folders
@@ -111,7 +112,46 @@ class Discovery:
         return [location for location in merge(found) if self._is_included(location.path)]
 
     def scopes(self) -> list[Scope]:
-        return [*self.locations(), MACHINE]
+        return [*self.locations(), *sessions_in_view(self._snapshot, self.only_in), MACHINE]
+
+    @property
+    def only_in(self) -> list[str] | None:
+        """The folders whose sessions count, or None if all do."""
+        return None if self._snapshot.settings.discover and not self._is_named else self._chosen
+
+
+def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
+    """Those that run or lately did, that may have left something behind, or that have incidents."""
+    evidence, oldest = snapshot.evidence, snapshot.now - snapshot.settings.debris_age
+
+    def is_current(process: Process) -> bool:
+        if process.probe is not Probe.GONE or process.is_remembered:
+            return process.probe is not Probe.GONE
+        times = [process.last_seen, process.status_since, process.started_at]
+        with suppress(Unreadable):
+            times += [sign.at for sign in evidence.session_signs(process.session_id)]
+        return any(at and at >= oldest for at in times)
+
+    wanted = {process.session_id for process in evidence.registry.processes if is_current(process)}
+    wanted.update(snapshot.troubled_sessions, snapshot.ties.by_session if snapshot.ties else ())
+    return [
+        SessionScope(session_id)
+        for session_id in sorted(wanted)
+        if is_in_view(snapshot, snapshot.folder_of(session_id), only_in)
+    ]
+
+
+def is_in_view(snapshot: Snapshot, folder: str | None, only_in: Sequence[str] | None) -> bool:
+    """One that names no folder is looked at in any case, so that its incidents can clear."""
+    if folder is None:
+        return True
+    if only_in is None:
+        return not snapshot.is_excluded(folder)
+    real = os.path.realpath(folder) if snapshot.can_reach(folder) else folder
+    project = snapshot.project_of(real)
+    return any(
+        is_within(real, chosen) or snapshot.project_of(chosen) == project for chosen in only_in
+    )
 
 
 def may_have_state(location: Location) -> bool:

@@ -4,15 +4,18 @@ from collections.abc import Collection
 from typing import assert_never
 
 from omcd.host.mounts import silent_mount
+from omcd.model.conversation import Facts
 from omcd.model.events import EvidenceLost
-from omcd.model.facts import Facts, Machine, Obstacle, Project
+from omcd.model.facts import Machine, Obstacle, Project
 from omcd.model.memory import Memory
-from omcd.model.subjects import Location, MachineScope, Scope
+from omcd.model.subjects import Location, MachineScope, Scope, SessionScope
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import find_mode_files
 from omcd.rules.decide import Assessment, decide
 from omcd.sessions.claude.home import claude_home
+from omcd.store.outbox import failing_endpoints
 from omcd.sweep.observe_project import observe_project
+from omcd.sweep.observe_session import observe_session
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -26,6 +29,8 @@ def observe(
                 loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
                 return Project(scope, hidden=True, obstacles=(loss,), seen=memory.seen)
             return observe_project(snapshot, scope, memory, only)
+        case SessionScope():
+            return observe_session(snapshot, scope.id, memory)
         case MachineScope():
             return _observe_machine(snapshot)
         case _:
@@ -38,6 +43,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     return Machine(
         misplaced_modes=find_mode_files(scanner, claude_home()) if evidence.is_reachable else (),
         obstacles=(*evidence.obstacles, *evidence.losses.found.values()),
+        failing_endpoints=failing_endpoints(snapshot.settings.notify_urls),
     )
 
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from omcd.errors import Failure
 from omcd.host.git import ancestors, tracked_files
+from omcd.host.process_table import with_tmux_socket
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign, StateFile
@@ -18,6 +19,7 @@ from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.sessions.claude.agents import AgentEvidence, Holding
+from omcd.sessions.claude.ending import read_ending
 from omcd.sessions.claude.tail import read_beginning
 from omcd.sessions.witness import Witness
 from omcd.sweep.snapshot import Snapshot
@@ -71,6 +73,10 @@ class _Look:
             sessions |= {
                 p.session_id: self._with_beginning(sessions[p.session_id]) for p in processes
             }
+        for process in processes if modes else ():
+            if process.probe is Probe.RUNNING:
+                session = sessions[process.session_id]
+                sessions[session.id] = self._with_ending(session, process)
         tracked = self._tracked(sessions.values())
         return Project(
             location=self._location,
@@ -82,7 +88,7 @@ class _Look:
             teams=tuple(state.teams),
             invalid_modes=tuple(state.invalid_modes),
             broken_locks=tuple(state.broken_locks),
-            secrets=tuple(self._scanner.secrets),
+            secrets=tuple(dict.fromkeys(self._scanner.secrets)),
             obstacles=tuple(dict.fromkeys(self._scanner.obstacles)),
             workflows=tuple((m.file, m.owner) for m in state.modes if m.is_workflow),
             loose_files=tuple(state.loose_files),
@@ -229,7 +235,7 @@ class _Look:
         processes = self._evidence.processes.get(session_id, ())
         lag = self._settings.sweep_interval + self._settings.grace
         return tuple(
-            process
+            with_tmux_socket(process) if process.is_at_prompt else process
             for process in processes
             if not (process.is_remembered and process.last_seen and signs)
             or max(signs).at <= process.last_seen + lag
@@ -239,6 +245,15 @@ class _Look:
         with suppress(Unreadable):
             path = self._evidence.main_transcript(session.id)
             return session._replace(began_at=self._evidence.load(path, read_beginning))
+        return session
+
+    def _with_ending(self, session: Session, process: Process) -> Session:
+        with suppress(Unreadable):
+            path = self._evidence.main_transcript(session.id)
+            ending = None if process.status == "busy" else self._evidence.load(path, read_ending)
+            return session._replace(
+                has_transcript=bool(path), is_halted=bool(ending and ending.halt)
+            )
         return session
 
     def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:

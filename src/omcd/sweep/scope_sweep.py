@@ -1,5 +1,6 @@
 """Sweeping one scope: observe, decide, act, record. It goes a slice at a time."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
+from omcd.model.facts import Probe
 from omcd.model.subjects import Location, Scope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.omc.names import session_holding
@@ -17,8 +19,10 @@ from omcd.store.incidents import Incident, News, compare, key_of, open_incidents
 from omcd.store.journal import Journal
 from omcd.store.lock import acting
 from omcd.store.memory import recall
+from omcd.store.outbox import Outbox
 from omcd.store.verdict_events import event_of
 from omcd.sweep.act import Actor
+from omcd.sweep.notify import message_for
 from omcd.sweep.observe import assess
 from omcd.sweep.recover import recover
 from omcd.sweep.snapshot import Snapshot
@@ -37,7 +41,6 @@ class Tools:
     dry_run: bool
     repeats: bool  # Whether to echo what holds now but was logged before.
     cache: FileCache = field(default_factory=FileCache)
-    urgent: list[EventLine] = field(default_factory=list)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.settings, self.cache)
@@ -52,10 +55,11 @@ class ScopeSweep:
         self.scope = scope
         log_step("observing", scope=str(scope))
         self.assessment = assess(snapshot, scope, recall(database, scope))
-        verdicts = self.assessment.decision.verdicts
+        verdicts = [v for v in self.assessment.decision.verdicts if not v.only_shown]
         self.next_check = self.assessment.decision.next_crossing
         self.backlog = [verdict for verdict in verdicts if verdict.change and not tools.dry_run]
         self._tools = tools
+        self._processes = snapshot.evidence.processes
         self._unrecorded = [v for v in verdicts if tools.dry_run or not v.change]
         self._has_recorded = False
         log_decision(scope, self.assessment.decision)
@@ -87,8 +91,23 @@ class ScopeSweep:
         tools, project = self._tools, self.assessment.case.project_path
         with database:
             record(database, tools.audit, self.scope, project, news, tools.dry_run)
-        news_of_trouble = [*news.opened.values(), *news.changed.values()]
-        tools.urgent += [self._event_of(v) for v in news_of_trouble if v.needs_user]
+            if not tools.dry_run:
+                self._post(Outbox(database), news)
+
+    def _post(self, outbox: Outbox, news: News) -> None:
+        """In the incident's own transaction, so that no crash comes between the two."""
+        scope = json.dumps(self.scope.key)
+        outbox.withdraw(scope + key for key in news.cleared)
+        for key, verdict in {**news.opened, **news.changed}.items():
+            if verdict.needs_user:
+                own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
+                process = next((p for p in own if p.probe is Probe.RUNNING), None)
+                message = message_for(
+                    self._event_of(verdict), verdict.reason.event().headline, process
+                )
+                outbox.add(
+                    self._tools.settings.notify_urls, scope + key, message, datetime.now(UTC)
+                )
 
     def _act(self, database: sqlite3.Connection) -> None:
         """Decide the next changes again from a fresh look, and make those that still stand."""

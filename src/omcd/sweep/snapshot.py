@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -16,8 +17,12 @@ from omcd.host.reading import Unreadable, folder_key, list_names
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location
 from omcd.omc.roots import RootFinder
+from omcd.omc.scanner import Scanner
+from omcd.omc.teams import own_teams_by_leader
 from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.folders import first_folder
 from omcd.sessions.claude.home import registry_folder
+from omcd.sessions.claude.suspects import Ties
 from omcd.store.seen import recall_machine, remember_processes, save_seen
 
 
@@ -83,6 +88,35 @@ class Snapshot:
         if or_beneath:
             folders = sorted({*folders, *self._folders_beneath.get(folder_key(location.path), ())})
         return [process for folder in folders for process in self._processes_in[folder]]
+
+    def folder_of(self, session_id: str) -> str | None:
+        """Where a session began."""
+        evidence = self.evidence
+        if given := next((p.cwd for p in evidence.processes.get(session_id, ()) if p.cwd), None):
+            return given
+        with suppress(Unreadable):
+            return evidence.load(evidence.main_transcript(session_id), first_folder)
+        return None
+
+    def locations_of(self, folder: str) -> list[Location]:
+        return self.roots.locate(os.path.realpath(folder)) if self.can_reach(folder) else []
+
+    def project_of(self, folder: str) -> str:
+        """The root in the home folder serves every folder outside git, and so names none."""
+        places = (location.path for location in self.locations_of(folder))
+        return next((path for path in places if path != self.roots.home), folder)
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        return Ties(self.evidence) if self.settings.find_leftovers else None
+
+    @cached_property
+    def own_teams(self) -> dict[int, str]:
+        return own_teams_by_leader(Scanner(self.cache, self.settings.max_state_file_bytes))
+
+    @property
+    def troubled_sessions(self) -> frozenset[str]:
+        return self._memory.troubled_sessions
 
     def knows_every_process(self) -> bool:
         """Whether no process has entered the registry since."""

@@ -58,7 +58,11 @@ class Sweeper:
 
     @property
     def has_work(self) -> bool:
-        return self.is_in_a_pass or bool(self._woken or self._unsaved)
+        return self.is_in_a_pass or bool(self._woken or self._unsaved) or self.notifier.is_due
+
+    @property
+    def next_due(self) -> datetime | None:
+        return min(filter(None, [*self.next_checks.values(), self.notifier.next_due]), default=None)
 
     def reconfigure(self, settings: Settings) -> None:
         self.tools.settings = self.failures.settings = settings
@@ -110,14 +114,12 @@ class Sweeper:
                 self._work()
         except Exception as error:
             self._woken, self._queued, self._acting, self._unsaved = {}, {}, {}, []
+            self.notifier.next_due = None
             if isinstance(error, Refusal) and tools.repeats:
                 raise
             self.failures.note(_OWN_FILES, error)
         else:
             self.failures.note_success(_OWN_FILES)
-        urgent, tools.urgent = tools.urgent, []
-        if not tools.dry_run:
-            self.notifier.send(urgent, tools.settings)
 
     def _work(self) -> None:
         tools = self.tools
@@ -137,6 +139,8 @@ class Sweeper:
                 for save in self._unsaved:
                     save(database)
             self._unsaved = []
+            if not tools.dry_run:
+                self.notifier.send_due(database, tools.settings)
             if self._in_use is not None and not self.is_in_a_pass:
                 if not tools.dry_run:
                     forget_the_past(database, self._in_use, tools.settings, datetime.now(UTC))

@@ -9,12 +9,11 @@ from typing import NamedTuple
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Obstacle, Sign
+from omcd.sessions.claude.ending import Ending, read_ending
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.index import AgentFiles
-from omcd.sessions.claude.tail import Ending, read_ending, read_outcome
+from omcd.sessions.claude.tail import OUTCOMES, WRITE_LAG, read_outcome
 
-# A line reaches the disk a little after the time that it bears.
-_WRITE_LAG = timedelta(seconds=2)
 # For each agent's id, the ids and transcripts of those that it spawned.
 _Family = Mapping[str, list[tuple[str, str | None]]]
 
@@ -68,7 +67,7 @@ class AgentEvidence:
     def _with_ending(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> Agent:
         evidence = self._evidence
         try:
-            ending = evidence.load(own.path if own else None, read_ending) or Ending()
+            ending = evidence.load(own.path if own else None, read_ending, True) or Ending()
         except Unreadable as problem:
             if problem.reason is not StateUnreadable.UNPARSABLE:
                 raise
@@ -80,11 +79,12 @@ class AgentEvidence:
         is_resumed = marks and own and own.at - marks[0].at > self._grace
         is_marked = bool(marks) and not (is_resumed and (ending.pending_tool or agent.is_torn))
         outcome = None if is_marked else self._outcome(agent, holdings, own)
-        has_failed = ending.api_error or any(meta.failed for _, meta in metas)
+        has_failed = ending.halt is not None or any(meta.failed for _, meta in metas)
         return agent._replace(
             finished=is_marked or outcome is not None,
             ended_badly=has_failed or outcome not in (None, "completed"),
             pending_tool=ending.pending_tool,
+            pending_detail=ending.calls[0].detail if ending.calls else None,
         )
 
     def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
@@ -99,8 +99,8 @@ class AgentEvidence:
                 parents.append(siblings.get(parent_id, AgentFiles()).transcript)
         for path in parents:
             with suppress(Unreadable):
-                outcome = evidence.load(path, read_outcome, agent.id, last - _WRITE_LAG)
-                if outcome in ("completed", "failed", "killed"):
+                outcome = evidence.load(path, read_outcome, agent.id, last - WRITE_LAG)
+                if outcome in OUTCOMES:
                     return outcome
         return None
 

@@ -5,6 +5,7 @@ import re
 
 # A longer name is cut to this length and gets a hash that omcd cannot reproduce.
 _MAX_SLUG_LENGTH = 200
+_TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
 
 
 def claude_home() -> str:
@@ -19,8 +20,23 @@ def transcripts_folder() -> str:
     return f"{claude_home()}/projects"
 
 
+def teams_folder() -> str:
+    return f"{claude_home()}/teams"
+
+
 def team_tasks_folder(team: str) -> str:
     return f"{claude_home()}/tasks/{team}"
+
+
+def own_team_name(session_id: str) -> str:
+    """Claude Code gives each session one team, whatever name its leader asks for."""
+    return f"session-{session_id[:8]}"
+
+
+def session_of_output(path: str) -> str | None:
+    """The session in whose folder a command's output is kept."""
+    found = _TASK_OUTPUT.search(path)
+    return found[1] if found else None
 
 
 def slug(folder: str) -> str:

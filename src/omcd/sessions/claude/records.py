@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from omcd.host.jsonl import read_backwards, read_head
 from omcd.host.reading import Unreadable
@@ -13,24 +13,30 @@ from omcd.sessions.entries import (
     BlockedStop,
     Call,
     Entry,
+    Exit,
+    Injected,
     Notice,
     Prompt,
     Reply,
     Result,
+    TurnEnd,
     text_of,
 )
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message")
-# Text in a `user` record that no person typed, though no flag says so.
-_NOT_TYPED = (
+# What a person did at the terminal without asking the model anything.
+_LOCAL = (
     "<command-",
     "<local-command-",
     "<bash-",
     "[Request interrupted by user",
+    "Caveat: The messages below were generated",
+)
+# Text in a `user` record that no person typed, though no flag says so.
+_NOT_TYPED = (
     "Implement the following plan",
     "This session is being continued from a previous conversation",
-    "Caveat: The messages below were generated",
 )
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
 _BOOKKEEPING = (
@@ -50,6 +56,12 @@ def entries_of(record: Record) -> Sequence[Entry]:
         return _from_user(record)
     if kind == "attachment":
         return _from_attachment(record)
+    if kind == "system" and record.get("subtype") == "turn_duration":
+        return (TurnEnd(record.get("timestamp"), "model"),)
+    if kind == "cost-state":
+        return (Exit(),)
+    if "continued-in" in (kind, record.get("subtype")):
+        return (Exit(as_text(record.get("continuedInSessionId"))),)
     return ()
 
 
@@ -57,10 +69,9 @@ def _from_assistant(record: Record) -> Sequence[Entry]:
     message = as_record(record.get("message"))
     time = record.get("timestamp")
     if record.get("isApiErrorMessage") is True:
-        kind = as_text(record.get("error")) or "unknown"
-        return (ApiError(time, kind, as_int(record.get("apiErrorStatus"))),)
+        return (_api_error(record),)
     if message.get("model") == "<synthetic>":
-        return ()
+        return (TurnEnd(time, "model"),)
     entries: list[Entry] = [
         Reply(
             as_text(record.get("uuid")),
@@ -74,6 +85,17 @@ def _from_assistant(record: Record) -> Sequence[Entry]:
             tool = as_text(block.get("name")) or "a tool"
             entries.append(Call(str(block.get("id")), tool, as_record(block.get("input"))))
     return entries
+
+
+def _api_error(record: Record) -> ApiError:
+    return ApiError(
+        time=record.get("timestamp"),
+        kind=as_text(record.get("error")) or "unknown",
+        status=as_int(record.get("apiErrorStatus")),
+        cause=as_text(record.get("apiError")),
+        resets_at=as_record(record.get("quotaLimits")).get("resetsAt"),
+        text=text_of(as_record(record.get("message")).get("content")),
+    )
 
 
 def _from_user(record: Record) -> Sequence[Entry]:
@@ -91,6 +113,8 @@ def _from_user(record: Record) -> Sequence[Entry]:
 def _from_attachment(record: Record) -> Sequence[Entry]:
     """A prompt typed in the middle of a turn leaves no `user` record."""
     attachment = as_record(record.get("attachment"))
+    if attachment.get("type") == "hook_stopped_continuation":
+        return (TurnEnd(record.get("timestamp"), "hook"),)
     if attachment.get("type") != "queued_command":
         return ()
     return _prompt(record, attachment.get("prompt"), attachment.get("origin"))
@@ -100,17 +124,19 @@ def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
     if (said := text_of(content).lstrip()).startswith(_NOTICES):
         task_id, status = (re.search(f"<{tag}>([^<]*)<", said) for tag in ("task-id", "status"))
         return (Notice(record.get("timestamp"), task_id and task_id[1], status and status[1]),)
+    text = _INJECTED.sub("", said).strip()
+    if text.startswith(_LOCAL):
+        return (TurnEnd(record.get("timestamp"), "person"),)
     if (
         record.get("isMeta")
         or record.get("isCompactSummary")
         or record.get("isSidechain")
         or record.get("promptSource") == "system"
         or as_record(origin).get("kind") not in (None, "human")
+        or not text
+        or text.startswith(_NOT_TYPED)
     ):
-        return ()
-    text = _INJECTED.sub("", said).strip()
-    if not text or text.startswith(_NOT_TYPED):
-        return ()
+        return (Injected(record.get("timestamp")),) if content else ()
     return (Prompt(as_text(record.get("uuid")), record.get("timestamp"), text),)
 
 
@@ -144,4 +170,5 @@ def is_understood(path: str) -> bool:
     except (FileNotFoundError, Unreadable):
         return False
     is_unbegun = bool(head) and all(record.get("type") in _BOOKKEEPING for record in head)
-    return is_unbegun or any(map(entries_of, head))
+    entries = chain.from_iterable(map(entries_of, head))
+    return is_unbegun or any(not isinstance(entry, TurnEnd | Exit) for entry in entries)

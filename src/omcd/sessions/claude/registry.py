@@ -73,6 +73,9 @@ def _read_entry(path: str, pid: int, size_limit: int) -> _Registered:
         started_at=as_time(record.get("startedAt")),
         status=as_text(record.get("status")),
         waiting_for=as_text(record.get("waitingFor")),
+        name=as_text(record.get("name")),
+        status_since=as_time(record.get("statusUpdatedAt")),
+        pane=as_text(record.get("tmux")),
     )
     return _Registered(process, as_id(record.get("procStart")), as_text(record.get("pidDomain")))
 

@@ -1,8 +1,8 @@
-"""What the end of a transcript says about work in progress."""
+"""What a transcript says of an agent's outcome, and of a session's progress."""
 
 import os
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,16 +12,22 @@ from omcd.host.values import as_text, as_time
 from omcd.model.facts import Progress
 from omcd.redact import redact
 from omcd.sessions.claude.records import entries_backwards
-from omcd.sessions.entries import ApiError, BlockedStop, Call, Notice, Reply, Result, error_line
+from omcd.sessions.entries import (
+    ApiError,
+    BlockedStop,
+    Call,
+    Exit,
+    Notice,
+    Result,
+    error_line,
+)
 from omcd.wording import clip
 
+# A line reaches the disk a little after the time that it bears.
+WRITE_LAG = timedelta(seconds=2)
+OUTCOMES = ("completed", "failed", "killed")
 _ERROR_LENGTH = 200
 _ENTRIES_SEARCHED_FOR_PROGRESS = 2000
-
-
-class Ending(NamedTuple):
-    pending_tool: str | None = None
-    api_error: bool = False
 
 
 class Meta(NamedTuple):
@@ -36,29 +42,10 @@ def read_meta(path: str, size_limit: int) -> Meta:
     return Meta(record.get("finished") is True, record.get("success") is False, parent_id)
 
 
-def read_ending(path: str) -> Ending:
-    """Look at the last reply: its calls may be answered in any order, and it takes many lines."""
-    answered: set[str] = set()
-    last_reply: Reply | None = None
-    for entry in entries_backwards(path, must_be_whole=True):
-        match entry:
-            case ApiError() if last_reply is None:
-                return Ending(api_error=True)
-            case Result():
-                answered.add(entry.call_id)
-            case Reply() if last_reply and entry.message_id != last_reply.message_id:
-                break
-            case Reply():
-                last_reply = entry
-            case Call() if entry.id not in answered:
-                return Ending(pending_tool=entry.tool)
-    return Ending()
-
-
 def read_outcome(path: str, agent_id: str, since: datetime) -> str | None:
     """How an agent ended, if word of that has reached this transcript since a given time."""
     for entry in entries_backwards(path):
-        if not isinstance(entry, Call) and (at := as_time(entry.time)) and at < since:
+        if not isinstance(entry, Call | Exit) and (at := as_time(entry.time)) and at < since:
             break
         if isinstance(entry, Result) and entry.returned_agent == agent_id:
             return "completed"

@@ -1,0 +1,79 @@
+"""What would free a stalled team. Only OMC 5's tasks have a command; else the leader is told."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from omcd.model.facts import Dialect, Task, Team
+from omcd.wording import listing, shell
+
+
+class Cure(NamedTuple):
+    advice: str
+    command: str | None = None
+
+
+def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> Cure:
+    """`cuts` has, for some tasks, the dependencies that they are to lose."""
+    waits = listing([f"{waiter}'s wait for {listing(sorted(cuts[waiter]))}" for waiter in cuts])
+    if team.dialect is Dialect.CLAUDE_CODE:
+        # Its TaskUpdate can add a blocker or delete a task, but cannot take a blocker away.
+        steps = (
+            f"delete task {waiter} and create it again without its wait for {listing(sorted(gone))}"
+            for waiter, gone in cuts.items()
+        )
+        return Cure(f"tell its leader to {listing(list(steps))}")
+    if team.dialect is Dialect.BRIDGE:
+        return Cure(f"tell its leader to drop task {waits}")
+    commands = (
+        _set_waits(team, task, [other for other in task.depends_on if other not in cuts[task.id]])
+        for task in team.tasks
+        if task.id in cuts
+    )
+    return Cure(f"the command drops task {waits}", " && ".join(commands))
+
+
+def copy_subject(task: Task) -> str:
+    return f"{task.subject or 'Task'} (task {task.id} again)"
+
+
+def run_again(team: Team, task: Task) -> Cure:
+    """No command reopens a task or takes it from its owner, so a copy takes its place."""
+    if team.dialect is not Dialect.OMC_5 or team.next_task_id is None:
+        return Cure(f"tell its leader to have another worker run task {task.id} again")
+    copy = str(team.next_task_id)
+    commands = [
+        _api(
+            team,
+            "create-task",
+            subject=copy_subject(task),
+            description=task.description or copy_subject(task),
+            blocked_by=list(task.depends_on),
+        )
+    ]
+    commands += [
+        _set_waits(team, waiter, [copy if each == task.id else each for each in waiter.depends_on])
+        for waiter in team.tasks
+        if task.id in waiter.depends_on and waiter.status != "completed"
+    ]
+    advice = (
+        f"the command adds task {copy} to run it again, and whatever waited for {task.id} waits for"
+        " that instead; then tell the leader to have a worker claim it"
+    )
+    return Cure(advice, " && ".join(commands))
+
+
+def cure_for(team: Team, cause: str) -> Cure:
+    """For one task at fault: one that failed, was abandoned, or does not exist."""
+    if task := next((task for task in team.tasks if task.id == cause), None):
+        return run_again(team, task)
+    return drop_waits(team, {task.id: {cause} for task in team.tasks if cause in task.depends_on})
+
+
+def _set_waits(team: Team, task: Task, awaited: list[str]) -> str:
+    return _api(team, "update-task", task_id=task.id, blocked_by=awaited)
+
+
+def _api(team: Team, operation: str, **request: object) -> str:
+    compact = json.dumps({"team_name": team.name, **request}, separators=(",", ":"))
+    return shell("omc", "team", "api", operation, "--input", compact, "--json")

@@ -1,0 +1,31 @@
+"""A notification service on loopback."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        is_up = self.server.is_up
+        (self.server.received if is_up else self.server.refused).append(message)
+        self.send_response(200 if is_up else 503)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def notification_service():
+    """Yield a server with a `url`, what it `received` and `refused`, and an `is_up` to switch."""
+    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.received, server.refused, server.is_up = [], [], True
+        server.url = f"json://127.0.0.1:{server.server_port}/hook"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
