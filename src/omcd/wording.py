@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+PRICE_NOTE = "Dollars are list prices and a floor"
 _LISTED_ITEMS = 8
 _UUID_LENGTH = 36
 
@@ -83,3 +84,15 @@ def clock_time(moment: datetime, now: datetime) -> str:
     """The local time, with the day unless that is today."""
     local = moment.astimezone()
     return f"{local:%H:%M}" if local.date() == now.astimezone().date() else f"{local:%b %d %H:%M}"
+
+
+def dollars(amount: float, is_estimated: bool = False) -> str:
+    return f"{'~' if is_estimated else ''}${amount:,.2f}"
+
+
+def rounded(number: int) -> str:
+    """1,234,567 as 1.2M."""
+    units = ((10**9, "B"), (10**6, "M"), (10**3, "k"))
+    return next(
+        (f"{number / size:.1f}{unit}" for size, unit in units if number >= size), str(number)
+    )

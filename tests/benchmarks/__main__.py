@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import acting, backlog, daemon, reflecting, sweeping
+from tests.benchmarks import acting, backlog, daemon, reflecting, spending, sweeping
 from tests.support.world import scratch_environment
 
 BENCHMARKS = {
@@ -17,6 +17,8 @@ BENCHMARKS = {
     "lock": acting.lock,
     "backlog": backlog.backlog,
     "churn": acting.churn,
+    "report": spending.report,
+    "hook": spending.hook,
     "reflect": reflecting.reflect,
 }
 

@@ -1,5 +1,6 @@
 """Timing, and printing a figure beside its baseline and its target."""
 
+import resource
 import statistics
 import subprocess
 import sys
@@ -30,6 +31,22 @@ def seconds(*commands, runs=7):
             started = time.perf_counter()
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             taken.append(time.perf_counter() - started)
+    return [statistics.median(taken) for taken in times]
+
+
+def children_cpu():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
+def cpu_seconds(*commands, runs=7):
+    """As `seconds`, for processor time."""
+    times = [[] for _ in commands]
+    for _ in range(runs):
+        for command, taken in zip(commands, times, strict=True):
+            before = children_cpu()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            taken.append(children_cpu() - before)
     return [statistics.median(taken) for taken in times]
 
 

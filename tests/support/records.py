@@ -50,3 +50,14 @@ def conversation(*middle):
     """A session that is long enough for reflect, around these records."""
     opening = [prompt("Fix the basket"), reply("Looking.")]
     return [*opening, *middle, reply("Fixed."), prompt("Thanks"), reply("Done.")]
+
+
+def billed(record=None, model="claude-opus-5", **usage):
+    """A reply with its usage. With this model, a million output tokens cost $25."""
+    record = record or reply("Done.")
+    usage = {"input_tokens": 0, "output_tokens": 0} | usage
+    return record | {"message": record["message"] | {"model": model, "usage": usage}}
+
+
+def costing(usd):
+    return billed(output_tokens=int(usd * 40_000))

@@ -9,10 +9,8 @@ from typing import Annotated
 
 import typer
 
-from omcd.cli.options import AsJson, Config, new_app
+from omcd.cli.options import AsJson, Config, Since, new_app, parse_since
 from omcd.cli.output import event_lines, show
-from omcd.config.settings import parse_duration
-from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.host.values import as_time
 from omcd.omc.roots import RootFinder
@@ -28,20 +26,10 @@ class LevelName(StrEnum):
     ERROR = "error"
 
 
-def _parse_since(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.now(UTC) - parse_duration(text)
-    if moment := as_time(text):
-        return moment
-    raise Refusal(f"--since: {text} is neither a duration, such as 2h, nor an ISO 8601 time")
-
-
 @app.command()
 def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
-    since: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="A duration such as 2h, or an ISO 8601 time.")
-    ] = None,
+    since: Since = None,
     level: Annotated[
         LevelName, typer.Option(case_sensitive=False, help="This level and above.")
     ] = LevelName.INFO,
@@ -52,7 +40,7 @@ def log(
     _config: Config = None,
 ) -> None:
     """Print the audit log, oldest first."""
-    earliest = _parse_since(since) if since else None
+    earliest = parse_since(since, datetime.now(UTC)) if since else None
     too_low = list(LevelName)[: list(LevelName).index(level)]
     folder = os.path.realpath(project) if project else None
     paths = (

@@ -19,8 +19,8 @@ from omcd.store.diagnostics import diagnostic_path, log_unexpected
 _INTERRUPTED = 130
 
 _COMMANDS = (
-    "status", "why", "log", "doctor", "stop", "undo", "sweep", "run", "service", "notify",
-    "reflect", "demo",
+    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "undo", "reflect",
+    "sweep", "run", "service", "hook", "notify", "metrics", "demo",
 )  # fmt: skip
 
 

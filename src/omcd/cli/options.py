@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,10 @@ from typer.core import TyperGroup
 
 from omcd.cli.output import complain
 from omcd.config.loading import load_settings
-from omcd.config.settings import Settings
+from omcd.config.settings import Settings, parse_duration
+from omcd.errors import Refusal
+from omcd.host.clock import start_of_day
+from omcd.host.values import as_time
 from omcd.sweep.discover import check_configured, missing_projects
 
 Config = Annotated[
@@ -29,6 +34,15 @@ OnlyProjects = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each step on stderr.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
+SessionOrAll = Annotated[
+    str | None,
+    typer.Argument(metavar="[SESSION]", help="Its name, its id, or a unique prefix of that."),
+]
+Everyone = Annotated[bool, typer.Option("--all", help="Every live session.")]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="Such as 2h, 22:00, today, yesterday, or an ISO 8601 time."),
+]
 
 
 def new_app(summary: str | None = None, *, top: type[TyperGroup] | None = None) -> typer.Typer:
@@ -61,3 +75,27 @@ def checked_settings(context: typer.Context, config: Path | None, is_named: bool
         for path in missing_projects(settings):
             complain(f"projects: {path} is not a folder; going on without it")
     return settings
+
+
+def check_one_or_all(session: str | None, everyone: bool) -> None:
+    if bool(session) == everyone:
+        raise Refusal("name one session, or give --all")
+
+
+def parse_since(text: str, now: datetime) -> datetime:
+    """A time of day is the last time that the clock showed it."""
+    word = text.strip().lower()
+    if word in ("today", "yesterday"):
+        return start_of_day(now, days_back=int(word == "yesterday"))
+    with suppress(ValueError):
+        return now - parse_duration(word)
+    for shape in ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            clock = datetime.strptime(word.replace(" ", ""), shape).time()  # noqa: DTZ007
+            days = (now.astimezone().date() - timedelta(days=back) for back in (0, 1))
+            return next(
+                at for day in days if (at := datetime.combine(day, clock).astimezone(UTC)) <= now
+            )
+    if moment := as_time(text):
+        return moment
+    raise Refusal(f"--since: {text} is none of 2h, 22:00, today, yesterday or an ISO 8601 time")

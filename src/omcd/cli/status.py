@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import Annotated, NoReturn
 
@@ -28,7 +28,7 @@ from omcd.model.facts import Liveness
 from omcd.queries.status import Row, StatusReport, Work, take_status
 from omcd.redact import redact
 from omcd.sweep.discover import resolve_named
-from omcd.wording import clip, count, iso, listing, shell, short, span
+from omcd.wording import PRICE_NOTE, clip, count, dollars, iso, listing, shell, short, span
 
 app = new_app()
 
@@ -106,7 +106,8 @@ def render(report: StatusReport) -> Iterator[Text]:
     now = datetime.now(UTC)
     if report.rows[Section.ATTENTION]:
         yield line(("Needs you", "bold red"))
-        yield from _trouble(report.rows[Section.ATTENTION])
+        spent = {w.session_id: _spent(w, report.window) for w in report.working if w.needs_person}
+        yield from _trouble(report.rows[Section.ATTENTION], spent)
     elif report.has_blind_spots:
         yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
@@ -125,17 +126,19 @@ def render(report: StatusReport) -> Iterator[Text]:
     ):
         if works:
             yield from (Text(), line((heading, style)))
-            yield from _work(works, now)
+            yield from _work(works, now, report.window)
     if report.has_blind_spots:
         yield from (Text(), line(("Could not be seen", "bold yellow")))
-        yield from _work(report.hidden, now)
+        yield from _work(report.hidden, now, report.window)
         yield from _trouble(report.rows[Section.UNREADABLE])
         yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
     yield Text()
     for summary in _summary(report, now):
         yield from wrapped(0, summary, hang=2)
-    for project, number in report.open_findings.items():
-        yield from wrapped(0, f"{count(number, 'open finding')} in {homely(project)}", hang=2)
+    for project, findings in report.open_findings.items():
+        yield from wrapped(
+            0, f"{count(len(findings), 'open finding')} in {homely(project)}", hang=2
+        )
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
@@ -148,10 +151,13 @@ def _once_each(works: Sequence[Work]) -> list[Work]:
     ]
 
 
-def _trouble(rows: Sequence[Row]) -> Iterator[Text]:
+def _trouble(
+    rows: Sequence[Row], spent: Mapping[str | None, list[str]] | None = None
+) -> Iterator[Text]:
     for _, event, detail in rows:
         project = f"  {homely(event['project'])}" if "project" in event else ""
         place = f"{project} ({event['branch']})" if "branch" in event else project
+        place = " · ".join([place, *(spent or {}).get(event.get("session_id", ""), ())])
         yield from wrapped(
             2, (event["event"], LEVEL_STYLES[event["level"]]), (place, "dim"), hang=2
         )
@@ -162,7 +168,7 @@ def _trouble(rows: Sequence[Row]) -> Iterator[Text]:
             yield from command_line(4, event["command"], event.get("project"))
 
 
-def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
+def _work(works: Sequence[Work], now: datetime, window: timedelta) -> Iterator[Text]:
     def place(work: Work) -> str:
         return work.folder or work.project
 
@@ -174,6 +180,7 @@ def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
                 ["in a container or elsewhere"] if work.is_elsewhere and not work.doing else facts
             )
             facts += [listing(work.modes)] if work.modes else []
+            facts += _spent(work, window)
             if work.last_activity and not work.doing:
                 facts.append(f"active {span(now - work.last_activity)} ago")
             short_id = short(work.session_id) if work.session_id else "(no session)"
@@ -188,6 +195,14 @@ def _work(works: Sequence[Work], now: datetime) -> Iterator[Text]:
                 yield from wrapped(6, f"{agent.type} {agent.id}", (f"  {state}", "dim"), hang=2)
 
 
+def _spent(work: Work, window: timedelta) -> list[str]:
+    if not (work.cost and work.cost.tokens):
+        return []
+    recent = work.recent_cost.usd if work.recent_cost else 0
+    rate = f", {dollars(recent)} in the last {span(window).removesuffix(' 0s')}" if recent else ""
+    return [dollars(work.cost.usd, work.cost.is_estimated) + rate]
+
+
 def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
     if report.rows[Section.DEBRIS]:
         kinds = Counter(
@@ -195,6 +210,10 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
         )
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
         yield f"Old debris: {counted}; see omcd sweep"
+    costs = [work.cost for work in report.working if work.cost and work.cost.tokens]
+    if costs or any("cost_usd" in row.event for row in report.rows[Section.ATTENTION]):
+        guessed = "; ~ marks a guess at an unknown model's" * any(c.is_estimated for c in costs)
+        yield f"{PRICE_NOTE}{guessed}."
     if report.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
     record, projects = report.daemon, f"{count(report.projects, 'project')} with state"
@@ -224,6 +243,10 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "name": work.name,
                 "branch": work.branch,
                 "doing": work.doing,
+                "tokens": work.cost and work.cost.tokens,
+                "cost_usd": work.cost and round(work.cost.usd, 8),
+                "recent_cost_usd": work.recent_cost and round(work.recent_cost.usd, 8),
+                "estimated": work.cost and work.cost.is_estimated,
                 "liveness": work.liveness.value,
                 "status": work.status,
                 "modes": work.modes,
@@ -238,6 +261,6 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
         "daemon_pid": record.pid,
         "last_sweep": record.last_sweep and iso(record.last_sweep),
         "hold_until": report.hold_until and iso(report.hold_until),
-        "open_findings": sum(report.open_findings.values()),
+        "open_findings": sum(map(len, report.open_findings.values())),
         "failures": report.failures,
     }

@@ -1,4 +1,4 @@
-"""`omcd stop`: end a session's modes."""
+"""`omcd stop`: end a session's modes, and its turn."""
 
 from typing import Annotated
 
@@ -8,10 +8,15 @@ from omcd.cli.options import Config, OnlyProjects, new_app, settings_of
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
+from omcd.model.events import SessionStopped
 from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session
+from omcd.rules.panes import pane_command
+from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
+from omcd.sweep.brake import INSTALL, hook_fault
 from omcd.sweep.discover import Discovery, resolve_named
+from omcd.sweep.pause import apply_brake, has_turn_ended, look_at, running
 from omcd.sweep.snapshot import Snapshot
 from omcd.sweep.stop import plan_stops, stop_modes
 from omcd.wording import listing, short, undo_command
@@ -26,32 +31,60 @@ def stop(
         str, typer.Argument(metavar="SESSION", help="Its name, its id, or a unique prefix of that.")
     ],
     mode: Annotated[
-        str | None, typer.Option(metavar="M", help="Stop only this mode, and those linked to it.")
+        str | None,
+        typer.Option(
+            metavar="M", help="Stop only this mode and those linked to it, and not the turn."
+        ),
     ] = None,
     projects: OnlyProjects = None,
     config: Config = None,
 ) -> None:
-    """End a session's modes, even while it is alive."""
+    """End a session's modes and, with the hook, its turn."""
     name = None if mode is None else validate_mode(mode)
     settings = settings_of(context, config)
     snapshot = Snapshot(settings, FileCache())
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
-    plans = plan_stops(snapshot, locations, session_id, name)
+    case, plans = look_at(snapshot, session_id), plan_stops(snapshot, locations, session_id, name)
     left = sorted({each.name for _, plan in plans for each in plan.left})
-    if not any(plan.modes or plan.workflows for _, plan in plans):
-        hint = f"; {_unowned(left)}" if left else ""
-        raise Refusal(f"session {short(session_id)} has no active {name or 'mode'}{hint}")
+    plans = [(location, plan) for location, plan in plans if plan.modes or plan.workflows]
+    busy = [process for process in running(case) if process.may_be_busy and not name]
+    halts = apply_brake(case, SessionStopped.REQUESTED, busy) if busy and not hook_fault() else []
+    if not plans and not halts:
+        hints = [*([_unowned(left)] if left else []), *([_needs_esc(case)] if busy else [])]
+        raise Refusal(
+            "; ".join([f"session {short(session_id)} has no active {name or 'mode'}", *hints])
+        )
     for location, plan in plans:
-        if plan.modes or plan.workflows:
-            actions = stop_modes(location, session_id, plan, Audit(), settings)
-            names = listing(["autopilot"] * len(plan.workflows) + [m.name for m in plan.modes])
-            done = "switched off " if left else "stopped "
-            say((done, "green"), f"{names} of session {short(session_id)}. To take it back:")
-            for action in reversed(actions):
-                show(command_line(2, undo_command(action.id)))
+        actions = stop_modes(location, session_id, plan, Audit(), settings)
+        names = listing(["autopilot"] * len(plan.workflows) + [m.name for m in plan.modes])
+        done = "switched off " if left else "stopped "
+        say((done, "green"), f"{names} of session {short(session_id)}. To take it back:")
+        for action in reversed(actions):
+            show(command_line(2, undo_command(action.id)))
+    if halts and has_turn_ended(session_id, settings):
+        say(("stopped ", "green"), f"the turn of {case.title}. Your next prompt will work.")
+    elif halts:
+        say(
+            f"The turn of {case.title} will end at its next step.",
+            f" To end it now, press Esc {_where(case)}",
+        )
+    elif busy:
+        say(("Not yet at rest: ", "yellow"), _needs_esc(case))
     if left:
         say(("It may go on: ", "yellow"), _unowned(left))
+
+
+def _where(case: SessionCase) -> str:
+    command = pane_command(case.process)
+    return f"in its pane: {command}" if command else "in its terminal"
+
+
+def _needs_esc(case: SessionCase) -> str:
+    return (
+        f"its turn is still running, and only after {INSTALL} could omcd end it;"
+        f" press Esc {_where(case)}"
+    )
 
 
 def _unowned(names: list[str]) -> str:

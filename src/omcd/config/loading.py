@@ -28,14 +28,18 @@ def load_settings(named_path: Path | None = None) -> Settings:
         settings = Settings.model_validate(values)
     except ValidationError as error:
         raise Refusal(_describe(error, origins, path)) from None
-    anchored = {
-        # A daemon's working folder is arbitrary, so the file's paths start from the file.
-        key: tuple(
-            os.path.abspath(os.path.join("" if key in origins else path.parent, expanded))
-            for expanded in map(os.path.expanduser, getattr(settings, key))
-        )
+
+    def anchor(key: str, given: str) -> str:
+        """A daemon's working folder is arbitrary, so the file's paths start from the file."""
+        start = "" if key in origins else path.parent
+        return os.path.abspath(os.path.join(start, os.path.expanduser(given)))
+
+    anchored: dict[str, object] = {
+        key: tuple(anchor(key, given) for given in getattr(settings, key))
         for key in ("projects", "exclude")
     }
+    if settings.metrics_file:
+        anchored["metrics_file"] = anchor("metrics_file", settings.metrics_file)
     return settings.model_copy(update=anchored)
 
 

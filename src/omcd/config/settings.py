@@ -1,7 +1,10 @@
 """Every setting, with its type and its default."""
 
 import re
+import tomllib
 from datetime import time, timedelta
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -82,10 +85,24 @@ Period = Annotated[Duration, AfterValidator(_above_zero)]
 Text = Annotated[str, AfterValidator(_without_nul)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
+Rate = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
 
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Price(_Section):
+    """US dollars for a million tokens. prices.toml, beside this file, explains the fields."""
+
+    model: Text
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    fast_factor: Amount = 2
+    long_context: Count | None = None
+    long_input_factor: Amount = 1
+    long_output_factor: Amount = 1
 
 
 class ReflectSettings(_Section):
@@ -141,6 +158,19 @@ class Settings(_Section):
     usage_limit_delay: Duration = timedelta(minutes=5)
     find_leftovers: bool = True
 
+    repeat_threshold: Count = 10
+    runaway_window: Period = timedelta(minutes=10)
+    fan_out_threshold: Count = 50
+    spend_rate_threshold: Amount = 25
+    session_budget: Rate = 100
+    daily_budget: Rate = 0
+    prices: tuple[Price, ...] = ()
+    usage_retention: Period = timedelta(days=400)
+    history_interval: Period = timedelta(hours=1)
+    pause_on: tuple[Literal["repeating", "fan_out", "spend_rate", "session", "daily"], ...] = ()
+    pause_time_limit: Period = timedelta(hours=24)
+    unattended_pause_limit: Period = timedelta(minutes=1)
+
     stale_marker_threshold: Period = timedelta(hours=1)
     session_end_delay: Duration = timedelta(minutes=2)
     deadlock_check_threshold: Count = 3
@@ -175,6 +205,7 @@ class Settings(_Section):
     notify_time_limit: Period = timedelta(minutes=1)
     notify_retry_delay: Period = timedelta(seconds=30)
     notify_max_retry_delay: Period = timedelta(minutes=30)
+    metrics_file: Text = ""
 
     reflect: ReflectSettings = Field(default_factory=ReflectSettings.model_construct)
 
@@ -186,3 +217,9 @@ class Settings(_Section):
                 f" agent_terminate_threshold ({span(self.agent_terminate_threshold)})"
             )
         return self
+
+
+@cache
+def shipped_prices() -> list[Price]:
+    table = tomllib.loads(Path(__file__).with_name("prices.toml").read_text(encoding="utf-8"))
+    return [Price.model_construct(**price) for price in table["prices"]]

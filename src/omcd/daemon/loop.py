@@ -12,6 +12,7 @@ from apscheduler.schedulers.base import BaseScheduler
 
 from omcd import __version__
 from omcd.config.settings import Settings
+from omcd.daemon.chores import Chores
 from omcd.daemon.idle import Pass, inputs_of
 from omcd.daemon.inbox import Inbox, Request
 from omcd.daemon.nightly import Nightly
@@ -29,6 +30,7 @@ from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
 from omcd.store.diagnostics import log_step
 from omcd.store.lock import announce
+from omcd.sweep.snapshot import Snapshot
 from omcd.sweep.sweeper import Sweeper
 from omcd.wording import count
 
@@ -67,6 +69,8 @@ class Daemon:
         self._clock = ClockWatch()
         self._projects = Projects(named, self.inbox, self._announce)
         self._nightly = Nightly(audit)
+        self._chores = Chores(named)
+        self._snapshot: Snapshot | None = None  # That of the pass under way.
         self._pass: Pass | None = None
         self._last_full_pass: Pass | None = None
 
@@ -120,13 +124,18 @@ class Daemon:
     def close(self) -> None:
         self._service.stopping()
         self._nightly.abort(self._settings)
+        self._chores.end()
         self._projects.watches.close()
         self._announce(entry("info", DaemonStopped, "omcd has stopped", pid=os.getpid()))
 
     def _longest_sleep(self) -> float:
         if self._sweeper.has_work:
             return 0
-        has_children = self._nightly.is_running or self._sweeper.notifier.is_sending
+        has_children = (
+            self._chores.are_running
+            or self._nightly.is_running
+            or self._sweeper.notifier.is_sending
+        )
         return min(
             _CHILD_POLL_SECONDS if has_children else _LONGEST_SLEEP_SECONDS,
             self._settings.sweep_interval.total_seconds(),
@@ -155,7 +164,7 @@ class Daemon:
         with self._cache.leaving_trail() as trail:
             with suppress(Unreadable):
                 self._cache.status(str(self._audit.path))  # Whatever a command changes, it logs.
-            snapshot = sweeper.tools.snapshot()
+            snapshot = self._snapshot = sweeper.tools.snapshot()
             scopes, dropped = self._projects.discover(snapshot)
         for location in dropped:
             sweeper.failures.forget(str(location))
@@ -176,6 +185,9 @@ class Daemon:
         failures.note_success(_WORKER)
         self._record_writer.update(ended.at, self._clock.offset, "; ".join(failures.causes))
         self._service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
+        snapshot, self._snapshot = self._snapshot, None
+        if snapshot:
+            self._chores.start_what_is_due(snapshot)
         if not self._dry_run:
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)

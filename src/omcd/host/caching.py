@@ -28,22 +28,22 @@ class Trail:
 
     def __init__(self) -> None:
         self._marks: dict[tuple[str, bool], int | None] = {}
-        self._is_doubtful = False
+        self.is_doubtful = False
 
     def status(self, path: str, *, follow: bool) -> os.stat_result | None:
         try:
             status = status_of(path, follow=follow)
         except Unreadable:
-            self._is_doubtful = True
+            self.is_doubtful = True
             raise
         if status and not _is_settled(status):
-            self._is_doubtful = True
+            self.is_doubtful = True
         self._marks.setdefault((path, follow), _mark(status))
         return status
 
     def is_unchanged(self) -> bool:
         try:
-            return not self._is_doubtful and all(
+            return not self.is_doubtful and all(
                 _mark(status_of(path, follow=follow)) == mark
                 for (path, follow), mark in self._marks.items()
             )
@@ -70,6 +70,11 @@ class FileCache:
 
     def status(self, path: str, *, follow: bool = True) -> os.stat_result | None:
         return (self._trail.status if self._trail else status_of)(path, follow=follow)
+
+    def doubt(self) -> None:
+        """The look that is under way has left something out, so the next must not be spared."""
+        if self._trail:
+            self._trail.is_doubtful = True
 
     def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
         """Return `read(path, *extra)`, which is called only if `status` shows a change."""

@@ -41,3 +41,9 @@ class ClockWatch:
         slack = settings.clock_jump_threshold
         is_in_step = -slack <= gap <= settings.sweep_interval + slack
         return jump or (None if is_in_step else Jump(gap))
+
+
+def start_of_day(moment: datetime, days_back: int = 0) -> datetime:
+    """Local midnight, whatever DST has done since."""
+    day = moment.astimezone().date() - timedelta(days=days_back)
+    return datetime(day.year, day.month, day.day).astimezone(UTC)

@@ -46,7 +46,8 @@ def _parse_untidy_line(line: bytes) -> list[dict[str, Any]] | None:
 class LineReader:
     """Yields the records after `offset`, which then points past the last whole line."""
 
-    def __init__(self, path: str, offset: int = 0) -> None:
+    def __init__(self, path: str, offset: int = 0, wanted_bytes: bytes = b"") -> None:
+        self._wanted_bytes = wanted_bytes
         self.path = path
         self.offset = offset
         self.bad_lines = 0
@@ -57,6 +58,9 @@ class LineReader:
             while line := file.readline(MAX_LINE_BYTES):
                 is_whole = line.endswith(b"\n")
                 length = len(line)
+                if is_whole and self._wanted_bytes not in line:
+                    self.offset += length
+                    continue
                 if is_whole or length < MAX_LINE_BYTES:
                     records = parse_line(line)
                 else:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Machine, Obstacle, Process, Project, Team
+from omcd.model.spend import Cost, Spend
 
 # While one of these is open, its thread waits for other threads.
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "TaskOutput", "Workflow", "Skill"})
@@ -29,6 +30,13 @@ class Halt(NamedTuple):
     text: str | None = None  # For the terminal only.
 
 
+class Repetition(NamedTuple):
+    """The last replies of a thread that brought nothing new."""
+
+    replies: int = 0
+    call: OpenCall | None = None  # The last of their calls.
+
+
 class Thread(NamedTuple):
     """Where a session's main conversation, or one agent's, stands."""
 
@@ -38,6 +46,7 @@ class Thread(NamedTuple):
     owes_reply: bool = False
     halt: Halt | None = None
     parent_id: str | None = None
+    repetition: Repetition = Repetition()  # Looked up only while its session may be at work.
 
     @property
     def is_unfinished(self) -> bool:
@@ -82,6 +91,10 @@ class Conversation:
     agents: tuple[Thread, ...] = ()  # Those that its present process may still be running.
     last_activity: datetime | None = None
     has_exited: bool = False  # Its transcript ends as a clean exit, or /clear, leaves it.
+    was_halted: bool = False  # A hook ended its last turn.
+    agent_starts: tuple[datetime, ...] = ()  # Looked up only if many have written lately.
+    spend: Spend | None = None
+    spent_today: Cost | None = None  # By the machine. Looked up only if that may pause it.
     team: Team | None = None
     expiries: tuple[Expiry, ...] = ()  # Those that nothing has overwritten.
     suspects: tuple[Suspect, ...] = ()

@@ -78,6 +78,41 @@ class SessionCrashed(Reason):
 
 
 @_event(
+    "session.runaway",
+    f"{_SESSION} agent_id tool replies agents cost_usd",
+    needs_person="has run away",
+)
+class SessionRunaway(Reason):
+    """A session repeats itself, multiplies its agents, or spends very fast."""
+
+    REPEATING = "repeating"
+    FAN_OUT = "fan_out"
+    SPEND_RATE = "spend_rate"
+
+
+@_event(
+    "budget.exceeded", f"{_SESSION} budget_usd cost_usd estimated", needs_person="is over budget"
+)
+class BudgetExceeded(Reason):
+    """A session has passed a multiple of its budget, or the machine its budget for the day."""
+
+    SESSION = "session"
+    DAILY = "daily"
+
+
+@_event("session.paused", f"{_SESSION} pid", needs_person="has been paused")
+class SessionPaused(Reason):
+    """A session is held before its next tool call. One that you paused is not notified."""
+
+    REQUESTED = "requested"
+    REPEATING = "repeating"
+    FAN_OUT = "fan_out"
+    SPEND_RATE = "spend_rate"
+    SESSION = "session"
+    DAILY = "daily"
+
+
+@_event(
     "session.waiting", f"{_SESSION} tool agent_id waiting_seconds", needs_person="waits for you"
 )
 class SessionWaiting(Reason):
@@ -173,7 +208,7 @@ class EvidenceLost(Reason):
     MOUNT = "mount"
 
 
-@_event("action.failed", "action agent_id mode sessions", needs_person="cannot be tidied")
+@_event("action.failed", "action agent_id mode sessions", needs_person="has a change that failed")
 class ActionFailed(Reason):
     """A change could not be made. It is tried again at each sweep, unless it was a `stop`."""
 
@@ -290,6 +325,13 @@ class LockRemoved(Reason):
     MALFORMED = "malformed"
 
 
+@_event("session.stopped", f"{_SESSION} pid")
+class SessionStopped(Reason):
+    """The brake was told to end a session's turn."""
+
+    REQUESTED = "requested"
+
+
 @_event("action.deferred", "action agent_id mode")
 class ActionDeferred(Reason):
     """A change met a held lock, and is tried again shortly."""
@@ -365,7 +407,7 @@ class SweepRecovered(Reason):
 
 @_event("store.damaged")
 class StoreDamaged(Reason):
-    """omcd's database was set aside."""
+    """One of omcd's databases was set aside."""
 
 
 _REFLECT_COUNTS = (

@@ -10,7 +10,8 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from omcd.model.events import Reason, StateUnreadable
+from omcd.model.events import Reason, SessionPaused, StateUnreadable
+from omcd.model.spend import Cost
 from omcd.model.subjects import Location, Subject
 
 Record = Mapping[str, Any]
@@ -47,6 +48,15 @@ class StateFile(NamedTuple):
     modified_at: datetime
 
 
+class Pause(NamedTuple):
+    """The brake's marker for one process."""
+
+    identity: str | None
+    action_id: str
+    at: datetime
+    reason: SessionPaused
+
+
 class Process(NamedTuple):
     """A Claude Code process that the registry names, or that omcd remembers from there."""
 
@@ -64,6 +74,7 @@ class Process(NamedTuple):
     status_since: datetime | None = None
     pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
     tmux_socket: str | None = None  # Looked up only if it may need a person, and not the default.
+    pause: Pause | None = None
 
     @property
     def may_be_busy(self) -> bool:
@@ -272,3 +283,4 @@ class Machine:
     misplaced_modes: tuple[StateFile, ...] = ()
     obstacles: tuple[Obstacle, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
+    spent_today: Cost | None = None  # Looked up only if there is a daily budget.

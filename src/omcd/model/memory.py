@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from omcd.model.conversation import Expiry
-from omcd.model.facts import Process, Seen
+from omcd.model.facts import Pause, Process, Seen
 from omcd.model.subjects import Subject
 
 
@@ -44,3 +44,4 @@ class MachineMemory(NamedTuple):
     seen: Mapping[str, Seen] = MappingProxyType({})
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
+    pauses: Mapping[int, Pause] = MappingProxyType({})  # By pid.

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from omcd.model.events import Level, Reason, Section
-from omcd.model.facts import Agent, Mode, Record, Sign, StateFile
+from omcd.model.facts import Agent, Mode, Process, Record, Sign, StateFile
 from omcd.model.memory import Baseline
 from omcd.model.subjects import Subject
 
@@ -26,7 +26,15 @@ class Quarantine(NamedTuple):
     spares: tuple[Subject, ...] = ()  # What an undo spares, if not the verdict's subject.
 
 
-Change = Close | Deactivate | Quarantine
+class Brake(NamedTuple):
+    """A marker for the hook: one that holds a process, or one that ends its turn."""
+
+    process: Process
+    spares: tuple[Subject, ...]
+    transcript: str | None
+
+
+Change = Close | Deactivate | Quarantine | Brake
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,8 @@ def activity_of(case: SessionCase) -> str | None:
     process, main = case.process, case.session.main
     if process is None:
         return None
+    if process.pause:
+        return f"paused for {span(case.now - process.pause.at)}"
     if process.is_at_prompt:
         call = (case.asking_thread() or (None, None))[1]
         if call and call.tool == "Bash" and call.detail:

@@ -27,6 +27,7 @@ from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
 from omcd.store.outbox import failing_endpoints
+from omcd.sweep.brake import hook_fault
 from omcd.sweep.discover import Discovery, missing_projects
 from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.sweep.snapshot import Snapshot
@@ -61,7 +62,9 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _evidence(snapshot)
     yield _service(settings, snapshot, service)
     yield from _reflect(settings)
+    yield _brake(settings)
     yield from _notifications(settings)
+    yield from _metrics(settings)
 
 
 def _is_private(path: Path) -> bool:
@@ -207,6 +210,14 @@ def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Ch
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 
+def _brake(settings: Settings) -> Check:
+    if (fault := hook_fault()) is None:
+        return Check("brake", "ok", "the hook is installed")
+    if fault.is_absent and not settings.pause_on:
+        return Check("brake", "warn", f"{fault.cause}, so no session can be paused", fault.cure)
+    return Check("brake", "fail", fault.cause, fault.cure)
+
+
 def _reflect(settings: Settings) -> Iterator[Check]:
     if shutil.which("git") is None:
         yield Check(
@@ -239,3 +250,13 @@ def _notifications(settings: Settings) -> Iterator[Check]:
         yield Check("notifications", "fail", detail, "mend it, then run omcd notify test")
     if not unknown and not failing:
         yield Check("notifications", "ok", count(len(settings.notify_urls), "endpoint"))
+
+
+def _metrics(settings: Settings) -> Iterator[Check]:
+    if not settings.metrics_file:
+        return
+    folder = os.path.dirname(settings.metrics_file)
+    if os.access(folder, os.W_OK | os.X_OK):
+        yield Check("metrics", "ok", f"the daemon keeps {settings.metrics_file}")
+    else:
+        yield Check("metrics", "fail", f"omcd cannot write in {folder}", "correct metrics_file")

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
@@ -15,14 +15,16 @@ from omcd.model.events import (
     Section,
     SessionCrashed,
     SessionHalted,
+    SessionPaused,
     SessionStuck,
     SessionWaiting,
 )
 from omcd.model.facts import Agent, Liveness, Probe
+from omcd.model.spend import Cost
 from omcd.model.verdicts import Decision
 from omcd.queries.activity import activity_of
 from omcd.queries.survey import Surveyed, survey
-from omcd.reflect.findings.finding import Status
+from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.rules.case import ProjectCase
@@ -55,6 +57,8 @@ class Work(NamedTuple):
     doing: str | None = None
     folder: str | None = None  # Outside git, `project` is only the home folder.
     needs_person: bool = False
+    cost: Cost | None = None
+    recent_cost: Cost | None = None  # In the runaway window.
 
     @property
     def is_down(self) -> bool:
@@ -68,6 +72,7 @@ class Work(NamedTuple):
 @dataclass
 class StatusReport:
     daemon: DaemonRecord
+    window: timedelta
     projects: int = 0
     hold_until: datetime | None = None
     rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
@@ -75,7 +80,7 @@ class StatusReport:
     hidden: list[Work] = field(default_factory=list)
     down: list[Work] = field(default_factory=list)  # Gone, with a mode or an agent still on.
     failures: list[str] = field(default_factory=list)
-    open_findings: dict[str, int] = field(default_factory=dict)
+    open_findings: dict[str, list[Finding]] = field(default_factory=dict)
 
     @property
     def has_blind_spots(self) -> bool:
@@ -84,7 +89,7 @@ class StatusReport:
 
 def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> StatusReport:
     found = survey(named, settings, cache)
-    report = StatusReport(read_daemon_record(), failures=found.failures)
+    report = StatusReport(read_daemon_record(), settings.runaway_window, failures=found.failures)
     if report.daemon.failure:
         report.failures.append(f"the daemon cannot sweep: {report.daemon.failure}")
     works: list[Work] = []
@@ -118,9 +123,12 @@ def _as_its_session_shows(
     if work.session_id not in sessions:
         return work
     case, decision = sessions[work.session_id]
-    stops = (SessionCrashed, SessionWaiting, SessionHalted, SessionStuck)
+    stops = (SessionCrashed, SessionWaiting, SessionHalted, SessionStuck, SessionPaused)
     has_crashed = any(isinstance(v.reason, SessionCrashed) for v in decision.verdicts)
+    spend = case.session.spend
     return work._replace(
+        cost=spend and spend.whole,
+        recent_cost=spend and spend.since(case.now - case.settings.runaway_window),
         liveness=Liveness.DEAD if has_crashed else work.liveness,
         name=case.session.name,
         branch=case.session.branch,
@@ -153,8 +161,8 @@ def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
             report.failures.append(str(failure))
             continue
         report.failures += findings.damage
-        if number := sum(finding.status is Status.OPEN for finding in findings):
-            report.open_findings[repository.top] = number
+        if found := [finding for finding in findings if finding.status is Status.OPEN]:
+            report.open_findings[repository.top] = found
 
 
 def _work_in(case: ProjectCase, decision: Decision) -> Iterator[Work]:

@@ -118,7 +118,7 @@ def _replay(
         if verdict.change:
             upcoming = [f"the next sweep will {remedy(verdict.change)[0]}"]
             return _Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
-    own_story = {why_command(verdict.target) for verdict in standing if verdict.target}
+    own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
     urgent = sorted(standing, key=lambda verdict: not verdict.needs_user)
     return _Ruling(
         rule,

@@ -47,6 +47,8 @@ def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
 def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
     settings, session_id = case.settings, case.session_of(agent)
     verdict, silence = partial(_verdict, case, agent, last), span(case.now - last)
+    if session_id and any(process.pause for process in case.running(session_id)):
+        return NoVerdict(agent.subject, "its session is paused")
     if not case.is_over(last, settings.agent_stale_threshold):
         return not_yet(agent.subject, case.now - last, settings.agent_stale_threshold)
     if agent.pending_tool and _may_be_waiting(case, session_id, last):

@@ -15,6 +15,7 @@ from omcd.rules import (
     broken_locks,
     conflicts,
     crashes,
+    daily_budget,
     failed_notifications,
     halts,
     hangs,
@@ -27,8 +28,11 @@ from omcd.rules import (
     modes,
     old_files,
     own_team,
+    pauses,
     prompts,
+    runaways,
     secrets,
+    session_budget,
     teams,
     unreadable,
 )
@@ -56,6 +60,9 @@ SESSION_RULES: list[Rule[SessionCase]] = [
     prompts.RULE,
     halts.RULE,
     hangs.RULE,
+    runaways.RULE,
+    session_budget.RULE,
+    pauses.RULE,
     own_team.RULE,
     lapsed_modes.RULE,
     leftovers.RULE,
@@ -63,6 +70,7 @@ SESSION_RULES: list[Rule[SessionCase]] = [
 ]
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
+    daily_budget.RULE,
     failed_notifications.RULE,
     lost_evidence.RULE,
     unreadable.RULE,

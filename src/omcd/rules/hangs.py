@@ -42,7 +42,9 @@ def waits_of(session: Conversation, process: Process) -> Iterator[Wait]:
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
     process, settings, subject = case.process, case.settings, case.subject(_KIND)
-    is_busy = process is not None and process.may_be_busy and not process.is_at_prompt
+    is_busy = (
+        process is not None and process.may_be_busy and not (process.is_at_prompt or process.pause)
+    )
     if case.is_unknown or (is_busy and not case.session.threads):
         yield cannot_tell(subject)
     if process is None or not is_busy:

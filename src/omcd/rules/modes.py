@@ -65,7 +65,7 @@ def _has_known_cause(case: ProjectCase, process: Process) -> bool:
     """The session's own rules speak for these. Without a transcript they cannot see a hang."""
     session = case.project.sessions.get(process.session_id) or Session(process.session_id)
     is_busy = process.status == "busy" and session.has_transcript
-    return process.is_at_prompt or is_busy or session.is_halted
+    return process.is_at_prompt or is_busy or session.is_halted or process.pause is not None
 
 
 def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: object) -> Verdict:

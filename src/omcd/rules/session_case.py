@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from omcd.config.settings import Settings
@@ -14,7 +15,7 @@ from omcd.model.verdicts import Verdict
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.panes import pane_command
 from omcd.rules.rule import Rule
-from omcd.wording import session_title, why_command
+from omcd.wording import session_title, shell, short, why_command
 
 
 class SessionCase(BaseCase):
@@ -36,9 +37,26 @@ class SessionCase(BaseCase):
     def subject(self, kind: str) -> Subject:
         return Subject.trouble(self.session.id, kind)
 
+    @cached_property
+    def may_be_live(self) -> bool:
+        """One that the registry does not name shows it only by writing."""
+        session = self.session
+        if session.processes or session.has_exited or session.last_activity is None:
+            return self.process is not None
+        return not self.is_over(session.last_activity, self.settings.runaway_window)
+
+    @property
+    def brake_command(self) -> str:
+        """What would stop the spending, and can be taken back."""
+        if self.process is None:
+            return why_command(short(self.session.id))
+        return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
+
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
-        """Time in which the machine slept does not count, but what was reported stays so."""
+        """Time in a pause or a suspend does not count, but a suspend ends no incident."""
         hold_until = self.memory.hold_until
+        if unpaused := self.memory.reprieves.get(self.subject("pause")):
+            since = max(since, unpaused.at)
         if hold_until and self.subject(kind) not in self.memory.reported:
             since = max(since, hold_until - self.settings.wake_hold)
         return self.is_over(since, threshold)
@@ -57,7 +75,7 @@ class SessionCase(BaseCase):
 
     @property
     def pane_command(self) -> str:
-        return pane_command(self.process) or why_command(self.session.id)
+        return pane_command(self.process) or why_command(short(self.session.id))
 
     def verdict(
         self, kind: str, reason: Reason, story: str, fields: Record, **more: Any

@@ -60,7 +60,9 @@ def has_live_leader(case: ProjectCase, team: Team) -> bool:
 def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
     for team in case.project.teams:
         subject = Subject.file(team.path)
-        if _is_in_use(case, team):
+        if team.leader and any(process.pause for process in case.running(team.leader)):
+            yield NoVerdict(subject, "its leader is paused", is_undecided=True)
+        elif _is_in_use(case, team):
             yield from (
                 stall.verdict for stall in stalls_of(case, team, has_live_leader(case, team))
             )

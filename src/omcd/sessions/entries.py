@@ -4,10 +4,12 @@
 """
 
 import re
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Record
+from omcd.model.spend import Tokens
 
 
 class Prompt(NamedTuple):
@@ -40,6 +42,7 @@ class Result(NamedTuple):
     feedback: str | None = None  # What the person said in declining.
     folder: str | None = None  # Where the call ran, if the record says.
     returned_agent: str | None = None  # The subagent whose report this is.
+    output: object = None  # For `text_of`, which most readers can spare themselves.
 
 
 class ApiError(NamedTuple):
@@ -86,7 +89,43 @@ class Exit(NamedTuple):
     continued_in: str | None = None
 
 
-Entry = Prompt | Reply | Call | Result | ApiError | BlockedStop | Notice | Injected | TurnEnd | Exit
+class Step(IntEnum):
+    """What follows a reply. Of a reply's several records, the highest counts. It is stored."""
+
+    NOTHING = 0
+    CALL = 1
+    QUESTION = 2
+    ERROR = 3
+
+
+class Usage(NamedTuple):
+    """What one request was billed. A reply's records each repeat it, and may disagree."""
+
+    key: str
+    time: object
+    model: str
+    tokens: Tokens
+    hour_cache_write: int = 0
+    searches: int = 0
+    is_fast: bool = False
+    is_us_only: bool = False
+    step: Step = Step.NOTHING
+    agent_id: str | None = None  # Only where the file is not the agent's own.
+
+
+Entry = (
+    Prompt
+    | Reply
+    | Call
+    | Result
+    | ApiError
+    | BlockedStop
+    | Notice
+    | Injected
+    | TurnEnd
+    | Exit
+    | Usage
+)
 
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
 _ERROR_WORDS = re.compile(

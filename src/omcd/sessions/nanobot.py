@@ -26,6 +26,7 @@ _MAX_POINTER_BYTES = 8192
 class Nanobot:
     name = "nanobot"
     only_appends = False
+    wanted_bytes = b""
 
     def find(self, search: Search) -> Iterator[str]:
         home = os.path.expanduser(search.settings.nanobot_home)

@@ -11,7 +11,7 @@ from omcd.host.reading import open_regular
 from omcd.sessions.claude.source import ClaudeCode
 from omcd.sessions.entries import Entry
 from omcd.sessions.nanobot import Nanobot
-from omcd.sessions.source import Identity, Search, TranscriptSource
+from omcd.sessions.source import EntrySource, Identity, Search, TranscriptSource
 
 _ANCHOR_BYTES = 512
 # The first that recognises a file reads it.
@@ -52,9 +52,9 @@ def _position_at(path: str, offset: int) -> Position:
 class EntryReader:
     """Yields the entries after a position, or all of them if the file has been rewritten."""
 
-    def __init__(self, source: TranscriptSource, session: str, path: str, after: Position) -> None:
+    def __init__(self, source: EntrySource, session: str, path: str, after: Position) -> None:
         goes_on = source.only_appends and after == _position_at(path, after.offset)
-        self._lines = LineReader(path, after.offset if goes_on else 0)
+        self._lines = LineReader(path, after.offset if goes_on else 0, source.wanted_bytes)
         self._parse = source.parser(session)
 
     def __iter__(self) -> Iterator[Entry]:

@@ -29,9 +29,16 @@ class Identity(NamedTuple):
     first_time: str = ""
 
 
-class TranscriptSource(Protocol):
-    name: str  # It is stored with each read position, so it never changes.
+class EntrySource(Protocol):
     only_appends: bool  # If not, a file that has changed is read again from its start.
+    wanted_bytes: bytes  # A line without these is passed over unparsed.
+
+    def parser(self, session: str) -> Parser:
+        """What turns one file's records, in order, into entries."""
+
+
+class TranscriptSource(EntrySource, Protocol):
+    name: str  # It is stored with each read position, so it never changes.
 
     def find(self, search: Search) -> Iterable[str]:
         """The transcripts that may have begun in the checkouts. Too many do no harm."""
@@ -41,6 +48,3 @@ class TranscriptSource(Protocol):
 
     def identify(self, path: str, head: Iterable[Record]) -> Identity | None:
         """None if the file says too little yet."""
-
-    def parser(self, session: str) -> Parser:
-        """What turns one file's records, in order, into entries."""

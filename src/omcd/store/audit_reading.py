@@ -4,8 +4,10 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from typing import BinaryIO
 
+from omcd.host.values import as_time
 from omcd.store.audit import Audit, EventLine, parse_events
 
 _POLL_SECONDS = 0.2
@@ -57,3 +59,12 @@ def read_history(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
                 last = open(os.dup(files[-1].fileno()), "rb")  # noqa: SIM115
                 last.seek(files[-1].tell())
         time.sleep(_POLL_SECONDS)
+
+
+def read_since(audit: Audit, since: datetime) -> Iterator[EventLine]:
+    """A file that was last written before then is passed over."""
+    with ExitStack() as stack:
+        for file in _open_all(audit, stack):
+            if os.fstat(file.fileno()).st_mtime >= since.timestamp():
+                events = parse_events(_whole_lines(file))
+                yield from (e for e in events if (at := as_time(e["timestamp"])) and at >= since)

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from omcd.config.settings import Settings
 from omcd.host.reading import status_of
@@ -23,9 +24,14 @@ def replace_damaged(audit: Audit, settings: Settings, identity: int | None) -> N
     with acting(audit, settings):
         if identity is None or database_identity() != identity:
             return
-        kept = f"{path}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-        os.replace(path, kept)
-        with suppress(FileNotFoundError):
-            os.replace(f"{path}-journal", f"{kept}-journal")
+        kept = set_aside(path)
         message = f"{path} was damaged and is kept as {kept}; earlier actions cannot be undone"
         audit.report(entry("error", StoreDamaged, message, path=kept))
+
+
+def set_aside(path: Path) -> str:
+    kept = f"{path}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+    for suffix in ("", "-journal", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            os.replace(f"{path}{suffix}", f"{kept}{suffix}")
+    return kept

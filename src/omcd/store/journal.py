@@ -31,7 +31,7 @@ class StoredLocation(Stored):
 
 
 class Action(Stored):
-    """Either `edits`, or files in quarantine. `subjects` get a reprieve if it is undone."""
+    """`edits`, files in quarantine, or a `marker`. `subjects` get a reprieve if it is undone."""
 
     # These three are columns, and the rest is the body.
     id: str = Field(alias="id", exclude=True)
@@ -46,6 +46,7 @@ class Action(Stored):
     event: EventLine = Field(alias="event")  # Only ever logged and shown.
     edits: tuple[Edit, ...] = Field((), alias="edits")
     cancel_signal: str | None = Field(None, alias="cancel_signal")
+    marker: str | None = Field(None, alias="marker")
 
     @property
     def location(self) -> Location:

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from omcd.model.verdicts import Change, Close, Deactivate, Quarantine, Verdict
+from omcd.model.verdicts import Brake, Change, Close, Deactivate, Quarantine, Verdict
 from omcd.store.audit import EventLine, entry
 from omcd.wording import count, undo_command
 
@@ -19,6 +19,8 @@ def remedy(change: Change) -> tuple[str, str]:
         case Quarantine(files):
             moved = f"{count(len(files), 'file')} to quarantine"
             return f"move {moved}", f"moved {moved}"
+        case Brake():
+            return "put the brake on", "put the brake on"
         case _:
             assert_never(change)
 

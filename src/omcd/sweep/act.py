@@ -12,26 +12,31 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure, explain
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable, modified_at, read_object, status_of
-from omcd.model.events import ActionDeferred, ActionFailed, StateUnreadable
+from omcd.model.events import ActionDeferred, ActionFailed, SessionPaused, StateUnreadable
 from omcd.model.facts import Record
-from omcd.model.subjects import Location, Subject
-from omcd.model.verdicts import Close, Deactivate, Quarantine, Verdict
+from omcd.model.subjects import Location, Scope, Subject
+from omcd.model.verdicts import Brake, Close, Deactivate, Quarantine, Verdict
 from omcd.omc.cancelling import cancel_signal_path, send_cancel_signal
 from omcd.omc.edits import Document, Edit, Records, closure, deactivation, records_on_disk
 from omcd.omc.locks import wait_until_free
 from omcd.omc.quarantine import StoredFile, capture, take_away
 from omcd.omc.writing import Outdated, rewrite
 from omcd.redact import redact_all
+from omcd.rules.case import BaseCase
 from omcd.store.audit import Audit
 from omcd.store.journal import Action, Journal, StoredLocation
+from omcd.store.markers import forget_markers, marker_path
 from omcd.store.verdict_events import event_of, remedy
+from omcd.sweep.brake import check_hook, put_on
 from omcd.sweep.intents import abandon, finish, settle
+from omcd.wording import shell, short
 
 
 class Attempt(NamedTuple):
     setbacks: list[Verdict]  # A verdict on each change that could not be made.
     should_retry: bool
     untried: list[Verdict]
+    made: list[tuple[Verdict, Action]]
 
 
 class Actor:
@@ -54,6 +59,7 @@ class Actor:
             is_close = isinstance(verdict.change, Close)
             batches[verdict.path if is_close else verdict.subject].append(verdict)
         waiting, setbacks, should_retry = deque(batches.values()), [], False
+        made: list[tuple[Verdict, Action]] = []
         while waiting:
             batch = waiting.popleft()
             try:
@@ -65,9 +71,12 @@ class Actor:
                 should_retry = should_retry or _is_passing(error)
             else:
                 finish(actions, self._journal, self._audit)
+                made += zip(batch, actions, strict=True)
             if not may_go_on():
                 break
-        return Attempt(setbacks, should_retry, [verdict for batch in waiting for verdict in batch])
+        return Attempt(
+            setbacks, should_retry, [verdict for batch in waiting for verdict in batch], made
+        )
 
     def make(self, location: Location, batch: Sequence[Verdict]) -> list[Action]:
         """Make one change, or several closes in one file. The caller calls `finish`."""
@@ -78,6 +87,8 @@ class Actor:
                 return [self._deactivate(location, batch[0], change)]
             case Quarantine():
                 return [self._quarantine(location, batch[0], change)]
+            case Brake():
+                return [self._brake(location, batch[0], change)]
             case None:
                 return []
             case _:
@@ -100,7 +111,9 @@ class Actor:
             session_id=next(iter(verdict.sessions), None),
             target=verdict.target,
             subjects=tuple(subjects),
-            event=redact_all(event_of(verdict, location.path, dry_run=False, action_id=action_id)),
+            event=redact_all(
+                event_of(verdict, location.path or None, dry_run=False, action_id=action_id)
+            ),
             edits=tuple(edits),
             cancel_signal=cancel_signal,
         )
@@ -164,6 +177,16 @@ class Actor:
         )
         return action
 
+    def _brake(self, location: Location, verdict: Verdict, change: Brake) -> Action:
+        check_hook()
+        forget_markers()
+        action = self._new_action(location, verdict, change.spares)
+        action = action.model_copy(update={"marker": marker_path(change.process.pid)})
+        if isinstance(verdict.reason, SessionPaused):
+            action.event["command"] = shell("omcd", "unpause", short(change.process.session_id))
+        self._carry_out([action], lambda: put_on(change, verdict.reason, action, self._settings))
+        return action
+
     def _carry_out(
         self, actions: list[Action], write: Callable[[], None], files: Sequence[StoredFile] = ()
     ) -> None:
@@ -208,3 +231,8 @@ def _setback(verdict: Verdict, error: Exception) -> Verdict:
         level="info" if is_passing else "error",
         command=None if is_passing else "omcd doctor",
     )
+
+
+def place_of(scope: Scope, case: BaseCase) -> Location:
+    """Where the journal files a scope's actions."""
+    return scope if isinstance(scope, Location) else Location(case.project_path or "", scope.key)

@@ -134,6 +134,8 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
     wanted = {process.session_id for process in evidence.registry.processes if is_current(process)}
     wanted.update(snapshot.troubled_sessions, snapshot.ties.by_session if snapshot.ties else ())
+    # The registry does not name every session, and one that it does not can run away too.
+    wanted.update(snapshot.written_since(snapshot.now - snapshot.settings.runaway_window))
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)

@@ -13,6 +13,7 @@ from omcd.omc.locks import reap_abandoned
 from omcd.omc.quarantine import StoredFile
 from omcd.store.audit import Audit
 from omcd.store.journal import Action, Journal, State
+from omcd.store.markers import is_marker_of
 
 
 def finish(actions: Sequence[Action], journal: Journal, audit: Audit) -> None:
@@ -44,6 +45,7 @@ def settle(actions: Sequence[Action], journal: Journal, audit: Audit, settings: 
         files = files_of[action.id]
         try:
             is_edited = any(map(records.is_applied, action.edits))
+            is_edited |= bool(action.marker and is_marker_of(action.marker, action.id))
             remaining = [file for file in files if status_of(file.path, follow=False)]
         except Unreadable:
             continue  # It stays open until its files can be read.

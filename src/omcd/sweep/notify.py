@@ -23,7 +23,7 @@ from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.database import open_database
 from omcd.store.diagnostics import run_as_child
 from omcd.store.outbox import Message, Outbox
-from omcd.wording import printable, session_title
+from omcd.wording import PRICE_NOTE, printable, session_title
 
 NEEDS_APPRISE = "notify_urls is set, but Apprise is not installed; install omcd's `notify` extra"
 _TEST = "omcd notify test"
@@ -68,6 +68,7 @@ def message_for(event: EventLine, headline: str, process: Process | None) -> Mes
         "Next": event.get("command"),
     }
     lines = [event["message"], *(f"{label}: {text}" for label, text in details.items() if text)]
+    lines += [f"{PRICE_NOTE}."] if "cost_usd" in event else []
     return Message(
         title=printable(redact(f"{who} {headline}")),
         text="\n".join(printable(redact(line)) for line in lines),

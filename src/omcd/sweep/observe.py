@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import assert_never
 
 from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable
 from omcd.model.conversation import Facts
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Machine, Obstacle, Project
@@ -17,6 +18,7 @@ from omcd.store.outbox import failing_endpoints
 from omcd.sweep.observe_project import observe_project
 from omcd.sweep.observe_session import observe_session
 from omcd.sweep.snapshot import Snapshot
+from omcd.sweep.spending import spent_today
 
 
 def observe(
@@ -40,9 +42,15 @@ def observe(
 def _observe_machine(snapshot: Snapshot) -> Machine:
     evidence = snapshot.evidence
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+    obstacles, today = [*evidence.obstacles, *evidence.losses.found.values()], None
+    try:
+        today = spent_today(snapshot) if snapshot.settings.daily_budget else None
+    except Unreadable as problem:
+        obstacles.append(problem.obstacle())
     return Machine(
+        spent_today=today,
         misplaced_modes=find_mode_files(scanner, claude_home()) if evidence.is_reachable else (),
-        obstacles=(*evidence.obstacles, *evidence.losses.found.values()),
+        obstacles=tuple(obstacles),
         failing_endpoints=failing_endpoints(snapshot.settings.notify_urls),
     )
 

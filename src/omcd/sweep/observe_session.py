@@ -16,9 +16,10 @@ from omcd.omc.teams import read_own_team
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.home import own_team_name, slug
 from omcd.sessions.claude.suspects import Ties
-from omcd.sessions.claude.threads import agent_threads, main_thread
+from omcd.sessions.claude.threads import agent_starts, agent_threads, main_thread, with_repetition
 from omcd.sweep.observe_project import observe_project
 from omcd.sweep.snapshot import Snapshot
+from omcd.sweep.spending import session_spend, spent_today
 
 _MAX_HANDOVERS = 8
 
@@ -37,6 +38,8 @@ def observe_session(snapshot: Snapshot, session_id: str, memory: Memory) -> Conv
         session = _with_transcripts(snapshot, session)
     except Unreadable as problem:
         session = replace(session, hidden=True, obstacles=(problem.obstacle(),))
+    if not session.obstacles:
+        session = _with_spend(snapshot, session)
     folder = snapshot.folder_of(session_id)
     session = replace(session, folder=folder, project=folder and snapshot.project_of(folder))
     if evidence.is_reachable and is_safe_name(session_id):
@@ -47,7 +50,10 @@ def observe_session(snapshot: Snapshot, session_id: str, memory: Memory) -> Conv
         session = replace(session, team=team, obstacles=(*session.obstacles, *scanner.obstacles))
     if _may_need_person(snapshot, session):
         session = replace(session, processes=tuple(map(with_tmux_socket, processes)))
-    if any(process.is_at_prompt for process in processes) and session.agents:
+    is_repeating = (
+        session.main and session.main.repetition.replies >= snapshot.settings.repeat_threshold
+    )
+    if is_repeating or (session.agents and any(process.is_at_prompt for process in processes)):
         session = replace(session, projects=_own_part_of_projects(snapshot, session))
     # The one process that a session has ever had cannot have left anything behind.
     if [process.probe for process in processes] != [Probe.RUNNING] and snapshot.ties:
@@ -68,22 +74,47 @@ def _still_stands(snapshot: Snapshot, expiry: Expiry) -> bool:
 
 
 def _with_transcripts(snapshot: Snapshot, session: Conversation) -> Conversation:
-    evidence = snapshot.evidence
+    evidence, settings = snapshot.evidence, snapshot.settings
     path = evidence.main_transcript(session.id)
     main, ending = main_thread(evidence, path)
-    working = [p for p in session.processes if p.probe is Probe.RUNNING and p.may_be_busy]
-    since = min(filter(None, (process.started_at for process in working)), default=None)
     signs = evidence.session_signs(session.id)
-    return replace(
+    session = replace(
         session,
         name=session.name or ending.title,
         branch=ending.branch,
         transcript=path,
         main=main,
-        agents=tuple(agent_threads(evidence, session.id, since)) if working else (),
         last_activity=max(signs).at if signs else None,
         has_exited=ending.has_exited,
+        was_halted=ending.ended_by == "hook",
     )
+    window_start = snapshot.now - settings.runaway_window
+    working = [p for p in session.processes if p.probe is Probe.RUNNING and p.may_be_busy]
+    if not working and (session.processes or session.has_exited):
+        return session
+    starts = filter(None, (process.started_at for process in working))
+    since = min(starts, default=None) if working else window_start
+    return replace(
+        session,
+        main=main and with_repetition(evidence, main, path, settings.repeat_threshold),
+        agents=tuple(agent_threads(evidence, session.id, since, settings.repeat_threshold)),
+        agent_starts=tuple(
+            agent_starts(evidence, session.id, window_start, settings.fan_out_threshold)
+        ),
+    )
+
+
+def _with_spend(snapshot: Snapshot, session: Conversation) -> Conversation:
+    settings = snapshot.settings
+    try:
+        today = (
+            spent_today(snapshot)
+            if settings.daily_budget and "daily" in settings.pause_on
+            else None
+        )
+        return replace(session, spend=session_spend(snapshot, session.id), spent_today=today)
+    except Unreadable as problem:
+        return replace(session, obstacles=(*session.obstacles, problem.obstacle()))
 
 
 def _may_need_person(snapshot: Snapshot, session: Conversation) -> bool:

@@ -13,6 +13,7 @@ from omcd.omc.edits import Document, Records, records_on_disk
 from omcd.rules.case import ProjectCase
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.journal import Action, Journal, State
+from omcd.store.markers import is_marker_of, remove_marker
 from omcd.store.memory import save_reprieves
 from omcd.sweep.intents import clear_up_after
 from omcd.sweep.observe_project import observe_project
@@ -30,6 +31,9 @@ class Undoing:
 
     def _records(self) -> Records:
         return records_on_disk(self._settings.max_state_file_bytes)
+
+    def _has_marker(self) -> bool:
+        return is_marker_of(self._action.marker or "", self._action.id)
 
     def run(self) -> None:
         self._check()
@@ -59,6 +63,8 @@ class Undoing:
 
     def _check(self) -> None:
         refusal = f"cannot undo {self._action.id}"
+        if self._action.marker and not self._has_marker():
+            raise Refusal(f"{refusal}: that brake is no longer on")
         for file in self._files:
             if os.path.lexists(file.path) and not quarantine.is_in_place(file):
                 raise Refusal(f"{refusal}: another file has taken the place of {file.path}")
@@ -80,10 +86,15 @@ class Undoing:
 
     def _has_begun(self) -> bool:
         is_reverted = any(map(self._records().is_reverted, self._action.edits))
-        return is_reverted or any(map(quarantine.is_in_place, self._files))
+        is_released = self._action.marker is not None and not self._has_marker()
+        return is_reverted or is_released or any(map(quarantine.is_in_place, self._files))
 
     def _revert(self) -> None:
         action, limit = self._action, self._settings.max_state_file_bytes
+        if action.marker:
+            if self._has_marker():
+                remove_marker(action.marker)
+            return
         root = action.location.root
         edits = list(filter(self._records().is_applied, action.edits))
 
@@ -98,7 +109,7 @@ class Undoing:
             cancelling.withdraw_cancel_signal(root, action.cancel_signal, limit)
 
     def _finish(self) -> None:
-        self._grant_reprieves(self._last_activities())
+        self._grant_reprieves({} if self._action.marker else self._last_activities())
         event = self._event()
         if (self._action.id, ActionUndone.event().name) not in self._audit.logged_actions():
             self._audit.record(event)

@@ -21,7 +21,7 @@ from omcd.store.lock import acting
 from omcd.store.memory import recall
 from omcd.store.outbox import Outbox
 from omcd.store.verdict_events import event_of
-from omcd.sweep.act import Actor
+from omcd.sweep.act import Actor, place_of
 from omcd.sweep.notify import message_for
 from omcd.sweep.observe import assess
 from omcd.sweep.recover import recover
@@ -43,7 +43,7 @@ class Tools:
     cache: FileCache = field(default_factory=FileCache)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.settings, self.cache)
+        return Snapshot(self.settings, self.cache, may_write=True, is_hurried=not self.repeats)
 
 
 class ScopeSweep:
@@ -99,29 +99,28 @@ class ScopeSweep:
         scope = json.dumps(self.scope.key)
         outbox.withdraw(scope + key for key in news.cleared)
         for key, verdict in {**news.opened, **news.changed}.items():
-            if verdict.needs_user:
-                own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
-                process = next((p for p in own if p.probe is Probe.RUNNING), None)
-                message = message_for(
-                    self._event_of(verdict), verdict.reason.event().headline, process
-                )
-                outbox.add(
-                    self._tools.settings.notify_urls, scope + key, message, datetime.now(UTC)
-                )
+            self._tell(outbox, scope + key, verdict, self._event_of(verdict))
+
+    def _tell(self, outbox: Outbox, key: str, verdict: Verdict, event: EventLine) -> None:
+        if verdict.needs_user:
+            own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
+            process = next((p for p in own if p.probe is Probe.RUNNING), None)
+            message = message_for(event, verdict.reason.event().headline, process)
+            outbox.add(self._tools.settings.notify_urls, key, message, datetime.now(UTC))
 
     def _act(self, database: sqlite3.Connection) -> None:
         """Decide the next changes again from a fresh look, and make those that still stand."""
-        tools, journal, location = self._tools, Journal(database), self.scope
-        assert isinstance(location, Location)
+        tools, journal = self._tools, Journal(database)
+        location = place_of(self.scope, self.assessment.case)
         recover(journal, tools.audit, tools.settings)
         wanted, sessions = self._take_portion(location)
         deadline = time.perf_counter() + tools.settings.slice_time.total_seconds()
         snapshot = tools.snapshot()
         # This sweep's own changes are no reason to put off the rest of it.
         memory = replace(
-            recall(database, location), edited_at=self.assessment.case.memory.edited_at
+            recall(database, self.scope), edited_at=self.assessment.case.memory.edited_at
         )
-        fresh = assess(snapshot, location, memory, only=sessions).decision
+        fresh = assess(snapshot, self.scope, memory, only=sessions).decision
         standing = [
             verdict
             for verdict in fresh.verdicts
@@ -134,6 +133,9 @@ class ScopeSweep:
             standing,
             lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),
         )
+        with database:
+            for verdict, action in attempt.made:
+                self._tell(Outbox(database), action.id, verdict, action.event)
         self.backlog[:0] = attempt.untried
         self._unrecorded += attempt.setbacks
         if attempt.should_retry or len(standing) < len(wanted):

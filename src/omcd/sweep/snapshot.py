@@ -15,26 +15,39 @@ from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, folder_key, list_names
 from omcd.model.facts import Probe, Process
+from omcd.model.spend import PriceList
 from omcd.model.subjects import MACHINE, Location
 from omcd.omc.roots import RootFinder
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import own_teams_by_leader
 from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.folders import first_folder
+from omcd.sessions.claude.folders import first_folder, recent_transcripts
 from omcd.sessions.claude.home import registry_folder
 from omcd.sessions.claude.suspects import Ties
+from omcd.store.markers import read_pauses
 from omcd.store.seen import recall_machine, remember_processes, save_seen
 
 
 class Snapshot:
     """The evidence that all scopes share."""
 
-    def __init__(self, settings: Settings, cache: FileCache, *, thorough: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        cache: FileCache,
+        *,
+        thorough: bool = False,
+        may_write: bool = False,
+        is_hurried: bool = False,
+    ) -> None:
         self.settings = settings
         self.cache = cache
         self.thorough = thorough  # Read what no rule needs yet, to explain what comes next.
+        self.may_write = may_write  # Whether the usage that it reads is kept.
+        self.is_hurried = is_hurried  # Whether a long read is left to the daemon's child.
+        self.left_usage_unread = False
         self.now = datetime.now(UTC)
-        self._memory = recall_machine()
+        self._memory = recall_machine()._replace(pauses=read_pauses())
         self.evidence = Evidence(cache, settings, self.now, self._memory)
         self.roots = RootFinder(cache)
 
@@ -109,6 +122,15 @@ class Snapshot:
     @cached_property
     def ties(self) -> Ties | None:
         return Ties(self.evidence) if self.settings.find_leftovers else None
+
+    @cached_property
+    def prices(self) -> PriceList:
+        return PriceList(self.settings.prices)
+
+    def written_since(self, moment: datetime) -> list[str]:
+        """The sessions whose main transcript was."""
+        paths = recent_transcripts(self.evidence.index, moment)
+        return [os.path.basename(path).removesuffix(".jsonl") for path in paths]
 
     @cached_property
     def own_teams(self) -> dict[int, str]:

@@ -122,6 +122,16 @@ class Finding:
         return as_id(self.record.get("regression_of"))
 
     @property
+    def opened_at(self) -> datetime | None:
+        opened = (as_record(each) for each in self.items("history"))
+        times = (
+            as_time(each.get("at"))
+            for each in opened
+            if each.get("event") in ("opened", "regressed")
+        )
+        return max(filter(None, times), default=self.time("last_seen"))
+
+    @property
     def weight(self) -> float:
         weight = self.record.get("weight")
         return min(max(weight, 0), 1) if isinstance(weight, int | float) else 0.5

@@ -9,7 +9,6 @@ from omcd.host.jsonl import read_backwards
 from omcd.host.values import as_list, as_record, as_text, as_time
 from omcd.model.conversation import Halt, OpenCall
 from omcd.model.events import SessionHalted
-from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.sessions.claude.records import entries_of
 from omcd.sessions.entries import ApiError, Call, Entry, Exit, Reply, Result, TurnEnd
@@ -90,14 +89,14 @@ def _open_calls(backwards: Iterable[Entry]) -> tuple[OpenCall, ...]:
             case Reply():
                 last_reply = entry
             case Call() if entry.id not in answered:
-                calls.append(OpenCall(entry.tool, _detail_of(entry.input)))
+                calls.append(open_call(entry))
     return tuple(calls)
 
 
-def _detail_of(given: Record) -> str | None:
-    given = as_record(next(iter(as_list(given.get("questions"))), None)) or given
+def open_call(call: Call) -> OpenCall:
+    given = as_record(next(iter(as_list(call.input.get("questions"))), None)) or call.input
     text = next(filter(None, (as_text(given.get(key)) for key in _TELLING_KEYS)), None)
-    return text and excerpt(text)
+    return OpenCall(call.tool, text and excerpt(text))
 
 
 def excerpt(text: str) -> str:

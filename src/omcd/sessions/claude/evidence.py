@@ -15,7 +15,7 @@ from omcd.model.facts import Obstacle, Process, Progress, Sign
 from omcd.model.memory import MachineMemory
 from omcd.sessions.claude.index import AgentFiles, TranscriptIndex
 from omcd.sessions.claude.losses import Losses
-from omcd.sessions.claude.registry import Registry, read_registry, with_remembered
+from omcd.sessions.claude.registry import Registry, read_registry, with_pauses, with_remembered
 from omcd.sessions.claude.stats import Stats, read_stats
 from omcd.sessions.claude.tail import Meta, read_meta, read_progress
 from omcd.sessions.witness import Witness
@@ -40,7 +40,7 @@ class Evidence:
         if self.is_reachable:
             registry = read_registry(cache, settings.max_state_file_bytes)
             self.stats = read_stats(cache, settings.max_state_file_bytes)
-        self.registry = with_remembered(registry, memory.processes)
+        self.registry = with_pauses(with_remembered(registry, memory.processes), memory.pauses)
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
             self.processes[process.session_id].append(process)

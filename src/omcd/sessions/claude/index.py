@@ -99,6 +99,10 @@ class TranscriptIndex:
             found.update(self._names[first:last])
         return found
 
+    @property
+    def sessions(self) -> Iterable[str]:
+        return self._folders_of_session.keys()
+
     def folders_of(self, session_id: str) -> list[str]:
         return self._folders_of_session.get(session_id, [])
 
@@ -136,3 +140,8 @@ class TranscriptIndex:
 
 def is_agent_transcript(path: str) -> bool:
     return os.path.basename(path).startswith(_AGENT_PREFIX)
+
+
+def agent_of(path: str) -> str | None:
+    name = os.path.basename(path).removesuffix(".jsonl")
+    return name.removeprefix(_AGENT_PREFIX) if is_agent_transcript(path) else None

@@ -147,7 +147,7 @@ def _result(record: Record, block: Record, position: int) -> Result:
     if block.get("is_error") is not True:
         outcome = as_record(record.get("toolUseResult"))
         agent = as_text(outcome.get("agentId")) if outcome.get("status") == "completed" else None
-        return Result(key, time, call_id, returned_agent=agent)
+        return Result(key, time, call_id, returned_agent=agent, output=block.get("content"))
     text = text_of(block.get("content"))
     text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):

@@ -1,7 +1,7 @@
 """Claude Code's registry of processes: the only join between a session and a pid."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
@@ -14,7 +14,7 @@ from omcd.host.processes import (
 from omcd.host.reading import Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_id, as_int, as_text, as_time
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Obstacle, Probe, Process
+from omcd.model.facts import Obstacle, Pause, Probe, Process
 from omcd.sessions.claude.home import as_folder, registry_folder
 
 # Key files share the folder, and must never be opened.
@@ -112,3 +112,12 @@ def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Regist
         else:
             processes.append(known)
     return registry._replace(processes=tuple(processes))
+
+
+def with_pauses(registry: Registry, pauses: Mapping[int, Pause]) -> Registry:
+    def marked(process: Process) -> Process:
+        pause = pauses.get(process.pid)
+        is_own = pause and pause.identity == process.identity and process.probe is Probe.RUNNING
+        return process._replace(pause=pause) if is_own else process
+
+    return registry._replace(processes=tuple(map(marked, registry.processes)))

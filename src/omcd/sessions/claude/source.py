@@ -18,6 +18,7 @@ from omcd.sessions.source import Identity, Parser, Search
 class ClaudeCode:
     name = "claude"
     only_appends = True
+    wanted_bytes = b""
 
     def find(self, search: Search) -> Iterator[str]:
         index = TranscriptIndex(FileCache())

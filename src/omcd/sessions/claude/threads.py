@@ -1,14 +1,17 @@
 """A session's threads: the main conversation, and the agents that may still be at work."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from omcd.model.conversation import Thread
+from omcd.host.reading import Unreadable
+from omcd.model.conversation import Repetition, Thread
 from omcd.sessions.claude.ending import Ending, read_ending
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.index import AgentFiles
-from omcd.sessions.claude.tail import OUTCOMES, WRITE_LAG, read_outcome
+from omcd.sessions.claude.repetition import read_repetition
+from omcd.sessions.claude.tail import OUTCOMES, WRITE_LAG, read_beginning, read_outcome
 
 
 def _thread(ending: Ending, written_at: datetime, **identity: Any) -> Thread:
@@ -25,7 +28,28 @@ def main_thread(evidence: Evidence, path: str | None) -> tuple[Thread | None, En
     return (_thread(ending, written[0].at), ending) if ending and written else (None, Ending())
 
 
-def agent_threads(evidence: Evidence, session_id: str, since: datetime | None) -> Iterator[Thread]:
+def with_repetition(evidence: Evidence, thread: Thread, path: str | None, threshold: int) -> Thread:
+    # Under huge results the search gives up, and then knows of no repetition.
+    with suppress(Unreadable):
+        return thread._replace(
+            repetition=evidence.load(path, read_repetition, threshold) or Repetition()
+        )
+    return thread
+
+
+def agent_starts(
+    evidence: Evidence, session_id: str, since: datetime, at_least: int
+) -> list[datetime]:
+    """When the agents began that have written since a given time, if there are that many."""
+    paths = evidence.index.agent_transcripts(session_id)
+    recent = [p for p in paths if any(sign.at >= since for sign in evidence.newest([p], "agent"))]
+    starts = (evidence.load(path, read_beginning) for path in recent)
+    return sorted(filter(None, starts)) if len(recent) >= at_least else []
+
+
+def agent_threads(
+    evidence: Evidence, session_id: str, since: datetime | None, repeat_threshold: int
+) -> Iterator[Thread]:
     """Those that have written since a given time. May raise Unreadable."""
     main = evidence.main_transcript(session_id)
     for folder in evidence.index.folders_of(session_id):
@@ -47,4 +71,7 @@ def agent_threads(evidence: Evidence, session_id: str, since: datetime | None) -
             is_over = thread.is_unfinished and (
                 evidence.load(parent, read_outcome, agent_id, thread.at - WRITE_LAG) in OUTCOMES
             )
-            yield _thread(Ending(), at, **identity) if is_over else thread
+            if is_over or not thread.is_unfinished:
+                yield _thread(Ending(), at, **identity)
+            else:
+                yield with_repetition(evidence, thread, files.transcript, repeat_threshold)

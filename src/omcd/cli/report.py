@@ -1,0 +1,189 @@
+"""`omcd report`: the morning after."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+
+import typer
+from rich.text import Text
+
+from omcd.cli.options import AsJson, Config, OnlyProjects, Since, new_app, parse_since, settings_of
+from omcd.cli.output import command_line, console, homely, line, print_json, show, wrapped
+from omcd.model.spend import Cost
+from omcd.queries.report import STRIP_CELLS, Report, SessionReport, take_report
+from omcd.queries.timeline import Phase
+from omcd.store.audit import EventLine
+from omcd.store.usage import Unread
+from omcd.sweep.discover import resolve_named
+from omcd.wording import PRICE_NOTE, clock_time, count, dollars, iso, rounded, session_title, shell
+
+app = new_app()
+
+_DEFAULT_PERIOD = "24h"
+_BYTES_WORTH_A_BAR = 100 << 20
+_ACTIONS_SHOWN = 8
+_MARKS = {
+    Phase.WORKED: ("█", "green"),
+    Phase.WAITED: ("▒", "yellow"),
+    Phase.HALTED: ("x", "red"),
+    Phase.IDLE: ("·", "dim"),
+}
+_STATE_STYLES = {
+    "needs_you": "bold red",
+    "failed": "red",
+    "unfinished": "yellow",
+    "working": "green",
+}
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    since: Since = None,
+    projects: OnlyProjects = None,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Show what each session did and cost, by default in the last 24 hours."""
+    earliest, named = (
+        parse_since(since or _DEFAULT_PERIOD, datetime.now(UTC)),
+        resolve_named(projects or ()),
+    )
+    taken = take_report(earliest, named, settings_of(context, config), _with_progress)
+    if as_json:
+        for record in _records(taken):
+            print_json(record)
+    else:
+        show(_render(taken))
+
+
+def _with_progress(files: Sequence[Unread]) -> Iterator[Unread]:
+    size = sum(file.size for file in files)
+    if size < _BYTES_WORTH_A_BAR or not sys.stderr.isatty():
+        yield from files
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Reading transcripts", total=size)
+        for file in files:
+            yield file
+            progress.advance(task, file.size)
+
+
+def _amounts(cost: Cost) -> str:
+    return f"{rounded(cost.tokens)} tokens · {dollars(cost.usd, cost.is_estimated)}"
+
+
+def _render(taken: Report) -> Iterator[Text]:
+    began, needy = (
+        clock_time(taken.since, taken.now),
+        sum(s.state == "needs_you" for s in taken.sessions),
+    )
+    needs = f", {needy:,} in need of you" if needy else ""
+    summary = f": {count(len(taken.sessions), 'session')}{needs} · {_amounts(taken.cost)}"
+    yield from wrapped(0, (f"Since {began}", "bold"), summary, hang=2)
+    if taken.sessions:
+        legend = [
+            piece for phase, mark in _MARKS.items() for piece in (mark, f" {phase.name.lower()}  ")
+        ]
+        middle = clock_time(taken.since + (taken.now - taken.since) / 2, taken.now)
+        axis = f"{began:<{STRIP_CELLS // 2}}{middle:<{STRIP_CELLS // 2 - 3}}now"
+        yield from (line("  ", *legend[:-1], " idle"), Text(), line("  ", (axis, "dim")))
+    for number, session in enumerate(taken.sessions):
+        yield from [Text()] if number else ()
+        yield from _session(session)
+    yield from _section("Also needs you", "bold red", _events(taken.other_trouble))
+    yield from _section("What omcd did", "bold", _actions(taken))
+    yield from _section("New findings", "bold", _findings(taken))
+    yield from _section(
+        "Could not be seen",
+        "bold yellow",
+        (row for each in taken.unseen for row in wrapped(2, each, hang=2)),
+    )
+    yield Text()
+    guessed = "; ~ marks a guess at an unknown model's" * taken.cost.is_estimated
+    yield from wrapped(0, (f"{PRICE_NOTE}{guessed}.", "dim"))
+    if not taken.is_daemon_running:
+        yield from wrapped(
+            0, ("The daemon is not running, so past permission prompts may not show.", "dim")
+        )
+
+
+def _section(heading: str, style: str, rows: Iterable[Text]) -> list[Text]:
+    body = list(rows)
+    return [Text(), line((heading, style)), *body] if body else []
+
+
+def _session(session: SessionReport) -> Iterator[Text]:
+    branch = f" ({session.branch})" if session.branch else ""
+    place = f"  {homely(session.project)}{branch}" if session.project else ""
+    yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
+    if session.task:
+        task = line(f"  > {session.task}")
+        task.truncate(console().width, overflow="ellipsis")
+        yield task
+    runs = ((_MARKS[phase], len(list(cells))) for phase, cells in groupby(session.strip))
+    yield line("  ", *((mark * length, style) for (mark, style), length in runs))
+    yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
+    agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
+    yield line(f"  {agents}{_amounts(session.cost)}")
+    if session.command:
+        yield from command_line(2, session.command, session.project)
+
+
+def _events(events: Iterable[EventLine]) -> Iterator[Text]:
+    for event in events:
+        yield from wrapped(2, str(event.get("message")), hang=2)
+        if "command" in event:
+            yield from command_line(4, str(event["command"]), event.get("project"))
+
+
+def _actions(taken: Report) -> Iterator[Text]:
+    yield from _events(taken.actions[-_ACTIONS_SHOWN:])
+    if len(taken.actions) > _ACTIONS_SHOWN:
+        yield line(f"  and {len(taken.actions) - _ACTIONS_SHOWN:,} before these")
+        yield from command_line(4, shell("omcd", "log", "--since", iso(taken.since)))
+
+
+def _findings(taken: Report) -> Iterator[Text]:
+    for project, found in groupby(taken.findings, key=lambda pair: pair[0]):
+        yield from (row for _, finding in found for row in wrapped(2, finding.title, hang=2))
+        yield from command_line(4, shell("omcd", "reflect", "review", "--project", project))
+
+
+def _fields(cost: Cost) -> dict[str, object]:
+    return {"tokens": cost.tokens, "cost_usd": round(cost.usd, 10), "estimated": cost.is_estimated}
+
+
+def _records(taken: Report) -> Iterator[dict[str, object]]:
+    for session in taken.sessions:
+        yield {
+            "section": "session",
+            "session_id": session.id,
+            "name": session.name,
+            "project": session.project,
+            "branch": session.branch,
+            "task": session.task,
+            "state": session.state,
+            "outcome": session.outcome,
+            "strip": "".join(_MARKS[phase][0] for phase in session.strip),
+            **_fields(session.cost),
+            "agents": {agent: _fields(cost) for agent, cost in session.agents.items()},
+            "models": {model: _fields(cost) for model, cost in session.by_model.items()},
+            "command": session.command,
+        }
+    yield from ({"section": "attention", **event} for event in taken.other_trouble)
+    yield from ({"section": "action", **event} for event in taken.actions)
+    for project, finding in taken.findings:
+        yield {"section": "finding", "project": project, "id": finding.id, "title": finding.title}
+    yield {
+        "section": "summary",
+        "since": iso(taken.since),
+        "sessions": len(taken.sessions),
+        **_fields(taken.cost),
+        "unseen": taken.unseen,
+        "note": PRICE_NOTE,
+    }

@@ -1,0 +1,79 @@
+"""Editing a JSON text in place, so that every other byte of it stays. The text must be valid."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_decode = json.JSONDecoder().raw_decode
+
+Route = Sequence[str | int]
+
+
+class _Member(NamedTuple):
+    key: str | int
+    start: int
+    value_start: int
+    end: int
+
+
+def _skip_space(text: str, position: int) -> int:
+    found = _SPACE.match(text, position)
+    return found.end() if found else position
+
+
+def _members(text: str, opening: int) -> list[_Member]:
+    members: list[_Member] = []
+    start = _skip_space(text, opening + 1)
+    while text[start] not in "]}":
+        key: str | int = len(members)
+        value_start = start
+        if text[opening] == "{":
+            key, key_end = _decode(text, start)
+            value_start = _skip_space(text, _skip_space(text, key_end) + 1)
+        end = _decode(text, value_start)[1]
+        members.append(_Member(key, start, value_start, end))
+        start = _skip_space(text, end)
+        start = _skip_space(text, start + 1) if text[start] == "," else start
+    return members
+
+
+def _opening(text: str, route: Route) -> int:
+    position = _skip_space(text, 0)
+    for key in route:
+        # Of a key that is given twice, the last counts.
+        position = {member.key: member for member in _members(text, position)}[key].value_start
+    return position
+
+
+def append(text: str, route: Route, key: str | None, value: object) -> str:
+    """Add to the object or the list at `route`, laid out like its neighbours."""
+    opening = _opening(text, route)
+    members = _members(text, opening)
+    indented = re.search(r"\n([ \t]+)", text)
+    unit, newline = indented[1] if indented else "  ", "\r\n" if "\r\n" in text else "\n"
+    lead = text[opening + 1 : members[0].start] if members else ""
+    margin = lead.rpartition("\n")[2] if "\n" in lead else unit * len(route)
+    rendered = json.dumps(value, indent=unit).replace("\n", newline + margin)
+    added = rendered if key is None else f"{json.dumps(key)}: {rendered}"
+    at = members[-1].end if members else opening + 1
+    return text[:at] + (f",{lead}{added}" if members else added) + text[at:]
+
+
+def remove(text: str, route: Route) -> str:
+    """Take out what `route` leads to. This undoes `append` exactly."""
+    members = _members(text, _opening(text, route[:-1]))
+    place = max(n for n, member in enumerate(members) if member.key == route[-1])
+    start, end = members[place].start, members[place].end
+    if place:
+        start = members[place - 1].end
+    elif len(members) > 1:
+        end = members[1].start
+    return text[:start] + text[end:]
+
+
+def has_been_emptied(text: str, route: Route) -> bool:
+    """Whether it holds only white space. One that was empty before `append` holds none."""
+    opening = _opening(text, route)
+    return not _members(text, opening) and text[opening + 1] not in "]}"

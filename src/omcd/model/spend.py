@@ -1,0 +1,100 @@
+"""Tokens, and what they cost at list prices."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from functools import reduce
+from typing import NamedTuple
+
+from omcd.config.settings import Price, shipped_prices
+
+UNKNOWN_MODEL = "unknown"
+_CACHE_READ_FACTOR = 0.1
+_CACHE_WRITE_FACTOR = 1.25
+_HOUR_CACHE_WRITE_FACTOR = 2
+_US_ONLY_FACTOR = 1.1
+_SEARCH_USD = 0.01
+# What a cloud puts around a model's name, and a release's date.
+_TRIMMINGS = re.compile(r"^.*(?=claude-)|([-@]\d{8}|-latest)?(-v\d+(:\d+)?)?(\[\w+\])?$")
+
+
+class Tokens(NamedTuple):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Billed(NamedTuple):
+    """Replies that are priced alike, taken together."""
+
+    model: str
+    is_fast: bool
+    is_us_only: bool
+    context: int  # The input of one of them.
+    tokens: Tokens
+    hour_cache_write: int  # The part of the cache writes that is kept for an hour.
+    searches: int
+
+
+class Cost(NamedTuple):
+    tokens: int = 0
+    usd: float = 0
+    is_estimated: bool = False
+
+    def plus(self, other: "Cost") -> "Cost":
+        is_estimated = self.is_estimated or other.is_estimated
+        return Cost(self.tokens + other.tokens, self.usd + other.usd, is_estimated)
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    return reduce(Cost.plus, costs, Cost())
+
+
+class Spend(NamedTuple):
+    """What a session has cost: before a certain time in one sum, and since then reply by reply."""
+
+    earlier: Cost
+    charges: tuple[tuple[datetime, Cost], ...]
+
+    @property
+    def whole(self) -> Cost:
+        return total((self.earlier, *(cost for _, cost in self.charges)))
+
+    def since(self, moment: datetime) -> Cost:
+        return total(cost for at, cost in self.charges if at >= moment)
+
+
+class PriceList:
+    def __init__(self, added: Iterable[Price]) -> None:
+        self._prices = {price.model: price for price in (*shipped_prices(), *added)}
+        self._names: dict[str, str] = {}
+        self.long_contexts = sorted(
+            {p.long_context for p in self._prices.values() if p.long_context}
+        )
+
+    def name_of(self, model: str) -> str:
+        """The entry that prices a model."""
+        if model not in self._names:
+            names = (model, _TRIMMINGS.sub("", model), UNKNOWN_MODEL)
+            self._names[model] = next(name for name in names if name in self._prices)
+        return self._names[model]
+
+    def cost(self, billed: Billed) -> Cost:
+        name, tokens = self.name_of(billed.model), billed.tokens
+        price = self._prices[name]
+        read_rate = (
+            price.input * _CACHE_READ_FACTOR if price.cache_read is None else price.cache_read
+        )
+        written = (
+            tokens.cache_write - billed.hour_cache_write
+        ) * _CACHE_WRITE_FACTOR + billed.hour_cache_write * _HOUR_CACHE_WRITE_FACTOR
+        inward = (tokens.input + written) * price.input + tokens.cache_read * read_rate
+        outward = tokens.output * price.output
+        if price.long_context and billed.context > price.long_context:
+            inward, outward = inward * price.long_input_factor, outward * price.long_output_factor
+        factor = (price.fast_factor if billed.is_fast else 1) * (
+            _US_ONLY_FACTOR if billed.is_us_only else 1
+        )
+        usd = (inward + outward) * factor / 1e6 + billed.searches * _SEARCH_USD
+        return Cost(sum(tokens), usd, name == UNKNOWN_MODEL and usd > 0)

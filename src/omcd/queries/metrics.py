@@ -1,0 +1,112 @@
+"""The state of things in Prometheus's text format. No label holds a session's or an agent's id."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.host.children import read_request
+from omcd.host.reading import Unreadable
+from omcd.host.writing import write_atomically
+from omcd.model.events import CATALOGUE, Section
+from omcd.model.spend import PriceList
+from omcd.queries.status import StatusReport, take_status
+from omcd.sessions.claude.index import TranscriptIndex
+from omcd.store.diagnostics import run_as_child
+from omcd.store.usage import open_usage
+from omcd.sweep.spending import read_all_usage
+from omcd.wording import PRICE_NOTE
+
+_PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
+_STATES = ("working", "idle", "needs_you", "hidden")
+
+
+class _Gauges:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+
+    def add(self, name: str, meaning: str, value: float) -> None:
+        Gauge(f"omcd_{name}", meaning, registry=self.registry).set(value)
+
+    def add_labelled(
+        self, name: str, meaning: str, labels: str, values: Mapping[tuple[str, ...], float]
+    ) -> None:
+        gauge = Gauge(f"omcd_{name}", meaning, labels.split(), registry=self.registry)
+        for key, value in values.items():
+            gauge.labels(*key).set(value)
+
+
+def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
+    gauges, cache = _Gauges(), FileCache()
+    unseen = _add_spend(gauges, settings, cache)
+    status = take_status(named, settings, cache)
+    swept = status.daemon.last_sweep
+    gauges.add("daemon_up", "Whether the daemon runs.", status.daemon.is_running)
+    gauges.add(
+        "last_sweep_timestamp_seconds", "When it last swept.", swept.timestamp() if swept else 0
+    )
+    gauges.add("projects", "Projects with OMC state.", status.projects)
+    gauges.add(
+        "open_findings", "Reflect's open findings.", sum(map(len, status.open_findings.values()))
+    )
+    blind_spots = unseen + len(status.failures) + len(status.rows[Section.UNREADABLE])
+    gauges.add("blind_spots", "Files and scopes that could not be looked at.", blind_spots)
+    _add_sessions(gauges, status)
+    return generate_latest(gauges.registry)
+
+
+def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
+    states = {work.session_id: "hidden" for work in status.hidden}
+    for work in status.working:
+        if work.doing:
+            at_ease = "idle" if work.is_idle else "working"
+            states[work.session_id] = "needs_you" if work.needs_person else at_ease
+    counted = Counter(states.values())
+    gauges.add_labelled("sessions", "Live sessions.", "state", {(s,): counted[s] for s in _STATES})
+    # Each series is there from the start, so that an alert never waits on one that is absent.
+    trouble: dict[tuple[str, ...], float] = {
+        (event.name, reason.value): 0
+        for reasons, event in CATALOGUE.items()
+        if event.needs_person
+        for reason in reasons
+    }
+    for row in status.rows[Section.ATTENTION]:
+        trouble[row.event["event"], row.event["reason"]] += 1
+    gauges.add_labelled("needs_person", "Trouble that needs a person.", "event reason", trouble)
+
+
+def _add_spend(gauges: _Gauges, settings: Settings, cache: FileCache) -> int:
+    """Say how many files could not be read."""
+    now, prices = datetime.now(UTC), PriceList(settings.prices)
+    tokens: dict[tuple[str, ...], float] = defaultdict(float)
+    costs: dict[tuple[str, ...], float] = defaultdict(float)
+    try:
+        with open_usage(may_write=True) as store:
+            unseen = read_all_usage(store, TranscriptIndex(cache), now - max(_PERIODS.values()))
+            for period, length in _PERIODS.items():
+                for *_, billed in store.sums(prices, since=now - length):
+                    model = prices.name_of(billed.model)
+                    costs[period, model] += prices.cost(billed).usd
+                    for kind, number in billed.tokens._asdict().items():
+                        tokens[period, model, kind] += number
+    except Unreadable:
+        return 1
+    gauges.add_labelled("tokens", "Tokens used in the last period.", "period model kind", tokens)
+    gauges.add_labelled(
+        "cost_usd", f"Spend in the last period. {PRICE_NOTE}.", "period model", costs
+    )
+    return len(unseen)
+
+
+def _write_file() -> None:
+    """The daemon's child. node_exporter runs as another user, and must never see half a file."""
+    request = read_request()
+    settings = Settings.model_validate(request["settings"])
+    write_atomically(settings.metrics_file, metrics_text(request["named"], settings), mode=0o644)
+
+
+if __name__ == "__main__":
+    run_as_child(_write_file)

@@ -1,0 +1,87 @@
+"""When a session worked, waited and was halted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from enum import IntEnum
+from itertools import pairwise
+from typing import NamedTuple
+
+from omcd.host.values import as_int, as_time
+from omcd.model.events import SessionHalted, SessionPaused, SessionStuck, SessionWaiting
+from omcd.sessions.entries import Step
+from omcd.store.audit import EventLine
+
+
+class Phase(IntEnum):
+    """Where two overlap, the higher is what the session was doing."""
+
+    IDLE = 0
+    WORKED = 1
+    WAITED = 2
+    HALTED = 3
+
+
+class Stretch(NamedTuple):
+    """In epoch seconds."""
+
+    phase: Phase
+    start: float
+    end: float
+
+
+_PHASES = {
+    SessionWaiting.event().name: Phase.WAITED,
+    SessionHalted.event().name: Phase.HALTED,
+    SessionStuck.event().name: Phase.HALTED,
+    SessionPaused.event().name: Phase.HALTED,
+}
+
+
+def from_replies(
+    steps: Sequence[tuple[bool, int, int, int]], longest_call: float
+) -> Iterator[Stretch]:
+    """A reply says what its thread did until the next. A long gap after a call proves nothing."""
+    for (is_main, thread, at, step), (_, next_thread, next_at, _) in pairwise(
+        [*steps, (False, -1, 0, 0)]
+    ):
+        until = next_at if next_thread == thread else at
+        if step == Step.ERROR:
+            yield from [Stretch(Phase.HALTED, at, until)] if is_main else ()
+        elif step == Step.QUESTION:
+            yield Stretch(Phase.WAITED, at, until)
+        else:
+            yield Stretch(
+                Phase.WORKED, at, until if step == Step.CALL and until - at <= longest_call else at
+            )
+
+
+def from_events(
+    events: Iterable[EventLine], standing: Iterable[EventLine], now: datetime
+) -> Iterator[Stretch]:
+    """Only the daemon sees a permission prompt or a pause. `standing` is what holds now."""
+    opened: dict[str, float] = {}
+    for event in events:
+        at = (as_time(event["timestamp"]) or now).timestamp()
+        ended = str(event.get("incident") or event.get("action"))
+        if event["event"] in _PHASES:
+            opened.setdefault(event["event"], at - _seconds_so_far(event))
+        elif ended in opened:
+            yield Stretch(_PHASES[ended], opened.pop(ended), at)
+    for event in standing:
+        if event["event"] in _PHASES:
+            start = opened.pop(event["event"], now.timestamp() - _seconds_so_far(event))
+            yield Stretch(_PHASES[event["event"]], start, now.timestamp())
+
+
+def _seconds_so_far(event: EventLine) -> int:
+    return as_int(event.get("waiting_seconds") or event.get("silent_seconds")) or 0
+
+
+def strip(stretches: Iterable[Stretch], start: float, end: float, cells: int) -> list[Phase]:
+    phases, scale = [Phase.IDLE] * cells, cells / max(end - start, 1)
+    for phase, began, ended in stretches:
+        if ended >= start:
+            first = min(max(int((began - start) * scale), 0), cells - 1)
+            for cell in range(first, min(int((ended - start) * scale), cells - 1) + 1):
+                phases[cell] = max(phases[cell], phase)
+    return phases

@@ -1,0 +1,83 @@
+"""Hooks in the user's Claude Code settings: omcd's only write in Claude Code's folder."""
+
+import codecs
+import json
+import os
+from collections import Counter
+from collections.abc import Callable
+
+from omcd.errors import Refusal
+from omcd.host import json_text
+from omcd.host.reading import Unreadable, decode, parse_object, read_bytes
+from omcd.host.values import as_list, as_record
+from omcd.host.writing import make_private_folder, write_atomically
+from omcd.model.facts import Record
+from omcd.sessions.claude.home import claude_home
+
+_MAX_BYTES = 8 << 20
+
+
+class UserSettings:
+    """Raises Refusal if the file cannot be understood."""
+
+    def __init__(self) -> None:
+        self.path = f"{claude_home()}/settings.json"
+        try:
+            self._original = self._read()
+            self.text = decode(self.path, self._original)
+            self.text = self.text if self.text.strip() else "{}\n"
+            self.are_hooks_off = parse_object(self.path, self.text).get("disableAllHooks") is True
+        except Unreadable as problem:
+            raise Refusal(f"{problem}; it is left as it is") from None
+        self._unchanged = self.text
+        hooks = json.loads(self.text).get("hooks", {})
+        if not isinstance(hooks, dict):
+            raise Refusal(f"{self.path}: `hooks` is not an object; it is left as it is")
+
+    def _read(self) -> bytes:
+        try:
+            return read_bytes(self.path, _MAX_BYTES, follow=True)
+        except FileNotFoundError:
+            return b""
+
+    def hooks(self) -> list[tuple[tuple[str, str, int, str, int], Record]]:
+        """Each hook, with the route to it."""
+        return [
+            (("hooks", event, group_number, "hooks", number), as_record(hook))
+            for event, groups in json.loads(self.text).get("hooks", {}).items()
+            for group_number, group in enumerate(as_list(groups))
+            for number, hook in enumerate(as_list(as_record(group).get("hooks")))
+        ]
+
+    def add_hook(self, event: str, hook: Record) -> None:
+        hooks, group = json.loads(self.text).get("hooks"), {"hooks": [hook]}
+        if hooks is None:
+            self.text = json_text.append(self.text, (), "hooks", {event: [group]})
+        elif event not in hooks:
+            self.text = json_text.append(self.text, ("hooks",), event, [group])
+        elif isinstance(hooks[event], list):
+            self.text = json_text.append(self.text, ("hooks", event), None, group)
+        else:
+            raise Refusal(f"{self.path}: `hooks.{event}` is not a list; it is left as it is")
+
+    def remove_hooks(self, is_ours: Callable[[Record], bool]) -> None:
+        hooks = self.hooks()
+        group_sizes = Counter(route[:3] for route, _ in hooks)
+        for route in reversed([route for route, hook in hooks if is_ours(hook)]):
+            group_sizes[route[:3]] -= 1
+            self.text = json_text.remove(self.text, route if group_sizes[route[:3]] else route[:3])
+            for container in (route[:2], route[:1]):
+                if json_text.has_been_emptied(self.text, container):
+                    self.text = json_text.remove(self.text, container)
+
+    def save(self) -> bool:
+        """Say whether anything had changed. A link stays a link."""
+        if self.text == self._unchanged:
+            return False
+        if self._read() != self._original:
+            raise Refusal(f"{self.path} changed just now; try again")
+        target = os.path.realpath(self.path)
+        make_private_folder(os.path.dirname(target))
+        mark = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
+        write_atomically(target, mark + self.text.encode())
+        return True

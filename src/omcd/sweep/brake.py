@@ -1,0 +1,144 @@
+"""The brake: its hook in Claude Code's settings, its script, and putting it on."""
+
+import math
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from omcd.config.settings import Settings
+from omcd.errors import Refusal
+from omcd.host.processes import probe_remembered
+from omcd.host.reading import status_of
+from omcd.host.writing import TEMP_MARK, make_private_folder, remove, write_atomically
+from omcd.model.events import Reason, SessionPaused
+from omcd.model.facts import Probe, Record
+from omcd.model.verdicts import Brake
+from omcd.omc.writing import Outdated
+from omcd.sessions.claude.user_settings import UserSettings
+from omcd.store.journal import Action
+from omcd.store.markers import Marker, brake_folder, write_marker
+from omcd.wording import iso
+
+INSTALL = "omcd hook install"
+_EVENTS = ("PreToolUse", "PostToolBatch", "Stop")
+_SIGNATURE = "# omcd's brake"
+# Claude Code drops a hook at its time limit and goes on, so the script must give up first.
+_MARGIN_SECONDS = 60
+_START_SECONDS = 10
+
+
+def _script_path() -> str:
+    return f"{brake_folder()}/brake.sh"
+
+
+def _hook(event: str, settings: Settings) -> dict[str, object]:
+    folder, script = shlex.quote(brake_folder()), shlex.quote(_script_path())
+    seconds = math.ceil(settings.pause_time_limit.total_seconds())
+    # Without a marker no script is started. Claude Code complains if its input is left unread.
+    command = (
+        f'[ -e {folder}/"$CLAUDE_PID".marker ] && [ -r {script} ]'
+        f" && exec /bin/sh {script} {event} {seconds}; exec cat >/dev/null {_SIGNATURE}"
+    )
+    if event != "PreToolUse":
+        return {"type": "command", "command": command}
+    return {
+        "type": "command",
+        "command": command,
+        "timeout": seconds + _MARGIN_SECONDS,
+        "statusMessage": "omcd's brake; if this stays, see omcd status",
+    }
+
+
+def _is_ours(hook: Record) -> bool:
+    return str(hook.get("command")).endswith(_SIGNATURE)
+
+
+def with_hook(settings: Settings) -> UserSettings:
+    """Claude Code's settings as they would be. Nothing is saved yet."""
+    file, wanted = UserSettings(), {event: _hook(event, settings) for event in _EVENTS}
+    ours = [(route[1], hook) for route, hook in file.hooks() if _is_ours(hook)]
+    if dict(ours) != wanted or len(ours) != len(wanted):
+        file.remove_hooks(_is_ours)
+        for event, hook in wanted.items():
+            file.add_hook(event, hook)
+    return file
+
+
+def without_hook() -> UserSettings:
+    file = UserSettings()
+    file.remove_hooks(_is_ours)
+    return file
+
+
+def write_script() -> None:
+    """The link beside it leads nowhere once omcd is uninstalled, and the hook then does nothing."""
+    make_private_folder(brake_folder())
+    script = Path(__file__).with_suffix(".sh")
+    write_atomically(_script_path(), script.read_bytes())
+    link, staged = f"{brake_folder()}/omcd", f"{brake_folder()}/{TEMP_MARK}{os.getpid()}"
+    remove(staged)
+    os.symlink(script.resolve(), staged)
+    os.replace(staged, link)
+
+
+class HookFault(NamedTuple):
+    is_absent: bool
+    cause: str
+    cure: str = INSTALL
+
+
+def hook_fault() -> HookFault | None:
+    """Why the brake would not hold a session, if it would not."""
+    try:
+        file = UserSettings()
+    except Refusal as refusal:
+        return HookFault(False, str(refusal), f"mend that file, then run {INSTALL}")
+    ours = [(route[1], str(hook["command"])) for route, hook in file.hooks() if _is_ours(hook)]
+    if not ours:
+        return HookFault(True, "the brake's hook is not installed")
+    if {event for event, text in ours if shlex.quote(_script_path()) in text} != set(_EVENTS):
+        return HookFault(False, "the brake's hook is incomplete, or looks in another folder")
+    if file.are_hooks_off:
+        return HookFault(
+            False, "Claude Code's hooks are off", f"take disableAllHooks out of {file.path}"
+        )
+    return None
+
+
+def check_hook() -> None:
+    if fault := hook_fault():
+        raise Refusal(f"{fault.cause}; {'run ' if fault.cure == INSTALL else ''}{fault.cure}")
+
+
+def put_on(change: Brake, reason: Reason, action: Action, settings: Settings) -> None:
+    """Raises Outdated if the process has gone."""
+    process = change.process
+    write_script()
+    ask = ["/bin/sh", _script_path(), "start", str(process.pid)]
+    start = subprocess.check_output(ask, text=True, timeout=_START_SECONDS).strip()
+    if not start or probe_remembered(process.pid, process.identity) is not Probe.RUNNING:
+        raise Outdated
+    marker = Marker(
+        kind="pause" if isinstance(reason, SessionPaused) else "halt",
+        action_id=action.id,
+        at=action.at,
+        reason=SessionPaused(reason.value),
+        pid=process.pid,
+        identity=process.identity,
+        session_id=process.session_id,
+    )
+    is_requested = marker.reason is SessionPaused.REQUESTED
+    unattended = 0 if is_requested else math.ceil(settings.unattended_pause_limit.total_seconds())
+    status = status_of(change.transcript) if change.transcript else None
+    write_marker(
+        marker,
+        (
+            start,
+            unattended,
+            iso(action.at),
+            status.st_size if status else 0,
+            change.transcript or "",
+        ),
+    )

@@ -1,0 +1,51 @@
+import pytest
+
+from omcd.config.loading import load_settings
+from omcd.config.settings import Price, shipped_prices
+from omcd.model.spend import Billed, PriceList, Tokens
+from tests.support.world import write_settings
+
+MILLION = 1_000_000
+
+
+def usd(model, added=(), context=0, fast=False, us=False, hour=0, searches=0, **tokens):
+    cost = PriceList(added).cost(Billed(model, fast, us, context, Tokens(**tokens), hour, searches))
+    return round(cost.usd, 6), cost.is_estimated
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"model": "claude-opus-5", "input": MILLION, "output": MILLION}, 30),
+        ({"model": "claude-opus-5", "cache_read": MILLION}, 0.5),
+        ({"model": "claude-opus-5-6", "cache_read": MILLION}, 0.2),
+        ({"model": "claude-opus-5", "cache_write": 2 * MILLION, "hour": MILLION}, 6.25 + 10),
+        ({"model": "claude-opus-5", "output": MILLION, "fast": True}, 50),
+        ({"model": "claude-opus-4-6", "output": MILLION, "fast": True}, 150),
+        ({"model": "claude-opus-5", "output": MILLION, "us": True}, 27.5),
+        ({"model": "claude-opus-5", "searches": 3}, 0.03),
+        ({"model": "claude-haiku-5-5", "output": MILLION, "context": 100_000}, 0.5),
+        ({"model": "claude-haiku-5-5", "output": MILLION, "context": 250_000}, 2.5),
+        ({"model": "claude-opus-4-5-20251101", "output": MILLION}, 25),
+        ({"model": "us.anthropic.claude-opus-4-5-20251101-v1:0", "output": MILLION}, 25),
+        ({"model": "claude-opus-4-6[1m]", "output": MILLION}, 25),
+    ],
+)
+def test_list_prices(given, expected):
+    assert usd(**given) == (expected, False)
+
+
+@pytest.mark.parametrize("model", ["claude-next-9", "claude-opus-5-9", "gpt"])
+def test_an_unknown_model_is_guessed_and_never_free(model):
+    assert usd(model, output=MILLION) == (20, True)
+
+
+def test_a_setting_adds_a_price():
+    write_settings('prices = [{ model = "local", input = 0, output = 2 }]')
+    assert usd("local", load_settings().prices, input=MILLION, output=MILLION) == (2, False)
+
+
+def test_the_shipped_prices_are_valid():
+    assert [
+        Price.model_validate(price.model_dump()) for price in shipped_prices()
+    ] == shipped_prices()

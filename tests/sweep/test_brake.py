@@ -1,0 +1,238 @@
+"""The hook as Claude Code runs it: the command in its settings, through a shell."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.commands import PATIENCE_SECONDS, audit_log, eventually, kinds, omcd, sweep
+from tests.support.crashes import crashes
+from tests.support.records import call, costing, prompt
+from tests.support.world import A, claude_home, data_folder, read, stamp, write
+
+FILES = {
+    "empty object": "{}",
+    "two spaces": '{\n  "model": "opus",\n  "env": {"É": "\\u00e9"}\n}\n',
+    "tabs, CRLF and a BOM": '\ufeff{\r\n\t"a": 1.50,\r\n\t"hooks": {}\r\n}',
+    "minified": '{"hooks":{"Stop":[],"PreToolUse":[{"hooks":[{"command":"mine"}]}]},"z":1}',
+    "others' hooks": json.dumps({"hooks": {"Stop": [{"hooks": [{"command": "a"}]}]}}, indent=4),
+}
+
+
+@pytest.fixture
+def settings_file():
+    return claude_home() / "settings.json"
+
+
+@pytest.fixture
+def home_with_quote(home, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "it's $(a) state"))
+
+
+@pytest.fixture
+def running(project, child, home_with_quote):
+    project.register(pid=child.pid, name="orders")
+    project.transcript([prompt("Go", promptSource="typed"), call("1")])
+    assert omcd("hook", "install").code == 0
+    return child
+
+
+def start_hook(process, event="PreToolUse", session=A, **fields):
+    [group] = read(claude_home() / "settings.json")["hooks"][event]
+    variables = {
+        "PATH": os.defpath,
+        "CLAUDE_PID": str(process.pid),
+        "CLAUDE_CODE_SESSION_ID": session,
+    }
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    hook = subprocess.Popen(["sh", "-c", group["hooks"][0]["command"]], env=variables, **pipes)
+    given = fields | {
+        "hook_event_name": event,
+        "tool_input": {"agent_id": "x", "content": "y" * 300_000},
+    }
+    with hook.stdin:
+        hook.stdin.write(json.dumps(given).encode())
+    return hook
+
+
+def answer(hook):
+    """Whether the session may go on."""
+    with hook:
+        code, out, err = hook.wait(PATIENCE_SECONDS), hook.stdout.read(), hook.stderr.read()
+    assert (code, err) == (0, b"")
+    return json.loads(out)["continue"] if out else True
+
+
+def held(process, **fields):
+    hook = start_hook(process, **fields)
+
+    def is_sleeping():
+        assert hook.poll() is None
+        with suppress(psutil.Error):
+            return any(each.name() == "sleep" for each in psutil.Process(hook.pid).children())
+
+    eventually(is_sleeping, "the hook to hold")
+    return hook
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_install_and_uninstall_keep_every_other_byte(settings_file, name):
+    write(settings_file, FILES[name]).chmod(0o640)
+    printed = omcd("hook", "install", "--print").out
+    assert settings_file.read_bytes() == FILES[name].encode()
+    for _ in range(2):
+        assert omcd("hook", "install").code == 0
+        assert read(settings_file) == json.loads(printed)
+    assert settings_file.read_text().count("brake.sh Stop") == 1
+    assert omcd("hook", "uninstall").code == 0
+    assert (settings_file.read_bytes(), settings_file.stat().st_mode & 0o777) == (
+        FILES[name].encode(),
+        0o640,
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ['{"a": 1,}', "[]", '{"hooks": []}', '{"hooks": {"Stop": 1}}', b"\xff\xfe{\0"]
+)
+def test_a_file_that_cannot_be_understood_is_left(settings_file, text):
+    before = write(settings_file, text).read_bytes()
+    assert "left as it is" in omcd("hook", "install").refusal
+    assert settings_file.read_bytes() == before
+
+
+def test_a_link_stays_a_link(home, settings_file):
+    claude_home().mkdir()
+    settings_file.symlink_to(write(home / "dotfiles" / "claude.json", "{}"))
+    omcd("hook", "install")
+    assert (settings_file.is_symlink(), "hooks" in read(home / "dotfiles" / "claude.json")) == (
+        True,
+        True,
+    )
+
+
+def test_doctor_and_pause_say_what_the_hook_lacks(project, settings_file, monkeypatch):
+    def verdict():
+        return next(c["result"] for c in omcd("doctor", "--json").records if c["name"] == "brake")
+
+    project.register()
+    assert ("omcd hook install" in omcd("pause", A).refusal, verdict()) == (True, "warn")
+    assert "press Esc" in omcd("stop", A).refusal
+    monkeypatch.setenv("OMCD_PAUSE_ON", "session")
+    assert verdict() == "fail"
+    omcd("hook", "install")
+    assert verdict() == "ok"
+    write(settings_file, read(settings_file) | {"disableAllHooks": True})
+    assert ("disableAllHooks" in omcd("pause", A).refusal, verdict()) == (True, "fail")
+
+
+RELEASES = {
+    "unpause": lambda: omcd("unpause", "orders"),
+    "unpause --all": lambda: omcd("unpause", "--all"),
+    "undo": lambda: omcd("undo", audit_log()[-1]["action_id"]),
+    "unpause with no journal": lambda: (
+        write(data_folder() / "omcd.db", "x" * 999),
+        omcd("unpause", "--all"),
+    ),
+    "hook uninstall": lambda: omcd("hook", "uninstall"),
+    "its files deleted": lambda: shutil.rmtree(data_folder()),
+    "omcd uninstalled": lambda: os.unlink(data_folder() / "brake" / "omcd"),
+}
+
+
+@pytest.mark.parametrize("way", RELEASES)
+def test_a_pause_holds_until_it_is_released(running, way):
+    assert answer(start_hook(running))
+    assert omcd("pause", "orders").out.startswith("paused orders")
+    hook = held(running)
+    assert "$ omcd unpause aaaaaaaa" in omcd("status").out
+    RELEASES[way]()
+    assert answer(hook)
+
+
+def test_a_hook_whose_script_is_gone_does_nothing(running):
+    omcd("pause", "--all")
+    (data_folder() / "brake" / "brake.sh").unlink()
+    assert answer(start_hook(running))
+
+
+def test_a_marker_holds_no_other_process(running):
+    omcd("pause", A)
+    hook = held(running)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as later:
+        assert answer(start_hook(later))
+        folder = data_folder() / "brake"
+        shutil.copy(folder / f"{running.pid}.marker", folder / f"{later.pid}.marker")
+        assert answer(start_hook(later))
+    running.kill()
+    assert answer(hook)
+
+
+@pytest.mark.parametrize("event", ["PostToolBatch", "Stop"])
+def test_a_thread_that_goes_on_through_a_pause_is_halted(running, event):
+    omcd("pause", A)
+    threads = [{}, {"agent_id": "a1"}, {}, {"agent_id": "a1"}]
+    assert [answer(start_hook(running, event, **each)) for each in threads] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_pause_that_outlasts_the_limit_ends_in_a_halt(running, monkeypatch):
+    monkeypatch.setenv("OMCD_PAUSE_TIME_LIMIT", "1s")
+    omcd("hook", "install")
+    omcd("pause", A)
+    assert not answer(start_hook(running))
+
+
+def test_the_daemons_own_pause_ends_in_a_halt_once_it_is_killed(
+    running, project, endpoint, start_daemon
+):
+    project.transcript([costing(30), call("1")])
+    daemon = start_daemon(
+        pause_on="spend_rate", unattended_pause_limit="1s", notify_urls=endpoint.url
+    )
+    assert daemon.wait_for("session.paused")["command"] == "omcd unpause aaaaaaaa"
+    eventually(lambda: "orders has been paused" in str(endpoint.received), "the message")
+    hook = held(running)
+    daemon.process.kill()
+    daemon.process.wait()
+    assert not answer(hook)
+
+
+def test_a_pause_that_cannot_be_made_needs_a_person(project, monkeypatch):
+    monkeypatch.setenv("OMCD_PAUSE_ON", "spend_rate")
+    project.register()
+    project.transcript([costing(30)])
+    [failed] = [event for event in sweep() if event["event"] == "action.failed"]
+    assert "hook is not installed" in failed["message"]
+
+
+def test_stop_halts_everything_until_a_person_prompts(running, project):
+    omcd("pause", A)
+    hook = held(running)
+    assert "will end at its next step" in omcd("stop", A).out
+    assert not answer(hook)
+    written_late = prompt("Before the stop", promptSource="typed", timestamp=stamp(1))
+    project.transcript(
+        [written_late, prompt("<task-notification>", promptSource="system")], append=True
+    )
+    assert not answer(start_hook(running, "Stop"))
+    project.transcript([prompt("Try again", promptSource="typed")], append=True)
+    assert (answer(start_hook(running)), list(data_folder().glob("brake/*.marker"))) == (True, [])
+
+
+@pytest.mark.parametrize("command", ["pause", "unpause"])
+def test_sigkill_at_any_step_leaves_the_log_true(running, home, command):
+    if command == "unpause":
+        omcd("pause", A)
+    for _ in crashes(home, command, A):
+        sweep()
+        logged = kinds(audit_log())
+        is_on = "session.paused" in omcd("status").out
+        assert logged.count("session.paused requested") - logged.count("action.undone") == is_on
