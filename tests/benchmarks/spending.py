@@ -12,11 +12,7 @@ from tests.support.world import DAY, Project, claude_home, read, stamp
 
 CCUSAGE = "ccusage@20.0.24"
 SESSIONS = 273
-WORDS = [
-    *["the", "file", "test", "error", "return", "func", "value", "with", "from", "into"],
-    '"key":',
-    "\n\t",
-]
+WORDS = ["the", "file", "test", "error", "return", "func", "value", "into", '"key":', "\n\t"]
 # npm needs the user's own settings, and every benchmark gets a scratch home.
 REAL_ENVIRONMENT = dict(os.environ)
 

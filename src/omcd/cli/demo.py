@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from omcd.cli.demo_scene import Scene
@@ -32,6 +33,7 @@ from omcd.store.audit import EventLine, parse_events
 app = new_app()
 _TIME_LIMIT_SECONDS = 60
 _KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
+_TERMINAL_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR")
 _OMCD = (*PYTHON, "-m", "omcd")
 
 
@@ -65,12 +67,15 @@ def demo() -> None:
             "OMCD_FIND_LEFTOVERS": "false",
         }
         scene = Scene(home)
-        _supervise(scene, environment)
-        _reflect(scene, environment)
+        with _daemon(scene, environment) as (pid, events):
+            _supervise(scene, pid, events)
+            _reflect(scene, environment)
+            _report(scene, environment)
     _narrate("Only a temporary folder was touched. For your own projects: omcd status")
 
 
-def _supervise(scene: Scene, environment: dict[str, str]) -> None:
+@contextmanager
+def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, Iterator[EventLine]]]:
     say(("Two agents have been silent for 25 minutes: a ghost, and one in a long test.", "bold"))
     say(("A lost session has left ralph switched on. The daemon starts.", "bold"))
     scene.add_agents_and_mode()
@@ -79,21 +84,24 @@ def _supervise(scene: Scene, environment: dict[str, str]) -> None:
         deadline = threading.Timer(_TIME_LIMIT_SECONDS, daemon.kill)
         deadline.start()
         try:
-            events = parse_events(daemon.stdout or ())
-            _show_until(events, AgentClosed, ModeExpired, AgentStale)
-            agents = json.loads(scene.tracking_file.read_bytes())["agents"]
-            states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
-            _narrate(f"The busy agent was spared: on disk, {states}.")
-            say(("Now three workers come to wait on each other.", "bold"))
-            scene.add_deadlock()
-            _show_until(events, DeadlockDetected)
-            _narrate("Another session asked for a permission, and nobody has noticed.")
-            scene.add_prompt(daemon.pid)
-            _show_until(events, SessionWaiting)
+            yield daemon.pid, parse_events(daemon.stdout or ())
         finally:
             daemon.terminate()
             daemon.wait()
             deadline.cancel()
+
+
+def _supervise(scene: Scene, pid: int, events: Iterator[EventLine]) -> None:
+    _show_until(events, AgentClosed, ModeExpired, AgentStale)
+    agents = json.loads(scene.tracking_file.read_bytes())["agents"]
+    states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
+    _narrate(f"The busy agent was spared: on disk, {states}.")
+    say(("Now three workers come to wait on each other.", "bold"))
+    scene.add_deadlock()
+    _show_until(events, DeadlockDetected)
+    _narrate("Another session asked for a permission, and nobody has noticed.")
+    scene.add_prompt(pid)
+    _show_until(events, SessionWaiting)
 
 
 def _reflect(scene: Scene, environment: dict[str, str]) -> None:
@@ -105,3 +113,12 @@ def _reflect(scene: Scene, environment: dict[str, str]) -> None:
     repository = Repository.at(str(scene.project))
     for finding in Findings(repository.store_folder):
         show(details(finding, repository, Settings().reflect))
+
+
+def _report(scene: Scene, environment: dict[str, str]) -> None:
+    _narrate("In the morning: omcd report --since 9h")
+    scene.add_night()
+    looks = {name: os.environ[name] for name in _TERMINAL_VARIABLES if name in os.environ}
+    command = [*_OMCD, "report", "--since", "9h"]
+    if subprocess.run(command, env=environment | looks, cwd=scene.project, check=False).returncode:
+        raise Failure("the demo's report failed")

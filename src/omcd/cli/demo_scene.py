@@ -5,6 +5,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from omcd.host.values import as_record
 from omcd.omc import names
 from omcd.sessions.claude.home import slug
 from omcd.wording import iso
@@ -12,6 +13,7 @@ from omcd.wording import iso
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
 LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
 WAITING_SESSION = "7c1e40b2-0000-4000-8000-000000000003"
+NIGHT_SESSION = "e93b6a57-0000-4000-8000-000000000004"
 GHOST_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
 
@@ -88,6 +90,18 @@ class Scene:
         process = {"pid": pid, "sessionId": WAITING_SESSION, "cwd": str(self.project)}
         process |= {"name": "release", "status": "waiting", "waitingFor": "permission prompt"}
         _write(self._claude / "sessions" / f"{pid}.json", process)
+
+    def add_night(self) -> None:
+        """A session that worked for hours, and ran into a rate limit."""
+        records = [self._said("user", "Move the orders to the new schema.", 480)]
+        usage = {"output_tokens": 900, "cache_read_input_tokens": 120_000}
+        for minutes in range(475, 200, -5):
+            record = self._call(f"make step-{minutes}", minutes)
+            billed = {"id": f"m{minutes}", "model": "claude-opus-5", "usage": usage}
+            records.append(record | {"message": {**as_record(record["message"]), **billed}})
+        failed = self._said("assistant", "API Error", 200) | {"isApiErrorMessage": True}
+        records.append(failed | {"error": "rate_limit"})
+        _write(self._transcripts / f"{NIGHT_SESSION}.jsonl", *records, minutes_old=200)
 
     def add_deadlock(self) -> None:
         for number in (1, 2, 3):

@@ -55,14 +55,24 @@ def say(*pieces: Piece) -> None:
 
 
 def show(lines: Iterable[Text]) -> None:
-    for text in lines:
-        console().print(text)
+    """In one piece, since each call costs rich more than a line does."""
+    from rich.text import Text
+
+    if rows := list(lines):
+        if console().is_terminal:
+            console().print(Text("\n").join(rows))
+        else:
+            print("\n".join(row.plain for row in rows), flush=True)
 
 
 def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     """Wrap at the terminal's width. Commands are never wrapped, so that they can be pasted."""
     # The first row starts further left, so it may take as much more.
     text, width = line(*pieces), max(console().width - indent - hang, _NARROWEST)
+    if text.cell_len <= width + hang:
+        text.rstrip()
+        text.pad_left(indent)
+        return [text]
     rows = text[hang:].wrap(console(), width, no_wrap=False)
     rows[0] = text[:hang] + rows[0]
     for row in rows:

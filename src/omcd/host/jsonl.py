@@ -4,7 +4,7 @@ import codecs
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from pydantic_core import from_json
 
@@ -55,12 +55,9 @@ class LineReader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         with open_regular(self.path) as file:
             file.seek(self.offset)
-            while line := file.readline(MAX_LINE_BYTES):
+            while line := self._next_wanted(file):
                 is_whole = line.endswith(b"\n")
                 length = len(line)
-                if is_whole and self._wanted_bytes not in line:
-                    self.offset += length
-                    continue
                 if is_whole or length < MAX_LINE_BYTES:
                     records = parse_line(line)
                 else:
@@ -73,6 +70,12 @@ class LineReader:
                 self.offset += length
                 self.bad_lines += records is None
                 yield from records or ()
+
+    def _next_wanted(self, file: BinaryIO) -> bytes:
+        wanted, read = self._wanted_bytes, file.readline
+        while wanted not in (line := read(MAX_LINE_BYTES)) and line[-1:] == b"\n":
+            self.offset += len(line)
+        return line
 
 
 def read_head(path: str) -> Iterator[dict[str, Any]]:

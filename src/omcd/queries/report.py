@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
@@ -20,7 +20,7 @@ from omcd.queries.timeline import Phase, Stretch, from_events, from_replies, str
 from omcd.reflect.findings.finding import Finding
 from omcd.sessions.claude.ending import Ending, excerpt, read_ending
 from omcd.sessions.claude.records import entries_of
-from omcd.sessions.entries import Prompt
+from omcd.sessions.entries import Injected, Prompt, Reply
 from omcd.store.audit import Audit, EventLine
 from omcd.store.audit_reading import read_since
 from omcd.store.usage import Unread, UsageStore, open_usage
@@ -30,7 +30,6 @@ from omcd.sweep.spending import read_all_usage
 from omcd.wording import clock_time, session_title, shell, short, why_command
 
 STRIP_CELLS = 72
-_RECORDS_SEARCHED_FOR_TASK = 200
 
 
 @dataclass
@@ -189,8 +188,8 @@ def _describe(
     if ending and ending.at and ending.halt:
         until = snapshot.now if work else ending.at
         return [Stretch(Phase.HALTED, ending.at.timestamp(), until.timestamp())]
-    if ending and ending.at and work and not work.is_idle:
-        return [Stretch(Phase.WORKED, ending.at.timestamp(), snapshot.now.timestamp())]
+    if work and not work.is_idle and (last := (ending and ending.at) or work.last_activity):
+        return [Stretch(Phase.WORKED, last.timestamp(), snapshot.now.timestamp())]
     return []
 
 
@@ -207,6 +206,9 @@ def _fate(ending: Ending, now: datetime) -> tuple[str, str]:
 
 
 def _first_prompt(path: str) -> str | None:
-    records = islice(read_head(path), _RECORDS_SEARCHED_FOR_TASK)
-    entries = chain.from_iterable(map(entries_of, records))
-    return next((excerpt(entry.text) for entry in entries if isinstance(entry, Prompt)), None)
+    for entry in chain.from_iterable(map(entries_of, read_head(path))):
+        if isinstance(entry, Prompt | Injected) and entry.text:
+            return excerpt(entry.text)
+        if isinstance(entry, Reply):
+            break
+    return None

@@ -74,6 +74,7 @@ class Injected(NamedTuple):
     """Other text that a program put before the model, such as a brief, a skill or a summary."""
 
     time: object
+    text: str = ""  # Only of a plan that is handed over, which says what a session is for.
 
 
 class TurnEnd(NamedTuple):

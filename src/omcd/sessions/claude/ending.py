@@ -101,7 +101,8 @@ def open_call(call: Call) -> OpenCall:
 
 def excerpt(text: str) -> str:
     """One line of it, for the terminal."""
-    return clip(" ".join(redact(text).split()), _DETAIL_LENGTH)
+    # The margin lets redaction see the whole of a credential that begins in what is shown.
+    return clip(" ".join(redact(text[: 10 * _DETAIL_LENGTH]).split()), _DETAIL_LENGTH)
 
 
 def _halt(error: ApiError) -> Halt:

@@ -33,9 +33,10 @@ _LOCAL = (
     "[Request interrupted by user",
     "Caveat: The messages below were generated",
 )
+_PLAN = "Implement the following plan"
 # Text in a `user` record that no person typed, though no flag says so.
 _NOT_TYPED = (
-    "Implement the following plan",
+    _PLAN,
     "This session is being continued from a previous conversation",
 )
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
@@ -136,7 +137,8 @@ def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
         or not text
         or text.startswith(_NOT_TYPED)
     ):
-        return (Injected(record.get("timestamp")),) if content else ()
+        plan = text if text.startswith(_PLAN) else ""
+        return (Injected(record.get("timestamp"), plan),) if content else ()
     return (Prompt(as_text(record.get("uuid")), record.get("timestamp"), text),)
 
 

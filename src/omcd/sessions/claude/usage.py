@@ -64,29 +64,45 @@ def _step(content: object) -> Step:
     return step
 
 
-def _of_reply(record: Record) -> Sequence[Usage]:
-    agent_id = None
-    if record.get("type") == "progress":  # Older versions kept subagents' replies in these.
-        data = as_record(record.get("data"))
-        record, agent_id = as_record(data.get("message")), as_text(data.get("agentId"))
-    message = as_record(record.get("message"))
-    key, usage = as_text(message.get("id")) or as_text(record.get("uuid")), message.get("usage")
-    if record.get("type") != "assistant" or key is None or not isinstance(usage, dict):
-        return ()
-    time, model = record.get("timestamp"), as_text(message.get("model")) or UNKNOWN_MODEL
-    if record.get("isApiErrorMessage") is True:
-        return [Usage(key, time, model, Tokens(), step=Step.ERROR, agent_id=agent_id)]
-    if model == "<synthetic>":
-        return ()
-    return _usages(key, time, model, usage, _step(message.get("content")), agent_id)
+class _ReplyParser:
+    """A reply's records follow each other, and mostly repeat one usage, which is read once."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, object] = None, None
+        self._usages: list[Usage] = []
+
+    def __call__(self, record: Record) -> Sequence[Usage]:
+        agent_id = None
+        if record.get("type") == "progress":  # Older versions kept subagents' replies in these.
+            data = as_record(record.get("data"))
+            record, agent_id = as_record(data.get("message")), as_text(data.get("agentId"))
+        message = record.get("message")
+        if record.get("type") != "assistant" or not isinstance(message, dict):
+            return ()
+        key, usage = message.get("id") or record.get("uuid"), message.get("usage")
+        if not isinstance(key, str) or not isinstance(usage, dict):
+            return ()
+        step = _step(message.get("content"))
+        if (key, usage) == self._last:
+            if step <= self._usages[0].step:
+                return ()
+            self._usages = [self._usages[0]._replace(step=step)]
+            return self._usages
+        time, model = record.get("timestamp"), as_text(message.get("model")) or UNKNOWN_MODEL
+        if record.get("isApiErrorMessage") is True:
+            return [Usage(key, time, model, Tokens(), step=Step.ERROR, agent_id=agent_id)]
+        if model == "<synthetic>":
+            return ()
+        self._last, self._usages = (key, usage), _usages(key, time, model, usage, step, agent_id)
+        return self._usages
 
 
 class _Replies:
     only_appends = True
-    wanted_bytes = b'"usage"'
+    wanted_bytes = b'put_tokens":'
 
     def parser(self, session: str) -> Parser:  # noqa: ARG002
-        return _of_reply
+        return _ReplyParser()
 
 
 class _ModelCalls:

@@ -1,6 +1,6 @@
-"""Draws status.svg from a real `omcd status`, beside a real daemon, in a scratch home.
+"""Draws status.svg and report.svg from the real commands, beside a real daemon, in a scratch home.
 
-Run it from the top of the checkout: .venv/bin/python -m docs.draw_status
+Run it from the top of the checkout: .venv/bin/python -m docs.draw
 """
 
 import io
@@ -14,11 +14,10 @@ from rich.console import Console
 from rich.text import Text
 
 from tests.support.commands import Daemon
-from tests.support.records import api_error, call
+from tests.support.records import api_error, billed, call, prompt, result
 from tests.support.terminal import Terminal
-from tests.support.world import Project, scratch_environment
+from tests.support.world import Project, scratch_environment, stamp
 
-PICTURE = Path(__file__).with_name("status.svg")
 # rich's own template fetches a font.
 TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
@@ -37,7 +36,7 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 
 
 def arrange(home: Path, stack: ExitStack) -> None:
-    """Four sessions, for whose Claude Code idle processes stand in."""
+    """Three sessions, for whose Claude Code idle processes stand in."""
     web, api = Project(home / "code" / "web"), Project(home / "code" / "api")
 
     def begin(project: Project, session: str, name: str, pane: int, **entry: object) -> str:
@@ -46,18 +45,39 @@ def arrange(home: Path, stack: ExitStack) -> None:
         project.register(session, process.pid, name=name, tmux=f"work:@{pane}.%{pane}", **entry)
         return session
 
-    def write(project: Project, session: str, minutes: float, *records: dict) -> None:
-        project.transcript([r | {"gitBranch": "main"} for r in records], minutes, session)
+    def work(project: Project, session: str, task: str, start: int, end: int, last: dict) -> None:
+        usage = {"output_tokens": 900, "cache_read_input_tokens": 120_000}
+        steps = [(start + 1, prompt(task))]
+        for minutes in range(start, end, -4):
+            steps += [(minutes, billed(call(f"c{minutes}", command=f"step {minutes}"), **usage))]
+            steps += [(minutes, result(f"c{minutes}"))]
+        said = (
+            r | {"timestamp": stamp(at), "gitBranch": "main"} for at, r in [*steps, (end, last)]
+        )
+        project.transcript(list(said), end, session)
 
     waiting = begin(web, "7c1e40b2", "release", 2, status="waiting", waitingFor="permission prompt")
-    write(web, waiting, 42, call("1", command="make deploy"))
+    work(web, waiting, "Release the new basket", 150, 42, call("1", command="make deploy"))
     halted = begin(web, "31d9f6c4", "checkout", 3, status="idle")
-    write(web, halted, 95, api_error())
+    work(web, halted, "Make the checkout tests pass", 560, 215, billed(api_error()))
     working = begin(api, "e93b6a57", "migrate", 4)
+    work(api, working, "Move the orders to the new schema", 530, 7, call("1", "Agent"))
     api.mode("autopilot", 45, working)
-    write(api, working, 40, call("1", "Agent"))
-    api.agent("a1f0c3d", 40, working)
+    api.agent("a1f0c3d", 7, working)
     api.transcript([call("1")], 6, working, agent="a1f0c3d")
+
+
+def draw(command: str, *options: str) -> None:
+    with Terminal(command, *options) as terminal:
+        terminal.exit_code()
+        print(terminal.text)
+    console = Console(record=True, width=80, file=io.StringIO())
+    console.print(Text.from_ansi(terminal.raw.decode().replace("\r\n", "\n").rstrip()))
+    picture, title = (
+        Path(__file__).with_name(f"{command}.svg"),
+        " ".join(["omcd", command, *options]),
+    )
+    console.save_svg(str(picture), title=title, code_format=TEMPLATE, unique_id=command)
 
 
 def main() -> None:
@@ -69,16 +89,10 @@ def main() -> None:
         os.chdir(home)
         arrange(home, stack)
         daemon = Daemon(reflect_enabled=False)
-        try:
-            daemon.wait_until_ready()
-            with Terminal("status") as terminal:
-                terminal.exit_code()
-                print(terminal.text)
-        finally:
-            daemon.stop()
-    console = Console(record=True, width=80, file=io.StringIO())
-    console.print(Text.from_ansi(terminal.raw.decode().replace("\r\n", "\n").rstrip()))
-    console.save_svg(str(PICTURE), title="omcd status", code_format=TEMPLATE, unique_id="status")
+        stack.callback(daemon.stop)
+        daemon.wait_until_ready()
+        draw("status")
+        draw("report", "--since", "10h")
 
 
 if __name__ == "__main__":
