@@ -119,12 +119,14 @@ def test_doctor_and_pause_say_what_the_hook_lacks(project, settings_file, monkey
         return next(c["result"] for c in omcd("doctor", "--json").records if c["name"] == "brake")
 
     project.register()
-    assert ("omcd hook install" in omcd("pause", A).refusal, verdict()) == (True, "warn")
+    assert ("omcd hook install" in omcd("pause", A).refusal, verdict()) == (True, "ok")
     assert "press Esc" in omcd("stop", A).refusal
     monkeypatch.setenv("OMCD_PAUSE_ON", "session")
     assert verdict() == "fail"
     omcd("hook", "install")
     assert verdict() == "ok"
+    shutil.rmtree(data_folder() / "brake")
+    assert verdict() == "warn"
     write(settings_file, read(settings_file) | {"disableAllHooks": True})
     assert ("disableAllHooks" in omcd("pause", A).refusal, verdict()) == (True, "fail")
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, TextIO
 
 from omcd.host.reading import is_within
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
 _NARROWEST = 20
+_LINES_PER_WRITE = 200
 _PRIORITIES = {"info": 6, "warning": 4, "error": 3}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -55,10 +57,11 @@ def say(*pieces: Piece) -> None:
 
 
 def show(lines: Iterable[Text]) -> None:
-    """In one piece, since each call costs rich more than a line does."""
+    """Many at a time, since each call costs rich more than a line does."""
     from rich.text import Text
 
-    if rows := list(lines):
+    remaining = iter(lines)
+    while rows := list(islice(remaining, _LINES_PER_WRITE)):
         if console().is_terminal:
             console().print(Text("\n").join(rows))
         else:

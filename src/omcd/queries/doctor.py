@@ -27,7 +27,7 @@ from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
 from omcd.store.outbox import failing_endpoints
-from omcd.sweep.brake import hook_fault
+from omcd.sweep.brake import INSTALL, has_script, hook_fault
 from omcd.sweep.discover import Discovery, missing_projects
 from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.sweep.snapshot import Snapshot
@@ -212,9 +212,11 @@ def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Ch
 
 def _brake(settings: Settings) -> Check:
     if (fault := hook_fault()) is None:
+        if not has_script():
+            return Check("brake", "warn", "the hook's script is missing", INSTALL)
         return Check("brake", "ok", "the hook is installed")
     if fault.is_absent and not settings.pause_on:
-        return Check("brake", "warn", f"{fault.cause}, so no session can be paused", fault.cure)
+        return Check("brake", "ok", f"not in use; pausing a session needs {INSTALL}")
     return Check("brake", "fail", fault.cause, fault.cure)
 
 

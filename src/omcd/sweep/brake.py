@@ -83,6 +83,10 @@ def write_script() -> None:
     os.replace(staged, link)
 
 
+def has_script() -> bool:
+    return os.path.exists(_script_path()) and os.path.exists(f"{brake_folder()}/omcd")
+
+
 class HookFault(NamedTuple):
     is_absent: bool
     cause: str
