@@ -41,7 +41,17 @@ def pytest_pyfunc_call(pyfuncitem):
 def home(tmp_path, monkeypatch):
     """No test sees the real home, Claude Code folder, settings or service manager."""
     folder = tmp_path / "home"
-    inherited = ("OMC", "CLAUDE", "XDG_", "ANTHROPIC", "GIT_", "DBUS_", "WATCHDOG_", "NOTIFY_")
+    inherited = (
+        "OMC",
+        "CLAUDE",
+        "CODEX",
+        "XDG_",
+        "ANTHROPIC",
+        "GIT_",
+        "DBUS_",
+        "WATCHDOG_",
+        "NOTIFY_",
+    )
     others = ("JOURNAL_STREAM", "FORCE_COLOR", "NO_COLOR", "VISUAL", "EDITOR")
     for name in list(os.environ):
         if name.startswith(inherited + others) and name != "GIT_SSL_CAINFO":

@@ -1,7 +1,10 @@
 """Reflect over generated transcripts."""
 
 import random
+import shutil
 import sys
+import uuid
+from itertools import chain
 
 from tests.benchmarks.measuring import peak_mib, seconds, show
 from tests.support.commands import OMCD
@@ -26,13 +29,14 @@ USAGE = {
 
 
 def _session(chance):
-    """About 2 KB a line, with a prompt for every 11 calls and an error in 3.5% of them."""
+    """About 2 KB a line, with a prompt for every 11 calls. A third are Bash, and 3.5% fail."""
     for number in range(130):
         if number % 11 == 0:
             yield prompt(f"No, don't change module{chance.randrange(5000)} when the tests are red")
             yield reply("I will look into it. " * 20, usage=USAGE)
         path, output = f"src/file{chance.randrange(5000)}.py", CODE * chance.randrange(5, 65)
-        yield call(f"c{number}", "Read", file_path=path) | {"usage": USAGE}
+        tool = {"tool": "Bash", "command": f"cat {path}"} if number % 3 == 0 else {"tool": "Read"}
+        yield call(f"c{number}", **tool, file_path=path) | {"usage": USAGE}
         yield {
             "type": "progress",
             "data": {"type": "hook_progress", "command": "node hook.mjs " * 9},
@@ -50,7 +54,19 @@ def _generate(project, size):
         written += project.transcript(list(_session(chance)), session=session).stat().st_size
 
 
+def _one_offs(home):
+    project, chance = Project(home / "web"), random.Random(0)
+    for _ in range(400):
+        said = (" ".join(f"word{chance.randrange(3000)}" for _ in range(8)) for _ in range(40))
+        turns = ([reply("Done."), prompt(f"No, don't {words}")] for words in said)
+        project.transcript(list(chain.from_iterable(turns)), session=str(uuid.uuid4()))
+    [taken] = seconds([*OMCD, "reflect", "run", "--project", project.path], runs=1)
+    show("16,000 corrections that never recur", f"{taken:.1f} s")
+    shutil.rmtree(project.transcripts)
+
+
 def reflect(home):
+    _one_offs(home)
     project = Project(home / "api")
     command = [*OMCD, "reflect", "run", "--project", project.path]
     afresh = ["sh", "-c", 'rm -rf "$0"; exec "$@"', store(project), *command]

@@ -15,7 +15,7 @@ def test_review_in_a_real_terminal(project):
     finding_id = open_finding(project)
     reflect(project, "skip", finding_id)
     reflect(project, "skip", finding_id)
-    for said in ("never use [red]tabs\x1b[2J here", "don't mock the database"):
+    for said in ("never use [red]tabs\x1b[2J here", "don't mock that database"):
         sessions_with(project, 3, lambda said=said: [prompt(said)])
     night(project)
     editor = "sh -c 'echo Mind the name. >> \"$0\"'"
@@ -29,8 +29,7 @@ def test_review_in_a_real_terminal(project):
         for keys, answer in [
             ("e\n", "+Mind the name."),
             ("a\n", "Finding 2 of 3"),
-            ("a\n", "has no patch"),
-            ("what\nr\n", r"[red]tabs\x1b[2J"),
+            ("a\nr\n", r"[red]tabs\x1b[2J"),
             ("s\n", "Skipped"),
         ]:
             terminal.type(keys)

@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.reflect.analysers.corrections import Corrections, words_of
+from omcd.reflect.analysers.corrections import Wordings, words_of
 from omcd.reflect.analysers.drafting import is_close
 from omcd.reflect.analysers.missing import find_missing
 from omcd.reflect.ingest.ledger import Signal
@@ -65,8 +65,8 @@ def test_which_failures_point_at_a_fix(tool, target, error, expected):
     ],
 )
 def test_near_identical_corrections_share_a_pattern(one, other, is_same):
-    first = Corrections([], 0.8).pattern_of(words_of(Signal("prompt", one)))
-    later = Corrections([first], 0.8).pattern_of(words_of(Signal("prompt", other)))
+    first = Wordings([], 0.8).pattern_of(words_of(Signal("prompt", one)))
+    later = Wordings([first], 0.8).pattern_of(words_of(Signal("prompt", other)))
     assert (first == later) is is_same
 
 
@@ -165,7 +165,7 @@ def test_findings_rank_by_usefulness_and_noise_only_raises_the_error_rate(projec
     assert night(project)["tool_errors"] == 58
     ranked = [finding["pattern"] for finding in reflect(project, "list", "--json").records]
     assert ranked == [
-        "missing-file:run-tests.sh",
+        "missing-path:scripts/run-tests.sh",
         "correction:use+make+clean",
-        "missing-file:guess.py",
+        "missing-path:guess.py",
     ]

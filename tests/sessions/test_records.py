@@ -5,6 +5,7 @@ from omcd.sessions.claude.ending import read_ending
 from omcd.sessions.claude.home import slug
 from omcd.sessions.claude.records import entries_of
 from omcd.sessions.entries import Prompt
+from omcd.sessions.nanobot import Nanobot
 from tests.support.records import DECLINED, api_error, call, prompt, reply, result
 
 
@@ -104,3 +105,14 @@ def test_slugs(folder, expected):
 )
 def test_nanobot_stems_and_noise(stem, key, is_noise):
     assert (nanobot.key_of_stem(stem), nanobot.is_noise(key)) == (key, is_noise)
+
+
+def test_nanobots_own_additions_are_left_out():
+    parse = Nanobot().parser("chat")
+    typed = {
+        "role": "user",
+        "content": "Hi\n\nNever be late",
+        "_runtime_context": {"suffix": "Never be late"},
+    }
+    failed = {"role": "tool", "content": "boom\nExit code: 1\nElapsed: 0.2s"}
+    assert (parse(typed)[0].text, bool(parse(failed)[0].error)) == ("Hi", True)

@@ -26,6 +26,7 @@ def scratch_environment(home):
     return {
         "HOME": str(home),
         "CLAUDE_CONFIG_DIR": f"{home}/.claude",
+        "CODEX_HOME": f"{home}/.codex",
         "XDG_CONFIG_HOME": f"{home}/.config",
         "XDG_STATE_HOME": f"{home}/.state",
         "XDG_CACHE_HOME": f"{home}/.cache",

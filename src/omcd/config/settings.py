@@ -5,7 +5,7 @@ import tomllib
 from datetime import time, timedelta
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -105,6 +105,30 @@ class Price(_Section):
     long_output_factor: Amount = 1
 
 
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
+
+
+class RequestKind(_Section):
+    """A standing request. requests.toml, beside this file, explains the fields."""
+
+    name: Annotated[str, Field(pattern=r"^[\w-]+$")]
+    asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
+    rule: Text
+    wish: Text | None = None
+    unless: Pattern | None = None
+    stated: tuple[Pattern, ...] = ()
+    heading: Pattern | None = None
+    enforce: Text = "a hook or a slash command"
+
+
 class ReflectSettings(_Section):
     enabled: bool = True
     at: Annotated[time, BeforeValidator(_parse_time_of_day)] = time(3, 0)
@@ -113,6 +137,9 @@ class ReflectSettings(_Section):
     min_messages: Count = 5
     min_sessions: Count = 3
     correction_similarity: Annotated[Amount, Field(le=1)] = 0.8
+    requests: tuple[RequestKind, ...] = ()
+    watch_retention: Period = timedelta(days=90)
+    max_watched: Count = 1000
     error_rate_window: Period = timedelta(days=7)
     instruction_files: tuple[str, ...] = (
         "**/CLAUDE.md",
@@ -219,7 +246,15 @@ class Settings(_Section):
         return self
 
 
+def _shipped(name: str) -> list[dict[str, Any]]:
+    text = Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8")
+    return list(tomllib.loads(text)[name])
+
+
 @cache
 def shipped_prices() -> list[Price]:
-    table = tomllib.loads(Path(__file__).with_name("prices.toml").read_text(encoding="utf-8"))
-    return [Price.model_construct(**price) for price in table["prices"]]
+    return [Price.model_construct(**price) for price in _shipped("prices")]
+
+
+def shipped_requests() -> list[RequestKind]:
+    return [RequestKind.model_validate(kind) for kind in _shipped("requests")]

@@ -68,7 +68,7 @@ class Daemon:
         self._service = ServiceManager()
         self._clock = ClockWatch()
         self._projects = Projects(named, self.inbox, self._announce)
-        self._nightly = Nightly(audit)
+        self._nightly = Nightly(audit, bool(named))
         self._chores = Chores(named)
         self._snapshot: Snapshot | None = None  # That of the pass under way.
         self._pass: Pass | None = None

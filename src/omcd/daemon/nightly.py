@@ -56,7 +56,8 @@ class _Child:
 
 
 class Nightly:
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: Audit, is_named: bool) -> None:
+        self._is_named = is_named
         self._audit = audit
         self._child: _Child | None = None
         self._last_run: date | None = None
@@ -85,7 +86,11 @@ class Nightly:
     def _start(self, folders: Sequence[str], settings: Settings, previous_run: str | None) -> None:
         shared = settings.model_dump(mode="json", exclude={"notify_urls"})
         output = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the child.
-        request = {"settings": shared, "folders": folders}
+        request = {
+            "settings": shared,
+            "folders": folders,
+            "discovers": settings.discover and not self._is_named,
+        }
         process = start_child("omcd.reflect.night", request, stdout=output)
         self._child = _Child(process, output, time.monotonic(), previous_run)
 

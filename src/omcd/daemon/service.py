@@ -18,7 +18,7 @@ from omcd.host.writing import make_private_folder, write_atomically
 from omcd.sessions.claude.home import claude_home
 from omcd.wording import shell
 
-_FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _MANAGER_WAIT_SECONDS = 60
 _BOOTSTRAP_TRIES = 60
 _BOOTSTRAP_PAUSE_SECONDS = 0.5

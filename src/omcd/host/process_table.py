@@ -20,7 +20,7 @@ class Glance(NamedTuple):
     outputs: list[str]
 
 
-class Details(NamedTuple):
+class CloseUp(NamedTuple):
     pid: int
     parent: int
     began_at: datetime
@@ -38,7 +38,7 @@ def glance_at_all() -> Iterator[Glance]:
             yield Glance(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
 
 
-def with_descendants(pids: Iterable[int]) -> list[Details]:
+def with_descendants(pids: Iterable[int]) -> list[CloseUp]:
     import psutil
 
     found: dict[int, psutil.Process] = {}
@@ -53,7 +53,7 @@ def with_descendants(pids: Iterable[int]) -> list[Details]:
             state, parent = platforms.PLATFORM.look_at(pid), process.ppid()
             kin = (process, *process.parents(), *process.children(recursive=True))
             listening = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
-            described = Details(
+            described = CloseUp(
                 pid=pid,
                 parent=parent,
                 began_at=datetime.fromtimestamp(state.began, UTC),

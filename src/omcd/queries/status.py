@@ -26,7 +26,7 @@ from omcd.queries.activity import activity_of
 from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
-from omcd.reflect.repository import Repository
+from omcd.reflect.repository import with_stores
 from omcd.rules.case import ProjectCase
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import EventLine
@@ -153,10 +153,9 @@ def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
 
 
 def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
-    stores = {repository.store_folder: repository for repository in map(Repository.at, folders)}
-    for folder, repository in stores.items():
+    for repository in with_stores(folders):
         try:
-            findings = Findings(folder)
+            findings = Findings(repository.store_folder)
         except Failure as failure:
             report.failures.append(str(failure))
             continue

@@ -37,7 +37,7 @@ def survey(
 ) -> Survey:
     snapshot = Snapshot(settings, cache, thorough=thorough)
     discovery = Discovery(named, snapshot)
-    scopes, found = discovery.scopes(), Survey([], discovery.folders, [])
+    scopes, found = discovery.scopes(), Survey([], discovery.reflected_folders(), [])
     try:
         with open_database(read_only=True) as database:
             stored = [(recall(database, s), open_incidents(database, s, False)) for s in scopes]

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from types import FrameType
 from typing import NoReturn
@@ -13,17 +14,23 @@ from typing import NoReturn
 from omcd.config.settings import Settings
 from omcd.errors import explain
 from omcd.host.children import read_request
+from omcd.host.git import ancestors
+from omcd.host.globs import matches_any
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable
 from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.ingest.distil import OnProgress
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Overlap, Run, only_run
-from omcd.sessions.reader import find_transcripts
+from omcd.sessions.codex import recent_codex_folders
+from omcd.sessions.reader import find_transcripts, identify
 from omcd.sessions.source import Search
 from omcd.store.audit import Audit, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.lock import announce
+from omcd.store.repositories import note_reflected
 
 
 def reflect(
@@ -45,6 +52,7 @@ def reflect(
         log_unexpected(error, f"reflecting on {repository.top}")
         log(entry("error", ReflectFailed.ERROR, explain(error)))
         raise
+    note_reflected(repository.checkout.main_top if repository.checkout else repository.top)
     if report.model and report.model.failure:
         message = f"{report.model.failure}; the rules {report.summary()}"
         log(entry("error", ReflectFailed.ANALYSER, message, **report.counts()))
@@ -65,8 +73,23 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
         search = Search(repository.checkouts, repository.owns, settings.reflect, [])
-        if has_store or find_transcripts(search):
+        if has_store or any(_is_ours(path, repository) for path in find_transcripts(search)):
             yield repository
+
+
+def _is_ours(path: str, repository: Repository) -> bool:
+    with suppress(FileNotFoundError, Unreadable):
+        folder = found[1].folder if (found := identify(path)) else None
+        return folder is None or repository.owns(folder)
+    return True  # The run will say what is wrong with it.
+
+
+def _codex_folders(settings: Settings) -> Iterator[str]:
+    """Codex keeps no registry, and the daemon does not look at its sessions."""
+    for folder in set(recent_codex_folders(datetime.now(UTC) - settings.discovery_window)):
+        is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
+        if not is_excluded and not silent_mount(folder) and os.path.isdir(folder):
+            yield os.path.realpath(folder)
 
 
 def _is_home(folder: str) -> bool:
@@ -93,7 +116,8 @@ def _main() -> None:
     settings = Settings.model_validate(request["settings"])
     audit = Audit(lambda event: print(to_json(event), flush=True))
     deadline = time.monotonic() + settings.reflect.time_limit.total_seconds()
-    repositories = list(_worth_a_night(request["folders"], settings))
+    folders = [*request["folders"], *(_codex_folders(settings) if request["discovers"] else ())]
+    repositories = list(_worth_a_night(folders, settings))
     signal.signal(signal.SIGALRM, _give_up)
     for repository in repositories:
         # The last one has the rest, which the daemon itself watches over.

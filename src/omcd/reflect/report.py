@@ -6,13 +6,20 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from omcd.reflect.analysers.claude import ModelPass
+from omcd.reflect.analysers.habits import Habit
+from omcd.reflect.findings.effect import Effect
 from omcd.reflect.findings.finding import Finding, best_first
 from omcd.reflect.findings.merge import Outcome
 from omcd.reflect.ingest.distil import Coverage
 from omcd.wording import count, printable
 
 _LISTED = 10
-_SKIP_REASONS = {"too_short": "too short", "noise": "not a person's", "analyser": "reflect's own"}
+_SKIP_REASONS = {
+    "unknown_format": "of an unknown format",
+    "too_short": "too short",
+    "noise": "not a person's",
+    "analyser": "reflect's own",
+}
 
 
 @dataclass
@@ -28,6 +35,8 @@ class Report:
     changes: dict[str, tuple[Finding, Outcome]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     model: ModelPass | None = None
+    effects: list[tuple[Finding, Effect]] = field(default_factory=list)
+    habits: list[Habit] = field(default_factory=list)
 
     @property
     def rate(self) -> float | None:
@@ -43,7 +52,11 @@ class Report:
             "sessions_skipped": dict(self.coverage.skipped),
             "bad_lines": self.coverage.bad_lines,
             "unreadable_files": len(self.coverage.unreadable),
-            **{outcome.value: len(self.with_outcome(outcome)) for outcome in Outcome},
+            **{
+                outcome.value: len(self.with_outcome(outcome))
+                for outcome in Outcome
+                if outcome is not Outcome.REVISED
+            },
             "open": self.open_findings,
             "tool_calls": self.calls,
             "tool_errors": self.errors,
@@ -77,12 +90,19 @@ class Report:
         yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
         if self.model:
             yield f"- Model: {_describe(self.model)}"
-        for outcome in (Outcome.REGRESSED, Outcome.NEW, Outcome.FOLDED):
+        for outcome in (Outcome.REGRESSED, Outcome.NEW, Outcome.FOLDED, Outcome.CLOSED):
             if findings := self.with_outcome(outcome):
                 yield from ("", f"## {outcome.capitalize()} ({len(findings)})", "")
                 yield from (f"- {_headline(finding)}" for finding in findings[:_LISTED])
-        yield ""
-        yield self._closing()
+        if self.effects:
+            yield from ("", "## Did it help?", "")
+            yield from (f"- {f.id} {f.title}; {effect}" for f, effect in self.effects[-_LISTED:])
+        yield from ("", self._closing())
+        if self.habits:
+            yield from ("", "## You often say (unjudged)", "")
+            yield from (
+                f'- "{words}" ({count(number, "session")})' for words, number in self.habits
+            )
 
     def _trend(self) -> str:
         now = f"{self.rate} ({self.errors:,} of {self.calls:,})" if self.calls else "no calls"

@@ -1,7 +1,7 @@
 """The repository that reflect works for: its checkouts, its store and its files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,3 +93,13 @@ class Repository:
                     text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
                     texts[target] = text.replace("\r\n", "\n")
         return texts
+
+
+def with_stores(folders: Iterable[str]) -> list[Repository]:
+    """Each repository once, by its main checkout, if reflect has run there."""
+    found = {repository.store_folder: repository for repository in map(Repository.at, folders)}
+    return [
+        Repository.at(repository.checkout.main_top) if repository.checkout else repository
+        for store, repository in sorted(found.items())
+        if os.path.exists(store)
+    ]

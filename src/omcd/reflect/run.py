@@ -1,19 +1,22 @@
 """One run of reflect for one repository: distil, analyse, merge, report."""
 
-from array import array
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.flock import Busy, flock
-from omcd.host.values import as_record
+from omcd.host.values import as_int, as_list, as_record
 from omcd.reflect.analysers.claude import ClaudeAnalyser
+from omcd.reflect.analysers.habits import Habit, find_habits
+from omcd.reflect.analysers.protocol import Analyser
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
+from omcd.reflect.findings.effect import effect_of
 from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
-from omcd.reflect.findings.merge import Outcome, merge
+from omcd.reflect.findings.merge import Outcome, forgettable, merge
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.findings.store import (
     REPORT_FILE,
@@ -28,6 +31,8 @@ from omcd.reflect.ingest.ledger import Ledger, open_ledger
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.wording import iso
+
+_PROMPTS_SEARCHED_FOR_HABITS = 5000
 
 
 class Overlap(Refusal):
@@ -75,13 +80,18 @@ class Run:
                 folder=transcripts,
                 on_progress=on_progress,
             )
-            self._apply_rules(ledger)
+            rules = RulesAnalyser(self._repository, reflect, self._known())
+            self._analyse(rules, ledger)
+            habits = self._habits(rules, ledger, has_news=bool(coverage.read))
+            ledger.forget_vanished()
+            ledger.forget_sessions(self._now - reflect.watch_retention)
+            ledger.commit()
             if reflect.analyser == "claude":
-                analyser = ClaudeAnalyser(self._repository, self._settings, ledger, self._known)
-                if not self._dry_run:
-                    model = analyser.run(self._store)
-                else:
-                    self.requests = [request for _, request in analyser.requests()]
+                claude = ClaudeAnalyser(
+                    self._repository, self._settings, self._known, self._dry_run
+                )
+                self._analyse(claude, ledger)
+                model, self.requests = None if self._dry_run else claude.outcome, claude.requests
             if not (model and model.sessions_waiting):
                 ledger.forget_digests(self._now - reflect.queue_retention)
                 ledger.commit()
@@ -102,6 +112,12 @@ class Run:
             changes=self._changes,
             warnings=list(self._warnings),
             model=model,
+            effects=[
+                (finding, effect)
+                for finding in self._findings
+                if (effect := effect_of(finding, self._findings, self._now))
+            ],
+            habits=habits,
         )
         if not self._dry_run:
             self._save(report)
@@ -113,18 +129,27 @@ class Run:
     def _known(self) -> dict[str, Finding]:
         return newest_by_pattern(self._findings)
 
-    def _apply_rules(self, ledger: Ledger) -> None:
-        analyser = RulesAnalyser(self._repository, self._reflect, self._known())
-        taken = array("q")
-        for queued in ledger.waiting("rules", self._reflect.min_messages):
-            analyser.take(queued)
-            taken.append(queued.id)
-        # Findings first: merging twice after a crash changes nothing, but not merging would.
-        if sightings := analyser.sightings():
+    def _analyse(self, analyser: Analyser, ledger: Ledger) -> None:
+        waiting = partial(ledger.waiting, analyser.queue, self._reflect.min_messages)
+        for taken, sightings in analyser.analyse(waiting):
+            # Findings first: merging twice after a crash changes nothing, but not merging would.
             self._store(sightings)
-        ledger.mark_analysed("rules", taken)
-        ledger.forget_vanished()
-        ledger.commit()
+            ledger.mark_analysed(analyser.queue, taken)
+            ledger.commit()
+
+    def _habits(self, rules: RulesAnalyser, ledger: Ledger, *, has_news: bool) -> list[Habit]:
+        if not has_news:
+            stored = map(as_record, as_list(read_state(self._folder).get("habits")))
+            return [
+                Habit(str(each.get("words")), as_int(each.get("sessions")) or 0) for each in stored
+            ]
+        readme = self._repository.instructions(["README.md"])
+        return find_habits(
+            ledger.latest_prompts(_PROMPTS_SEARCHED_FOR_HABITS),
+            [*rules.instructions.texts.values(), *readme.values()],
+            lambda text: any(rules.requests.asked_in(text)),
+            self._reflect.min_sessions,
+        )
 
     def _store(self, sightings: Iterable[Sighting]) -> None:
         if self._dry_run:
@@ -149,9 +174,12 @@ class Run:
             if merged:
                 finding, outcome = merged
                 findings.put(finding)
-                if outcome is Outcome.FOLDED and finding.id in self._changes:
+                if outcome in (Outcome.FOLDED, Outcome.REVISED) and finding.id in self._changes:
                     outcome = self._changes[finding.id][1]  # Still new, as far as this run goes.
                 self._changes[finding.id] = finding, outcome
+        oldest = self._now - self._reflect.watch_retention
+        for finding in forgettable(findings, oldest, self._reflect.max_watched):
+            findings.drop(finding)
 
     def _passes_check(self, patch: Patch) -> bool:
         try:
@@ -167,5 +195,6 @@ class Run:
             update_state(
                 self._folder,
                 last_run=iso(self._now),
+                habits=[habit._asdict() for habit in report.habits] or None,
                 **({"error_rate": figure} if report.calls else {}),
             )

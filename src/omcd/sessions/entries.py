@@ -128,6 +128,11 @@ Entry = (
     | Usage
 )
 
+SHELL_TOOLS = frozenset({"Bash", "exec", "exec_command", "shell", "shell_command"})
+EDITING_TOOLS = frozenset(
+    {"Edit", "MultiEdit", "NotebookEdit", "Write", "apply_patch", "edit_file", "write_file"}
+)
+
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
 _ERROR_WORDS = re.compile(
     r"error|fail|fatal|not found|no such|cannot|can't|denied|missing|unknown|no module",

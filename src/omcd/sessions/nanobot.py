@@ -19,7 +19,7 @@ from omcd.sessions.source import Identity, Parser, Search
 _NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
 _A_PERSONS_KEYS = ("cli:direct", "cli_direct")
 _MACHINE_MARKS = ("_command", "_hidden_history", "_automation_turn", "_cron_turn", "injected_event")
-_FAILED_EXIT = re.compile(r"Exit code: -?[1-9]\d*\s*\Z")
+_FAILED_EXIT = re.compile(r"Exit code: -?[1-9]\d*\s*(?:Elapsed:.*\s*)?\Z")
 _MAX_POINTER_BYTES = 8192
 
 
@@ -85,14 +85,21 @@ def _entries_of(row: Record, session_key: str) -> Sequence[Entry]:
         [session_key, role, time, text, row.get("tool_call_id"), row.get("tool_calls")]
     )
     key = hashlib.sha256(identity.encode()).hexdigest()
-    if role == "user" and text.strip():
-        return (Prompt(key, time, text.strip()),)
+    if role == "user" and (typed := _without_context(text, as_record(row.get("_runtime_context")))):
+        return (Prompt(key, time, typed),)
     if role == "assistant":
         return (Reply(key, time, None), *map(_call, map(as_record, as_list(row.get("tool_calls")))))
     if role == "tool":
-        has_failed = text.startswith("Error") or _FAILED_EXIT.search(text[-40:])
-        return (Result(key, time, str(row.get("tool_call_id")), text if has_failed else None),)
+        has_failed = text.startswith("Error") or _FAILED_EXIT.search(text[-80:])
+        call_id = str(row.get("tool_call_id"))
+        return (Result(key, time, call_id, text if has_failed else None, output=text),)
     return ()
+
+
+def _without_context(text: str, marker: Record) -> str:
+    """nanobot adds to what was typed, and notes what it added."""
+    added = as_text(marker.get("suffix")) or text_of(marker.get("blocks"))
+    return text.removesuffix(added).strip()
 
 
 def _call(call: Record) -> Call:

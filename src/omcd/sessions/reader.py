@@ -9,6 +9,7 @@ from typing import NamedTuple
 from omcd.host.jsonl import LineReader, read_head
 from omcd.host.reading import open_regular
 from omcd.sessions.claude.source import ClaudeCode
+from omcd.sessions.codex import Codex
 from omcd.sessions.entries import Entry
 from omcd.sessions.nanobot import Nanobot
 from omcd.sessions.source import EntrySource, Identity, Search, TranscriptSource
@@ -17,6 +18,7 @@ _ANCHOR_BYTES = 512
 # The first that recognises a file reads it.
 _IN_ORDER: list[TranscriptSource] = [
     Nanobot(),
+    Codex(),
     ClaudeCode(),
 ]
 SOURCES = {source.name: source for source in _IN_ORDER}

@@ -16,6 +16,7 @@ from omcd.omc.names import state_folder
 from omcd.omc.roots import merge
 from omcd.sessions.claude.folders import recent_folders
 from omcd.store.diagnostics import log_step
+from omcd.store.repositories import reflected_repositories
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -118,6 +119,11 @@ class Discovery:
     def only_in(self) -> list[str] | None:
         """The folders whose sessions count, or None if all do."""
         return None if self._snapshot.settings.discover and not self._is_named else self._chosen
+
+    def reflected_folders(self) -> list[str]:
+        """Where there may be findings."""
+        others = reflected_repositories() if self.only_in is None else ()
+        return [*self.folders, *filter(self._is_included, others)]
 
 
 def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:

@@ -1,5 +1,6 @@
 """The `omcd reflect` commands."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,28 +9,47 @@ import typer
 from omcd.cli.options import AsJson, Config, new_app, settings_of
 from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect.finding_view import summary
-from omcd.cli.reflect.review import Reviewer
+from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
+from omcd.errors import Refusal
+from omcd.host.caching import FileCache
 from omcd.reflect.findings.finding import Patch
-from omcd.reflect.repository import Repository
-from omcd.sweep.discover import resolve_named
+from omcd.reflect.repository import Repository, with_stores
+from omcd.sweep.discover import Discovery, resolve_named
+from omcd.sweep.snapshot import Snapshot
 
-app = new_app("Find repeated mistakes, and review the fixes.")
+app = new_app("Find what you and your agents repeat, and review the fixes.")
 
-ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The repository.")]
+ProjectOption = Annotated[
+    Path | None,
+    typer.Option("--project", metavar="DIR", help="The repository. By default, this one."),
+]
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or a unique prefix.")]
-_HERE = Path()
 
 
-def _reviewer(context: typer.Context, project: Path, config: Path | None) -> Reviewer:
-    repository = Repository.at(resolve_named([project])[0])
-    return Reviewer(repository, settings_of(context, config).reflect)
+def _reviewers(context: typer.Context, project: Path | None, config: Path | None) -> list[Reviewer]:
+    """From a folder that is no repository, those of all repositories."""
+    settings, here = settings_of(context, config), Repository.at(resolve_named([project or "."])[0])
+    if project or here.checkout:
+        return [Reviewer(here, settings.reflect)]
+    folders = Discovery((), Snapshot(settings, FileCache())).reflected_folders()
+    repositories = with_stores([here.top, *folders]) or [here]
+    return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]
+
+
+def _holder(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
+    holders = [
+        reviewer for reviewer in reviewers if len(reviewers) > 1 and reviewer.has(finding_id)
+    ]
+    if len(holders) > 1:
+        raise Refusal(f"{finding_id} is in several repositories; give more of it, or --project")
+    return (holders or reviewers)[0]
 
 
 @app.command()
 def run(
     context: typer.Context,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     transcripts: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Read every transcript under DIR as this project's."),
@@ -47,7 +67,7 @@ def run(
     settings = settings_of(context, config)
     chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
     settings = settings.model_copy(update={"reflect": chosen})
-    repository = Repository.at(resolve_named([project])[0])
+    repository = Repository.at(resolve_named([project or "."])[0])
     folder = resolve_named([transcripts])[0] if transcripts else None
     (preview if dry_run else run_by_hand)(repository, settings, folder, as_json)
 
@@ -55,19 +75,24 @@ def run(
 @app.command(name="list")
 def list_findings(
     context: typer.Context,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Not only the open ones.")] = False,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
     """List the open findings, best first."""
-    findings = _reviewer(context, project, config).findings(everything=everything)
-    for finding in findings:
-        if as_json:
-            print_json(dict(finding.record))
-        else:
-            show(summary(finding))
-    if not findings and not as_json:
+    has_any = False
+    for reviewer in _reviewers(context, project, config):
+        findings = reviewer.findings(everything=everything)
+        has_any |= bool(findings)
+        if findings and not as_json:
+            reviewer.say_where()
+        for finding in findings:
+            if as_json:
+                print_json(reviewer.record_of(finding))
+            else:
+                show(summary(finding))
+    if not has_any and not as_json:
         say("No findings." if everything else "No open findings.")
 
 
@@ -75,34 +100,34 @@ def list_findings(
 def show_finding(
     context: typer.Context,
     finding_id: FindingId,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
     """Show a finding's evidence and patch."""
-    reviewer = _reviewer(context, project, config)
+    reviewer = _holder(_reviewers(context, project, config), finding_id)
     finding = reviewer.find(finding_id)
     if as_json:
-        print_json(dict(finding.record))
+        print_json(reviewer.record_of(finding))
     else:
         reviewer.show(finding)
 
 
 @app.command()
-def review(context: typer.Context, project: ProjectOption = _HERE, config: Config = None) -> None:
+def review(context: typer.Context, project: ProjectOption = None, config: Config = None) -> None:
     """Go through the open findings, one by one."""
-    _reviewer(context, project, config).walk()
+    walk(_reviewers(context, project, config))
 
 
 @app.command()
 def apply(
     context: typer.Context,
     finding_id: FindingId,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     config: Config = None,
 ) -> None:
     """Apply a finding's patch, and commit that one file."""
-    _reviewer(context, project, config).apply(finding_id)
+    _holder(_reviewers(context, project, config), finding_id).apply(finding_id)
 
 
 @app.command()
@@ -110,22 +135,22 @@ def reject(
     context: typer.Context,
     finding_id: FindingId,
     reason: Annotated[str | None, typer.Option(help="Kept in the finding's history.")] = None,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     config: Config = None,
 ) -> None:
     """Never raise this pattern again."""
-    _reviewer(context, project, config).reject(finding_id, reason)
+    _holder(_reviewers(context, project, config), finding_id).reject(finding_id, reason)
 
 
 @app.command()
 def skip(
     context: typer.Context,
     finding_id: FindingId,
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     config: Config = None,
 ) -> None:
     """Leave a finding open for another day."""
-    _reviewer(context, project, config).skip(finding_id)
+    _holder(_reviewers(context, project, config), finding_id).skip(finding_id)
 
 
 @app.command(name="set-patch")
@@ -135,9 +160,9 @@ def set_patch(
     file: Annotated[str, typer.Option(help="An instruction file, from the top of the checkout.")],
     new_text: Annotated[str, typer.Option(help="What takes the place of the old text.")],
     old_text: Annotated[str, typer.Option(help="Occurs exactly once. Empty means append.")] = "",
-    project: ProjectOption = _HERE,
+    project: ProjectOption = None,
     config: Config = None,
 ) -> None:
     """Draft a finding's patch yourself."""
-    reviewer = _reviewer(context, project, config)
+    reviewer = _holder(_reviewers(context, project, config), finding_id)
     reviewer.show(reviewer.set_patch(finding_id, Patch(file, old_text, new_text)))

@@ -29,6 +29,11 @@ def summary(finding: Finding) -> Iterator[Text]:
 
 def details(finding: Finding, repository: Repository, settings: ReflectSettings) -> Iterator[Text]:
     yield from summary(finding)
+    if finding.status is Status.CLOSED:
+        notes = (as_record(each).get("note") for each in reversed(finding.items("history")))
+        yield from wrapped(
+            0, ("Closed: ", "cyan"), str(next(filter(None, notes), "by hand")), hang=2
+        )
     yield line(("Evidence", "cyan"))
     for quote in finding.items("evidence"):
         yield from wrapped(2, ("> ", "dim"), str(as_record(quote).get("quote", quote)), hang=2)
@@ -42,5 +47,5 @@ def details(finding: Finding, repository: Repository, settings: ReflectSettings)
         rows = [f"-{row}" for row in patch.old_text.splitlines()]
         rows += [f"+{row}" for row in patch.new_text.splitlines()]
         yield from diff_lines([patch.file, *rows], 2)
-        if finding.status is not Status.APPLIED:
+        if finding.is_undecided:
             yield from wrapped(2, (f"It cannot be applied: {refusal}", "yellow"))

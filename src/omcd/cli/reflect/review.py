@@ -1,25 +1,31 @@
 """A reviewer's decisions, as plain commands and as a walk through the open findings."""
 
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 from functools import cache
 
-from omcd.cli.output import command_line, complain, say, show
+from omcd.cli.output import command_line, complain, homely, say, show, wrapped
 from omcd.cli.reflect.finding_view import details
 from omcd.cli.reflect.patch_editor import edit_patch
 from omcd.config.settings import ReflectSettings
 from omcd.errors import Failure, Refusal
 from omcd.reflect.findings.decisions import LockedStore, lock_store, read_findings
+from omcd.reflect.findings.effect import Effect, effect_of
 from omcd.reflect.findings.finding import Finding, Patch, Status, best_first
 from omcd.reflect.repository import Repository
 from omcd.wording import shell
 
-_CHOICES = "[a]pply, [r]eject, [s]kip, [e]dit or [q]uit? "
+_CHOICES = "[r]eject, [s]kip, [e]dit or [q]uit? "
 
 
 class Reviewer:
     """The store is locked for each decision, and never while a person thinks."""
 
-    def __init__(self, repository: Repository, settings: ReflectSettings) -> None:
+    def __init__(
+        self, repository: Repository, settings: ReflectSettings, *, is_elsewhere: bool = False
+    ) -> None:
+        self._is_elsewhere = is_elsewhere
         self._repository = repository
         self._settings = settings
         self._warn_once = cache(complain)
@@ -36,8 +42,27 @@ class Reviewer:
     def find(self, finding_id: str) -> Finding:
         return read_findings(self._repository, self._settings, self._warn_once).find(finding_id)
 
+    def has(self, prefix: str) -> bool:
+        return any(finding.id.startswith(prefix) for finding in self.findings(everything=True))
+
+    def say_where(self) -> None:
+        if self._is_elsewhere:
+            say((homely(self._repository.top), "bold underline"))
+
+    def _effect(self, finding: Finding) -> Effect | None:
+        others = self.findings(everything=True) if finding.status is Status.APPLIED else ()
+        return effect_of(finding, others, datetime.now(UTC))
+
+    def record_of(self, finding: Finding) -> dict[str, object]:
+        where = {"project": self._repository.top} if self._is_elsewhere else {}
+        effect = self._effect(finding)
+        return {**finding.record, **where, **({"effect": effect.fields()} if effect else {})}
+
     def show(self, finding: Finding) -> None:
         show(details(finding, self._repository, self._settings))
+        if effect := self._effect(finding):
+            say(("Did it help?", "cyan"))
+            show(wrapped(2, str(effect).capitalize(), hang=2))
 
     def apply(self, finding_id: str) -> None:
         with self._lock_store() as store:
@@ -60,25 +85,12 @@ class Reviewer:
         with self._lock_store() as store:
             return store.set_patch(finding_id, patch)
 
-    def walk(self) -> None:
-        findings = self.findings(everything=False)
-        if not findings:
-            say("No open findings.")
-        try:
-            for number, finding in enumerate(findings, 1):
-                say()
-                say((f"Finding {number} of {len(findings)}", "dim"))
-                self.show(finding)
-                if not self._decide(finding):
-                    return
-        except EOFError:
-            say()
-
-    def _decide(self, finding: Finding) -> bool:
+    def decide(self, finding: Finding) -> bool:
         """Ask until the finding is dealt with, and say whether to go on."""
-        decisions = {"apply": self.apply, "reject": self.reject, "skip": self.skip}
         while True:
-            answer = input(_CHOICES).strip().lower()
+            decisions: dict[str, Callable[[str], None]] = {"reject": self.reject, "skip": self.skip}
+            decisions |= {"apply": self.apply} if finding.patch else {}
+            answer = input("[a]pply, " * bool(finding.patch) + _CHOICES).strip().lower()
             choice = next((c for c in (*decisions, "edit", "quit") if answer in (c, c[0])), None)
             try:
                 if choice == "quit":
@@ -104,3 +116,19 @@ class Reviewer:
         patch = edit_patch(self._repository, self._settings, file, finding.patch)
         self.show(finding := self.set_patch(finding.id, patch))
         return finding
+
+
+def walk(reviewers: Iterable[Reviewer]) -> None:
+    waiting = [(each, finding) for each in reviewers for finding in each.findings(everything=False)]
+    if not waiting:
+        say("No open findings.")
+    try:
+        for number, (reviewer, finding) in enumerate(waiting, 1):
+            say()
+            say((f"Finding {number} of {len(waiting)}", "dim"))
+            reviewer.say_where()
+            reviewer.show(finding)
+            if not reviewer.decide(finding):
+                return
+    except EOFError:
+        say()

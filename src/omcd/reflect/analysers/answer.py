@@ -7,6 +7,7 @@ from omcd.errors import Failure
 from omcd.host.values import as_id, as_list, as_record, as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
+from omcd.reflect.analysers.request import digest_line
 from omcd.reflect.findings.finding import Finding, Sighting, as_patch
 from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip
@@ -26,6 +27,7 @@ def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queu
     for queued in batch:
         if queued.session == session:
             texts = [_squeeze(queued.signal.text), _squeeze(queued.signal.target)]
+            texts.append(_squeeze(digest_line(queued) or ""))
             is_long_enough = len(quote) >= _SHORTEST_QUOTE
             if quote and (quote in texts or (is_long_enough and any(quote in t for t in texts))):
                 return queued
@@ -45,7 +47,7 @@ def read_answer(
         title = clip(_squeeze(redact(as_text(item.get("title")) or pattern)), _TITLE_LENGTH)
         sighting = sightings.setdefault(pattern, Sighting(pattern, title, _WEIGHT))
         for evidence in map(as_record, as_list(item.get("evidence"))):
-            quote = _squeeze(as_text(evidence.get("quote")) or "")
+            quote = _squeeze(as_text(evidence.get("quote")) or "").removesuffix("…")
             if source := _source_of(quote, as_id(evidence.get("session")), batch):
                 sighting.add(
                     source.session, source.session_began_at, source.at, clip(quote, _QUOTE_LENGTH)

@@ -10,10 +10,11 @@ from omcd.model.facts import Probe, Record
 from omcd.reflect.analysers.answer import read_answer
 from omcd.reflect.analysers.claude_turn import ask
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
+from omcd.reflect.analysers.protocol import Analysis
 from omcd.reflect.analysers.request import SCHEMA, SYSTEM_PROMPT, build_request, next_batch
 from omcd.reflect.analysers.spending import spend
 from omcd.reflect.findings.finding import Finding, Sighting
-from omcd.reflect.ingest.ledger import Ledger, Queued
+from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.sessions.claude.registry import read_registry
 from omcd.wording import listing, short
@@ -32,60 +33,59 @@ class ModelPass:
 
 
 class ClaudeAnalyser:
+    """In a dry run it only keeps its requests."""
+
+    queue: Queue = "model"
+
     def __init__(
         self,
         repository: Repository,
         settings: Settings,
-        ledger: Ledger,
         known: Callable[[], Mapping[str, Finding]],
+        dry_run: bool,
     ) -> None:
         self._repository = repository
         self._settings = settings
         self._reflect = settings.reflect
-        self._ledger = ledger
+        self._dry_run = dry_run
+        self.requests: list[str] = []
         self._known = known
-        self._outcome = ModelPass()
+        self.outcome = ModelPass()
 
-    def _queue(self) -> Iterator[Queued]:
-        return self._ledger.waiting("model", self._reflect.min_messages)
-
-    def requests(self) -> Iterator[tuple[list[Queued], str]]:
-        """Each batch and its request. A batch leaves the queue when the next is asked for."""
+    def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
         limit = self._reflect.batch_bytes
-        while batch := next_batch(self._queue(), limit):
-            instructions = self._repository.instructions(self._reflect.instruction_files)
-            yield batch, build_request(batch, instructions, self._known().values(), limit)
-            self._ledger.mark_analysed("model", [queued.id for queued in batch])
-            self._ledger.commit()
-
-    def run(self, store: Callable[[list[Sighting]], None]) -> ModelPass:
-        outcome = self._outcome
         try:
-            for batch, request in self.requests():
-                if (answer := self._ask(request)) is None:
-                    break
-                store(read_answer(answer, batch, self._known()))
-                outcome.batches += 1
+            while batch := next_batch(waiting(), limit):
+                instructions = self._repository.instructions(self._reflect.instruction_files)
+                request = build_request(batch, instructions, self._known().values(), limit)
+                sightings: list[Sighting] = []
+                if request and self._dry_run:
+                    self.requests.append(request)
+                elif request:
+                    if (answer := self._ask(request)) is None:
+                        break
+                    sightings = read_answer(answer, batch, self._known())
+                    self.outcome.batches += 1
+                yield Analysis([queued.id for queued in batch], sightings)
         except Failure as failure:
-            outcome.failure = str(failure)
-        outcome.sessions_waiting = len({queued.session for queued in self._queue()})
-        return outcome
+            self.outcome.failure = str(failure)
+        self.outcome.sessions_waiting = len({queued.session for queued in waiting()})
 
     def _ask(self, request: str) -> Record | None:
         """The model's answer, or None if the pass has to pause."""
         if busy := self._busy_session():
-            self._outcome.paused = f"session {short(busy)} is busy"
+            self.outcome.paused = f"session {short(busy)} is busy"
             return None
         before = take_fingerprint(self._repository)
         # The budget is booked first, so that a turn which is killed still counts.
         budget = spend(self._reflect.batch_cost_cap, up_to=self._reflect.nightly_cost_cap)
         if budget < _SMALLEST_BUDGET:
-            self._outcome.paused = f"today's cap of ${self._reflect.nightly_cost_cap:.2f} is spent"
+            self.outcome.paused = f"today's cap of ${self._reflect.nightly_cost_cap:.2f} is spent"
             return None
         turn = ask(self._reflect, SYSTEM_PROMPT, SCHEMA, request, budget)
         cost = budget if turn.cost is None else turn.cost
         spend(cost - budget)
-        self._outcome.cost_usd += cost
+        self.outcome.cost_usd += cost
         if changed := differences(before, take_fingerprint(self._repository)):
             also = f" ({turn.problem})" if turn.problem else ""
             raise Failure(

@@ -2,16 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from itertools import chain
 
-from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.ingest.ledger import Queued, Signal
+from omcd.wording import clip
 
 PATTERN_PREFIX = "correction:"
 _LONGEST = 300
 _FEWEST_WORDS = 2
 _CANDIDATES_COMPARED = 8
-_FILED_PER_WORD = 200
+_FILED_PER_WORD = 50
 # People also repeat "commit and push". It takes one of these to make a prompt a correction.
 _CUE = re.compile(
     r"^(no|nope|actually|wait)\b|n['\u2019]t\b|\b(dont|not|never|always|instead|stop|wrong|"
@@ -23,6 +27,20 @@ _FILLER = re.compile(
     "a|actually|again|an|and|are|be|but|do|for|here|i|in|is|it|just|no|nope|now|of|ok|okay|on"
     "|please|so|that|the|this|to|wait|we|you"
 )
+_LEAD_IN = re.compile(
+    r"^(?:(?:no|nope|actually|wait|ok|okay|again|please|remember|and|but)\b[\s,:.!-]*)+",
+    re.IGNORECASE,
+)
+_IMPERATIVE = re.compile(
+    r"(?:we )?(?:do ?n.?t|do not|never|always|avoid|prefer|use|run|keep|put|write)\b", re.IGNORECASE
+)
+# Words that mean something only in their conversation.
+_POINTING = re.compile(
+    r"\b(?:this|that|these|those|it|them|here|there|now|yet|i|me|my)\b|[?\n]|\[redacted|\. ",
+    re.IGNORECASE,
+)
+_WEIGHT = 0.8
+_TITLE_LENGTH = 100
 _NEGATIONS = frozenset({"not", "never", "stop"})
 _NO_ADVICE = re.compile(
     "not|never|stop|that's|it's|what|right|wrong|work|working|still|yet|does|did|asked|meant"
@@ -42,7 +60,7 @@ def words_of(signal: Signal) -> tuple[str, ...] | None:
     return words if len(advice) >= _FEWEST_WORDS else None
 
 
-class Corrections:
+class Wordings:
     """Gives near-identical wordings the same pattern, which is that of the first one seen."""
 
     def __init__(self, known_patterns: Iterable[str], similarity: float) -> None:
@@ -68,9 +86,51 @@ class Corrections:
         return PATTERN_PREFIX + "+".join(words)
 
     def _nearest(self, words: tuple[str, ...]) -> tuple[str, ...] | None:
-        shared = Counter(other for word in dict.fromkeys(words) for other in self._with_word[word])
+        own = set(words)
+        shared = Counter(
+            chain.from_iterable(self._with_word[word] for word in dict.fromkeys(words))
+        )
         for other, _ in shared.most_common(_CANDIDATES_COMPARED):
+            # They cannot be more alike than their words are, in whatever order.
+            if 2 * sum(word in own for word in other) < self._similarity * (
+                len(words) + len(other)
+            ):
+                continue
             is_same_sense = _NEGATIONS.isdisjoint(words) == _NEGATIONS.isdisjoint(other)
             if is_same_sense and SequenceMatcher(None, words, other).ratio() >= self._similarity:
                 return other
         return None
+
+
+def as_rule(said: str) -> str | None:
+    """The correction as a line of the instructions, if it can stand there by itself."""
+    text = _LEAD_IN.sub("", " ".join(said.split())).removesuffix(" please").rstrip(" ,.!")
+    if not _IMPERATIVE.match(text) or _POINTING.search(text):
+        return None
+    return f"{text[0].upper()}{text[1:]}."
+
+
+class Corrections:
+    prefix = PATTERN_PREFIX
+
+    def __init__(self, instructions: Instructions, known: Iterable[str], similarity: float) -> None:
+        self._instructions = instructions
+        self._wordings = Wordings(known, similarity)
+
+    def notice(self, queued: Queued) -> Iterator[Clue]:
+        if words := words_of(queued.signal):
+            yield Clue(self._wordings.pattern_of(words), queued.signal.text)
+
+    def describe(self, history: History) -> Description:
+        said = clip(" ".join(history.quotes[0].split()), _TITLE_LENGTH) if history.quotes else ""
+        if history.sessions == 1:
+            return Description(f'In one session you said: "{said}"', _WEIGHT)
+        title, sources = f'You keep saying: "{said}"', history.details.get("sources", [])
+        if (rule := next(filter(None, map(as_rule, history.quotes)), None)) is None:
+            return Description(title, _WEIGHT)
+        words = history.pattern.removeprefix(self.prefix).split("+")
+        in_order = ".{1,20}".join(rf"\b{re.escape(word)}\b" for word in words)
+        if file := self._instructions.stating([re.escape(rule[:-1]), in_order], sources):
+            title += f", though {file} says so already; try a hook instead"
+            return Description(title, _WEIGHT, is_over=history.written_since(file))
+        return Description(title, _WEIGHT, self._instructions.adding(rule, sources))

@@ -3,21 +3,31 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import cached_property
 from typing import NamedTuple
 
-from omcd.host.git import ancestors
 from omcd.host.reading import Unreadable, decode, read_bytes, read_object
 from omcd.host.values import as_record
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
-from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES
 
 _CLOSE_ENOUGH = 0.75
 _TEST_WORDS = frozenset({"test", "spec"})
+# So many folders have one of these that another is no sign of a move.
+_COMMON_STEMS = frozenset(
+    {"__init__", "config", "index", "main", "mod", "readme", "types", "utils"}
+)
+# Such a line does not claim that the thing is there.
+_HEDGE = re.compile(
+    r"\b(creat\w+|generat\w+|if|optional\w*|no|not|never|remov\w+|renamed|legacy|formerly|"
+    r"instead|e\.g|example)\b|n't\b",
+    re.IGNORECASE,
+)
 _RUNNERS = r"\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|(?P<make>make)) +"
 
 
@@ -52,99 +62,85 @@ def is_close(wrong: str, name: str) -> bool:
 
 
 class Drafter:
-    def __init__(self, repository: Repository, patterns: tuple[str, ...]) -> None:
-        self._repository = repository
-        self._patterns = patterns
-
-    @cached_property
-    def instructions(self) -> Mapping[str, str]:
-        return self._repository.instructions(self._patterns)
-
-    @cached_property
-    def _names_in(self) -> dict[str, set[str]]:
-        """The files and subfolders in each folder of the checkout."""
-        names: dict[str, set[str]] = {"": set()}
-        for file in self._repository.files:
-            for folder, name in map(os.path.split, ancestors(file)):
-                names.setdefault(folder, set()).add(name)
-        return names
-
-    def exists(self, path: str) -> bool:
-        return os.path.lexists(os.path.join(self._repository.top, path))
-
-    def mention_of(self, kind: str, name: str, asked_for: Collection[str]) -> Mention | None:
-        """Where the instructions name what was missing, preferring a place that can be fixed."""
-        if not any(name in text for text in self.instructions.values()):
-            return None
-        if kind in ("file", "folder"):
-            mentions = list(self._path_mentions(name, asked_for))
-        elif kind == "script":
-            mentions = list(self._script_mentions(name))
-        else:
-            word = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
-            mentions = [
-                Mention(f, [], name, None) for f, t in self.instructions.items() if word.search(t)
-            ]
-        return max(mentions, key=lambda mention: mention.right is not None, default=None)
+    def __init__(self, instructions: Instructions, tree: Tree) -> None:
+        self._instructions = instructions
+        self._tree = tree
+        self._repository = tree.repository
 
     def patch_for(self, mention: Mention) -> Patch | None:
         if mention.right is None:
             return None
-        text = self.instructions[mention.file]
+        text = self._instructions.texts[mention.file]
         start, end = unique_span(text, mention.spans[0][0], mention.spans[-1][1])
         new_text = text[start:end]
         for first, last in reversed(mention.spans):
             new_text = new_text[: first - start] + mention.right + new_text[last - start :]
         return Patch(mention.file, text[start:end], new_text)
 
-    def _path_mentions(self, name: str, asked_for: Collection[str]) -> Iterator[Mention]:
-        shape = re.compile(rf"(?<![\w./~$-])(?:\./)?((?:[\w.-]+/)*{re.escape(name)})(?![\w-]|\.\w)")
-        for file, text in self.instructions.items():
+    def path_mention(self, fault: str, asked_for: Collection[str]) -> Mention | None:
+        """Where the instructions name what was missing, preferring a place that can be fixed."""
+        paths = dict.fromkeys([*asked_for, fault])
+        mentions = (found for path in paths for found in self._path_mentions(path))
+        return max(mentions, key=lambda mention: mention.right is not None, default=None)
+
+    def _path_mentions(self, path: str) -> Iterator[Mention]:
+        name, tree = os.path.basename(path), self._tree
+        for file, text in self._instructions.texts.items():
+            if not name or name not in text:
+                continue
+            shape = rf"(?<![\w./~$-])(?:\./)?((?:[\w.-]+/)*{re.escape(name)})(?![\w-]|\.\w)"
             spans = defaultdict(list)
-            for found in shape.finditer(text):
+            for found in re.finditer(shape, text):
                 # A bare word such as "docs" is prose, unless it is set off as code.
-                is_path = (
-                    re.search(r"[./]", found[0]) or text[found.end() : found.end() + 1] in "/`"
-                )
-                if is_path:
+                following = text[found.end() : found.end() + 1]
+                is_path = re.search(r"[./]", found[0]) or following in ("/", "`")
+                if is_path and f"/{path}".endswith(f"/{found[1]}"):
                     spans[found[1]].append(found.span(1))
             for wrong, places in spans.items():
-                followed = [path for path in asked_for if f"/{path}".endswith(f"/{wrong}")]
                 # A name may be meant from the top, from its file, or from where agents looked.
-                readings = {wrong, os.path.normpath(os.path.join(os.path.dirname(file), wrong))}
-                readings.update(map(self._as_ours, followed))
-                if followed and not any(map(self.exists, readings)):
-                    yield Mention(file, places, wrong, self._only_close_path(wrong, readings))
-
-    def _as_ours(self, path: str) -> str:
-        """A path from a checkout that has since moved, as this one would have it."""
-        if not os.path.isabs(path):
-            return path
-        tails = (path.split("/", depth)[-1] for depth in range(1, path.count("/") + 1))
-        return next(tail for tail in tails if os.path.dirname(tail) in self._names_in)
+                readings = {
+                    wrong,
+                    path,
+                    os.path.normpath(os.path.join(os.path.dirname(file), wrong)),
+                }
+                is_short_name = any(
+                    f"/{other}".endswith(f"/{wrong}") for other in tree.called(name)
+                )
+                if not is_short_name and not any(map(tree.exists, readings)):
+                    yield _checked(
+                        Mention(file, places, wrong, self._only_close_path(wrong, readings)), text
+                    )
 
     def _only_close_path(self, wrong: str, readings: Collection[str]) -> str | None:
-        name = os.path.basename(wrong)
-        moved = [os.path.join(f, name) for f, names in self._names_in.items() if name in names]
-        spellings = {path: path for path in moved} | {
+        name, tree = os.path.basename(wrong), self._tree
+        stem, suffix = os.path.splitext(name)
+        may_have_moved = suffix and stem.casefold() not in _COMMON_STEMS
+        spellings = {path: path for path in tree.called(name) if may_have_moved} | {
             os.path.join(folder, other): wrong.removesuffix(name) + other
             for folder in map(os.path.dirname, readings)
-            for other in self._names_in.get(folder, ())
+            for other in tree.names_in.get(folder, ())
             if is_close(name, other)
         }
-        present = [spelling for path, spelling in spellings.items() if self.exists(path)]
+        present = [spelling for path, spelling in spellings.items() if tree.exists(path)]
         return present[0] if len(present) == 1 else None
 
-    def _script_mentions(self, name: str) -> Iterator[Mention]:
+    def script_mention(self, name: str) -> Mention | None:
         shape = re.compile(rf"{_RUNNERS}(?P<name>{re.escape(name)})(?![\w-]|[:.]\w)")
-        for file, text in self.instructions.items():
-            if places := list(shape.finditer(text)):
+        for file, text in self._instructions.texts.items():
+            # "make sure" is prose.
+            places = [p for p in shape.finditer(text) if not p["make"] or _is_code(text, p.start())]
+            if places:
                 by_make = places[0]["make"]
                 scripts = self._make_targets() if by_make else self._package_scripts()
                 close = [script for script in scripts if is_close(name, script)]
                 spans = [place.span("name") for place in places if place["make"] == by_make]
-                if name not in scripts:
-                    yield Mention(file, spans, name, close[0] if len(close) == 1 else None)
+                return _checked(
+                    Mention(file, spans, name, close[0] if len(close) == 1 else None), text
+                )
+        return None
+
+    def scripts(self) -> set[str]:
+        return self._make_targets() | self._package_scripts()
 
     def _package_scripts(self) -> set[str]:
         with suppress(FileNotFoundError, Unreadable):
@@ -158,3 +154,20 @@ class Drafter:
             text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
             return set(re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.MULTILINE))
         return set()
+
+
+def _line_at(text: str, position: int) -> str:
+    return text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
+
+
+def _is_code(text: str, position: int) -> bool:
+    return text.count("`", 0, position) % 2 == 1 or _line_at(text, position).strip().startswith(
+        "make "
+    )
+
+
+def _checked(mention: Mention, text: str) -> Mention:
+    """No fix is certain where a line hedges, or names the other thing as well."""
+    lines = [_line_at(text, start).replace(mention.wrong, "") for start, _ in mention.spans]
+    is_doubtful = any(_HEDGE.search(line) or (mention.right or "") in line for line in lines)
+    return mention._replace(right=None) if is_doubtful else mention

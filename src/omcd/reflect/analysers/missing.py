@@ -7,13 +7,15 @@ import os
 import re
 from typing import NamedTuple
 
+from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.ingest.refusals import TEST_REPORT
+from omcd.sessions.entries import SHELL_TOOLS
 
 _Q = "[`'\"\u2018\u2019]?"
 _NAME = rf"{_Q}([^\s`'\"\u2018\u2019]+?){_Q}"
 _PATH = rf"{_Q}([^\n:`'\"\u2018\u2019]+?){_Q}"
 _ABSENT = r"(?i:no such file or directory)"
-_SHELL_TOOLS = ("Bash", "exec")
 
 
 class Missing(NamedTuple):
@@ -58,14 +60,11 @@ _SHELL_SHAPES = _shapes(
     ("file", r"^ERROR: file or directory not found: ([^\s:]+)"),
     ("file", r"^Error: Cannot find module '(/[^']+)'"),
 )
-_TEST_REPORT = re.compile(
-    r"^(--- FAIL|FAIL\b|FAILED |E {3}|not ok |=+ FAILURES)|\d+ failed", re.MULTILINE
-)
 
 
 def find_missing(failure: Signal) -> Missing | None:
-    is_shell = failure.tool in _SHELL_TOOLS
-    if is_shell and _TEST_REPORT.search(failure.text):
+    is_shell = failure.tool in SHELL_TOOLS
+    if is_shell and TEST_REPORT.search(failure.text):
         return None
     for kind, shape in _SHELL_SHAPES if is_shell else _TOOL_SHAPES:
         if not (found := shape.search(failure.text)):
@@ -81,3 +80,9 @@ def find_missing(failure: Signal) -> Missing | None:
         line = failure.text[start:].partition("\n")[0].strip()
         return Missing("file" if kind == "program" and "/" in name else kind, name, line)
     return None
+
+
+def is_lost_cd(tree: Tree, missing: Missing, failure: Signal) -> bool:
+    """Whether a `cd` failed only because the shell was not at the top."""
+    is_cd = missing.kind == "folder" and failure.tool in SHELL_TOOLS
+    return is_cd and tree.is_folder(os.path.normpath(missing.name))

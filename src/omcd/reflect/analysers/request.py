@@ -5,22 +5,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from omcd.redact import redact, redact_all
+from omcd.reflect.analysers.missing import find_missing
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.ingest.digest import PREAMBLE
 from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip
 
 SYSTEM_PROMPT = """\
-You review digests of coding-agent sessions from one repository. A digest holds what the person
-typed, the tool calls that they rejected with words, and the tool calls that failed.
+You review digests of many coding-agent sessions from one repository. A digest holds what the
+person typed, the calls that they rejected with words, and the calls
+that were refused or asked for something that is not there.
 
-Report mistakes that a small change to an instruction file would prevent: a convention that the
-person has to point out, a wrong command or path, a preference that the agent overlooks. Report
-one even if it shows in a single session here, since sightings are added up over many nights.
-Leave out ordinary red tests, lint errors, a tool's own guards, and one-off changes of mind.
+Report what a small change to an instruction file would spare the person:
+- repeated requests: something that they ask for in several sessions, in whatever words, which
+  the agent could have done unasked;
+- mistakes: a convention that they have to point out, a wrong command or path, a preference that
+  the agent overlooks. Report one even if it shows in a single session here, since sightings are
+  added up over many nights.
+Leave out small talk, the steps of one task, and one-off changes of mind.
 Reporting nothing is a good answer.
 
-- `pattern` is a short, stable key in kebab-case. If a known pattern is the same mistake, use
+- `pattern` is a short, stable key in kebab-case. If a known pattern is the same thing, use
   its key exactly, whatever its status.
 - Each piece of `evidence` gives a session's id and words copied exactly from its digest.
 - Give a `patch` only if you are sure of the fix, and never where `wants_patch` is false.
@@ -53,7 +58,13 @@ SCHEMA = _object(
         ),
     },
 )
-_PATTERN_ORDER = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH)
+_PATTERN_ORDER = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.CLOSED, Status.WATCH)
+# A lesson is in a message's first sentences; the rest is mostly pasted.
+_TEXT_LENGTH = 300
+_TARGET_LENGTH = 120
+_FEWEST_CHARACTERS = 8
+# Of a request's digests, as a divisor: what its instructions may take, and its known patterns.
+_INSTRUCTIONS_SHARE, _PATTERNS_SHARE = 2, 6
 
 
 def _encode(value: object) -> str:
@@ -66,15 +77,31 @@ def _size(value: object) -> int:
     return len(_encode(value).encode())
 
 
-def _line(queued: Queued) -> dict[str, str]:
-    return {k: v for k, v in queued.signal._asdict().items() if v and k != "cwd"}
+def digest_line(queued: Queued) -> str | None:
+    """None for what holds no lesson: a "yes", a red test, a tool's own guard."""
+    kind, text, tool, target = queued.signal[:4]
+    call = f"{tool} {clip(target, _TARGET_LENGTH)}".strip()
+    if kind == "failure":
+        missing = find_missing(queued.signal)
+        return missing and f"failed: {call} -> {clip(missing.line, _TEXT_LENGTH)}"
+    if kind == "refusal":
+        worked = queued.signal.worked
+        return f"failed: {call} -> {clip(text, _TEXT_LENGTH)}" if worked is None else None
+    if len(text) < _FEWEST_CHARACTERS:
+        return None
+    if kind == "opening":
+        return f"task: {clip(' '.join(text.split()), _TARGET_LENGTH)}"
+    said = clip(" ".join(text.split()), _TEXT_LENGTH)
+    return f"rejected {tool}: {said}" if kind == "rejection" else said
 
 
 def next_batch(queue: Iterable[Queued], size_limit: int) -> list[Queued]:
     batch: list[Queued] = []
-    size = 0
+    size, session = 0, None
     for queued in queue:
-        size += _size(_line(queued)) + len(queued.session)
+        if line := digest_line(queued):
+            heading = {"session": queued.session, "digest": []} if queued.session != session else ""
+            size, session = size + _size([line, heading]), queued.session
         if batch and size > size_limit:
             break
         batch.append(queued)
@@ -84,6 +111,8 @@ def next_batch(queue: Iterable[Queued], size_limit: int) -> list[Queued]:
 def _known_patterns(findings: Iterable[Finding], size_limit: int) -> Iterator[dict[str, Any]]:
     newest_first = list(findings)[::-1]
     for finding in sorted(newest_first, key=lambda f: _PATTERN_ORDER.index(f.status)):
+        if finding.status is Status.WATCH and finding.details:
+            continue  # The rules' own one-offs are many, and the rules go on watching them.
         known = {
             "pattern": finding.pattern,
             "title": finding.title,
@@ -108,13 +137,19 @@ def build_request(
     instructions: Mapping[str, str],
     findings: Iterable[Finding],
     size_limit: int,
-) -> str:
-    digests: dict[str, list[dict[str, str]]] = {}
+) -> str | None:
+    """None if the batch holds nothing that is worth asking about."""
+    digests: dict[str, dict[str, None]] = {}
     for queued in batch:
-        digests.setdefault(queued.session, []).append(_line(queued))
+        if line := digest_line(queued):
+            digests.setdefault(queued.session, {})[line] = None
+    if not digests:
+        return None
     body = {
-        "instruction_files": list(_files(instructions, size_limit)),
-        "known_patterns": list(_known_patterns(findings, size_limit)),
-        "sessions": [{"session": session, "digest": lines} for session, lines in digests.items()],
+        "instruction_files": list(_files(instructions, size_limit // _INSTRUCTIONS_SHARE)),
+        "known_patterns": list(_known_patterns(findings, size_limit // _PATTERNS_SHARE)),
+        "sessions": [
+            {"session": session, "digest": list(lines)} for session, lines in digests.items()
+        ],
     }
     return f"{PREAMBLE}\n{_encode(body)}\n"

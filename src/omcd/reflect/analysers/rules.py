@@ -1,101 +1,134 @@
 """The default analyser. It needs no model, no network and no key."""
 
-import os
-from collections import defaultdict
-from collections.abc import Iterable
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from omcd.config.settings import ReflectSettings
-from omcd.reflect.analysers.corrections import Corrections, words_of
-from omcd.reflect.analysers.drafting import Drafter
-from omcd.reflect.analysers.missing import Missing, find_missing
-from omcd.reflect.findings.finding import Sighting
-from omcd.reflect.ingest.ledger import Queued, Signal
+from omcd.reflect.analysers.absent import AbsentThings
+from omcd.reflect.analysers.corrections import Corrections
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.protocol import Analysis, Clue, Detector, History
+from omcd.reflect.analysers.refused import RefusedCommands
+from omcd.reflect.analysers.requests import Requests
+from omcd.reflect.analysers.tree import Tree
+from omcd.reflect.findings.finding import Finding, Occurrence, Sighting, Status
+from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.wording import clip
 
 _QUOTE_LENGTH = 300
-_TITLE_LENGTH = 100
-# How surely each kind points at a fix. A missing file is often only an agent's guess.
-_WEIGHTS = {
-    "correction": 0.8,
-    "skill": 0.7,
-    "agent": 0.7,
-    "script": 0.7,
-    "program": 0.6,
-    "module": 0.6,
-    "resource": 0.5,
-    "folder": 0.4,
-    "file": 0.4,
-}
-_WEIGHT_IF_INSTRUCTED = 1.0
-_WEIGHT_IF_DOUBTFUL = 0.1
-_SCRATCH_FOLDERS = ("/tmp/", "/var/folders/", "/private/", "/proc/")
-
-
-def _one_line(text: str, length: int) -> str:
-    return clip(" ".join(text.split()), length)
+_DETAILS_KEPT = 30
 
 
 class RulesAnalyser:
+    queue: Queue = "rules"
+
     def __init__(
-        self, repository: Repository, settings: ReflectSettings, known_patterns: Iterable[str]
+        self, repository: Repository, settings: ReflectSettings, known: Mapping[str, Finding]
     ) -> None:
-        self._repository = repository
-        self._drafter = Drafter(repository, settings.instruction_files)
-        self._corrections = Corrections(known_patterns, settings.correction_similarity)
-        self._sightings: dict[str, Sighting] = {}
-        self._asked_for: dict[tuple[str, str], set[str]] = defaultdict(set)
-
-    def take(self, queued: Queued) -> None:
-        signal = queued.signal
-        if signal.kind == "failure":
-            missing = find_missing(signal)
-            sighting = self._sighting_of(missing, signal) if missing else None
-            quote = f"{signal.tool} {clip(signal.target, 150)} -> {missing.line}" if missing else ""
-        elif words := words_of(signal):
-            pattern, quote = self._corrections.pattern_of(words), signal.text
-            title = f'You keep saying: "{_one_line(signal.text, _TITLE_LENGTH)}"'
-            sighting = self._sightings.setdefault(
-                pattern, Sighting(pattern, title, _WEIGHTS["correction"])
-            )
-        else:
-            return
-        if sighting:
-            quote = _one_line(quote, _QUOTE_LENGTH)
-            sighting.add(queued.session, queued.session_began_at, queued.at, quote)
-
-    def _sighting_of(self, missing: Missing, signal: Signal) -> Sighting | None:
-        kind, name, _ = missing
-        asked_for = name
-        if kind in ("file", "folder"):
-            path = os.path.normpath(os.path.join(signal.cwd, name))
-            asked_for, name = self._repository.relative(path), os.path.basename(path)
-            is_outside = os.path.isabs(asked_for) and not path.startswith(f"{signal.cwd}/")
-            if is_outside and path.startswith(_SCRATCH_FOLDERS):
-                return None
-            if os.path.isabs(asked_for) and not is_outside:
-                asked_for = os.path.relpath(path, signal.cwd)  # The history has been moved.
-        self._asked_for[kind, name].add(asked_for)
-        pattern = f"missing-{kind}:{name}"
-        return self._sightings.setdefault(pattern, Sighting(pattern, "", _WEIGHTS[kind]))
-
-    def sightings(self) -> list[Sighting]:
-        for (kind, name), asked_for in self._asked_for.items():
-            self._explain(self._sightings[f"missing-{kind}:{name}"], kind, name, asked_for)
-        return list(self._sightings.values())
-
-    def _explain(self, sighting: Sighting, kind: str, name: str, asked_for: set[str]) -> None:
-        if mention := self._drafter.mention_of(kind, name, asked_for):
-            better = f"; {mention.right} does" if mention.right else ""
-            sighting.title = (
-                f"{mention.file} names the {kind} {mention.wrong}, which does not exist{better}"
-            )
-            sighting.weight = _WEIGHT_IF_INSTRUCTED
-            sighting.patch = self._drafter.patch_for(mention)
-            return
-        shown = next(iter(asked_for)) if len(asked_for) == 1 else name
-        sighting.title = (
-            f"Agents ask for the {kind} {clip(shown, _TITLE_LENGTH)}, which was not there"
+        self._known = known
+        self._max_watched = settings.max_watched
+        self.instructions, tree = (
+            Instructions(repository, settings.instruction_files),
+            Tree(repository),
         )
-        if kind in ("file", "folder") and all(map(self._drafter.exists, asked_for)):
-            sighting.weight = _WEIGHT_IF_DOUBTFUL  # It has been made since.
+        self.requests = Requests(self.instructions, settings.requests)
+        self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
+        self._absent = AbsentThings(self.instructions, tree, known)
+        self._failures: list[Detector] = [RefusedCommands(self.instructions, tree), self._absent]
+        self._sightings: dict[str, Sighting] = {}
+
+    def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
+        taken = array("q")
+        for queued in waiting():
+            taken.append(queued.id)
+            for clue in self._clues(queued):
+                self._take(clue, queued)
+        self._drop_excess()
+        for twin, heir in self._absent.twins():
+            self._inherit(self._known[twin], heir)
+        # What is open is looked at afresh each time: someone may have fixed it by hand.
+        for finding in self._known.values():
+            if finding.status is Status.OPEN:
+                self._sighting(finding.pattern)
+        yield Analysis(taken, list(filter(self._describe, self._sightings.values())))
+
+    def _clues(self, queued: Queued) -> Iterable[Clue]:
+        if queued.signal.kind in ("failure", "refusal"):
+            return [clue for detector in self._failures for clue in detector.notice(queued)]
+        if asked := list(self.requests.notice(queued)):
+            return [
+                clue._replace(pattern=self._told_as.get(clue.pattern, clue.pattern))
+                for clue in asked
+            ]
+        return self._corrections.notice(queued)
+
+    @cached_property
+    def _told_as(self) -> dict[str, str]:
+        """A request that stands as a correction already stays that finding, with its decisions."""
+        corrections = (
+            finding
+            for finding in self._known.values()
+            if finding.pattern.startswith(self._corrections.prefix)
+            and (finding.status is not Status.WATCH or finding.is_touched)
+        )
+        return {
+            clue.pattern: finding.pattern
+            for finding in sorted(corrections, key=lambda each: each.status is Status.REJECTED)
+            for quote in finding.items("evidence")[:1]
+            for clue in self.requests.asked_in(str(quote))
+        }
+
+    def _sighting(self, pattern: str) -> Sighting:
+        if pattern not in self._sightings:
+            stored = self._known.get(pattern)
+            self._sightings[pattern] = Sighting(
+                pattern, "", 0, details=stored.details if stored else {}
+            )
+        return self._sightings[pattern]
+
+    def _take(self, clue: Clue, queued: Queued) -> None:
+        sighting = self._sighting(clue.pattern)
+        quote = clip(" ".join(clue.quote.split()), _QUOTE_LENGTH)
+        sighting.add(queued.session, queued.session_began_at, queued.at, quote)
+        assert sighting.details is not None
+        for key, value in {"sources": queued.signal.source or "claude", **clue.details}.items():
+            values = sighting.details.setdefault(key, [])
+            if value not in values and len(values) < _DETAILS_KEPT:
+                values.append(value)
+
+    def _inherit(self, twin: Finding, heir: str) -> None:
+        first, last = twin.time("first_seen"), twin.time("last_seen")
+        if first and last and twin.is_undecided:
+            seen = Occurrence(
+                first, first, last, str(next(iter(twin.items("evidence")), twin.title))
+            )
+            occurrences = self._sighting(heir).occurrences
+            occurrences |= dict.fromkeys(twin.sessions, seen) | occurrences
+
+    def _drop_excess(self) -> None:
+        """More new one-offs than are kept would only be stored in order to be forgotten."""
+        sightings = self._sightings.values()
+        once = [s for s in sightings if len(s.occurrences) == 1 and s.pattern not in self._known]
+        once.sort(key=lambda sighting: max(o.last for o in sighting.occurrences.values()))
+        for sighting in once[: -self._max_watched]:
+            del self._sightings[sighting.pattern]
+
+    def _describe(self, sighting: Sighting) -> bool:
+        """Say whether it is one of the rules' own patterns, and is to be stored."""
+        stored = self._known.get(sighting.pattern)
+        ongoing = stored if stored and stored.is_undecided else None
+        quotes = [occurrence.quote for occurrence in sighting.occurrences.values()]
+        history = History(
+            pattern=sighting.pattern,
+            details=sighting.details or {},
+            sessions=len({*sighting.occurrences, *(stored.sessions if stored else ())}),
+            quotes=[*map(str, ongoing.items("evidence") if ongoing else ()), *quotes],
+            stored=stored,
+        )
+        detectors = (*self._failures, self.requests, self._corrections)
+        detector = next((d for d in detectors if sighting.pattern.startswith(d.prefix)), None)
+        if description := detector and detector.describe(history):
+            sighting.title, sighting.weight, sighting.patch, sighting.is_over = description
+        return bool(description)

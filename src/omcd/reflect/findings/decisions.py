@@ -80,7 +80,7 @@ class LockedStore:
 
     def _undecided(self, prefix: str) -> Finding:
         finding = self.findings.find(prefix)
-        if finding.status in (Status.APPLIED, Status.REJECTED):
+        if not finding.is_undecided:
             raise Refusal(f"finding {finding.id} has been {finding.status} already")
         return finding
 
@@ -106,7 +106,7 @@ class LockedStore:
             # The analysis must not bring back the patch that this draft improves on.
             offered = dict.fromkeys([*map(str, finding.items("offered")), finding.patch.digest])
             finding = finding.changed(offered=list(offered))
-        drafted = finding.with_patch(patch._replace(file=name), now, is_draft=True)
+        drafted = finding.with_patch(patch._replace(file=name), now, "you")
         return self._decide(drafted, now, "drafted", name)
 
     def apply(self, prefix: str) -> Finding:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
@@ -21,6 +21,7 @@ class Status(StrEnum):
     OPEN = "open"
     APPLIED = "applied"
     REJECTED = "rejected"
+    CLOSED = "closed"  # Its fault is gone, or another finding has it.
 
 
 class Patch(NamedTuple):
@@ -48,6 +49,10 @@ class Occurrence(NamedTuple):
     quote: str
 
 
+# What the rules need in order to describe a pattern again, such as the paths that were asked for.
+Details = dict[str, list[str]]
+
+
 @dataclass
 class Sighting:
     """A pattern as one analysis saw it. `weight` says how surely it points at a fix, up to 1."""
@@ -57,6 +62,9 @@ class Sighting:
     weight: float
     occurrences: dict[str, Occurrence] = field(default_factory=dict)
     patch: Patch | None = None
+    # Only the rules give these. Their title and patch cover all sessions so far, not just new ones.
+    details: Details | None = None
+    is_over: str | None = None  # Why there is nothing to fix any more.
 
     def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:
         known = self.occurrences.get(session, Occurrence(began_at, at, at, quote))
@@ -122,6 +130,30 @@ class Finding:
         return as_id(self.record.get("regression_of"))
 
     @property
+    def details(self) -> Details:
+        stored = as_record(self.record.get("details"))
+        return {key: list(map(str, as_list(values))) for key, values in stored.items()}
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.status in (Status.WATCH, Status.OPEN)
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether a person has put work into it."""
+        return self.has_draft or self.skips > 0
+
+    @property
+    def has_rules_patch(self) -> bool:
+        """Before `patch_by` was stored, the rules drafted only for what was missing."""
+        usual = "rules" if self.pattern.startswith("missing-") else "model"
+        return (
+            bool(self.patch)
+            and not self.has_draft
+            and self.record.get("patch_by", usual) == "rules"
+        )
+
+    @property
     def opened_at(self) -> datetime | None:
         opened = (as_record(each) for each in self.items("history"))
         times = (
@@ -152,15 +184,19 @@ class Finding:
             history=[*self.items("history"), {"at": iso(now), "event": event, **details}]
         )
 
-    def with_patch(self, patch: Patch, now: datetime, *, is_draft: bool) -> "Finding":
-        """Set the patch. The one that it replaces moves to the history."""
+    def with_patch(
+        self, patch: Patch | None, now: datetime, by: Literal["you", "rules", "model"]
+    ) -> "Finding":
+        """Set the patch, or take it away. The one that it replaces moves to the history."""
         finding = self
         if self.patch:
             kept = {k: self.record[k] for k in ("patch", "patch_drafted_at") if k in self.record}
             finding = self.noting(now, "patch_replaced", **kept)
         return finding.changed(
-            patch={"file": patch.file, "old_text": patch.old_text, "new_text": patch.new_text},
-            patch_drafted_at=iso(now) if is_draft else None,
+            patch=patch
+            and {"file": patch.file, "old_text": patch.old_text, "new_text": patch.new_text},
+            patch_drafted_at=iso(now) if by == "you" else None,
+            patch_by=patch and by,
         )
 
 
@@ -176,5 +212,5 @@ def usefulness(finding: Finding) -> float:
 
 
 def best_first(findings: Iterable[Finding]) -> list[Finding]:
-    order = (Status.OPEN, Status.WATCH, Status.APPLIED, Status.REJECTED)
+    order = (Status.OPEN, Status.WATCH, Status.APPLIED, Status.CLOSED, Status.REJECTED)
     return sorted(findings, key=lambda f: (order.index(f.status), -usefulness(f), f.pattern))

@@ -1,6 +1,6 @@
 """The life cycle of a finding when its pattern is seen again. Pure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 
@@ -22,6 +22,8 @@ class Outcome(StrEnum):
     NEW = "new"
     FOLDED = "folded"
     REGRESSED = "regressed"
+    CLOSED = "closed"
+    REVISED = "revised"  # Only its wording or its patch has changed.
 
 
 def merge(
@@ -37,27 +39,40 @@ def merge(
     occurrences: Mapping[str, Occurrence] = sighting.occurrences
     if newest and newest.status is Status.REJECTED:
         return None
-    if newest and newest.status is Status.APPLIED:
+    if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         # A session that began before the patch never saw it.
-        applied_at = newest.time("applied_at")
+        applied_at = newest.time("applied_at") or newest.time("closed_at")
         occurrences = {
             session: occurrence
             for session, occurrence in occurrences.items()
             if applied_at and occurrence.session_began_at > applied_at
         }
-        if not occurrences:
+        if not occurrences or sighting.is_over:
             return None
         before = _blank(new_id, sighting).changed(status=Status.OPEN.value, regression_of=newest.id)
         # The patch that did not help is not offered again.
-        before = before.changed(offered=[newest.patch.digest] if newest.patch else None)
+        has_failed = newest.status is Status.APPLIED
+        before = before.changed(
+            offered=[newest.patch.digest] if newest.patch and has_failed else None
+        )
         before, outcome = before.noting(now, "regressed"), Outcome.REGRESSED
     else:
         before = newest or _blank(new_id, sighting)
         outcome = Outcome.FOLDED if before.status is Status.OPEN else Outcome.WATCHED
-    finding = _offer(_fold(before, occurrences), sighting.patch, now, passes_check)
-    if sighting.weight > finding.weight:
+    finding = _fold(before, occurrences) if occurrences else before
+    if sighting.is_over and finding.status is Status.OPEN:
+        closed = finding.changed(status=Status.CLOSED.value, closed_at=iso(now))
+        return closed.noting(now, "closed", note=sighting.is_over), Outcome.CLOSED
+    outcome = outcome if finding != before else Outcome.REVISED
+    finding = _offer(finding, sighting, now, passes_check, is_news=finding != before)
+    if sighting.details is not None or sighting.weight > finding.weight:
         finding = finding.changed(weight=sighting.weight, title=sighting.title)
-    if finding.status is Status.WATCH and len(finding.sessions) >= min_sessions:
+    finding = finding.changed(details=sighting.details) if sighting.details else finding
+    if (
+        finding.status is Status.WATCH
+        and len(finding.sessions) >= min_sessions
+        and not sighting.is_over
+    ):
         finding, outcome = (
             finding.changed(status=Status.OPEN.value).noting(now, "opened"),
             Outcome.NEW,
@@ -96,11 +111,48 @@ def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
 
 
 def _offer(
-    finding: Finding, patch: Patch | None, now: datetime, passes_check: Callable[[Patch], bool]
+    finding: Finding,
+    sighting: Sighting,
+    now: datetime,
+    passes_check: Callable[[Patch], bool],
+    is_news: bool,
 ) -> Finding:
-    """Only a patch that is new, and that fits, may take the place of a person's draft."""
-    offered = finding.items("offered")
-    if patch is None or patch.digest in offered or not passes_check(patch):
-        return finding
-    finding = finding.changed(offered=[*offered, patch.digest])
-    return finding if patch == finding.patch else finding.with_patch(patch, now, is_draft=False)
+    """Only a new fix, on new evidence, may take the place of a person's draft."""
+    patch, offered, by_rules = (
+        sighting.patch,
+        finding.items("offered"),
+        sighting.details is not None,
+    )
+    patch = patch if patch and passes_check(patch) else None
+    # What the rules drafted follows the instructions as they change, and goes if it is wrong.
+    if not (by_rules and finding.has_rules_patch):
+        only_adds = patch is not None and patch.new_text.startswith(
+            patch.old_text + "\n" * bool(patch.old_text)
+        )
+        is_second_best = by_rules and finding.patch and (only_adds or not is_news)
+        if patch is None or patch.digest in offered or is_second_best:
+            return finding
+        # A fix that is new only because the rules are, counts as offered.
+        if by_rules and finding.has_draft and not finding.details:
+            return finding.changed(offered=[*offered, patch.digest])
+    if patch and patch.digest not in offered:
+        finding = finding.changed(offered=[*offered, patch.digest])
+    return (
+        finding
+        if patch == finding.patch
+        else finding.with_patch(patch, now, "rules" if by_rules else "model")
+    )
+
+
+def forgettable(findings: Iterable[Finding], seen_before: datetime, at_most: int) -> list[Finding]:
+    """The patterns that are watched in vain: old one-offs, and the rarest of too many."""
+    watched = [f for f in findings if f.status is Status.WATCH and not f.is_touched]
+    ranked = sorted(
+        watched, key=lambda f: (len(f.sessions), f.time("last_seen") or seen_before), reverse=True
+    )
+    return [
+        finding
+        for place, finding in enumerate(ranked)
+        if place >= at_most
+        or (len(finding.sessions) <= 1 and (finding.time("last_seen") or seen_before) < seen_before)
+    ]

@@ -35,7 +35,7 @@ class Findings:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FINDINGS_FILE
-        self._lines: list[bytes] = []
+        self._lines: list[bytes | None] = []
         self._position_of: dict[str, int] = {}
         self._by_id: dict[str, Finding] = {}
         self._is_changed = False
@@ -45,10 +45,11 @@ class Findings:
 
     def _read(self) -> None:
         content = read_bytes(str(self._path), _MAX_FINDINGS_BYTES, follow=True)
-        self._lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
-        if not self._lines[-1]:
-            self._lines.pop()
-        for position, line in enumerate(self._lines):
+        lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
+        if not lines[-1]:
+            lines.pop()
+        self._lines = list(lines)
+        for position, line in enumerate(lines):
             try:
                 if line.strip():
                     self._index(position, line)
@@ -95,9 +96,16 @@ class Findings:
         self._by_id[finding.id] = finding
         self._is_changed = True
 
+    def drop(self, finding: Finding) -> None:
+        del self._by_id[finding.id]
+        self._lines[self._position_of.pop(finding.id)] = None
+        self._is_changed = True
+
     def save(self) -> None:
         if self._is_changed:
-            write_file(self._path, b"".join(line + b"\n" for line in self._lines))
+            write_file(
+                self._path, b"".join(line + b"\n" for line in self._lines if line is not None)
+            )
             self._is_changed = False
 
 

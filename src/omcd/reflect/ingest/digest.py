@@ -7,7 +7,17 @@ from omcd.host.values import as_text, as_time
 from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
-from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result
+from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
+from omcd.sessions.entries import (
+    EDITING_TOOLS,
+    SHELL_TOOLS,
+    Call,
+    Entry,
+    Prompt,
+    Reply,
+    Result,
+    text_of,
+)
 from omcd.sessions.reader import SOURCES, EntryReader, Position
 from omcd.wording import clip
 
@@ -20,6 +30,9 @@ _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
+# How many commands after a refused one may still be its fix.
+_RETRIES_FOLLOWED = 3
+_WORDS_KEPT = 40
 
 
 def _tidy(text: str) -> str:
@@ -127,24 +140,66 @@ class Digester:
         self._messages += 1
         text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
         signal = Signal("prompt", text) if self._has_replied else Signal("opening", text)
-        self._signals.append((self._time_of(prompt), signal))
+        self._note(prompt, signal)
+
+    def _note(self, entry: Prompt | Result, signal: Signal) -> None:
+        self._signals.append((self._time_of(entry), signal._replace(source=self._cursor.source)))
 
     def _take_result(self, result: Result, call: Call | None) -> None:
         tally = self._tallies[str(self._time_of(result).date())]
         tally[0] += 1
-        if not (result.error or result.feedback):
+        tally[1] += bool(result.error)
+        if call and call.tool in EDITING_TOOLS:
+            self._cursor.refused = None  # The edit, and not another form, may be what helps.
+        is_refusal = call and call.tool in SHELL_TOOLS and self._take_command(result, call)
+        if is_refusal or not (result.error or result.feedback):
             return
         tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
         if result.error:
-            tally[1] += 1
             text = _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
-            cwd = _tidy(result.folder or self._cwd)
-            signal = Signal("failure", text, tool, target, cwd)
+            self._note(result, Signal("failure", text, tool, target, self._folder_of(result, call)))
         else:
-            signal = Signal(
-                "rejection", clip(_tidy(result.feedback or ""), _PROMPT_LENGTH), tool, target
-            )
-        self._signals.append((self._time_of(result), signal))
+            text = clip(_tidy(result.feedback or ""), _PROMPT_LENGTH)
+            self._note(result, Signal("rejection", text, tool, target))
+
+    def _folder_of(self, result: Result, call: Call | None) -> str:
+        given = as_text(call.input.get("workdir")) if call else None
+        return _tidy(given or result.folder or self._cwd)
+
+    def _take_command(self, result: Result, call: Call) -> bool:
+        """Say whether it was refused."""
+        cursor, command = self._cursor, as_text(call.input.get("command")) or ""
+        output = result.error or text_of(result.output)
+        # Once more when redacted, so that no piece of a credential is kept as a word.
+        if find_refusal(command, output) and (
+            refused := find_refusal(_tidy(command), _tidy(output))
+        ):
+            words = [clip(word, _TARGET_LENGTH) for word in refused.words[:_WORDS_KEPT]]
+            kept = {"words": words, "line": clip(refused.line, _TARGET_LENGTH)}
+            cursor.refused, cursor.calls_since_refusal = refused.model_copy(update=kept), 0
+            self._note_refusal(result, call, cursor.refused, None)
+            return True
+        if cursor.refused and not result.declined:
+            worked = None if result.error else form_that_worked(cursor.refused, _tidy(command))
+            if worked is not None:
+                self._note_refusal(result, call, cursor.refused, worked)
+            cursor.calls_since_refusal += 1
+            if worked is not None or cursor.calls_since_refusal == _RETRIES_FOLLOWED:
+                cursor.refused = None
+        return False
+
+    def _note_refusal(
+        self, result: Result, call: Call, refused: Refused, worked: str | None
+    ) -> None:
+        target = clip(" ".join(refused.words), _TARGET_LENGTH)
+        about = refused.kind, refused.subject, clip(refused.culprit, _TARGET_LENGTH)
+        folder = self._folder_of(result, call)
+        self._note(
+            result,
+            Signal(
+                "refusal", refused.line, call.tool, target, folder, refusal=about, worked=worked
+            ),
+        )
 
     def _flush(self) -> None:
         if self._began_at:

@@ -14,6 +14,7 @@ from omcd.redact import redact
 from omcd.reflect.ingest.digest import Digester
 from omcd.reflect.ingest.ledger import Cursor, Ledger
 from omcd.reflect.repository import Repository
+from omcd.sessions.claude.records import is_understood
 from omcd.sessions.reader import find_transcripts, identify
 from omcd.sessions.source import Search
 from omcd.wording import printable
@@ -69,7 +70,7 @@ def _new_cursor(path: str) -> tuple[Cursor, str] | None:
 
 
 def _transcripts(
-    paths: Iterable[str], ledger: Ledger, is_ours: Callable[[Cursor], bool], unreadable: list[str]
+    paths: Iterable[str], ledger: Ledger, is_ours: Callable[[Cursor], bool], coverage: Coverage
 ) -> Iterator[_Transcript]:
     for path in paths:
         try:
@@ -78,8 +79,10 @@ def _transcripts(
         except FileNotFoundError:
             continue
         except Unreadable as problem:
-            unreadable.append(str(problem))
+            coverage.unreadable.append(str(problem))
             continue
+        if status and status.st_size and not found:
+            coverage.skipped["too_short" if is_understood(path) else "unknown_format"] += 1
         if status and found and is_ours(found[0]):
             # An original comes before its forks, so that the shared history counts as its own.
             yield _Transcript((cursor is None, found[1], status.st_mtime), path, status, found[0])
@@ -105,7 +108,7 @@ def distil(
         if folder
         else find_transcripts(Search(repository.checkouts, owns, settings, coverage.unreadable))
     )
-    transcripts = list(_transcripts(paths, ledger, is_ours, coverage.unreadable))
+    transcripts = list(_transcripts(paths, ledger, is_ours, coverage))
     changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
     changed.sort(key=lambda transcript: (transcript.order, transcript.path))
     _read(changed, ledger, coverage, now, on_progress)

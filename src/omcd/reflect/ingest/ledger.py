@@ -1,6 +1,7 @@
 """What reflect has read, and the digests that wait for an analyser."""
 
 import hashlib
+import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,9 +17,10 @@ from omcd.host.reading import Unreadable, status_of
 from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.migrations import MIGRATIONS
+from omcd.reflect.ingest.refusals import Refused
 
-SignalKind = Literal["opening", "prompt", "rejection", "failure"]
-Analyser = Literal["rules", "model"]
+SignalKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
+Queue = Literal["rules", "model"]
 
 
 class Signal(NamedTuple):
@@ -29,6 +31,10 @@ class Signal(NamedTuple):
     tool: str = ""
     target: str = ""
     cwd: str = ""
+    source: str = ""
+    # Of a refusal: its kind, what was refused, the word at fault, and what worked in its place.
+    refusal: tuple[str, str, str] | None = None
+    worked: str | None = None
 
 
 class _StoredSignal(Stored):
@@ -37,6 +43,9 @@ class _StoredSignal(Stored):
     tool: str = Field("", alias="tool")
     target: str = Field("", alias="target")
     cwd: str = Field("", alias="cwd")
+    source: str = Field("", alias="source")
+    refusal: tuple[str, str, str] | None = Field(None, alias="refusal")
+    worked: str | None = Field(None, alias="worked")
 
 
 def _store_signal(signal: Signal) -> str:
@@ -69,11 +78,17 @@ class Cursor(Stored):
     has_replied: bool = Field(False, alias="has_replied")
     last_message_id: str | None = Field(None, alias="last_message_id")
     open_calls: dict[str, list[str]] = Field({}, alias="open_calls")
+    refused: Refused | None = Field(None, alias="refused")  # Whose fix may be yet to come.
+    calls_since_refusal: int = Field(0, alias="calls_since_refusal")
 
 
 def _number(key: str) -> int:
     digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
+
+
+def _owner(session: str) -> int:
+    return _number(session) >> 16
 
 
 def _is_deleted(path: str) -> bool:
@@ -135,7 +150,11 @@ class Ledger:
         now: datetime,
     ) -> None:
         run = self._database.executemany
-        run("INSERT OR IGNORE INTO seen VALUES (?)", [(n,) for n in sorted(map(_number, keys))])
+        owner = _owner(session)
+        run(
+            "INSERT OR IGNORE INTO seen VALUES (?, ?)",
+            [(n, owner) for n in sorted(map(_number, keys))],
+        )
         self._database.execute(
             "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " messages = messages + excluded.messages, began_at = min(began_at, excluded.began_at)",
@@ -155,19 +174,19 @@ class Ledger:
         query = "SELECT id FROM sessions WHERE messages >= ?"
         return {session for (session,) in self._database.execute(query, (min_messages,))}
 
-    def waiting(self, analyser: Analyser, min_messages: int) -> Iterator[Queued]:
+    def waiting(self, queue: Queue, min_messages: int) -> Iterator[Queued]:
         """The digests of sessions that are long enough. The others wait until they are."""
         query = (
             "SELECT signals.id, session, began_at, at, body FROM signals"
-            f" JOIN sessions ON sessions.id = session WHERE awaits_{analyser} AND messages >= ?"
+            f" JOIN sessions ON sessions.id = session WHERE awaits_{queue} AND messages >= ?"
             " ORDER BY session, signals.id"
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
             yield Queued(signal_id, session, began_at, at, _load_signal(body))
 
-    def mark_analysed(self, analyser: Analyser, signal_ids: Iterable[int]) -> None:
-        update = f"UPDATE signals SET awaits_{analyser} = 0 WHERE id = ?"
+    def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
+        update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id = ?"
         self._database.executemany(update, ((signal_id,) for signal_id in signal_ids))
 
     def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
@@ -192,6 +211,38 @@ class Ledger:
                 "DELETE FROM signals WHERE awaits_rules"
                 " AND session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
             )
+
+    def forget_sessions(self, began_before: datetime) -> None:
+        """Drop all that is known of old sessions whose transcripts are gone."""
+        query = (
+            "SELECT id FROM sessions WHERE began_at < ?"
+            " AND id NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
+            " AND id NOT IN (SELECT session FROM signals)"
+        )
+        gone = [
+            session for (session,) in self._database.execute(query, (began_before.timestamp(),))
+        ]
+        for table, column, values in (
+            (
+                ("seen", "owner", list(map(_owner, gone))),
+                ("tallies", "session", gone),
+                ("sessions", "id", gone),
+            )
+            if gone
+            else ()
+        ):
+            delete = f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))"
+            self._database.execute(delete, (json.dumps(values),))
+
+    def latest_prompts(self, limit: int) -> Iterator[tuple[str, str]]:
+        """The session and the text of what was typed after the agent had spoken."""
+        query = (
+            "SELECT session, body FROM signals"
+            " WHERE json_extract(body, '$.kind') IN ('prompt', 'rejection')"
+            " ORDER BY id DESC LIMIT ?"
+        )
+        for session, body in self._database.execute(query, (limit,)):
+            yield session, _load_signal(body).text
 
     def forget_digests(self, queued_before: datetime) -> None:
         """Drop old digests that the rules have seen, whether or not a model has."""

@@ -34,4 +34,17 @@ def _name_sources_and_fields(database: sqlite3.Connection) -> None:
     rewrite_bodies(database, "signals", lambda values: dict(zip(names, values, strict=True)))
 
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _name_sources_and_fields]
+def _look_again(database: sqlite3.Connection) -> None:
+    """The digests that are left go before the rules again, without what no person typed."""
+
+    def as_typed(signal: dict[str, Any]) -> dict[str, Any]:
+        text = signal["text"].partition("Note: The user's next message may contain a correction")[0]
+        is_teammates = text.startswith("Another Claude session sent a message:")
+        return signal | {"text": "" if is_teammates else text.strip()}
+
+    rewrite_bodies(database, "signals", as_typed)
+    database.execute("UPDATE signals SET awaits_rules = 1")
+    database.execute("ALTER TABLE seen ADD COLUMN owner INTEGER")
+
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _name_sources_and_fields, _look_again]

@@ -24,7 +24,7 @@ from omcd.sessions.entries import (
 )
 
 _STOP_FEEDBACK = "Stop hook feedback:"
-_NOTICES = ("<task-notification>", "<teammate-message")
+_NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")
 # What a person did at the terminal without asking the model anything.
 _LOCAL = (
     "<command-",
@@ -47,6 +47,7 @@ _BOOKKEEPING = (
 _RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
+_FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
 
 
 def entries_of(record: Record) -> Sequence[Entry]:
@@ -125,7 +126,7 @@ def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
     if (said := text_of(content).lstrip()).startswith(_NOTICES):
         task_id, status = (re.search(f"<{tag}>([^<]*)<", said) for tag in ("task-id", "status"))
         return (Notice(record.get("timestamp"), task_id and task_id[1], status and status[1]),)
-    text = _INJECTED.sub("", said).strip()
+    text = _INJECTED.sub("", said).partition(_FEEDBACK_NOTE)[0].strip()
     if text.startswith(_LOCAL):
         return (TurnEnd(record.get("timestamp"), "person"),)
     if (
@@ -149,13 +150,14 @@ def _result(record: Record, block: Record, position: int) -> Result:
     if block.get("is_error") is not True:
         outcome = as_record(record.get("toolUseResult"))
         agent = as_text(outcome.get("agentId")) if outcome.get("status") == "completed" else None
-        return Result(key, time, call_id, returned_agent=agent, output=block.get("content"))
+        folder, output = as_text(record.get("cwd")), block.get("content")
+        return Result(key, time, call_id, folder=folder, returned_agent=agent, output=output)
     text = text_of(block.get("content"))
     text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):
         return Result(key, time, call_id, error=text or "Error", folder=as_text(record.get("cwd")))
     said = as_text(record.get("userFeedback")) or text.partition(_OLD_FEEDBACK_LEAD)[2]
-    feedback = _INJECTED.sub("", said).strip() or None
+    feedback = _INJECTED.sub("", said).partition(_FEEDBACK_NOTE)[0].strip() or None
     return Result(key, time, call_id, declined=True, feedback=feedback)
 
 

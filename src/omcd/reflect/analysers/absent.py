@@ -1,0 +1,178 @@
+"""Things that agents keep asking for, and that are not there. One fault is one finding."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from omcd.reflect.analysers.drafting import Drafter, Mention
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.missing import find_missing, is_lost_cd
+from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.tree import Tree
+from omcd.reflect.findings.finding import Finding, Status
+from omcd.reflect.ingest.ledger import Queued, Signal
+from omcd.wording import clip
+
+_TITLE_LENGTH = 100
+# How surely each kind points at a fix. A missing file is often only an agent's guess.
+_WEIGHTS = {"skill": 0.7, "agent": 0.7, "script": 0.7, "module": 0.6, "resource": 0.5, "path": 0.4}
+_WEIGHT_IF_INSTRUCTED = 1.0
+_WEIGHT_IF_DOUBTFUL = 0.1
+_SCRATCH_FOLDERS = ("/tmp/", "/var/folders/", "/private/", "/proc/")
+# Claude Code looks for its memory whether or not there is any, and git's own files come and go.
+_OWN_PROBE = re.compile(r"(^|/)\.claude/.*/memory/|(^|/)MEMORY\.md$|(^|/)\.git/")
+_PATH = "missing-path:"
+# The first release knew a path by its last part alone.
+_BY_BASE_NAME = ("missing-file:", "missing-folder:")
+
+
+class AbsentThings:
+    prefix = "missing-"
+
+    def __init__(
+        self, instructions: Instructions, tree: Tree, known: Mapping[str, Finding]
+    ) -> None:
+        self._instructions = instructions
+        self._tree = tree
+        self._drafter = Drafter(instructions, tree)
+        old = sorted(
+            (f for f in known.values() if f.pattern.startswith(_BY_BASE_NAME)), key=_precedence
+        )
+        self._rejected = {
+            f.pattern.partition(":")[2]: f.pattern for f in old if f.status is Status.REJECTED
+        }
+        self._heirs: dict[str, Finding] = {}
+        self._twins: dict[str, Finding] = {}
+        for finding in old:
+            faults = Counter(map(tree.first_missing, self._paths_in_evidence(finding)))
+            for fault, _ in faults.most_common(1):
+                heir = self._heirs.setdefault(fault, finding)
+                if (
+                    heir is not finding
+                    and len(faults) == 1
+                    and heir.is_undecided
+                    and not finding.is_touched
+                ):
+                    self._twins[finding.pattern] = heir
+
+    def twins(self) -> Iterator[tuple[str, str]]:
+        """The patterns of old findings that share a fault, each with the one that goes on."""
+        return ((pattern, heir.pattern) for pattern, heir in self._twins.items())
+
+    def _paths_in_evidence(self, finding: Finding) -> Iterator[str]:
+        for quote in finding.items("evidence"):
+            call, _, line = str(quote).rpartition(" -> ")
+            tool, _, target = call.partition(" ")
+            if missing := find_missing(Signal("failure", line, tool, target)):
+                yield self._tree.path_in_repository(
+                    missing.name,
+                    os.path.dirname(missing.name) if os.path.isabs(missing.name) else "",
+                )
+
+    def notice(self, queued: Queued) -> Iterator[Clue]:
+        signal = queued.signal
+        missing = find_missing(signal) if signal.kind == "failure" else None
+        if missing is None or missing.kind == "program" or is_lost_cd(self._tree, missing, signal):
+            return
+        quote = f"{signal.tool} {clip(signal.target, 150)} -> {missing.line}"
+        if missing.kind not in ("file", "folder"):
+            yield Clue(f"missing-{missing.kind}:{missing.name}", quote)
+            return
+        # After a `cd` in the same line, nothing says where a relative path starts.
+        has_moved = re.search(r"(?:^|[;&(]\s*)cd ", signal.target) and missing.kind == "file"
+        path = self._tree.path_in_repository(missing.name, signal.cwd)
+        if (
+            path.startswith(_SCRATCH_FOLDERS)
+            or _OWN_PROBE.search(path)
+            or (
+                has_moved
+                and not os.path.isabs(missing.name)
+                and self._tree.called(os.path.basename(path))
+            )
+        ):
+            return
+        fault = self._tree.first_missing(path)
+        old = self._rejected.get(os.path.basename(path)) or self._rejected.get(
+            os.path.basename(fault)
+        )
+        heir = self._heirs.get(fault)
+        yield Clue(old or (heir.pattern if heir else _PATH + fault), quote, {"paths": path})
+
+    def describe(self, history: History) -> Description | None:
+        kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")
+        stored = history.stored
+        if heir := self._twins.get(history.pattern):
+            return Description(
+                stored.title if stored else name,
+                _WEIGHTS["path"],
+                is_over=f"it is the same fault as {heir.id}",
+            )
+        if kind in ("path", "file", "folder"):
+            old = self._paths_in_evidence(stored) if stored and kind != "path" else ()
+            paths = list(dict.fromkeys([*history.details.get("paths", ()), *old]))
+            return self._of_paths(history, paths) if paths else None
+        if kind not in _WEIGHTS:
+            return None
+        if kind == "script":
+            if name in self._drafter.scripts():
+                return Description(
+                    _asked_for(history, kind, name), _WEIGHTS[kind], is_over=f"{name} exists now"
+                )
+            mention = self._drafter.script_mention(name)
+        else:
+            file = self._instructions.naming_in_code(name, or_after_slash=kind == "skill")
+            mention = Mention(file, [], name, None) if file else None
+        if mention:
+            return self._instructed(kind, mention)
+        return Description(
+            _asked_for(history, kind, name), _WEIGHTS[kind], is_over=self._unnamed(stored, name)
+        )
+
+    def _of_paths(self, history: History, paths: list[str]) -> Description:
+        tree = self._tree
+        lacking = [path for path in paths if not tree.exists(path)]
+        fault = Counter(map(tree.first_missing, lacking or paths)).most_common(1)[0][0]
+        shown = paths[0] if len(paths) == 1 else fault
+        title = _asked_for(history, _kind_of(shown, paths), shown)
+        if not lacking:
+            return Description(title, _WEIGHT_IF_DOUBTFUL, is_over=f"{shown} exists now")
+        # Asking git costs a process, which a one-off guess is not worth.
+        mention = self._drafter.path_mention(fault, lacking)
+        if (mention or history.sessions > 1) and tree.is_ignored(lacking[0]):
+            return Description(f"{title}; git ignores it", _WEIGHT_IF_DOUBTFUL)
+        if mention:
+            return self._instructed(_kind_of(mention.wrong, paths), mention)
+        return Description(
+            title, _WEIGHTS["path"], is_over=self._unnamed(history.stored, os.path.basename(shown))
+        )
+
+    def _instructed(self, kind: str, mention: Mention) -> Description:
+        better = f"; {mention.right} does" if mention.right else ""
+        title = f"{mention.file} names the {kind} {mention.wrong}, which does not exist{better}"
+        return Description(title, _WEIGHT_IF_INSTRUCTED, self._drafter.patch_for(mention))
+
+    def _unnamed(self, stored: Finding | None, name: str) -> str | None:
+        """For what the instructions do not name now: whether someone has taken it out of them."""
+        if not (stored and stored.is_undecided and stored.weight == _WEIGHT_IF_INSTRUCTED):
+            return None
+        # The first release took any word for a mention, so there the word itself must have gone.
+        is_gone = "details" in stored.record or not any(
+            name in text for text in self._instructions.texts.values()
+        )
+        return f"the instructions no longer name {name}" if is_gone else None
+
+
+def _precedence(finding: Finding) -> tuple[object, ...]:
+    order = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH, Status.CLOSED)
+    return order.index(finding.status), not finding.has_draft, not finding.skips, -finding.weight
+
+
+def _kind_of(path: str, asked_for: Iterable[str]) -> str:
+    is_above = any(f"/{path}/" in f"/{other}" for other in asked_for)
+    return "folder" if is_above or "." not in os.path.basename(path) else "file"
+
+
+def _asked_for(history: History, kind: str, name: str) -> str:
+    who = "Agents ask" if history.sessions > 1 else "In one session an agent asked"
+    return f"{who} for the {kind} {clip(name, _TITLE_LENGTH)}, which was not there"

@@ -1,0 +1,124 @@
+"""The instruction files: what they say already, and where a new rule fits."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from omcd.reflect.findings.finding import Patch
+from omcd.reflect.findings.patches import unique_span
+from omcd.reflect.repository import Repository
+
+_GENERAL_HEADING = r"important|\brules\b|guidelines|conventions|workflow|principles"
+_HEADING = re.compile(r"(#{1,6}) +(.*)")
+_BULLET = re.compile(r"[-*+] ")
+_CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]+`", re.MULTILINE | re.DOTALL)
+_FILES = {"codex": ("AGENTS.md",), "claude": ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")}
+
+
+class _Section(NamedTuple):
+    level: int
+    title: str
+    list_end: int | None  # Where its last list ends, and with which mark.
+    mark: str
+    end: int
+
+
+def _sections(text: str) -> list[_Section]:
+    sections, position = [_Section(0, "", None, "", 0)], 0
+    is_code = is_in_list = False
+    for line in text.split("\n"):
+        end, position = position + len(line), position + len(line) + 1
+        is_fence = line.lstrip().startswith("```")
+        is_code ^= is_fence
+        if not is_code and (heading := _HEADING.match(line)):
+            sections.append(_Section(len(heading[1]), heading[2], None, "", end))
+            is_in_list = False
+        elif line.strip():
+            is_item = not is_code and bool(_BULLET.match(line))
+            is_in_list = is_item or (is_in_list and line[0] in " \t")
+            last = sections[-1]._replace(end=end)
+            mark = line[:2] if is_item else last.mark
+            sections[-1] = last._replace(list_end=end, mark=mark) if is_in_list else last
+    return sections
+
+
+class Instructions:
+    def __init__(self, repository: Repository, patterns: Sequence[str]) -> None:
+        self._repository = repository
+        self._patterns = patterns
+
+    @cached_property
+    def texts(self) -> Mapping[str, str]:
+        return self._repository.instructions(self._patterns)
+
+    def file_for(self, sources: Sequence[str]) -> str:
+        """The one that these programs read."""
+        names = _FILES["codex" if set(sources) <= {"codex", "nanobot"} and sources else "claude"]
+        for name in names:
+            real = self._repository.relative(os.path.realpath(f"{self._repository.top}/{name}"))
+            if (text := self.texts.get(real)) is not None:
+                is_only_import = re.search(r"^@(\./)?AGENTS\.md\s*$", text, re.MULTILINE)
+                return "AGENTS.md" if is_only_import and "AGENTS.md" in self.texts else real
+        return names[0]
+
+    def always_read(self, sources: Sequence[str]) -> dict[str, str]:
+        """A skill's text is not read unless the skill is used, so it states no rule."""
+        main = self.file_for(sources)
+        imported = re.findall(r"(?<!\S)@(?:\./)?(\S+)", self.texts.get(main, ""))
+        is_claudes = "codex" not in sources
+        return {
+            name: text
+            for name, text in self.texts.items()
+            if name in (main, *imported)
+            or (is_claudes and name.startswith(("CLAUDE.", ".claude/CLAUDE.", ".claude/rules/")))
+        }
+
+    def stating(self, patterns: Iterable[str], sources: Sequence[str]) -> str | None:
+        """The file that has a line which matches."""
+        shape = re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
+        return next(
+            (name for name, text in self.always_read(sources).items() if shape.search(text)), None
+        )
+
+    def naming_in_code(self, words: str, *, or_after_slash: bool = False) -> str | None:
+        """A word in prose names no program and no skill."""
+        shape = re.compile(rf"(?:^|[`;&|(]|\$ )\s*/?{re.escape(words)}(?![\w.-])", re.MULTILINE)
+        as_command = re.compile(rf"(?<![\w./])/{re.escape(words)}(?![\w/-]|\.\w)")
+        for name, text in self.texts.items():
+            if words in text and (
+                any(shape.search(code[0]) for code in _CODE.finditer(text))
+                or (or_after_slash and as_command.search(text))
+            ):
+                return name
+        return None
+
+    def adding(self, rule: str, sources: Sequence[str], heading: str | None = None) -> Patch:
+        """One line, in a list under a fitting heading, or else in the opening section."""
+        file = self.file_for(sources)
+        text = self.texts.get(file, "")
+        sections = _sections(text)
+        titled = [section for section in sections if section.level]
+        for wanted in filter(None, (heading, _GENERAL_HEADING)):
+            # A deep section is about some detail, whatever its heading's words.
+            fitting = (
+                s
+                for s in titled
+                if s.list_end and s.level <= 2 and re.search(wanted, s.title, re.IGNORECASE)
+            )
+            if section := min(fitting, key=lambda s: s.level, default=None):
+                return _after(file, text, section.list_end or 0, f"\n{section.mark}{rule}")
+        opening = (
+            titled[0] if titled and not sections[0].end and titled[0].level == 1 else sections[0]
+        )
+        if opening.list_end and opening.list_end == opening.end:
+            return _after(file, text, opening.end, f"\n{opening.mark}{rule}")
+        if not opening.end:
+            return Patch(file, "", f"\n- {rule}\n" if text.strip() else f"- {rule}\n")
+        return _after(file, text, opening.end, f"\n\n- {rule}")
+
+
+def _after(file: str, text: str, position: int, addition: str) -> Patch:
+    start, end = unique_span(text, text.rfind("\n", 0, position) + 1, position)
+    return Patch(file, text[start:end], text[start:position] + addition + text[position:end])

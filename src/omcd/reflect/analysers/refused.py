@@ -1,0 +1,158 @@
+"""Commands that keep being refused, and the one line that would spare agents the try."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import permutations
+
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.missing import find_missing, is_lost_cd
+from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.tree import Tree
+from omcd.reflect.findings.finding import Details
+from omcd.reflect.ingest.ledger import Queued
+from omcd.wording import clip
+
+_WEIGHT = 0.7
+_WEIGHT_WITH_FIX = 0.9
+_SESSIONS_FOR_A_FIX = 2
+_HEADING = r"command|tool|shell|develop|build"
+_GLOB_RULE = (
+    "The shell is zsh, where a glob that matches nothing fails the whole command: quote"
+    " patterns and URLs that are meant for the program, as in `--include='*.txt'`."
+)
+_CD_RULE = "The shell stays in its folder between commands, so `cd` only to absolute paths."
+# Whatever the command, these have one cure: its title, its rule, and what shows the rule is there.
+_OF_THE_SHELL = {
+    "glob": (
+        'Unquoted globs fail with zsh\'s "no matches found"',
+        _GLOB_RULE,
+        r"\bquote\b.{0,60}\b(glob|pattern)|no matches found",
+    ),
+    "cd": (
+        "Agents cd by a relative path when they are no longer at the top",
+        _CD_RULE,
+        r"\bcd\b.{0,60}\babsolute|absolute paths\b.{0,60}\bcd\b",
+    ),
+}
+# What happens, and how the rule goes with a replacement and without one.
+_WORDING = {
+    "flag": (
+        "`{subject}` has no `{culprit}`",
+        "`{subject}` has no `{culprit}`; use `{fix}`.",
+        "`{subject}` has no `{culprit}`; leave it out.",
+    ),
+    "field": (
+        "`{subject}` has no field `{culprit}`",
+        "`{subject}` has no field `{culprit}`; use `{fix}`.",
+        "`{subject}` has no field `{culprit}`; leave it out.",
+    ),
+    "subcommand": (
+        "`{subject}` is refused as an unknown command",
+        "Run `{fix}`, not `{subject}`, which does not exist.",
+        None,
+    ),
+    "program": (
+        "`{subject}` is not installed",
+        "Run `{fix}`, not `{subject}`, which is not installed.",
+        None,
+    ),
+    "hook": (
+        "a hook blocks `{subject}`",
+        "Run `{fix}`, not `{subject}`, which a hook blocks.",
+        None,
+    ),
+    "folder": ("`{subject}` is run in the wrong folder", "Run `{subject}` in `{fix}/`.", None),
+    "address": ("`{subject} {culprit}` gives 404", None, None),
+}
+PREFIX = "refused:"
+
+
+def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
+    if kind == "program":
+        return f"missing-program:{subject}"
+    words = (subject, culprit) if kind in ("flag", "field", "address") else (subject,)
+    return PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)])
+
+
+def recurring_fix(details: Details) -> str | None:
+    """The one replacement that most sessions came to, if enough did."""
+    tried = Counter(each.partition(" ")[2] for each in details.get("fixes", ()))
+    fix, sessions = max(tried.items(), key=lambda item: item[1], default=("", 0))
+    return fix if sessions >= _SESSIONS_FOR_A_FIX and 2 * sessions > tried.total() else None
+
+
+class RefusedCommands:
+    prefix = (PREFIX, "missing-program:")
+
+    def __init__(self, instructions: Instructions, tree: Tree) -> None:
+        self._instructions = instructions
+        self._tree = tree
+
+    def notice(self, queued: Queued) -> Iterator[Clue]:
+        signal, worked = queued.signal, queued.signal.worked
+        quote = f"{clip(signal.target, 150)} -> {signal.text}"
+        if signal.refusal:
+            kind, subject, culprit = signal.refusal
+            if kind == "folder" and worked:
+                folder = self._tree.path_in_repository(worked, signal.cwd)
+                worked = folder if self._tree.is_folder(folder) and folder != "." else None
+            # A session's id may hold anything, and only has to be told from the others here.
+            fix = (
+                {}
+                if worked is None
+                else {"fixes": f"{''.join(queued.session.split())[-12:]} {worked}"}
+            )
+            yield Clue(
+                pattern_of(kind, subject, culprit),
+                quote,
+                {"culprit": culprit, "subject": subject} | fix,
+            )
+        elif signal.kind == "failure" and (missing := find_missing(signal)):
+            quote = f"{clip(signal.target, 150)} -> {missing.line}"
+            if missing.kind == "program":
+                yield Clue(pattern_of("program", missing.name), quote)
+            elif is_lost_cd(self._tree, missing, signal):
+                yield Clue(pattern_of("cd"), quote)
+
+    def describe(self, history: History) -> Description | None:
+        details = history.details
+        family, _, rest = history.pattern.partition(":")
+        kind, _, subject = rest.partition(" ") if f"{family}:" == PREFIX else ("program", "", rest)
+        if kind in _OF_THE_SHELL:
+            title, rule, stated = _OF_THE_SHELL[kind]
+            return self._with_rule(history, title, rule, stated)
+        if kind not in _WORDING:
+            return None
+        names = {
+            "subject": details.get("subject", [subject])[0],
+            "culprit": details.get("culprit", [""])[0],
+        }
+        story, with_other, without = _WORDING[kind]
+        title = story.format(**names)
+        title = title[0].upper() + title[1:]
+        if kind in ("program", "subcommand") and (
+            file := self._instructions.naming_in_code(names["subject"])
+        ):
+            title += f", though {file} names it"
+        fix = recurring_fix(details)
+        wording = None if fix is None else with_other if fix else without
+        if wording is None:
+            return Description(title, _WEIGHT)
+        both = [
+            rf"{re.escape(a)}(?![\w-]).{{0,80}}{re.escape(b)}(?![\w-])"
+            for a, b in permutations((f"`{fix}", f"`{names['culprit'] or names['subject']}"))
+        ]
+        line = wording.format(fix=fix, **names)
+        return self._with_rule(
+            history, f"{title}; `{fix}` works" if fix else title, line, *(both if fix else ())
+        )
+
+    def _with_rule(self, history: History, title: str, rule: str, *stated: str) -> Description:
+        sources = history.details.get("sources", [])
+        if file := self._instructions.stating([re.escape(rule), *stated], sources):
+            title += f", though {file} says so already; try a PreToolUse hook instead"
+            return Description(title, _WEIGHT, is_over=history.written_since(file))
+        return Description(
+            title, _WEIGHT_WITH_FIX, self._instructions.adding(rule, sources, _HEADING)
+        )

@@ -1,0 +1,95 @@
+"""The checkout's files, and what a path from some session means in it."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cache, cached_property
+from itertools import takewhile
+
+from omcd.host.git import ancestors, git_text
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import is_within
+from omcd.reflect.repository import Repository
+
+_WORKTREE = re.compile(r"(?:\.\w+/)?\.?worktrees/[^/]+/")
+_WINDOWS = re.compile(r"[A-Za-z]:[\\/]")
+
+
+def _posix(path: str) -> str:
+    return "/" + path.replace("\\", "/") if _WINDOWS.match(path) else path
+
+
+class Tree:
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self.is_ignored = cache(self._is_ignored)
+
+    @cached_property
+    def names_in(self) -> dict[str, set[str]]:
+        """The files and subfolders in each folder."""
+        names: dict[str, set[str]] = {"": set()}
+        for file in self.repository.files:
+            for folder, name in map(os.path.split, ancestors(file)):
+                names.setdefault(folder, set()).add(name)
+        return names
+
+    @cached_property
+    def _folders_holding(self) -> dict[str, list[str]]:
+        folders = defaultdict(list)
+        for folder, names in self.names_in.items():
+            for name in names:
+                folders[name].append(folder)
+        return folders
+
+    def called(self, name: str) -> list[str]:
+        return [os.path.join(folder, name) for folder in self._folders_holding.get(name, ())]
+
+    def exists(self, path: str) -> bool:
+        place = os.path.join(self.repository.top, path)
+        return not silent_mount(place) and os.path.lexists(place)
+
+    def is_folder(self, path: str) -> bool:
+        return path in self.names_in
+
+    def _is_ignored(self, path: str) -> bool:
+        if not self.repository.checkout or os.path.isabs(path) or path.startswith(".."):
+            return False
+        # A pattern for folders matches what is absent only if it is asked about as one.
+        return bool(
+            git_text(self.repository.top, "check-ignore", "--no-index", "--", path, f"{path}/")
+        )
+
+    def first_missing(self, path: str) -> str:
+        """The path, or the folder above it that is not there either."""
+        if os.path.isabs(path):
+            return path
+        return [
+            path,
+            *takewhile(lambda place: not self.exists(place), filter(None, ancestors(path))),
+        ][-1]
+
+    def path_in_repository(self, given: str, cwd: str) -> str:
+        """From the top, even if the session's checkout has since moved or gone. Else absolute."""
+        cwd = _posix(cwd)
+        path = os.path.normpath(os.path.join(cwd, _posix(given)))
+        inside = self.repository.relative(path)
+        if os.path.isabs(inside) and os.path.isabs(cwd):
+            # The top was the session's folder, or one above it by the name of a folder of ours.
+            tops = [
+                top
+                for top in ancestors(cwd)
+                if top == cwd or self.is_folder(os.path.relpath(cwd, top))
+            ]
+            readings = [os.path.relpath(path, top) for top in tops if is_within(path, top)]
+            inside = max(readings, key=self._depth_known, default=path)
+        inside = inside[worktree.end() :] if (worktree := _WORKTREE.match(inside)) else inside
+        # A relative path whose first folder is not where the agent stood was meant from the top.
+        meant = os.path.normpath(given)
+        first, has_folder, rest = meant.partition("/")
+        is_astray = has_folder and first not in ("", "..") and inside.endswith(f"/{meant}")
+        return (
+            meant if is_astray and not self.is_folder(inside.removesuffix(f"/{rest}")) else inside
+        )
+
+    def _depth_known(self, path: str) -> int:
+        return sum(map(self.is_folder, filter(None, ancestors(path))))

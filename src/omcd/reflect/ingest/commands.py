@@ -1,0 +1,34 @@
+"""A shell line as the simple commands in it."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+_MAX_LENGTH = 4000
+_SEPARATORS = "();|&\n"
+_REDIRECTION = re.compile(r"(?<!\S)(?:\d?>&\d|(?:\d|&)?>>? ?[^\s;|&)]+)")
+_ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
+_LEADS = frozenset({"do", "then", "else", "if", "while", "time", "env", "sudo", "!", "{"})
+
+
+def simple_commands(line: str) -> list[list[str]]:
+    """Each as its words, from the program's name on. What follows an open quote is left out."""
+    text = _REDIRECTION.sub("", line[:_MAX_LENGTH].replace("\\\n", " "))
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=_SEPARATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands: list[list[str]] = [[]]
+    with suppress(ValueError):
+        for word in lexer:
+            if word and not word.strip(_SEPARATORS):
+                commands.append([])
+            elif commands[-1] or not (word in _LEADS or _ASSIGNMENT.fullmatch(word)):
+                commands[-1].append(word)
+    return list(filter(None, commands))
+
+
+def head_of(words: Sequence[str], at_most: int = 3) -> list[str]:
+    """The program and its subcommands."""
+    subcommands = takewhile(re.compile(r"[a-z][a-z-]{1,19}").fullmatch, words[1:at_most])
+    return [words[0], *subcommands]

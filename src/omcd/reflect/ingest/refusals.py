@@ -1,0 +1,204 @@
+"""Commands that were refused, whatever their exit code, and the form that then worked."""
+
+import re
+from itertools import pairwise, takewhile
+
+from pydantic import Field
+
+from omcd.model.stored import Stored
+from omcd.reflect.ingest.commands import head_of, simple_commands
+
+TEST_REPORT = re.compile(
+    r"^(--- FAIL|FAIL\b|FAILED |E {3}|not ok |=+ FAILURES)|\d+ failed", re.MULTILINE
+)
+# A complaint stands at one end of the output.
+_HEAD_LENGTH, _TAIL_LENGTH = 1200, 400
+_NAME = r"""[`'"\u2018]?([\w@:./+-]+?)[`'"\u2019]?(?=[\s=,]|[.:]?$|\.\s)"""
+_SUBCOMMAND = r"(?:unknown|unrecognized|no such|invalid) (?:sub)?command:? "
+_UNKNOWN_FLAG = (
+    r"(?:unknown|unrecognized|unexpected|no such|invalid|bad) (?:flag|option|switch|argument)s?:?"
+    rf" (?!-- ){_NAME}"
+)
+_WRONG_FOLDER = (
+    r"not a git repository|go\.mod file not found|does not contain main module"
+    r"|could not (?:find|read) `?(?:cargo\.toml|package\.json)|enoent.*package\.json"
+    r"|no targets specified and no makefile|no `?(?:pyproject\.toml|package\.json)`? .*found"
+    r"|no configuration file provided"
+)
+# Kind, lower-case hints of which one must occur, and a pattern whose group names the culprit.
+_SHAPES = (
+    ("hook", ("hook error",), r"pretooluse:\w+ hook error: (?!.*omcd)"),
+    ("glob", ("no matches found",), r"no matches found: (\S+)"),
+    ("field", ("unknown ",), rf"unknown (?:json )?field:? {_NAME}"),
+    (
+        "flag",
+        (
+            "unknown ",
+            "unrecognized ",
+            "unexpected ",
+            "no such option",
+            "invalid option",
+            "bad option",
+        ),
+        _UNKNOWN_FLAG,
+    ),
+    (
+        "flag",
+        ("option -- ", "shorthand flag"),
+        r"(?:(?:invalid|illegal) option --|unknown shorthand flag:) '?(\w)",
+    ),
+    (
+        "subcommand",
+        ("unknown ", "unrecognized ", "no such command", "invalid "),
+        rf"(?:{_SUBCOMMAND}|invalid choice: ){_NAME}",
+    ),
+    ("subcommand", ("is not a ",), rf"{_NAME} is not a \w+ command"),
+    ("program", ("command not found",), r"command not found: (\S+)$"),
+    ("program", ("not found",), r"(?:^|: )([^\s:]+): (?:command )?not found$"),
+    ("program", ("is not recognized",), rf"{_NAME} is not recognized as"),
+    (
+        "folder",
+        (
+            "not a git",
+            "go.mod",
+            "main module",
+            ".toml",
+            "package.json",
+            "no makefile",
+            "no configuration",
+        ),
+        _WRONG_FOLDER,
+    ),
+    ("address", ("http 404",), r"not found \(http 404\)"),
+)
+_HINTS = tuple(dict.fromkeys(hint for _, hints, _ in _SHAPES for hint in hints))
+# Their output is other text, which may well quote a complaint.
+_PRINTERS = frozenset(
+    {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
+)
+_SCRATCH = ("/tmp/", "/var/folders/", "/private/")
+_WORD = re.compile(r"[\w@:./+-]{1,40}")
+_HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "command"})
+
+
+class Refused(Stored):
+    """`words` are the refused command's. `culprit` is the one that was refused, if it was named."""
+
+    kind: str = Field(alias="kind")
+    words: list[str] = Field(alias="words")
+    culprit: str = Field(alias="culprit")
+    line: str = Field(alias="line")
+
+    @property
+    def subject(self) -> str:
+        """What was refused, without what differs from call to call."""
+        if self.kind == "subcommand":
+            return " ".join(self.words[: self.words.index(self.culprit) + 1])
+        if self.kind in ("program", "folder"):
+            return self.words[0]
+        head = head_of(self.words, 2 if self.kind == "hook" else 3)
+        # After git's or npm's one subcommand, a plain word is an argument.
+        return " ".join(takewhile(self.culprit.__ne__, head))
+
+
+def find_refusal(command: str, output: str) -> Refused | None:
+    ends = (
+        output
+        if len(output) <= _HEAD_LENGTH + _TAIL_LENGTH
+        else f"{output[:_HEAD_LENGTH]}\n{output[-_TAIL_LENGTH:]}"
+    )
+    lowered = ends.lower()
+    if not any(map(lowered.__contains__, _HINTS)) or TEST_REPORT.search(output):
+        return None
+    commands = simple_commands(command)
+    for kind, hints, pattern in _SHAPES:
+        if any(map(lowered.__contains__, hints)):
+            for found in re.finditer(pattern, ends, re.IGNORECASE | re.MULTILINE):
+                line = ends[ends.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
+                if blamed := _blame(kind, found[1] if found.re.groups else "", commands, line):
+                    return Refused(kind=kind, words=blamed[0], culprit=blamed[1], line=line)
+    return None
+
+
+def _blame(
+    kind: str, name: str, commands: list[list[str]], line: str
+) -> tuple[list[str], str] | None:
+    """The command with the culprit. A complaint that names none of its words is only quoted."""
+    if re.match(r"[-+]\s|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
+        return None  # A diff, a search hit or a listing.
+    for words in commands:
+        if words[0].startswith(_SCRATCH):
+            continue  # A program that has just been built is being tried out.
+        culprit = _culprit_in(kind, name, words)
+        if culprit is not None and (
+            kind in ("glob", "program") or words[0] not in _PRINTERS or line.startswith(words[0])
+        ):
+            return words, culprit
+    return None
+
+
+def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
+    match kind:
+        case "glob":
+            # The shell has put in its variables and the home folder by then.
+            return next((w for w in words if re.search(r"[*?\[]", w) and w[-3:] == name[-3:]), None)
+        case "flag":
+            flags = (word.partition("=")[0] for word in words[1:] if word.startswith("-"))
+            return next((flag for flag in flags if flag.lstrip("-") == name.lstrip("-")), None)
+        case "field":
+            return (
+                name
+                if any(name in word.rpartition("=")[2].split(",") for word in words[2:])
+                else None
+            )
+        case "subcommand":
+            return name if name in words[1:4] else None
+        case "program":
+            return name if words[0] == name and "/" not in name else None
+        case "address":
+            paths = (word for word in words[1:] if word.count("/") > 1 and " " not in word)
+            return next((re.sub(r"(?<=/)\d+\b|\?.*", "N", path) for path in paths), None)
+    return ""
+
+
+def form_that_worked(refused: Refused, command: str) -> str | None:
+    """What took the place of the culprit, or "" if it was just left out."""
+    commands = [words for words in simple_commands(command) if _HELP.isdisjoint(words)]
+    for before, words in pairwise([[""], *commands]):
+        match refused.kind:
+            case "flag" | "field":
+                found = _other_options(refused, words)
+            case "folder":
+                has_moved = before[0] == "cd" and words[:2] == refused.words[:2]
+                found = before[1:2] or None if has_moved else None
+            case "subcommand" | "program" | "hook":
+                found = _other_beginning(refused, words)
+            case _:
+                found = None  # After a 404, the next command is seldom a fix.
+        if found is not None and (refused.kind == "folder" or all(map(_WORD.fullmatch, found))):
+            return " ".join(found)
+    return None
+
+
+def _other_options(refused: Refused, words: list[str]) -> list[str] | None:
+    def options(given: list[str]) -> list[str]:
+        if refused.kind == "flag":
+            return [word.partition("=")[0] for word in given if word.startswith("-")]
+        lists = (after for before, after in pairwise(given) if before.startswith("-"))
+        return [name for each in lists for name in each.split(",") if name.isidentifier()]
+
+    head = refused.subject.split()
+    if words[: len(head)] != head or refused.culprit in options(words):
+        return None
+    return [option for option in options(words) if option not in options(refused.words)]
+
+
+def _other_beginning(refused: Refused, words: list[str]) -> list[str] | None:
+    """The same arguments, after something else."""
+    head = refused.subject.split()
+    rest = refused.words[len(head) :]
+    if words[: len(head)] == head:
+        return None
+    if not rest:
+        return words if len(words) <= len(head) + 2 and head[-1] in " ".join(words) else None
+    return words[: words.index(rest[0], 1)] if rest[0] in words[1 : len(head) + 3] else None
