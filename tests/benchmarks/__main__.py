@@ -4,10 +4,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import acting, backlog, daemon, reflecting, spending, sweeping
+from tests.benchmarks import acting, backlog, daemon, history, reflecting, spending, sweeping
 from tests.support.world import scratch_environment
 
 BENCHMARKS = {
+    "history": history.history,
+    "busy": history.busy,
+    "worktrees": history.worktrees,
     "sweep": sweeping.sweep,
     "status": sweeping.status,
     "deadlock": sweeping.deadlock,

@@ -54,7 +54,7 @@ def sweep(home):
     assert not list(home.glob("*/.state/omcd/audit.jsonl"))
     show("omcd sweep, 200 projects x 10 sessions", f"{ours:.2f} s")
     figure = f"{script:.2f} s; omcd takes {ours / script:.1f}x"
-    show("a script that reads and parses the files", figure, "at most 5x", ours <= 5 * script)
+    show("a script that reads and parses the files", figure, "at most 3.5x", ours <= 3.5 * script)
     figure = f"{omc:.2f} s; omcd is {omc / ours:.1f}x faster"
     show("OMC's cleanupStaleAgents", figure, "8x", omc >= 8 * ours)
     figure = f"{large:.2f} s, {large / ours:.1f}x"

@@ -1,5 +1,6 @@
 import os
 import plistlib
+import re
 import shutil
 import subprocess
 import sys
@@ -177,3 +178,15 @@ def test_doctor_fails_on_formats_of_which_it_understands_none(project, what):
         project.transcript([{"type": "turn", "speaker": "person"}])
     [failure] = [c for c in omcd("doctor", "--json").records if c["result"] == "fail"]
     assert ("understands none" in failure["detail"], what in failure["detail"]) == (True, True)
+
+
+def test_no_help_shows_a_python_type_or_braces():
+    def helps(*route):
+        text = omcd(*route, "--help").out
+        yield text
+        for name in re.findall(r"(?m)^  ([a-z-]+)  ", text.partition("Commands:")[2]):
+            yield from helps(*route, name)
+
+    texts = list(helps())
+    assert len(texts) > 25
+    assert re.findall(r"<(?:str|list|Path)\S*|\{\w+\}|\[\[", "".join(texts)) == []

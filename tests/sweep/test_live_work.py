@@ -191,7 +191,12 @@ def test_life_between_the_decision_and_the_write(project, sign):
     before = snapshot(project.state)
     with open_database() as database:
         journal = Journal(database)
-        assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == ([], True, [])
+        assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == (
+            [],
+            True,
+            [],
+            [],
+        )
         assert journal.in_projects([location.root]) == []
     assert snapshot(project.state) == before
 

@@ -1,4 +1,5 @@
 import subprocess
+import uuid
 
 import pytest
 
@@ -88,6 +89,10 @@ def go_round(project, times, turn, **where):
     return events
 
 
+def progress():
+    return success("Edit", file_path=uuid.uuid4().hex)
+
+
 @pytest.fixture
 def ralph(project):
     project.register()
@@ -108,13 +113,13 @@ def test_a_loop_is_reported_at_the_tenth_rise_with_its_error_and_clears_on_work(
         "error: [redacted anthropic_key] was refused",
         ["ralph"],
     )
-    assert kinds(go_round(ralph, 1, success)) == ["incident.cleared no_progress"]
+    assert kinds(go_round(ralph, 1, progress)) == ["incident.cleared no_progress"]
 
 
 @pytest.mark.parametrize("agent", [None, "background"])
 def test_a_productive_loop_stays_silent(ralph, agent):
     ralph.transcript(agent=agent)
-    assert go_round(ralph, 25, lambda: [*failure("Error"), *success()], agent=agent) == []
+    assert go_round(ralph, 25, lambda: [*failure("Error"), *progress()], agent=agent) == []
 
 
 def test_a_loop_whose_transcript_cannot_be_seen_stays_silent(project):
@@ -131,7 +136,7 @@ def test_a_loop_is_seen_at_first_sight_from_its_transcript(project):
 
 def test_a_setting_stops_a_loop_and_an_undo_is_respected(ralph, monkeypatch):
     monkeypatch.setenv("OMCD_STOP_LOOPS", "true")
-    stopped, _ = go_round(ralph, 10, lambda: [reply("Done.")])
+    stopped, *_ = go_round(ralph, 10, lambda: [reply("Done.")])
     assert (kinds([stopped]), active(ralph)) == (["mode.stopped looping"], ["cancel-signal"])
     omcd("undo", stopped["action_id"])
     go_round(ralph, 12, lambda: [reply("Done.")])

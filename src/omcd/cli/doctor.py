@@ -18,7 +18,7 @@ _RESULT_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 @app.command()
 def doctor(context: typer.Context, as_json: AsJson = False, config: Config = None) -> None:
-    """Check the set-up, and say how to cure what is amiss."""
+    """Check the set-up, and say how to fix what is wrong."""
     path, refusal = settings_path(context, config) or default_settings_path(), None
     try:
         settings = settings_of(context, config)
@@ -35,6 +35,6 @@ def doctor(context: typer.Context, as_json: AsJson = False, config: Config = Non
         result = (f"{check.result:<6}", _RESULT_STYLES[check.result])
         show(wrapped(0, result, (f"{check.name}: ", "bold"), check.detail, hang=6))
         if check.cure:
-            show([line(("      cure: ", "dim"), check.cure)])
+            show([line(("      fix: ", "dim"), check.cure)])
     if refusal:
         raise refusal

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from omcd.cli.output import complain
 from omcd.config.loading import load_settings
@@ -45,8 +45,34 @@ Since = Annotated[
 ]
 
 
+class _Command(TyperCommand):
+    """typer's own help would show an argument in braces, and with its Python type."""
+
+    def _arguments(self) -> list[TyperArgument]:
+        return [each for each in self.params if isinstance(each, TyperArgument)]
+
+    def collect_usage_pieces(self, _context: Any) -> list[str]:
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in self._arguments())]
+
+    def format_options(self, context: Any, formatter: Any) -> None:
+        arguments = [
+            (str(each.metavar).strip("[]."), each.help or "") for each in self._arguments()
+        ]
+        options = (each for each in self.get_params(context) if isinstance(each, TyperOption))
+        described = list(filter(None, (option.get_help_record(context) for option in options)))
+        for heading, rows in (("Arguments", arguments), ("Options", described)):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+class _App(typer.Typer):
+    def command(self, name: str | None = None, **options: Any) -> Any:
+        return super().command(name, cls=_Command, **options)
+
+
 def new_app(summary: str | None = None, *, top: type[TyperGroup] | None = None) -> typer.Typer:
-    return typer.Typer(
+    return _App(
         cls=top,
         help=summary,
         add_completion=top is not None,

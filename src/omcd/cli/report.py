@@ -45,7 +45,7 @@ def report(
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
-    """Show what each session did and cost, by default in the last 24 hours."""
+    """Show what each session did and cost. By default, in the last 24 hours."""
     earliest, named = (
         parse_since(since or _DEFAULT_PERIOD, datetime.now(UTC)),
         resolve_named(projects or ()),

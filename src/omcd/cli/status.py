@@ -27,6 +27,7 @@ from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePr
 from omcd.model.facts import Liveness
 from omcd.queries.status import Row, StatusReport, Work, take_status
 from omcd.redact import redact
+from omcd.sessions.claude.registry import registry_marks
 from omcd.sweep.discover import resolve_named
 from omcd.wording import PRICE_NOTE, clip, count, dollars, iso, listing, shell, short, span
 
@@ -60,6 +61,7 @@ def status(
 
 
 _REFRESH_SECONDS = 1
+_POLL_SECONDS = 0.05
 _DUE_SHOWN = 5
 _DETAIL_LENGTH = 300
 _WITHOUT_PROCESS = {
@@ -90,16 +92,26 @@ def keep_watching(look: Callable[[], StatusReport], as_json: bool) -> NoReturn:
     from rich.live import Live
 
     while as_json or not console().is_terminal:
+        marks = registry_marks()
         print_once(look(), as_json)
-        time.sleep(_REFRESH_SECONDS)
+        _wait_for_news(marks)
     with Live(console=console(), screen=True, auto_refresh=False) as live:
         while True:
+            marks = registry_marks()
             heading = line((f"omcd status at {time.strftime('%H:%M:%S')}; Ctrl-C ends this", "dim"))
             rows = [heading, Text(), *render(look())]
             for row in rows:
                 row.no_wrap, row.overflow = False, "fold"
             live.update(Group(*rows), refresh=True)
-            time.sleep(_REFRESH_SECONDS)
+            _wait_for_news(marks)
+
+
+def _wait_for_news(before: object) -> None:
+    """A prompt shows in the registry, which is cheap to ask often."""
+    for _ in range(round(_REFRESH_SECONDS / _POLL_SECONDS)):
+        time.sleep(_POLL_SECONDS)
+        if registry_marks() != before:
+            return
 
 
 def render(report: StatusReport) -> Iterator[Text]:

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from omcd.config.settings import Settings
 from omcd.host.caching import Trail
 from omcd.model.facts import Obstacle
 from omcd.model.subjects import Scope
@@ -40,6 +39,5 @@ class Pass(NamedTuple):
     inputs: Inputs
     trail: Trail
 
-    def stands_for(self, later: "Pass", settings: Settings) -> bool:
-        is_recent = self.at <= later.at < self.at + settings.full_sweep_interval
-        return is_recent and later.inputs == self.inputs and self.trail.is_unchanged()
+    def stands_for(self, later: "Pass") -> bool:
+        return later.inputs == self.inputs and self.trail.is_unchanged()

@@ -1,6 +1,7 @@
 """How the watcher, the scheduler and signals wake the one worker."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from queue import Empty, SimpleQueue
@@ -14,13 +15,14 @@ class Request(Enum):
 
 
 class Inbox:
-    """Safe to fill from any thread and from a signal handler. Its size is bounded."""
+    """Safe to fill from any thread and from a signal handler. It holds each thing once."""
 
     def __init__(self) -> None:
         # Unlike a Condition, a SimpleQueue may be entered again by a signal handler.
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._requests: set[Request] = set()
         self._first_change: dict[str, float] = {}
+        self._touched: set[tuple[str, str | None]] = set()
 
     def request(self, request: Request) -> None:
         self._requests.add(request)
@@ -40,6 +42,14 @@ class Inbox:
         if key not in self._first_change:
             self._first_change[key] = time.monotonic()
             self._bell.put(None)
+
+    def note_touched(self, key: str, session_id: str | None) -> None:
+        """A session's files have changed, or with None, anyone's may have."""
+        self._touched.add((key, session_id))
+
+    def take_touched(self) -> Iterator[tuple[str, str | None]]:
+        while self._touched:
+            yield self._touched.pop()
 
     def take_changed(self, debounce: float) -> list[str]:
         latest = time.monotonic() - debounce

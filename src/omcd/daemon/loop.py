@@ -72,7 +72,8 @@ class Daemon:
         self._chores = Chores(named)
         self._snapshot: Snapshot | None = None  # That of the pass under way.
         self._pass: Pass | None = None
-        self._last_full_pass: Pass | None = None
+        self._last_pass: Pass | None = None
+        self._swept_whole_at: datetime | None = None
 
     def serve(self) -> None:
         """Work until told to stop."""
@@ -89,6 +90,7 @@ class Daemon:
                 self._sweep_afresh()
             if self.inbox.take(Request.RELOAD):
                 self._reload()
+            self._wake_what_was_touched()
             if not self._pass and self.inbox.take(Request.SWEEP_ALL):
                 self._begin_pass()
             self._queue_what_woke()
@@ -143,7 +145,7 @@ class Daemon:
         )
 
     def _sweep_afresh(self) -> None:
-        self._last_full_pass = None
+        self._last_pass = self._swept_whole_at = None
         self._schedule.restart_sweeps(self._settings)
         self.inbox.request(Request.SWEEP_ALL)
 
@@ -160,7 +162,7 @@ class Daemon:
         self._service.ready()
 
     def _begin_pass(self) -> None:
-        sweeper, last = self._sweeper, self._last_full_pass
+        sweeper, last = self._sweeper, self._last_pass
         with self._cache.leaving_trail() as trail:
             with suppress(Unreadable):
                 self._cache.status(str(self._audit.path))  # Whatever a command changes, it logs.
@@ -171,16 +173,27 @@ class Daemon:
         # A last look at a deleted project clears its incidents.
         scopes += [location for location in dropped if is_deleted(location.root)]
         self._pass = Pass(snapshot.now, inputs_of(snapshot, scopes), trail)
-        if sweeper.failures.causes or not (last and last.stands_for(self._pass, self._settings)):
-            self._last_full_pass = self._pass
+        if self._is_time_for_whole(snapshot.now):
+            sweeper.dormancy.forget()
+            last, self._swept_whole_at = None, snapshot.now
+        for root in self._projects.by_root:
+            if not self._projects.watches.hears(root):
+                sweeper.dormancy.forget(root)
+        if sweeper.failures.causes or not (last and last.stands_for(self._pass)):
+            self._last_pass = self._pass
             sweeper.queue_all(snapshot, scopes)
         else:
             log_step("nothing has changed")
             sweeper.remember(snapshot)
 
+    def _is_time_for_whole(self, now: datetime) -> bool:
+        """Now and then nothing is passed over, for the sake of what no event or `stat` shows."""
+        last = self._swept_whole_at
+        return last is None or not last <= now < last + self._settings.full_sweep_interval
+
     def _end_pass(self, ended: Pass) -> None:
         self._pass, failures = None, self._sweeper.failures
-        if ended is self._last_full_pass:
+        if ended is self._last_pass:
             self._cache.forget_unused()
         failures.note_success(_WORKER)
         self._record_writer.update(ended.at, self._clock.offset, "; ".join(failures.causes))
@@ -191,6 +204,13 @@ class Daemon:
         if not self._dry_run:
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)
+
+    def _wake_what_was_touched(self) -> None:
+        for root, session_id in self.inbox.take_touched():
+            if session_id is None:
+                self._sweeper.dormancy.forget(root)
+            elif self._sweeper.dormancy.wake(root, [session_id]):
+                self._last_pass = None  # Its files were not on that pass's trail.
 
     def _queue_what_woke(self) -> None:
         keys = self.inbox.take_changed(self._settings.write_debounce.total_seconds())

@@ -18,7 +18,7 @@ class Projects:
     ) -> None:
         self.folders: list[str] = []
         self.by_root: dict[str, Location] = {}
-        self.watches = Watches(inbox.note_change, announce)
+        self.watches = Watches(inbox, announce)
         self._named = named
         self._announce = announce
         self._registered: set[str | None] | None = None

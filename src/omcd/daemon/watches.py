@@ -11,6 +11,7 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
+from omcd.daemon.inbox import Inbox
 from omcd.errors import explain
 from omcd.host import platforms
 from omcd.host.git import ancestors
@@ -18,7 +19,7 @@ from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.subjects import Location
-from omcd.omc.names import is_lock, state_folder
+from omcd.omc.names import is_lock, owner_of_replay, session_of_change, state_folder
 from omcd.sessions.claude.home import registry_folder
 from omcd.store.audit import EventLine, entry
 
@@ -52,9 +53,10 @@ class _Target(NamedTuple):
 class _Handler(events.FileSystemEventHandler):
     """Must never raise, since that would end the observer's thread for every project."""
 
-    def __init__(self, folder: str, wake: Callable[[], None]) -> None:
+    def __init__(self, folder: str, key: str, inbox: Inbox) -> None:
         self._folder = folder
-        self._wake = wake
+        self._key = key
+        self._inbox = inbox
         self.is_lost = False
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
@@ -62,9 +64,17 @@ class _Handler(events.FileSystemEventHandler):
         if path == self._folder and isinstance(event, events.DirDeletedEvent):
             # The watch is dead, and a new folder is likely to get the same inode.
             self.is_lost = True
-        # Waking on locks and temp files would turn a failing action into a loop.
-        if TEMP_MARK not in path and not is_lock(path):
-            self._wake()
+        route = path.removeprefix(f"{self._folder}/").split("/")
+        if session_id := session_of_change(route):
+            self._inbox.note_touched(self._key, session_id)
+        elif path in (self._folder, f"{self._folder}/sessions") or isinstance(
+            event, events.EventsLostEvent
+        ):
+            self._inbox.note_touched(self._key, None)
+        # Waking on locks and temp files would turn a failing action into a loop. A replay log
+        # shows life and nothing else, so it can only put a verdict off.
+        if TEMP_MARK not in path and not is_lock(path) and not owner_of_replay(route[0]):
+            self._inbox.note_change(self._key)
 
 
 class _Watch(NamedTuple):
@@ -109,8 +119,8 @@ def _target_for(folder: str) -> _Target | None:
 
 
 class _Observer:
-    def __init__(self, on_change: Callable[[str], None]) -> None:
-        self._on_change = on_change
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._watches: dict[str, _Watch] = {}
         _allow_more_descriptors()
         self._observer = Observer()
@@ -126,6 +136,10 @@ class _Observer:
         for key, watch in list(self._watches.items()):
             if key not in keys or watch.handle not in alive:
                 self._drop(key)
+
+    def hears(self, key: str) -> bool:
+        watch = self._watches.get(key)
+        return watch is not None and watch.target.is_wanted and not watch.handler.is_lost
 
     def arm(self, key: str, folder: str) -> None:
         """Make sure that changes in `folder`, or its making, wake `key`. May raise OSError.
@@ -147,7 +161,7 @@ class _Observer:
 
     def _schedule(self, key: str, target: _Target) -> _Watch:
         real_folder = os.path.realpath(target.folder)
-        handler = _Handler(real_folder, lambda: self._on_change(key))
+        handler = _Handler(real_folder, key, self._inbox)
         handle = self._observer.schedule(
             handler,
             real_folder,
@@ -161,7 +175,7 @@ class _Observer:
         # Projects that await their state under one folder share its watch; all are armed anew.
         for other in [k for k, watch in self._watches.items() if watch.handle == handle]:
             del self._watches[other]
-            self._on_change(other)
+            self._inbox.note_change(other)
         with suppress(KeyError, OSError):
             self._observer.unschedule(handle)
 
@@ -181,16 +195,18 @@ def _last_change(location: Location) -> float:
 
 
 class Watches:
-    def __init__(
-        self, on_change: Callable[[str], None], announce: Callable[[EventLine], None]
-    ) -> None:
-        self._watcher = _Observer(on_change)
+    def __init__(self, inbox: Inbox, announce: Callable[[EventLine], None]) -> None:
+        self._watcher = _Observer(inbox)
         self._announce = announce
         self._folders: dict[str, str] = {}
         self._failing: set[str] = set()
 
     def close(self) -> None:
         self._watcher.close()
+
+    def hears(self, key: str) -> bool:
+        """Whether a change in its folder would be noted."""
+        return self._watcher.hears(key)
 
     def cover(self, locations: Sequence[Location], limit: int) -> None:
         if len(locations) > limit:

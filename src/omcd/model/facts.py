@@ -265,6 +265,7 @@ class Project:
     loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
     tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
     seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
+    other_sessions: frozenset[str] = frozenset()  # Those with transcripts here, and no state.
 
 
 class FailingEndpoint(NamedTuple):

@@ -1,6 +1,6 @@
 """What a verdict is about, and the scope in which it is judged."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, Self
 
 SESSION_KEY_PREFIX = "session:"
@@ -77,3 +77,16 @@ class MachineScope(NamedTuple):
 
 MACHINE = MachineScope()
 Scope = Location | SessionScope | MachineScope
+
+
+class Part(NamedTuple):
+    """The sessions of a project that one look covers."""
+
+    only: Collection[str] | None = None
+    but_for: Collection[str] = ()
+
+    def covers(self, session_id: str) -> bool:
+        return session_id not in self.but_for and (self.only is None or session_id in self.only)
+
+
+WHOLE = Part()

@@ -1,6 +1,7 @@
 """The names in a state folder. Whatever becomes part of a path is checked here first."""
 
 import re
+from collections.abc import Sequence
 from typing import TypeGuard
 
 from omcd.errors import Refusal
@@ -96,3 +97,20 @@ def session_holding(root: str, path: str) -> str | None:
     """The session in whose folder a file lies."""
     sessions = f"{state_folder(root)}/sessions/"
     return path.removeprefix(sessions).partition("/")[0] if path.startswith(sessions) else None
+
+
+def owner_of_replay(name: str) -> str | None:
+    is_replay = name.startswith(REPLAY_PREFIX) and name.endswith(".jsonl")
+    return name.removeprefix(REPLAY_PREFIX).removesuffix(".jsonl") if is_replay else None
+
+
+def session_of_change(route: Sequence[str]) -> str | None:
+    """The session that a path belongs to, given as its names from the state folder down."""
+    match route:
+        case ["sessions", session_id, *_]:
+            return session_id
+        case ["session-end-jobs", name]:
+            return name.removesuffix(".json")
+        case [name]:
+            return owner_of_replay(name)
+    return None

@@ -1,5 +1,6 @@
 """Finding the state roots that sessions in a folder use, as OMC finds them."""
 
+import functools
 import hashlib
 import os
 import re
@@ -27,12 +28,13 @@ class RootFinder:
         self._uses_workspaces = os.environ.get("OMC_DISABLE_MULTIREPO") != "1"
         self._workspaces: dict[str, str | None] = {}
         self._known: dict[str, list[Location]] = {}
+        self.checkout_of = functools.cache(find_checkout)
         self.home = os.path.realpath(os.path.expanduser("~"))
 
     def locate(self, folder: str) -> list[Location]:
         """Every root that a session in the real path `folder` may write to, OMC 5's first."""
         if folder not in self._known:
-            checkout = find_checkout(folder)
+            checkout = self.checkout_of(folder)
             top = checkout.top if checkout else folder
             found = [self._current_root(top, checkout)]
             # Older versions write beside the session's folder, or at the top of its checkout.
@@ -48,7 +50,7 @@ class RootFinder:
     def locate_named(self, folder: str) -> list[Location]:
         """As `locate`, for a folder that the user named. Its own `.omc` may be yet to come."""
         found = self.locate(folder)
-        if find_checkout(folder):
+        if self.checkout_of(folder):
             return found
         own = _beside(folder, folder)
         if os.path.exists(own.root):

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from omcd.host.reading import is_within, modified_at
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Sign, StateFile, Team
+from omcd.model.subjects import WHOLE, Part
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
@@ -61,29 +62,23 @@ def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
 
 def session_ids_in(scanner: Scanner, root: str) -> set[str]:
     """The sessions that have state, found without opening their files."""
-    state = StateFolder(scanner, root, only=())
+    state = StateFolder(scanner, root, Part(only=()))
     folder = names.state_folder(root)
-    named = [*scanner.names(f"{folder}/sessions"), *map(_owner_of_replay, scanner.names(folder))]
+    named = [
+        *scanner.names(f"{folder}/sessions"),
+        *map(names.owner_of_replay, scanner.names(folder)),
+    ]
     return set(filter(names.is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
-
-
-def _owner_of_replay(name: str) -> str | None:
-    is_replay = name.startswith(names.REPLAY_PREFIX) and name.endswith(".jsonl")
-    return name.removeprefix(names.REPLAY_PREFIX).removesuffix(".jsonl") if is_replay else None
-
-
-def _stem(name: str) -> str:
-    return name.removesuffix(".json")
 
 
 class StateFolder:
     """The content of `<root>/state`. What could not be read is in `scanner.obstacles`.
 
-    With `only`, the files of every other session are passed over.
+    The files of a session that `part` does not cover are passed over.
     """
 
-    def __init__(self, scanner: Scanner, root: str, only: Collection[str] | None = None) -> None:
-        self._only = only
+    def __init__(self, scanner: Scanner, root: str, part: Part = WHOLE) -> None:
+        self._part = part
         self.scanner = scanner
         self.root = root
         self.tracking: list[TrackingFile] = []
@@ -96,18 +91,25 @@ class StateFolder:
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
         for name, path, status in self._children(
-            self._folder, self._folder_status(), _owner_of_replay
+            self._folder, self._folder_status(), names.REPLAY_PREFIX + "{}.jsonl"
         ):
             self._read_top_level(name, path, status)
         self._add_named_teams()
 
     def _children(
-        self, folder: str, status: os.stat_result | None, owner_of: Callable[[str], str | None]
+        self, folder: str, status: os.stat_result | None, name_for: str
     ) -> list[tuple[str, str, os.stat_result]]:
-        if (only := self._only) is None:
+        """`name_for` is how a session's id becomes a name in this folder."""
+        if self._part is WHOLE:
             return self.scanner.children(folder, status)
+        before, _, after = name_for.partition("{}")
+        start, end, covers = len(before), -len(after) or None, self._part.covers
         return self.scanner.children(
-            folder, status, lambda name: (owner := owner_of(name)) is None or owner in only
+            folder,
+            status,
+            lambda name: (
+                covers(name[start:end]) or not (name.startswith(before) and name.endswith(after))
+            ),
         )
 
     def _folder_status(self) -> os.stat_result | None:
@@ -124,20 +126,20 @@ class StateFolder:
         elif name == "team":
             self.teams += read_teams(self.scanner, path, status)
         elif name == "session-end-jobs":
-            for job_name, job_path, job in self._children(path, status, _stem):
+            for job_name, job_path, job in self._children(path, status, "{}.json"):
                 session_id = job_name.removesuffix(".json")
                 if session_id not in (job_name, "discovery") and names.is_safe_name(session_id):
                     self.sessions[session_id].end_job = job_path, job
         elif name in names.SWARM_FILES:
             self._swarm[name] = status
-        elif owner := _owner_of_replay(name):
+        elif owner := names.owner_of_replay(name):
             if names.is_safe_name(owner) and stat.S_ISREG(status.st_mode):
                 self.sessions[owner].hook_files.append(StateFile(path, modified_at(status)))
         else:
             self._read_file(name, path, status, None)
 
     def _read_sessions(self, folder: str, status: os.stat_result) -> None:
-        for session_id, session_path, session in self._children(folder, status, str):
+        for session_id, session_path, session in self._children(folder, status, "{}"):
             if stat.S_ISREG(session.st_mode):
                 continue
             if not names.is_safe_name(session_id):

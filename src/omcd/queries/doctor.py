@@ -1,4 +1,4 @@
-"""`omcd doctor`: what omcd depends on, and the cure for each thing that is amiss."""
+"""`omcd doctor`: what omcd depends on, and the fix for each thing that is wrong."""
 
 import os
 import shutil

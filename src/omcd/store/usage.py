@@ -85,7 +85,7 @@ class Reading(NamedTuple):
     """What was new in one file."""
 
     file: Unread
-    identity: Identity
+    identity: Identity | None  # None if the file says too little yet.
     position: Position
     usages: Collection[Usage]
 
@@ -102,10 +102,10 @@ def usage_path() -> Path:
 
 
 def read_usage(file: Unread) -> Reading | None:
-    """None if the file says too little yet. May raise Unreadable."""
+    """None if the file has gone. May raise Unreadable."""
     try:
         if (identified := identify(file.path)) is None:
-            return None
+            return Reading(file, None, Position(), ())
         identity = identified[1]
         reader = EntryReader(usage_source(file.path), identity.session, file.path, file.position)
         largest: dict[str, Usage] = {}
@@ -155,19 +155,21 @@ class UsageStore:
 
     def save(self, readings: Iterable[Reading]) -> None:
         for file, identity, position, usages in readings:
-            written = file.status.st_mtime
-            began = as_time(identity.first_time)
-            rank = began.timestamp() if began else written
-            thread_of = cache(partial(self._thread, identity, rank))
-            own = agent_of(file.path)
-            rows = [_row(usage, thread_of(usage.agent_id or own), written) for usage in usages]
-            self._database.executemany(_SAVE_REPLY, rows)
+            if identity and usages:
+                self._save_replies(file, identity, usages)
             self._database.execute(
                 "REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
                 (json.dumps(file.path), file.status.st_size, file.status.st_mtime_ns, *position),
             )
         if self._may_write:
             self._database.commit()
+
+    def _save_replies(self, file: Unread, identity: Identity, usages: Iterable[Usage]) -> None:
+        written, began = file.status.st_mtime, as_time(identity.first_time)
+        thread_of = cache(partial(self._thread, identity, began.timestamp() if began else written))
+        own = agent_of(file.path)
+        rows = [_row(usage, thread_of(usage.agent_id or own), written) for usage in usages]
+        self._database.executemany(_SAVE_REPLY, rows)
 
     def _thread(self, identity: Identity, began: float, agent: str | None) -> int:
         key = json.dumps(identity.session), json.dumps(agent)

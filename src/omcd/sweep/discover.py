@@ -13,7 +13,7 @@ from omcd.host.reading import Unreadable, is_within
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
 from omcd.omc.names import state_folder
-from omcd.omc.roots import merge
+from omcd.omc.roots import RootFinder, merge
 from omcd.sessions.claude.folders import recent_folders
 from omcd.store.diagnostics import log_step
 from omcd.store.repositories import reflected_repositories
@@ -66,9 +66,10 @@ def _surviving_folder(folder: str) -> str | None:
     return os.path.realpath(checkout.top) if checkout else None
 
 
-def _with_worktrees(folders: set[str]) -> Iterator[str]:
+def _with_worktrees(folders: set[str], roots: RootFinder) -> Iterator[str]:
     yield from folders
-    for checkout in filter(None, map(find_checkout, folders)):
+    repositories = {each.common_dir: each for each in map(roots.checkout_of, folders) if each}
+    for checkout in repositories.values():
         yield from (top for top in worktrees(checkout) if top not in folders and os.path.isdir(top))
 
 
@@ -92,7 +93,7 @@ class Discovery:
             used.update(recent_folders(snapshot.evidence.index, snapshot.cache, since))
             pointed_to = map(_surviving_folder, filter(self._is_included, used))
             folders.update(filter(self._is_included, filter(None, pointed_to)))
-            folders = set(filter(self._is_included, _with_worktrees(folders)))
+            folders = set(filter(self._is_included, _with_worktrees(folders, self._roots)))
             self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
         self.folders = sorted(folders)
         log_step("discovered", folders=len(folders))

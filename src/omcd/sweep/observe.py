@@ -1,6 +1,5 @@
 """Observing and deciding: the steps that `run`, `sweep`, `status` and `why` share."""
 
-from collections.abc import Collection
 from typing import assert_never
 
 from omcd.host.mounts import silent_mount
@@ -9,7 +8,7 @@ from omcd.model.conversation import Facts
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Machine, Obstacle, Project
 from omcd.model.memory import Memory
-from omcd.model.subjects import Location, MachineScope, Scope, SessionScope
+from omcd.model.subjects import WHOLE, Location, MachineScope, Part, Scope, SessionScope
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import find_mode_files
 from omcd.rules.decide import Assessment, decide
@@ -21,16 +20,14 @@ from omcd.sweep.snapshot import Snapshot
 from omcd.sweep.spending import spent_today
 
 
-def observe(
-    snapshot: Snapshot, scope: Scope, memory: Memory, only: Collection[str] | None = None
-) -> Facts:
-    """Look at a scope. With `only`, a project's other sessions are passed over."""
+def observe(snapshot: Snapshot, scope: Scope, memory: Memory, part: Part = WHOLE) -> Facts:
+    """Look at a scope. `part` counts for a project only."""
     match scope:
         case Location():
             if mount := silent_mount(scope.root):
                 loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
                 return Project(scope, hidden=True, obstacles=(loss,), seen=memory.seen)
-            return observe_project(snapshot, scope, memory, only)
+            return observe_project(snapshot, scope, memory, part)
         case SessionScope():
             return observe_session(snapshot, scope.id, memory)
         case MachineScope():
@@ -55,7 +52,5 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     )
 
 
-def assess(
-    snapshot: Snapshot, scope: Scope, memory: Memory, only: Collection[str] | None = None
-) -> Assessment:
-    return decide(observe(snapshot, scope, memory, only), memory, snapshot.settings, snapshot.now)
+def assess(snapshot: Snapshot, scope: Scope, memory: Memory, part: Part = WHOLE) -> Assessment:
+    return decide(observe(snapshot, scope, memory, part), memory, snapshot.settings, snapshot.now)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
@@ -13,7 +13,7 @@ from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign, StateFile
 from omcd.model.memory import Memory
-from omcd.model.subjects import Location
+from omcd.model.subjects import WHOLE, Location, Part
 from omcd.omc.names import state_folder
 from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.scanner import Scanner
@@ -26,17 +26,15 @@ from omcd.sweep.snapshot import Snapshot
 
 
 def observe_project(
-    snapshot: Snapshot, location: Location, memory: Memory, only: Collection[str] | None = None
+    snapshot: Snapshot, location: Location, memory: Memory, part: Part = WHOLE
 ) -> Project:
-    return _Look(snapshot, location, memory, only).project()
+    return _Look(snapshot, location, memory, part).project()
 
 
 class _Look:
     """One look at one project."""
 
-    def __init__(
-        self, snapshot: Snapshot, location: Location, memory: Memory, only: Collection[str] | None
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, location: Location, memory: Memory, part: Part) -> None:
         self._snapshot = snapshot
         self._evidence = snapshot.evidence
         self._settings = snapshot.settings
@@ -44,7 +42,8 @@ class _Look:
         self._memory = memory
         self._latest_usable = snapshot.now + snapshot.settings.clock_skew_tolerance
         self._scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-        self._state = StateFolder(self._scanner, location.root, only)
+        self._state = StateFolder(self._scanner, location.root, part)
+        self._part = part
         self._signs: dict[str, list[Sign]] = defaultdict(list)
         self._is_hidden = self._evidence.is_hidden
         self._witness = Witness(memory.seen, snapshot.now, snapshot.settings.debris_age)
@@ -64,11 +63,15 @@ class _Look:
         processes = self._processes(session_ids, modes)
         session_ids.update(process.session_id for process in processes)
         modes = [self._with_progress(mode, processes) for mode in modes]
-        agents = self._agents(self._transcript_folders(session_ids), processes)
+        folders = self._transcript_folders(session_ids)
+        agents = self._agents(folders, processes)
         session_ids.update(holder for agent in agents for holder in agent.holders)
         for session_id in {m.owner for m in modes}.union(*(agent.holders for agent in agents)):
             self._check_main_transcript(session_id)
-        sessions = {session_id: self._session(session_id) for session_id in sorted(session_ids)}
+        in_use = {m.owner for m in modes}.union(
+            *(a.holders for a in agents), (t.leader for t in state.teams)
+        )
+        sessions = {each: self._session(each, each in in_use) for each in sorted(session_ids)}
         if any(mode.owner is None for mode in modes):
             sessions |= {
                 p.session_id: self._with_beginning(sessions[p.session_id]) for p in processes
@@ -94,6 +97,7 @@ class _Look:
             loose_files=tuple(state.loose_files),
             tracked=tracked,
             seen=self._witness.seen,
+            other_sessions=self._others(folders, session_ids),
         )
 
     def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
@@ -123,6 +127,12 @@ class _Look:
         self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
         folders.intersection_update(index.listings)
         return folders.union(*map(index.folders_of, session_ids))
+
+    def _others(self, folders: Iterable[str], known: set[str]) -> frozenset[str]:
+        if self._part is not WHOLE:
+            return frozenset()
+        listings = self._evidence.index.listings
+        return frozenset().union(*(listings[folder].subfolders for folder in folders)) - known
 
     def _mode(self, found: ModeFile) -> Mode | None:
         content, owner = found.content, found.owner
@@ -176,7 +186,9 @@ class _Look:
         if not running:
             return []
         evidence = AgentEvidence(self._evidence, self._settings.grace, self._snapshot.now)
-        holdings, closed = evidence.find({agent.id for _, agent in running}, folders)
+        holdings, closed = evidence.find(
+            {agent.id for _, agent in running}, folders, self._part.but_for
+        )
         agents = []
         for tracking, found in running:
             held = holdings.get(found.id, [])
@@ -290,7 +302,7 @@ class _Look:
                 ]
         return tuple(dict.fromkeys(holders))
 
-    def _session(self, session_id: str) -> Session:
+    def _session(self, session_id: str, is_in_use: bool) -> Session:
         files = self._state.sessions[session_id]
         signs, is_hidden = self._signs[session_id], session_id in self._blind_to
         signs += [
@@ -298,8 +310,13 @@ class _Look:
             for path, at in files.hook_files
             if at <= self._latest_usable
         ]
+        # Its transcripts could only put off a tidying that is not yet due anyway.
+        is_at_rest = not (
+            is_in_use or self._snapshot.thorough or session_id in self._evidence.processes
+        )
+        is_young = signs and self._snapshot.now - max(signs).at <= self._settings.prune_age
         try:
-            signs += self._evidence.session_signs(session_id)
+            signs += () if is_at_rest and is_young else self._evidence.session_signs(session_id)
         except Unreadable as problem:
             self._scanner.obstacles.append(problem.obstacle())
             is_hidden = True

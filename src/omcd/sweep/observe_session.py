@@ -10,6 +10,7 @@ from omcd.host.reading import Unreadable, modified_at
 from omcd.model.conversation import Conversation, Expiry
 from omcd.model.facts import Probe, Process, Project
 from omcd.model.memory import Memory
+from omcd.model.subjects import Part
 from omcd.omc.names import is_safe_name
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_own_team
@@ -130,7 +131,7 @@ def _may_need_person(snapshot: Snapshot, session: Conversation) -> bool:
 
 def _own_part_of_projects(snapshot: Snapshot, session: Conversation) -> tuple[Project, ...]:
     places = snapshot.locations_of(session.folder) if session.folder else ()
-    return tuple(observe_project(snapshot, place, Memory(), {session.id}) for place in places)
+    return tuple(observe_project(snapshot, place, Memory(), Part({session.id})) for place in places)
 
 
 def _with_suspects(snapshot: Snapshot, session: Conversation, ties: Ties) -> Conversation:

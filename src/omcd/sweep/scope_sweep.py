@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.model.facts import Probe
-from omcd.model.subjects import Location, Scope, Subject
+from omcd.model.subjects import Location, Part, Scope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.omc.names import session_holding
 from omcd.store.audit import Audit, EventLine
@@ -47,14 +47,19 @@ class Tools:
 
 
 class ScopeSweep:
-    """Made from one look at the whole scope. Each `step` then acts for at most one slice."""
+    """Made from one look at the scope. Each `step` then acts for at most one slice."""
 
     def __init__(
-        self, tools: Tools, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot
+        self,
+        tools: Tools,
+        database: sqlite3.Connection,
+        scope: Scope,
+        snapshot: Snapshot,
+        part: Part,
     ) -> None:
         self.scope = scope
         log_step("observing", scope=str(scope))
-        self.assessment = assess(snapshot, scope, recall(database, scope))
+        self.assessment = assess(snapshot, scope, recall(database, scope), part)
         verdicts = [v for v in self.assessment.decision.verdicts if not v.only_shown]
         self.next_check = self.assessment.decision.next_crossing
         self.backlog = [verdict for verdict in verdicts if verdict.change and not tools.dry_run]
@@ -120,7 +125,7 @@ class ScopeSweep:
         memory = replace(
             recall(database, self.scope), edited_at=self.assessment.case.memory.edited_at
         )
-        fresh = assess(snapshot, self.scope, memory, only=sessions).decision
+        fresh = assess(snapshot, self.scope, memory, Part(sessions)).decision
         standing = [
             verdict
             for verdict in fresh.verdicts

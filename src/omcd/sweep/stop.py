@@ -10,7 +10,7 @@ from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.model.events import ActionFailed, ModeStopped
 from omcd.model.memory import Memory
-from omcd.model.subjects import Location, Subject
+from omcd.model.subjects import Location, Part, Subject
 from omcd.model.verdicts import Change, Deactivate, Quarantine, Verdict
 from omcd.omc.writing import Outdated
 from omcd.rules.stopping import Stopping, plan_stop
@@ -32,7 +32,9 @@ def plan_stops(
     snapshot: Snapshot, locations: Iterable[Location], session_id: str, name: str | None
 ) -> list[tuple[Location, Stopping]]:
     """Other sessions' files are passed over, so that a long history does not slow this down."""
-    projects = (observe_project(snapshot, place, Memory(), {session_id}) for place in locations)
+    projects = (
+        observe_project(snapshot, place, Memory(), Part({session_id})) for place in locations
+    )
     return [(project.location, plan_stop(project, session_id, name)) for project in projects]
 
 

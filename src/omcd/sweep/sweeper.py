@@ -11,7 +11,7 @@ from omcd.errors import Refusal
 from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
-from omcd.model.subjects import Location, Scope
+from omcd.model.subjects import WHOLE, Location, Part, Scope
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import Assessment
 from omcd.rules.unreadable import is_settled
@@ -24,6 +24,7 @@ from omcd.store.lock import acting, announce
 from omcd.store.memory import forget_the_past, save_baselines, write_hold
 from omcd.store.seen import save_seen
 from omcd.sweep.discover import Discovery
+from omcd.sweep.dormancy import Dormancy
 from omcd.sweep.failures import Failures
 from omcd.sweep.notify import Notifier
 from omcd.sweep.recover import recover
@@ -41,6 +42,7 @@ class Sweeper:
         self.tools = Tools(settings, audit, dry_run, repeats)
         self.failures = Failures(audit, settings)
         self.notifier = Notifier(audit)
+        self.dormancy = Dormancy()
         self.next_checks: dict[Scope, datetime] = {}
         self.on_assessed: Callable[[Scope, Assessment], None] = lambda *_: None
         # What has just changed has a queue of its own, so that a long pass does not delay it.
@@ -176,12 +178,18 @@ class Sweeper:
 
     def _begin(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot) -> ScopeSweep:
         self.next_checks.pop(scope, None)
-        sweep = ScopeSweep(self.tools, database, scope, snapshot)
+        dormant = self.dormancy.passed_over(scope.key, snapshot)
+        sweep = ScopeSweep(
+            self.tools, database, scope, snapshot, Part(but_for=dormant) if dormant else WHOLE
+        )
         case, decision = sweep.assessment
         if decision.baselines != case.memory.baselines:
             self._unsaved.append(lambda db: save_baselines(db, scope.key, decision.baselines))
         if isinstance(case, ProjectCase) and (seen := case.project.seen) != case.memory.seen:
             self._unsaved.append(lambda db: save_seen(db, scope.key, seen))
+        if isinstance(case, ProjectCase) and not self.tools.repeats:
+            due = (sweep.next_check, self.dormancy.note(case))
+            sweep.next_check = min(filter(None, due), default=None)
         self.on_assessed(scope, sweep.assessment)
         return sweep
 

@@ -134,7 +134,9 @@ def apply(
 def reject(
     context: typer.Context,
     finding_id: FindingId,
-    reason: Annotated[str | None, typer.Option(help="Kept in the finding's history.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Kept in the finding's history.")
+    ] = None,
     project: ProjectOption = None,
     config: Config = None,
 ) -> None:
@@ -157,9 +159,15 @@ def skip(
 def set_patch(
     context: typer.Context,
     finding_id: FindingId,
-    file: Annotated[str, typer.Option(help="An instruction file, from the top of the checkout.")],
-    new_text: Annotated[str, typer.Option(help="What takes the place of the old text.")],
-    old_text: Annotated[str, typer.Option(help="Occurs exactly once. Empty means append.")] = "",
+    file: Annotated[
+        str, typer.Option(metavar="FILE", help="An instruction file, from the top of the checkout.")
+    ],
+    new_text: Annotated[
+        str, typer.Option(metavar="TEXT", help="What takes the place of the old text.")
+    ],
+    old_text: Annotated[
+        str, typer.Option(metavar="TEXT", help="Occurs exactly once. Empty means append.")
+    ] = "",
     project: ProjectOption = None,
     config: Config = None,
 ) -> None:

@@ -105,14 +105,14 @@ class AgentEvidence:
         return None
 
     def find(
-        self, agent_ids: Collection[str], folders: Iterable[str]
+        self, agent_ids: Collection[str], folders: Iterable[str], but_for: Collection[str]
     ) -> tuple[dict[str, list[Holding]], list[Obstacle]]:
         """Find agents by id, since /clear hands a background agent to another session."""
         holdings: dict[str, list[Holding]] = defaultdict(list)
         obstacles = []
         for folder in folders:
             listing = self._evidence.index.listings[folder]
-            for session_id in (None, *listing.subfolders):
+            for session_id in (None, *listing.subfolders.difference(but_for)):
                 try:
                     held = (
                         self._evidence.index.agents_of(folder, session_id)

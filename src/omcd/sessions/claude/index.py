@@ -3,8 +3,8 @@
 import os
 import stat
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
@@ -29,6 +29,7 @@ class Listing(NamedTuple):
     transcripts: Mapping[str, str]
     agents: Mapping[str, AgentFiles]
     subfolders: frozenset[str]
+    sessions: frozenset[str] = frozenset()  # The names of both its transcripts and its subfolders.
 
 
 _EMPTY = Listing({}, {}, frozenset())
@@ -50,7 +51,9 @@ def _list_folder(folder: str) -> Listing:
                 agents[agent_id] = AgentFiles(agents.get(agent_id, AgentFiles()).transcript, path)
         elif suffix == "jsonl":
             transcripts[stem] = path
-    return Listing(transcripts, agents, frozenset(subfolders))
+    return Listing(
+        transcripts, agents, frozenset(subfolders), frozenset(subfolders.union(transcripts))
+    )
 
 
 class TranscriptIndex:
@@ -60,7 +63,7 @@ class TranscriptIndex:
         self._cache = cache
         self._top = transcripts_folder()
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
-        self._folders_of_session: dict[str, list[str]] = defaultdict(list)
+        self._folders_of_session: dict[str, Sequence[str]] = {}
         self.listings: dict[str, Listing] = {}
         self.closed_folders: dict[str, Obstacle] = {}
         self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # For a folder, what is lost and how.
@@ -81,8 +84,14 @@ class TranscriptIndex:
                 continue
             if listing is _EMPTY and is_dangling(folder):
                 self.lost[name] = folder, EvidenceLost.DANGLING_LINK
-            for session_id in listing.subfolders.union(listing.transcripts):
-                self._folders_of_session[session_id].append(name)
+            self._enter(name, listing)
+
+    def _enter(self, name: str, listing: Listing) -> None:
+        """This runs at every look, so it has no loop over the sessions."""
+        known, own = self._folders_of_session, dict.fromkeys(listing.sessions, (name,))
+        moved = {session_id: (*known[session_id], name) for session_id in own.keys() & known.keys()}
+        known.update(own)
+        known.update(moved)
 
     def _list(self, folder: str) -> Listing:
         status = self._cache.status(folder)
@@ -103,8 +112,22 @@ class TranscriptIndex:
     def sessions(self) -> Iterable[str]:
         return self._folders_of_session.keys()
 
-    def folders_of(self, session_id: str) -> list[str]:
-        return self._folders_of_session.get(session_id, [])
+    @cached_property
+    def written_at(self) -> dict[str, float]:
+        """The mtime of each main transcript that holds anything."""
+        times = {}
+        for listing in self.listings.values():
+            for path in listing.transcripts.values():
+                try:
+                    status = os.stat(path)
+                except OSError:
+                    continue  # Whoever reads it says what is wrong.
+                if status.st_size:
+                    times[path] = status.st_mtime
+        return times
+
+    def folders_of(self, session_id: str) -> Sequence[str]:
+        return self._folders_of_session.get(session_id, ())
 
     def main_transcripts(self, session_id: str) -> list[str]:
         paths = (self.listings[f].transcripts.get(session_id) for f in self.folders_of(session_id))

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
+from omcd.host.mounts import silent_mount
 from omcd.host.processes import (
     is_foreign,
     may_have_written,
     probe_registered,
     probe_remembered,
 )
-from omcd.host.reading import Unreadable, list_names, read_object, status_of
+from omcd.host.reading import Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_id, as_int, as_text, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Obstacle, Pause, Probe, Process
@@ -121,3 +123,12 @@ def with_pauses(registry: Registry, pauses: Mapping[int, Pause]) -> Registry:
         return process._replace(pause=pause) if is_own else process
 
     return registry._replace(processes=tuple(map(marked, registry.processes)))
+
+
+def registry_marks() -> list[object]:
+    """What differs whenever an entry has come, gone or changed."""
+    folder = registry_folder()
+    with suppress(Unreadable):
+        names = filter(_ENTRY_NAME.fullmatch, () if silent_mount(folder) else list_names(folder))
+        return [(status := status_of(f"{folder}/{name}")) and signature(status) for name in names]
+    return []

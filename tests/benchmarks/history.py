@@ -1,0 +1,180 @@
+"""The daemon and `status` beside a month of history, which is what a heavy user has."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import ExitStack
+
+import psutil
+
+from tests.benchmarks.daemon import IDLE_SECONDS, PATIENT, running
+from tests.benchmarks.measuring import MIB, cpu_seconds, seconds, show
+from tests.support.commands import OMCD
+from tests.support.endpoint import notification_service
+from tests.support.records import billed, call, costing, prompt
+from tests.support.terminal import Terminal
+from tests.support.world import DAY, HOUR, Project, scratch_environment, write
+
+# A session at work, as seen from outside. OMC's hooks also rewrite a bookkeeping file.
+WORKER = """
+import sys, time
+transcript, replay, bookkeeping, line = sys.argv[1:]
+due = time.monotonic()
+for step in range(10**9):
+    for path in (transcript, replay):
+        with open(path, "a") as file:
+            print(line.replace("STEP", str(step)), file=file)
+    if step % 10 == 0:
+        with open(bookkeeping, "w") as file:
+            file.write('{"updatedAt": %f}' % due)
+    due += 0.05
+    time.sleep(max(0, due - time.monotonic()))
+"""
+
+
+def old_sessions(project, number, agents=3):
+    """Sessions of the last 30 days. All still have their OMC state, which is the worst case."""
+    for index in range(number):
+        session, minutes = str(uuid.uuid4()), 2 * HOUR + index * 29 * DAY / number
+        project.transcript([prompt("Go"), costing(0.5)], minutes, session)
+        for name in (f"a{session[:8]}{n}" for n in range(agents)):
+            project.transcript([prompt("Brief"), costing(0.1)], minutes, session, name)
+            project.meta(name, minutes, session, finished=True)
+            project.agent(name, minutes % (6 * DAY), session, status="completed")
+        write(project.state / f"agent-replay-{session}.jsonl", "{}\n", minutes % (6 * DAY))
+        write(project.folder(session) / "hud-state.json", {}, minutes % (6 * DAY))
+
+
+def month(home, sessions=5000):
+    """25 projects. With three agents to a session, these have 30,000 subagent files."""
+    projects = [Project(home / "code" / f"project{number}") for number in range(25)]
+    for project in projects:
+        old_sessions(project, sessions // len(projects))
+    return projects
+
+
+def at_work(project, stack):
+    process = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+    session = str(uuid.uuid4())
+    project.register(session, process.pid, minutes=5)
+    project.mode("ralph", 0, session, iteration=1)
+    project.agent(f"a{process.pid}", 0, session)
+    project.transcript([call("1")], session=session, agent=f"a{process.pid}")
+    return process, session, project.transcript([prompt("Go")], session=session)
+
+
+def _own_home(folder):
+    os.environ.update(scratch_environment(folder))
+    os.chdir(folder)
+    return folder
+
+
+def _share_of_a_core(daemon, duration):
+    """With its children."""
+    process = psutil.Process(daemon.process.pid)
+    before = sum(process.cpu_times()[:4])
+    time.sleep(duration)
+    return 100 * (sum(process.cpu_times()[:4]) - before) / duration
+
+
+def _beside_a_writer(folder, sessions):
+    project = Project(_own_home(folder) / "api")
+    old_sessions(project, sessions)
+    with ExitStack() as stack:
+        _, session, transcript = at_work(project, stack)
+        line = json.dumps(
+            billed(call("cSTEP", message_id="mSTEP", command="step STEP"), output_tokens=1)
+        )
+        paths = (
+            project.state / f"agent-replay-{session}.jsonl",
+            project.folder(session) / "hud-state.json",
+        )
+        writer = subprocess.Popen([sys.executable, "-c", WORKER, transcript, *paths, line])
+        stack.callback(writer.kill)
+        daemon = stack.enter_context(running(**PATIENT))
+        daemon.wait_for_children()
+        time.sleep(5)
+        return _share_of_a_core(daemon, 120)
+
+
+def busy(home):
+    few, many = (_beside_a_writer(home / str(sessions), sessions) for sessions in (100, 1000))
+    show("one session at work, beside 100 old ones", f"{few:.2f}% of a core")
+    figure = f"{many:.2f}% of a core, {many / few:.1f}x"
+    show("beside 1,000", figure, "at most 5% and 1.5x", many <= min(5, 1.5 * few))
+
+
+def _with_worktrees(folder, number):
+    project = Project(_own_home(folder) / "api")
+    project.commit({"README": ""})
+    for name in range(number):
+        place = project.path / ".claude" / "worktrees" / f"w{name}"
+        project.git("worktree", "add", "--quiet", place)
+        old_sessions(Project(place, git=False), 1)
+    return ["env", *(f"{k}={v}" for k, v in scratch_environment(folder).items()), *OMCD, "status"]
+
+
+def worktrees(home):
+    commands = [_with_worktrees(home / str(number), number) for number in (30, 300)]
+    os.chdir(home)
+    few, many = cpu_seconds(*commands)
+    figure = f"{few:.2f} s; {many:.2f} s, {many / few:.1f}x"
+    show("status with 30 worktrees; with 300", figure, "at most 2.5x", many <= 2.5 * few)
+    _with_worktrees(home / "150", 150)
+    share = _idle_share()
+    show("an idle daemon with 150", f"{share:.2f}% of a core", "at most 0.2%", share <= 0.2)
+
+
+def _idle_share():
+    with running(**PATIENT) as daemon:
+        time.sleep(65)
+        return _share_of_a_core(daemon, IDLE_SECONDS)
+
+
+def _until_watch_shows(project, process, session):
+    delays = []
+    with Terminal("status", "--watch") as terminal:
+        for number in range(10):
+            terminal.wait_for("Nothing needs you")
+            time.sleep(number / 7)
+            project.register(session, process.pid, status="waiting", waitingFor="permission prompt")
+            asked = time.perf_counter()
+            terminal.wait_for("session.waiting")
+            delays.append(time.perf_counter() - asked)
+            project.register(session, process.pid)
+    return max(delays)
+
+
+def history(home):
+    projects = month(home)
+    subprocess.run([*OMCD, "hook", "install"], check=True, stdout=subprocess.DEVNULL)
+    with ExitStack() as stack:
+        sessions = [at_work(project, stack) for project in projects[:3]]
+        show("omcd status", f"{seconds([*OMCD, 'status'])[0]:.2f} s")
+        delay = _until_watch_shows(projects[0], *sessions[0][:2])
+        show(
+            "a prompt until status --watch shows it, worst of 10",
+            f"{delay:.2f} s",
+            "at most 1 s",
+            delay <= 1,
+        )
+        everything = {"daily_budget": 9999, "pause_on": "daily", "metrics_file": home / "omcd.prom"}
+        everything |= {"notify_urls": stack.enter_context(notification_service()).url}
+        everything |= {
+            "sweep_interval": "1s",
+            "full_sweep_interval": "10s",
+            "reflect_enabled": True,
+        }
+        with running(**everything | PATIENT) as daemon:
+            daemon.wait_for_sweeps(60)
+            memory = psutil.Process(daemon.process.pid).memory_info().rss / MIB
+        show(
+            "memory after 60 sweeps, every feature on",
+            f"{memory:.1f} MiB",
+            "at most 64 MiB",
+            memory <= 64,
+        )
+        show("an idle daemon", f"{_idle_share():.2f}% of a core")
