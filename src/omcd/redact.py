@@ -113,7 +113,8 @@ _SHAPES = (
         ),
     ),
 )
-_HINTS = tuple(hint for _, hints, _ in _SHAPES for hint in hints)
+_ALL_HINTS = {hint for _, hints, _ in _SHAPES for hint in hints}
+_HINTS = [hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint})]
 _compiled = cache(re.compile)
 
 

@@ -176,6 +176,7 @@ class Daemon:
         if self._is_time_for_whole(snapshot.now):
             sweeper.dormancy.forget()
             last, self._swept_whole_at = None, snapshot.now
+            trail.is_doubtful = True  # It would hold all of history. The next pass's will not.
         for root in self._projects.by_root:
             if not self._projects.watches.hears(root):
                 sweeper.dormancy.forget(root)

@@ -8,7 +8,7 @@ from omcd.model.events import ProjectAdded, ProjectDropped
 from omcd.model.facts import Process
 from omcd.model.subjects import Location, Scope, SessionScope
 from omcd.store.audit import EventLine, entry
-from omcd.sweep.discover import Discovery, is_in_view
+from omcd.sweep.discover import Discovery, View
 from omcd.sweep.snapshot import Snapshot
 
 
@@ -55,8 +55,9 @@ class Projects:
         now = set(snapshot.evidence.registry.processes)
         changed, self._processes = now ^ self._processes, now
         woken: list[Scope] = []
+        view = View(snapshot, self._only_in)
         for process in changed:
-            if is_in_view(snapshot, process.cwd, self._only_in):
+            if view.holds(process.cwd):
                 places = snapshot.locations_of(process.cwd) if process.cwd else ()
                 woken += [self.by_root[p.root] for p in places if p.root in self.by_root]
                 woken.append(SessionScope(process.session_id))

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 from omcd.host.reading import Unreadable, signature, status_of
@@ -12,6 +13,7 @@ from omcd.host.reading import Unreadable, signature, status_of
 _TIMESTAMP_RESOLUTION = 2.0
 
 T = TypeVar("T")
+_Key = tuple[str, object, object]  # The path, what read it, and with what.
 
 
 def _is_settled(status: os.stat_result) -> bool:
@@ -28,7 +30,7 @@ class Trail:
 
     def __init__(self) -> None:
         self._marks: dict[tuple[str, bool], int | None] = {}
-        self.is_doubtful = False
+        self.is_doubtful = False  # Then it proves nothing, and need not be kept.
 
     def status(self, path: str, *, follow: bool) -> os.stat_result | None:
         try:
@@ -38,7 +40,8 @@ class Trail:
             raise
         if status and not _is_settled(status):
             self.is_doubtful = True
-        self._marks.setdefault((path, follow), _mark(status))
+        if not self.is_doubtful:
+            self._marks.setdefault((path, follow), _mark(status))
         return status
 
     def is_unchanged(self) -> bool:
@@ -55,8 +58,8 @@ class FileCache:
     """Remembers what was made of each file or folder, until it changes."""
 
     def __init__(self) -> None:
-        self._used: dict[object, tuple[tuple[int, ...], Any]] = {}
-        self._unused: dict[object, tuple[tuple[int, ...], Any]] = {}
+        self._used: dict[_Key, tuple[tuple[int, ...], Any]] = {}
+        self._unused: dict[_Key, tuple[tuple[int, ...], Any]] = {}
         self._trail: Trail | None = None
 
     @contextmanager
@@ -85,6 +88,16 @@ class FileCache:
         self._used[key] = known
         value: T = known[1]
         return value
+
+    @property
+    def size(self) -> int:
+        return len(self._used)
+
+    def forget_newest(self, beyond: int, is_unwanted: Callable[[str], bool]) -> None:
+        """Of what has been loaded since it had a certain size, drop what will not be asked for."""
+        for key in list(islice(reversed(self._used), self.size - beyond)):
+            if is_unwanted(key[0]):
+                del self._used[key]
 
     def forget_unused(self) -> None:
         """Drop what has not been loaded since the last call."""

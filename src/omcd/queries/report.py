@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from omcd.sessions.entries import Injected, Prompt, Reply
 from omcd.store.audit import Audit, EventLine
 from omcd.store.audit_reading import read_since
 from omcd.store.usage import Unread, UsageStore, open_usage
-from omcd.sweep.discover import is_in_view
+from omcd.sweep.discover import View
 from omcd.sweep.snapshot import Snapshot
 from omcd.sweep.spending import read_all_usage
 from omcd.wording import clock_time, session_title, shell, short, why_command
@@ -78,10 +77,11 @@ def take_report(
 ) -> Report:
     cache = FileCache()
     snapshot = Snapshot(settings, cache)
-    only_in = named or None
-    is_wanted = lru_cache(
-        lambda folder: not named or (folder and is_in_view(snapshot, folder, only_in))
-    )
+    view = View(snapshot, named or None)
+
+    def is_wanted(folder: str | None) -> bool:
+        return view.holds(folder) if folder else not named
+
     with open_usage(may_write=True) as store:
         unseen = read_all_usage(store, snapshot.evidence.index, since, track)
         status = take_status(named, settings, cache)

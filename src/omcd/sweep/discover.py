@@ -4,12 +4,13 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache, cached_property
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
-from omcd.host.git import find_checkout, worktrees
+from omcd.host.git import ancestors, find_checkout, worktrees
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, is_within
+from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
 from omcd.omc.names import state_folder
@@ -139,6 +140,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
             times += [sign.at for sign in evidence.session_signs(process.session_id)]
         return any(at and at >= oldest for at in times)
 
+    view = View(snapshot, only_in)
     wanted = {process.session_id for process in evidence.registry.processes if is_current(process)}
     wanted.update(snapshot.troubled_sessions, snapshot.ties.by_session if snapshot.ties else ())
     # The registry does not name every session, and one that it does not can run away too.
@@ -146,21 +148,30 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)
-        if is_in_view(snapshot, snapshot.folder_of(session_id), only_in)
+        if view.holds(snapshot.folder_of(session_id))
     ]
 
 
-def is_in_view(snapshot: Snapshot, folder: str | None, only_in: Sequence[str] | None) -> bool:
-    """One that names no folder is looked at in any case, so that its incidents can clear."""
-    if folder is None:
-        return True
-    if only_in is None:
-        return not snapshot.is_excluded(folder)
-    real = os.path.realpath(folder) if snapshot.can_reach(folder) else folder
-    project = snapshot.project_of(real)
-    return any(
-        is_within(real, chosen) or snapshot.project_of(chosen) == project for chosen in only_in
-    )
+class View:
+    """Whose sessions count: those in some folders and their projects, or with None all."""
+
+    def __init__(self, snapshot: Snapshot, only_in: Sequence[str] | None) -> None:
+        self._snapshot = snapshot
+        self._only_in = None if only_in is None else set(only_in)
+        self.holds = cache(self._holds)
+
+    @cached_property
+    def _projects(self) -> set[str]:
+        return set(map(self._snapshot.project_of, self._only_in or ()))
+
+    def _holds(self, folder: str | None) -> bool:
+        """One that names no folder is looked at in any case, so that its incidents can clear."""
+        snapshot = self._snapshot
+        if folder is None or self._only_in is None:
+            return folder is None or not snapshot.is_excluded(folder)
+        real = os.path.realpath(folder) if snapshot.can_reach(folder) else folder
+        is_beneath = not self._only_in.isdisjoint(("/", *ancestors(real)))
+        return is_beneath or snapshot.project_of(real) in self._projects
 
 
 def may_have_state(location: Location) -> bool:

@@ -12,6 +12,7 @@ from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
 from omcd.model.subjects import WHOLE, Location, Part, Scope
+from omcd.omc.names import session_holding
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import Assessment
 from omcd.rules.unreadable import is_settled
@@ -178,7 +179,7 @@ class Sweeper:
 
     def _begin(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot) -> ScopeSweep:
         self.next_checks.pop(scope, None)
-        dormant = self.dormancy.passed_over(scope.key, snapshot)
+        dormant, cached = self.dormancy.passed_over(scope.key, snapshot), snapshot.cache.size
         sweep = ScopeSweep(
             self.tools, database, scope, snapshot, Part(but_for=dormant) if dormant else WHOLE
         )
@@ -190,6 +191,10 @@ class Sweeper:
         if isinstance(case, ProjectCase) and not self.tools.repeats:
             due = (sweep.next_check, self.dormancy.note(case))
             sweep.next_check = min(filter(None, due), default=None)
+            if now_dormant := self.dormancy.passed_over(scope.key, snapshot):
+                snapshot.cache.forget_newest(
+                    cached, lambda path: session_holding(scope.key, path) in now_dormant
+                )
         self.on_assessed(scope, sweep.assessment)
         return sweep
 
