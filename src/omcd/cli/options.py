@@ -20,13 +20,9 @@ Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Read the settings from this file.")
 ]
 Projects = Annotated[
-    list[Path] | None,
-    # A project that cannot be read is to be reported, not refused.
-    typer.Argument(
-        metavar="[PROJECT]...",
-        readable=False,
-        help="Look only at these. By default they are found.",
-    ),
+    # Not Path, with which typer would refuse a project that cannot be read. That is to be reported.
+    list[str] | None,
+    typer.Argument(metavar="[PROJECT]...", help="Look only at these. By default they are found."),
 ]
 OnlyProjects = Annotated[
     list[Path] | None, typer.Option("--project", metavar="DIR", help="Look only at this project.")
@@ -94,7 +90,6 @@ def settings_of(context: typer.Context, config: Path | None) -> Settings:
 
 
 def checked_settings(context: typer.Context, config: Path | None, is_named: bool) -> Settings:
-
     settings = settings_of(context, config)
     if not is_named:
         check_configured(settings)
