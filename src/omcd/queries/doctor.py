@@ -249,7 +249,7 @@ def _notifications(settings: Settings) -> Iterator[Check]:
         failing = failing_endpoints(settings.notify_urls)
     for endpoint in failing:
         detail = f"entry {endpoint.position} of notify_urls did not take its last message"
-        yield Check("notifications", "fail", detail, "mend it, then run omcd notify test")
+        yield Check("notifications", "fail", detail, "fix it, then run omcd notify test")
     if not unknown and not failing:
         yield Check("notifications", "ok", count(len(settings.notify_urls), "endpoint"))
 

@@ -2,12 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from omcd.config.settings import Settings
-from omcd.model.conversation import Facts
 from omcd.model.events import StatePruned
 from omcd.model.facts import (
     Agent,
@@ -15,15 +14,14 @@ from omcd.model.facts import (
     Mode,
     Probe,
     Process,
-    Project,
     Session,
     Sign,
     Task,
     Team,
 )
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Decision, Verdict
 from omcd.queries.activity import activity_of
+from omcd.queries.rulings import Ruling, name_of, narrowed, replay, when
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
 from omcd.rules.panes import pane_command
@@ -32,10 +30,8 @@ from omcd.rules.stopping import describe
 from omcd.rules.team_cures import cure_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
 from omcd.store.journal import Action, State
-from omcd.store.verdict_events import remedy
-from omcd.wording import count, listing, short, span, undo_command, why_command
+from omcd.wording import count, listing, short, span, undo_command
 
-_FORECAST_STEPS = 12
 _NOTHING_COMES = "nothing, unless the evidence changes"
 _WATCHED = "nothing yet: the daemon sees to it, as above"
 _NO_TROUBLE = "nothing: no rule finds anything that needs you"
@@ -71,11 +67,6 @@ def _ago(case: BaseCase, at: datetime) -> str:
     return f"{span(case.now - at)} ago"
 
 
-def _when(now: datetime, at: datetime) -> str:
-    shape = "%H:%M:%S" if at - now < timedelta(hours=12) else "%Y-%m-%d %H:%M"
-    return f"in {span(at - now)}, at {at.astimezone():{shape}}"
-
-
 def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
     newest = sorted({(sign.at, sign.source) for sign in signs}, reverse=True)[:_SIGNS_SHOWN]
     return [f"{_ago(case, at)}: {source}" for at, source in newest]
@@ -91,83 +82,8 @@ def _session_line(case: ProjectCase, session_id: str | None) -> str:
     return f"{subject} is {liveness}: {_LIVENESS_RULES[liveness]}"
 
 
-def _named(verdict: Verdict) -> str:
-    return f"{verdict.event} ({verdict.reason})"
-
-
-class _Ruling(NamedTuple):
-    rule: list[str]
-    upcoming: list[str]
-    command: str | None = None
-    has_verdict: bool = False
-    advice: str | None = None
-
-
-def _replay(
-    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
-) -> _Ruling:
-    """Run the rules on these facts: now, and at each later time when an answer could change."""
-    decision = decide(facts, case.memory, case.settings, case.now).decision
-    standing = list(filter(is_ours, decision.verdicts))
-    rule = [f"{_named(verdict)}: {verdict.message}" for verdict in standing]
-    has_verdict = bool(rule)
-    rule = rule or [f"none yet: {no.why}" for no in decision.no_verdicts if no.subject == subject]
-    if any(map(is_ours, decision.held)):
-        rule.append("the clock jumped, so live work is given time to show itself")
-    for verdict in standing:
-        if verdict.change:
-            upcoming = [f"the next sweep will {remedy(verdict.change)[0]}"]
-            return _Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
-    own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
-    urgent = sorted(standing, key=lambda verdict: not verdict.needs_user)
-    return _Ruling(
-        rule,
-        list(_forecast(case, facts, is_ours, decision)),
-        next((v.command for v in urgent if v.command and v.command not in own_story), None),
-        has_verdict,
-        next((verdict.advice for verdict in urgent if verdict.advice), None),
-    )
-
-
-def _forecast(
-    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
-) -> Iterator[str]:
-    def stage(verdict: Verdict) -> tuple[str, bool]:
-        return _named(verdict), verdict.needs_user and not verdict.only_shown
-
-    seen = set(map(stage, filter(is_ours, decision.verdicts)))
-    for _ in range(_FORECAST_STEPS):
-        if decision.next_crossing is None:
-            return
-        at = decision.next_crossing + timedelta(milliseconds=1)
-        decision = decide(facts, case.memory, case.settings, at).decision
-        coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
-        for verdict in coming:
-            outcome = f"; omcd will {remedy(verdict.change)[0]}" if verdict.change else ""
-            outcome += "; omcd will tell you" if stage(verdict)[1] else ""
-            yield f"if it stays silent, {_when(case.now, at)}: {_named(verdict)}{outcome}"
-        seen.update(map(stage, coming))
-        if any(verdict.change for verdict in coming):
-            return
-
-
-def _narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) -> Project:
-    """The project with only some of its subjects, so that the others' thresholds do not count."""
-    project = case.project
-    wanted = {*session_ids, *(process.session_id for process in project.processes)}
-    sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
-    return Project(
-        project.location,
-        sessions,
-        project.processes,
-        project.hidden,
-        tracked=project.tracked,
-        **kept,
-    )
-
-
 def _explanation(
-    case: BaseCase, title: str, evidence: list[str], ruling: _Ruling, cause: Sequence[str] = ()
+    case: BaseCase, title: str, evidence: list[str], ruling: Ruling, cause: Sequence[str] = ()
 ) -> Explanation:
     advice = ruling.advice
     if not (advice or ruling.command):
@@ -180,14 +96,14 @@ def _explanation(
     )
 
 
-def _rule_on_agent(case: ProjectCase, agent: Agent) -> _Ruling:
-    facts = _narrowed(case, agent.holders, agents=(agent,))
-    return _replay(case, facts, lambda verdict: verdict.subject == agent.subject, agent.subject)
+def _rule_on_agent(case: ProjectCase, agent: Agent) -> Ruling:
+    facts = narrowed(case, agent.holders, agents=(agent,))
+    return replay(case, facts, lambda verdict: verdict.subject == agent.subject, agent.subject)
 
 
-def _rule_on_mode(case: ProjectCase, mode: Mode) -> _Ruling:
-    facts = _narrowed(case, [mode.owner], modes=(mode,))
-    return _replay(case, facts, lambda verdict: verdict.subject == mode.subject, mode.subject)
+def _rule_on_mode(case: ProjectCase, mode: Mode) -> Ruling:
+    facts = narrowed(case, [mode.owner], modes=(mode,))
+    return replay(case, facts, lambda verdict: verdict.subject == mode.subject, mode.subject)
 
 
 def explain_agent(case: ProjectCase, agent: Agent) -> Explanation:
@@ -218,15 +134,15 @@ def _processes(processes: Iterable[Process]) -> Iterator[str]:
         yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
 
 
-def _rule_on_state(case: ProjectCase, session: Session) -> _Ruling:
+def _rule_on_state(case: ProjectCase, session: Session) -> Ruling:
     """What a project's rules make of one session's modes, agents and files."""
     modes = tuple(mode for mode in case.project.modes if mode.owner == session.id)
     agents = tuple(agent for agent in case.project.agents if session.id in agent.holders)
     parts = [(f"mode {describe(mode)}", _rule_on_mode(case, mode)) for mode in modes]
     parts += [(f"agent {a.id} ({a.type})", _rule_on_agent(case, a)) for a in agents]
-    tidying = _replay(
+    tidying = replay(
         case,
-        _narrowed(case, [session.id], modes=modes, agents=agents),
+        narrowed(case, [session.id], modes=modes, agents=agents),
         lambda verdict: isinstance(verdict.reason, StatePruned) and session.id in verdict.sessions,
         Subject.session(session.id),
     )
@@ -238,13 +154,13 @@ def _rule_on_state(case: ProjectCase, session: Session) -> _Ruling:
         for title, part in parts
     )
     is_alive = case.liveness(session.id) is Liveness.ALIVE
-    liveness = _Ruling([_session_line(case, session.id)], [])
+    liveness = Ruling([_session_line(case, session.id)], [])
     return _joined([liveness, *titled, *([] if is_alive else [tidying])])
 
 
-def _joined(parts: Sequence[_Ruling]) -> _Ruling:
+def _joined(parts: Sequence[Ruling]) -> Ruling:
     """The first that has something for the user to do says what."""
-    first = next((part for part in parts if part.command or part.advice), _Ruling([], []))
+    first = next((part for part in parts if part.command or part.advice), Ruling([], []))
     return first._replace(
         rule=list(dict.fromkeys(line for part in parts for line in part.rule)),
         upcoming=[line for part in parts for line in part.upcoming],
@@ -263,8 +179,8 @@ def explain_session(
         for verdict in verdicts:
             cause += [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
-        ruling = _replay(own, own.session, lambda _: True, Subject.session(session_id))
-        rulings.insert(0, ruling._replace(rule=list(map(_named, verdicts))))
+        ruling = replay(own, own.session, lambda _: True, Subject.session(session_id))
+        rulings.insert(0, ruling._replace(rule=list(map(name_of, verdicts))))
         processes = list(own.session.processes)
     evidence = list(dict.fromkeys(_processes(processes)))
     for case, session in parts[:1]:
@@ -285,7 +201,7 @@ def explain_team(case: ProjectCase | SessionCase, team: Team) -> Explanation:
     evidence = [f"{count(number, 'task')} {status}" for status, number in statuses.items()]
     if stalls := _stalls(case, team):
         return _explain_stall(case, team, title, evidence, stalls[0])
-    return _explanation(case, title, evidence, _Ruling(["none: no task is stalled"], []))
+    return _explanation(case, title, evidence, Ruling(["none: no task is stalled"], []))
 
 
 def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Explanation:
@@ -299,7 +215,7 @@ def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Exp
     title = f"task {task.id} of team {team.name}"
     if (stall := stalls.get(chain[-1])) is None:
         rule = "none: an ordinary wait" if len(chain) > 1 else "none: it waits for nothing"
-        return _explanation(case, title, evidence, _Ruling([rule], []))
+        return _explanation(case, title, evidence, Ruling([rule], []))
     if stall.is_cycle:
         evidence[-1] += f", and is on the cycle of tasks {listing(stall.causes)}"
     return _explain_stall(case, team, title, evidence, stall)
@@ -308,16 +224,16 @@ def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Exp
 def _explain_stall(
     case: ProjectCase | SessionCase, team: Team, title: str, evidence: list[str], stall: Stall
 ) -> Explanation:
-    verdict, rules = stall.verdict, [_named(stall.verdict)]
+    verdict, rules = stall.verdict, [name_of(stall.verdict)]
     if isinstance(case, ProjectCase):
-        facts = _narrowed(case, [team.leader], teams=(team,))
-        rules += _replay(case, facts, lambda _: False, Subject.file(team.path)).rule
+        facts = narrowed(case, [team.leader], teams=(team,))
+        rules += replay(case, facts, lambda _: False, Subject.file(team.path)).rule
         leader = next(iter(case.running(team.leader)), None) if team.leader else None
     else:
         leader = case.process
     advice, command = stall.cure or cure_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
-    ruling = _Ruling(rules, upcoming, command or pane_command(leader), advice=advice)
+    ruling = Ruling(rules, upcoming, command or pane_command(leader), advice=advice)
     cause = [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
     return _explanation(case, title, evidence, ruling, cause)
 
@@ -349,7 +265,7 @@ def explain_action(action: Action, settings: Settings, now: datetime) -> Explana
         return Explanation(
             title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it has been undone"
         )
-    expiry = _when(now, action.at + settings.journal_retention)
+    expiry = when(now, action.at + settings.journal_retention)
     upcoming = [f"it can be undone until it leaves the journal {expiry}"]
     advice = "nothing, unless you want it back"
     return Explanation(title, project, evidence, rule, upcoming, undo_command(action.id), advice)

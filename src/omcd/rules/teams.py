@@ -101,7 +101,7 @@ def _failed_start(case: BaseCase, team: Team) -> Stall | None:
         return None
     if _has_begun(team) and team.changed_at and team.changed_at - failure.at > case.settings.grace:
         return None  # A later start worked.
-    advice = "mend the cause, and tell its leader to start the team again"
+    advice = "fix the cause, and tell its leader to start the team again"
     return _of_whole_team(
         team, TaskStalled.START_FAILED, "it failed to start", advice, failure.error
     )

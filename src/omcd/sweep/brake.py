@@ -98,7 +98,7 @@ def hook_fault() -> HookFault | None:
     try:
         file = UserSettings()
     except Refusal as refusal:
-        return HookFault(False, str(refusal), f"mend that file, then run {INSTALL}")
+        return HookFault(False, str(refusal), f"fix that file, then run {INSTALL}")
     ours = [(route[1], str(hook["command"])) for route, hook in file.hooks() if _is_ours(hook)]
     if not ours:
         return HookFault(True, "the brake's hook is not installed")
