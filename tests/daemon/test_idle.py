@@ -1,9 +1,13 @@
 """A periodic sweep ends early only if nothing that it would go by has changed."""
 
+import gc
+from datetime import UTC, datetime
+
 import pytest
 from freezegun import freeze_time
 
 from omcd.host.caching import FileCache
+from omcd.sweep.snapshot import Snapshot
 from tests.support.commands import kinds
 from tests.support.records import call
 from tests.support.time_travel import travelling_daemon
@@ -87,3 +91,19 @@ def test_a_file_that_has_only_just_been_written_may_change_unseen(home):
     with cache.leaving_trail() as fresh:
         cache.status(str(write(home / "other", "a")))
     assert (settled.is_unchanged(), fresh.is_unchanged()) == (True, False)
+
+
+def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child):
+    project.register(A, child.pid)
+    project.transcript()
+    project.agent("a1", 0)
+    project.agent("ghost", 99, B)
+    write(project.state / "ralph-state.json", "{torn")
+    gc.collect()
+    gc.disable()
+    try:
+        with freeze_time(datetime.now(UTC)) as clock, travelling_daemon(clock) as world:
+            world.run_for(minutes=3)
+            assert sum(type(each) is Snapshot for each in gc.get_objects()) == 0
+    finally:
+        gc.enable()

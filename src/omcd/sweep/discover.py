@@ -4,7 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
@@ -158,11 +158,16 @@ class View:
     def __init__(self, snapshot: Snapshot, only_in: Sequence[str] | None) -> None:
         self._snapshot = snapshot
         self._only_in = None if only_in is None else set(only_in)
-        self.holds = cache(self._holds)
+        self._answers: dict[str | None, bool] = {}
 
     @cached_property
     def _projects(self) -> set[str]:
         return set(map(self._snapshot.project_of, self._only_in or ()))
+
+    def holds(self, folder: str | None) -> bool:
+        if folder not in self._answers:
+            self._answers[folder] = self._holds(folder)
+        return self._answers[folder]
 
     def _holds(self, folder: str | None) -> bool:
         """One that names no folder is looked at in any case, so that its incidents can clear."""
