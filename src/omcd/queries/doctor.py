@@ -125,8 +125,9 @@ def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
     if present:
         yield Check("projects", "ok", f"{count(len(present), 'project')} with OMC state")
     else:
-        cure = "use OMC in a repository, or list yours under `projects` in the settings"
-        yield Check("projects", "warn", "no project with OMC state was found", cure)
+        detail = "no project with OMC state was found; sessions are watched all the same"
+        cure = "if you use OMC, list your repositories under `projects` in the settings"
+        yield Check("projects", "warn", detail, cure)
 
 
 def _watch_limits(states: list[str]) -> Iterator[Check]:
@@ -154,7 +155,9 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
     if not evidence.is_reachable:
         return
     if not os.path.lexists(home) and not evidence.losses.found:
-        yield Check("evidence", "warn", f"there is no {home}", _CURE_FOR_FOLDER)
+        detail = f"there is no {home}, so only the state's own times are known"
+        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
+        return
     yield from _formats(snapshot)
     transcripts = sum(len(listing.transcripts) for listing in evidence.index.listings.values())
     if transcripts:
