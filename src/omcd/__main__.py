@@ -23,6 +23,8 @@ def _use_utf8() -> None:
 def main() -> NoReturn:
     _use_utf8()
     gc.set_threshold(_COLLECTION_THRESHOLD)
+    # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.
+    sys.modules["rich.traceback"] = None  # type: ignore[assignment]
     from omcd.cli.main import run
 
     exit_code = run(sys.argv[1:])

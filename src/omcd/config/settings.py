@@ -116,10 +116,16 @@ def _compiles(pattern: str) -> str:
 Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
 
 
+def _is_one_word(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError("may have only letters, digits, - and _")
+    return name
+
+
 class RequestKind(_Section):
     """A standing request. requests.toml, beside this file, explains the fields."""
 
-    name: Annotated[str, Field(pattern=r"^[\w-]+$")]
+    name: Annotated[str, AfterValidator(_is_one_word)]
     asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
     rule: Text
     wish: Text | None = None
