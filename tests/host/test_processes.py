@@ -27,7 +27,7 @@ def test_a_process_runs_until_it_is_a_zombie(child):
     ("start", "expected"), [(None, "running"), ("?", "running"), ("1", "gone")]
 )
 def test_only_a_start_time_that_provably_differs_counts(child, start, expected):
-    other = str(int(start_of(child.pid)) - 60_000) if start == "1" else start
+    other = str(int(start_of(child.pid)) + 60_000) if start == "1" else start
     assert probe(child.pid, other) == expected
 
 
@@ -62,7 +62,7 @@ def test_pid_domains(domain, expected):
     ("registered", "expected"), [(0, "running"), (10, "gone"), (None, "running")]
 )
 def test_a_pid_is_reused_only_if_it_also_began_after_its_entry(child, registered, expected):
-    other = str(int(start_of(child.pid)) - 60_000)
+    other = str(int(start_of(child.pid)) + 60_000)
     at = None if registered is None else ago(registered)
     assert probe_registered(child.pid, other, at)[0] == expected
 
