@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import acting, backlog, daemon, history, reflecting, spending, sweeping
+from tests.support.isolation import is_inside, restart_with_own_pids
 from tests.support.world import scratch_environment
 
 BENCHMARKS = {
@@ -27,7 +28,10 @@ BENCHMARKS = {
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"no such benchmark: {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+restart_with_own_pids()
 print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+if not is_inside():
+    print("Without a pid namespace, the search for leftover processes is off.")
 for variable in [name for name in os.environ if name.startswith(("OMC", "CLAUDE"))]:
     del os.environ[variable]
 for name in sys.argv[1:] or BENCHMARKS:

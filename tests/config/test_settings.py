@@ -53,6 +53,7 @@ def test_durations_are_written_as_people_write_them(text, seconds):
         ('exclude = ["a\\u0000"]', "exclude"),
         ('agent_stale_threshold = "10m"', "shorter than agent_terminate_threshold"),
         ('[reflect]\nat = "25:00"', "reflect.at"),
+        ('[[reflect.requests]]\nname = "screen shots"\nasks = ["a"]\nrule = "A."', "only letters"),
         ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),
         ("format = 2", "format"),
         ('grace = "1m"'.encode("utf-16"), "save it as UTF-8"),

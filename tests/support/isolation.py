@@ -9,15 +9,8 @@ from functools import cache
 import pytest
 
 _MARK = "TESTS_ARE_ISOLATED"
-_UNSHARE = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "--pid",
-    "--fork",
-    "--mount-proc",
-    "--kill-child",
-]
+_OWN_PIDS = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+_UNSHARE = [*_OWN_PIDS, "--net"]
 _AS_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 
 
@@ -45,6 +38,13 @@ def unprivileged():
         return []
     require(_works(*_AS_USER, "true"), "root needs user namespaces to become an ordinary user")
     return _AS_USER
+
+
+def restart_with_own_pids():
+    """Where the machine allows it, start this program again so that it sees no other process."""
+    if not is_inside() and _works(*_OWN_PIDS, "true"):
+        command = [*_OWN_PIDS, "sh", "-c", '"$@"; exit $?', "sh", sys.executable]
+        os.execvpe("unshare", [*command, *sys.orig_argv[1:]], {**os.environ, _MARK: "1"})
 
 
 def rerun_inside(item):
