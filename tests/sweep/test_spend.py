@@ -48,6 +48,7 @@ LOOPS = {
     ),
     "a changing result": (lambda n: [call(f"c{n}"), result(f"c{n}", f"{n}% done")], False),
     "a person's prompts": (lambda _: [prompt("Again"), *success()], False),
+    "a person's commands": (lambda _: [prompt("<command-name>/check"), *success()], False),
     "agents' word": (lambda _: [prompt("<task-notification>"), reply("Noted.")], False),
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from omcd.model.conversation import Repetition
 from omcd.sessions.claude.ending import open_call
 from omcd.sessions.claude.records import entries_backwards
-from omcd.sessions.entries import Call, Notice, Prompt, Reply, Result
+from omcd.sessions.entries import Call, Notice, Prompt, Reply, Result, TurnEnd
 
 # A loop is seen if it comes round within this many times the replies that make a runaway.
 _LOOK_BACK_FACTOR = 6
@@ -24,7 +24,7 @@ def _last_replies(path: str, limit: int) -> list[_Turn]:
     results: dict[str, int] = {}
     for entry in entries_backwards(path):
         match entry:
-            case Prompt() | Notice() | Result(declined=True):
+            case Prompt() | Notice() | Result(declined=True) | TurnEnd(by="person"):
                 break
             case Result():
                 results[entry.call_id] = hash(entry.error or _told(entry.output))
