@@ -1,5 +1,7 @@
 """A look passes over the sessions that no rule has anything to say of, and misses nothing by it."""
 
+from datetime import UTC, datetime
+
 import pytest
 from freezegun import freeze_time
 
@@ -20,21 +22,59 @@ def history(project):
     return project
 
 
-def test_a_later_look_covers_only_what_may_matter(history):
+@pytest.fixture
+def sweeper():
+    return Sweeper(load_settings(), Audit(), dry_run=False, repeats=False)
+
+
+def covered(sweeper, project):
+    """The sessions that one more look at the project takes in."""
+    seen = []
+    sweeper.on_assessed = lambda _, assessment: seen.extend(assessment.case.project.sessions)
+    sweeper.wake(sweeper.tools.snapshot(), [Location(str(project.path), f"{project.path}/.omc")])
+    sweeper.finish()
+    return set(seen)
+
+
+def test_a_later_look_covers_only_what_may_matter(history, sweeper):
     history.register("live", minutes=5)
     history.mode("ralph", 1, "mode")
     write(history.folder("secret") / "hud-state.json", {"key": KEY})
-    sweeper, covered = Sweeper(load_settings(), Audit(), dry_run=False, repeats=False), []
-    sweeper.on_assessed = lambda _, assessment: covered.append(
-        set(assessment.case.project.sessions)
-    )
-    location = Location(str(history.path), f"{history.path}/.omc")
-    for touched in ([], [], ["old"]):
-        sweeper.dormancy.wake(location.root, touched)
-        sweeper.wake(sweeper.tools.snapshot(), [location])
-        sweeper.finish()
     lasting = {"live", "mode", "secret"}
-    assert covered == [lasting | {"old", "older"}, lasting, lasting | {"old"}]
+    assert [covered(sweeper, history) for _ in range(2)] == [lasting | {"old", "older"}, lasting]
+    sweeper.dormancy.wake(f"{history.path}/.omc", ["old"])
+    assert covered(sweeper, history) == lasting | {"old"}
+
+
+def test_a_dormant_session_that_is_resumed_is_covered_again(history, sweeper):
+    assert [covered(sweeper, history) for _ in range(2)] == [{"old", "older"}, set()]
+    history.register("old", minutes=30)
+    history.agent("ghost", 99, "old")
+    assert covered(sweeper, history) == {"old"}
+    assert history.statuses("old")["ghost"] == "failed"
+
+
+def test_no_session_is_dormant_while_evidence_is_lost(history, sweeper):
+    history.transcripts.parent.mkdir(parents=True, exist_ok=True)
+    history.transcripts.symlink_to(history.path / "unplugged")
+    assert [covered(sweeper, history) for _ in range(2)] == [{"old", "older"}] * 2
+
+
+@pytest.mark.parametrize(("is_heard_of", "quiet_minutes"), [(False, 6), (True, 0)])
+def test_a_sweep_finds_a_change_that_no_look_was_woken_for(
+    history, home, is_heard_of, quiet_minutes
+):
+    """A write through a hard link raises no event in the watched folder."""
+    other = Project(home / "other")
+    other.folder("old").mkdir(parents=True)
+    other.tracking("old").hardlink_to(history.tracking("old"))
+    with freeze_time(datetime.now(UTC)) as clock, travelling_daemon(clock, history) as world:
+        assert world.run_for(minutes=3, seconds=30) == []
+        other.agent("ghost", 99, "old")
+        if is_heard_of:
+            world.daemon.inbox.note_touched(f"{history.path}/.omc", "old")
+        assert world.run_for(minutes=quiet_minutes) == []
+        assert kinds(world.run_for(minutes=1)) == ["agent.closed timeout"]
 
 
 def test_a_write_in_place_wakes_a_dormant_session(history, start_daemon):

@@ -59,11 +59,12 @@ def applied(project, finding, file="CLAUDE.md"):
     ("instructions", "files", "asked"),
     [
         (
-            "See `.tool/a.local.json`",
-            {".tool/a.json": "", ".gitignore": "*.local.json"},
-            ".tool/a.local.json",
+            "See `.tool/preferences.local.json`",
+            {".tool/preferences.json": "", ".gitignore": "*.local.json"},
+            ".tool/preferences.local.json",
         ),
         ("See `cli/store.go`", {"cmd/cli/store.go": "", "cli/stores.go": ""}, "cli/store.go"),
+        ("See `cli/store.go`", {"cmd/cli/store.go": "", "cli/a.go": ""}, "cli/store.go"),
         ("See `cli/commands`", {"cli/a.go": "", ".claude/commands/a.md": ""}, "cli/commands"),
         ("See docs/README.md", {"docs/a.md": "", "web/README.md": ""}, "docs/README.md"),
         ("Create plan.md first", {"plans.md": ""}, "plan.md"),
@@ -196,6 +197,16 @@ def test_a_fix_counts_across_nights_but_not_after_an_edit(project):
     assert patches == [False, False, True]
 
 
+def test_no_fix_is_drafted_while_sessions_disagree(project):
+    patches = []
+    for flags in (["--new", "--new", "--next", "--next"], ["--new"]):
+        for flag in flags:
+            records = [*ran("tool --old", "unknown flag: --old"), *ran(f"tool {flag}")]
+            sessions_with(project, 1, records.copy)
+        patches.append("patch" in opened(project)[0])
+    assert patches == [False, True]
+
+
 def test_a_cd_from_the_wrong_folder_is_no_missing_folder(project):
     project.commit({"web/a": ""})
     error = "(eval):cd:1: no such file or directory: web"
@@ -254,6 +265,7 @@ RULE = "- Add a changelog entry with every change that users will notice.\n"
         ("# Api\n\n## Commits\n\n- Keep them small.\n  Really.\n", "\n## Layout\n\n- src\n"),
         ("# Api\n\n## Layout\n- src\n\n## Important\n- Be brief.\n", "\n```\n- code\n```\n"),
         ("# Api\n\nA shop.\n", "\n## Layout\n\n- src\n"),
+        ("# Api\n\nA shop.\n", "\n## Layout\n\n```sh\n# The rules\nls\n```\n\n- src\n"),
     ],
 )
 def test_a_request_in_other_words_gets_one_line_in_a_fitting_place(project, before, after):
@@ -261,6 +273,12 @@ def test_a_request_in_other_words_gets_one_line_in_a_fitting_place(project, befo
     said(project, *CHANGELOG)
     gap = "" if "- " in before else "\n"
     assert applied(project, *opened(project)) == before + gap + RULE + after
+
+
+def test_a_rule_goes_into_the_file_that_claude_md_imports(project):
+    project.commit({"CLAUDE.md": "@AGENTS.md\n", "AGENTS.md": "# Api\n"})
+    said(project, *CHANGELOG)
+    assert applied(project, *opened(project), "AGENTS.md") == f"# Api\n\n{RULE}"
 
 
 def test_a_rule_that_is_there_already_gets_no_second(project):

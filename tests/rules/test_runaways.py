@@ -2,8 +2,8 @@
 
 import pytest
 
-from omcd.model.conversation import Repetition
-from omcd.model.events import SessionPaused
+from omcd.model.conversation import Halt, Repetition
+from omcd.model.events import SessionHalted, SessionPaused
 from omcd.model.facts import Machine, Pause, Probe
 from omcd.model.memory import Memory, Reprieve
 from omcd.model.spend import Cost, Spend
@@ -39,6 +39,7 @@ def unregistered(silent, **fields):
     return conversation(main=thread(silent, repetition=Repetition(10)), **fields)
 
 
+LOOPED = thread(0, repetition=Repetition(10))
 CASES = {
     "nine repeats": (live(repeats=9), []),
     "ten": (live(repeats=10), [REPEATING]),
@@ -50,6 +51,8 @@ CASES = {
         live(main=thread(0, repetition=Repetition(10)), agents=(thread(0, "Bash", agent_id="a"),)),
         [],
     ),
+    "ten, ended by the brake": (live(main=LOOPED, was_halted=True), []),
+    "ten, ended by an error": (live(main=LOOPED._replace(halt=Halt(SessionHalted.AUTH))), []),
     "unregistered": (unregistered(10), [REPEATING]),
     "unregistered and silent": (unregistered(10 + JUST), []),
     "unregistered and over": (unregistered(0, has_exited=True), []),
@@ -107,6 +110,11 @@ def test_the_daemon_pauses_only_on_what_is_listed_and_heeds_an_unpause(cause):
     for minutes, again in ((10, False), (10 + JUST, cause not in ("session", "daily"))):
         reprieves = dict.fromkeys(verdict.change.spares, Reprieve(at(minutes), at(minutes)))
         assert bool(pauses(facts, Memory(reprieves=reprieves), pause_on=[cause])) == again
+
+
+def test_a_session_that_has_gone_idle_is_not_paused():
+    facts = live(running=process("idle"), spend=spend((60, 110)))
+    assert (verdicts(facts), pauses(facts, pause_on=["session"])) == ([BUDGET], [])
 
 
 HELD = Pause("1", "7f3a9c21", at(99), SessionPaused.REQUESTED)

@@ -197,6 +197,7 @@ LEFTOVERS = {
     "after a kill": (left(KILLED, neighbours=(OLDER, NEWER)), [10]),
     "with its child": (left(KILLED, suspects=(suspect(), CHILD)), [10, 11]),
     "only just after": (left(KILLED, silent=1), []),
+    "after its entry went, beside another": (left(QUIT, silent=65, neighbours=(NEWER,)), []),
     "after an exit": (left(has_exited=True), [10]),
     "after an exit beside another": (left(QUIT, has_exited=True, neighbours=(OLDER,)), [10]),
     "after a resume": (left(KILLED, process("idle", pid=2, started=20)), [10]),

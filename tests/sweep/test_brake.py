@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -61,7 +61,8 @@ def start_hook(process, event="PreToolUse", session=A, **fields):
 
 def answer(hook):
     """Whether the session may go on."""
-    with hook:
+    with hook, ExitStack() as stack:
+        stack.callback(hook.kill)  # Or one that holds on would hang the test.
         code, out, err = hook.wait(PATIENCE_SECONDS), hook.stdout.read(), hook.stderr.read()
     assert (code, err) == (0, b"")
     return json.loads(out)["continue"] if out else True

@@ -7,6 +7,7 @@ from freezegun import freeze_time
 
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.records import (
+    DECLINED,
     billed,
     blocked_stop,
     call,
@@ -49,6 +50,7 @@ LOOPS = {
     "a changing result": (lambda n: [call(f"c{n}"), result(f"c{n}", f"{n}% done")], False),
     "a person's prompts": (lambda _: [prompt("Again"), *success()], False),
     "a person's commands": (lambda _: [prompt("<command-name>/check"), *success()], False),
+    "a person's refusals": (lambda n: [call(f"c{n}"), result(f"c{n}", DECLINED, True)], False),
     "agents' word": (lambda _: [prompt("<task-notification>"), reply("Noted.")], False),
 }
 
@@ -59,6 +61,14 @@ def test_what_counts_as_nothing_new(project, name):
     project.register()
     project.transcript(rounds(25, make))
     assert attention() == ["session.runaway repeating"] * is_runaway
+
+
+def test_a_call_that_is_still_open_may_yet_bring_something_new(project):
+    project.register()
+    project.transcript([*rounds(10, LOOPS["the same call"][0]), call("open", command="git status")])
+    assert attention() == []
+    project.transcript([result("open")], append=True)
+    assert attention() == ["session.runaway repeating"]
 
 
 def test_a_loop_that_a_mode_shows_is_reported_once(project):
@@ -109,7 +119,7 @@ def test_a_file_that_grows_is_rewritten_or_goes_neither_doubles_nor_loses(projec
     for change in (
         lambda: write(path, path.read_text() + line[:40]),
         lambda: write(path, path.read_text() + line[40:]),
-        lambda: project.transcript([prompt("Rewritten " * 99), two, three]),
+        lambda: project.transcript([three, prompt("Rewritten " * 99), two]),
         path.unlink,
     ):
         change()
