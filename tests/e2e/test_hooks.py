@@ -146,9 +146,10 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
 ):
     session = A if package == "omc5" else None
     project.register()
-    daemon = start_daemon(project, grace="0s", write_debounce="10ms", retry_delay="100ms")
+    daemon = start_daemon(
+        project, grace="0s", write_debounce="10ms", retry_delay="100ms", sweep_interval="1s"
+    )
     run_agents(project, package, AGENTS)
-    project.tracking(session).touch()
     for name in GHOSTS:
         daemon.wait_for("agent.closed", agent_id=name)
     daemon.stop()

@@ -48,7 +48,7 @@ CASES = {
         [REPEATING],
     ),
     "ten, and now waiting for agents": (
-        live(main=thread(0, repetition=Repetition(10)), agents=(thread(0, "Bash", agent_id="a"),)),
+        live(main=LOOPED, agents=(thread(0, "Bash", agent_id="a"),)),
         [],
     ),
     "ten, ended by the brake": (live(main=LOOPED, was_halted=True), []),
