@@ -107,7 +107,7 @@ def test_an_agent_that_keeps_no_transcript_is_spared_in_a_long_call(project, sta
         ClaudeCode(project, api, "--no-session-persistence")
         eventually(is_in_a_long_call, "the subagent's Bash call")
         [agent_id] = running_agents(project)
-        assert not list(claude_home().rglob("agent-*.jsonl"))
+        assert not list(claude_home().glob("projects/**/agent-*.jsonl"))
         assert_spared(start_daemon(project), project, agent_id)
 
 
@@ -121,7 +121,7 @@ def test_the_agent_of_a_teammate_in_a_pane_is_spared_in_a_long_call(project, sta
         leader = tmux.claude(project, "--teammate-mode", "tmux", omc=True)
         leader.type("Form a team")
         eventually(is_in_a_long_call, lambda: leader.text)
-        [transcript] = claude_home().rglob("agent-*.jsonl")
+        [transcript] = claude_home().glob("projects/**/agent-*.jsonl")
         registered = [read(path)["sessionId"] for path in claude_home().glob("sessions/*.json")]
         assert transcript.parts[-3] not in registered
         assert_spared(start_daemon(project), project, transcript.stem.removeprefix("agent-"))

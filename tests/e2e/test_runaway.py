@@ -99,9 +99,9 @@ def test_a_loop_is_reported_held_with_its_agents_and_then_finishes(project, star
         api.script |= {"In the back": [], "Base directory for this skill": [], "<task-notif": []}
         assert omcd("unpause", "loop").code == 0
         pane.wait_for_status("idle")
-        assert [read(path).get("finished") for path in claude_home().rglob("*.meta.json")] == [
-            True
-        ] * 2
+        assert [
+            read(path).get("finished") for path in project.transcripts.rglob("*.meta.json")
+        ] == [True] * 2
         daemon.wait_for("incident.cleared", incident="session.runaway")
     assert {event.get("session_id") for event in audit_log()} == {None, pane.session}
 
