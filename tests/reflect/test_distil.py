@@ -200,3 +200,13 @@ def test_a_short_sessions_words_go_with_its_transcript(project):
         night(project)
         assert (b"private thought" in (store(project) / "ledger.db").read_bytes()) is is_kept
         path.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("levels_up", [0, 1, 2])
+def test_transcripts_behind_a_link_that_leads_nowhere_are_named_as_not_read(project, levels_up):
+    link = [project.transcripts, *project.transcripts.parents][levels_up]
+    shutil.rmtree(link, ignore_errors=True)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(project.path / "unplugged")
+    assert f"Not read: {link} cannot be reached" in reflect(project, "run").out
+    assert night(project)["unreadable_files"] == 1

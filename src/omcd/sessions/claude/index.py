@@ -62,6 +62,7 @@ class TranscriptIndex:
     def __init__(self, cache: FileCache, *, is_reachable: bool = True) -> None:
         self._cache = cache
         self._top = transcripts_folder()
+        self._is_reachable = is_reachable
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
         self._folders_of_session: dict[str, Sequence[str]] = {}
         self.listings: dict[str, Listing] = {}
@@ -98,6 +99,18 @@ class TranscriptIndex:
         if status is None or not stat.S_ISDIR(status.st_mode):
             return _EMPTY
         return self._cache.load(folder, status, _list_folder)
+
+    def unseen(self, names: Sequence[str] | None = None) -> list[str]:
+        """What keeps these folders, or any, from being read, in words."""
+        names = self._names if names is None else names
+        closed = (self.obstacle, *map(self.closed_folders.get, names))
+        lost = [self.lost[name][0] for name in names if name in self.lost]
+        if self._is_reachable and not self._names:
+            lost += filter(is_dangling, (os.path.dirname(self._top), self._top))
+        return [
+            *(f"{each.path} {each.detail}" for each in closed if each),
+            *(f"{path} cannot be reached" for path in lost),
+        ]
 
     def folders_beneath(self, checkouts: Iterable[str]) -> set[str]:
         """The folders that may hold sessions begun in or beneath these checkouts."""

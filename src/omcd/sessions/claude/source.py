@@ -23,8 +23,7 @@ class ClaudeCode:
     def find(self, search: Search) -> Iterator[str]:
         index = TranscriptIndex(FileCache())
         likely = index.folders_beneath(search.checkouts)
-        closed = [index.obstacle, *(index.closed_folders.get(name) for name in sorted(likely))]
-        search.unreadable.extend(f"{each.path} {each.detail}" for each in closed if each)
+        search.unreadable.extend(index.unseen(sorted(likely)))
         for name, listing in index.listings.items():
             flat_agents = (files.transcript for files in listing.agents.values())
             own = [*listing.transcripts.values(), *filter(None, flat_agents)]

@@ -144,9 +144,7 @@ def files_of(index: TranscriptIndex, session_id: str) -> list[str]:
 
 
 def all_files(index: TranscriptIndex, unreadable: list[str]) -> Iterator[str]:
-    closed = (index.obstacle, *index.closed_folders.values())
-    unreadable += [f"{each.path} {each.detail}" for each in closed if each]
-    unreadable += [f"{path} cannot be reached" for path, _ in index.lost.values()]
+    unreadable += index.unseen()
     for listing in index.listings.values():
         yield from filter(None, (files.transcript for files in listing.agents.values()))
     for session_id in index.sessions:
