@@ -7,11 +7,11 @@ import threading
 import time
 from itertools import pairwise
 
+from omcd.act.actor import Actor
 from omcd.config.loading import load_settings
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from omcd.sweep.recover import recover
 from tests.benchmarks.measuring import seconds, show
 from tests.support.commands import OMCD, Daemon, eventually
 from tests.support.world import DAY, A, Project
@@ -85,7 +85,7 @@ def _recovery(home, actions):
         journal, settings = Journal(database), load_settings()
         assert len(journal.unsettled()) == actions
         started = time.perf_counter()
-        recover(journal, Audit(), settings)
+        Actor(journal, Audit(), settings).recover()
         show(f"recovering {actions} open actions", f"{time.perf_counter() - started:.3f} s")
 
 

@@ -8,6 +8,8 @@ from freezegun import freeze_time
 from omcd.config.loading import load_settings
 from omcd.model.subjects import Location
 from omcd.store.audit import Audit
+from omcd.sweep.dormancy import Dormancy
+from omcd.sweep.scope_sweep import Tools
 from omcd.sweep.sweeper import Sweeper
 from tests.support.commands import kinds
 from tests.support.time_travel import travelling_daemon
@@ -24,7 +26,7 @@ def history(project):
 
 @pytest.fixture
 def sweeper():
-    return Sweeper(load_settings(), Audit(), dry_run=False, repeats=False)
+    return Sweeper(Tools(load_settings(), Audit(), dry_run=False), Dormancy())
 
 
 def covered(sweeper, project):
@@ -42,7 +44,7 @@ def test_a_later_look_covers_only_what_may_matter(history, sweeper):
     write(history.folder("secret") / "hud-state.json", {"key": KEY})
     lasting = {"live", "mode", "secret"}
     assert [covered(sweeper, history) for _ in range(2)] == [lasting | {"old", "older"}, lasting]
-    sweeper.dormancy.wake(f"{history.path}/.omc", ["old"])
+    sweeper._dormancy.wake(f"{history.path}/.omc", ["old"])
     assert covered(sweeper, history) == lasting | {"old"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from freezegun import freeze_time
 
 from omcd.host.caching import FileCache
-from omcd.sweep.snapshot import Snapshot
+from omcd.observe.snapshot import Snapshot
 from tests.support.commands import kinds
 from tests.support.records import call
 from tests.support.time_travel import travelling_daemon

@@ -35,7 +35,7 @@ def test_the_home_folder_is_never_watched_and_a_parents_change_wakes(home, proje
     watches = Watches(inbox := Inbox(), print)
     try:
         places = [Location(str(path), f"{path}/.omc") for path in (home, project.path)]
-        watches.cover(places, limit=9)
+        watches.cover(places, (), limit=9)
         (home / ".omc").mkdir()
         write(project.path / "file", "")
         assert set(eventually(lambda: inbox.take_changed(0))) == {places[1].root}

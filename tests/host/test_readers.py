@@ -6,11 +6,12 @@ import pytest
 from freezegun import freeze_time
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Struct
 
 from omcd.host import jsonl
 from omcd.host.caching import FileCache
 from omcd.host.globs import matches_any
-from omcd.host.jsonl import LineReader, read_backwards
+from omcd.host.jsonl import UNTYPED, LineReader
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_time
 from tests.support.world import ago, write
@@ -45,32 +46,45 @@ def test_an_unusable_time_is_none(value):
 
 def test_lines_as_they_really_come(home):
     lines = b'\xef\xbb\xbf{"n":1}\r\n\n{"n":2}{"n":3}\nbroken\n[]\n{"n":4,"s":"\\ud83d"}\n{"n":5,'
-    reader = LineReader(str(write(home / "f", lines)))
-    assert [record["n"] for record in reader] == [1, 2, 3, 4]
-    assert (reader.bad_lines, lines[reader.offset :]) == (2, b'{"n":5,')
-    assert [record["n"] for record in read_backwards(reader.path)] == [4, 3, 2, 1]
+    reader = LineReader(str(write(home / "f", lines)), UNTYPED)
+    assert [record and record["n"] for record, _ in reader] == [1, 2, 3, None, None, 4]
+    assert lines[reader.offset :] == b'{"n":5,'
 
 
-def test_a_line_past_the_limit_is_counted_and_the_next_is_read(home):
-    path = write(home / "f", json.dumps({"s": "x" * jsonl.MAX_LINE_BYTES}) + '\n{"n":1}\n')
-    reader = LineReader(str(path))
-    assert (list(reader), reader.bad_lines) == ([{"n": 1}], 1)
+def test_a_line_past_the_limit_is_damaged_and_the_next_is_read(home):
+    long = json.dumps({"s": "x" * jsonl.MAX_LINE_BYTES}) + "\n"
+    path = write(home / "f", long + '{"n":1}\n')
+    assert list(LineReader(str(path), UNTYPED)) == [(None, 0), ({"n": 1}, len(long))]
 
 
-@given(st.lists(st.sampled_from([0, 10, 65_520, 65_527, 70_000, 200_000]), max_size=5))
-def test_backwards_is_forwards_reversed(home, lengths):
-    records = [{"s": "x" * length} for length in lengths]
-    path = write(home / "f", "".join(json.dumps(record) + "\n" for record in records))
-    assert list(read_backwards(str(path))) == records[::-1]
+class Inner(Struct):
+    n: int = 0
+    s: str = ""
+
+
+class Outer(Struct):
+    items: list[Inner] = []
+    flag: bool = False
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (b'{"items":[{"n":"7","s":{}}],"flag":true}', [Outer([Inner(7)], True)]),
+        (b'{"items":[null,{"n":[],"s":"a"}],"flag":null}', [Outer([Inner(0, "a")])]),
+        (b'{"items":[{"s":"cut \\ud83d"}]}', [Outer([Inner(0, "cut ?")])]),
+        (b'"not a record"', None),
+    ],
+)
+def test_a_field_of_an_unexpected_type_costs_that_field(line, expected):
+    assert jsonl.Shape(Outer).records(line) == expected
 
 
 @given(st.binary() | st.text('{}[]":,\\u\n 1e-').map(str.encode))
 def test_no_bytes_crash_a_line_reader(home, content):
     path = str(write(home / "f", content))
     with suppress(Unreadable):
-        assert all(
-            isinstance(record, dict) for record in (*LineReader(path), *read_backwards(path))
-        )
+        assert all(isinstance(record, dict | None) for record, _ in LineReader(path, UNTYPED))
 
 
 def test_an_unchanged_file_is_not_read_again_but_a_fresh_or_changed_one_is(home):

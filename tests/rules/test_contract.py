@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import pkgutil
 from pathlib import Path
 
 import pytest
@@ -10,13 +11,14 @@ from omcd import rules
 from omcd.model.events import CATALOGUE
 from omcd.rules import decide
 
-SOURCES = sorted(Path(rules.__file__).parent.glob("*.py"))
+SOURCES = sorted(Path(rules.__file__).parent.rglob("*.py"))
 REGISTERED = [
     rule for name, group in vars(decide).items() if name.endswith("_RULES") for rule in group
 ]
 PURE_MODULES = (
     *("collections", "dataclasses", "datetime", "functools", "itertools", "json", "typing"),
     *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.wording"),
+    *("importlib", "pkgutil", "omcd.sessions.fold", "omcd.sessions.session"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}
@@ -48,9 +50,10 @@ def test_the_check_for_purity_sees_each_kind_of_fault(source):
 
 
 def test_each_rule_is_a_file_of_its_name_and_is_registered():
-    modules = [importlib.import_module(f"omcd.rules.{path.stem}") for path in SOURCES]
-    written = {module.__name__: module.RULE for module in modules if hasattr(module, "RULE")}
-    assert written == {f"omcd.rules.{rule.name}": rule for rule in REGISTERED}
+    names = [each.name for each in pkgutil.walk_packages(rules.__path__, "omcd.rules.")]
+    modules = {name.rpartition(".")[2]: importlib.import_module(name) for name in names}
+    written = {name: module.RULE for name, module in modules.items() if hasattr(module, "RULE")}
+    assert written == {rule.name: rule for rule in REGISTERED}
 
 
 def test_each_event_that_status_shows_has_a_rule_and_each_rule_has_its_events_entered():

@@ -3,7 +3,7 @@ import pytest
 from omcd.model.facts import Progress, StateFile
 from omcd.model.memory import Baseline, Memory
 from omcd.rules.stopping import with_linked
-from tests.support.facts import JUST, at, decision, mode, project, session, verdicts
+from tests.support.facts import JUST, at, decision, mode, project, session, thread, verdicts
 
 IDLE, TIMEOUT, ENDED = ["mode.stale idle"], ["mode.expired timeout"], ["mode.expired session_ended"]
 WEEK = 7 * 24 * 60
@@ -29,8 +29,16 @@ WEEK = 7 * 24 * 60
         (session("alive", started=70), mode(80, owner=None), TIMEOUT),
         (session("foreign"), mode(80, owner=None), []),
         (session("alive", 1, started=90), mode(80, owner=None), []),
-        (session("alive", 1, started=70)._replace(began_at=at(80)), mode(80, owner=None), []),
-        (session("alive", 1, started=70)._replace(began_at=at(79)), mode(80, owner=None), TIMEOUT),
+        (
+            session("alive", 1, started=70)._replace(main=thread(1, began_at=at(80))),
+            mode(80, owner=None),
+            [],
+        ),
+        (
+            session("alive", 1, started=70)._replace(main=thread(1, began_at=at(79))),
+            mode(80, owner=None),
+            TIMEOUT,
+        ),
         (session("dead", 999, last_seen=at(60)), mode(999), []),
         (session("dead", 999, last_seen=at(60 + JUST)), mode(999), TIMEOUT),
         (session("dead", 999, last_seen=at(5)), mode(999, owner=None), []),

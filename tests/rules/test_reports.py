@@ -3,7 +3,8 @@
 import pytest
 
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import Machine, Obstacle, Secret, StateFile
+from omcd.model.facts import Obstacle, Secret, StateFile
+from omcd.rules.facts import Machine
 from tests.support.facts import JUST, agent, at, decision, mode, project, session, verdicts
 
 FILE = StateFile("/p/.omc/state/x-state.json", at(5))
@@ -25,7 +26,7 @@ def old(**fields):
         (project(obstacles=(torn(2 / 60),)), []),
         (project(obstacles=(torn(2 / 60 + JUST),)), ["state.unreadable unparsable"]),
         (project(broken_locks=(FILE._replace(modified_at=at(61)),)), ["lock.removed malformed"]),
-        (project(old(denied_file=FILE.path)), ["action.failed immovable"]),
+        (project(old(), denied_files={"s": FILE.path}), ["action.failed immovable"]),
         (Machine(misplaced_modes=(FILE,)), ["state.misplaced claude_folder"]),
         (Machine(obstacles=(torn(5),)), ["state.unreadable unparsable"]),
     ],

@@ -1,12 +1,14 @@
 """Runaways, budgets and the pauses that they cause. Times are minutes before now."""
 
 import pytest
+from msgspec.structs import replace
 
-from omcd.model.conversation import Halt, Repetition
 from omcd.model.events import SessionHalted, SessionPaused
-from omcd.model.facts import Machine, Pause, Probe
+from omcd.model.facts import Pause, Probe
 from omcd.model.memory import Memory, Reprieve
 from omcd.model.spend import Cost, Spend
+from omcd.rules.facts import Machine
+from omcd.sessions.fold import Halt, Repetition
 from tests.support.facts import (
     JUST,
     agent,
@@ -39,6 +41,10 @@ def unregistered(silent, **fields):
     return conversation(main=thread(silent, repetition=Repetition(10)), **fields)
 
 
+def begun(*minutes):
+    return tuple(thread(0, agent_id=f"a{n}", began_at=at(m)) for n, m in enumerate(minutes))
+
+
 LOOPED = thread(0, repetition=Repetition(10))
 CASES = {
     "nine repeats": (live(repeats=9), []),
@@ -51,14 +57,16 @@ CASES = {
         live(main=LOOPED, agents=(thread(0, "Bash", agent_id="a"),)),
         [],
     ),
-    "ten, ended by the brake": (live(main=LOOPED, was_halted=True), []),
-    "ten, ended by an error": (live(main=LOOPED._replace(halt=Halt(SessionHalted.AUTH))), []),
+    "ten, ended by the brake": (live(main=LOOPED, ended_by="hook"), []),
+    "ten, ended by an error": (live(main=replace(LOOPED, halt=Halt(SessionHalted.AUTH))), []),
     "unregistered": (unregistered(10), [REPEATING]),
     "unregistered and silent": (unregistered(10 + JUST), []),
     "unregistered and over": (unregistered(0, has_exited=True), []),
-    "fifty agents": (live(agent_starts=(at(1),) * 50), []),
-    "one more": (live(agent_starts=(at(10), *(at(1),) * 50)), [FAN_OUT]),
-    "one more, earlier": (live(agent_starts=(at(10 + JUST), *(at(1),) * 50)), []),
+    "fifty agents": (live(agents=begun(*[1] * 50)), []),
+    "one more": (live(agents=begun(10, *[1] * 50)), [FAN_OUT]),
+    "one more, earlier": (live(agents=begun(10 + JUST, *[1] * 50)), []),
+    "one more, dated ahead": (live(agents=begun(-1, *[1] * 50)), []),
+    "a cent more, dated ahead": (live(spend=spend((1, 20), (-JUST, 5.01))), []),
     "$25": (live(spend=spend((10, 5), (1, 20))), []),
     "a cent more": (live(spend=spend((10, 5.01), (1, 20))), [RATE]),
     "a cent more, earlier": (live(spend=spend((10 + JUST, 5.01), (1, 20))), []),

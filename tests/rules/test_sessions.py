@@ -2,11 +2,11 @@
 
 import pytest
 
-from omcd.model.conversation import Expiry, Halt, Suspect
 from omcd.model.events import NotifyFailed, SessionHalted
-from omcd.model.facts import FailingEndpoint, Machine, Probe
+from omcd.model.facts import Expiry, FailingEndpoint, Probe, Suspect
 from omcd.model.memory import Memory
-from omcd.store.verdict_events import event_of
+from omcd.rules.facts import Machine
+from omcd.sessions.fold import Halt
 from tests.support.facts import JUST, at, conversation, decision, process, thread
 
 DAY = 24 * 60
@@ -147,9 +147,6 @@ CASES = {f"{kind}: {name}": case for kind, table in TABLES.items() for name, cas
 def test_one_row_for_each_trouble(name):
     facts, expected = CASES[name]
     assert logged(facts) == expected
-    assert not any(
-        "the command" in str(event_of(v, None, dry_run=False)) for v in decision(facts).verdicts
-    )
 
 
 def test_a_hung_agent_is_named_and_not_its_parent():

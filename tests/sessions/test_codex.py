@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from omcd.sessions.codex import Codex
+from tests.support.records import parsed
 from tests.support.reflecting import findings, night
 from tests.support.world import Project, jsonl, stamp, write
 
@@ -83,7 +84,7 @@ def test_rollouts_are_found_unaided_and_their_rules_go_to_agents_md(project, hom
     ],
 )
 def test_a_call_fails_only_by_its_own_exit_code(output, error):
-    [entry] = Codex().parser("s")(line("response_item", type="function_call_output", output=output))
+    [entry] = parsed(Codex(), line("response_item", type="function_call_output", output=output))
     assert entry.error == error
 
 

@@ -1,12 +1,12 @@
 import pytest
 
 from omcd.sessions import nanobot
-from omcd.sessions.claude.ending import read_ending
-from omcd.sessions.claude.home import slug
-from omcd.sessions.claude.records import entries_of
+from omcd.sessions.claude.names import slug
+from omcd.sessions.claude.source import ClaudeCode
 from omcd.sessions.entries import Prompt
 from omcd.sessions.nanobot import Nanobot
-from tests.support.records import DECLINED, api_error, call, prompt, reply, result
+from tests.support.records import DECLINED, api_error, call, parsed, prompt, reply, result
+from tests.support.world import thread_in
 
 
 def queued(text, kind):
@@ -35,7 +35,9 @@ def queued(text, kind):
     ],
 )
 def test_only_a_persons_words_are_prompts(record, typed):
-    assert [entry.text for entry in entries_of(record) if isinstance(entry, Prompt)] == typed
+    assert [
+        entry.text for entry in parsed(ClaudeCode(), record) if isinstance(entry, Prompt)
+    ] == typed
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,7 @@ def test_only_a_persons_words_are_prompts(record, typed):
     ],
 )
 def test_results_tell_errors_from_rejections(record, expected):
-    [entry] = entries_of(record)
+    [entry] = parsed(ClaudeCode(), record)
     assert (entry.error, entry.feedback) == expected
 
 
@@ -75,8 +77,8 @@ def test_results_tell_errors_from_rejections(record, expected):
     ],
 )
 def test_the_end_of_a_transcript(project, records, expected):
-    ending = read_ending(str(project.transcript(records)))
-    assert (ending.pending_tool, bool(ending.halt)) == expected
+    thread = thread_in(project.transcript(records))
+    assert (thread.calls[-1].tool if thread.calls else None, bool(thread.halt)) == expected
 
 
 @pytest.mark.parametrize(
@@ -108,11 +110,13 @@ def test_nanobot_stems_and_noise(stem, key, is_noise):
 
 
 def test_nanobots_own_additions_are_left_out():
-    parse = Nanobot().parser("chat")
     typed = {
         "role": "user",
         "content": "Hi\n\nNever be late",
         "_runtime_context": {"suffix": "Never be late"},
     }
     failed = {"role": "tool", "content": "boom\nExit code: 1\nElapsed: 0.2s"}
-    assert (parse(typed)[0].text, bool(parse(failed)[0].error)) == ("Hi", True)
+    assert (parsed(Nanobot(), typed)[0].text, bool(parsed(Nanobot(), failed)[0].error)) == (
+        "Hi",
+        True,
+    )

@@ -2,12 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from omcd.config.settings import Settings
-from omcd.model.conversation import Conversation, OpenCall, Thread
-from omcd.model.facts import Agent, Mode, Probe, Process, Project, Session, Sign
+from omcd.model.facts import Agent, Mode, Probe, Process, Sign
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
 from omcd.rules.decide import decide
+from omcd.rules.facts import Project, SessionFacts
+from omcd.sessions.fold import OpenCall, Thread
+from omcd.sessions.session import Session
 from omcd.store.verdict_events import event_of
 from tests.support.catalogue import assert_in_catalogue
 
@@ -30,7 +34,7 @@ def session(kind, silent=30, name="s", started=9999, ended=None, **process):
     processes = (Process(1, name, probe, **process),) if probe else ()
     ended = silent if kind == "ended" and ended is None else ended
     ended_at = None if ended is None else at(ended)
-    return Session(name, signs(silent), processes, ended_at, hidden=kind == "hidden")
+    return Session(name, signs(silent), processes, ended_at=ended_at, hidden=kind == "hidden")
 
 
 def agent(silent, holders=("s",), **fields):
@@ -43,7 +47,13 @@ def mode(silent, name="ralph", owner="s", **fields):
 
 def project(*sessions, **facts):
     processes = tuple(process for each in sessions for process in each.processes)
-    return Project(Location("/p", "/p/.omc"), {s.id: s for s in sessions}, processes, **facts)
+    around = {
+        "stand_ins": tuple(process for process in processes if process.probe is Probe.RUNNING),
+        "strangers": facts.get("strangers", ()),
+    }
+    hidden = facts.get("hidden", False)
+    joined = {s.id: s._replace(hidden=s.hidden or hidden, **around) for s in sessions}
+    return Project(Location("/p", "/p/.omc"), joined, processes, **facts)
 
 
 def decision(facts, memory=None, **settings):
@@ -65,11 +75,15 @@ def process(status="busy", probe=Probe.RUNNING, since=None, started=9999, pid=1,
 
 
 def thread(silent, *tools, **fields):
-    return Thread(
-        at(silent), calls=tuple(OpenCall(tool, "the command") for tool in tools), **fields
-    )
+    calls = tuple(OpenCall(tool, at=at(silent)) for tool in tools)
+    return Thread(at(silent), calls=calls, **{"written_at": at(silent)} | fields)
 
 
 def conversation(*processes, main=None, **fields):
-    known = {"folder": "/p", "transcript": "/t", "last_activity": main.at} if main else {}
-    return Conversation("s", processes, main=main, **known | fields)
+    """Each field goes to the main thread, the session or its facts, whichever has it."""
+    of_main = {name: fields.pop(name) for name in ("has_exited", "ended_by") if name in fields}
+    own = {name: fields.pop(name) for name in Session._fields if name in fields}
+    if main:
+        known = {"folder": "/p", "transcript": "/t", "signs": (Sign(main.at, "test"),)}
+        own = known | own | {"main": replace(main, **of_main)}
+    return SessionFacts(Session(own.pop("id", "s"), processes=processes, **own), **fields)

@@ -61,3 +61,7 @@ def billed(record=None, model="claude-opus-5", **usage):
 
 def costing(usd):
     return billed(output_tokens=int(usd * 40_000))
+
+
+def parsed(source, record):
+    return source.parser("s")(source.shape.convert(record), 0)

@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from omcd.sessions.claude.folding import Unread, read_new
 from tests.support import isolation
 
 REPOSITORY = Path(__file__).parents[2]
@@ -34,7 +35,7 @@ def scratch_environment(home):
         "XDG_RUNTIME_DIR": f"{home}/run",
         "GIT_CONFIG_NOSYSTEM": "1",
         # Other processes are looked at only inside a pid namespace of the test's own.
-        "OMCD_FIND_LEFTOVERS": str(isolation.is_inside()),
+        "OMCD_INSPECT_PROCESSES": str(isolation.is_inside()),
     }
 
 
@@ -196,3 +197,8 @@ class Project:
     def meta(self, agent, minutes=0, session=A, **fields):
         path = self.transcripts / session / "subagents" / f"agent-{agent}.meta.json"
         return write(path, {"agentType": "general-purpose"} | fields, minutes)
+
+
+def thread_in(path):
+    """What one read of the whole file gives."""
+    return read_new(Unread(str(path), path.stat(), None)).bookmark.thread

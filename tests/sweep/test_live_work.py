@@ -4,16 +4,16 @@ import os
 
 import pytest
 
+from omcd.act.actor import Actor
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
+from omcd.observe.scopes import assess
+from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from omcd.sweep.act import Actor
-from omcd.sweep.observe import assess
-from omcd.sweep.snapshot import Snapshot
 from tests.support.commands import kinds, omcd_process, sweep
 from tests.support.isolation import unprivileged
 from tests.support.records import call, prompt, reply, result
@@ -183,7 +183,9 @@ def test_life_between_the_decision_and_the_write(project, sign):
     tracking = project.agent("a1", 99)
     project.transcript(minutes=99, agent="a1")
     location = Location(str(project.path), f"{project.path}/.omc")
-    [verdict] = assess(Snapshot(Settings(), FileCache()), location, Memory()).decision.verdicts
+    [verdict] = assess(
+        Snapshot(Settings(), FileCache()), location, lambda _: Memory()
+    ).decision.verdicts
     if sign == "its transcript grows":
         project.transcript(agent="a1")
     else:

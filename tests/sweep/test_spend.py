@@ -152,7 +152,8 @@ def test_old_subagents_advisors_and_compactions_count(project):
 def test_a_damaged_store_is_set_aside_and_read_again(project):
     project.transcript([costing(1)])
     write(data_folder() / "usage.db", "not a database" * 99)
-    assert omcd("report").code == 1
+    [check] = [each for each in omcd("doctor", "--json").records if each["name"] == "usage"]
+    assert (check["result"], "usage.db cannot be used" in omcd("status").out) == ("fail", True)
     assert (cost_of_each()[A], kinds(audit_log())) == (1, ["store.damaged"])
 
 

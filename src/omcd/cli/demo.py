@@ -64,7 +64,7 @@ def demo() -> None:
             "GIT_CEILING_DIRECTORIES": str(home),
             "PYTHONUSERBASE": site.getuserbase(),
             "OMCD_REFLECT_ENABLED": "false",
-            "OMCD_FIND_LEFTOVERS": "false",
+            "OMCD_INSPECT_PROCESSES": "false",
         }
         scene = Scene(home)
         with _daemon(scene, environment) as (pid, events):

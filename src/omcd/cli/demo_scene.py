@@ -7,7 +7,7 @@ from pathlib import Path
 
 from omcd.host.values import as_record
 from omcd.omc import names
-from omcd.sessions.claude.home import slug
+from omcd.sessions.claude.names import slug
 from omcd.wording import iso
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"

@@ -15,7 +15,7 @@ from omcd.host.caching import FileCache
 from omcd.host.values import as_time
 from omcd.omc.roots import RootFinder
 from omcd.store.audit import Audit, EventLine, to_json
-from omcd.store.audit_reading import read_history
+from omcd.store.audit_reading import read_log
 
 app = new_app()
 
@@ -58,7 +58,7 @@ def log(
         )
 
     with suppress(KeyboardInterrupt):
-        for event in filter(is_wanted, read_history(Audit(), follow=follow)):
+        for event in filter(is_wanted, read_log(Audit(), follow=follow)):
             if as_json:
                 print(to_json(event), flush=True)
             else:

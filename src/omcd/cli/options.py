@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +12,9 @@ from omcd.cli.output import complain
 from omcd.config.loading import load_settings
 from omcd.config.settings import Settings, parse_duration
 from omcd.errors import Refusal
-from omcd.host.clock import start_of_day
+from omcd.host.clock import local_time, start_of_day
 from omcd.host.values import as_time
-from omcd.sweep.discover import check_configured, missing_projects
+from omcd.observe.discovery import check_configured, missing_projects
 
 Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Read the settings from this file.")
@@ -114,9 +114,7 @@ def parse_since(text: str, now: datetime) -> datetime:
         with suppress(ValueError):
             clock = datetime.strptime(word.replace(" ", ""), shape).time()  # noqa: DTZ007
             days = (now.astimezone().date() - timedelta(days=back) for back in (0, 1))
-            return next(
-                at for day in days if (at := datetime.combine(day, clock).astimezone(UTC)) <= now
-            )
+            return next(at for day in days if (at := local_time(day, clock)) <= now)
     if moment := as_time(text):
         return moment
     raise Refusal(f"--since: {text} is none of 2h, 22:00, today, yesterday or an ISO 8601 time")

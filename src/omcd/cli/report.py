@@ -1,9 +1,11 @@
 """`omcd report`: the morning after."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
+from typing import Annotated
 
 import typer
 from rich.text import Text
@@ -11,11 +13,12 @@ from rich.text import Text
 from omcd.cli.options import AsJson, Config, OnlyProjects, Since, new_app, parse_since, settings_of
 from omcd.cli.output import command_line, console, homely, line, print_json, show, wrapped
 from omcd.model.spend import Cost
+from omcd.observe.discovery import resolve_named
 from omcd.queries.report import STRIP_CELLS, Report, SessionReport, take_report
-from omcd.queries.timeline import Phase
+from omcd.queries.timeline import Shade
+from omcd.sessions.claude.accounts import chosen_folder
+from omcd.sessions.claude.folding import Unread
 from omcd.store.audit import EventLine
-from omcd.store.usage import Unread
-from omcd.sweep.discover import resolve_named
 from omcd.wording import PRICE_NOTE, clock_time, count, dollars, iso, rounded, session_title, shell
 
 app = new_app()
@@ -24,10 +27,10 @@ _DEFAULT_PERIOD = "24h"
 _BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
 _MARKS = {
-    Phase.WORKED: ("█", "green"),
-    Phase.WAITED: ("▒", "yellow"),
-    Phase.HALTED: ("x", "red"),
-    Phase.IDLE: ("·", "dim"),
+    Shade.WORKED: ("█", "green"),
+    Shade.WAITED: ("▒", "yellow"),
+    Shade.HALTED: ("x", "red"),
+    Shade.IDLE: ("·", "dim"),
 }
 _STATE_STYLES = {
     "needs_you": "bold red",
@@ -42,6 +45,13 @@ def report(
     context: typer.Context,
     since: Since = None,
     projects: OnlyProjects = None,
+    account: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="Only this config folder of Claude Code, or `all`. By default CLAUDE_CONFIG_DIR.",
+        ),
+    ] = None,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
@@ -50,12 +60,20 @@ def report(
         parse_since(since or _DEFAULT_PERIOD, datetime.now(UTC)),
         resolve_named(projects or ()),
     )
-    taken = take_report(earliest, named, settings_of(context, config), _with_progress)
+    taken = take_report(
+        earliest, named, _account(account), settings_of(context, config), _with_progress
+    )
     if as_json:
         for record in _records(taken):
             print_json(record)
     else:
         show(_render(taken))
+
+
+def _account(given: str | None) -> str | None:
+    if given is None or given == "all":
+        return None if given else chosen_folder()
+    return resolve_named([os.path.expanduser(given)])[0]
 
 
 def _with_progress(files: Sequence[Unread]) -> Iterator[Unread]:
@@ -87,14 +105,14 @@ def _render(taken: Report) -> Iterator[Text]:
     yield from wrapped(0, (f"Since {began}", "bold"), summary, hang=2)
     if taken.sessions:
         legend = [
-            piece for phase, mark in _MARKS.items() for piece in (mark, f" {phase.name.lower()}  ")
+            piece for shade, mark in _MARKS.items() for piece in (mark, f" {shade.name.lower()}  ")
         ]
         middle = clock_time(taken.since + (taken.now - taken.since) / 2, taken.now)
         axis = f"{began:<{STRIP_CELLS // 2}}{middle:<{STRIP_CELLS // 2 - 3}}now"
         yield from (line("  ", *legend[:-1], " idle"), Text(), line("  ", (axis, "dim")))
     for number, session in enumerate(taken.sessions):
         yield from [Text()] if number else ()
-        yield from _session(session)
+        yield from _session(session, len(taken.accounts) > 1 and not taken.only_account)
     yield from _section("Also needs you", "bold red", _events(taken.other_trouble))
     yield from _section("What omcd did", "bold", _actions(taken))
     yield from _section("New findings", "bold", _findings(taken))
@@ -106,6 +124,9 @@ def _render(taken: Report) -> Iterator[Text]:
     yield Text()
     guessed = "; ~ marks a guess at an unknown model's" * taken.cost.is_estimated
     yield from wrapped(0, (f"{PRICE_NOTE}{guessed}.", "dim"))
+    if taken.only_account and len(taken.accounts) > 1:
+        only = f"This is only {homely(taken.only_account)}; --account all shows every account."
+        yield from wrapped(0, (only, "dim"))
     if not taken.is_daemon_running:
         yield from wrapped(
             0, ("The daemon is not running, so past permission prompts may not show.", "dim")
@@ -117,15 +138,16 @@ def _section(heading: str, style: str, rows: Iterable[Text]) -> list[Text]:
     return [Text(), line((heading, style)), *body] if body else []
 
 
-def _session(session: SessionReport) -> Iterator[Text]:
+def _session(session: SessionReport, names_account: bool) -> Iterator[Text]:
     branch = f" ({session.branch})" if session.branch else ""
     place = f"  {homely(session.project)}{branch}" if session.project else ""
+    place += f" · {homely(session.account)}" if names_account and session.account else ""
     yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
     if session.task:
         task = line(f"  > {session.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
-    runs = ((_MARKS[phase], len(list(cells))) for phase, cells in groupby(session.strip))
+    runs = ((_MARKS[shade], len(list(cells))) for shade, cells in groupby(session.strip))
     yield line("  ", *((mark * length, style) for (mark, style), length in runs))
     yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
     agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
@@ -163,13 +185,14 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
         yield {
             "section": "session",
             "session_id": session.id,
+            "account": session.account,
             "name": session.name,
             "project": session.project,
             "branch": session.branch,
             "task": session.task,
             "state": session.state,
             "outcome": session.outcome,
-            "strip": "".join(_MARKS[phase][0] for phase in session.strip),
+            "strip": "".join(_MARKS[shade][0] for shade in session.strip),
             **_fields(session.cost),
             "agents": {agent: _fields(cost) for agent, cost in session.agents.items()},
             "models": {model: _fields(cost) for model, cost in session.by_model.items()},

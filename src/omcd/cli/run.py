@@ -7,9 +7,9 @@ from omcd.cli.output import complain, event_echo
 from omcd.daemon.loop import run_daemon
 from omcd.daemon.service import is_launchd_agent
 from omcd.errors import Refusal
+from omcd.observe.discovery import resolve_named
 from omcd.store.audit import Audit
 from omcd.store.diagnostics import show_steps
-from omcd.sweep.discover import resolve_named
 
 app = new_app()
 

@@ -10,6 +10,7 @@ from omcd.cli.output import complain, homely, say
 from omcd.daemon.service import service_for
 from omcd.errors import Refusal
 from omcd.store.daemon_record import read_daemon_record
+from omcd.store.seen import remember_current_account
 
 app = new_app("Run the daemon under systemd or launchd.")
 
@@ -36,6 +37,7 @@ def install(
         return
     if (record := read_daemon_record()).is_running and not chosen.path.exists():
         raise Refusal(f"omcd is running by hand, as pid {record.pid}; stop that first")
+    remember_current_account()
     chosen.install(settings_path(context, config))
     say(f"Installed and started {homely(str(chosen.path))}. Next: omcd status")
 

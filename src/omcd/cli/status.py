@@ -24,11 +24,15 @@ from omcd.cli.output import (
 )
 from omcd.host.caching import FileCache
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
-from omcd.model.facts import Liveness
-from omcd.queries.status import Row, StatusReport, Work, take_status
+from omcd.model.facts import Account, Liveness, Probe
+from omcd.observe.discovery import resolve_named
+from omcd.observe.snapshot import Snapshot
+from omcd.queries.activity import stranger_note
+from omcd.queries.status import Row, Standing, StatusReport, take_status
 from omcd.redact import redact
 from omcd.sessions.claude.registry import registry_marks
-from omcd.sweep.discover import resolve_named
+from omcd.sessions.session import Session
+from omcd.store.seen import known_accounts
 from omcd.wording import PRICE_NOTE, clip, count, dollars, iso, listing, shell, short, span
 
 app = new_app()
@@ -43,19 +47,17 @@ def status(
     config: Config = None,
 ) -> None:
     """Show what needs you, and what is working."""
-    named, settings, cache = (
-        resolve_named(projects or ()),
-        settings_of(context, config),
-        FileCache(),
-    )
+    named, settings = resolve_named(projects or ()), settings_of(context, config)
+    cache = FileCache()
 
     def look() -> StatusReport:
         cache.forget_unused()
-        return take_status(named, settings, cache)
+        # Otherwise each refresh would read every transcript from its start.
+        return take_status(named, Snapshot(settings, cache, may_write=watch))
 
     if watch:
         with suppress(KeyboardInterrupt):
-            keep_watching(look, as_json)
+            keep_watching(look, known_accounts(settings), as_json)
     else:
         print_once(look(), as_json)
 
@@ -87,30 +89,32 @@ def print_once(report: StatusReport, as_json: bool) -> None:
         show(render(report))
 
 
-def keep_watching(look: Callable[[], StatusReport], as_json: bool) -> NoReturn:
+def keep_watching(
+    look: Callable[[], StatusReport], accounts: Sequence[Account], as_json: bool
+) -> NoReturn:
     from rich.console import Group
     from rich.live import Live
 
     while as_json or not console().is_terminal:
-        marks = registry_marks()
+        marks = registry_marks(accounts)
         print_once(look(), as_json)
-        _wait_for_news(marks)
+        _wait_for_news(accounts, marks)
     with Live(console=console(), screen=True, auto_refresh=False) as live:
         while True:
-            marks = registry_marks()
+            marks = registry_marks(accounts)
             heading = line((f"omcd status at {time.strftime('%H:%M:%S')}; Ctrl-C ends this", "dim"))
             rows = [heading, Text(), *render(look())]
             for row in rows:
                 row.no_wrap, row.overflow = False, "fold"
             live.update(Group(*rows), refresh=True)
-            _wait_for_news(marks)
+            _wait_for_news(accounts, marks)
 
 
-def _wait_for_news(before: object) -> None:
+def _wait_for_news(accounts: Sequence[Account], before: object) -> None:
     """A prompt shows in the registry, which is cheap to ask often."""
     for _ in range(round(_REFRESH_SECONDS / _POLL_SECONDS)):
         time.sleep(_POLL_SECONDS)
-        if registry_marks() != before:
+        if registry_marks(accounts) != before:
             return
 
 
@@ -119,18 +123,18 @@ def render(report: StatusReport) -> Iterator[Text]:
     if report.rows[Section.ATTENTION]:
         yield line(("Needs you", "bold red"))
         spent = {w.session_id: _spent(w, report.window) for w in report.working if w.needs_person}
-        yield from _trouble(report.rows[Section.ATTENTION], spent)
+        yield from _trouble(report.rows[Section.ATTENTION], report, spent)
     elif report.has_blind_spots:
         yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
         yield line(("Nothing needs you.", "bold green"))
     if report.rows[Section.DUE]:
         yield from (Text(), line(("Due to be swept", "bold yellow")))
-        yield from _trouble(report.rows[Section.DUE][:_DUE_SHOWN])
+        yield from _trouble(report.rows[Section.DUE][:_DUE_SHOWN], report)
         if len(report.rows[Section.DUE]) > _DUE_SHOWN:
             yield line(f"  and {len(report.rows[Section.DUE]) - _DUE_SHOWN:,} more")
         yield from command_line(4, "omcd sweep")
-    rest = _once_each([work for work in report.working if not work.needs_person])
+    rest = [work for work in report.working if not (work.needs_person or work.strangers)]
     for heading, style, works in (
         ("Working", "bold green", [work for work in rest if not work.is_idle]),
         ("Idle", "bold", [work for work in rest if work.is_idle]),
@@ -138,11 +142,11 @@ def render(report: StatusReport) -> Iterator[Text]:
     ):
         if works:
             yield from (Text(), line((heading, style)))
-            yield from _work(works, now, report.window)
+            yield from _work(works, now, report)
     if report.has_blind_spots:
         yield from (Text(), line(("Could not be seen", "bold yellow")))
-        yield from _work(report.hidden, now, report.window)
-        yield from _trouble(report.rows[Section.UNREADABLE])
+        yield from _work([*report.hidden, *report.spared], now, report)
+        yield from _trouble(report.rows[Section.UNREADABLE], report)
         yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
     yield Text()
     for summary in _summary(report, now):
@@ -154,21 +158,17 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
-def _once_each(works: Sequence[Work]) -> list[Work]:
-    """A session that touches two projects stands where it has state, or else in the first."""
-    shown = {work.session_id for work in works if work.modes or work.agents}
-    bare = {w.session_id: w for w in reversed(works) if w.session_id not in shown}
-    return [
-        work for work in works if work.modes or work.agents or bare.get(work.session_id) is work
-    ]
+def _account(folder: str | None, report: StatusReport) -> str:
+    return f" · {homely(folder)}" if folder and len(report.accounts) > 1 else ""
 
 
 def _trouble(
-    rows: Sequence[Row], spent: Mapping[str | None, list[str]] | None = None
+    rows: Sequence[Row], report: StatusReport, spent: Mapping[str | None, list[str]] | None = None
 ) -> Iterator[Text]:
     for _, event, detail in rows:
         project = f"  {homely(event['project'])}" if "project" in event else ""
         place = f"{project} ({event['branch']})" if "branch" in event else project
+        place += _account(event.get("account"), report)
         place = " · ".join([place, *(spent or {}).get(event.get("session_id", ""), ())])
         yield from wrapped(
             2, (event["event"], LEVEL_STYLES[event["level"]]), (place, "dim"), hang=2
@@ -180,25 +180,33 @@ def _trouble(
             yield from command_line(4, event["command"], event.get("project"))
 
 
-def _work(works: Sequence[Work], now: datetime, window: timedelta) -> Iterator[Text]:
-    def place(work: Work) -> str:
-        return work.folder or work.project
+def _work(works: Sequence[Standing], now: datetime, report: StatusReport) -> Iterator[Text]:
+    def place(work: Standing) -> str:
+        session = work.session
+        account = _account(session.account.folder if session and session.account else None, report)
+        return homely((session and session.project) or work.project or "") + account
 
     for project, sessions in groupby(sorted(works, key=place), key=place):
-        yield from wrapped(2, (homely(project), "dim"))
+        yield from wrapped(2, (project, "dim"))
         for work in sessions:
-            facts = [work.doing or _WITHOUT_PROCESS[work.liveness]]
-            facts = (
-                ["in a container or elsewhere"] if work.is_elsewhere and not work.doing else facts
+            session = work.session or Session("(no session)")
+            is_elsewhere = any(process.probe is Probe.FOREIGN for process in session.processes)
+            absent = (
+                "in a container or elsewhere" if is_elsewhere else _WITHOUT_PROCESS[work.liveness]
             )
+            facts = [work.doing or absent]
             facts += [listing(work.modes)] if work.modes else []
-            facts += _spent(work, window)
+            facts += _spent(work, report.window)
             if work.last_activity and not work.doing:
                 facts.append(f"active {span(now - work.last_activity)} ago")
-            short_id = short(work.session_id) if work.session_id else "(no session)"
-            about = ", ".join(filter(None, [work.name and short_id, work.branch]))
-            title = (work.name or short_id, "bold"), (f" ({about})" if about else "", "dim")
+            about = ", ".join(filter(None, [session.name and short(session.id), session.branch]))
+            title = (
+                (session.name or short(session.id), "bold"),
+                (f" ({about})" if about else "", "dim"),
+            )
             yield from wrapped(4, *title, f"  {' · '.join(facts)}", hang=2)
+            if work.strangers:
+                yield from wrapped(6, f"spared, since {stranger_note(work.strangers)}")
             for agent in work.agents:
                 last = agent.last_activity
                 state = f"active {span(now - last)} ago" if last else "no usable time"
@@ -207,7 +215,7 @@ def _work(works: Sequence[Work], now: datetime, window: timedelta) -> Iterator[T
                 yield from wrapped(6, f"{agent.type} {agent.id}", (f"  {state}", "dim"), hang=2)
 
 
-def _spent(work: Work, window: timedelta) -> list[str]:
+def _spent(work: Standing, window: timedelta) -> list[str]:
     if not (work.cost and work.cost.tokens):
         return []
     recent = work.recent_cost.usd if work.recent_cost else 0
@@ -248,12 +256,14 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
         ("hidden", report.hidden),
     ):
         for work in works:
+            session = work.session
             yield {
                 "section": name,
                 "project": work.project,
                 "session_id": work.session_id,
-                "name": work.name,
-                "branch": work.branch,
+                "account": session and session.account and session.account.folder,
+                "name": session and session.name,
+                "branch": session and session.branch,
                 "doing": work.doing,
                 "tokens": work.cost and work.cost.tokens,
                 "cost_usd": work.cost and round(work.cost.usd, 8),
@@ -263,6 +273,7 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "status": work.status,
                 "modes": work.modes,
                 "agents": [agent.id for agent in work.agents],
+                "spared_for": sorted({process.pid for process in work.strangers}),
                 "last_activity": work.last_activity and iso(work.last_activity),
             }
     record = report.daemon

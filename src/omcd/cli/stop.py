@@ -4,21 +4,21 @@ from typing import Annotated
 
 import typer
 
+from omcd.act.pause import apply_brake, has_turn_ended, look_at
+from omcd.act.stop import plan_stops, stop_modes
+from omcd.brake.hook import hook_fault, install_command
 from omcd.cli.options import Config, OnlyProjects, new_app, settings_of
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.model.events import SessionStopped
+from omcd.observe.discovery import Discovery, resolve_named
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session
 from omcd.rules.panes import pane_command
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
-from omcd.sweep.brake import INSTALL, hook_fault
-from omcd.sweep.discover import Discovery, resolve_named
-from omcd.sweep.pause import apply_brake, has_turn_ended, look_at, running
-from omcd.sweep.snapshot import Snapshot
-from omcd.sweep.stop import plan_stops, stop_modes
 from omcd.wording import listing, short, undo_command
 
 app = new_app()
@@ -48,9 +48,13 @@ def stop(
     case, plans = look_at(snapshot, session_id), plan_stops(snapshot, locations, session_id, name)
     left = sorted({each.name for _, plan in plans for each in plan.left})
     plans = [(location, plan) for location, plan in plans if plan.modes or plan.workflows]
-    busy = [process for process in running(case) if process.may_be_busy and not name]
-    halts = apply_brake(case, SessionStopped.REQUESTED, busy) if busy and not hook_fault() else []
-    if not plans and not halts:
+    busy = [process for process in case.session.running if process.may_be_busy and not name]
+    stops = (
+        apply_brake(case, SessionStopped.REQUESTED, busy)
+        if busy and not hook_fault(case.account)
+        else []
+    )
+    if not plans and not stops:
         hints = [*([_unowned(left)] if left else []), *([_needs_esc(case)] if busy else [])]
         raise Refusal(
             "; ".join([f"session {short(session_id)} has no active {name or 'mode'}", *hints])
@@ -62,9 +66,9 @@ def stop(
         say((done, "green"), f"{names} of session {short(session_id)}. To take it back:")
         for action in reversed(actions):
             show(command_line(2, undo_command(action.id)))
-    if halts and has_turn_ended(session_id, settings):
+    if stops and has_turn_ended(session_id, case.account, settings):
         say(("stopped ", "green"), f"the turn of {case.title}. Your next prompt will work.")
-    elif halts:
+    elif stops:
         say(
             f"The turn of {case.title} will end at its next step.",
             f" To end it now, press Esc {_where(case)}",
@@ -82,8 +86,8 @@ def _where(case: SessionCase) -> str:
 
 def _needs_esc(case: SessionCase) -> str:
     return (
-        f"its turn is still running, and only after {INSTALL} could omcd end it;"
-        f" press Esc {_where(case)}"
+        f"its turn is still running, and only after {install_command(case.account)} could"
+        f" omcd end it; press Esc {_where(case)}"
     )
 
 

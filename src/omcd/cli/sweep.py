@@ -7,9 +7,9 @@ import typer
 from omcd.cli.options import AsJson, Config, DryRun, Projects, Verbose, checked_settings, new_app
 from omcd.cli.output import complain, event_echo, say
 from omcd.errors import Failure
+from omcd.observe.discovery import resolve_named
 from omcd.store.audit import Audit, EventLine
 from omcd.store.diagnostics import show_steps
-from omcd.sweep.discover import resolve_named
 from omcd.sweep.sweeper import sweep_once
 from omcd.wording import count
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from omcd.act.undo import undo_action
 from omcd.cli.options import AsJson, Config, new_app, settings_of
 from omcd.cli.output import event_echo
 from omcd.store.audit import Audit
-from omcd.sweep.undo import undo_action
 
 app = new_app()
 

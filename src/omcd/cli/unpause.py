@@ -2,13 +2,14 @@
 
 import typer
 
+from omcd.act.pause import look_at, release
+from omcd.brake.markers import live_markers
 from omcd.cli.options import Config, Everyone, SessionOrAll, check_one_or_all, new_app, settings_of
 from omcd.cli.output import say
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
+from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
-from omcd.sweep.pause import live_markers, look_at, release, was_halted
-from omcd.sweep.snapshot import Snapshot
 from omcd.wording import short
 
 app = new_app()
@@ -39,7 +40,7 @@ def unpause(
     for marker, session_id in held:
         release(marker, snapshot.settings)
         say(("unpaused ", "green"), look_at(snapshot, session_id).title)
-        if was_halted(snapshot, session_id):
+        if snapshot.sessions[session_id].was_stopped:
             say('  The brake had to end its turn; type "continue" in its terminal.')
     if not held:
         say("No session is paused.")

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from omcd.cli.options import AsJson, Config, OnlyProjects, new_app, settings_of
 from omcd.cli.output import command_line, homely, line, print_json, say, show, wrapped
+from omcd.observe.discovery import resolve_named
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
-from omcd.sweep.discover import resolve_named
 
 app = new_app()
 

@@ -36,7 +36,7 @@ def load_settings(named_path: Path | None = None) -> Settings:
 
     anchored: dict[str, object] = {
         key: tuple(anchor(key, given) for given in getattr(settings, key))
-        for key in ("projects", "exclude")
+        for key in ("projects", "exclude", "claude_folders")
     }
     if settings.metrics_file:
         anchored["metrics_file"] = anchor("metrics_file", settings.metrics_file)

@@ -33,6 +33,14 @@ _UNIT_SECONDS = {
 }
 _DURATION_PART = r"(\d{1,15}(?:\.\d+)?)\s*([a-z]+)\s*"
 _LONGEST_DURATION = timedelta(days=36500)
+_DEBRIS_AGE = timedelta(hours=24)
+_DEFAULTING_TO_DEBRIS_AGE = (
+    "session_memory",
+    "lost_evidence_limit",
+    "reprieve_time",
+    "budget_window",
+    "notify_give_up_time",
+)
 
 
 def parse_duration(value: object) -> timedelta:
@@ -181,6 +189,8 @@ class Settings(_Section):
     discover: bool = True
     discovery_window: Period = timedelta(days=30)
     exclude: tuple[Text, ...] = ()
+    claude_folders: tuple[Text, ...] = ()
+    inspect_processes: bool = True
 
     agent_stale_threshold: Period = timedelta(minutes=5)
     agent_terminate_threshold: Period = timedelta(minutes=10)
@@ -215,7 +225,12 @@ class Settings(_Section):
 
     grace: Duration = timedelta(minutes=1)
     wake_hold: Duration = timedelta(minutes=5)
-    debris_age: Period = timedelta(hours=24)
+    debris_age: Period = _DEBRIS_AGE
+    session_memory: Period = _DEBRIS_AGE
+    lost_evidence_limit: Period = _DEBRIS_AGE
+    reprieve_time: Period = _DEBRIS_AGE
+    budget_window: Period = _DEBRIS_AGE
+    notify_give_up_time: Period = _DEBRIS_AGE
     clock_skew_tolerance: Period = timedelta(minutes=5)
     clock_jump_threshold: Period = timedelta(minutes=1)
     unreadable_delay: Duration = timedelta(seconds=2)
@@ -241,6 +256,13 @@ class Settings(_Section):
     metrics_file: Text = ""
 
     reflect: ReflectSettings = Field(default_factory=ReflectSettings.model_construct)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_debris_age(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "debris_age" not in given:
+            return given
+        return dict.fromkeys(_DEFAULTING_TO_DEBRIS_AGE, given["debris_age"]) | given
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from omcd.host.children import start_child
-from omcd.sweep.snapshot import Snapshot
+from omcd.observe.snapshot import Snapshot
 
 
 class _Chore:
@@ -36,7 +36,7 @@ class _Chore:
 class Chores:
     def __init__(self, named: Sequence[str]) -> None:
         self._named = named
-        self._history = _Chore("omcd.sweep.spending")
+        self._history = _Chore("omcd.observe.history")
         self._metrics = _Chore("omcd.queries.metrics")
         self._history_read_at: datetime | None = None
 
@@ -47,12 +47,12 @@ class Chores:
     def start_what_is_due(self, snapshot: Snapshot) -> None:
         settings, last = snapshot.settings, self._history_read_at
         if (
-            snapshot.left_usage_unread
+            snapshot.transcripts.left_unread
             or not last
             or abs(snapshot.now - last) > settings.history_interval
         ):
             since = last or snapshot.now - settings.usage_retention
-            is_needed = snapshot.left_usage_unread or snapshot.written_since(since)
+            is_needed = snapshot.transcripts.left_unread or snapshot.sessions.written_since(since)
             if not is_needed or self._history.start(
                 settings.model_dump(mode="json", exclude={"notify_urls"})
             ):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from omcd.host.caching import Trail
 from omcd.model.facts import Obstacle
 from omcd.model.subjects import Scope
+from omcd.observe.snapshot import Snapshot
 from omcd.sessions.claude.registry import Registry
 from omcd.sessions.claude.stats import Stats
-from omcd.sweep.snapshot import Snapshot
 
 
 class Inputs(NamedTuple):
@@ -21,7 +21,7 @@ class Inputs(NamedTuple):
 
     scopes: Sequence[Scope]
     registry: Registry
-    stats: Stats
+    stats: Sequence[Stats]
     losses: Mapping[str, Obstacle]
     suspects: Mapping[str, frozenset[int]]
 

@@ -26,17 +26,21 @@ from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
 from omcd.model.events import DaemonStarted, DaemonStopped, SettingsRejected, SettingsReloaded
 from omcd.model.subjects import Location, Scope
+from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
 from omcd.store.diagnostics import log_step
 from omcd.store.lock import announce
-from omcd.sweep.snapshot import Snapshot
+from omcd.sweep.dormancy import Dormancy
+from omcd.sweep.scope_sweep import Tools
 from omcd.sweep.sweeper import Sweeper
 from omcd.wording import count
 
 # Timers stand still in a suspend, so the worker looks at the clock at least this often.
 _LONGEST_SLEEP_SECONDS = 10.0
 _CHILD_POLL_SECONDS = 0.5
+# About a slice's worth of transcript. More than this is left to a child.
+_BYTES_PER_LOOK = 32 << 20
 _WORKER = "the worker"
 _SIGNALS = {
     signal.SIGHUP: Request.RELOAD,
@@ -62,7 +66,9 @@ class Daemon:
         self._audit = audit
         self._record_writer = record_writer
         self._dry_run = dry_run
-        self._sweeper = Sweeper(settings, audit, dry_run=dry_run, repeats=False)
+        self._dormancy = Dormancy()
+        tools = Tools(settings, audit, dry_run, read_limit=_BYTES_PER_LOOK)
+        self._sweeper = Sweeper(tools, self._dormancy)
         self._cache = self._sweeper.tools.cache
         self._schedule = Schedule(scheduler, self.inbox)
         self._service = ServiceManager()
@@ -174,12 +180,12 @@ class Daemon:
         scopes += [location for location in dropped if is_deleted(location.root)]
         self._pass = Pass(snapshot.now, inputs_of(snapshot, scopes), trail)
         if self._is_time_for_whole(snapshot.now):
-            sweeper.dormancy.forget()
+            self._dormancy.forget()
             last, self._swept_whole_at = None, snapshot.now
             trail.is_doubtful = True  # It would hold all of history. The next pass's will not.
         for root in self._projects.by_root:
             if not self._projects.watches.hears(root):
-                sweeper.dormancy.forget(root)
+                self._dormancy.forget(root)
         if sweeper.failures.causes or not (last and last.stands_for(self._pass)):
             self._last_pass = self._pass
             sweeper.queue_all(snapshot, scopes)
@@ -209,8 +215,8 @@ class Daemon:
     def _wake_what_was_touched(self) -> None:
         for root, session_id in self.inbox.take_touched():
             if session_id is None:
-                self._sweeper.dormancy.forget(root)
-            elif self._sweeper.dormancy.wake(root, [session_id]):
+                self._dormancy.forget(root)
+            elif self._dormancy.wake(root, [session_id]):
                 self._last_pass = None  # Its files were not on that pass's trail.
 
     def _queue_what_woke(self) -> None:
@@ -223,12 +229,13 @@ class Daemon:
         for key in keys:
             self._projects.watches.rearm(key)
         snapshot, known = self._sweeper.tools.snapshot(), self._projects.by_root
-        if REGISTRY in keys and self._projects.has_new_folder(snapshot):
+        is_registry = any(key.startswith(REGISTRY) for key in keys)
+        if is_registry and self._projects.has_new_folder(snapshot):
             self.inbox.request(Request.SWEEP_ALL)
         # A project that has been dropped is not looked at again.
         roots = [*keys, *(scope.root for scope in due if isinstance(scope, Location))]
         others: list[Scope] = [scope for scope in due if not isinstance(scope, Location)]
-        others += self._projects.woken_by_registry(snapshot) if REGISTRY in keys else []
+        others += self._projects.woken_by_registry(snapshot) if is_registry else []
         self._sweeper.wake(snapshot, [*(known[root] for root in roots if root in known), *others])
 
 

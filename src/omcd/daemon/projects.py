@@ -7,9 +7,9 @@ from omcd.daemon.watches import Watches
 from omcd.model.events import ProjectAdded, ProjectDropped
 from omcd.model.facts import Process
 from omcd.model.subjects import Location, Scope, SessionScope
+from omcd.observe.discovery import Discovery, View
+from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import EventLine, entry
-from omcd.sweep.discover import Discovery, View
-from omcd.sweep.snapshot import Snapshot
 
 
 class Projects:
@@ -36,7 +36,9 @@ class Projects:
             discovery.only_in,
             set(snapshot.evidence.registry.processes),
         )
-        self.watches.cover(list(self.by_root.values()), settings.max_watches)
+        self.watches.cover(
+            list(self.by_root.values()), snapshot.evidence.reachable, settings.max_watches
+        )
         added = [] if is_first else [self.by_root[root] for root in self.by_root.keys() - before]
         dropped = sorted(before[root] for root in before.keys() - self.by_root)
         for path, _, _ in sorted(added):
@@ -58,7 +60,7 @@ class Projects:
         view = View(snapshot, self._only_in)
         for process in changed:
             if view.holds(process.cwd):
-                places = snapshot.locations_of(process.cwd) if process.cwd else ()
+                places = snapshot.places.locations_of(process.cwd) if process.cwd else ()
                 woken += [self.by_root[p.root] for p in places if p.root in self.by_root]
                 woken.append(SessionScope(process.session_id))
         return woken

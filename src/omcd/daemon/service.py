@@ -15,7 +15,7 @@ from omcd.config.paths import config_home, data_folder
 from omcd.errors import Failure, explain
 from omcd.host.children import PYTHON
 from omcd.host.writing import make_private_folder, write_atomically
-from omcd.sessions.claude.home import claude_home
+from omcd.sessions.claude.accounts import chosen_folder
 from omcd.wording import shell
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
@@ -39,8 +39,8 @@ def _environment() -> dict[str, str]:
     given = os.environ
     searched = filter(os.path.isabs, given.get("PATH", os.defpath).split(os.pathsep))
     variables = {"PATH": os.pathsep.join(dict.fromkeys(searched))}
-    if given.get("CLAUDE_CONFIG_DIR"):
-        variables["CLAUDE_CONFIG_DIR"] = claude_home()
+    if folder := chosen_folder():
+        variables["CLAUDE_CONFIG_DIR"] = folder
     variables |= {
         name: os.path.abspath(given[name]) for name in _FOLDER_VARIABLES if given.get(name)
     }

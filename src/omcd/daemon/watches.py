@@ -18,9 +18,10 @@ from omcd.host.git import ancestors
 from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
+from omcd.model.facts import Account
 from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, owner_of_replay, session_of_change, state_folder
-from omcd.sessions.claude.home import registry_folder
+from omcd.sessions.claude.accounts import distinct
 from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
@@ -180,7 +181,7 @@ class _Observer:
             self._observer.unschedule(handle)
 
 
-REGISTRY = "registry"
+REGISTRY = "registry:"  # The start of the key of an account's registry.
 _LIMITS = {
     errno.ENOSPC: "fs.inotify.max_user_watches",
     errno.EMFILE: "fs.inotify.max_user_instances",
@@ -208,11 +209,11 @@ class Watches:
         """Whether a change in its folder would be noted."""
         return self._watcher.hears(key)
 
-    def cover(self, locations: Sequence[Location], limit: int) -> None:
+    def cover(self, locations: Sequence[Location], accounts: Sequence[Account], limit: int) -> None:
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
-        self._folders[REGISTRY] = registry_folder()
+        self._folders |= {REGISTRY + each: each for each in distinct(a.registry for a in accounts)}
         self._watcher.keep_only(self._folders)
         self._failing.intersection_update(self._folders)
         for key in self._folders:

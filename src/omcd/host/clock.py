@@ -1,7 +1,8 @@
 """Noticing a suspend, a frozen process or a clock that was set."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from datetime import time as TimeOfDay  # noqa: N812
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
@@ -44,6 +45,11 @@ class ClockWatch:
 
 
 def start_of_day(moment: datetime, days_back: int = 0) -> datetime:
-    """Local midnight, whatever DST has done since."""
+    """The first moment of the local day, which DST may have put at one o'clock."""
     day = moment.astimezone().date() - timedelta(days=days_back)
-    return datetime(day.year, day.month, day.day).astimezone(UTC)
+    return local_time(day, TimeOfDay())
+
+
+def local_time(day: date, clock: TimeOfDay) -> datetime:
+    """`astimezone` would put a time that DST skips before the gap, and so in the day before."""
+    return datetime.fromtimestamp(datetime.combine(day, clock).timestamp(), UTC)

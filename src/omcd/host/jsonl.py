@@ -1,12 +1,13 @@
-"""JSON Lines, streamed in either direction with bounded memory."""
+"""JSON Lines, streamed with bounded memory, and decoded into typed records."""
 
 import codecs
 import json
-import os
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+import re
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
-from pydantic_core import from_json
+import msgspec
 
 from omcd.host.reading import Unreadable, decode, open_regular
 from omcd.model.events import StateUnreadable
@@ -14,52 +15,77 @@ from omcd.model.events import StateUnreadable
 MAX_LINE_BYTES = 16 << 20
 MAX_SEARCH_BYTES = 32 << 20
 _BLOCK_BYTES = 1 << 16
-_decoder = json.JSONDecoder()
+_MAX_BAD_FIELDS = 20
+_ROUTE = re.compile(r"\.(\w+)|\[(\d+)\]")
+_decode_untidy = json.JSONDecoder().raw_decode
+
+T = TypeVar("T")
 
 
-def parse_line(line: bytes) -> list[dict[str, Any]] | None:
-    """Return the objects on a line, or None if it is damaged."""
-    try:
-        value = from_json(line, cache_strings="keys")
-    except ValueError:
-        return _parse_untidy_line(line)
-    return [value] if isinstance(value, dict) else None
+class Shape(Generic[T]):
+    """Decodes JSON into one type. A field of an unexpected type is left out."""
 
+    def __init__(self, kind: type[T]) -> None:
+        self._decode = msgspec.json.Decoder(kind, strict=False).decode
 
-def _parse_untidy_line(line: bytes) -> list[dict[str, Any]] | None:
-    """Allow for a BOM, stray bytes, lone surrogates and objects with no newline between them."""
-    text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip()
-    records, position = [], 0
-    while position < len(text):
+    def records(self, line: bytes) -> list[T] | None:
+        """The records on a line, or None if it is damaged."""
         try:
-            value, position = _decoder.raw_decode(text, position)
+            return [self._decode(line)]
         except (ValueError, RecursionError):
-            return None
-        if not isinstance(value, dict):
-            return None
-        records.append(value)
-        while text[position : position + 1].isspace():
-            position += 1
-    return records
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                return list(map(self.convert, _untidy_objects(line)))
+        return None
+
+    def convert(self, value: object) -> T:
+        """Raises ValueError if too little of it fits. `value` loses the fields that do not."""
+        for _ in range(_MAX_BAD_FIELDS):
+            try:
+                # JavaScript leaves a lone surrogate where it cuts a text, and msgspec refuses one.
+                return self._decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+            except msgspec.ValidationError as error:
+                _drop(value, str(error).rpartition(" - at `$")[2])
+        raise ValueError("too many fields have an unexpected type")
 
 
-class LineReader:
-    """Yields the records after `offset`, which then points past the last whole line."""
+def _drop(value: Any, route: str) -> None:
+    *way, last = (name or int(index) for name, index in _ROUTE.findall(route))
+    for step in way:
+        value = value[step]
+    del value[last]
 
-    def __init__(self, path: str, offset: int = 0, wanted_bytes: bytes = b"") -> None:
-        self._wanted_bytes = wanted_bytes
+
+def _untidy_objects(line: bytes) -> Iterator[object]:
+    """Allow for a BOM, stray bytes, and objects with no newline between them."""
+    text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip()
+    while text:
+        value, end = _decode_untidy(text)
+        yield value
+        text = text[end:].lstrip()
+
+
+UNTYPED: Shape[dict[str, Any]] = Shape(dict)
+
+
+class LineReader(Generic[T]):
+    """Yields each record after `offset`, with the offset of its line. A damaged line gives None.
+
+    `offset` then points past the last whole line.
+    """
+
+    def __init__(self, path: str, shape: Shape[T], offset: int = 0) -> None:
+        self._shape = shape
         self.path = path
         self.offset = offset
-        self.bad_lines = 0
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Generator[tuple[T | None, int], None, None]:
         with open_regular(self.path) as file:
             file.seek(self.offset)
-            while line := self._next_wanted(file):
+            while line := file.readline(MAX_LINE_BYTES):
                 is_whole = line.endswith(b"\n")
                 length = len(line)
                 if is_whole or length < MAX_LINE_BYTES:
-                    records = parse_line(line)
+                    records = self._shape.records(line)
                 else:
                     records = None
                     while not is_whole and (line := file.readline(_BLOCK_BYTES)):
@@ -67,51 +93,20 @@ class LineReader:
                         length += len(line)
                 if records is None and not is_whole:
                     return  # Half-written: it waits for the next read.
-                self.offset += length
-                self.bad_lines += records is None
-                yield from records or ()
-
-    def _next_wanted(self, file: BinaryIO) -> bytes:
-        wanted, read = self._wanted_bytes, file.readline
-        while wanted not in (line := read(MAX_LINE_BYTES)) and line[-1:] == b"\n":
-            self.offset += len(line)
-        return line
+                start, self.offset = self.offset, self.offset + length
+                for record in (None,) if records is None else records:
+                    yield record, start
 
 
-def read_head(path: str) -> Iterator[dict[str, Any]]:
+def read_head(path: str, shape: Shape[T]) -> Iterator[T]:
     """Yield the first records, without ever going through a huge file to find one."""
     has_good_line, bad_line = False, b""
     with open_regular(path) as file:
         while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
-            records = parse_line(line)
+            records = shape.records(line)
             has_good_line = has_good_line or bool(records)
             bad_line = bad_line or (line if records is None and line.endswith(b"\n") else b"")
             yield from records or ()
     if bad_line and not has_good_line:
         decode(path, bad_line)  # If the encoding is at fault, this says so.
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "does not hold one JSON object a line")
-
-
-def read_backwards(path: str, *, must_be_whole: bool = False) -> Iterator[dict[str, Any]]:
-    """Yield records from the last to the first. A damaged line is passed over, or raises."""
-    for line in _lines_backwards(path):
-        records = parse_line(line)
-        if records is None and must_be_whole:
-            raise Unreadable(path, StateUnreadable.UNPARSABLE, "has a damaged line near its end")
-        yield from reversed(records or ())
-
-
-def _lines_backwards(path: str) -> Iterator[bytes]:
-    with open_regular(path) as file:
-        position = size = os.fstat(file.fileno()).st_size
-        partial = b""
-        while position > 0:
-            if size - position > MAX_SEARCH_BYTES or len(partial) > MAX_LINE_BYTES:
-                raise Unreadable(
-                    path, StateUnreadable.TOO_LARGE, "has no usable record near its end"
-                )
-            length = min(position, max(_BLOCK_BYTES, len(partial)))
-            position -= length
-            lines = (os.pread(file.fileno(), length, position) + partial).split(b"\n")
-            partial = lines.pop(0) if position else b""
-            yield from filter(None, reversed(lines))

@@ -7,11 +7,15 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    import psutil
 
 START_SLACK_SECONDS = 2
 _ZONE_STEP_SECONDS = 900
@@ -47,6 +51,12 @@ class Platform(Protocol):
     def pids(self) -> list[int]:
         """Every process."""
 
+    def program(self, pid: int) -> tuple[str, str]:
+        """The name and path of what one of the user's own processes runs. Else raises OSError."""
+
+    def folder(self, pid: int) -> str:
+        """A process's working folder. Raises OSError if it cannot tell."""
+
 
 class Linux:
     watches_whole_trees = False
@@ -80,6 +90,15 @@ class Linux:
 
     def pids(self) -> list[int]:
         return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
+
+    def program(self, pid: int) -> tuple[str, str]:
+        if os.stat(f"/proc/{pid}").st_uid != os.getuid():
+            raise PermissionError
+        with open(f"/proc/{pid}/comm", "rb", buffering=0) as file:
+            return os.fsdecode(file.read(64)).strip(), os.readlink(f"/proc/{pid}/exe")
+
+    def folder(self, pid: int) -> str:
+        return os.readlink(f"/proc/{pid}/cwd")
 
 
 def _boot_time() -> int:
@@ -132,17 +151,34 @@ class MacOS:
         return {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
 
     def outputs(self, pid: int) -> list[str]:
-        import psutil
-
-        try:
-            return [file.path for file in psutil.Process(pid).open_files() if file.fd in (1, 2)]
-        except psutil.Error as error:
-            raise OSError(str(error)) from None
+        with inspecting(pid) as process:
+            return [file.path for file in process.open_files() if file.fd in (1, 2)]
 
     def pids(self) -> list[int]:
         import psutil
 
         return psutil.pids()
+
+    def program(self, pid: int) -> tuple[str, str]:
+        with inspecting(pid) as process:
+            if process.uids().real != os.getuid():
+                raise PermissionError
+            return process.name(), process.exe()
+
+    def folder(self, pid: int) -> str:
+        with inspecting(pid) as process:
+            return process.cwd()
+
+
+@contextmanager
+def inspecting(pid: int) -> Iterator["psutil.Process"]:
+    """Whatever psutil raises becomes an OSError. On macOS that may be a plain RuntimeError."""
+    import psutil
+
+    try:
+        yield psutil.Process(pid)
+    except (psutil.Error, RuntimeError) as error:
+        raise OSError(str(error)) from None
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ A glance at all of them is cheap. psutil is imported only to look closer at a fe
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -36,6 +36,16 @@ def glance_at_all() -> Iterator[Glance]:
     for pid in platforms.PLATFORM.pids():
         with suppress(OSError):
             yield Glance(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
+
+
+def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:
+    """The user's processes whose program has a wanted name and path. They name no session."""
+    platform = platforms.PLATFORM
+    for pid in platform.pids():
+        with suppress(OSError):
+            if is_wanted(*platform.program(pid)):
+                began_at = datetime.fromtimestamp(platform.look_at(pid).began, UTC)
+                yield Process(pid, "", Probe.RUNNING, platform.folder(pid), began_at)
 
 
 def with_descendants(pids: Iterable[int]) -> list[CloseUp]:

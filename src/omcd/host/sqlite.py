@@ -50,7 +50,7 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
             if read_only:
                 with closing(database) as original:
                     database = throwaway_copy(original)
-            _migrate(database, migrations)
+            migrate(database, migrations)
         database.execute(f"PRAGMA query_only = {read_only}")
         database.execute("PRAGMA foreign_keys = ON")
     except BaseException:
@@ -81,7 +81,7 @@ def _format_of(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
+def migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
     """All steps are one transaction, so a kill leaves the old format whole."""
     if not _format_of(database):
         database.execute("PRAGMA auto_vacuum = FULL")

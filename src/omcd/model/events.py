@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 Level = Literal["info", "warning", "error"]
 COMMON_FIELDS = frozenset(
     {"timestamp", "level", "event", "format", "message", "reason"}
-    | {"project", "session_id", "path", "action_id", "command", "dry_run"}
+    | {"account", "project", "session_id", "path", "action_id", "command", "dry_run"}
 )
 
 

@@ -4,15 +4,13 @@ Paths are strings: a sweep handles tens of thousands, and `pathlib` would double
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from omcd.model.events import Reason, SessionPaused, StateUnreadable
-from omcd.model.spend import Cost
-from omcd.model.subjects import Location, Subject
+from omcd.model.subjects import Subject
 
 Record = Mapping[str, Any]
 _NO_RECORD: Record = MappingProxyType({})
@@ -48,6 +46,33 @@ class StateFile(NamedTuple):
     modified_at: datetime
 
 
+class Quote(NamedTuple):
+    """Where to find something that was typed, run or replied. It is read for the terminal only."""
+
+    path: str
+    offset: int
+    call_id: str | None = None
+
+
+class Account(NamedTuple):
+    """One config folder of Claude Code."""
+
+    folder: str
+    selector: tuple[str, ...] = ()  # What a command needs before `claude` in order to use it.
+
+    @property
+    def registry(self) -> str:
+        return f"{self.folder}/sessions"
+
+    @property
+    def transcripts(self) -> str:
+        return f"{self.folder}/projects"
+
+    @property
+    def settings(self) -> str:
+        return f"{self.folder}/settings.json"
+
+
 class Pause(NamedTuple):
     """The brake's marker for one process."""
 
@@ -70,10 +95,13 @@ class Process(NamedTuple):
     identity: str | None = None  # What tells it from a later process with its pid.
     is_remembered: bool = False  # The registry no longer has it.
     last_seen: datetime | None = None  # When omcd last saw it alive, if it is gone.
+    account: str | None = None
+    kind: str | None = None  # "bg" if it was started with --bg, and has no terminal.
     name: str | None = None
+    title: str | None = None  # A name that was made from a prompt. For the terminal only.
     status_since: datetime | None = None
     pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
-    tmux_socket: str | None = None  # Looked up only if it may need a person, and not the default.
+    tmux_socket: str | None = None  # Unless plain `tmux` finds its server.
     pause: Pause | None = None
 
     @property
@@ -106,31 +134,6 @@ class Progress(NamedTuple):
     repeated_error: str | None = None
 
 
-class Session(NamedTuple):
-    id: str
-    signs: tuple[Sign, ...] = ()
-    processes: tuple[Process, ...] = ()
-    ended_at: datetime | None = None
-    hidden: bool = False  # Some of its evidence exists but cannot be read.
-    old_files: tuple[StateFile, ...] = ()
-    # These two are looked into only once it is old enough to be tidied.
-    old_bytes: int = 0
-    denied_file: str | None = None
-    began_at: datetime | None = None  # Looked up only if some mode has no owner.
-    has_transcript: bool = False
-    is_halted: bool = False  # By an API error. Looked up only if a mode may be its own.
-
-    @property
-    def last_activity(self) -> datetime | None:
-        return max(self.signs).at if self.signs else None
-
-    @property
-    def silent_since(self) -> datetime | None:
-        last_seen = (process.last_seen for process in self.processes)
-        times = [at for at in (self.last_activity, self.ended_at, *last_seen) if at]
-        return max(times or [file.modified_at for file in self.old_files], default=None)
-
-
 class Agent(NamedTuple):
     """A subagent whose record says `running`."""
 
@@ -142,7 +145,7 @@ class Agent(NamedTuple):
     finished: bool = False
     ended_badly: bool = False
     pending_tool: str | None = None
-    pending_detail: str | None = None  # Its command or file. For the terminal only.
+    pending_detail: Quote | None = None
     hidden: bool = False
     has_transcript: bool = True
     has_meta: bool = False
@@ -245,29 +248,6 @@ class Obstacle(NamedTuple):
         return self.reason is not StateUnreadable.WRONG_RECORD
 
 
-@dataclass(frozen=True, slots=True)
-class Project:
-    """One look at a state root, with the evidence about its sessions."""
-
-    location: Location
-    sessions: Mapping[str, Session] = field(default_factory=dict)
-    processes: tuple[Process, ...] = ()
-    hidden: bool = False  # Any session at all may be alive without our seeing it.
-    agents: tuple[Agent, ...] = ()
-    modes: tuple[Mode, ...] = ()
-    teams: tuple[Team, ...] = ()
-    invalid_modes: tuple[StateFile, ...] = ()
-    broken_locks: tuple[StateFile, ...] = ()
-    secrets: tuple[Secret, ...] = ()
-    obstacles: tuple[Obstacle, ...] = ()
-    # Named workflows, active or not, each with its owner.
-    workflows: tuple[tuple[StateFile, str | None], ...] = ()
-    loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
-    tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
-    seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
-    other_sessions: frozenset[str] = frozenset()  # Those with transcripts here, and no state.
-
-
 class FailingEndpoint(NamedTuple):
     """An entry of `notify_urls` that did not take its last message."""
 
@@ -277,11 +257,24 @@ class FailingEndpoint(NamedTuple):
     waiting: int  # The messages that are still to be delivered.
 
 
-@dataclass(frozen=True, slots=True)
-class Machine:
-    """One look at what belongs to no project and to no session."""
+class Suspect(NamedTuple):
+    """A process that something ties to a session. Whether it was left behind is for a rule."""
 
-    misplaced_modes: tuple[StateFile, ...] = ()
-    obstacles: tuple[Obstacle, ...] = ()
-    failing_endpoints: tuple[FailingEndpoint, ...] = ()
-    spent_today: Cost | None = None  # Looked up only if there is a daily budget.
+    pid: int
+    parent: int
+    began_at: datetime
+    program: str
+    writes_to_session: bool = False  # Its output goes to one of the session's task files.
+    orphan_of_group: int | None = None  # Its process group, if whoever started it has gone.
+    has_live_kin: bool = False  # A live Claude Code is above it, is it, or is beneath it.
+    memory_bytes: int = 0
+    ports: tuple[int, ...] = ()
+
+
+class Expiry(NamedTuple):
+    """An action by which omcd switched one of a session's modes off."""
+
+    action_id: str
+    at: datetime
+    mode: str
+    path: str

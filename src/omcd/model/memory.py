@@ -6,8 +6,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
-from omcd.model.conversation import Expiry
-from omcd.model.facts import Pause, Process, Seen
+from omcd.model.facts import Expiry, Pause, Process, Seen
 from omcd.model.subjects import Subject
 
 
@@ -44,4 +43,5 @@ class MachineMemory(NamedTuple):
     seen: Mapping[str, Seen] = MappingProxyType({})
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
+    accounts: tuple[str, ...] = ()
     pauses: Mapping[int, Pause] = MappingProxyType({})  # By pid.

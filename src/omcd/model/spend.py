@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import reduce
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _HOUR_CACHE_WRITE_FACTOR = 2
 _US_ONLY_FACTOR = 1.1
 _SEARCH_USD = 0.01
 # What a cloud puts around a model's name, and a release's date.
-_TRIMMINGS = re.compile(r"^.*(?=claude-)|([-@]\d{8}|-latest)?(-v\d+(:\d+)?)?(\[\w+\])?$")
+_TRIMMINGS = re.compile(r"^.*(?=claude-)|([-@]\d{8}|-latest)?(-v\d+(:\d+)?)?(@\d{8})?(\[\w+\])?$")
 
 
 class Tokens(NamedTuple):
@@ -61,8 +61,9 @@ class Spend(NamedTuple):
     def whole(self) -> Cost:
         return total((self.earlier, *(cost for _, cost in self.charges)))
 
-    def since(self, moment: datetime) -> Cost:
-        return total(cost for at, cost in self.charges if at >= moment)
+    def within(self, window: timedelta, now: datetime) -> Cost:
+        """A reply that is dated ahead was not paid for in this window."""
+        return total(cost for at, cost in self.charges if now - window <= at <= now)
 
 
 class PriceList:
@@ -76,7 +77,9 @@ class PriceList:
     def name_of(self, model: str) -> str:
         """The entry that prices a model."""
         if model not in self._names:
-            names = (model, _TRIMMINGS.sub("", model), UNKNOWN_MODEL)
+            # A router writes "4.5" for "4-5", and "4-0" is another name for "4".
+            plain = _TRIMMINGS.sub("", model).replace(".", "-").removesuffix("-0")
+            names = (model, plain, UNKNOWN_MODEL)
             self._names[model] = next(name for name in names if name in self._prices)
         return self._names[model]
 

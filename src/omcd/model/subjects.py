@@ -1,6 +1,7 @@
 """What a verdict is about, and the scope in which it is judged."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import NamedTuple, Self
 
 SESSION_KEY_PREFIX = "session:"
@@ -28,6 +29,10 @@ class Subject(str):
     def trouble(cls, owner: str, kind: str) -> Self:
         """One kind of trouble of a session, or of the machine."""
         return cls(f"{owner}#{kind}")
+
+    @classmethod
+    def daily_budget(cls, now: datetime) -> Self:
+        return cls.trouble("daily_budget", str(now.astimezone().date()))
 
     @classmethod
     def rivals(cls, modes: Iterable[str]) -> Self:

@@ -6,32 +6,62 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from omcd.model.events import Level, Reason, Section
-from omcd.model.facts import Agent, Mode, Process, Record, Sign, StateFile
+from omcd.model.facts import Account, Agent, Mode, Process, Quote, Record, Sign, StateFile
 from omcd.model.memory import Baseline
 from omcd.model.subjects import Subject
+from omcd.wording import count
+
+
+class Remedy(NamedTuple):
+    """What a change does, as "omcd will ..." and as "omcd has ..." would go on."""
+
+    planned: str
+    done: str
 
 
 class Close(NamedTuple):
     agent: Agent
     status: Literal["completed", "failed"]
 
+    @property
+    def remedy(self) -> Remedy:
+        return Remedy("close its record", "closed its record")
+
 
 class Deactivate(NamedTuple):
     modes: tuple[Mode, ...]
     cancel_for: str | None = None  # The live session that also gets a cancel signal.
+
+    @property
+    def remedy(self) -> Remedy:
+        return (
+            Remedy("stop it", "stopped it")
+            if self.cancel_for
+            else Remedy("expire it", "expired it")
+        )
 
 
 class Quarantine(NamedTuple):
     files: tuple[StateFile, ...]
     spares: tuple[Subject, ...] = ()  # What an undo spares, if not the verdict's subject.
 
+    @property
+    def remedy(self) -> Remedy:
+        moved = f"{count(len(self.files), 'file')} to quarantine"
+        return Remedy(f"move {moved}", f"moved {moved}")
+
 
 class Brake(NamedTuple):
     """A marker for the hook: one that holds a process, or one that ends its turn."""
 
     process: Process
+    account: Account
     spares: tuple[Subject, ...]
     transcript: str | None
+
+    @property
+    def remedy(self) -> Remedy:
+        return Remedy("put the brake on", "put the brake on")
 
 
 Change = Close | Deactivate | Quarantine | Brake
@@ -55,7 +85,10 @@ class Verdict:
     change: Change | None = None
     command: str | None = None  # What the user would run next.
     advice: str | None = None  # What the user would do, in words. It ends the event's message.
-    detail: str | None = None  # What was typed or run. It goes to the terminal, and to no log.
+    detail: str | Quote | None = None  # What was typed or run. It goes to no log.
+    account: str | None = None
+    # The subject under which a session's own rule reports the same trouble.
+    stands_for: Subject | None = None
     only_shown: bool = False  # It stands in `status`, but is no incident, or not yet.
     can_wait: bool = False  # Its event needs a person, but this case of it does not, or not yet.
     rests_on_silence: bool = False

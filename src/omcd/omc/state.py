@@ -3,21 +3,21 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.reading import is_within, modified_at
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Sign, StateFile, Team
+from omcd.model.facts import Account, Sign, StateFile, Team
 from omcd.model.subjects import WHOLE, Part
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_named_team, read_teams
-from omcd.sessions.claude.home import own_team_name
+from omcd.sessions.claude.names import own_team_name
 
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
@@ -62,7 +62,7 @@ def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
 
 def session_ids_in(scanner: Scanner, root: str) -> set[str]:
     """The sessions that have state, found without opening their files."""
-    state = StateFolder(scanner, root, Part(only=()))
+    state = StateFolder(scanner, root, (), Part(only=()))
     folder = names.state_folder(root)
     named = [
         *scanner.names(f"{folder}/sessions"),
@@ -77,7 +77,9 @@ class StateFolder:
     The files of a session that `part` does not cover are passed over.
     """
 
-    def __init__(self, scanner: Scanner, root: str, part: Part = WHOLE) -> None:
+    def __init__(
+        self, scanner: Scanner, root: str, accounts: Sequence[Account], part: Part = WHOLE
+    ) -> None:
         self._part = part
         self.scanner = scanner
         self.root = root
@@ -94,7 +96,7 @@ class StateFolder:
             self._folder, self._folder_status(), names.REPLAY_PREFIX + "{}.jsonl"
         ):
             self._read_top_level(name, path, status)
-        self._add_named_teams()
+        self._add_named_teams(accounts)
 
     def _children(
         self, folder: str, status: os.stat_result | None, name_for: str
@@ -200,7 +202,7 @@ class StateFolder:
         if owner and not mode.active:
             self.sessions[owner].spent_files.append(file)
 
-    def _add_named_teams(self) -> None:
+    def _add_named_teams(self, accounts: Sequence[Account]) -> None:
         leaders = {
             mode.content.team_name: mode.owner
             for mode in sorted(self.modes, key=lambda mode: mode.content.active)
@@ -210,7 +212,9 @@ class StateFolder:
         if not leaders:
             return
         with_tasks = {team.name for team in self.teams if team.tasks}
-        elsewhere = (read_named_team(self.scanner, n) for n in sorted(leaders.keys() - with_tasks))
+        elsewhere = (
+            read_named_team(self.scanner, accounts, n) for n in sorted(leaders.keys() - with_tasks)
+        )
         self.teams = [
             team._replace(leader=team.leader or leaders.get(team.name))
             for team in (*self.teams, *filter(None, elsewhere))

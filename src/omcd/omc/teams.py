@@ -3,13 +3,13 @@
 import os
 import re
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from omcd.host.processes import probe
 from omcd.host.reading import modified_at
 from omcd.host.values import as_time
-from omcd.model.facts import Dialect, Probe, StartFailure, Task, Team, Worker
+from omcd.model.facts import Account, Dialect, Probe, StartFailure, Task, Team, Worker
 from omcd.omc.names import is_safe_name
 from omcd.omc.records import (
     TeamConfig,
@@ -20,7 +20,6 @@ from omcd.omc.records import (
     as_team_config,
 )
 from omcd.omc.scanner import Scanner
-from omcd.sessions.claude.home import team_tasks_folder, teams_folder
 
 # Deep enough for workers/<name>/heartbeat.json.
 _TEAM_DEPTH = 2
@@ -39,28 +38,34 @@ def read_teams(scanner: Scanner, folder: str, status: os.stat_result) -> list[Te
     ]
 
 
-def read_named_team(scanner: Scanner, name: str) -> Team | None:
-    """Read a team whose tasks lie in Claude Code's folder."""
-    folder = team_tasks_folder(name)
-    status = scanner.status(folder)
-    return _read_team(scanner, name, folder, status, folder) if status else None
+def read_named_team(scanner: Scanner, accounts: Iterable[Account], name: str) -> Team | None:
+    """Read a team whose tasks lie in Claude Code's folder: of several, the last to change."""
+    folders = (f"{account.folder}/tasks/{name}" for account in accounts)
+    found = [(folder, status) for folder in folders if (status := scanner.status(folder))]
+    if not found:
+        return None
+    folder, status = max(found, key=lambda each: each[1].st_mtime)
+    return _read_team(scanner, name, folder, status, folder)
 
 
-def own_teams_by_leader(scanner: Scanner) -> dict[int, str]:
+def own_teams_by_leader(scanner: Scanner, accounts: Iterable[Account]) -> dict[int, str]:
     """The team of each live process. It keeps its name when /clear gives the session a new id."""
     found = {}
-    for name in filter(is_safe_name, scanner.names(teams_folder())):
-        path = f"{teams_folder()}/{name}/config.json"
-        status = scanner.status(path)
-        leader = scanner.load(path, status, as_lead_process, needed=False) if status else None
-        if leader and probe(*leader) is Probe.RUNNING:
-            found[leader[0]] = name
+    for folder in (f"{account.folder}/teams" for account in accounts):
+        for name in filter(is_safe_name, scanner.names(folder)):
+            path = f"{folder}/{name}/config.json"
+            status = scanner.status(path)
+            leader = scanner.load(path, status, as_lead_process, needed=False) if status else None
+            if leader and probe(*leader) is Probe.RUNNING:
+                found[leader[0]] = name
     return found
 
 
-def read_own_team(scanner: Scanner, name: str, session_id: str) -> Team | None:
+def read_own_team(
+    scanner: Scanner, accounts: Iterable[Account], name: str, session_id: str
+) -> Team | None:
     """Read the team that Claude Code itself keeps for a session."""
-    team = read_named_team(scanner, name)
+    team = read_named_team(scanner, accounts, name)
     if team is None:
         return None
     # There a blocker that no longer exists blocks nothing.

@@ -3,16 +3,16 @@
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 
 from omcd.errors import Failure
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable, decode, is_within, parse_object, read_bytes
-from omcd.host.writing import remove, stage, sync_folder
+from omcd.host.writing import remove, remove_temp_files, stage, sync_folder
 from omcd.model.events import StateUnreadable
 from omcd.omc.edits import Document
-from omcd.omc.locks import upstream_lock, wait_until_free
+from omcd.omc.locks import reap_abandoned, upstream_lock, wait_until_free
 
 _ATTEMPTS = 5
 # An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
@@ -101,3 +101,11 @@ def _try_rewrite(
             os.replace(staged[path], path)
     for folder in {os.path.dirname(path) for path in paths}:
         sync_folder(folder)
+
+
+def clear_up_beside(paths: Collection[str]) -> None:
+    """Remove the temp files and locks that a killed omcd left beside these files."""
+    for folder in set(map(os.path.dirname, paths)):
+        remove_temp_files(folder)
+    for path in paths:
+        reap_abandoned(path)

@@ -1,9 +1,12 @@
 """What a live session is doing, in plain words. They may quote a command, so no log gets them."""
 
+from collections.abc import Iterable
+
 from omcd.model.facts import Process
-from omcd.rules.hangs import waits_of
+from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_case import SessionCase
-from omcd.wording import clock_time, count, span
+from omcd.sessions.claude.quotes import read_quote
+from omcd.wording import clock_time, count, listing, span
 
 
 def activity_of(case: SessionCase) -> str | None:
@@ -13,9 +16,9 @@ def activity_of(case: SessionCase) -> str | None:
     if process.pause:
         return f"paused for {span(case.now - process.pause.at)}"
     if process.is_at_prompt:
-        call = (case.asking_thread() or (None, None))[1]
-        if call and call.tool == "Bash" and call.detail:
-            return f"waiting for permission to run {call.detail}"
+        thread, call = case.asking_thread() or (None, None)
+        if thread and call and call.tool == "Bash" and (command := read_quote(thread.quote(call))):
+            return f"waiting for permission to run {command}"
         return f"waiting for you{f' at {call.tool}' if call else ''}"
     if main and main.halt and process.status != "busy":
         if resets_at := main.halt.resets_at:
@@ -40,3 +43,11 @@ def _at_work(case: SessionCase, process: Process) -> str:
             doing = f"in {call.tool}" if call else "waiting for the model"
             doings.insert(0, f"{doing} for {span(case.now - since)}")
     return ", ".join(doings) or process.status or "running"
+
+
+def stranger_note(strangers: Iterable[Process]) -> str:
+    pids = listing([str(pid) for pid in sorted({process.pid for process in strangers})])
+    return (
+        f"a Claude Code of no known account (pid {pids}) works in its project;"
+        " to have it supervised, add its config folder to claude_folders in the settings"
+    )

@@ -10,33 +10,36 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from omcd.brake.hook import has_script, hook_fault, install_command
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import FailingEndpoint, Probe
+from omcd.model.facts import Account, FailingEndpoint, Probe
 from omcd.model.subjects import MACHINE
+from omcd.notify.sender import NEEDS_APPRISE, has_apprise, unknown_urls
+from omcd.observe.discovery import Discovery, missing_projects
+from omcd.observe.snapshot import Snapshot
+from omcd.observe.transcripts import Usage
 from omcd.omc.names import state_folder
 from omcd.reflect.analysers.claude_turn import find_claude
+from omcd.sessions.claude.accounts import same_folder
+from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.folders import recent_transcripts
-from omcd.sessions.claude.home import claude_home
 from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
 from omcd.store.outbox import failing_endpoints
-from omcd.sweep.brake import INSTALL, has_script, hook_fault
-from omcd.sweep.discover import Discovery, missing_projects
-from omcd.sweep.notify import NEEDS_APPRISE, has_apprise, unknown_urls
-from omcd.sweep.snapshot import Snapshot
+from omcd.store.usage import usage_path
 from omcd.wording import count, shell, span
 
 _LOW_DISK_BYTES = 50 << 20
 _MISSED_SWEEPS = 3
 _TRANSCRIPTS_TRIED = 20
-_CURE_FOR_FOLDER = "set CLAUDE_CONFIG_DIR as Claude Code has it"
+_CURE_FOR_FOLDER = "if Claude Code uses another folder, add it to claude_folders in the settings"
 _CURE_FOR_LOSS = "put it back or mount it again; if it is gone for good, this passes by itself"
 _CURE_FOR_FORMAT = "upgrade omcd, or report this with your version of Claude Code"
 
@@ -57,12 +60,14 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     snapshot = Snapshot(settings, FileCache())
     states = [state_folder(place.root) for place in Discovery((), snapshot).locations()]
     yield from _own_files(settings, settings_path)
+    yield from _usage()
     yield from _projects(settings, states)
     yield from _watch_limits(states)
     yield from _evidence(snapshot)
     yield _service(settings, snapshot, service)
     yield from _reflect(settings)
-    yield _brake(settings)
+    for account in snapshot.evidence.reachable:
+        yield _brake(settings, account, len(snapshot.evidence.accounts) > 1)
     yield from _notifications(settings)
     yield from _metrics(settings)
 
@@ -99,6 +104,16 @@ def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
     else:
         cure = shell("mv", str(database_path()), f"{database_path()}.old")
         yield Check("journal", "fail", verdict, f"give up undoing earlier actions: {cure}")
+
+
+def _usage() -> Iterator[Check]:
+    usage = Usage(may_write=False)
+    verdict = usage.use(lambda store: store.database.execute("PRAGMA quick_check(1)").fetchone()[0])
+    if usage.obstacle or verdict != "ok":
+        fault = usage.obstacle.detail if usage.obstacle else f"is damaged: {verdict}"
+        detail = f"{usage_path()} {fault}"
+        move = shell("mv", str(usage_path()), f"{usage_path()}.old")
+        yield Check("usage", "fail", detail, f"give up the usage of deleted transcripts: {move}")
 
 
 def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
@@ -144,7 +159,7 @@ def _watch_limits(states: list[str]) -> Iterator[Check]:
 
 
 def _evidence(snapshot: Snapshot) -> Iterator[Check]:
-    evidence, home = snapshot.evidence, claude_home()
+    evidence = snapshot.evidence
     for obstacle in (*evidence.obstacles, *evidence.index.closed_folders.values()):
         is_denied = obstacle.reason is StateUnreadable.DENIED
         cure = shell("chmod", "u+rX", obstacle.path) if is_denied else "repair or delete that file"
@@ -152,28 +167,42 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
     for loss in evidence.losses.found.values():
         yield Check("evidence", "fail", f"{loss.path} {loss.detail}", _CURE_FOR_LOSS)
     yield from _lost_transcripts()
-    if not evidence.is_reachable:
-        return
-    if not os.path.lexists(home) and not evidence.losses.found:
-        detail = f"there is no {home}, so only the state's own times are known"
-        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
-        return
     yield from _formats(snapshot)
-    transcripts = sum(len(listing.transcripts) for listing in evidence.index.listings.values())
-    if transcripts:
-        yield Check("evidence", "ok", f"{count(transcripts, 'transcript')} under {home}")
-    else:
-        detail = f"no transcripts under {home}, so only the state's own times are known"
+    foreign = sum(process.probe is Probe.FOREIGN for process in evidence.registry.processes)
+    if foreign:
+        detail = f"{count(foreign, 'session')} in a container or elsewhere"
+        yield Check("evidence", "warn", detail, "run omcd there too, or wait a day")
+    for account in evidence.reachable:
+        if account.folder not in evidence.losses.found:
+            yield from _account(evidence, account)
+
+
+def _account(evidence: Evidence, account: Account) -> Iterator[Check]:
+    folder = account.folder
+    if not os.path.lexists(folder):
+        detail = f"there is no {folder}, so omcd sees no session there"
         yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
-    probes = [process.probe for process in evidence.registry.processes]
-    if Probe.FOREIGN in probes:
-        detail = f"{count(probes.count(Probe.FOREIGN), 'session')} in a container or elsewhere"
-        yield Check("evidence", "warn", detail, "run omcd there too, or wait for the debris age")
-    if os.path.isdir(f"{home}/sessions"):
-        live = count(probes.count(Probe.RUNNING), "live session")
-        yield Check("evidence", "ok", f"{live} in Claude Code's registry")
+        return
+    own = same_folder(account.transcripts)
+    listings = evidence.index.listings.items()
+    transcripts = sum(
+        len(each.transcripts)
+        for path, each in listings
+        if same_folder(os.path.dirname(path)) == own
+    )
+    if transcripts:
+        yield Check("evidence", "ok", f"{count(transcripts, 'transcript')} under {folder}")
     else:
-        detail = "Claude Code keeps no registry here, so an idle session looks like a dead one"
+        detail = f"no transcripts under {folder}, so only the state's own times are known"
+        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
+    if os.path.isdir(account.registry):
+        processes = evidence.registry.processes
+        live = sum(p.probe is Probe.RUNNING and p.account == folder for p in processes)
+        yield Check("evidence", "ok", f"{count(live, 'live session')} in the registry of {folder}")
+    else:
+        detail = (
+            f"Claude Code keeps no registry in {folder}, so an idle session looks like a dead one"
+        )
         yield Check("evidence", "warn", detail, "update Claude Code and start it once")
 
 
@@ -213,14 +242,15 @@ def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Ch
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 
-def _brake(settings: Settings) -> Check:
-    if (fault := hook_fault()) is None:
+def _brake(settings: Settings, account: Account, has_others: bool) -> Check:
+    where, install = f"{account.folder}: " if has_others else "", install_command(account)
+    if (fault := hook_fault(account)) is None:
         if not has_script():
-            return Check("brake", "warn", "the hook's script is missing", INSTALL)
-        return Check("brake", "ok", "the hook is installed")
+            return Check("brake", "warn", f"{where}the hook's script is missing", install)
+        return Check("brake", "ok", f"{where}the hook is installed")
     if fault.is_absent and not settings.pause_on:
-        return Check("brake", "ok", f"not in use; pausing a session needs {INSTALL}")
-    return Check("brake", "fail", fault.cause, fault.cure)
+        return Check("brake", "ok", f"{where}not in use; pausing a session needs {install}")
+    return Check("brake", "fail", where + fault.cause, fault.cure)
 
 
 def _reflect(settings: Settings) -> Iterator[Check]:

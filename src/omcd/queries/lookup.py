@@ -12,6 +12,7 @@ from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import session_ids_in
 from omcd.queries.survey import survey
@@ -28,7 +29,6 @@ from omcd.rules.case import ProjectCase
 from omcd.rules.session_case import SessionCase
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from omcd.sweep.snapshot import Snapshot
 from omcd.wording import listing, short
 
 T = TypeVar("T")
@@ -48,7 +48,11 @@ def _choose(given: str, named: Iterable[tuple[str, T]], what: str) -> tuple[str,
 
 def _by_name(given: str, processes: Iterable[Process], ids: Container[str]) -> str:
     """The id of the session that has this name, a live one first; or else `given` itself."""
-    named = [process for process in processes if process.name == given and given not in ids]
+    named = [
+        process
+        for process in processes
+        if given in (process.name, process.title) and given not in ids
+    ]
     live = [process for process in named if process.probe is Probe.RUNNING]
     found = sorted({process.session_id for process in live or named})
     if len(found) > 1:
@@ -78,7 +82,7 @@ def _current(
     for session_id, cases in parts.items():
         yield session_id, partial(explain_session, session_id, sessions.get(session_id), cases)
     for own in sessions.values():
-        yield from _in_team(own, own.session.team) if own.session.team else ()
+        yield from _in_team(own, own.facts.team) if own.facts.team else ()
 
 
 def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str, Explainer]]:
@@ -89,9 +93,7 @@ def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str,
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
-    found = [
-        each.assessment.case for each in survey(named, settings, FileCache(), thorough=True).scopes
-    ]
+    found = [each.assessment.case for each in survey(named, Snapshot(settings, FileCache())).scopes]
     cases = [case for case in found if isinstance(case, ProjectCase)]
     sessions = {case.session.id: case for case in found if isinstance(case, SessionCase)}
     candidates = list(_current(cases, sessions))

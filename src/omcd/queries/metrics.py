@@ -2,22 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.children import read_request
-from omcd.host.reading import Unreadable
 from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
-from omcd.model.spend import PriceList
+from omcd.observe.history import read_history
+from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import StatusReport, take_status
-from omcd.sessions.claude.index import TranscriptIndex
 from omcd.store.diagnostics import run_as_child
-from omcd.store.usage import open_usage
-from omcd.sweep.spending import read_all_usage
 from omcd.wording import PRICE_NOTE
 
 _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
@@ -40,9 +37,9 @@ class _Gauges:
 
 
 def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
-    gauges, cache = _Gauges(), FileCache()
-    unseen = _add_spend(gauges, settings, cache)
-    status = take_status(named, settings, cache)
+    gauges, snapshot = _Gauges(), Snapshot(settings, FileCache(), may_write=True)
+    unseen = _add_spend(gauges, snapshot)
+    status = take_status(named, snapshot)
     swept = status.daemon.last_sweep
     gauges.add("daemon_up", "Whether the daemon runs.", status.daemon.is_running)
     gauges.add(
@@ -78,22 +75,24 @@ def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
     gauges.add_labelled("needs_person", "Trouble that needs a person.", "event reason", trouble)
 
 
-def _add_spend(gauges: _Gauges, settings: Settings, cache: FileCache) -> int:
+def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
     """Say how many files could not be read."""
-    now, prices = datetime.now(UTC), PriceList(settings.prices)
+    now, prices, usage = snapshot.now, snapshot.prices, snapshot.transcripts.usage
     tokens: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[tuple[str, ...], float] = defaultdict(float)
-    try:
-        with open_usage(may_write=True) as store:
-            unseen = read_all_usage(store, TranscriptIndex(cache), now - max(_PERIODS.values()))
-            for period, length in _PERIODS.items():
-                for *_, billed in store.sums(prices, since=now - length):
-                    model = prices.name_of(billed.model)
-                    costs[period, model] += prices.cost(billed).usd
-                    for kind, number in billed.tokens._asdict().items():
-                        tokens[period, model, kind] += number
-    except Unreadable:
-        return 1
+    unseen = read_history(usage, snapshot.evidence.index, now - max(_PERIODS.values()))
+    sums = usage.use(
+        lambda store: {
+            period: list(store.sums(prices, window=(now - length, now)))
+            for period, length in _PERIODS.items()
+        }
+    )
+    for period, found in sums.items():
+        for *_, billed in found:
+            model = prices.name_of(billed.model)
+            costs[period, model] += prices.cost(billed).usd
+            for kind, number in billed.tokens._asdict().items():
+                tokens[period, model, kind] += number
     gauges.add_labelled("tokens", "Tokens used in the last period.", "period model kind", tokens)
     gauges.add_labelled(
         "cost_usd", f"Spend in the last period. {PRICE_NOTE}.", "period model", costs

@@ -1,32 +1,32 @@
 """`omcd report`: what each session did and cost in a period, and what omcd did meanwhile."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain
+from functools import partial
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
-from omcd.errors import explain
 from omcd.host.caching import FileCache
-from omcd.host.jsonl import read_head
-from omcd.host.reading import Unreadable
 from omcd.host.values import as_text
 from omcd.model.events import Section
+from omcd.model.facts import Account
 from omcd.model.spend import Cost, total
-from omcd.queries.status import Work, take_status
-from omcd.queries.timeline import Phase, Stretch, from_events, from_replies, strip
+from omcd.observe.discovery import View
+from omcd.observe.history import Track, read_history
+from omcd.observe.snapshot import Snapshot
+from omcd.queries.status import Standing, take_status
+from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
-from omcd.sessions.claude.ending import Ending, excerpt, read_ending
-from omcd.sessions.claude.records import entries_of
-from omcd.sessions.entries import Injected, Prompt, Reply
+from omcd.rules.facts import SessionFacts
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.claude.accounts import same_folder
+from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.fold import Thread
 from omcd.store.audit import Audit, EventLine
 from omcd.store.audit_reading import read_since
-from omcd.store.usage import Unread, UsageStore, open_usage
-from omcd.sweep.discover import View
-from omcd.sweep.snapshot import Snapshot
-from omcd.sweep.spending import read_all_usage
-from omcd.wording import clock_time, session_title, shell, short, why_command
+from omcd.store.usage import UsageStore
+from omcd.wording import clock_time, short, why_command
 
 STRIP_CELLS = 72
 
@@ -36,6 +36,7 @@ class SessionReport:
     id: str
     by_agent: dict[str | None, Cost] = field(default_factory=dict)  # None is the main thread.
     by_model: dict[str, Cost] = field(default_factory=dict)
+    account: str | None = None
     project: str | None = None
     name: str | None = None
     branch: str | None = None
@@ -43,7 +44,7 @@ class SessionReport:
     state: str = "gone"
     outcome: str = "its transcript has been deleted"
     command: str | None = None
-    strip: Sequence[Phase] = ()
+    strip: Sequence[Shade] = ()
 
     @property
     def cost(self) -> Cost:
@@ -63,6 +64,8 @@ class Report(NamedTuple):
     findings: list[tuple[str, Finding]]
     unseen: list[str]
     is_daemon_running: bool
+    accounts: Sequence[Account]
+    only_account: str | None
 
     @property
     def cost(self) -> Cost:
@@ -70,52 +73,48 @@ class Report(NamedTuple):
 
 
 def take_report(
-    since: datetime,
-    named: Sequence[str],
-    settings: Settings,
-    track: Callable[[Sequence[Unread]], Iterable[Unread]],
+    since: datetime, named: Sequence[str], account: str | None, settings: Settings, track: Track
 ) -> Report:
-    cache = FileCache()
-    snapshot = Snapshot(settings, cache)
-    view = View(snapshot, named or None)
+    snapshot = Snapshot(settings, FileCache(), may_write=True)
+    view, usage = View(snapshot, named or None), snapshot.transcripts.usage
 
-    def is_wanted(folder: str | None) -> bool:
-        return view.holds(folder) if folder else not named
+    def is_wanted(folder: str | None, of_account: str | None) -> bool:
+        is_other = account and of_account and same_folder(account) != same_folder(of_account)
+        return not is_other and (view.holds(folder) if folder else not named)
 
-    with open_usage(may_write=True) as store:
-        unseen = read_all_usage(store, snapshot.evidence.index, since, track)
-        status = take_status(named, settings, cache)
-        trouble = _by_session(row.event for row in status.rows[Section.ATTENTION])
-        events = [
-            e
-            for e in read_since(Audit(), since)
-            if not e.get("dry_run") and is_wanted(e.get("project"))
+    unseen = read_history(usage, snapshot.evidence.index, since, track)
+    status = take_status(named, snapshot)
+    rows = (row.event for row in status.rows[Section.ATTENTION])
+    trouble = _by_session(e for e in rows if is_wanted(next(iter(named), None), e.get("account")))
+    events = [
+        e
+        for e in read_since(Audit(), since)
+        if not e.get("dry_run") and is_wanted(e.get("project"), e.get("account"))
+    ]
+    logged = _by_session(events)
+    live = {work.session_id: work for work in status.working if work.doing}
+    sessions = usage.use(lambda store: _with_costs(store, snapshot, since))
+    for session_id in filter(None, (*trouble, *live)):
+        sessions.setdefault(session_id, SessionReport(session_id))
+    shown = []
+    for report in sessions.values():
+        own, session = trouble.get(report.id, []), snapshot.sessions[report.id]
+        folder, report.account = usage.use(partial(UsageStore.origin_of, session=report.id))
+        folder = folder or session.folder
+        report.account = session.account.folder if session.account else report.account
+        if not (own or is_wanted(folder, report.account)):
+            continue
+        report.project = snapshot.places.project_of(folder) if folder else None
+        unseen += (f"{each.path} {each.detail}" for each in session.obstacles)
+        case = SessionCase(SessionFacts(session), settings, snapshot.now)
+        steps = usage.use(partial(UsageStore.steps, session=report.id, since=since))
+        stretches = [
+            *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
+            *from_events(logged.get(report.id, ()), own, snapshot.now),
+            *_describe(report, case, live.get(report.id), own),
         ]
-        logged, live = (
-            _by_session(events),
-            {work.session_id: work for work in status.working if work.doing},
-        )
-        sessions = _with_costs(store, snapshot, since)
-        for session_id in filter(None, (*trouble, *live)):
-            sessions.setdefault(session_id, SessionReport(session_id))
-        shown = []
-        for session in sessions.values():
-            own = trouble.get(session.id, [])
-            folder = store.folder_of(session.id) or snapshot.folder_of(session.id)
-            if not (own or is_wanted(folder)):
-                continue
-            session.project = snapshot.project_of(folder) if folder else None
-            stretches = [
-                *from_replies(
-                    store.steps(session.id, since), settings.stuck_tool_threshold.total_seconds()
-                ),
-                *from_events(logged.get(session.id, ()), own, snapshot.now),
-                *_describe(session, snapshot, folder, live.get(session.id), own, unseen),
-            ]
-            session.strip = strip(
-                stretches, since.timestamp(), snapshot.now.timestamp(), STRIP_CELLS
-            )
-            shown.append(session)
+        report.strip = strip(stretches, since.timestamp(), snapshot.now.timestamp(), STRIP_CELLS)
+        shown.append(report)
     unseen += [*status.failures, *(row.event["message"] for row in status.rows[Section.UNREADABLE])]
     return Report(
         since=since,
@@ -133,6 +132,8 @@ def take_report(
         ],
         unseen=list(dict.fromkeys(unseen)),
         is_daemon_running=status.daemon.is_running,
+        accounts=status.accounts,
+        only_account=account,
     )
 
 
@@ -145,7 +146,7 @@ def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]
 
 def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, SessionReport]:
     sessions: dict[str, SessionReport] = {}
-    for session_id, agent, _, billed in store.sums(snapshot.prices, since=since):
+    for session_id, agent, _, billed in store.sums(snapshot.prices, window=(since, snapshot.now)):
         session = sessions.get(session_id) or sessions.setdefault(
             session_id, SessionReport(session_id)
         )
@@ -156,59 +157,37 @@ def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[
 
 
 def _describe(
-    session: SessionReport,
-    snapshot: Snapshot,
-    folder: str | None,
-    work: Work | None,
-    trouble: Sequence[EventLine],
-    unseen: list[str],
+    report: SessionReport, case: SessionCase, work: Standing | None, trouble: Sequence[EventLine]
 ) -> list[Stretch]:
     """Fill in how it stands or ended, and give the stretch that only its ending shows."""
-    evidence, ending = snapshot.evidence, None
-    try:
-        if path := evidence.main_transcript(session.id):
-            ending, session.task = read_ending(path), _first_prompt(path)
-    except (Unreadable, FileNotFoundError) as problem:
-        session.outcome = "its transcript cannot be read"
-        unseen.append(explain(problem))
-    names = (process.name for process in evidence.processes.get(session.id, ()))
-    session.name = next(filter(None, names), ending.title if ending else None)
-    session.branch = ending.branch if ending else None
+    session, main, now = case.session, case.session.main, case.now
+    report.name, report.branch = session.name, session.branch
+    report.task = read_quote(main.quote(main.prompts[0])) if main and main.prompts else None
     if trouble:
-        session.state, session.command = "needs_you", trouble[0].get("command")
-        title = f"{session_title(session.id, session.name)} "
-        session.outcome = "; ".join(event["message"].removeprefix(title) for event in trouble)
+        report.state, report.command = "needs_you", trouble[0].get("command")
+        messages = (event["message"].removeprefix(f"{case.title} ") for event in trouble)
+        report.outcome = "; ".join(messages)
     elif work:
-        session.state, session.outcome = "idle" if work.is_idle else "working", work.doing or ""
-        session.command = why_command(short(session.id))
-    elif ending:
-        session.state, session.outcome = _fate(ending, snapshot.now)
-        resume = shell("claude", "--resume", session.id)
-        session.command = f"{shell('cd', folder)} && {resume}" if folder else None
-    if ending and ending.at and ending.halt:
-        until = snapshot.now if work else ending.at
-        return [Stretch(Phase.HALTED, ending.at.timestamp(), until.timestamp())]
-    if work and not work.is_idle and (last := (ending and ending.at) or work.last_activity):
-        return [Stretch(Phase.WORKED, last.timestamp(), snapshot.now.timestamp())]
+        report.state, report.outcome = "idle" if work.is_idle else "working", work.doing or ""
+        report.command = why_command(short(session.id))
+    elif main:
+        (report.state, report.outcome), report.command = _fate(main, now), case.resume_command
+    elif session.transcript:
+        report.outcome = "its transcript cannot be read"
+    if main and main.halt:
+        return [Stretch(Shade.HALTED, main.at.timestamp(), (now if work else main.at).timestamp())]
+    if work and not work.is_idle and (last := main.at if main else work.last_activity):
+        return [Stretch(Shade.WORKED, last.timestamp(), now.timestamp())]
     return []
 
 
-def _fate(ending: Ending, now: datetime) -> tuple[str, str]:
-    when = f" at {clock_time(ending.at, now)}" if ending.at else ""
-    if ending.halt:
-        return "failed", f"ended on an API error ({ending.halt.reason}){when}"
-    if ending.ended_by == "hook":
+def _fate(main: Thread, now: datetime) -> tuple[str, str]:
+    when = f" at {clock_time(main.at, now)}"
+    if main.halt:
+        return "failed", f"ended on an API error ({main.halt.reason}){when}"
+    if main.ended_by == "hook":
         return "stopped", f"was stopped by a hook{when}"
-    if not ending.ended_by and (ending.calls or ending.owes_reply):
-        doing = f"in {ending.pending_tool}" if ending.calls else "in the middle of a turn"
+    if main.is_unfinished:
+        doing = f"in {main.calls[-1].tool}" if main.calls else "in the middle of a turn"
         return "unfinished", f"was last seen {doing}{when}"
     return "finished", f"ended its last turn{when}"
-
-
-def _first_prompt(path: str) -> str | None:
-    for entry in chain.from_iterable(map(entries_of, read_head(path))):
-        if isinstance(entry, Prompt | Injected) and entry.text:
-            return excerpt(entry.text)
-        if isinstance(entry, Reply):
-            break
-    return None

@@ -4,15 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from omcd.model.conversation import Facts
-from omcd.model.facts import (
-    Project,
-)
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Verdict
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
-from omcd.store.verdict_events import remedy
+from omcd.rules.facts import Facts, Project
 from omcd.wording import short, span, why_command
 
 _FORECAST_STEPS = 12
@@ -48,7 +44,7 @@ def replay(
         rule.append("the clock jumped, so live work is given time to show itself")
     for verdict in standing:
         if verdict.change:
-            upcoming = [f"the next sweep will {remedy(verdict.change)[0]}"]
+            upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
             return Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
     own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
     urgent = sorted(standing, key=lambda verdict: not verdict.needs_user)
@@ -75,7 +71,7 @@ def _forecast(
         decision = decide(facts, case.memory, case.settings, at).decision
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
-            outcome = f"; omcd will {remedy(verdict.change)[0]}" if verdict.change else ""
+            outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""
             outcome += "; omcd will tell you" if stage(verdict)[1] else ""
             yield f"if it stays silent, {when(case.now, at)}: {name_of(verdict)}{outcome}"
         seen.update(map(stage, coming))
@@ -92,6 +88,7 @@ def narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) 
         project.location,
         sessions,
         project.processes,
+        project.strangers,
         project.hidden,
         tracked=project.tracked,
         **kept,

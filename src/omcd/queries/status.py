@@ -1,14 +1,12 @@
 """`omcd status`: a survey, sorted by what the user wants to know first."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
-from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.host.caching import FileCache
 from omcd.model.events import (
     ActionFailed,
     Reason,
@@ -19,20 +17,25 @@ from omcd.model.events import (
     SessionStuck,
     SessionWaiting,
 )
-from omcd.model.facts import Agent, Liveness, Probe
+from omcd.model.facts import Account, Agent, Liveness, Process, Sign
 from omcd.model.spend import Cost
 from omcd.model.verdicts import Decision
+from omcd.observe.discovery import may_have_state
+from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import activity_of
 from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import with_stores
 from omcd.rules.case import ProjectCase
+from omcd.rules.decide import Assessment
+from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
+from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.session import Session
 from omcd.store.audit import EventLine
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.verdict_events import event_of
-from omcd.sweep.discover import may_have_state
 
 
 class Row(NamedTuple):
@@ -41,75 +44,101 @@ class Row(NamedTuple):
     detail: str | None = None
 
 
-class Work(NamedTuple):
-    """A session, or with no id whatever runs in a project without one."""
+@dataclass
+class Standing:
+    """A session's line. Without a case, it is whatever runs in a project and names no session."""
 
-    project: str
-    session_id: str | None
+    case: SessionCase | None
+    project: str | None
     liveness: Liveness
-    status: str | None
-    modes: list[str]
-    agents: list[Agent]
-    last_activity: datetime | None
-    is_elsewhere: bool
-    name: str | None = None
-    branch: str | None = None
-    doing: str | None = None
-    folder: str | None = None  # Outside git, `project` is only the home folder.
+    signs: list[Sign] = field(default_factory=list)
+    modes: list[str] = field(default_factory=list)
+    agents: list[Agent] = field(default_factory=list)
+    strangers: tuple[Process, ...] = ()  # What spares it, if omcd cannot see it.
     needs_person: bool = False
-    cost: Cost | None = None
-    recent_cost: Cost | None = None  # In the runaway window.
 
     @property
-    def is_down(self) -> bool:
-        return self.liveness in (Liveness.DEAD, Liveness.ENDED)
+    def session(self) -> Session | None:
+        return self.case.session if self.case else None
+
+    @property
+    def session_id(self) -> str | None:
+        return self.case.session.id if self.case else None
+
+    @cached_property
+    def doing(self) -> str | None:
+        return activity_of(self.case) if self.case else None
+
+    @property
+    def last_activity(self) -> datetime | None:
+        return max(self.signs).at if self.signs else None
+
+    @property
+    def status(self) -> str | None:
+        return self.case.process.status if self.case and self.case.process else None
 
     @property
     def is_idle(self) -> bool:
         return self.status not in (None, "busy")
+
+    @property
+    def cost(self) -> Cost | None:
+        return self.case.facts.spend.whole if self.case and self.case.facts.spend else None
+
+    @property
+    def recent_cost(self) -> Cost | None:
+        if not (self.case and self.case.facts.spend):
+            return None
+        return self.case.facts.spend.within(self.case.settings.runaway_window, self.case.now)
 
 
 @dataclass
 class StatusReport:
     daemon: DaemonRecord
     window: timedelta
+    accounts: Sequence[Account]
     projects: int = 0
     hold_until: datetime | None = None
     rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
-    working: list[Work] = field(default_factory=list)
-    hidden: list[Work] = field(default_factory=list)
-    down: list[Work] = field(default_factory=list)  # Gone, with a mode or an agent still on.
+    working: list[Standing] = field(default_factory=list)
+    hidden: list[Standing] = field(default_factory=list)
+    down: list[Standing] = field(default_factory=list)  # Gone, with a mode or an agent still on.
     failures: list[str] = field(default_factory=list)
     open_findings: dict[str, list[Finding]] = field(default_factory=dict)
 
     @property
     def has_blind_spots(self) -> bool:
-        return bool(self.hidden or self.rows[Section.UNREADABLE] or self.failures)
+        return bool(self.hidden or self.spared or self.rows[Section.UNREADABLE] or self.failures)
+
+    @property
+    def spared(self) -> list[Standing]:
+        return [standing for standing in self.working if standing.strangers]
 
 
-def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> StatusReport:
-    found = survey(named, settings, cache)
-    report = StatusReport(read_daemon_record(), settings.runaway_window, failures=found.failures)
+def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
+    found = survey(named, snapshot)
+    report = StatusReport(
+        read_daemon_record(),
+        snapshot.settings.runaway_window,
+        snapshot.evidence.accounts,
+        failures=found.failures,
+    )
     if report.daemon.failure:
         report.failures.append(f"the daemon cannot sweep: {report.daemon.failure}")
-    works: list[Work] = []
-    sessions: dict[str | None, tuple[SessionCase, Decision]] = {}
     for surveyed in found.scopes:
-        case, decision = surveyed.assessment
+        case = surveyed.assessment.case
         if case.memory.hold_until and case.memory.hold_until > case.now:
             report.hold_until = case.memory.hold_until
         for section, row in _rows_of(surveyed):
             report.rows[section].append(row)
         if isinstance(case, ProjectCase):
             report.projects += may_have_state(case.project.location)
-            works += _work_in(case, decision)
-        if isinstance(case, SessionCase):
-            sessions[case.session.id] = case, decision
-    for work in (_as_its_session_shows(work, sessions) for work in works):
-        if work.liveness is Liveness.UNKNOWN:
-            report.hidden.append(work)
+    for standing in _standings([surveyed.assessment for surveyed in found.scopes]):
+        if standing.liveness is Liveness.UNKNOWN:
+            report.hidden.append(standing)
         else:
-            (report.down if work.is_down else report.working).append(work)
+            is_down = standing.liveness in (Liveness.DEAD, Liveness.ENDED)
+            (report.down if is_down else report.working).append(standing)
     unreadable = report.rows[Section.UNREADABLE]
     unreadable[:] = {row.event.get("path"): row for row in unreadable}.values()
     report.rows[Section.ATTENTION].sort(key=lambda row: row.kind.event().urgency)
@@ -117,25 +146,71 @@ def take_status(named: Sequence[str], settings: Settings, cache: FileCache) -> S
     return report
 
 
-def _as_its_session_shows(
-    work: Work, sessions: Mapping[str | None, tuple[SessionCase, Decision]]
-) -> Work:
-    if work.session_id not in sessions:
-        return work
-    case, decision = sessions[work.session_id]
+def _standings(assessments: Sequence[Assessment]) -> list[Standing]:
+    """One for each session that may be alive, or that has something left on."""
+    by_id = {
+        case.session.id: _standing_of(case, decision)
+        for case, decision in assessments
+        if isinstance(case, SessionCase)
+    }
+    unnamed = []
+    for case, decision in assessments:
+        if isinstance(case, ProjectCase):
+            unnamed += _add_state(by_id, case, decision)
+    return [
+        each
+        for each in (*by_id.values(), *unnamed)
+        if each.modes or each.agents or _is_present(each)
+    ]
+
+
+def _standing_of(case: SessionCase, decision: Decision | None = None) -> Standing:
     stops = (SessionCrashed, SessionWaiting, SessionHalted, SessionStuck, SessionPaused)
-    has_crashed = any(isinstance(v.reason, SessionCrashed) for v in decision.verdicts)
-    spend = case.session.spend
-    return work._replace(
-        cost=spend and spend.whole,
-        recent_cost=spend and spend.since(case.now - case.settings.runaway_window),
-        liveness=Liveness.DEAD if has_crashed else work.liveness,
-        name=case.session.name,
-        branch=case.session.branch,
-        doing=activity_of(case),
-        folder=case.session.project,
-        needs_person=any(v.needs_user and isinstance(v.reason, stops) for v in decision.verdicts),
+    verdicts = decision.verdicts if decision else ()
+    needs_person = any(v.needs_user and isinstance(v.reason, stops) for v in verdicts)
+    session = case.session
+    return Standing(
+        case, session.project, case.liveness, list(session.signs), needs_person=needs_person
     )
+
+
+def _is_present(standing: Standing) -> bool:
+    case = standing.case
+    return case is not None and (
+        case.may_be_live or (case.is_unknown and bool(case.session.processes))
+    )
+
+
+def _add_state(by_id: dict[str, Standing], case: ProjectCase, decision: Decision) -> list[Standing]:
+    """Give each session its modes and agents that stay, and return what names no session."""
+    project = case.project
+    unnamed = Standing(None, project.location.path, case.liveness(None))
+    leaving = {verdict.subject for verdict in decision.verdicts if verdict.change}
+
+    def standing_of(session_id: str | None) -> Standing:
+        found = unnamed
+        if session := project.sessions.get(session_id or ""):
+            if session.id not in by_id:
+                by_id[session.id] = _standing_of(
+                    SessionCase(SessionFacts(session), case.settings, case.now)
+                )
+            found = by_id[session.id]
+        if not (found.modes or found.agents):
+            found.project = project.location.path
+        found.strangers += case.strangers_of(session_id)
+        return found
+
+    for mode in project.modes:
+        if mode.subject not in leaving:
+            owner = standing_of(mode.owner)
+            owner.modes.append(mode.name)
+            owner.signs += mode.signs
+    for agent in project.agents:
+        if agent.subject not in leaving:
+            holder = standing_of(case.session_of(agent))
+            holder.agents.append(agent)
+            holder.signs += agent.signs
+    return [unnamed]
 
 
 def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
@@ -149,7 +224,7 @@ def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
             yield Section.ATTENTION, Row(ActionFailed, failed[verdict.subject].opening)
         elif verdict.section:
             event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
-            yield verdict.section, Row(type(verdict.reason), event, verdict.detail)
+            yield verdict.section, Row(type(verdict.reason), event, read_quote(verdict.detail))
 
 
 def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
@@ -162,39 +237,3 @@ def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
         report.failures += findings.damage
         if found := [finding for finding in findings if finding.status is Status.OPEN]:
             report.open_findings[repository.top] = found
-
-
-def _work_in(case: ProjectCase, decision: Decision) -> Iterator[Work]:
-    project = case.project
-    leaving = {verdict.subject for verdict in decision.verdicts if verdict.change}
-    modes, agents = defaultdict(list), defaultdict(list)
-    for mode in project.modes:
-        if mode.subject not in leaving:
-            modes[mode.owner].append(mode)
-    for agent in project.agents:
-        if agent.subject not in leaving:
-            agents[case.session_of(agent)].append(agent)
-    for session_id in (*project.sessions, None):
-        session = project.sessions.get(session_id or "")
-        if not (modes[session_id] or agents[session_id] or _is_present(case, session_id)):
-            continue
-        signs = [sign for mode in modes[session_id] for sign in case.signs_of(mode)]
-        signs += [sign for agent in agents[session_id] for sign in agent.signs]
-        signs += session.signs if session else ()
-        running = case.running(session_id) if session else []
-        yield Work(
-            project=project.location.path,
-            session_id=session_id,
-            liveness=case.liveness(session_id),
-            status=running[0].status if running else None,
-            modes=[mode.name for mode in modes[session_id]],
-            agents=agents[session_id],
-            last_activity=max(signs).at if signs else None,
-            is_elsewhere=bool(session and any(p.probe is Probe.FOREIGN for p in session.processes)),
-        )
-
-
-def _is_present(case: ProjectCase, session_id: str | None) -> bool:
-    session = case.project.sessions.get(session_id or "")
-    is_registered = session is not None and bool(session.processes)
-    return is_registered and case.liveness(session_id) in (Liveness.ALIVE, Liveness.UNKNOWN)

@@ -4,20 +4,18 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from omcd.config.settings import Settings
 from omcd.errors import explain
-from omcd.host.caching import FileCache
 from omcd.host.sqlite import explain_database_error
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
+from omcd.observe.discovery import Discovery
+from omcd.observe.scopes import assess
+from omcd.observe.snapshot import Snapshot
 from omcd.rules.decide import Assessment
 from omcd.store.database import database_path, open_database
 from omcd.store.diagnostics import log_unexpected
 from omcd.store.incidents import Incident, open_incidents
 from omcd.store.memory import recall
-from omcd.sweep.discover import Discovery
-from omcd.sweep.observe import assess
-from omcd.sweep.snapshot import Snapshot
 
 
 class Surveyed(NamedTuple):
@@ -32,21 +30,22 @@ class Survey(NamedTuple):
     failures: list[str]
 
 
-def survey(
-    named: Sequence[str], settings: Settings, cache: FileCache, *, thorough: bool = False
-) -> Survey:
-    snapshot = Snapshot(settings, cache, thorough=thorough)
+def survey(named: Sequence[str], snapshot: Snapshot) -> Survey:
     discovery = Discovery(named, snapshot)
     scopes, found = discovery.scopes(), Survey([], discovery.reflected_folders(), [])
     try:
         with open_database(read_only=True) as database:
-            stored = [(recall(database, s), open_incidents(database, s, False)) for s in scopes]
+            stored = {
+                s.key: (recall(database, s), open_incidents(database, s, False)) for s in scopes
+            }
     except sqlite3.Error as error:
-        stored = [(Memory(), {}) for _ in scopes]
+        stored = {}
         found.failures.append(explain_database_error(database_path(), error))
-    for scope, (memory, incidents) in zip(scopes, stored, strict=True):
+    nothing: tuple[Memory, dict[str, Incident]] = Memory(), {}
+    for scope in scopes:
+        incidents = stored.get(scope.key, nothing)[1]
         try:
-            assessment = assess(snapshot, scope, memory)
+            assessment = assess(snapshot, scope, lambda each: stored.get(each.key, nothing)[0])
         except Exception as error:  # noqa: BLE001 - One bad scope never hides the others.
             log_unexpected(error, f"looking at {scope}")
             found.failures.append(f"{scope}: {explain(error)}")

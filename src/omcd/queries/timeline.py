@@ -12,7 +12,7 @@ from omcd.sessions.entries import Step
 from omcd.store.audit import EventLine
 
 
-class Phase(IntEnum):
+class Shade(IntEnum):
     """Where two overlap, the higher is what the session was doing."""
 
     IDLE = 0
@@ -24,16 +24,16 @@ class Phase(IntEnum):
 class Stretch(NamedTuple):
     """In epoch seconds."""
 
-    phase: Phase
+    shade: Shade
     start: float
     end: float
 
 
-_PHASES = {
-    SessionWaiting.event().name: Phase.WAITED,
-    SessionHalted.event().name: Phase.HALTED,
-    SessionStuck.event().name: Phase.HALTED,
-    SessionPaused.event().name: Phase.HALTED,
+_SHADES = {
+    SessionWaiting.event().name: Shade.WAITED,
+    SessionHalted.event().name: Shade.HALTED,
+    SessionStuck.event().name: Shade.HALTED,
+    SessionPaused.event().name: Shade.HALTED,
 }
 
 
@@ -46,12 +46,12 @@ def from_replies(
     ):
         until = next_at if next_thread == thread else at
         if step == Step.ERROR:
-            yield from [Stretch(Phase.HALTED, at, until)] if is_main else ()
+            yield from [Stretch(Shade.HALTED, at, until)] if is_main else ()
         elif step == Step.QUESTION:
-            yield Stretch(Phase.WAITED, at, until)
+            yield Stretch(Shade.WAITED, at, until)
         else:
             yield Stretch(
-                Phase.WORKED, at, until if step == Step.CALL and until - at <= longest_call else at
+                Shade.WORKED, at, until if step == Step.CALL and until - at <= longest_call else at
             )
 
 
@@ -63,25 +63,25 @@ def from_events(
     for event in events:
         at = (as_time(event["timestamp"]) or now).timestamp()
         ended = str(event.get("incident") or event.get("action"))
-        if event["event"] in _PHASES:
+        if event["event"] in _SHADES:
             opened.setdefault(event["event"], at - _seconds_so_far(event))
         elif ended in opened:
-            yield Stretch(_PHASES[ended], opened.pop(ended), at)
+            yield Stretch(_SHADES[ended], opened.pop(ended), at)
     for event in standing:
-        if event["event"] in _PHASES:
+        if event["event"] in _SHADES:
             start = opened.pop(event["event"], now.timestamp() - _seconds_so_far(event))
-            yield Stretch(_PHASES[event["event"]], start, now.timestamp())
+            yield Stretch(_SHADES[event["event"]], start, now.timestamp())
 
 
 def _seconds_so_far(event: EventLine) -> int:
     return as_int(event.get("waiting_seconds") or event.get("silent_seconds")) or 0
 
 
-def strip(stretches: Iterable[Stretch], start: float, end: float, cells: int) -> list[Phase]:
-    phases, scale = [Phase.IDLE] * cells, cells / max(end - start, 1)
-    for phase, began, ended in stretches:
+def strip(stretches: Iterable[Stretch], start: float, end: float, cells: int) -> list[Shade]:
+    shades, scale = [Shade.IDLE] * cells, cells / max(end - start, 1)
+    for shade, began, ended in stretches:
         if ended >= start:
             first = min(max(int((began - start) * scale), 0), cells - 1)
             for cell in range(first, min(int((ended - start) * scale), cells - 1) + 1):
-                phases[cell] = max(phases[cell], phase)
-    return phases
+                shades[cell] = max(shades[cell], shade)
+    return shades

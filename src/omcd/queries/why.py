@@ -14,13 +14,13 @@ from omcd.model.facts import (
     Mode,
     Probe,
     Process,
-    Session,
+    Quote,
     Sign,
     Task,
     Team,
 )
 from omcd.model.subjects import Subject
-from omcd.queries.activity import activity_of
+from omcd.queries.activity import activity_of, stranger_note
 from omcd.queries.rulings import Ruling, name_of, narrowed, replay, when
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
@@ -29,6 +29,8 @@ from omcd.rules.session_case import SessionCase
 from omcd.rules.stopping import describe
 from omcd.rules.team_cures import cure_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
+from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.session import Session
 from omcd.store.journal import Action, State
 from omcd.wording import count, listing, short, span, undo_command
 
@@ -67,6 +69,10 @@ def _ago(case: BaseCase, at: datetime) -> str:
     return f"{span(case.now - at)} ago"
 
 
+def _quoted(detail: str | Quote | None) -> list[str]:
+    return [f"> {text}"] if (text := read_quote(detail)) else []
+
+
 def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
     newest = sorted({(sign.at, sign.source) for sign in signs}, reverse=True)[:_SIGNS_SHOWN]
     return [f"{_ago(case, at)}: {source}" for at, source in newest]
@@ -75,6 +81,8 @@ def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
 def _session_line(case: ProjectCase, session_id: str | None) -> str:
     liveness = case.liveness(session_id)
     subject = f"session {short(session_id)}" if session_id else "it names no session, which"
+    if strangers := case.strangers_of(session_id):
+        return f"{subject} may be alive: {stranger_note(strangers)}"
     if case.is_unregistered(session_id):
         return (
             f"{subject} may be alive: a live process in its project began before its last activity"
@@ -109,7 +117,7 @@ def _rule_on_mode(case: ProjectCase, mode: Mode) -> Ruling:
 def explain_agent(case: ProjectCase, agent: Agent) -> Explanation:
     evidence = [*_signs(case, agent.signs), _session_line(case, case.session_of(agent))]
     cause = [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
-    cause += [f"> {agent.pending_detail}"] if agent.pending_detail else []
+    cause += _quoted(agent.pending_detail)
     cause += ["Claude Code has marked it finished"] if agent.finished else []
     title = f"agent {agent.id} ({agent.type})"
     return _explanation(case, title, evidence, _rule_on_agent(case, agent), cause)
@@ -175,11 +183,11 @@ def explain_session(
     rulings, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]
     if own:
-        verdicts = decide(own.session, own.memory, own.settings, own.now).decision.verdicts
+        verdicts = decide(own.facts, own.memory, own.settings, own.now).decision.verdicts
         for verdict in verdicts:
-            cause += [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
+            cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
-        ruling = replay(own, own.session, lambda _: True, Subject.session(session_id))
+        ruling = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         rulings.insert(0, ruling._replace(rule=list(map(name_of, verdicts))))
         processes = list(own.session.processes)
     evidence = list(dict.fromkeys(_processes(processes)))
@@ -234,7 +242,7 @@ def _explain_stall(
     advice, command = stall.cure or cure_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
     ruling = Ruling(rules, upcoming, command or pane_command(leader), advice=advice)
-    cause = [verdict.message, *([f"> {verdict.detail}"] if verdict.detail else [])]
+    cause = [verdict.message, *_quoted(verdict.detail)]
     return _explanation(case, title, evidence, ruling, cause)
 
 

@@ -31,6 +31,7 @@ from omcd.store.audit import Audit, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.lock import announce
 from omcd.store.repositories import note_reflected
+from omcd.store.seen import known_accounts
 
 
 def reflect(
@@ -72,7 +73,9 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
-        search = Search(repository.checkouts, repository.owns, settings.reflect, [])
+        search = Search(
+            repository.checkouts, repository.owns, settings.reflect, known_accounts(settings), []
+        )
         if has_store or any(_is_ours(path, repository) for path in find_transcripts(search)):
             yield repository
 

@@ -75,7 +75,7 @@ class Run:
             coverage = distil(
                 self._repository,
                 ledger,
-                reflect,
+                self._settings,
                 self._now,
                 folder=transcripts,
                 on_progress=on_progress,

@@ -7,10 +7,11 @@ from functools import partial
 
 from omcd.model.events import AgentClosed, AgentStale, Reason
 from omcd.model.facts import Agent, Liveness, Process
+from omcd.model.subjects import Subject
 from omcd.model.verdicts import Close, NoVerdict, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import pane_command
-from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet
+from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
 from omcd.wording import span, why_command
 
 
@@ -26,6 +27,20 @@ def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
         return cannot_tell(agent.subject)
     if not case.is_over(last, settings.grace):
         return NoVerdict(agent.subject, "it has only just been active")
+    if not agent.has_transcript and any(
+        p.began_before(last) for p in case.strangers_of(session_id)
+    ):
+        return spared_by_stranger(agent.subject)
+    if liveness is Liveness.DEAD and not case.is_silent(
+        case.project.sessions[session_id or ""], settings.grace
+    ):
+        return NoVerdict(agent.subject, "its session has only just been active")
+    return _judge_quiet(case, agent, last)
+
+
+def _judge_quiet(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
+    session_id = case.session_of(agent)
+    liveness = case.liveness(session_id)
     verdict, failed = partial(_verdict, case, agent, last), Close(agent, "failed")
     if agent.finished and (agent.ended_badly or agent.record.get("success") is False):
         return verdict(AgentClosed.FINISHED, "ended on an error that no hook recorded", failed)
@@ -60,7 +75,16 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
         if asking is None:
             return replace(waiting, level="info")
         command = pane_command(asking) or waiting.command
-        return replace(waiting, can_wait=False, advice="answer in its terminal", command=command)
+        # A prompt stands until someone answers it, so neither age nor a suspend changes this.
+        return replace(
+            waiting,
+            can_wait=False,
+            since=None,
+            rests_on_silence=False,
+            advice="answer in its terminal",
+            command=command,
+            stands_for=Subject.trouble(asking.session_id, "prompt"),
+        )
     if agent.is_torn and _may_be_waiting(case, session_id, last):
         return cannot_tell(agent.subject)
     is_overdue = case.is_over(last, settings.agent_terminate_threshold)

@@ -6,17 +6,17 @@ from omcd.config.settings import Settings
 from omcd.model.facts import (
     Agent,
     Liveness,
-    Machine,
     Mode,
     Obstacle,
     Probe,
     Process,
-    Project,
-    Session,
     Sign,
 )
 from omcd.model.memory import Baseline, Memory
 from omcd.model.subjects import Subject
+from omcd.model.verdicts import Verdict
+from omcd.rules.facts import Machine, Project
+from omcd.sessions.session import Session
 
 
 class BaseCase:
@@ -28,7 +28,8 @@ class BaseCase:
         self.now = now
         self.memory = memory or Memory()
         self.next_crossing: datetime | None = None
-        self.leaving: set[Subject] = set()  # What earlier rules are about to change.
+        self.found: list[Verdict] = []  # By the rules that have run so far.
+        self.leaving: set[Subject] = set()  # What those are about to change.
         self.baselines: dict[Subject, Baseline] = {}  # To be remembered for the next look.
 
     def is_over(self, since: datetime, threshold: timedelta) -> bool:
@@ -46,8 +47,70 @@ class BaseCase:
 
     def reprieve_end(self, subject: Subject) -> datetime | None:
         """Until when an undo spares a subject, if it still does."""
-        reprieve, age = self.memory.reprieves.get(subject), self.settings.debris_age
+        reprieve, age = self.memory.reprieves.get(subject), self.settings.reprieve_time
         return reprieve.at + age if reprieve and not self.is_over(reprieve.at, age) else None
+
+    def is_silent(self, session: Session, threshold: timedelta) -> bool:
+        last = session.last_activity
+        return last is None or self.is_over(last, threshold)
+
+    def own_processes(self, session: Session) -> list[Process]:
+        """One that was last seen long before the session's activity says nothing of it."""
+        last, lag = session.last_activity, self.settings.sweep_interval + self.settings.grace
+        return [
+            process
+            for process in session.processes
+            if not (
+                process.is_remembered
+                and process.last_seen
+                and last
+                and last > process.last_seen + lag
+            )
+        ]
+
+    def liveness_of(self, session: Session) -> Liveness:
+        """The one place that says whether a session lives. The first answer that fits counts."""
+        probes = [process.probe for process in self.own_processes(session)]
+        if Probe.RUNNING in probes:
+            return Liveness.ALIVE
+        if session.hidden or Probe.FAILED in probes:
+            return Liveness.UNKNOWN
+        if Probe.FOREIGN in probes and not self._has_faded(session):
+            return Liveness.UNKNOWN
+        last, grace = session.last_activity, self.settings.grace
+        if session.ended_at and (last is None or last - session.ended_at <= grace):
+            return Liveness.ENDED
+        has_crashed = session.main and self.crashed_process(session)
+        if Probe.GONE in probes and (has_crashed or self.is_silent(session, grace)):
+            return Liveness.DEAD
+        return (
+            Liveness.ALIVE if session.strangers or self._has_stand_in(session) else Liveness.UNSEEN
+        )
+
+    def crashed_process(self, session: Session) -> Process | None:
+        """Its last process, if that went with no orderly exit and nothing has resumed it."""
+        main = session.main
+        if not session.processes or any(p.probe is not Probe.GONE for p in session.processes):
+            return None
+        last = max(session.processes, key=lambda p: p.started_at.timestamp() if p.started_at else 0)
+        went_on = (
+            last.last_seen and main and main.at > last.last_seen + self.settings.full_sweep_interval
+        )
+        return None if last.is_remembered or session.has_exited or went_on else last
+
+    def _has_stand_in(self, session: Session) -> bool:
+        last = session.last_activity
+        was_there = last is not None and any(p.began_before(last) for p in session.stand_ins)
+        return was_there and not self.is_silent(session, self.settings.session_memory)
+
+    def _has_faded(self, session: Session) -> bool:
+        """Whether a session that cannot be probed has been silent for too long to count."""
+        starts = [process.started_at for process in session.processes if process.started_at]
+        last = session.last_activity or max(starts, default=None)
+        return last is None or self.is_over(last, self.settings.session_memory)
+
+    def session_named(self, session_id: str) -> Session | None:  # noqa: ARG002
+        return None
 
     def relative(self, path: str) -> str:
         return path.removeprefix(f"{self.project_path}/") if self.project_path else path
@@ -73,42 +136,13 @@ class ProjectCase(BaseCase):
         self._liveness: dict[str | None, Liveness] = {}
         self._live = [p for p in project.processes if p.probe is Probe.RUNNING]
 
-    def is_silent(self, session: Session, threshold: timedelta) -> bool:
-        last = session.last_activity
-        return last is None or self.is_over(last, threshold)
-
     def liveness(self, session_id: str | None) -> Liveness:
         if session_id not in self._liveness:
             session = self.project.sessions.get(session_id or "")
-            self._liveness[session_id] = self._weigh(session) if session else self._of_unnamed()
+            self._liveness[session_id] = (
+                self.liveness_of(session) if session else self._of_unnamed()
+            )
         return self._liveness[session_id]
-
-    def _weigh(self, session: Session) -> Liveness:
-        probes = [process.probe for process in session.processes]
-        if Probe.RUNNING in probes:
-            return Liveness.ALIVE
-        if session.hidden or self.project.hidden or Probe.FAILED in probes:
-            return Liveness.UNKNOWN
-        if Probe.FOREIGN in probes and not self._has_faded(session):
-            return Liveness.UNKNOWN
-        last = session.last_activity
-        if session.ended_at and (last is None or last - session.ended_at <= self.settings.grace):
-            return Liveness.ENDED
-        if Probe.GONE in probes and self.is_silent(session, self.settings.grace):
-            return Liveness.DEAD
-        return Liveness.ALIVE if self._stand_ins(session) else Liveness.UNSEEN
-
-    def _stand_ins(self, session: Session) -> list[Process]:
-        """The registry does not name every session, so these live processes may be running it."""
-        last = session.last_activity
-        able = [p for p in self._live if last and p.began_before(last)]
-        return [] if not able or self.is_silent(session, self.settings.debris_age) else able
-
-    def _has_faded(self, session: Session) -> bool:
-        """Whether a session that cannot be probed has been silent for the debris age."""
-        starts = [process.started_at for process in session.processes if process.started_at]
-        last = session.last_activity or max(starts, default=None)
-        return last is None or self.is_over(last, self.settings.debris_age)
 
     def _of_unnamed(self) -> Liveness:
         """A record that names no session may belong to any of the project's."""
@@ -122,7 +156,16 @@ class ProjectCase(BaseCase):
     def running(self, session_id: str | None) -> list[Process]:
         """The live processes that are a session's own, or for None the project's."""
         session = self.project.sessions.get(session_id or "")
-        return [p for p in session.processes if p.probe is Probe.RUNNING] if session else self._live
+        return session.running if session else self._live
+
+    def strangers_of(self, session_id: str | None) -> tuple[Process, ...]:
+        """The processes of no known account that spare a session, or with None what names none."""
+        if (session := self.project.sessions.get(session_id or "")) is None:
+            return self.project.strangers
+        return session.strangers if self.is_unregistered(session_id) else ()
+
+    def session_named(self, session_id: str) -> Session | None:
+        return self.project.sessions.get(session_id)
 
     def is_unregistered(self, session_id: str | None) -> bool:
         """Whether it counts as alive only because of another session's process."""
@@ -136,15 +179,15 @@ class ProjectCase(BaseCase):
     def keepers(self, mode: Mode, written_at: datetime) -> list[Process]:
         """The processes, live or gone, that may have been using a mode."""
         owner = self.project.sessions.get(mode.owner or "")
-        if owner and owner.processes:
-            return list(owner.processes)
+        if owner and (own := self.own_processes(owner)):
+            return own
 
         def was_there(process: Process) -> bool:
             session = None if owner else self.project.sessions.get(process.session_id)
-            began_at = session.began_at if session else None
+            began_at = session.main.began_at if session and session.main else None
             return process.began_before(written_at) or bool(began_at and began_at <= written_at)
 
-        if owner and self.is_silent(owner, self.settings.debris_age):
+        if owner and self.is_silent(owner, self.settings.session_memory):
             return []
         return list(filter(was_there, self.project.processes))
 

@@ -1,11 +1,9 @@
 """The machine's budget for one local day."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from omcd.config.settings import Settings
 from omcd.model.events import BudgetExceeded
-from omcd.model.spend import Cost
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import MachineCase
@@ -13,25 +11,17 @@ from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.wording import dollars
 
 
-def todays_subject(now: datetime) -> Subject:
-    return Subject.trouble("daily_budget", str(now.astimezone().date()))
-
-
-def is_exceeded(cost: Cost | None, settings: Settings) -> bool:
-    return cost is not None and 0 < settings.daily_budget < cost.usd
-
-
 def _judge(case: MachineCase) -> Iterator[Conclusion]:
     cost, budget, subject = (
         case.machine.spent_today,
         case.settings.daily_budget,
-        todays_subject(case.now),
+        Subject.daily_budget(case.now),
     )
     if budget and cost is None:
         yield cannot_tell(subject)
-    elif cost and is_exceeded(cost, case.settings):
-        local = case.now.astimezone()  # Asking about midnight gets it looked at again then.
-        case.is_over(local.replace(hour=0, minute=0, second=0, microsecond=0), timedelta(days=1))
+    elif cost and 0 < budget < cost.usd:
+        # Asking about midnight gets it looked at again then.
+        case.is_over(case.machine.day_ends_at or case.now, timedelta())
         spent = dollars(cost.usd, cost.is_estimated)
         yield Verdict(
             reason=BudgetExceeded.DAILY,

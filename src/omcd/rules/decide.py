@@ -1,42 +1,34 @@
-"""Runs the rules of one scope, then applies undos, the wake hold and the debris age."""
+"""Runs the rules of one scope, applies undos, the wake hold and age, and drops repeats."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
-from omcd.model.conversation import Conversation, Facts
-from omcd.model.facts import Machine, Project
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Verdict
 from omcd.rules import (
     agents,
     broken_locks,
     conflicts,
-    crashes,
     daily_budget,
     failed_notifications,
-    halts,
-    hangs,
     invalid_modes,
-    lapsed_modes,
-    leftovers,
     loops,
     lost_evidence,
     misplaced_modes,
     modes,
     old_files,
-    own_team,
-    pauses,
-    prompts,
-    runaways,
     secrets,
-    session_budget,
+    session,
     teams,
     unreadable,
 )
 from omcd.rules.case import BaseCase, MachineCase, ProjectCase
+from omcd.rules.facts import Facts, Machine, Project, SessionFacts
 from omcd.rules.rule import Rule
 from omcd.rules.session_case import SessionCase
 
@@ -55,19 +47,16 @@ PROJECT_RULES: list[Rule[ProjectCase]] = [
     unreadable.RULE,
     old_files.RULE,
 ]
-SESSION_RULES: list[Rule[SessionCase]] = [
-    crashes.RULE,
-    prompts.RULE,
-    halts.RULE,
-    hangs.RULE,
-    runaways.RULE,
-    session_budget.RULE,
-    pauses.RULE,
-    own_team.RULE,
-    lapsed_modes.RULE,
-    leftovers.RULE,
-    unreadable.RULE,
-]
+SESSION_RULES: list[Rule[SessionCase]] = sorted(
+    (
+        unreadable.RULE,
+        *(
+            import_module(f"{session.__name__}.{each.name}").RULE
+            for each in iter_modules(session.__path__)
+        ),
+    ),
+    key=lambda rule: (rule.follows, rule.events[0].event().urgency),
+)
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
     daily_budget.RULE,
@@ -86,8 +75,8 @@ def decide(facts: Facts, memory: Memory, settings: Settings, now: datetime) -> A
     match facts:
         case Project():
             return _run(PROJECT_RULES, ProjectCase(facts, settings, now, memory))
-        case Conversation():
-            return _run(SESSION_RULES, SessionCase(facts, settings, now, memory))
+        case SessionFacts():
+            return _one_each(facts, _run(SESSION_RULES, SessionCase(facts, settings, now, memory)))
         case Machine():
             return _run(MACHINE_RULES, MachineCase(facts, settings, now, memory))
         case _:
@@ -95,7 +84,7 @@ def decide(facts: Facts, memory: Memory, settings: Settings, now: datetime) -> A
 
 
 def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
-    found, no_verdicts, failures = [], [], []
+    found, no_verdicts, failures = case.found, [], []
     for rule in rules:
         try:
             conclusions = list(rule.judge(case))
@@ -109,7 +98,7 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
             elif rule.heeds_undo and (spared := _spared(case, conclusion)):
                 no_verdicts.append(spared)
             else:
-                found.append(conclusion)
+                found.append(_with_account(case, conclusion))
                 case.leaving.update([conclusion.subject] if conclusion.change else [])
     hold = case.memory.hold_until
     is_holding = hold is not None and not case.is_over(hold, timedelta())
@@ -124,11 +113,39 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
     return Assessment(case, decision)
 
 
+def _one_each(facts: SessionFacts, assessment: Assessment) -> Assessment:
+    """One trouble is one row. Where a project's rule reports it too, the session's gives way."""
+    case, decision = assessment
+    if not decision.verdicts:
+        return assessment
+    theirs = {
+        verdict.stands_for
+        for project, memory in facts.projects
+        for verdict in decide(project, memory, case.settings, case.now).decision.verdicts
+        if verdict.needs_user
+    }
+    # An incident that is open stays so, which is how the other knows that it has been notified.
+    dropped = (
+        NoVerdict(verdict.subject, "a rule of its project reports this", is_undecided=True)
+        for verdict in decision.verdicts
+        if verdict.subject in theirs
+    )
+    kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in theirs)
+    return Assessment(
+        case, replace(decision, verdicts=kept, no_verdicts=(*decision.no_verdicts, *dropped))
+    )
+
+
+def _with_account(case: BaseCase, verdict: Verdict) -> Verdict:
+    owner = case.session_named(verdict.sessions[0]) if verdict.sessions else None
+    return replace(verdict, account=owner.account.folder) if owner and owner.account else verdict
+
+
 def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
-    """What was undone is left alone until it shows new activity, or for the debris age."""
-    if case.reprieve_end(verdict.subject) is None:
+    """What was undone is left alone until it shows new activity, or its reprieve ends."""
+    if verdict.since is None or case.reprieve_end(verdict.subject) is None:
         return None
-    if verdict.since and verdict.since > case.memory.reprieves[verdict.subject].activity:
+    if verdict.since > case.memory.reprieves[verdict.subject].activity:
         return None
     why = "an action on it was undone, so it is left alone unless it shows new activity"
     return NoVerdict(verdict.subject, why)

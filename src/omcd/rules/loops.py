@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from omcd.model.events import ModeLooping, ModeStopped
+from omcd.model.events import ModeLooping, ModeStopped, SessionRunaway
 from omcd.model.facts import Liveness, Mode
 from omcd.model.memory import Baseline
 from omcd.model.subjects import Subject
@@ -74,6 +74,7 @@ def _judge(
         fields=fields | {"rises": rises, "error": error},
         target=mode.name,
         sessions=(session_id,),
+        stands_for=Subject.trouble(session_id, SessionRunaway.REPEATING),
         since=max(signs).at if signs else None,
         command=shell("omcd", "stop", session_id, *(() if mode.owner else ("--mode", mode.name))),
     )
@@ -91,6 +92,7 @@ def _judge(
             message=story,
             fields=fields | {"modes": [linked.name for linked in modes]},
             command=None,
+            stands_for=None,
             change=Deactivate(modes, cancel_for=session_id),
         )
 

@@ -11,7 +11,7 @@ from omcd.wording import span
 
 
 def _judge(case: BaseCase) -> Iterator[Verdict]:
-    lasts = case.settings.debris_age
+    lasts = case.settings.lost_evidence_limit
     for path, reason, story, lost_at in case.obstacles:
         if isinstance(reason, EvidenceLost) and not case.is_over(lost_at or case.now, lasts):
             yield Verdict(

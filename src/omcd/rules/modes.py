@@ -5,11 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode, Probe, Process, Session
+from omcd.model.facts import Liveness, Mode, Probe, Process
 from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
-from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet
+from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
 from omcd.rules.stopping import describe, next_command
+from omcd.sessions.session import Session
 from omcd.wording import span
 
 
@@ -31,6 +32,8 @@ def _judge(case: ProjectCase, mode: Mode) -> Conclusion:
         return _verdict(case, mode, ModeExpired.SESSION_ENDED, story)
     if not case.is_over(last, settings.stale_marker_threshold):
         return not_yet(mode.subject, case.now - last, settings.stale_marker_threshold)
+    if case.strangers_of(mode.owner):
+        return spared_by_stranger(mode.subject)
     keepers = case.keepers(mode, last)
     live = [process for process in keepers if process.probe is Probe.RUNNING]
     if live or liveness is Liveness.ALIVE:
@@ -64,8 +67,9 @@ def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Proces
 def _has_known_cause(case: ProjectCase, process: Process) -> bool:
     """The session's own rules speak for these. Without a transcript they cannot see a hang."""
     session = case.project.sessions.get(process.session_id) or Session(process.session_id)
-    is_busy = process.status == "busy" and session.has_transcript
-    return process.is_at_prompt or is_busy or session.is_halted or process.pause is not None
+    is_busy = process.status == "busy" and session.main is not None
+    is_halted = session.main is not None and session.main.halt is not None
+    return process.is_at_prompt or is_busy or is_halted or process.pause is not None
 
 
 def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: object) -> Verdict:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from omcd.model.events import ActionFailed, StatePruned, StateTracked
-from omcd.model.facts import Liveness, Session, StateFile
+from omcd.model.facts import Liveness, StateFile
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.sessions.session import Session
 from omcd.wording import count, shell, short, span
 
 # One action must fit in a slice.
@@ -34,7 +35,7 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
             movable.append(session)
     # What omcd has just edited stays for a moment, so that the user can look at it.
     if movable and (edited_at is None or case.is_over(edited_at, case.settings.grace)):
-        load = _one_load(movable, case.settings.max_quarantine_move_bytes)
+        load = _one_load(case, movable)
         yield from (_pruning(case, part) for part in _parts(load))
     if immovable:
         yield _left_in_place(case, immovable)
@@ -102,19 +103,19 @@ def _why_kept(case: ProjectCase, session: Session, is_in_use: bool) -> str | Non
 
 def _why_immovable(case: ProjectCase, session: Session) -> str | None:
     limit = case.settings.max_quarantine_move_bytes
-    if session.denied_file:
-        return f"omcd has no permission to move {session.denied_file}"
-    if session.old_bytes > limit:
+    if denied := case.project.denied_files.get(session.id):
+        return f"omcd has no permission to move {denied}"
+    if case.project.old_bytes.get(session.id, 0) > limit:
         return f"the files of session {short(session.id)} are over the limit of {limit:,} bytes"
     return None
 
 
-def _one_load(sessions: Sequence[Session], room: int) -> list[Session]:
-    load = []
+def _one_load(case: ProjectCase, sessions: Sequence[Session]) -> list[Session]:
+    load, room = [], case.settings.max_quarantine_move_bytes
     for session in sessions:
-        if session.old_bytes <= room:
+        if (size := case.project.old_bytes.get(session.id, 0)) <= room:
             load.append(session)
-            room -= session.old_bytes
+            room -= size
     return load
 
 

@@ -24,10 +24,16 @@ class Rule(Generic[C_contra]):
     judge: Callable[[C_contra], Iterable[Conclusion]]
     # Whether an undo spares a subject from this rule until the subject shows new activity.
     heeds_undo: bool = False
+    # Whether it acts on what the other rules have found, and so runs after them.
+    follows: bool = False
 
 
 def cannot_tell(subject: Subject) -> NoVerdict:
     return NoVerdict(subject, "its evidence cannot be read, so it is left alone", is_undecided=True)
+
+
+def spared_by_stranger(subject: Subject) -> NoVerdict:
+    return NoVerdict(subject, "a Claude Code of no known account works here, and may be using it")
 
 
 def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> NoVerdict:

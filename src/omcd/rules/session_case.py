@@ -1,38 +1,37 @@
 """A session under judgement, and the verdicts that all its rules give alike."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from omcd.config.settings import Settings
-from omcd.model.conversation import Conversation, OpenCall, Thread
 from omcd.model.events import Reason
-from omcd.model.facts import Probe, Record
+from omcd.model.facts import Account, Liveness, Record
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import BaseCase, ProjectCase
+from omcd.rules.case import BaseCase
+from omcd.rules.facts import SessionFacts
 from omcd.rules.panes import pane_command
-from omcd.rules.rule import Rule
+from omcd.sessions.fold import OpenCall, Thread
 from omcd.wording import session_title, shell, short, why_command
 
 
 class SessionCase(BaseCase):
     def __init__(
-        self, session: Conversation, settings: Settings, now: datetime, memory: Memory | None = None
+        self, facts: SessionFacts, settings: Settings, now: datetime, memory: Memory | None = None
     ) -> None:
         super().__init__(settings, now, memory)
-        self.session = session
-        self.obstacles = session.obstacles
+        self.facts = facts
+        self.session = session = facts.session
+        self.obstacles = facts.obstacles
         self.project_path = session.project
         self.title = session_title(session.id, session.name)
-        running = [process for process in session.processes if process.probe is Probe.RUNNING]
-        # If a session is open twice, the one that needs a person or works speaks for it.
-        self.process = max(running, key=lambda p: (p.is_at_prompt, p.may_be_busy), default=None)
-        probes = {process.probe for process in session.processes}
-        is_unprobed = bool(probes & {Probe.FAILED, Probe.FOREIGN})
-        self.is_unknown = not running and (session.hidden or is_unprobed)
+        self.process = session.process
+        # Each process has one, though omcd may since have stopped supervising it.
+        self.account = session.account or Account((self.process and self.process.account) or "")
+        self.liveness = self.liveness_of(session)
+        self.is_unknown = self.liveness is Liveness.UNKNOWN
 
     def subject(self, kind: str) -> Subject:
         return Subject.trouble(self.session.id, kind)
@@ -41,9 +40,9 @@ class SessionCase(BaseCase):
     def may_be_live(self) -> bool:
         """One that the registry does not name shows it only by writing."""
         session = self.session
-        if session.processes or session.has_exited or session.last_activity is None:
+        if session.processes or session.has_exited or self.liveness is Liveness.ENDED:
             return self.process is not None
-        return not self.is_over(session.last_activity, self.settings.runaway_window)
+        return not self.is_silent(session, self.settings.runaway_window)
 
     @property
     def brake_command(self) -> str:
@@ -63,15 +62,16 @@ class SessionCase(BaseCase):
 
     def asking_thread(self) -> tuple[Thread, OpenCall] | None:
         """A prompt goes up as its call is made, so the newest open call is the one that asks."""
-        found = [(thread, call) for thread in self.session.threads for call in thread.calls[::-1]]
+        found = [(thread, call) for thread in self.session.threads for call in thread.calls]
         return max(found, key=lambda pair: (not pair[1].delegates, pair[0].at), default=None)
 
-    def reported_in_projects(self, rule: Rule[ProjectCase]) -> Iterator[Verdict]:
-        """What a project's rule says of this session. One trouble is reported once."""
-        for project in self.session.projects:
-            for found in rule.judge(ProjectCase(project, self.settings, self.now)):
-                if isinstance(found, Verdict) and self.session.id in found.sessions[:1]:
-                    yield found
+    @property
+    def resume_command(self) -> str | None:
+        session = self.session
+        if not (session.transcript and session.folder):
+            return None
+        claude = (*self.account.selector, "claude")
+        return f"{shell('cd', session.folder)} && {shell(*claude, '--resume', session.id)}"
 
     @property
     def pane_command(self) -> str:
@@ -95,5 +95,6 @@ class SessionCase(BaseCase):
             fields={**about, **fields},
             target=session.id,
             sessions=(session.id,),
+            account=self.account.folder or None,
             **{"command": self.pane_command, **more},
         )

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from omcd.model.facts import Mode, Probe, Project, StateFile
+from omcd.model.facts import Mode, Probe, StateFile
+from omcd.rules.facts import Project
 from omcd.wording import shell, short, why_command
 
 # Modes that another starts for itself without always saying so in its file.

@@ -5,16 +5,18 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from omcd.host.jsonl import read_head
+from msgspec import Struct, field
+
+from omcd.host.jsonl import Shape, read_head
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
-from omcd.host.values import as_int, as_record, as_text
+from omcd.host.values import as_int, as_record, as_time
 from omcd.model.facts import Record
-from omcd.sessions.claude.home import as_folder
+from omcd.sessions.claude.names import as_folder
 from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
 from omcd.sessions.source import Identity, Parser, Search
 from omcd.wording import count
@@ -24,6 +26,35 @@ _OUTPUT_LEAD = "\nOutput:\n"
 # An editor's extension puts the open files before this.
 _REQUEST_LEAD = "## My request for Codex:"
 _DECLINED = ("aborted by user", "exec command rejected by user", "patch rejected by user")
+
+
+class _Item(Struct):
+    type: str = ""
+    content: object = None
+
+
+class _Payload(Struct):
+    type: str = ""
+    id: str | None = None
+    cwd: str | None = None
+    source: object = None
+    role: str | None = None
+    message: object = None
+    content: object = None
+    item: _Item = field(default_factory=_Item)
+    name: str | None = None
+    call_id: str | None = None
+    arguments: object = None
+    output: object = None
+
+
+class _Line(Struct):
+    type: str = ""
+    timestamp: str | None = None
+    payload: _Payload = field(default_factory=_Payload)
+
+
+_LINE = Shape(_Line)
 
 
 def codex_home() -> str:
@@ -47,14 +78,14 @@ def recent_codex_folders(since: datetime) -> Iterator[str]:
     for path in _rollouts([]):
         with suppress(OSError, Unreadable):
             if path.endswith(".jsonl") and os.stat(path).st_mtime >= since.timestamp():
-                identity = Codex().identify(path, read_head(path))
+                identity = Codex().identify(path)
                 yield from [identity.folder] if identity and identity.folder else ()
 
 
 class Codex:
     name = "codex"
     only_appends = True
-    wanted_bytes = b""
+    shape = _LINE
 
     def find(self, search: Search) -> list[str]:
         """Their names say nothing of the folder, so all are given."""
@@ -67,38 +98,36 @@ class Codex:
     def recognises(self, first: Record) -> bool:
         return first.get("type") == "session_meta"
 
-    def identify(self, path: str, head: Iterable[Record]) -> Identity | None:
+    def identify(self, path: str) -> Identity | None:
         """A fork repeats its parent's `session_meta` after its own."""
-        if (first := next(iter(head), None)) is None:
+        if (first := next(read_head(path, _LINE), None)) is None:
             return None
-        meta = as_record(first.get("payload"))
+        meta = first.payload
         return Identity(
-            session=as_text(meta.get("id")) or os.path.basename(path).removesuffix(".jsonl"),
-            folder=as_folder(meta.get("cwd")),
-            is_machinery="subagent" in as_record(meta.get("source")),
-            first_time=as_text(first.get("timestamp")) or "",
+            session=meta.id or os.path.basename(path).removesuffix(".jsonl"),
+            folder=as_folder(meta.cwd),
+            is_machinery="subagent" in as_record(meta.source),
+            first_time=first.timestamp or "",
         )
 
     def parser(self, session: str) -> Parser:  # noqa: ARG002
         return _entries_of
 
 
-def _entries_of(line: Record) -> Sequence[Entry]:
-    payload, time = as_record(line.get("payload")), line.get("timestamp")
-    match line.get("type"), payload.get("type"):
+def _entries_of(line: _Line, offset: int) -> Sequence[Entry]:
+    payload, at = line.payload, as_time(line.timestamp)
+    match line.type, payload.type:
         case "event_msg", "user_message":
-            return _prompt(time, text_of(payload.get("message")))
-        case "event_msg", "item_completed":
-            item = as_record(payload.get("item"))
-            is_typed = item.get("type") in ("UserMessage", "userMessage")
-            return _prompt(time, text_of(item.get("content"))) if is_typed else ()
-        case "response_item", "message" if payload.get("role") == "assistant":
-            return (Reply(_key(time, text_of(payload.get("content"))), time, None),)
+            return _prompt(line, offset, text_of(payload.message))
+        case "event_msg", "item_completed" if payload.item.type in ("UserMessage", "userMessage"):
+            return _prompt(line, offset, text_of(payload.item.content))
+        case "response_item", "message" if payload.role == "assistant":
+            return (Reply(at, offset, _key(line.timestamp, text_of(payload.content))),)
         case "response_item", "function_call" | "custom_tool_call":
-            call = _call(payload)
-            return Reply(f"call {call.id}", time, None), call
+            call = _call(payload, at, offset)
+            return Reply(at, offset, f"call {call.id}"), call
         case "response_item", "function_call_output" | "custom_tool_call_output":
-            return (_result(time, payload),)
+            return (_result(payload, at, offset),)
     return ()
 
 
@@ -106,9 +135,10 @@ def _key(time: object, text: str) -> str:
     return hashlib.sha256(json.dumps([time, text]).encode()).hexdigest()
 
 
-def _prompt(time: object, said: str) -> Sequence[Entry]:
+def _prompt(line: _Line, offset: int, said: str) -> Sequence[Entry]:
     typed = said.rpartition(_REQUEST_LEAD)[2].strip()
-    return (Prompt(_key(time, said), time, typed),) if typed else ()
+    key = _key(line.timestamp, said)
+    return (Prompt(as_time(line.timestamp), offset, key, typed),) if typed else ()
 
 
 def _parsed(text: object) -> Record:
@@ -117,18 +147,18 @@ def _parsed(text: object) -> Record:
     return {}
 
 
-def _call(payload: Record) -> Call:
-    arguments = dict(_parsed(payload.get("arguments")))
+def _call(payload: _Payload, at: datetime | None, offset: int) -> Call:
+    arguments = dict(_parsed(payload.arguments))
     command = arguments.get("cmd") or arguments.get("command")
     if isinstance(command, list):
         words = list(map(str, command))
         command = words[-1] if words[1:2] in (["-c"], ["-lc"]) else shlex.join(words)
-    tool = as_text(payload.get("name")) or "a tool"
-    return Call(str(payload.get("call_id")), tool, arguments | {"command": command})
+    given = json.dumps(arguments | {"command": command}).encode()
+    return Call(at, offset, str(payload.call_id), payload.name or "a tool", given)
 
 
-def _result(time: object, payload: Record) -> Result:
-    call_id, text = str(payload.get("call_id")), text_of(payload.get("output"))
+def _result(payload: _Payload, at: datetime | None, offset: int) -> Result:
+    call_id, text = str(payload.call_id), text_of(payload.output)
     wrapped = _parsed(text)
     if "metadata" in wrapped:
         code, text = (
@@ -140,6 +170,6 @@ def _result(time: object, payload: Record) -> Result:
         exited = _EXIT_CODE.search(heading) if lead else None
         code, text = int(exited[1]) if exited else None, body if lead else text
     if text.startswith(_DECLINED):
-        return Result(call_id, time, call_id, declined=True)
+        return Result(at, offset, call_id, call_id, declined=True)
     error = f"Exit code {code}\n{text}" if code else None
-    return Result(call_id, time, call_id, error=error, output=text)
+    return Result(at, offset, call_id, call_id, json.dumps(text).encode(), error)

@@ -1,93 +1,137 @@
 """What happens in a conversation, whichever program recorded it.
 
-`key` tells an entry from all others, and is the same in a copy. `time` is as it was written.
+An entry's `key` tells it from all others, and is the same in a copy of the transcript.
 """
 
+import json
 import re
+from datetime import datetime
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from omcd.host.values import as_list, as_record, as_text
+from msgspec import Raw, Struct
+
 from omcd.model.facts import Record
 from omcd.model.spend import Tokens
 
 
-class Prompt(NamedTuple):
+class _Entry(Struct, frozen=True, gc=False):
+    at: datetime | None
+    offset: int  # Of its line in the transcript.
+
+
+class Place(_Entry, frozen=True):
+    """Where the entries that follow were written."""
+
+    session: str | None = None
+    folder: str | None = None
+    branch: str | None = None
+    entrypoint: str | None = None
+
+
+class Prompt(_Entry, frozen=True):
     """Words that a person typed."""
 
     key: str | None
-    time: object
     text: str
 
 
-class Reply(NamedTuple):
+class Command(_Entry, frozen=True):
+    """A slash command that a person typed, with its arguments."""
+
+    text: str
+
+
+class Reply(_Entry, frozen=True):
+    """One record of a reply, which may take several."""
+
     key: str | None
-    time: object
-    message_id: str | None
+    message_id: str | None = None
+    request_id: str | None = None
+    text: str = ""
+    is_partial: bool = False  # By itself, this record does not end the reply.
     is_subagents: bool = False  # Older versions kept these in the main transcript.
 
 
-class Call(NamedTuple):
+class Call(_Entry, frozen=True):
     id: str
     tool: str
-    input: Record
+    arguments: Raw | bytes  # As JSON, which most readers can spare themselves.
+
+    @property
+    def input(self) -> Record:
+        value = _decoded(self.arguments)
+        return value if isinstance(value, dict) else {}
 
 
-class Result(NamedTuple):
+class Result(_Entry, frozen=True):
     key: str | None
-    time: object
     call_id: str
+    output: Raw | bytes = b""  # As JSON.
     error: str | None = None
     declined: bool = False  # A person refused the call, or stopped it.
     feedback: str | None = None  # What the person said in declining.
     folder: str | None = None  # Where the call ran, if the record says.
-    returned_agent: str | None = None  # The subagent whose report this is.
-    output: object = None  # For `text_of`, which most readers can spare themselves.
+
+    @property
+    def text(self) -> str:
+        return text_of(_decoded(self.output))
 
 
-class ApiError(NamedTuple):
+class ApiError(_Entry, frozen=True):
     """A request failed for good, which ends the turn."""
 
-    time: object
     kind: str
     status: int | None = None
     cause: str | None = None  # Finer than `kind`, where the record has that.
-    resets_at: object = None
+    resets_at: datetime | None = None
     text: str = ""
 
 
-class BlockedStop(NamedTuple):
+class BlockedStop(_Entry, frozen=True):
     """A Stop hook sent the model back to work."""
 
-    time: object
+
+class Notice(_Entry, frozen=True):
+    """Word from an agent, a background task or another session."""
 
 
-class Notice(NamedTuple):
-    """Word from an agent or a background task."""
+class TaskState(_Entry, frozen=True):
+    """An agent or a background command has begun or ended."""
 
-    time: object
-    task_id: str | None = None
-    status: str | None = None
+    task_id: str
+    status: str
 
 
-class Injected(NamedTuple):
-    """Other text that a program put before the model, such as a brief, a skill or a summary."""
+class Injected(_Entry, frozen=True):
+    """Other text that a program put before the model, such as a brief or a skill."""
 
-    time: object
     text: str = ""  # Only of a plan that is handed over, which says what a session is for.
 
 
-class TurnEnd(NamedTuple):
-    """From here on, the model owes nothing."""
-
-    time: object
-    by: Literal["model", "person", "hook"]
+class Compaction(_Entry, frozen=True):
+    """A summary has taken the place of the conversation so far."""
 
 
-class Exit(NamedTuple):
+class TurnEnd(_Entry, frozen=True):
+    """From here on, the model owes nothing. "local" is a person at the terminal."""
+
+    by: Literal["model", "interrupt", "local", "hook", "program"]
+
+
+class Title(_Entry, frozen=True):
+    text: str
+    is_chosen: bool  # By a person. Otherwise a model made it from the prompt.
+
+
+class Exit(_Entry, frozen=True):
     """The process left the session in good order."""
 
     continued_in: str | None = None
+
+
+class Damage(_Entry, frozen=True):
+    """A line that cannot be read."""
 
 
 class Step(IntEnum):
@@ -99,11 +143,10 @@ class Step(IntEnum):
     ERROR = 3
 
 
-class Usage(NamedTuple):
+class Usage(_Entry, frozen=True):
     """What one request was billed. A reply's records each repeat it, and may disagree."""
 
     key: str
-    time: object
     model: str
     tokens: Tokens
     hour_cache_write: int = 0
@@ -112,19 +155,26 @@ class Usage(NamedTuple):
     is_us_only: bool = False
     step: Step = Step.NOTHING
     agent_id: str | None = None  # Only where the file is not the agent's own.
+    part: str = ""  # Tells an advisor's request from the reply that holds it.
 
 
 Entry = (
-    Prompt
+    Place
+    | Prompt
+    | Command
     | Reply
     | Call
     | Result
     | ApiError
     | BlockedStop
     | Notice
+    | TaskState
     | Injected
+    | Compaction
     | TurnEnd
+    | Title
     | Exit
+    | Damage
     | Usage
 )
 
@@ -141,12 +191,16 @@ _ERROR_WORDS = re.compile(
 _LINES_SEARCHED = 200
 
 
+def _decoded(raw: Raw | bytes) -> object:
+    return json.loads(bytes(raw).decode(errors="replace") or "null")
+
+
 def text_of(content: object) -> str:
     """The text of a message, which is a string or a list of blocks."""
-    if isinstance(content, str):
-        return content
-    texts = (as_text(as_record(block).get("text")) for block in as_list(content))
-    return "\n".join(filter(None, texts))
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    texts = (block.get("text") for block in content if isinstance(block, dict))
+    return "\n".join(text for text in texts if text and isinstance(text, str))
 
 
 def error_line(error: str) -> str:

@@ -7,12 +7,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
+from omcd.host.jsonl import UNTYPED, read_head
 from omcd.host.reading import Unreadable, decode, list_names, read_bytes
-from omcd.host.values import as_list, as_record, as_text
+from omcd.host.values import as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
-from omcd.sessions.claude.home import as_folder
+from omcd.sessions.claude.names import as_folder
 from omcd.sessions.entries import Call, Entry, Prompt, Reply, Result, text_of
 from omcd.sessions.source import Identity, Parser, Search
 
@@ -26,7 +28,7 @@ _MAX_POINTER_BYTES = 8192
 class Nanobot:
     name = "nanobot"
     only_appends = False
-    wanted_bytes = b""
+    shape = UNTYPED  # A row is known by a digest of its fields as they were written.
 
     def find(self, search: Search) -> Iterator[str]:
         home = os.path.expanduser(search.settings.nanobot_home)
@@ -37,8 +39,8 @@ class Nanobot:
     def recognises(self, first: Record) -> bool:
         return first.get("_type") == "metadata" or ("role" in first and "type" not in first)
 
-    def identify(self, path: str, head: Iterable[Record]) -> Identity:
-        first = next(iter(head))
+    def identify(self, path: str) -> Identity:
+        first = next(read_head(path, UNTYPED), {})
         named = as_text(first.get("key")) if first.get("_type") == "metadata" else None
         key = named or key_of_stem(os.path.basename(path).removesuffix(".jsonl"))
         return Identity(key, is_machinery=is_noise(key))
@@ -76,7 +78,7 @@ def _session_folders(
                     yield os.path.dirname(pointer)
 
 
-def _entries_of(row: Record, session_key: str) -> Sequence[Entry]:
+def _entries_of(row: Record, offset: int, session_key: str) -> Sequence[Entry]:
     if "_type" in row or any(row.get(mark) for mark in _MACHINE_MARKS):
         return ()
     role, time, text = row.get("role"), row.get("timestamp"), text_of(row.get("content"))
@@ -85,14 +87,20 @@ def _entries_of(row: Record, session_key: str) -> Sequence[Entry]:
         [session_key, role, time, text, row.get("tool_call_id"), row.get("tool_calls")]
     )
     key = hashlib.sha256(identity.encode()).hexdigest()
+    at = as_time(time)
     if role == "user" and (typed := _without_context(text, as_record(row.get("_runtime_context")))):
-        return (Prompt(key, time, typed),)
+        return (Prompt(at, offset, key, typed),)
     if role == "assistant":
-        return (Reply(key, time, None), *map(_call, map(as_record, as_list(row.get("tool_calls")))))
+        calls = map(as_record, as_list(row.get("tool_calls")))
+        return (Reply(at, offset, key), *(_call(call, at, offset) for call in calls))
     if role == "tool":
         has_failed = text.startswith("Error") or _FAILED_EXIT.search(text[-80:])
         call_id = str(row.get("tool_call_id"))
-        return (Result(key, time, call_id, text if has_failed else None, output=text),)
+        return (
+            Result(
+                at, offset, key, call_id, json.dumps(text).encode(), text if has_failed else None
+            ),
+        )
     return ()
 
 
@@ -102,12 +110,16 @@ def _without_context(text: str, marker: Record) -> str:
     return text.removesuffix(added).strip()
 
 
-def _call(call: Record) -> Call:
+def _call(call: Record, at: datetime | None, offset: int) -> Call:
     function = as_record(call.get("function"))
     arguments = function.get("arguments")
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
     return Call(
-        str(call.get("id")), as_text(function.get("name")) or "a tool", as_record(arguments)
+        at,
+        offset,
+        str(call.get("id")),
+        as_text(function.get("name")) or "a tool",
+        json.dumps(arguments).encode(),
     )

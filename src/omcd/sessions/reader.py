@@ -3,14 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
-from omcd.host.jsonl import LineReader, read_head
+from omcd.host.jsonl import UNTYPED, LineReader, read_head
 from omcd.host.reading import open_regular
 from omcd.sessions.claude.source import ClaudeCode
 from omcd.sessions.codex import Codex
-from omcd.sessions.entries import Entry
+from omcd.sessions.entries import Damage, Entry
 from omcd.sessions.nanobot import Nanobot
 from omcd.sessions.source import EntrySource, Identity, Search, TranscriptSource
 
@@ -30,11 +29,10 @@ def find_transcripts(search: Search) -> list[str]:
 
 def identify(path: str) -> tuple[TranscriptSource, Identity] | None:
     """None if the file says too little yet."""
-    head = read_head(path)
-    for record in head:
+    for record in read_head(path, UNTYPED):
         for source in SOURCES.values():
             if source.recognises(record):
-                identity = source.identify(path, chain([record], head))
+                identity = source.identify(path)
                 return (source, identity) if identity else None
     return None
 
@@ -44,7 +42,7 @@ class Position(NamedTuple):
     anchor: str = ""  # A digest of the bytes before `offset`, which shows a rewritten file.
 
 
-def _position_at(path: str, offset: int) -> Position:
+def position_at(path: str, offset: int) -> Position:
     with open_regular(path) as file:
         length = min(offset, _ANCHOR_BYTES)
         before = os.pread(file.fileno(), length, offset - length)
@@ -55,17 +53,19 @@ class EntryReader:
     """Yields the entries after a position, or all of them if the file has been rewritten."""
 
     def __init__(self, source: EntrySource, session: str, path: str, after: Position) -> None:
-        goes_on = source.only_appends and after == _position_at(path, after.offset)
-        self._lines = LineReader(path, after.offset if goes_on else 0, source.wanted_bytes)
+        self.goes_on = source.only_appends and after == position_at(path, after.offset)
+        self.bad_lines = 0
+        self._lines = LineReader(path, source.shape, after.offset if self.goes_on else 0)
         self._parse = source.parser(session)
 
     def __iter__(self) -> Iterator[Entry]:
-        return chain.from_iterable(map(self._parse, self._lines))
+        for record, offset in self._lines:
+            if record is None:
+                self.bad_lines += 1
+                yield Damage(None, offset)
+            else:
+                yield from self._parse(record, offset)
 
     @property
     def position(self) -> Position:
-        return _position_at(self._lines.path, self._lines.offset)
-
-    @property
-    def bad_lines(self) -> int:
-        return self._lines.bad_lines
+        return position_at(self._lines.path, self._lines.offset)

@@ -1,13 +1,15 @@
 """What omcd needs of a program whose transcripts it reads."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from omcd.config.settings import ReflectSettings
-from omcd.model.facts import Record
+from omcd.host.jsonl import Shape
+from omcd.model.facts import Account, Record
 from omcd.sessions.entries import Entry
 
-Parser = Callable[[Record], Sequence[Entry]]
+# From a record of the source's shape, and the offset of its line.
+Parser = Callable[[Any, int], Sequence[Entry]]
 
 
 class Search(NamedTuple):
@@ -16,6 +18,7 @@ class Search(NamedTuple):
     checkouts: Sequence[str]
     owns: Callable[[str], bool]
     settings: ReflectSettings
+    accounts: Sequence[Account]
     unreadable: list[str]
 
 
@@ -31,7 +34,7 @@ class Identity(NamedTuple):
 
 class EntrySource(Protocol):
     only_appends: bool  # If not, a file that has changed is read again from its start.
-    wanted_bytes: bytes  # A line without these is passed over unparsed.
+    shape: Shape[Any]
 
     def parser(self, session: str) -> Parser:
         """What turns one file's records, in order, into entries."""
@@ -46,5 +49,5 @@ class TranscriptSource(EntrySource, Protocol):
     def recognises(self, first: Record) -> bool:
         """Whether a file that begins with this record is one of its own."""
 
-    def identify(self, path: str, head: Iterable[Record]) -> Identity | None:
+    def identify(self, path: str) -> Identity | None:
         """None if the file says too little yet."""

@@ -39,7 +39,7 @@ def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
-def read_history(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
+def read_log(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
     """Yield every event, oldest first. With `follow`, wait for more."""
     last: BinaryIO | None = None
     while True:

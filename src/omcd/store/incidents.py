@@ -13,14 +13,23 @@ from omcd.host.sqlite import load_json
 from omcd.model.events import IncidentCleared, StateUnreadable
 from omcd.model.facts import Obstacle
 from omcd.model.stored import Stored
-from omcd.model.subjects import Scope
+from omcd.model.subjects import Scope, SessionScope
 from omcd.model.verdicts import Verdict
 from omcd.redact import redact_all
 from omcd.rules.decide import Assessment
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.verdict_events import event_of
 
-_IDENTIFYING_FIELDS = ("project", "session_id", "agent_id", "mode", "team", "task_id", "path")
+_IDENTIFYING_FIELDS = (
+    "account",
+    "project",
+    "session_id",
+    "agent_id",
+    "mode",
+    "team",
+    "task_id",
+    "path",
+)
 
 
 class Incident(Stored):
@@ -60,6 +69,14 @@ def incidents_of_kind(database: sqlite3.Connection, event: str, but_for: Scope) 
     )
     rows = database.execute(query, (json.dumps(but_for.key), event))
     return [Incident.model_validate(load_json(body)) for (body,) in rows]
+
+
+def is_told_already(database: sqlite3.Connection, verdict: Verdict) -> bool:
+    """Whether it takes over from an incident of its session, which has had the message."""
+    if verdict.stands_for is None:
+        return False
+    known = open_incidents(database, SessionScope(verdict.sessions[0]), dry_run=False).values()
+    return any(each.subject == verdict.stands_for and each.needs_person for each in known)
 
 
 def compare(

@@ -31,7 +31,7 @@ class StoredLocation(Stored):
 
 
 class Action(Stored):
-    """`edits`, files in quarantine, or a `marker`. `subjects` get a reprieve if it is undone."""
+    """One change, with what its kind needs to undo it. `subjects` then get a reprieve."""
 
     # These three are columns, and the rest is the body.
     id: str = Field(alias="id", exclude=True)
@@ -44,6 +44,7 @@ class Action(Stored):
     target: str | None = Field(alias="target")  # The agent's id, or the mode's name.
     subjects: tuple[str, ...] = Field(alias="subjects")
     event: EventLine = Field(alias="event")  # Only ever logged and shown.
+    change: str = Field(alias="change")  # The name of its kind of change.
     edits: tuple[Edit, ...] = Field((), alias="edits")
     cancel_signal: str | None = Field(None, alias="cancel_signal")
     marker: str | None = Field(None, alias="marker")

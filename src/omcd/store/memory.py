@@ -10,8 +10,8 @@ from datetime import datetime
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json
-from omcd.model.conversation import Expiry
 from omcd.model.events import ModeExpired
+from omcd.model.facts import Expiry
 from omcd.model.memory import Baseline, Memory, Reprieve
 from omcd.model.subjects import Scope, SessionScope, Subject
 from omcd.store.database import encode_time, read_note, write_note
@@ -107,10 +107,11 @@ def forget_the_past(
             "DELETE FROM actions WHERE at < ?", (encode_time(now - settings.journal_retention),)
         )
         database.execute(
-            "DELETE FROM reprieves WHERE at < ?", (encode_time(now - settings.debris_age),)
+            "DELETE FROM reprieves WHERE at < ?",
+            (encode_time(now - max(settings.reprieve_time, settings.budget_window)),),
         )
         database.executemany("DELETE FROM incidents WHERE scope = ?", deleted)
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
         database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
-        forget_processes(database, now - settings.debris_age)
-        Outbox(database).give_up(now - settings.debris_age)
+        forget_processes(database, now - settings.session_memory)
+        Outbox(database).give_up(now - settings.notify_give_up_time)

@@ -82,4 +82,29 @@ CREATE TABLE failing_endpoints (
 )
 """
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _key_by_scope, _WHAT_WAS_SEEN, _SESSIONS_AND_OUTBOX]
+
+def _name_changes(database: sqlite3.Connection) -> None:
+    """An action's kind of change could be told only from the fields that it had."""
+
+    def action(body: dict[str, Any]) -> dict[str, Any]:
+        edit = "close" if body["kind"] == "agent.closed" else "deactivate"
+        other = "brake" if body.get("marker") else "quarantine"
+        return body | {"change": edit if body.get("edits") else other}
+
+    rewrite_bodies(database, "actions", action)
+
+
+# Claude Code deletes a dead process's entry, and omcd must still know what to call it.
+_PROCESS_DETAILS = """
+ALTER TABLE processes ADD COLUMN name TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE processes ADD COLUMN kind TEXT NOT NULL DEFAULT 'null'
+"""
+
+MIGRATIONS: list[Migration] = [
+    _FIRST_TABLES,
+    _key_by_scope,
+    _WHAT_WAS_SEEN,
+    _SESSIONS_AND_OUTBOX,
+    _PROCESS_DETAILS,
+    _name_changes,
+]

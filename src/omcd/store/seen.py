@@ -3,22 +3,26 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime
 
+from omcd.config.settings import Settings
 from omcd.errors import Refusal
+from omcd.host.mounts import silent_mount
 from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json
-from omcd.model.facts import Probe, Process, Seen
+from omcd.model.facts import Account, Probe, Process, Seen
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
-from omcd.sessions.claude.home import claude_home
-from omcd.store.database import database_path, encode_time, open_database
+from omcd.sessions.claude.accounts import current_folder, find_accounts
+from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
+
+_ACCOUNTS = "accounts"
 
 
-def _place() -> str:
-    """Commands that share this database may differ in Claude folder, or in what pids mean."""
-    return json.dumps([claude_home(), *own_domain()])
+def _place(process: Process) -> str:
+    """Commands that share this database may differ in what pids mean."""
+    return json.dumps([process.account, *own_domain()])
 
 
 def _optional_time(text: str | None) -> datetime | None:
@@ -55,6 +59,7 @@ def recall_machine() -> MachineMemory:
                 tuple(_processes(database)),
                 recall_seen(database, MACHINE.key),
                 troubled_sessions=_troubled_sessions(database),
+                accounts=tuple(read_note(database, _ACCOUNTS) or ()),
             )
     except (sqlite3.Error, Refusal) as error:
         # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
@@ -68,8 +73,11 @@ def _troubled_sessions(database: sqlite3.Connection) -> frozenset[str]:
 
 
 def _processes(database: sqlite3.Connection) -> Iterator[Process]:
-    query = "SELECT * FROM processes WHERE place = ? ORDER BY pid, identity"
-    for _, pid, identity, session, cwd, *times, is_gone in database.execute(query, (_place(),)):
+    rows = database.execute("SELECT * FROM processes ORDER BY pid, identity, last_seen DESC")
+    for place, pid, identity, session, cwd, *times, is_gone, name, kind in rows:
+        account, *domain = load_json(place)
+        if tuple(domain) != own_domain():
+            continue
         started_at, last_seen = map(_optional_time, times)
         yield Process(
             pid=pid,
@@ -80,6 +88,9 @@ def _processes(database: sqlite3.Connection) -> Iterator[Process]:
             identity=identity,
             is_remembered=True,
             last_seen=last_seen,
+            account=account,
+            kind=load_json(kind),
+            name=load_json(name),
         )
 
 
@@ -87,15 +98,20 @@ def remember_processes(
     database: sqlite3.Connection, processes: Iterable[Process], now: datetime
 ) -> None:
     """The caller commits."""
-    place = _place()
     for process in processes:
-        key = place, process.pid, process.identity
+        key = _place(process), process.pid, process.identity
         if process.probe is Probe.RUNNING:
             started_at = process.started_at and encode_time(process.started_at)
             values = json.dumps(process.session_id), json.dumps(process.cwd), started_at
             database.execute(
-                "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0)",
-                (*key, *values, encode_time(now)),
+                "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
+                (
+                    *key,
+                    *values,
+                    encode_time(now),
+                    json.dumps(process.name),
+                    json.dumps(process.kind),
+                ),
             )
         elif process.last_seen:
             database.execute(
@@ -108,3 +124,24 @@ def remember_processes(
 def forget_processes(database: sqlite3.Connection, seen_before: datetime) -> None:
     """The caller commits."""
     database.execute("DELETE FROM processes WHERE last_seen < ?", (encode_time(seen_before),))
+
+
+def known_accounts(settings: Settings) -> tuple[Account, ...]:
+    """Those that can be touched, for whoever takes no snapshot."""
+    accounts = find_accounts((*settings.claude_folders, *recall_machine().accounts))
+    return tuple(account for account in accounts if not silent_mount(account.transcripts))
+
+
+def remember_accounts(
+    database: sqlite3.Connection, found: Iterable[str], gone: Container[str] = ()
+) -> None:
+    known = read_note(database, _ACCOUNTS) or []
+    folders = [folder for folder in dict.fromkeys((*known, *found)) if folder not in gone]
+    if folders != known:
+        write_note(database, _ACCOUNTS, folders)
+
+
+def remember_current_account() -> None:
+    """So that a daemon which was started elsewhere supervises it too."""
+    with open_database() as database:
+        remember_accounts(database, [current_folder()])

@@ -1,34 +1,37 @@
-"""usage.db: what each reply was billed, and how far each transcript has been read.
+"""usage.db: what each reply was billed, and each transcript's bookmark with its thread.
 
 It holds no text of any conversation. Reading a file twice changes nothing, so whoever is first
 may read it: the daemon, its child or a report.
 """
 
-import hashlib
 import json
 import math
-import os
+import re
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from omcd.config.paths import data_folder
-from omcd.host.reading import Unreadable
-from omcd.host.sqlite import Migration, connect, explain_database_error, is_damage, load_json
-from omcd.host.values import as_time
-from omcd.model.events import StateUnreadable, StoreDamaged
+from omcd.host.sqlite import (
+    Migration,
+    connect,
+    load_json,
+    migrate,
+)
 from omcd.model.spend import Billed, PriceList, Tokens
+from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, fold_version
 from omcd.sessions.claude.index import agent_of
-from omcd.sessions.claude.usage import usage_source
+from omcd.sessions.claude.source import session_of
 from omcd.sessions.entries import Usage
-from omcd.sessions.reader import EntryReader, Position, identify
-from omcd.sessions.source import Identity
-from omcd.store.audit import Audit, entry
-from omcd.store.damage import set_aside
+from omcd.sessions.fold import Thread
+from omcd.sessions.reader import Position
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """
@@ -49,7 +52,28 @@ CREATE TABLE replies (
 CREATE INDEX replies_by_time ON replies (at);
 CREATE INDEX replies_by_thread ON replies (thread, at)
 """
-MIGRATIONS: list[Migration] = [_FIRST_TABLES]
+
+
+def _keep_threads(database: sqlite3.Connection) -> None:
+    """Format 1 had no accounts, and no threads to go on from. Its replies stay as they are."""
+    database.execute("ALTER TABLE threads ADD COLUMN account TEXT NOT NULL DEFAULT 'null'")
+    for (path,) in database.execute("SELECT path FROM files").fetchall():
+        if found := re.fullmatch(r"(.*)/projects/[^/]+/([^/]+)\.jsonl", load_json(path)):
+            named = json.dumps(found[1]), json.dumps(found[2])
+            database.execute("UPDATE threads SET account = ? WHERE session = ?", named)
+    database.execute("DROP TABLE files")
+    database.execute(
+        """
+        CREATE TABLE bookmarks (
+            path TEXT PRIMARY KEY, fold INTEGER NOT NULL, inode TEXT NOT NULL,
+            size INTEGER NOT NULL, times TEXT NOT NULL, offset INTEGER NOT NULL,
+            anchor TEXT NOT NULL, head TEXT NOT NULL, thread BLOB NOT NULL
+        )
+        """
+    )
+
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _keep_threads]
 
 _BILLED = (
     "model, is_fast, is_us_only, input, output, cache_read, cache_write, hour_cache_write, searches"
@@ -71,23 +95,9 @@ ON CONFLICT DO UPDATE SET
 """
 
 
-class Unread(NamedTuple):
-    path: str
-    status: os.stat_result
-    position: Position
-
-    @property
-    def size(self) -> int:
-        return max(self.status.st_size - self.position.offset, 0)
-
-
-class Reading(NamedTuple):
-    """What was new in one file."""
-
-    file: Unread
-    identity: Identity | None  # None if the file says too little yet.
-    position: Position
-    usages: Collection[Usage]
+# msgspec writes no subclass of datetime by itself.
+_encode_thread = msgspec.json.Encoder(enc_hook=lambda moment: moment.isoformat()).encode
+_decode_thread = msgspec.json.Decoder(Thread).decode
 
 
 class Sum(NamedTuple):
@@ -101,90 +111,79 @@ def usage_path() -> Path:
     return data_folder() / "usage.db"
 
 
-def read_usage(file: Unread) -> Reading | None:
-    """None if the file has gone. May raise Unreadable."""
-    try:
-        if (identified := identify(file.path)) is None:
-            return Reading(file, None, Position(), ())
-        identity = identified[1]
-        reader = EntryReader(usage_source(file.path), identity.session, file.path, file.position)
-        largest: dict[str, Usage] = {}
-        for usage in reader:
-            assert isinstance(usage, Usage)
-            known = largest.setdefault(usage.key, usage)
-            if known is not usage:
-                larger = usage if sum(usage.tokens) >= sum(known.tokens) else known
-                step = max(known.step, usage.step)
-                largest[usage.key] = larger if larger.step is step else larger._replace(step=step)
-        return Reading(file, identity, reader.position, largest.values())
-    except FileNotFoundError:
-        return None
+def open_usage(*, may_write: bool) -> "UsageStore":
+    """Without `may_write`, an absent or older file is used as a throwaway copy."""
+    database = connect(usage_path(), MIGRATIONS, read_only=not may_write)
+    store = UsageStore(database)
+    database.execute("PRAGMA query_only = OFF")
+    if may_write:
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+    return store
 
 
-@contextmanager
-def open_usage(*, may_write: bool) -> Iterator["UsageStore"]:
-    """Without `may_write`, whatever is saved holds only until the end of the block."""
-    path = usage_path()
-    try:
-        is_throwaway = not may_write and not path.exists()
-        with closing(connect(path, MIGRATIONS, read_only=is_throwaway)) as database:
-            database.executescript(
-                "PRAGMA query_only = OFF; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL"
-            )
-            yield UsageStore(database, may_write)
-    except sqlite3.Error as error:
-        detail = explain_database_error(path, error).removeprefix(f"{path}: ")
-        if is_damage(error) and may_write:
-            kept = set_aside(path)
-            message = f"{path} was damaged and is kept as {kept}; the transcripts are read again"
-            Audit().report(entry("error", StoreDamaged, message, path=kept))
-        raise Unreadable(str(path), StateUnreadable.IO_ERROR, f"cannot be used: {detail}") from None
+def throwaway_usage() -> "UsageStore":
+    database = sqlite3.connect("")
+    migrate(database, MIGRATIONS)
+    return UsageStore(database)
 
 
 class UsageStore:
-    def __init__(self, database: sqlite3.Connection, may_write: bool) -> None:
-        self._database = database
-        self._may_write = may_write
+    """The caller commits. The file is closed when nothing uses it any more."""
 
-    def unread(self, files: Iterable[tuple[str, os.stat_result]]) -> Iterator[Unread]:
-        query = "SELECT size, mtime_ns, offset, anchor FROM files WHERE path = ?"
-        for path, status in files:
-            known = self._database.execute(query, (json.dumps(path),)).fetchone()
-            if known is None or known[:2] != (status.st_size, status.st_mtime_ns):
-                yield Unread(path, status, Position(*known[2:]) if known else Position())
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+        self.close = weakref.finalize(self, database.close)
+
+    def bookmark(self, path: str) -> Bookmark | None:
+        query = (
+            "SELECT inode, size, times, offset, anchor, head, thread FROM bookmarks"
+            " WHERE path = ? AND fold = ?"
+        )
+        row = self.database.execute(query, (json.dumps(path), fold_version())).fetchone()
+        with suppress(msgspec.DecodeError):
+            return row and Bookmark(
+                Stamp(*row[:3]), Position(*row[3:5]), row[5], _decode_thread(row[6])
+            )
+        return None
 
     def save(self, readings: Iterable[Reading]) -> None:
-        for file, identity, position, usages in readings:
-            if identity and usages:
-                self._save_replies(file, identity, usages)
-            self._database.execute(
-                "REPLACE INTO files VALUES (?, ?, ?, ?, ?)",
-                (json.dumps(file.path), file.status.st_size, file.status.st_mtime_ns, *position),
+        for reading in readings:
+            if reading.usages:
+                self._save_replies(reading)
+            stamp, position, head, thread = reading.bookmark
+            row = (json.dumps(reading.path), fold_version(), *stamp, *position, head)
+            self.database.execute(
+                "REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*row, _encode_thread(thread)),
             )
-        if self._may_write:
-            self._database.commit()
 
-    def _save_replies(self, file: Unread, identity: Identity, usages: Iterable[Usage]) -> None:
-        written, began = file.status.st_mtime, as_time(identity.first_time)
-        thread_of = cache(partial(self._thread, identity, began.timestamp() if began else written))
-        own = agent_of(file.path)
-        rows = [_row(usage, thread_of(usage.agent_id or own), written) for usage in usages]
-        self._database.executemany(_SAVE_REPLY, rows)
+    def _save_replies(self, reading: Reading) -> None:
+        thread_of, own = cache(partial(self._thread, reading)), agent_of(reading.path)
+        rows = [
+            _row(key, usage, thread_of(usage.agent_id or own), reading.written_at)
+            for key, usage in reading.usages
+        ]
+        self.database.executemany(_SAVE_REPLY, rows)
 
-    def _thread(self, identity: Identity, began: float, agent: str | None) -> int:
-        key = json.dumps(identity.session), json.dumps(agent)
-        self._database.execute(
-            "INSERT OR IGNORE INTO threads VALUES (NULL, ?, ?, ?, ?)",
-            (*key, json.dumps(identity.folder), began),
+    def _thread(self, reading: Reading, agent: str | None) -> int:
+        path, thread = reading.path, reading.bookmark.thread
+        key = json.dumps(session_of(path, thread.session_id)), json.dumps(agent)
+        began = thread.began_at.timestamp() if thread.began_at else reading.written_at
+        account = json.dumps(path.rpartition("/projects/")[0])
+        self.database.execute(
+            "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+            " began = min(began, excluded.began), account = excluded.account,"
+            " folder = iif(folder = 'null', excluded.folder, folder)",
+            (*key, json.dumps(thread.first_folder), began, account),
         )
         query = "SELECT id FROM threads WHERE (session, agent) = (?, ?)"
-        return int(self._database.execute(query, key).fetchone()[0])
+        return int(self.database.execute(query, key).fetchone()[0])
 
     def forget(self, before: datetime, is_gone: Callable[[str], bool]) -> None:
-        paths = self._database.execute("SELECT path FROM files").fetchall()
+        paths = self.database.execute("SELECT path FROM bookmarks").fetchall()
         gone = [row for row in paths if is_gone(load_json(row[0]))]
-        with self._database as database:
-            database.executemany("DELETE FROM files WHERE path = ?", gone)
+        with self.database as database:
+            database.executemany("DELETE FROM bookmarks WHERE path = ?", gone)
             database.execute("DELETE FROM replies WHERE at < ?", (before.timestamp(),))
             database.execute(
                 "DELETE FROM threads"
@@ -195,7 +194,7 @@ class UsageStore:
         self,
         prices: PriceList,
         *,
-        since: datetime | None = None,
+        window: tuple[datetime, datetime] | None = None,
         session: str | None = None,
         apart_from: datetime | None = None,
     ) -> Iterator[Sum]:
@@ -209,11 +208,12 @@ class UsageStore:
                 is_us_only, min({context}), sum(input), sum(output), sum(cache_read),
                 sum(cache_write), sum(hour_cache_write), sum(searches)
             FROM replies JOIN threads ON threads.id = thread
-            WHERE at >= :since {"AND session = :session" if session else ""}
+            WHERE at BETWEEN :since AND :until {"AND session = :session" if session else ""}
             GROUP BY moment, thread, model, is_fast, is_us_only, {tier} ORDER BY moment
         """
         values = {
-            "since": since.timestamp() if since else 0,
+            "since": window[0].timestamp() if window else 0,
+            "until": window[1].timestamp() if window else math.inf,
             "session": json.dumps(session),
             "apart_from": apart_from.timestamp() if apart_from else math.inf,
         }
@@ -229,7 +229,7 @@ class UsageStore:
             *tokens,
             hour,
             searches,
-        ) in self._database.execute(query, values):
+        ) in self.database.execute(query, values):
             yield Sum(
                 text(owner),
                 text(agent),
@@ -237,10 +237,11 @@ class UsageStore:
                 Billed(text(model), fast, us, size, Tokens(*tokens), hour, searches),
             )
 
-    def folder_of(self, session: str) -> str | None:
-        query = "SELECT folder FROM threads WHERE session = ? ORDER BY agent != 'null'"
-        row = self._database.execute(query, (json.dumps(session),)).fetchone()
-        return load_json(row[0]) if row else None
+    def origin_of(self, session: str) -> tuple[str | None, str | None]:
+        """The folder that it began in and its account, which outlast its transcript."""
+        query = "SELECT folder, account FROM threads WHERE session = ? ORDER BY agent != 'null'"
+        row = self.database.execute(query, (json.dumps(session),)).fetchone()
+        return (load_json(row[0]), load_json(row[1])) if row else (None, None)
 
     def steps(self, session: str, since: datetime) -> list[tuple[bool, int, int, int]]:
         """Of each reply: whether it is the main thread's, its thread, its time and its Step."""
@@ -249,14 +250,13 @@ class UsageStore:
             " FROM threads JOIN replies ON threads.id = thread"
             " WHERE session = ? AND at >= ? ORDER BY thread, at"
         )
-        return self._database.execute(query, (json.dumps(session), since.timestamp())).fetchall()
+        return self.database.execute(query, (json.dumps(session), since.timestamp())).fetchall()
 
 
-def _row(usage: Usage, thread: int, written: float) -> tuple[object, ...]:
-    digest = hashlib.blake2b(usage.key.encode(errors="replace"), digest_size=8).digest()
-    at = as_time(usage.time)
+def _row(key: int, usage: Usage, thread: int, written: float) -> tuple[object, ...]:
+    at = usage.at
     return (
-        int.from_bytes(digest, signed=True),
+        key,
         thread,
         int(at.timestamp() if at else written),
         int(usage.step),

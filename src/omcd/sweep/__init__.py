@@ -1,1 +1,1 @@
-"""One pass: discover, observe, decide, act, notify. Also undo and stop."""
+"""The pass over all scopes: its queue, its slices, and what it may pass over."""

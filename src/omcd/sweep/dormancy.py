@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from omcd.model.facts import Project
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.rules.case import ProjectCase
-from omcd.sweep.snapshot import Snapshot
+from omcd.rules.facts import Project
 
 
 class _Dormant(NamedTuple):

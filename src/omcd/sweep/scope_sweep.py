@@ -6,26 +6,34 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 
+from omcd.act.actor import Actor, place_of
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.model.facts import Probe
 from omcd.model.subjects import Location, Part, Scope, Subject
 from omcd.model.verdicts import Verdict
+from omcd.notify.sender import message_for
+from omcd.observe.scopes import assess
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.store.audit import Audit, EventLine
 from omcd.store.diagnostics import log_decision, log_step
-from omcd.store.incidents import Incident, News, compare, key_of, open_incidents, record
+from omcd.store.incidents import (
+    Incident,
+    News,
+    compare,
+    is_told_already,
+    key_of,
+    open_incidents,
+    record,
+)
 from omcd.store.journal import Journal
 from omcd.store.lock import acting
 from omcd.store.memory import recall
 from omcd.store.outbox import Outbox
 from omcd.store.verdict_events import event_of
-from omcd.sweep.act import Actor, place_of
-from omcd.sweep.notify import message_for
-from omcd.sweep.observe import assess
-from omcd.sweep.recover import recover
-from omcd.sweep.snapshot import Snapshot
 
 # What one fresh look covers. A slice seldom has time for more.
 _SESSIONS_PER_LOOK = 40
@@ -39,11 +47,12 @@ class Tools:
     settings: Settings
     audit: Audit
     dry_run: bool
-    repeats: bool  # Whether to echo what holds now but was logged before.
+    shows_known: bool = False  # Whether to echo what holds now but was logged before.
+    read_limit: int | None = None  # The bytes of transcript that one look may read.
     cache: FileCache = field(default_factory=FileCache)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.settings, self.cache, may_write=True, is_hurried=not self.repeats)
+        return Snapshot(self.settings, self.cache, may_write=True, read_limit=self.read_limit)
 
 
 class ScopeSweep:
@@ -59,7 +68,7 @@ class ScopeSweep:
     ) -> None:
         self.scope = scope
         log_step("observing", scope=str(scope))
-        self.assessment = assess(snapshot, scope, recall(database, scope), part)
+        self.assessment = assess(snapshot, scope, partial(recall, database), part)
         verdicts = [v for v in self.assessment.decision.verdicts if not v.only_shown]
         self.next_check = self.assessment.decision.next_crossing
         self.backlog = [verdict for verdict in verdicts if verdict.change and not tools.dry_run]
@@ -79,7 +88,7 @@ class ScopeSweep:
                 # Read again, now that no other omcd can record anything.
                 known = open_incidents(database, self.scope, tools.dry_run)
                 self._record(database, self._news(known))
-        for verdict in self._unrecorded if tools.repeats else ():
+        for verdict in self._unrecorded if tools.shows_known else ():
             if key_of(verdict) in known:
                 tools.audit.show(self._event_of(verdict))
         self._unrecorded, self._has_recorded = [], True
@@ -97,14 +106,15 @@ class ScopeSweep:
         with database:
             record(database, tools.audit, self.scope, project, news, tools.dry_run)
             if not tools.dry_run:
-                self._post(Outbox(database), news)
+                self._post(database, news)
 
-    def _post(self, outbox: Outbox, news: News) -> None:
+    def _post(self, database: sqlite3.Connection, news: News) -> None:
         """In the incident's own transaction, so that no crash comes between the two."""
-        scope = json.dumps(self.scope.key)
+        outbox, scope = Outbox(database), json.dumps(self.scope.key)
         outbox.withdraw(scope + key for key in news.cleared)
         for key, verdict in {**news.opened, **news.changed}.items():
-            self._tell(outbox, scope + key, verdict, self._event_of(verdict))
+            if not is_told_already(database, verdict):
+                self._tell(outbox, scope + key, verdict, self._event_of(verdict))
 
     def _tell(self, outbox: Outbox, key: str, verdict: Verdict, event: EventLine) -> None:
         if verdict.needs_user:
@@ -115,17 +125,21 @@ class ScopeSweep:
 
     def _act(self, database: sqlite3.Connection) -> None:
         """Decide the next changes again from a fresh look, and make those that still stand."""
-        tools, journal = self._tools, Journal(database)
+        tools = self._tools
+        actor = Actor(Journal(database), tools.audit, tools.settings)
         location = place_of(self.scope, self.assessment.case)
-        recover(journal, tools.audit, tools.settings)
+        actor.recover()
         wanted, sessions = self._take_portion(location)
         deadline = time.perf_counter() + tools.settings.slice_time.total_seconds()
         snapshot = tools.snapshot()
         # This sweep's own changes are no reason to put off the rest of it.
-        memory = replace(
-            recall(database, self.scope), edited_at=self.assessment.case.memory.edited_at
-        )
-        fresh = assess(snapshot, self.scope, memory, Part(sessions)).decision
+        edited_at = self.assessment.case.memory.edited_at
+        fresh = assess(
+            snapshot,
+            self.scope,
+            lambda scope: replace(recall(database, scope), edited_at=edited_at),
+            Part(sessions),
+        ).decision
         standing = [
             verdict
             for verdict in fresh.verdicts
@@ -133,7 +147,7 @@ class ScopeSweep:
             and verdict.subject in wanted
             and sessions.issuperset(verdict.sessions)
         ]
-        attempt = Actor(journal, tools.audit, tools.settings).perform(
+        attempt = actor.perform(
             location,
             standing,
             lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),

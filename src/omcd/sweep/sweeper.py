@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from omcd.act.actor import Actor
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
 from omcd.model.subjects import WHOLE, Location, Part, Scope
+from omcd.notify.sender import Notifier
+from omcd.observe.discovery import Discovery
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import Assessment
@@ -24,13 +28,9 @@ from omcd.store.journal import Journal
 from omcd.store.lock import acting, announce
 from omcd.store.memory import forget_the_past, save_baselines, write_hold
 from omcd.store.seen import save_seen
-from omcd.sweep.discover import Discovery
 from omcd.sweep.dormancy import Dormancy
 from omcd.sweep.failures import Failures
-from omcd.sweep.notify import Notifier
-from omcd.sweep.recover import recover
 from omcd.sweep.scope_sweep import ScopeSweep, Tools
-from omcd.sweep.snapshot import Snapshot
 from omcd.wording import iso, span
 
 _OWN_FILES = "omcd's own files"
@@ -39,11 +39,18 @@ _BREATHER_SECONDS = 0.012
 
 
 class Sweeper:
-    def __init__(self, settings: Settings, audit: Audit, *, dry_run: bool, repeats: bool) -> None:
-        self.tools = Tools(settings, audit, dry_run, repeats)
-        self.failures = Failures(audit, settings)
-        self.notifier = Notifier(audit)
-        self.dormancy = Dormancy()
+    def __init__(
+        self,
+        tools: Tools,
+        dormancy: Dormancy | None = None,
+        fatal: tuple[type[Exception], ...] = (),
+    ) -> None:
+        """`fatal` errors end the work. Any other is logged, and costs one scope or one pass."""
+        self.tools = tools
+        self.failures = Failures(tools.audit, tools.settings)
+        self.notifier = Notifier(tools.audit)
+        self._dormancy = dormancy
+        self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
         self.on_assessed: Callable[[Scope, Assessment], None] = lambda *_: None
         # What has just changed has a queue of its own, so that a long pass does not delay it.
@@ -118,7 +125,7 @@ class Sweeper:
         except Exception as error:
             self._woken, self._queued, self._acting, self._unsaved = {}, {}, {}, []
             self.notifier.next_due = None
-            if isinstance(error, Refusal) and tools.repeats:
+            if isinstance(error, self._fatal):
                 raise
             self.failures.note(_OWN_FILES, error)
         else:
@@ -132,7 +139,7 @@ class Sweeper:
                 self._unsaved_hold = None
             if not tools.dry_run and Journal(database).unsettled():
                 with acting(tools.audit, tools.settings):
-                    recover(Journal(database), tools.audit, tools.settings)
+                    Actor(Journal(database), tools.audit, tools.settings).recover()
             for scope in list(self._acting)[:1]:
                 time.sleep(_BREATHER_SECONDS)
                 self._step(database, scope, None)
@@ -179,7 +186,8 @@ class Sweeper:
 
     def _begin(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot) -> ScopeSweep:
         self.next_checks.pop(scope, None)
-        dormant, cached = self.dormancy.passed_over(scope.key, snapshot), snapshot.cache.size
+        dormancy, cached = self._dormancy, snapshot.cache.size
+        dormant = dormancy.passed_over(scope.key, snapshot) if dormancy else ()
         sweep = ScopeSweep(
             self.tools, database, scope, snapshot, Part(but_for=dormant) if dormant else WHOLE
         )
@@ -188,10 +196,10 @@ class Sweeper:
             self._unsaved.append(lambda db: save_baselines(db, scope.key, decision.baselines))
         if isinstance(case, ProjectCase) and (seen := case.project.seen) != case.memory.seen:
             self._unsaved.append(lambda db: save_seen(db, scope.key, seen))
-        if isinstance(case, ProjectCase) and not self.tools.repeats:
-            due = (sweep.next_check, self.dormancy.note(case))
+        if isinstance(case, ProjectCase) and dormancy:
+            due = (sweep.next_check, dormancy.note(case))
             sweep.next_check = min(filter(None, due), default=None)
-            if now_dormant := self.dormancy.passed_over(scope.key, snapshot):
+            if now_dormant := dormancy.passed_over(scope.key, snapshot):
                 snapshot.cache.forget_newest(
                     cached, lambda path: session_holding(scope.key, path) in now_dormant
                 )
@@ -211,7 +219,7 @@ class Tally(NamedTuple):
 
 def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool) -> Tally:
     """A single pass, with what a daemon would learn from the passes around it."""
-    sweeper = Sweeper(settings, audit, dry_run=dry_run, repeats=True)
+    sweeper = Sweeper(Tools(settings, audit, dry_run, shows_known=True), fatal=(Refusal,))
     held: dict[Scope, int] = {}
     mid_write: list[Scope] = []
 
@@ -231,7 +239,7 @@ def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_ru
     if mid_write:
         # A second look tells a damaged file from one that a hook was writing.
         time.sleep(settings.unreadable_delay.total_seconds())
-        sweeper.tools.repeats = False
+        sweeper.tools.shows_known = False
         sweeper.wake(sweeper.tools.snapshot(), list(mid_write))
         sweeper.finish()
     projects = sum(isinstance(scope, Location) for scope in scopes)

@@ -13,10 +13,10 @@ from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
+from omcd.observe.discovery import Discovery, resolve_named
+from omcd.observe.snapshot import Snapshot
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
-from omcd.sweep.discover import Discovery, resolve_named
-from omcd.sweep.snapshot import Snapshot
 
 app = new_app("Find what you and your agents repeat, and review the fixes.")
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from omcd.cli.output import complain, event_echo, print_json, say, show, wrapped
 from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.reflect.analysers.request import SCHEMA, SYSTEM_PROMPT
+from omcd.reflect.analysers.batches import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.ingest.distil import OnProgress
 from omcd.reflect.night import reflect
 from omcd.reflect.report import Report

@@ -7,7 +7,7 @@ from omcd.errors import Failure
 from omcd.host.values import as_id, as_list, as_record, as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
-from omcd.reflect.analysers.request import digest_line
+from omcd.reflect.analysers.batches import digest_line
 from omcd.reflect.findings.finding import Finding, Sighting, as_patch
 from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip

@@ -8,15 +8,16 @@ from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.model.facts import Probe, Record
 from omcd.reflect.analysers.answer import read_answer
+from omcd.reflect.analysers.batches import SCHEMA, SYSTEM_PROMPT, build_request, next_batch
 from omcd.reflect.analysers.claude_turn import ask
+from omcd.reflect.analysers.cost_cap import spend
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
 from omcd.reflect.analysers.protocol import Analysis
-from omcd.reflect.analysers.request import SCHEMA, SYSTEM_PROMPT, build_request, next_batch
-from omcd.reflect.analysers.spending import spend
 from omcd.reflect.findings.finding import Finding, Sighting
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.sessions.claude.registry import read_registry
+from omcd.store.seen import known_accounts
 from omcd.wording import listing, short
 
 # Less than this buys no answer.
@@ -97,7 +98,8 @@ class ClaudeAnalyser:
         return turn.answer
 
     def _busy_session(self) -> str | None:
-        for process in read_registry(FileCache(), self._settings.max_state_file_bytes).processes:
+        accounts, limit = known_accounts(self._settings), self._settings.max_state_file_bytes
+        for process in read_registry(FileCache(), accounts, limit).processes:
             is_busy = process.status == "busy" and process.probe in (Probe.RUNNING, Probe.FAILED)
             if is_busy and process.cwd and self._repository.owns(process.cwd):
                 return process.session_id

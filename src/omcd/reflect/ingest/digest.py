@@ -1,9 +1,10 @@
 """Streams the new lines of one transcript into the ledger."""
 
+import json
 from collections import defaultdict
 from datetime import datetime
 
-from omcd.host.values import as_text, as_time
+from omcd.host.values import as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
@@ -16,7 +17,6 @@ from omcd.sessions.entries import (
     Prompt,
     Reply,
     Result,
-    text_of,
 )
 from omcd.sessions.reader import SOURCES, EntryReader, Position
 from omcd.wording import clip
@@ -62,7 +62,7 @@ class Digester:
         self._written_at = written_at
         self._now = now
         self._calls: dict[str, Call] = {
-            call_id: Call(call_id, tool, {"command": target})
+            call_id: Call(None, 0, call_id, tool, json.dumps({"command": target}).encode())
             for call_id, (tool, target) in cursor.open_calls.items()
         }
         self._has_replied, self._last_message_id = cursor.has_replied, cursor.last_message_id
@@ -122,7 +122,7 @@ class Digester:
         return True
 
     def _time_of(self, entry: Prompt | Reply | Result) -> datetime:
-        return as_time(entry.time) or self._written_at
+        return entry.at or self._written_at
 
     def _take_reply(self, reply: Reply) -> None:
         if self._cursor.is_subagent or reply.is_subagents:
@@ -169,7 +169,7 @@ class Digester:
     def _take_command(self, result: Result, call: Call) -> bool:
         """Say whether it was refused."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
-        output = result.error or text_of(result.output)
+        output = result.error or result.text
         # Once more when redacted, so that no piece of a credential is kept as a word.
         if find_refusal(command, output) and (
             refused := find_refusal(_tidy(command), _tidy(output))

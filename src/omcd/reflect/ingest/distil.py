@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from omcd.config.settings import ReflectSettings
+from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.redact import redact
 from omcd.reflect.ingest.digest import Digester
@@ -17,6 +17,7 @@ from omcd.reflect.repository import Repository
 from omcd.sessions.claude.records import is_understood
 from omcd.sessions.reader import find_transcripts, identify
 from omcd.sessions.source import Search
+from omcd.store.seen import known_accounts
 from omcd.wording import printable
 
 # So that a run which reaches its time limit has not read in vain.
@@ -91,7 +92,7 @@ def _transcripts(
 def distil(
     repository: Repository,
     ledger: Ledger,
-    settings: ReflectSettings,
+    settings: Settings,
     now: datetime,
     *,
     folder: str | None,
@@ -106,14 +107,22 @@ def distil(
     paths = (
         _transcripts_under(folder, coverage.unreadable)
         if folder
-        else find_transcripts(Search(repository.checkouts, owns, settings, coverage.unreadable))
+        else find_transcripts(
+            Search(
+                repository.checkouts,
+                owns,
+                settings.reflect,
+                known_accounts(settings),
+                coverage.unreadable,
+            )
+        )
     )
     transcripts = list(_transcripts(paths, ledger, is_ours, coverage))
     changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
     changed.sort(key=lambda transcript: (transcript.order, transcript.path))
     _read(changed, ledger, coverage, now, on_progress)
 
-    long_enough = ledger.long_enough(settings.min_messages)
+    long_enough = ledger.long_enough(settings.reflect.min_messages)
     grown = {transcript.cursor.session for transcript in changed}
     for session, skipped in {t.cursor.session: t.cursor.skipped for t in transcripts}.items():
         if skipped or session not in long_enough:

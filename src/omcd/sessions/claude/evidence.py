@@ -7,24 +7,42 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
-from omcd.host.reading import Unreadable, modified_at
+from omcd.host.jsonl import Shape
+from omcd.host.reading import Unreadable, modified_at, read_object
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Obstacle, Process, Progress, Sign
+from omcd.model.facts import Account, Obstacle, Probe, Process, Sign
 from omcd.model.memory import MachineMemory
+from omcd.sessions.claude.accounts import find_accounts
 from omcd.sessions.claude.index import AgentFiles, TranscriptIndex
 from omcd.sessions.claude.losses import Losses
-from omcd.sessions.claude.registry import Registry, read_registry, with_pauses, with_remembered
-from omcd.sessions.claude.stats import Stats, read_stats
-from omcd.sessions.claude.tail import Meta, read_meta, read_progress
+from omcd.sessions.claude.registry import read_registry, with_pauses, with_remembered
+from omcd.sessions.claude.stats import read_stats
 from omcd.sessions.witness import Witness
 
 T = TypeVar("T")
 
 
+class Meta(Struct, frozen=True, rename="camel"):
+    """What Claude Code notes beside an agent's transcript."""
+
+    finished: bool = False
+    success: bool | None = None
+    parent_agent_id: str | None = None
+
+
+_META = Shape(Meta)
+
+
+def _read_meta(path: str, size_limit: int) -> Meta:
+    return _META.convert(read_object(path, size_limit, follow=True))
+
+
 class Evidence:
-    """Claude Code's folder at one moment. Methods that read further may raise Unreadable."""
+    """Every account's folder at one moment. Methods that read further may raise Unreadable."""
 
     def __init__(
         self, cache: FileCache, settings: Settings, now: datetime, memory: MachineMemory
@@ -34,33 +52,46 @@ class Evidence:
         self._now = now
         self._statuses: dict[str, os.stat_result | None] = {}
         self._is_memory_unreadable = memory.is_unreadable
-        self.losses = Losses(Witness(memory.seen, now, settings.debris_age))
-        self.is_reachable = self.losses.check_claude_folder()
-        registry, self.stats = Registry((), ()), Stats({})
-        if self.is_reachable:
-            registry = read_registry(cache, settings.max_state_file_bytes)
-            self.stats = read_stats(cache, settings.max_state_file_bytes)
+        self.losses = Losses(Witness(memory.seen, now, settings.lost_evidence_limit))
+        self.accounts = find_accounts((*settings.claude_folders, *memory.accounts))
+        self.reachable = tuple(filter(self.losses.check_account, self.accounts))
+        limit = settings.max_state_file_bytes
+        registry = read_registry(cache, self.reachable, limit)
+        self.stats = [read_stats(cache, account, limit) for account in self.reachable]
         self.registry = with_pauses(with_remembered(registry, memory.processes), memory.pauses)
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
             self.processes[process.session_id].append(process)
-        self.index = TranscriptIndex(cache, is_reachable=self.is_reachable)
+        self.index = TranscriptIndex(cache, self.reachable)
         self.lost_folders = {
             name for name, loss in self.index.lost.items() if self.losses.note(*loss)
         }
 
     @property
     def obstacles(self) -> tuple[Obstacle, ...]:
-        others = (self.index.obstacle, self.stats.obstacle)
-        return (*self.registry.obstacles, *filter(None, others))
+        others = (stats.obstacle for stats in self.stats)
+        return (*self.registry.obstacles, *self.index.obstacles, *filter(None, others))
 
     @property
     def is_hidden(self) -> bool:
         """Whether any session at all may be alive without our seeing it."""
-        stats = self.stats.obstacle
-        is_denied = stats is not None and stats.reason is StateUnreadable.DENIED
+        unread = (stats.obstacle.reason for stats in self.stats if stats.obstacle)
         is_lost = self.losses.hides_every_session or self._is_memory_unreadable
-        return bool(self.registry.obstacles or self.index.obstacle or is_denied or is_lost)
+        is_closed = bool(self.registry.obstacles or self.index.obstacles)
+        return is_closed or is_lost or StateUnreadable.DENIED in unread
+
+    def account_of(self, session_id: str) -> Account | None:
+        """That of its live process, or else the one in which it was last written."""
+        processes = self.processes.get(session_id, ())
+        live = (process.account for process in processes if process.probe is Probe.RUNNING)
+        path = self.main_transcript(session_id)
+        written = [path.rpartition("/")[0]] if path else self.index.folders_of(session_id)
+        folders = (
+            *live,
+            *(each.rsplit("/", 2)[0] for each in written),
+            *(p.account for p in processes),
+        )
+        return next((a for folder in folders for a in self.accounts if a.folder == folder), None)
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
@@ -93,35 +124,23 @@ class Evidence:
         if self.index.folders_of(session_id):
             signs += self.newest(self.index.main_transcripts(session_id), "transcript")
             signs += self.newest(self.index.agent_transcripts(session_id), "subagent transcript")
-        at = self.stats.last_tool_call.get(session_id)
-        if at and at - self._now <= self._settings.clock_skew_tolerance:
-            signs.append(Sign(at, "tool call in .session-stats.json"))
+        for stats in self.stats:
+            at = stats.last_tool_call.get(session_id)
+            if at and at - self._now <= self._settings.clock_skew_tolerance:
+                signs.append(Sign(at, "tool call in .session-stats.json"))
         return signs
 
     def main_transcript(self, session_id: str) -> str | None:
         """The one that was written last, if it has been moved from folder to folder."""
         paths = self.index.main_transcripts(session_id)
-        return max(paths, key=lambda p: ((s := self.status(p)) and s.st_mtime) or 0, default=None)
+        if len(paths) < 2:
+            return next(iter(paths), None)
+        return max(paths, key=lambda p: ((s := self.status(p)) and s.st_mtime) or 0)
 
     def meta(self, files: AgentFiles) -> Meta:
         try:
-            return self.load(files.meta, read_meta, self._settings.max_state_file_bytes) or Meta()
+            return self.load(files.meta, _read_meta, self._settings.max_state_file_bytes) or Meta()
         except Unreadable as problem:
             if problem.reason is StateUnreadable.DENIED:
                 raise
             return Meta()
-
-    def progress(self, session_id: str) -> Progress | None:
-        """What the session has achieved lately, or None if its transcript cannot be seen."""
-        progress = self.load(self.main_transcript(session_id), read_progress)
-        if progress is None:
-            return None
-        for path in self.index.agent_transcripts(session_id):
-            for sign in self.newest([path], "subagent transcript"):
-                if progress.last_success and sign.at <= progress.last_success:
-                    continue
-                theirs = self.load(path, read_progress)
-                at = theirs.last_success if theirs else None
-                if at and (progress.last_success is None or at > progress.last_success):
-                    progress = progress._replace(last_success=at, blocked_stops=0)
-        return progress

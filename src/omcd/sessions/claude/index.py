@@ -11,11 +11,13 @@ from omcd.host.caching import FileCache
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, is_dangling, list_names
 from omcd.model.events import EvidenceLost
-from omcd.model.facts import Obstacle
-from omcd.sessions.claude.home import slug, transcripts_folder
+from omcd.model.facts import Account, Obstacle
+from omcd.sessions.claude.accounts import distinct
+from omcd.sessions.claude.names import slug
 
 _AGENT_PREFIX = "agent-"
 _WORKFLOW_DEPTH = 2
+MODEL_CALLS = "subagents/model-calls/calls.jsonl.record"
 
 
 class AgentFiles(NamedTuple):
@@ -57,35 +59,38 @@ def _list_folder(folder: str) -> Listing:
 
 
 class TranscriptIndex:
-    """The transcript folders at one moment. Make a new one for each look."""
+    """The transcript folders of all accounts at one moment, each known by its path."""
 
-    def __init__(self, cache: FileCache, *, is_reachable: bool = True) -> None:
+    def __init__(self, cache: FileCache, accounts: Iterable[Account]) -> None:
         self._cache = cache
-        self._top = transcripts_folder()
-        self._is_reachable = is_reachable
+        self._tops = distinct(account.transcripts for account in accounts)
+        self._names: list[str] = []
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
         self._folders_of_session: dict[str, Sequence[str]] = {}
         self.listings: dict[str, Listing] = {}
         self.closed_folders: dict[str, Obstacle] = {}
         self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # For a folder, what is lost and how.
-        self.obstacle: Obstacle | None = None  # Set if no transcript at all can be seen.
-        try:
-            self._names = list_names(self._top) if is_reachable and cache.status(self._top) else []
-        except Unreadable as problem:
-            self._names, self.obstacle = [], problem.obstacle()
-        for name in self._names:
-            folder = f"{self._top}/{name}"
+        self.obstacles: list[Obstacle] = []  # Each hides all the transcripts of an account.
+        for top in self._tops:
+            try:
+                self._names += [
+                    f"{top}/{n}" for n in (list_names(top) if cache.status(top) else ())
+                ]
+            except Unreadable as problem:
+                self.obstacles.append(problem.obstacle())
+        self._names.sort()
+        for folder in self._names:
             if mount := silent_mount(folder):
-                self.lost[name] = mount, EvidenceLost.MOUNT
+                self.lost[folder] = mount, EvidenceLost.MOUNT
                 continue
             try:
-                listing = self.listings[name] = self._list(folder)
+                listing = self.listings[folder] = self._list(folder)
             except Unreadable as problem:
-                self.closed_folders[name] = problem.obstacle()
+                self.closed_folders[folder] = problem.obstacle()
                 continue
             if listing is _EMPTY and is_dangling(folder):
-                self.lost[name] = folder, EvidenceLost.DANGLING_LINK
-            self._enter(name, listing)
+                self.lost[folder] = folder, EvidenceLost.DANGLING_LINK
+            self._enter(folder, listing)
 
     def _enter(self, name: str, listing: Listing) -> None:
         """This runs at every look, so it has no loop over the sessions."""
@@ -103,10 +108,9 @@ class TranscriptIndex:
     def unseen(self, names: Sequence[str] | None = None) -> list[str]:
         """What keeps these folders, or any, from being read, in words."""
         names = self._names if names is None else names
-        closed = (self.obstacle, *map(self.closed_folders.get, names))
+        closed = (*self.obstacles, *map(self.closed_folders.get, names))
         lost = [self.lost[name][0] for name in names if name in self.lost]
-        if self._is_reachable and not self._names:
-            lost += filter(is_dangling, (os.path.dirname(self._top), self._top))
+        lost += filter(is_dangling, (*map(os.path.dirname, self._tops), *self._tops))
         return [
             *(f"{each.path} {each.detail}" for each in closed if each),
             *(f"{path} cannot be reached" for path in lost),
@@ -115,7 +119,7 @@ class TranscriptIndex:
     def folders_beneath(self, checkouts: Iterable[str]) -> set[str]:
         """The folders that may hold sessions begun in or beneath these checkouts."""
         found = set()
-        for start in map(slug, checkouts):
+        for start in (f"{top}/{slug(checkout)}" for checkout in checkouts for top in self._tops):
             # Sorted, the slug itself and every "<slug>-..." lie side by side, before "<slug>.".
             first, last = bisect_left(self._names, start), bisect_left(self._names, f"{start}.")
             found.update(self._names[first:last])
@@ -151,7 +155,7 @@ class TranscriptIndex:
         if session_id not in self.listings[folder].subfolders:
             return {}
         if (folder, session_id) not in self._agents:
-            subagents = f"{self._top}/{folder}/{session_id}/subagents"
+            subagents = f"{folder}/{session_id}/subagents"
             listing = self._list(subagents)
             agents = listing.agents
             if "workflows" in listing.subfolders:
@@ -172,6 +176,24 @@ class TranscriptIndex:
             for files in self.agents_of(folder, session_id).values()
             if files.transcript
         ]
+
+    def files_of(self, session_id: str) -> list[str]:
+        """All that may hold a session's usage. May raise Unreadable."""
+        folders = (
+            f for f in self.folders_of(session_id) if session_id in self.listings[f].subfolders
+        )
+        calls = (f"{folder}/{session_id}/{MODEL_CALLS}" for folder in folders)
+        return [*self.main_transcripts(session_id), *self.agent_transcripts(session_id), *calls]
+
+    def all_files(self, unreadable: list[str]) -> Iterator[str]:
+        unreadable += self.unseen()
+        for listing in self.listings.values():
+            yield from filter(None, (files.transcript for files in listing.agents.values()))
+        for session_id in self.sessions:
+            try:
+                yield from self.files_of(session_id)
+            except Unreadable as problem:
+                unreadable.append(str(problem))
 
 
 def is_agent_transcript(path: str) -> bool:

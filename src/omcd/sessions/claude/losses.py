@@ -5,8 +5,7 @@ from contextlib import suppress
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, is_dangling, status_of
 from omcd.model.events import EvidenceLost
-from omcd.model.facts import Obstacle
-from omcd.sessions.claude.home import claude_home, registry_folder, transcripts_folder
+from omcd.model.facts import Account, Obstacle
 from omcd.sessions.witness import Witness
 
 
@@ -32,11 +31,11 @@ class Losses:
             self.note(mount, EvidenceLost.MOUNT)
         return mount is None
 
-    def check_claude_folder(self) -> bool:
+    def check_account(self, account: Account) -> bool:
         """Say whether it can be touched. One that never existed is no loss."""
-        home, parts = claude_home(), (registry_folder(), transcripts_folder())
+        home, parts = account.folder, (account.registry, account.transcripts)
         if mount := next(filter(None, map(silent_mount, parts)), None):
-            self.hides_every_session = self.note(mount, EvidenceLost.MOUNT)
+            self.hides_every_session |= self.note(mount, EvidenceLost.MOUNT)
             return False
         for folder in parts if self._is_there(home) else ():
             self._is_there(folder)

@@ -1,44 +1,140 @@
-"""Claude Code's transcript records, read as entries."""
+"""Claude Code's transcript records, and the entries that each stands for."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
 
-from omcd.host.jsonl import read_backwards, read_head
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
+
+from omcd.host.jsonl import Shape, read_head
 from omcd.host.reading import Unreadable
-from omcd.host.values import as_int, as_list, as_record, as_text
-from omcd.model.facts import Record
+from omcd.host.values import as_time
+from omcd.model.spend import UNKNOWN_MODEL, Tokens
+from omcd.sessions.claude.names import as_folder
+from omcd.sessions.claude.usage import Billing, ModelCall, usages
 from omcd.sessions.entries import (
     ApiError,
     BlockedStop,
     Call,
+    Command,
+    Compaction,
     Entry,
     Exit,
     Injected,
     Notice,
+    Place,
     Prompt,
     Reply,
     Result,
+    Step,
+    TaskState,
+    Title,
     TurnEnd,
-    text_of,
+    Usage,
 )
+
+
+class _Camel(Struct, rename="camel", gc=False):
+    pass
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Raw = Raw()
+    tool_use_id: str = ""
+    content: Raw = Raw()
+    is_error: bool | None = None
+
+
+Content = str | list[Block] | None
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: Content = None
+    stop_reason: str | None = ""
+    usage: Billing | None = None
+
+
+class Origin(_Camel):
+    kind: str | None = None
+
+
+class Attachment(_Camel):
+    type: str = ""
+    prompt: Content = None
+    origin: Origin | None = None
+    sent: ModelCall | None = None
+    came: ModelCall | None = None
+
+
+class Outcome(_Camel):
+    """Each tool has a result of its own shape, so a plain name may hold anything."""
+
+    status: object = None
+    agent_id: str | None = None
+
+
+class Limits(_Camel):
+    resets_at: float | str | None = None
+
+
+class Progress(_Camel):
+    """Older versions kept subagents' replies in these."""
+
+    agent_id: str | None = None
+    message: "Record | str | None" = None
+
+
+class Record(_Camel):
+    type: str = ""
+    subtype: str = ""
+    uuid: str | None = None
+    timestamp: str | float | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    entrypoint: str | None = None
+    is_sidechain: bool = False
+    message: Message = field(default_factory=Message)
+    request_id: str | None = None
+
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    origin: Origin | None = None
+    prompt_source: str | None = None
+    tool_use_result: Outcome | str | list[Raw] | None = None
+    tool_denial_by_person: bool = False
+    user_feedback: str | None = None
+
+    is_api_error_message: bool = False
+    error: object = None
+    api_error: str | None = None
+    api_error_status: int | None = None
+    quota_limits: Limits | None = None
+
+    attachment: Attachment | None = None
+    data: Progress | None = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    continued_in_session_id: str | None = None
+
+
+RECORD = Shape(Record)
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")
+_INTERRUPT = "[Request interrupted by user"
 # What a person did at the terminal without asking the model anything.
-_LOCAL = (
-    "<command-",
-    "<local-command-",
-    "<bash-",
-    "[Request interrupted by user",
-    "Caveat: The messages below were generated",
-)
+_LOCAL = ("<command-", "<local-command-", "<bash-", "Caveat: The messages below were generated")
 _PLAN = "Implement the following plan"
-# Text in a `user` record that no person typed, though no flag says so.
-_NOT_TYPED = (
-    _PLAN,
-    "This session is being continued from a previous conversation",
-)
+_SUMMARY = "This session is being continued from a previous conversation"
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
 _BOOKKEEPING = (
     *("attachment", "custom-title", "file-history-snapshot", "last-prompt", "mode"),
@@ -48,131 +144,197 @@ _RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
 _FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
+_ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
+_SYNTHETIC = "<synthetic>"
 
 
-def entries_of(record: Record) -> Sequence[Entry]:
-    kind = record.get("type")
-    if kind == "assistant":
-        return _from_assistant(record)
-    if kind == "user":
-        return _from_user(record)
-    if kind == "attachment":
-        return _from_attachment(record)
-    if kind == "system" and record.get("subtype") == "turn_duration":
-        return (TurnEnd(record.get("timestamp"), "model"),)
-    if kind == "cost-state":
-        return (Exit(),)
-    if "continued-in" in (kind, record.get("subtype")):
-        return (Exit(as_text(record.get("continuedInSessionId"))),)
+class RecordParser:
+    """Nearly every record says where it was written, so only a change makes an entry."""
+
+    def __init__(self) -> None:
+        self._place: object = None
+
+    def __call__(self, record: Record, offset: int) -> Sequence[Entry]:
+        entries = entries_of(record, offset)
+        place = record.cwd, record.git_branch, record.entrypoint
+        if place == self._place or not (record.cwd or (record.timestamp and not self._place)):
+            return entries
+        self._place = place
+        at, folder = as_time(record.timestamp), as_folder(record.cwd)
+        return Place(at, offset, record.session_id, folder, *place[1:]), *entries
+
+
+def entries_of(record: Record, offset: int) -> Sequence[Entry]:
+    match record.subtype if record.type == "system" else record.type:
+        case "assistant":
+            return _from_assistant(record, as_time(record.timestamp), offset)
+        case "user":
+            return _from_user(record, as_time(record.timestamp), offset)
+        case "progress" if record.data and isinstance(inner := record.data.message, Record):
+            billed = _billed(inner, as_time(inner.timestamp), offset)
+            return [replace(usage, agent_id=record.data.agent_id) for usage in billed]
+        case "attachment" if record.attachment:
+            return _from_attachment(record, record.attachment, offset)
+        case "turn_duration":
+            return (TurnEnd(as_time(record.timestamp), offset, "model"),)
+        case "custom-title" | "ai-title" if title := record.custom_title or record.ai_title:
+            return (Title(None, offset, title, is_chosen=bool(record.custom_title)),)
+        case "cost-state" | "continued-in":
+            return (Exit(None, offset, record.continued_in_session_id),)
     return ()
 
 
-def _from_assistant(record: Record) -> Sequence[Entry]:
-    message = as_record(record.get("message"))
-    time = record.get("timestamp")
-    if record.get("isApiErrorMessage") is True:
-        return (_api_error(record),)
-    if message.get("model") == "<synthetic>":
-        return (TurnEnd(time, "model"),)
-    entries: list[Entry] = [
+def _text(content: Content) -> str:
+    if isinstance(content, list):
+        return "\n".join(block.text for block in content if block.text)
+    return content or ""
+
+
+def _blocks(content: Content, kind: str) -> list[Block]:
+    return [block for block in content if block.type == kind] if isinstance(content, list) else []
+
+
+def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
+    message = record.message
+    if record.is_api_error_message:
+        return _api_error(record, at, offset), *_billed(record, at, offset)
+    if message.model == _SYNTHETIC:
+        return (TurnEnd(at, offset, "program"),)
+    text, calls = _text(message.content), _blocks(message.content, "tool_use")
+    is_partial = not text or message.stop_reason in (None, "tool_use", "refusal")
+    return (
         Reply(
-            as_text(record.get("uuid")),
-            time,
-            as_text(message.get("id")),
-            bool(record.get("isSidechain")),
-        )
-    ]
-    for block in as_list(message.get("content")):
-        if isinstance(block, dict) and block.get("type") == "tool_use":
-            tool = as_text(block.get("name")) or "a tool"
-            entries.append(Call(str(block.get("id")), tool, as_record(block.get("input"))))
-    return entries
-
-
-def _api_error(record: Record) -> ApiError:
-    return ApiError(
-        time=record.get("timestamp"),
-        kind=as_text(record.get("error")) or "unknown",
-        status=as_int(record.get("apiErrorStatus")),
-        cause=as_text(record.get("apiError")),
-        resets_at=as_record(record.get("quotaLimits")).get("resetsAt"),
-        text=text_of(as_record(record.get("message")).get("content")),
+            at,
+            offset,
+            record.uuid,
+            message.id,
+            record.request_id,
+            text,
+            is_partial,
+            record.is_sidechain,
+        ),
+        *(Call(at, offset, block.id, block.name or "a tool", block.input) for block in calls),
+        *_billed(record, at, offset),
     )
 
 
-def _from_user(record: Record) -> Sequence[Entry]:
-    content = as_record(record.get("message")).get("content")
-    results = [
-        _result(record, block, position)
-        for position, block in enumerate(as_list(content))
-        if isinstance(block, dict) and block.get("type") == "tool_result"
-    ]
-    if not results and text_of(content).startswith(_STOP_FEEDBACK):
-        return (BlockedStop(record.get("timestamp")),)
-    return results or _prompt(record, content, record.get("origin"))
-
-
-def _from_attachment(record: Record) -> Sequence[Entry]:
-    """A prompt typed in the middle of a turn leaves no `user` record."""
-    attachment = as_record(record.get("attachment"))
-    if attachment.get("type") == "hook_stopped_continuation":
-        return (TurnEnd(record.get("timestamp"), "hook"),)
-    if attachment.get("type") != "queued_command":
+def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]:
+    message = record.message
+    if message.usage is None or not (key := message.id or record.uuid):
         return ()
-    return _prompt(record, attachment.get("prompt"), attachment.get("origin"))
+    model = message.model or UNKNOWN_MODEL
+    if record.is_api_error_message:
+        return (Usage(at, offset, key, model, Tokens(), step=Step.ERROR),)
+    tools = [block.name for block in _blocks(message.content, "tool_use")]
+    is_question = any(tool in _ASKING_TOOLS for tool in tools)
+    step = Step.QUESTION if is_question else Step.CALL if tools else Step.NOTHING
+    return () if model == _SYNTHETIC else usages(message.usage, at, offset, key, model, step)
 
 
-def _prompt(record: Record, content: object, origin: object) -> Sequence[Entry]:
-    if (said := text_of(content).lstrip()).startswith(_NOTICES):
-        task_id, status = (re.search(f"<{tag}>([^<]*)<", said) for tag in ("task-id", "status"))
-        return (Notice(record.get("timestamp"), task_id and task_id[1], status and status[1]),)
-    text = _INJECTED.sub("", said).partition(_FEEDBACK_NOTE)[0].strip()
-    if text.startswith(_LOCAL):
-        return (TurnEnd(record.get("timestamp"), "person"),)
+def _api_error(record: Record, at: datetime | None, offset: int) -> ApiError:
+    return ApiError(
+        at,
+        offset,
+        kind=record.error if isinstance(record.error, str) else "unknown",
+        status=record.api_error_status,
+        cause=record.api_error,
+        resets_at=as_time(record.quota_limits.resets_at) if record.quota_limits else None,
+        text=_text(record.message.content),
+    )
+
+
+def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
+    content = record.message.content
+    if not isinstance(content, list) or not _blocks(content, "tool_result"):
+        return _from_text(record, content, record.origin, at, offset)
+    entries: list[Entry] = [
+        _result(record, block, position, at, offset)
+        for position, block in enumerate(content)
+        if block.type == "tool_result"
+    ]
+    outcome = record.tool_use_result
+    return [*entries, *_effects(outcome, at, offset)] if isinstance(outcome, Outcome) else entries
+
+
+def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Sequence[Entry]:
+    if outcome.agent_id and outcome.status == "completed":
+        return (TaskState(at, offset, outcome.agent_id, "completed"),)
+    return ()
+
+
+def _from_attachment(record: Record, attachment: Attachment, offset: int) -> Sequence[Entry]:
+    match attachment.type:
+        case "hook_stopped_continuation":
+            return (TurnEnd(as_time(record.timestamp), offset, "hook"),)
+        case "queued_command":  # A prompt typed in the middle of a turn leaves no `user` record.
+            at = as_time(record.timestamp)
+            return _from_text(record, attachment.prompt, attachment.origin, at, offset)
+    return ()
+
+
+def _tagged(tag: str, text: str) -> str:
+    found = re.search(f"<{tag}>(.*?)(?:</{tag}>|\\Z)", text, re.DOTALL)
+    return found[1].strip() if found else ""
+
+
+def _own_words(text: str) -> str:
+    return _INJECTED.sub("", text).partition(_FEEDBACK_NOTE)[0].strip()
+
+
+def _from_text(
+    record: Record, content: Content, origin: Origin | None, at: datetime | None, offset: int
+) -> Sequence[Entry]:
+    said = _text(content).lstrip()
+    if said.startswith(_STOP_FEEDBACK):
+        return (BlockedStop(at, offset),)
+    if said.startswith(_NOTICES):
+        task = (re.search(f"<{tag}>([\\w@.-]+)<", said) for tag in ("task-id", "status"))
+        named = [found[1] for found in task if found]
+        return Notice(at, offset), *([TaskState(at, offset, *named)] if len(named) == 2 else [])
+    text = _own_words(said)
     if (
-        record.get("isMeta")
-        or record.get("isCompactSummary")
-        or record.get("isSidechain")
-        or record.get("promptSource") == "system"
-        or as_record(origin).get("kind") not in (None, "human")
-        or not text
-        or text.startswith(_NOT_TYPED)
+        text.startswith("<command-")
+        and not record.is_meta
+        and (name := _tagged("command-name", text))
     ):
-        plan = text if text.startswith(_PLAN) else ""
-        return (Injected(record.get("timestamp"), plan),) if content else ()
-    return (Prompt(as_text(record.get("uuid")), record.get("timestamp"), text),)
+        return (Command(at, offset, f"{name} {_tagged('command-args', text)}".strip()),)
+    if text.startswith((_INTERRUPT, *_LOCAL)):
+        return (TurnEnd(at, offset, "interrupt" if text.startswith(_INTERRUPT) else "local"),)
+    if record.is_compact_summary or text.startswith(_SUMMARY):
+        return (Compaction(at, offset),)
+    is_typed = not (record.is_meta or record.is_sidechain or record.prompt_source == "system")
+    if (
+        is_typed
+        and (origin is None or origin.kind in (None, "human"))
+        and text
+        and not text.startswith(_PLAN)
+    ):
+        return (Prompt(at, offset, record.uuid, text),)
+    return (Injected(at, offset, text if text.startswith(_PLAN) else ""),) if content else ()
 
 
-def _result(record: Record, block: Record, position: int) -> Result:
-    uuid = as_text(record.get("uuid"))
-    key = f"{uuid}/{position}" if uuid and position else uuid
-    time, call_id = record.get("timestamp"), str(block.get("tool_use_id"))
-    if block.get("is_error") is not True:
-        outcome = as_record(record.get("toolUseResult"))
-        agent = as_text(outcome.get("agentId")) if outcome.get("status") == "completed" else None
-        folder, output = as_text(record.get("cwd")), block.get("content")
-        return Result(key, time, call_id, folder=folder, returned_agent=agent, output=output)
-    text = text_of(block.get("content"))
-    text = text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
-    if not (record.get("toolDenialByPerson") or text.startswith(_DECLINED)):
-        return Result(key, time, call_id, error=text or "Error", folder=as_text(record.get("cwd")))
-    said = as_text(record.get("userFeedback")) or text.partition(_OLD_FEEDBACK_LEAD)[2]
-    feedback = _INJECTED.sub("", said).partition(_FEEDBACK_NOTE)[0].strip() or None
-    return Result(key, time, call_id, declined=True, feedback=feedback)
-
-
-def entries_backwards(path: str, *, must_be_whole: bool = False) -> Iterator[Entry]:
-    """From the last record to the first. The entries of one record stay in their order."""
-    for record in read_backwards(path, must_be_whole=must_be_whole):
-        yield from entries_of(record)
+def _result(
+    record: Record, block: Block, position: int, at: datetime | None, offset: int
+) -> Result:
+    key = f"{record.uuid}/{position}" if record.uuid and position else record.uuid
+    result = Result(at, offset, key, block.tool_use_id, block.content, folder=record.cwd)
+    if not block.is_error:
+        return result
+    text = result.text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
+    if not (record.tool_denial_by_person or text.startswith(_DECLINED)):
+        return replace(result, error=text or "Error")
+    feedback = _own_words(record.user_feedback or text.partition(_OLD_FEEDBACK_LEAD)[2])
+    return Result(at, offset, key, block.tool_use_id, declined=True, feedback=feedback or None)
 
 
 def is_understood(path: str) -> bool:
     """Whether a transcript holds a conversation that omcd can read, or only what precedes one."""
     try:
-        head = list(islice(read_head(path), _RECORDS_TRIED))
+        head = list(islice(read_head(path, RECORD), _RECORDS_TRIED))
     except (FileNotFoundError, Unreadable):
         return False
-    is_unbegun = bool(head) and all(record.get("type") in _BOOKKEEPING for record in head)
-    entries = chain.from_iterable(map(entries_of, head))
-    return is_unbegun or any(not isinstance(entry, TurnEnd | Exit) for entry in entries)
+    is_unbegun = bool(head) and all(record.type in _BOOKKEEPING for record in head)
+    entries = (entry for record in head for entry in entries_of(record, 0))
+    return is_unbegun or any(
+        isinstance(each, Prompt | Reply | Result | Injected | ApiError) for each in entries
+    )

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from omcd.host.caching import FileCache
+from omcd.host.jsonl import Shape
 from omcd.host.mounts import silent_mount
 from omcd.host.processes import (
     is_foreign,
@@ -14,20 +17,41 @@ from omcd.host.processes import (
     probe_remembered,
 )
 from omcd.host.reading import Unreadable, list_names, read_object, signature, status_of
-from omcd.host.values import as_id, as_int, as_text, as_time
+from omcd.host.values import as_id, as_time
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Obstacle, Pause, Probe, Process
-from omcd.sessions.claude.home import as_folder, registry_folder
+from omcd.model.facts import Account, Obstacle, Pause, Probe, Process
+from omcd.sessions.claude.accounts import distinct
+from omcd.sessions.claude.names import as_folder
 
 # Key files share the folder, and must never be opened.
-_ENTRY_NAME = re.compile(r"([0-9]{1,10})\.json")
+_ENTRY_NAME = re.compile(r"[0-9]{1,10}\.json")
+_NAME_SOURCES = ("user", "derived")
 
 
 class Registry(NamedTuple):
     processes: tuple[Process, ...]
     obstacles: tuple[Obstacle, ...]  # Each may hide a live session.
-    names: frozenset[str] = frozenset()
+    paths: frozenset[str] = frozenset()
     misread: int = 0  # The files that could not be understood, whether or not they hide anything.
+
+
+class _Entry(Struct, rename="camel"):
+    pid: int | None = None
+    session_id: str = ""
+    cwd: str | None = None
+    proc_start: str | int | None = None
+    pid_domain: str | None = None
+    kind: str | None = None
+    started_at: float | str | None = None
+    status: str | None = None
+    status_updated_at: float | str | None = None
+    waiting_for: str | None = None
+    name: str | None = None
+    name_source: str | None = None
+    tmux: str | None = None
+
+
+_ENTRY = Shape(_Entry)
 
 
 class _Registered(NamedTuple):
@@ -36,18 +60,20 @@ class _Registered(NamedTuple):
     domain: str | None
 
 
-def read_registry(cache: FileCache, size_limit: int) -> Registry:
-    folder = registry_folder()
-    try:
-        names = list_names(folder)
-    except Unreadable as problem:
-        return Registry((), (problem.obstacle(),))
+def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int) -> Registry:
+    """All accounts' entries."""
     processes, obstacles, misread = [], [], 0
-    for name in filter(None, map(_ENTRY_NAME.fullmatch, names)):
-        path, pid, status = f"{folder}/{name[0]}", int(name[1]), None
+    paths: list[str] = []
+    for folder in distinct(account.registry for account in accounts):
+        try:
+            paths += _entry_paths(folder)
+        except Unreadable as problem:
+            obstacles.append(problem.obstacle())
+    for path in paths:
+        status = None
         try:
             if status := status_of(path):
-                processes.append(_probe(cache.load(path, status, _read_entry, pid, size_limit)))
+                processes.append(_probe(cache.load(path, status, _read_entry, size_limit)))
         except FileNotFoundError:
             continue
         except Unreadable as problem:
@@ -56,30 +82,59 @@ def read_registry(cache: FileCache, size_limit: int) -> Registry:
             if (
                 problem.reason is StateUnreadable.DENIED
                 or not status
-                or may_have_written(pid, status)
+                or may_have_written(_pid_of(path), status)
             ):
                 obstacles.append(problem.obstacle(status))
-    return Registry(tuple(processes), tuple(obstacles), frozenset(names), misread)
+    return Registry(_newest_of_each(processes), tuple(obstacles), frozenset(paths), misread)
 
 
-def _read_entry(path: str, pid: int, size_limit: int) -> _Registered:
-    record = read_object(path, size_limit, follow=True)
-    session_id = as_text(record.get("sessionId"))
-    if session_id is None:
+def _entry_paths(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in filter(_ENTRY_NAME.fullmatch, list_names(folder))]
+
+
+def entry_paths(accounts: Iterable[Account]) -> list[str]:
+    """May raise Unreadable."""
+    folders = distinct(account.registry for account in accounts)
+    return [path for each in folders if not silent_mount(each) for path in _entry_paths(each)]
+
+
+def _pid_of(path: str) -> int:
+    return int(path.rpartition("/")[2].removesuffix(".json"))
+
+
+def _newest_of_each(processes: Iterable[Process]) -> tuple[Process, ...]:
+    """A backup of an account names the same processes, with the status that they once had."""
+    found: dict[object, Process] = {}
+    for process in processes:
+        key = process.pid, process.identity or process.session_id
+        known, since = found.setdefault(key, process), process.status_since
+        if since and known.status_since and since > known.status_since:
+            found[key] = process
+    return tuple(found.values())
+
+
+def _read_entry(path: str, size_limit: int) -> _Registered:
+    entry = _ENTRY.convert(read_object(path, size_limit, follow=True))
+    if not entry.session_id:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
+    # A background session starts with its prompt for a name, and a model may rename any.
+    is_name = entry.name_source in _NAME_SOURCES if entry.name_source else entry.kind != "bg"
     process = Process(
-        pid=as_int(record.get("pid")) or pid,
-        session_id=session_id,
+        pid=entry.pid or _pid_of(path),
+        session_id=entry.session_id,
         probe=Probe.FAILED,
-        cwd=as_folder(record.get("cwd")),
-        started_at=as_time(record.get("startedAt")),
-        status=as_text(record.get("status")),
-        waiting_for=as_text(record.get("waitingFor")),
-        name=as_text(record.get("name")),
-        status_since=as_time(record.get("statusUpdatedAt")),
-        pane=as_text(record.get("tmux")),
+        cwd=as_folder(entry.cwd),
+        started_at=as_time(entry.started_at),
+        status=entry.status,
+        waiting_for=entry.waiting_for,
+        account=path.rsplit("/", 2)[0],
+        kind=entry.kind,
+        name=entry.name if is_name else None,
+        title=None if is_name else entry.name,
+        status_since=as_time(entry.status_updated_at),
+        pane=entry.tmux,
     )
-    return _Registered(process, as_id(record.get("procStart")), as_text(record.get("pidDomain")))
+    return _Registered(process, as_id(entry.proc_start), entry.pid_domain)
 
 
 def _probe(entry: _Registered) -> Process:
@@ -125,10 +180,8 @@ def with_pauses(registry: Registry, pauses: Mapping[int, Pause]) -> Registry:
     return registry._replace(processes=tuple(map(marked, registry.processes)))
 
 
-def registry_marks() -> list[object]:
+def registry_marks(accounts: Iterable[Account]) -> list[object]:
     """What differs whenever an entry has come, gone or changed."""
-    folder = registry_folder()
     with suppress(Unreadable):
-        names = filter(_ENTRY_NAME.fullmatch, () if silent_mount(folder) else list_names(folder))
-        return [(status := status_of(f"{folder}/{name}")) and signature(status) for name in names]
+        return [(status := status_of(path)) and signature(status) for path in entry_paths(accounts)]
     return []

@@ -1,27 +1,32 @@
 """Claude Code as a source of transcripts."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from omcd.host.caching import FileCache
+from omcd.host.jsonl import read_head
 from omcd.host.reading import Unreadable
-from omcd.host.values import as_text
+from omcd.host.values import as_text, as_time
 from omcd.model.facts import Record
+from omcd.model.spend import UNKNOWN_MODEL
+from omcd.sessions.claude import records
 from omcd.sessions.claude.folders import first_folder
-from omcd.sessions.claude.home import as_folder
 from omcd.sessions.claude.index import TranscriptIndex, is_agent_transcript
-from omcd.sessions.claude.records import entries_of
+from omcd.sessions.claude.names import as_folder
+from omcd.sessions.claude.records import RECORD, Attachment, RecordParser
+from omcd.sessions.claude.usage import usages
+from omcd.sessions.entries import Entry, Step
 from omcd.sessions.source import Identity, Parser, Search
 
 
 class ClaudeCode:
     name = "claude"
     only_appends = True
-    wanted_bytes = b""
+    shape = RECORD
 
     def find(self, search: Search) -> Iterator[str]:
-        index = TranscriptIndex(FileCache())
+        index = TranscriptIndex(FileCache(), search.accounts)
         likely = index.folders_beneath(search.checkouts)
         search.unreadable.extend(index.unseen(sorted(likely)))
         for name, listing in index.listings.items():
@@ -42,30 +47,55 @@ class ClaudeCode:
     def recognises(self, first: Record) -> bool:
         return "type" in first
 
-    def identify(self, path: str, head: Iterable[Record]) -> Identity | None:
-        stem = os.path.basename(path).removesuffix(".jsonl")
+    def identify(self, path: str) -> Identity | None:
         first_time = named = folder = None
         is_conversation = is_sidechain = False
-        for record in head:
-            first_time = first_time or as_text(record.get("timestamp"))
-            named = named or as_text(record.get("sessionId"))
-            folder = folder or as_folder(record.get("cwd"))
-            if record.get("type") in ("user", "assistant"):
-                is_conversation, is_sidechain = True, record.get("isSidechain") is True
+        for record in read_head(path, RECORD):
+            first_time = first_time or as_text(record.timestamp)
+            named = named or record.session_id
+            folder = folder or as_folder(record.cwd)
+            if record.type in ("user", "assistant"):
+                is_conversation, is_sidechain = True, record.is_sidechain
                 if folder:
                     break
         if not is_conversation:
             return None
         is_subagent = is_sidechain or is_agent_transcript(path)
-        if is_subagent:
-            session = named or os.path.basename(path.partition("/subagents/")[0])
-        else:
-            # Older versions copied records with their old id; exports rename the file instead.
-            session = stem if _is_uuid(stem) else named or stem
+        session = named if is_sidechain and named else session_of(path, named)
         return Identity(session, folder, is_subagent, first_time=first_time or "")
 
     def parser(self, session: str) -> Parser:  # noqa: ARG002
-        return entries_of
+        return RecordParser()
+
+
+class ModelCalls:
+    """Compactions. One record names the model and a later one the usage, so all are read anew."""
+
+    only_appends = False
+    shape = RECORD
+
+    def parser(self, session: str) -> Parser:  # noqa: ARG002
+        model = UNKNOWN_MODEL
+
+        def parse(record: records.Record, offset: int) -> Sequence[Entry]:
+            nonlocal model
+            call = record.attachment or Attachment()
+            model = (call.sent and call.sent.model) or model
+            if call.came is None or not (key := record.uuid or call.came.request_id):
+                return ()
+            at = as_time(record.timestamp)
+            return usages(call.came.usage, at, offset, key, model, Step.NOTHING)
+
+        return parse
+
+
+def session_of(path: str, named: str | None) -> str:
+    """Whose transcript a file is, given the session that its records name."""
+    if "/subagents/" in path or is_agent_transcript(path):
+        return named or os.path.basename(path.partition("/subagents/")[0])
+    # Older versions copied records with their old id; exports rename the file instead.
+    stem = os.path.basename(path).removesuffix(".jsonl")
+    return stem if _is_uuid(stem) else named or stem
 
 
 def _begins_in(search: Search, path: str) -> bool:

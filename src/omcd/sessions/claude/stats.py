@@ -7,8 +7,7 @@ from typing import NamedTuple
 from omcd.host.caching import FileCache
 from omcd.host.reading import Unreadable, read_object, status_of
 from omcd.host.values import as_record, as_time
-from omcd.model.facts import Obstacle
-from omcd.sessions.claude.home import claude_home
+from omcd.model.facts import Account, Obstacle
 
 
 class Stats(NamedTuple):
@@ -16,8 +15,8 @@ class Stats(NamedTuple):
     obstacle: Obstacle | None = None
 
 
-def read_stats(cache: FileCache, size_limit: int) -> Stats:
-    path, status = f"{claude_home()}/.session-stats.json", None
+def read_stats(cache: FileCache, account: Account, size_limit: int) -> Stats:
+    path, status = f"{account.folder}/.session-stats.json", None
     try:
         status = status_of(path)
         return Stats(cache.load(path, status, _read_times, size_limit) if status else {})

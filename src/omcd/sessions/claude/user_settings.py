@@ -11,8 +11,7 @@ from omcd.host import json_text
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes
 from omcd.host.values import as_list, as_record
 from omcd.host.writing import make_private_folder, write_atomically
-from omcd.model.facts import Record
-from omcd.sessions.claude.home import claude_home
+from omcd.model.facts import Account, Record
 
 _MAX_BYTES = 8 << 20
 
@@ -20,8 +19,8 @@ _MAX_BYTES = 8 << 20
 class UserSettings:
     """Raises Refusal if the file cannot be understood."""
 
-    def __init__(self) -> None:
-        self.path = f"{claude_home()}/settings.json"
+    def __init__(self, account: Account) -> None:
+        self.path = account.settings
         try:
             self._original = self._read()
             self.text = decode(self.path, self._original)

@@ -1,0 +1,174 @@
+"""Carries out verdicts: journal the intent, change the files, log the event.
+
+Every method is called under omcd's own lock.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from omcd.act.change import Kind
+from omcd.act.kinds import kind_named, kind_of
+from omcd.act.undoing import Undoing
+from omcd.config.settings import Settings
+from omcd.errors import Failure, explain
+from omcd.host.flock import Busy
+from omcd.host.reading import Unreadable
+from omcd.model.events import ActionDeferred, ActionFailed, StateUnreadable
+from omcd.model.subjects import Location, Scope
+from omcd.model.verdicts import Verdict
+from omcd.omc.writing import Outdated
+from omcd.rules.case import BaseCase
+from omcd.store.audit import Audit
+from omcd.store.database import open_database
+from omcd.store.journal import Action, Journal, State
+from omcd.store.lock import acting
+
+
+class Attempt(NamedTuple):
+    setbacks: list[Verdict]  # A verdict on each change that could not be made.
+    should_retry: bool
+    untried: list[Verdict]
+    made: list[tuple[Verdict, Action]]
+
+
+class Actor:
+    def __init__(self, journal: Journal, audit: Audit, settings: Settings) -> None:
+        self._journal = journal
+        self._audit = audit
+        self._settings = settings
+
+    def perform(
+        self,
+        location: Location,
+        verdicts: Iterable[Verdict],
+        may_go_on: Callable[[], bool] = lambda: True,
+    ) -> Attempt:
+        """Make the first change, and then others for as long as `may_go_on` allows."""
+        batches: dict[str, list[Verdict]] = defaultdict(list)
+        for verdict in verdicts:
+            batches[self._kind_for(verdict).batch_of(verdict)].append(verdict)
+        waiting, setbacks, should_retry = deque(batches.values()), [], False
+        made: list[tuple[Verdict, Action]] = []
+        while waiting:
+            batch = waiting.popleft()
+            try:
+                actions = self.make(location, batch)
+            except (Outdated, FileNotFoundError):
+                should_retry = True
+            except (OSError, Failure) as error:
+                setbacks += [_setback(verdict, error) for verdict in batch]
+                should_retry = should_retry or _is_passing(error)
+            else:
+                made += zip(batch, actions, strict=True)
+            if not may_go_on():
+                break
+        return Attempt(
+            setbacks, should_retry, [verdict for batch in waiting for verdict in batch], made
+        )
+
+    def _kind_for(self, verdict: Verdict) -> Kind:
+        assert verdict.change
+        return kind_of(verdict.change)(self._journal, self._settings)
+
+    def make(self, location: Location, batch: Sequence[Verdict]) -> list[Action]:
+        """Make one change, or several that are one write, and log it."""
+        kind = self._kind_for(batch[0])
+        actions, write, files = kind.plan(location, batch)
+        self._journal.intend(actions, files)
+        try:
+            write()
+        except (Outdated, OSError, Failure) as error:
+            # A write is called off before it changes anything, but files go one by one.
+            if files or isinstance(error, OSError):
+                self._settle(kind, actions)
+            else:
+                self._abandon(kind, actions)
+            raise
+        self._finish(actions)
+        return actions
+
+    def recover(self) -> list[str]:
+        """Finish what a crash left half done, and return the undos among it.
+
+        Under omcd's lock, any open intent is a dead process's.
+        """
+        unsettled, intended = self._journal.unsettled(), defaultdict(list)
+        for action in unsettled:
+            if action.state is State.INTENDED:
+                intended[action.change].append(action)
+        for name, actions in intended.items():
+            self._settle(kind_named(name)(self._journal, self._settings), actions)
+        return [
+            action.id
+            for action in unsettled
+            if action.state is State.UNDOING
+            and Undoing(self._journal, self._audit, self._settings, action).settle()
+        ]
+
+    def _settle(self, kind: Kind, actions: Sequence[Action]) -> None:
+        """Find out whether interrupted actions happened, and say so."""
+        kind.clear_up_after(actions)
+        in_log = self._audit.logged_actions()
+        logged, happened, never_made = [], [], []
+        for action in actions:
+            with suppress(Unreadable):  # It stays open until its files can be read.
+                if (action.id, action.kind) in in_log:
+                    logged.append(action)
+                elif made := kind.what_happened(action):
+                    happened.append(made)
+                else:
+                    never_made.append(action)
+        self._journal.mark(logged, State.DONE)
+        self._finish(happened)
+        self._abandon(kind, never_made)
+
+    def _finish(self, actions: Sequence[Action]) -> None:
+        for action in actions:
+            self._audit.record(action.event)
+        if actions:
+            self._audit.sync()
+            self._journal.mark(actions, State.DONE)
+
+    def _abandon(self, kind: Kind, actions: Sequence[Action]) -> None:
+        for action in actions:
+            kind.call_off(action)
+        self._journal.discard(actions)
+
+
+@contextmanager
+def actor_of_command(audit: Audit, settings: Settings) -> Iterator[Actor]:
+    """Take omcd's lock, and first finish whatever a crash has left."""
+    with open_database() as database, acting(audit, settings):
+        actor = Actor(Journal(database), audit, settings)
+        actor.recover()
+        yield actor
+
+
+def _is_passing(error: Exception) -> bool:
+    return isinstance(error, Busy) or (
+        isinstance(error, Unreadable) and error.reason is StateUnreadable.UNPARSABLE
+    )
+
+
+def _setback(verdict: Verdict, error: Exception) -> Verdict:
+    assert verdict.change
+    is_passing, planned = _is_passing(error), verdict.change.remedy.planned
+    outcome = f"will {planned} later" if is_passing else f"could not {planned}"
+    identifying = {key: verdict.fields.get(key) for key in ("session_id", "agent_id", "mode")}
+    return Verdict(
+        reason=ActionDeferred.LOCKED if is_passing else ActionFailed.UNWRITABLE,
+        subject=verdict.subject,
+        message=f"{verdict.message}; {outcome}: {explain(error)}",
+        path=verdict.path,
+        fields={**identifying, "action": verdict.event},
+        level="info" if is_passing else "error",
+        account=verdict.account,
+        command=None if is_passing else "omcd doctor",
+    )
+
+
+def place_of(scope: Scope, case: BaseCase) -> Location:
+    """Where the journal files a scope's actions."""
+    return scope if isinstance(scope, Location) else Location(case.project_path or "", scope.key)

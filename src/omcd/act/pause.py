@@ -1,0 +1,78 @@
+"""Putting the brake on and taking it off, on the user's word."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from omcd.act.actor import actor_of_command, place_of
+from omcd.act.undo import undo_action
+from omcd.brake.markers import Marker, is_marker_of, marker_path, remove_marker
+from omcd.config.settings import Settings
+from omcd.errors import Refusal
+from omcd.host.caching import FileCache
+from omcd.model.events import SessionPaused, SessionStopped
+from omcd.model.facts import Account, Probe, Process
+from omcd.model.subjects import SessionScope
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.writing import Outdated
+from omcd.rules.facts import SessionFacts
+from omcd.rules.session.pauses import braking
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.claude.registry import read_registry
+from omcd.store.audit import Audit
+from omcd.store.journal import Action
+
+_LOOK_SECONDS = 0.1
+
+
+def look_at(snapshot: Snapshot, session_id: str) -> SessionCase:
+    """Only what the brake needs, so that a long transcript does not delay it."""
+    facts = SessionFacts(snapshot.sessions.named(session_id))
+    return SessionCase(facts, snapshot.settings, snapshot.now)
+
+
+def apply_brake(
+    case: SessionCase, reason: SessionPaused | SessionStopped, processes: Iterable[Process]
+) -> list[Action]:
+    """Those that have gone meanwhile are passed over."""
+    story = "is to be held" if isinstance(reason, SessionPaused) else "is to end its turn"
+    place, actions = place_of(SessionScope(case.session.id), case), []
+    with actor_of_command(Audit(), case.settings) as actor:
+        for process in processes:
+            with suppress(Outdated):
+                actions += actor.make(place, [braking(case, process, reason, story)])
+    return actions
+
+
+def release(marker: Marker, settings: Settings) -> None:
+    """By an undo, so that it is logged. Trouble with the journal must not keep a session held."""
+    try:
+        with suppress(Refusal):
+            undo_action(marker.action_id, Audit(), settings)
+    finally:
+        if is_marker_of(marker_path(marker.pid), marker.action_id):
+            remove_marker(marker_path(marker.pid))
+
+
+def has_turn_ended(session_id: str, account: Account, settings: Settings) -> bool:
+    """Wait a little for that."""
+    deadline = time.perf_counter() + settings.stop_confirm_delay.total_seconds()
+    while True:
+        processes = read_registry(FileCache(), [account], settings.max_state_file_bytes).processes
+        own = (p for p in processes if p.session_id == session_id and p.probe is Probe.RUNNING)
+        if not any(process.may_be_busy for process in own):
+            return True
+        if time.perf_counter() > deadline:
+            return False
+        time.sleep(_LOOK_SECONDS)
+
+
+def out_of_reach(snapshot: Snapshot) -> list[str]:
+    """Sessions that seem to be at work, such as teammates in panes, and have no process to mark."""
+    recent = snapshot.sessions.written_since(snapshot.now - snapshot.settings.runaway_window)
+    return [
+        session.id
+        for session in map(snapshot.sessions.__getitem__, recent)
+        if not session.has_exited
+        and not any(process.probe in (Probe.RUNNING, Probe.GONE) for process in session.processes)
+    ]

@@ -1,0 +1,100 @@
+"""Undoing one action, in steps that can be finished after a crash."""
+
+import os
+from datetime import UTC, datetime
+
+from omcd.act.change import Reversible
+from omcd.act.kinds import kind_named
+from omcd.config.settings import Settings
+from omcd.errors import Failure, Refusal
+from omcd.host.caching import FileCache
+from omcd.model.events import ActionUndone
+from omcd.model.memory import Memory, Reprieve
+from omcd.observe.project import observe_project
+from omcd.observe.snapshot import Snapshot
+from omcd.rules.case import ProjectCase
+from omcd.store.audit import Audit, EventLine, entry
+from omcd.store.journal import Action, Journal, State
+from omcd.store.memory import save_reprieves
+
+
+class Undoing:
+    def __init__(self, journal: Journal, audit: Audit, settings: Settings, action: Action) -> None:
+        kind = kind_named(action.change)(journal, settings)
+        if not isinstance(kind, Reversible):
+            raise Refusal(f"cannot undo {action.id}: a {action.kind} cannot be taken back")
+        self._kind = kind
+        self._journal = journal
+        self._audit = audit
+        self._settings = settings
+        self._action = action
+
+    def run(self) -> None:
+        kind, action = self._kind, self._action
+        if obstacle := kind.why_not_revert(action):
+            raise Refusal(f"cannot undo {action.id}: {obstacle}")
+        # The reprieve comes first, so that no crash leaves the revert to be swept again at once.
+        self._grant_reprieves({})
+        self._journal.mark([action], State.UNDOING)
+        try:
+            kind.revert(action)
+        except (OSError, Failure):
+            if not kind.has_begun_to_revert(action):
+                self._journal.mark([action], State.DONE)
+            raise
+        self._finish()
+
+    def settle(self) -> bool:
+        """Finish an interrupted undo if it had changed anything, and say whether it had."""
+        kind, action = self._kind, self._action
+        kind.clear_up_after([action])
+        try:
+            if not kind.has_begun_to_revert(action):
+                self._journal.mark([action], State.DONE)
+                return False
+            kind.revert(action)
+        except (OSError, Failure):
+            return False  # It stays open until its files can be written.
+        self._finish()
+        return True
+
+    def _finish(self) -> None:
+        self._grant_reprieves(
+            self._last_activities() if os.path.isabs(self._action.location.root) else {}
+        )
+        event = self._event()
+        if (self._action.id, ActionUndone.event().name) not in self._audit.logged_actions():
+            self._audit.record(event)
+            self._audit.sync()
+        self._journal.mark([self._action], State.UNDONE)
+
+    def _last_activities(self) -> dict[str, datetime | None]:
+        snapshot = Snapshot(self._settings, FileCache())
+        case = ProjectCase(
+            observe_project(snapshot, self._action.location, Memory()), self._settings, snapshot.now
+        )
+        agents: dict[str, datetime | None] = {
+            agent.subject: agent.last_activity for agent in case.project.agents
+        }
+        signs = {mode.path: case.signs_of(mode) for mode in case.project.modes}
+        return agents | {path: max(found).at for path, found in signs.items() if found}
+
+    def _grant_reprieves(self, activities: dict[str, datetime | None]) -> None:
+        now = datetime.now(UTC)
+        reprieves = {s: Reprieve(now, activities.get(s) or now) for s in self._action.subjects}
+        save_reprieves(self._journal.database, self._action.location.root, reprieves)
+
+    def _event(self) -> EventLine:
+        undone = self._action.event
+        return entry(
+            "info",
+            ActionUndone,
+            f"undid {self._action.id}: {undone['message']}",
+            action=self._action.kind,
+            action_id=self._action.id,
+            **{
+                key: undone.get(key)
+                for key in ("account", "project", "session_id", "agent_id", "mode", "path")
+            },
+            dry_run=False,
+        )

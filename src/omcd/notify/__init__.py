@@ -1,0 +1,1 @@
+"""Messages to a person: their wording, and their sending."""

@@ -1,0 +1,1 @@
+"""Looking at the machine: which projects and sessions there are, and the facts of each."""

@@ -1,0 +1,147 @@
+"""What Claude Code's files show of a subagent that OMC believes to be running."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
+from typing import NamedTuple
+
+from omcd.host.reading import Unreadable
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Agent, Obstacle, Sign
+from omcd.observe.sessions import outcome_of
+from omcd.observe.transcripts import Transcripts
+from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.index import AgentFiles
+from omcd.sessions.fold import Thread
+
+# For each agent's id, the ids and transcripts of those that it spawned.
+_Family = Mapping[str, list[tuple[str, str | None]]]
+
+
+class Holding(NamedTuple):
+    """An agent's files in one session's folder. The oldest layout names no session."""
+
+    session_id: str | None
+    folder: str
+    files: AgentFiles
+
+
+class AgentEvidence:
+    """What cannot be read is noted in `obstacles`."""
+
+    def __init__(self, evidence: Evidence, transcripts: Transcripts, grace: timedelta) -> None:
+        self._transcripts = transcripts
+        self._evidence = evidence
+        self._grace = grace
+        self._families: dict[tuple[str, str], _Family] = {}
+        self.obstacles: list[Obstacle] = []
+
+    def examine(self, agent: Agent, holdings: list[Holding]) -> Agent:
+        """Add what an agent's files show."""
+        evidence = self._evidence
+        try:
+            own = evidence.newest([h.files.transcript for h in holdings], "its transcript")
+            agent = agent._replace(
+                signs=(*agent.signs, *own),
+                has_transcript=bool(self.transcript_of(holdings)[1]),
+                has_meta=any(holding.files.meta for holding in holdings),
+            )
+            descendants = self._descendants(agent.id, holdings)
+            spawned = evidence.newest(descendants, "an agent that it spawned")
+            agent = agent._replace(signs=(*agent.signs, *spawned))
+            return self._with_ending(agent, holdings, own[0] if own else None)
+        except Unreadable as problem:
+            self.obstacles.append(problem.obstacle())
+            return agent._replace(hidden=True)
+
+    def transcript_of(self, holdings: list[Holding]) -> tuple[str | None, int]:
+        """The path and size of an agent's longest transcript."""
+        paths = filter(None, (holding.files.transcript for holding in holdings))
+        sizes = [(path, s.st_size) for path in paths if (s := self._evidence.status(path))]
+        return max(sizes, key=lambda found: found[1]) if sizes else (None, 0)
+
+    def _with_ending(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> Agent:
+        evidence = self._evidence
+        path = own.path if own else None
+        thread = self._transcripts.thread(path or self.transcript_of(holdings)[0]) or Thread()
+        self.obstacles += self._transcripts.obstacles([thread.path])
+        if thread.is_hidden:
+            return agent._replace(hidden=True)
+        if thread.is_torn:
+            detail = "has a damaged line near its end"
+            self.obstacles.append(
+                Obstacle(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
+            )
+        call = thread.calls[-1] if thread.calls and not thread.is_torn else None
+        metas = [(h.files.meta, evidence.meta(h.files)) for h in holdings if h.files.meta]
+        marks = evidence.newest([path for path, meta in metas if meta.finished], "meta")
+        # An agent that was sent more work after it finished keeps its old mark.
+        is_resumed = marks and own and own.at - marks[0].at > self._grace
+        is_marked = bool(marks) and not (is_resumed and (call or thread.is_torn))
+        outcome = None if is_marked else self._outcome(agent, holdings, own)
+        has_failed = thread.halt is not None or any(meta.success is False for _, meta in metas)
+        return agent._replace(
+            finished=is_marked or outcome is not None,
+            ended_badly=has_failed or outcome not in (None, "completed"),
+            pending_tool=call.tool if call else None,
+            pending_detail=thread.quote(call),
+            is_torn=thread.is_torn,
+        )
+
+    def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
+        """What its parent was told after its own last step."""
+        evidence, last = self._evidence, own.at if own else agent.last_activity
+        if last is None:
+            return None
+        parents = list(map(evidence.main_transcript, agent.holders))
+        for session_id, folder, files in holdings:
+            if session_id and (parent_id := evidence.meta(files).parent_agent_id):
+                siblings = evidence.index.agents_of(folder, session_id)
+                parents.append(siblings.get(parent_id, AgentFiles()).transcript)
+        told = (outcome_of(agent.id, last, self._transcripts.thread(path)) for path in parents)
+        return next(filter(None, told), None)
+
+    def find(
+        self, agent_ids: Collection[str], folders: Iterable[str], but_for: Collection[str]
+    ) -> tuple[dict[str, list[Holding]], list[Obstacle]]:
+        """Find agents by id, since /clear hands a background agent to another session."""
+        holdings: dict[str, list[Holding]] = defaultdict(list)
+        obstacles = []
+        for folder in folders:
+            listing = self._evidence.index.listings[folder]
+            for session_id in (None, *listing.subfolders.difference(but_for)):
+                try:
+                    held = (
+                        self._evidence.index.agents_of(folder, session_id)
+                        if session_id
+                        else listing.agents
+                    )
+                except Unreadable as problem:
+                    obstacles.append(problem.obstacle())
+                    continue
+                for agent_id, files in held.items():
+                    if agent_id in agent_ids:
+                        holdings[agent_id].append(Holding(session_id, folder, files))
+        return holdings, obstacles
+
+    def _family(self, folder: str, session_id: str) -> _Family:
+        if (folder, session_id) not in self._families:
+            children = defaultdict(list)
+            for child_id, files in self._evidence.index.agents_of(folder, session_id).items():
+                if files.meta and (parent_id := self._evidence.meta(files).parent_agent_id):
+                    children[parent_id].append((child_id, files.transcript))
+            self._families[folder, session_id] = children
+        return self._families[folder, session_id]
+
+    def _descendants(self, agent_id: str, holdings: list[Holding]) -> list[str | None]:
+        """The transcripts of the agents that it spawned, however indirectly."""
+        families = [self._family(h.folder, h.session_id) for h in holdings if h.session_id]
+        transcripts, parents, seen = [], [agent_id], {agent_id}
+        for parent_id in parents:
+            for family in families:
+                for child_id, transcript in family.get(parent_id, ()):
+                    transcripts.append(transcript)
+                    if child_id not in seen:
+                        seen.add(child_id)
+                        parents.append(child_id)
+        return transcripts

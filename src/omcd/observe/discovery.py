@@ -1,0 +1,204 @@
+"""Which projects to look at. Folders are named or pointed to, never crawled."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+
+from omcd.config.settings import Settings
+from omcd.errors import Refusal
+from omcd.host.git import ancestors, find_checkout, worktrees
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable
+from omcd.model.facts import Probe, Process
+from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.names import state_folder
+from omcd.omc.roots import RootFinder, merge
+from omcd.sessions.claude.folders import first_folder, newest_in_each_folder
+from omcd.store.diagnostics import log_step
+from omcd.store.repositories import reflected_repositories
+
+
+def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    for folder in folders:
+        if mount := silent_mount(os.path.abspath(folder)):
+            raise Refusal(f"{folder} lies on {mount}, a mount that does not answer")
+        if not os.path.isdir(folder):
+            raise Refusal(f"{folder} is not a folder")
+    return tuple(os.path.realpath(folder) for folder in folders)
+
+
+def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
+    if not may_look(pattern):
+        return []
+    matches = [pattern] if os.path.isdir(pattern) else glob.glob(pattern)
+    return [os.path.realpath(match) for match in filter(may_look, matches) if os.path.isdir(match)]
+
+
+def missing_projects(settings: Settings) -> list[str]:
+    """The settings' projects that are neither a folder nor a pattern."""
+    plain = (p for p in settings.projects if glob.escape(p) == p and not silent_mount(p))
+    return [path for path in plain if not os.path.isdir(path)]
+
+
+def check_configured(settings: Settings) -> None:
+    """Refuse a list that names no folder at all. One deleted project must not stop the rest."""
+    missing = missing_projects(settings)
+    if missing and len(missing) == len(settings.projects):
+        raise Refusal(f"projects: {missing[0]} is not a folder")
+
+
+def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list[str]:
+    folders = [folder for pattern in settings.projects for folder in _configured(pattern, may_look)]
+    if settings.discover or not settings.projects:
+        with suppress(FileNotFoundError):
+            folders.append(os.getcwd())
+    # launchd starts its agents in the root folder.
+    return [folder for folder in folders if folder != "/"]
+
+
+def _recent_folders(snapshot: Snapshot, since: datetime) -> Iterator[str]:
+    """Where recent sessions began, and where they went, as far as they have been read."""
+    transcripts, fresh = snapshot.transcripts, snapshot.now - snapshot.settings.session_memory
+    for path, at in newest_in_each_folder(snapshot.evidence.index, since):
+        with suppress(Unreadable):
+            thread = (
+                transcripts.thread(path)
+                if at >= fresh.timestamp()
+                else transcripts.last_known(path)
+            )
+            first = (thread and thread.first_folder) or snapshot.evidence.load(path, first_folder)
+            yield from filter(None, (first, thread and thread.folder))
+
+
+def _surviving_folder(folder: str) -> str | None:
+    """The folder itself, or the checkout that a deleted worktree or subfolder lay in."""
+    if os.path.isdir(folder):
+        return os.path.realpath(folder)
+    checkout = find_checkout(folder)
+    return os.path.realpath(checkout.top) if checkout else None
+
+
+def _with_worktrees(folders: set[str], roots: RootFinder) -> Iterator[str]:
+    yield from folders
+    repositories = {each.common_dir: each for each in map(roots.checkout_of, folders) if each}
+    for checkout in repositories.values():
+        yield from (top for top in worktrees(checkout) if top not in folders and os.path.isdir(top))
+
+
+class Discovery:
+    """The folders and projects that a command is to look at."""
+
+    def __init__(self, named: Sequence[str], snapshot: Snapshot) -> None:
+        settings = snapshot.settings
+        self._roots = snapshot.places.roots
+        self._snapshot = snapshot
+        self._is_named = bool(named)
+        self._chosen = list(
+            named or filter(self._is_included, _chosen_folders(settings, self._is_included))
+        )
+        self._live: set[str] = set()
+        folders = set(self._chosen)
+        if settings.discover and not named:
+            processes = snapshot.evidence.registry.processes
+            since = snapshot.now - settings.discovery_window
+            used = {process.cwd for process in processes if process.cwd}
+            used.update(_recent_folders(snapshot, since))
+            pointed_to = map(_surviving_folder, filter(self._is_included, used))
+            folders.update(filter(self._is_included, filter(None, pointed_to)))
+            folders = set(filter(self._is_included, _with_worktrees(folders, self._roots)))
+            self._live = {p.cwd for p in processes if p.cwd and p.probe is Probe.RUNNING}
+        self.folders = sorted(folders)
+        log_step("discovered", folders=len(folders))
+
+    def _is_included(self, folder: str) -> bool:
+        snapshot = self._snapshot
+        return self._is_named or (
+            not snapshot.places.is_excluded(folder) and snapshot.places.can_reach(folder)
+        )
+
+    def locations(self) -> list[Location]:
+        """Projects that have state, or that soon may: those chosen, and those in use."""
+        found = [place for folder in self._chosen for place in self._roots.locate_named(folder)]
+        for folder in set(self.folders).difference(self._chosen):
+            found += [
+                location
+                for location in self._roots.locate(folder)
+                if folder in self._live or may_have_state(location)
+            ]
+        return [location for location in merge(found) if self._is_included(location.path)]
+
+    def scopes(self) -> list[Scope]:
+        return [*self.locations(), *sessions_in_view(self._snapshot, self.only_in), MACHINE]
+
+    @property
+    def only_in(self) -> list[str] | None:
+        """The folders whose sessions count, or None if all do."""
+        return None if self._snapshot.settings.discover and not self._is_named else self._chosen
+
+    def reflected_folders(self) -> list[str]:
+        """Where there may be findings."""
+        others = reflected_repositories() if self.only_in is None else ()
+        return [*self.folders, *filter(self._is_included, others)]
+
+
+def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
+    """Those that run or lately did, that may have left something behind, or that have incidents."""
+    evidence, oldest = snapshot.evidence, snapshot.now - snapshot.settings.session_memory
+
+    def is_current(process: Process) -> bool:
+        if process.probe is not Probe.GONE or process.is_remembered:
+            return process.probe is not Probe.GONE
+        times = [process.last_seen, process.status_since, process.started_at]
+        with suppress(Unreadable):
+            times += [sign.at for sign in evidence.session_signs(process.session_id)]
+        return any(at and at >= oldest for at in times)
+
+    view = View(snapshot, only_in)
+    wanted = {process.session_id for process in evidence.registry.processes if is_current(process)}
+    wanted.update(snapshot.troubled_sessions, snapshot.ties.by_session if snapshot.ties else ())
+    # The registry does not name every session, and one that it does not can run away too.
+    wanted.update(snapshot.sessions.written_since(snapshot.now - snapshot.settings.runaway_window))
+    return [
+        SessionScope(session_id)
+        for session_id in sorted(wanted)
+        if view.holds(snapshot.sessions.folder_of(session_id))
+    ]
+
+
+class View:
+    """Whose sessions count: those in some folders and their projects, or with None all."""
+
+    def __init__(self, snapshot: Snapshot, only_in: Sequence[str] | None) -> None:
+        self._snapshot = snapshot
+        self._only_in = None if only_in is None else set(only_in)
+        self._answers: dict[str | None, bool] = {}
+
+    @cached_property
+    def _projects(self) -> set[str]:
+        return set(map(self._snapshot.places.project_of, self._only_in or ()))
+
+    def holds(self, folder: str | None) -> bool:
+        if folder not in self._answers:
+            self._answers[folder] = self._holds(folder)
+        return self._answers[folder]
+
+    def _holds(self, folder: str | None) -> bool:
+        """One that names no folder is looked at in any case, so that its incidents can clear."""
+        snapshot = self._snapshot
+        if folder is None or self._only_in is None:
+            return folder is None or not snapshot.places.is_excluded(folder)
+        real = os.path.realpath(folder) if snapshot.places.can_reach(folder) else folder
+        is_beneath = not self._only_in.isdisjoint(("/", *ancestors(real)))
+        return is_beneath or snapshot.places.project_of(real) in self._projects
+
+
+def may_have_state(location: Location) -> bool:
+    try:
+        os.lstat(state_folder(location.root))
+    except OSError as error:
+        return isinstance(error, PermissionError)  # Denied is not absent, and must be reported.
+    return True

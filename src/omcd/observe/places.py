@@ -1,0 +1,77 @@
+"""Which project each folder belongs to, and which processes work there, at one moment."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.host.git import ancestors
+from omcd.host.globs import matches_any
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import folder_key
+from omcd.model.facts import Process
+from omcd.model.subjects import Location
+from omcd.omc.roots import RootFinder
+from omcd.sessions.claude.evidence import Evidence
+
+
+class Places:
+    def __init__(self, settings: Settings, cache: FileCache, evidence: Evidence) -> None:
+        self.roots = RootFinder(cache)
+        self._settings = settings
+        self._evidence = evidence
+        self._locations: dict[str, list[Location]] = {}
+
+    def is_excluded(self, folder: str) -> bool:
+        """This touches neither the folder nor an excluded mount that does not answer."""
+        patterns = self._excluded
+        return bool(patterns) and any(matches_any(place, patterns) for place in ancestors(folder))
+
+    @cached_property
+    def _excluded(self) -> list[str]:
+        given = self._settings.exclude
+        return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
+
+    def can_reach(self, folder: str) -> bool:
+        """A mount that does not answer is reported, unless the folder is excluded anyway."""
+        if self.is_excluded(folder):
+            return not silent_mount(folder)
+        return self._evidence.losses.can_reach(folder)
+
+    def locations_of(self, folder: str) -> list[Location]:
+        if folder not in self._locations:
+            is_reachable = self.can_reach(folder)
+            self._locations[folder] = (
+                self.roots.locate(os.path.realpath(folder)) if is_reachable else []
+            )
+        return self._locations[folder]
+
+    def project_of(self, folder: str) -> str:
+        """The root in the home folder serves every folder outside git, and so names none."""
+        places = (location.path for location in self.locations_of(folder))
+        return next((path for path in places if path != self.roots.home), folder)
+
+
+class Whereabouts:
+    """Some processes, by the projects that they work in."""
+
+    def __init__(self, places: Places, processes: Iterable[Process]) -> None:
+        self._in_root: dict[object, list[Process]] = defaultdict(list)
+        self._beneath: dict[object, list[Process]] = defaultdict(list)
+        given = defaultdict(list)
+        for process in processes:
+            given[process.cwd].append(process)
+        for folder, there in given.items():
+            if folder and places.can_reach(folder):
+                for location in places.locations_of(folder):
+                    self._in_root[folder_key(location.root)] += there
+                for place in ancestors(os.path.realpath(folder)):
+                    self._beneath[folder_key(place)] += there
+
+    def at(self, location: Location, *, or_beneath: bool) -> tuple[Process, ...]:
+        if not self._in_root:
+            return ()
+        beneath = self._beneath.get(folder_key(location.path), ()) if or_beneath else ()
+        return tuple(dict.fromkeys((*self._in_root.get(folder_key(location.root), ()), *beneath)))

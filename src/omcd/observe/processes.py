@@ -1,0 +1,75 @@
+"""What the user's other processes show. A name is enough to spare something, never to blame it."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from omcd.host.process_table import glance_at_all, running_programs, with_descendants
+from omcd.host.processes import probe
+from omcd.model.facts import Probe, Process, Suspect
+from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.names import session_of_output
+
+
+def _looks_like_claude_code(name: str, path: str) -> bool:
+    """The native installer names the program after its version."""
+    return name in ("claude", "claude.exe") or "/claude/versions/" in path
+
+
+def find_strangers(evidence: Evidence) -> list[Process]:
+    """The processes that look like Claude Code, and that no known registry names."""
+    known = {p.pid for p in evidence.registry.processes if p.probe is Probe.RUNNING}
+    return [p for p in running_programs(_looks_like_claude_code) if p.pid not in known]
+
+
+class Ties:
+    """The processes that something ties to a session, from one glance at all."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._writers: dict[str, set[int]] = defaultdict(set)
+        self._members: dict[int, set[int]] = defaultdict(set)
+        for pid, group, outputs in glance_at_all():
+            self._members[group].add(pid)
+            for session_id in filter(None, map(session_of_output, outputs)):
+                self._writers[session_id].add(pid)
+
+    def _gone_groups(self, session_id: str) -> list[int]:
+        """Started from a shell, Claude Code leads a process group, which its MCP servers share."""
+        gone = (
+            p.pid for p in self._evidence.processes.get(session_id, ()) if p.probe is Probe.GONE
+        )
+        return [pid for pid in gone if pid in self._members and probe(pid) is Probe.GONE]
+
+    def pids_of(self, session_id: str) -> frozenset[int]:
+        """None for a session that has only ever had the process that still runs it."""
+        probes = {process.probe for process in self._evidence.processes.get(session_id, ())}
+        is_known = probes or self._evidence.index.folders_of(session_id)
+        if probes == {Probe.RUNNING} or not is_known:
+            return frozenset()
+        members = (self._members[group] for group in self._gone_groups(session_id))
+        return frozenset(self._writers.get(session_id, ())).union(*members)
+
+    @cached_property
+    def by_session(self) -> dict[str, frozenset[int]]:
+        sessions = sorted({*self._writers, *self._evidence.processes})
+        return {session_id: pids for session_id in sessions if (pids := self.pids_of(session_id))}
+
+    def suspects(self, session_id: str) -> tuple[Suspect, ...]:
+        if not (pids := self.pids_of(session_id)):
+            return ()
+        live = {p.pid for p in self._evidence.registry.processes if p.probe is Probe.RUNNING}
+        group_of = {pid: g for g in self._gone_groups(session_id) for pid in self._members[g]}
+        return tuple(
+            Suspect(
+                pid=found.pid,
+                parent=found.parent,
+                began_at=found.began_at,
+                program=found.program,
+                writes_to_session=found.pid in self._writers.get(session_id, ()),
+                orphan_of_group=group_of.get(found.pid) if found.is_orphan else None,
+                has_live_kin=not found.family.isdisjoint(live),
+                memory_bytes=found.memory_bytes,
+                ports=found.ports,
+            )
+            for found in with_descendants(pids)
+        )

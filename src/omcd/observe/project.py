@@ -1,0 +1,341 @@
+"""Joins a project's state with Claude Code's evidence into frozen facts."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import takewhile
+
+from omcd.errors import Failure
+from omcd.host.git import ancestors, tracked_files
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Agent, Mode, Probe, Process, Progress, Quote, Sign, StateFile
+from omcd.model.memory import Memory
+from omcd.model.subjects import WHOLE, Location, Part
+from omcd.observe.agents import AgentEvidence, Holding
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.names import state_folder
+from omcd.omc.quarantine import may_take_away, total_size
+from omcd.omc.scanner import Scanner
+from omcd.omc.state import ModeFile, StateFolder
+from omcd.rules.facts import Project
+from omcd.sessions.claude.quotes import read_error
+from omcd.sessions.fold import UNDATED
+from omcd.sessions.session import Session
+from omcd.sessions.witness import Witness
+
+
+def observe_project(
+    snapshot: Snapshot, location: Location, memory: Memory, part: Part = WHOLE
+) -> Project:
+    return _Look(snapshot, location, memory, part).project()
+
+
+class _Look:
+    """One look at one project."""
+
+    def __init__(self, snapshot: Snapshot, location: Location, memory: Memory, part: Part) -> None:
+        self._snapshot = snapshot
+        self._evidence = snapshot.evidence
+        self._settings = snapshot.settings
+        self._location = location
+        self._latest_usable = snapshot.now + snapshot.settings.clock_skew_tolerance
+        self._scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+        self._state = StateFolder(self._scanner, location.root, self._evidence.reachable, part)
+        self._part = part
+        self._signs: dict[str, list[Sign]] = defaultdict(list)
+        self._is_hidden = self._evidence.is_hidden
+        self._witness = Witness(memory.seen, snapshot.now, snapshot.settings.lost_evidence_limit)
+        self._blind_to: set[str] = set()
+        self._old_bytes: dict[str, int] = {}
+        self._denied_files: dict[str, str] = {}
+
+    def project(self) -> Project:
+        state = self._state
+        swarm = self._swarm()
+        modes = [*filter(None, map(self._mode, state.modes)), *filter(None, [swarm])]
+        for tracking in state.tracking:
+            starts = [at for at in tracking.content.starts if at <= self._latest_usable]
+            if tracking.session_id and starts:
+                self._signs[tracking.session_id].append(Sign(max(starts), "an agent's start"))
+        named = {*state.sessions, *self._signs, *(t.session_id for t in state.tracking)}
+        named.update(team.leader for team in state.teams)
+        session_ids = set(filter(None, named))
+        processes = self._processes(session_ids, modes)
+        session_ids.update(process.session_id for process in processes)
+        modes = [self._with_progress(mode, processes) for mode in modes]
+        folders = self._transcript_folders(session_ids)
+        agents = self._agents(folders, processes)
+        session_ids.update(holder for agent in agents for holder in agent.holders)
+        for session_id in {m.owner for m in modes}.union(*(agent.holders for agent in agents)):
+            self._check_main_transcript(session_id)
+        in_use = {m.owner for m in modes}.union(
+            *(a.holders for a in agents), (t.leader for t in state.teams)
+        )
+        in_use.update(process.session_id for process in processes)
+        live = tuple(process for process in processes if process.probe is Probe.RUNNING)
+        strangers = (
+            self._snapshot.strangers.at(self._location, or_beneath=True) if modes or agents else ()
+        )
+        sessions = {
+            each: self._session(each, each in in_use, live, strangers)
+            for each in sorted(session_ids)
+        }
+        tracked = self._tracked(sessions.values())
+        return Project(
+            location=self._location,
+            sessions=sessions,
+            processes=processes,
+            strangers=strangers,
+            hidden=self._is_hidden,
+            agents=tuple(agents),
+            modes=tuple(modes),
+            teams=tuple(state.teams),
+            invalid_modes=tuple(state.invalid_modes),
+            broken_locks=tuple(state.broken_locks),
+            secrets=tuple(dict.fromkeys(self._scanner.secrets)),
+            obstacles=tuple(dict.fromkeys(self._scanner.obstacles)),
+            workflows=tuple((m.file, m.owner) for m in state.modes if m.is_workflow),
+            old_bytes=self._old_bytes,
+            denied_files=self._denied_files,
+            loose_files=tuple(state.loose_files),
+            tracked=tracked,
+            seen=self._witness.seen,
+            other_sessions=self._others(folders, session_ids),
+        )
+
+    def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
+        """Drop times from the future. The mtime of `file` stands in if no time is left."""
+        if signs and max(signs).at <= self._latest_usable:
+            return tuple(signs)
+        usable = tuple(sign for sign in signs if sign.at <= self._latest_usable)
+        if usable or file is None or file.modified_at > self._latest_usable:
+            return usable
+        return (Sign(file.modified_at, "the file's mtime, for want of a usable time"),)
+
+    def _processes(self, session_ids: set[str], modes: list[Mode]) -> tuple[Process, ...]:
+        # What names no session is protected by any process that could have written it.
+        is_unowned = any(mode.owner is None for mode in modes) or any(
+            tracking.session_id is None for tracking in self._state.tracking
+        )
+        here = self._snapshot.registered.at(self._location, or_beneath=is_unowned)
+        named = [p for sid in session_ids for p in self._evidence.processes.get(sid, ())]
+        return tuple(dict.fromkeys([*here, *named]))
+
+    def _transcript_folders(self, session_ids: set[str]) -> set[str]:
+        index = self._evidence.index
+        folders = index.folders_beneath({self._location.path, *self._location.checkouts})
+        for name in folders.intersection(index.closed_folders):
+            self._scanner.obstacles.append(index.closed_folders[name])
+            self._is_hidden = True
+        self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
+        folders.intersection_update(index.listings)
+        return folders.union(*map(index.folders_of, session_ids))
+
+    def _others(self, folders: Iterable[str], known: set[str]) -> frozenset[str]:
+        if self._part is not WHOLE:
+            return frozenset()
+        listings = self._evidence.index.listings
+        return frozenset().union(*(listings[folder].subfolders for folder in folders)) - known
+
+    def _mode(self, found: ModeFile) -> Mode | None:
+        content, owner = found.content, found.owner
+        signs = self._usable(content.signs, found.file if content.active else None)
+        if owner:
+            self._signs[owner] += [Sign(at, f"{found.name}: {source}") for at, source, _ in signs]
+        if not content.active:
+            return None
+        return Mode(
+            found.name,
+            found.file.path,
+            owner,
+            signs,
+            content.counter,
+            linked=content.linked,
+            record=content.record,
+        )
+
+    def _with_progress(self, mode: Mode, processes: tuple[Process, ...]) -> Mode:
+        if mode.counter is None:
+            return mode
+        live = {p.session_id for p in processes if p.probe is Probe.RUNNING}
+        drivers = (
+            self._snapshot.sessions[each] for each in ([mode.owner] if mode.owner else sorted(live))
+        )
+        found = {each.id: progress for each in drivers if (progress := _progress_of(each))}
+        if not found:
+            return mode
+        # A mode with no owner drives whichever session the Stop hook keeps sending back.
+        driver = max(found, key=lambda session_id: found[session_id].blocked_stops)
+        if not mode.owner and len(live) > 1 and not found[driver].blocked_stops:
+            return mode
+        return mode._replace(progress=found[driver], driver=driver)
+
+    def _swarm(self) -> Mode | None:
+        if (swarm := self._state.read_swarm()) is None:
+            return None
+        files, signs = swarm
+        return Mode("swarm", files[0].path, signs=self._usable(signs, files[0]), swarm_files=files)
+
+    def _agents(self, folders: set[str], processes: tuple[Process, ...]) -> list[Agent]:
+        running = [(t, agent) for t in self._state.tracking for agent in t.content.running]
+        if not running:
+            return []
+        evidence = AgentEvidence(self._evidence, self._snapshot.transcripts, self._settings.grace)
+        holdings, closed = evidence.find(
+            {agent.id for _, agent in running}, folders, self._part.but_for
+        )
+        agents = []
+        for tracking, found in running:
+            held = holdings.get(found.id, [])
+            agent = Agent(
+                found.id,
+                found.type,
+                tracking.file.path,
+                self._usable(found.signs, tracking.file),
+                self._holders(tracking.session_id, held, processes),
+                # Its files, or a newer copy, may lie in the folder that could not be listed.
+                hidden=bool(closed),
+                has_transcript=False,
+                record=found.record,
+            )
+            if held or any(map(self._evidence.index.folders_of, agent.holders)):
+                agent = evidence.examine(agent, held)
+            transcript = (None, 0) if agent.hidden else evidence.transcript_of(held)
+            if self._is_lost(f"agent {agent.id}", *transcript, agent, agent.hidden):
+                agent = agent._replace(hidden=True)
+            if agent.signs:
+                newest = max(agent.signs)
+                for holder in agent.holders:
+                    self._signs[holder].append(Sign(newest.at, f"agent {agent.id}", newest.path))
+            agents.append(agent)
+        self._scanner.obstacles += [*closed, *evidence.obstacles]
+        return agents
+
+    def _check_main_transcript(self, session_id: str | None) -> None:
+        if session_id:
+            path = next(iter(self._evidence.index.main_transcripts(session_id)), None)
+            if self._is_lost(f"session {session_id}", path):
+                self._blind_to.add(session_id)
+
+    def _is_lost(
+        self,
+        key: str,
+        path: str | None,
+        size: int = 0,
+        agent: Agent | None = None,
+        is_unreadable: bool = False,
+    ) -> bool:
+        """Compare a transcript with the last look. A wider loss is reported in its stead."""
+        witness = self._witness
+        loss = witness.sees(key, path, size) if path else witness.misses(key)
+        if loss is None:
+            return False
+        last = agent.last_activity if agent else None
+        is_growing = path and last and self._snapshot.now - last <= self._settings.grace
+        if not (self._is_hidden or is_unreadable or is_growing):
+            gone = takewhile(lambda place: not os.path.lexists(place), ancestors(loss.path))
+            self._scanner.obstacles.append(loss._replace(path=[loss.path, *gone][-1]))
+        return not is_growing
+
+    def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
+        """git is asked only once there is something that could be tidied."""
+        state, oldest = self._state, self._snapshot.now - self._settings.prune_age
+        times = [session.silent_since for session in sessions if session.old_files]
+        times += [file.modified_at for file in state.loose_files]
+        if not state.broken_locks and not any(at and at < oldest for at in times):
+            return frozenset()
+        folder = state_folder(self._location.root)
+        try:
+            return tracked_files(folder, self._snapshot.cache)
+        except Failure as failure:
+            detail = f"is not tidied, since git cannot say what it tracks: {failure}"
+            self._scanner.note(
+                f"{self._location.path}/.git", StateUnreadable.IO_ERROR, detail, None
+            )
+            return None
+
+    def _holders(
+        self, folder_session: str | None, held: list[Holding], processes: tuple[Process, ...]
+    ) -> tuple[str, ...]:
+        if not held and not processes:
+            return (folder_session,) if folder_session else ()
+        holders = list(filter(None, (folder_session, *(holding.session_id for holding in held))))
+        # After /clear the process lives on under a new id, whether or not it copies any file.
+        for holder in set(holders) if processes else ():
+            if holder in self._evidence.processes:
+                continue
+            ending = self._state.read_end_summary(holder)
+            if ending and ending.cleared and ending.at:
+                holders += [
+                    process.session_id for process in processes if process.began_before(ending.at)
+                ]
+        return tuple(dict.fromkeys(holders))
+
+    def _session(
+        self,
+        session_id: str,
+        is_in_use: bool,
+        live: tuple[Process, ...],
+        strangers: tuple[Process, ...],
+    ) -> Session:
+        """Add what the project's state shows of a session."""
+        files, sessions = self._state.sessions[session_id], self._snapshot.sessions
+        signs = self._signs[session_id]
+        signs += [
+            Sign(at, path.rpartition("/")[2], path)
+            for path, at in files.hook_files
+            if at <= self._latest_usable
+        ]
+        if is_in_use:
+            known = sessions[session_id]
+        elif signs and self._is_young(max(signs).at):
+            # Its transcripts could only put off a tidying that is not yet due anyway.
+            known = Session(session_id)
+        else:
+            known = sessions.dated(session_id)
+        self._scanner.obstacles += known.obstacles
+        ending = self._state.read_end_summary(session_id)
+        session = known._replace(
+            signs=(*signs, *known.signs),
+            hidden=known.hidden or self._is_hidden or session_id in self._blind_to,
+            ended_at=ending.at
+            if ending and ending.at and ending.at <= self._latest_usable
+            else None,
+            old_files=(*files.spent_files, *files.hook_files),
+            stand_ins=live,
+            strangers=strangers,
+        )
+        return (
+            session if self._is_young(session.silent_since) else self._with_all_old_files(session)
+        )
+
+    def _is_young(self, since: datetime | None) -> bool:
+        return since is not None and self._snapshot.now - since <= self._settings.prune_age
+
+    def _with_all_old_files(self, session: Session) -> Session:
+        """An end job is some thirty files, so this waits until the session could be tidied."""
+        old_files = (*session.old_files, *self._state.finished_end_job(session.id))
+        self._old_bytes[session.id] = total_size(old_files)
+        if denied := next((file.path for file in old_files if not may_take_away(file)), None):
+            self._denied_files[session.id] = denied
+        return session._replace(old_files=old_files)
+
+
+def _progress_of(session: Session) -> Progress | None:
+    """What a session has achieved lately, or None if its transcript cannot be seen."""
+    if (main := session.main) is None:
+        return None
+    failure = max(reversed(list(main.failures.values())), key=lambda each: each.times, default=None)
+    quote = (
+        Quote(main.path, failure.offset, failure.call_id) if failure and failure.times > 1 else None
+    )
+    # A record with no time is as new as its file.
+    successes = {
+        thread.path: thread.written_at if thread.last_success == UNDATED else thread.last_success
+        for thread in session.threads
+        if thread.last_success
+    }
+    last = max(successes.values(), default=None)
+    blocked_stops = main.blocked_stops if last == successes.get(main.path) else 0
+    return Progress(last, blocked_stops, read_error(quote) if quote else None)

@@ -1,0 +1,110 @@
+"""One look at a session: the session itself, its spend, its team, and what it left behind."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable, modified_at
+from omcd.model.facts import Expiry, Probe, Process
+from omcd.model.memory import Memory
+from omcd.model.subjects import Part, Scope
+from omcd.observe.discovery import may_have_state
+from omcd.observe.project import observe_project
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.names import is_safe_name
+from omcd.omc.scanner import Scanner
+from omcd.omc.teams import read_own_team
+from omcd.rules.facts import Project, SessionFacts
+from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.names import own_team_name, slug
+from omcd.sessions.session import Session
+
+_MAX_HANDOVERS = 8
+
+Recall = Callable[[Scope], Memory]
+
+
+def observe_session(
+    snapshot: Snapshot, session_id: str, memory: Memory, recall: Recall
+) -> SessionFacts:
+    settings, session = snapshot.settings, snapshot.sessions[session_id]
+    projects = []
+    for place in snapshot.places.locations_of(session.folder) if session.folder else ():
+        if not silent_mount(place.root) and may_have_state(place):
+            known = recall(place)
+            projects.append((observe_project(snapshot, place, known, Part({session_id})), known))
+    scanner, team = Scanner(snapshot.cache, settings.max_state_file_bytes), None
+    if is_safe_name(session_id):
+        led = (snapshot.own_teams.get(process.pid) for process in session.running)
+        name = next(filter(None, led), own_team_name(session_id))
+        accounts = [a for a in snapshot.evidence.reachable if session.account in (a, None)]
+        team = read_own_team(scanner, accounts, name, session_id)
+    apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
+    facts = SessionFacts(
+        session=_with_projects(session, [project for project, _ in projects]),
+        spend=snapshot.transcripts.spend(session_id, snapshot.prices, apart_from),
+        spent_today=snapshot.spent_today,
+        team=team,
+        expiries=tuple(each for each in memory.expiries if _still_stands(snapshot, each)),
+        projects=tuple(projects),
+        obstacles=(*session.obstacles, *scanner.obstacles),
+    )
+    # The one process that a session has ever had cannot have left anything behind.
+    if session.running == list(session.processes) and len(session.running) == 1:
+        return facts
+    return replace(
+        facts,
+        suspects=snapshot.ties.suspects(session_id) if snapshot.ties else (),
+        neighbours=(neighbours := _neighbours(snapshot.evidence, session)),
+        goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
+    )
+
+
+def _with_projects(session: Session, projects: list[Project]) -> Session:
+    """With what each project's state adds, so that its liveness is the same in every scope."""
+    parts = [project.sessions[session.id] for project in projects if session.id in project.sessions]
+    if not parts:
+        return session
+    return session._replace(
+        signs=tuple({sign for part in (session, *parts) for sign in part.signs}),
+        hidden=any(part.hidden for part in (session, *parts)),
+        ended_at=max(filter(None, (part.ended_at for part in parts)), default=None),
+        stand_ins=tuple(process for part in parts for process in part.stand_ins),
+        strangers=tuple(process for part in parts for process in part.strangers),
+    )
+
+
+def _still_stands(snapshot: Snapshot, expiry: Expiry) -> bool:
+    """omcd's edits keep a file's old mtime, so a later one is someone else's."""
+    with suppress(Unreadable):
+        status = None if silent_mount(expiry.path) else snapshot.cache.status(expiry.path)
+        return status is not None and modified_at(status) <= expiry.at
+    return False
+
+
+def _neighbours(evidence: Evidence, session: Session) -> tuple[Process, ...]:
+    def names(session_id: str, folder: str | None) -> set[str]:
+        folders = evidence.index.folders_of(session_id)
+        return {slug(folder or ""), *(each.rpartition("/")[2] for each in folders)}
+
+    own = names(session.id, session.folder)
+    return tuple(
+        process
+        for process in evidence.registry.processes
+        if process.probe is not Probe.GONE
+        and (process.cwd is None or not own.isdisjoint(names(process.session_id, process.cwd)))
+    )
+
+
+def _goes_on_elsewhere(snapshot: Snapshot, session: Session, has_neighbours: bool) -> bool:
+    """Follow "Move to background", which hands running commands to a new session."""
+    for handovers in range(_MAX_HANDOVERS):
+        probes = {process.probe for process in session.processes}
+        if (session.transcript and not session.main) or (handovers and probes - {Probe.GONE}):
+            return True
+        if not (session.main and session.main.continued_in):
+            # The last of them may never have registered, or may have been cleared.
+            return bool(handovers) and not probes and (has_neighbours or not session.has_exited)
+        session = snapshot.sessions[session.main.continued_in]
+    return True

@@ -1,0 +1,122 @@
+"""The machine at one moment."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+
+from omcd.brake.markers import read_pauses
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.host.clock import start_of_day
+from omcd.host.mounts import is_deleted
+from omcd.host.reading import Unreadable
+from omcd.model.facts import Probe, Process
+from omcd.model.spend import Cost, PriceList, total
+from omcd.model.subjects import MACHINE
+from omcd.observe.places import Places, Whereabouts
+from omcd.observe.processes import Ties, find_strangers
+from omcd.observe.sessions import Sessions
+from omcd.observe.transcripts import Transcripts, Usage
+from omcd.omc.scanner import Scanner
+from omcd.omc.teams import own_teams_by_leader
+from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.registry import entry_paths
+from omcd.store.seen import recall_machine, remember_accounts, remember_processes, save_seen
+
+
+class Snapshot:
+    """The evidence that all scopes share."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cache: FileCache,
+        *,
+        may_write: bool = False,
+        read_limit: int | None = None,
+    ) -> None:
+        """With `may_write`, what it reads of transcripts is kept for the next look."""
+        self.settings = settings
+        self.cache = cache
+        self.now = datetime.now(UTC)
+        self._memory = recall_machine()._replace(pauses=read_pauses())
+        self.evidence = Evidence(cache, settings, self.now, self._memory)
+        self.places = Places(settings, cache, self.evidence)
+        self.transcripts = Transcripts(self.evidence, cache, Usage(may_write=may_write), read_limit)
+        self.sessions = Sessions(settings, self.now, self.evidence, self.places, self.transcripts)
+
+    @cached_property
+    def registered(self) -> Whereabouts:
+        return Whereabouts(self.places, self.evidence.registry.processes)
+
+    @cached_property
+    def strangers(self) -> Whereabouts:
+        found = find_strangers(self.evidence) if self.settings.inspect_processes else ()
+        return Whereabouts(self.places, found)
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        is_wanted = self.settings.inspect_processes and self.settings.find_leftovers
+        return Ties(self.evidence) if is_wanted else None
+
+    @cached_property
+    def prices(self) -> PriceList:
+        return PriceList(self.settings.prices)
+
+    @cached_property
+    def spent_today(self) -> Cost | None:
+        """By the whole machine since local midnight, if it has a budget and that is known."""
+        if not self.settings.daily_budget:
+            return None
+        today, paths = (start_of_day(self.now), self.now), []
+        for session_id in {*self.evidence.processes, *self.sessions.written_since(today[0])}:
+            with suppress(Unreadable):  # Its own look says why.
+                paths += self.evidence.index.files_of(session_id)
+        prices = self.prices
+        return self.transcripts.query(
+            paths,
+            lambda store: total(
+                prices.cost(each.billed) for each in store.sums(prices, window=today)
+            ),
+        )
+
+    @cached_property
+    def own_teams(self) -> dict[int, str]:
+        scanner = Scanner(self.cache, self.settings.max_state_file_bytes)
+        return own_teams_by_leader(scanner, self.evidence.reachable)
+
+    @property
+    def troubled_sessions(self) -> frozenset[str]:
+        return self._memory.troubled_sessions
+
+    def knows_every_process(self) -> bool:
+        """Whether no process has entered the registry since."""
+        try:
+            return self.evidence.registry.paths.issuperset(entry_paths(self.evidence.reachable))
+        except Unreadable:
+            return False
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether omcd's memory has all that this shows, but for the time."""
+
+        def running(processes: Iterable[Process]) -> set[tuple[object, ...]]:
+            return {
+                (p.identity, p.pid, p.session_id) for p in processes if p.probe is Probe.RUNNING
+            }
+
+        is_same = running(self.evidence.registry.processes) == running(self._memory.processes)
+        return is_same and self.evidence.losses.witness.seen == self._memory.seen
+
+    def remember(self, database: sqlite3.Connection) -> None:
+        remember_processes(database, self.evidence.registry.processes, self.now)
+        if (seen := self.evidence.losses.witness.seen) != self._memory.seen:
+            save_seen(database, MACHINE.key, seen)
+        # One that goes missing must be missed. One that the settings name is theirs to name.
+        folders = [account.folder for account in self.evidence.accounts]
+        gone = [f for f in folders if f not in self.evidence.losses.found and is_deleted(f)]
+        remember_accounts(
+            database, (f for f in folders if f not in self.settings.claude_folders), gone
+        )

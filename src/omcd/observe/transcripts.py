@@ -1,0 +1,209 @@
+"""The threads and the spend that transcripts show at one moment. Each is read at most once."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from omcd.errors import Refusal, explain
+from omcd.host.caching import FileCache
+from omcd.host.reading import Unreadable, modified_at
+from omcd.host.sqlite import explain_database_error, is_damage
+from omcd.model.events import StateUnreadable, StoreDamaged
+from omcd.model.facts import Obstacle
+from omcd.model.spend import PriceList, Spend, total
+from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, Unread, read_new
+from omcd.sessions.claude.index import agent_of
+from omcd.sessions.fold import UNDATED, Thread
+from omcd.store.audit import Audit, entry
+from omcd.store.damage import set_aside
+from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
+
+T = TypeVar("T")
+
+
+class Usage:
+    """usage.db. If that cannot be used, a throwaway takes its place, and `obstacle` says why."""
+
+    def __init__(self, *, may_write: bool) -> None:
+        self.may_write = may_write
+        self.obstacle: Obstacle | None = None
+        self._store: UsageStore | None = None
+
+    def use(self, work: Callable[[UsageStore], T]) -> T:
+        """Without `may_write`, whatever the work saves holds only until its end."""
+        if not self.obstacle:
+            try:
+                return self._try(work)
+            except (sqlite3.Error, OSError, Refusal) as error:
+                self._replace(error)
+        return self._try(work)
+
+    def _try(self, work: Callable[[UsageStore], T]) -> T:
+        self._store = self._store or open_usage(may_write=self.may_write)
+        database = self._store.database
+        try:
+            found = work(self._store)
+            if self.may_write:
+                database.commit()
+            return found
+        finally:
+            database.rollback()
+
+    def _replace(self, error: Exception) -> None:
+        path = usage_path()
+        if self._store:
+            self._store.close()
+        if is_damage(error) and self.may_write:
+            kept, self._store = set_aside(path), None
+            message = f"{path} was damaged and is kept as {kept}; the transcripts are read again"
+            Audit().report(entry("error", StoreDamaged, message, path=kept))
+            return
+        cause = (
+            explain_database_error(path, error)
+            if isinstance(error, sqlite3.Error)
+            else explain(error)
+        )
+        detail = f"cannot be used: {cause.removeprefix(f'{path}: ')}"
+        self.obstacle = Obstacle(str(path), StateUnreadable.IO_ERROR, detail)
+        self._store = throwaway_usage()
+
+
+class Transcripts:
+    """`read_limit` bounds the bytes that one look at a scope reads. The rest is left unread."""
+
+    def __init__(
+        self, evidence: Evidence, cache: FileCache, usage: Usage, read_limit: int | None
+    ) -> None:
+        self.usage = usage
+        self.left_unread = False
+        self._evidence = evidence
+        self._cache = cache
+        self._read_limit = self._allowance = read_limit
+        self._threads: dict[str, Thread | Obstacle | None] = {}
+        self._unsaved: dict[str, Reading] = {}
+
+    def begin_look(self) -> None:
+        self._allowance = self._read_limit
+
+    def read(self, paths: Iterable[str]) -> None:
+        """Bring these up to date. Whatever goes wrong with one costs that one alone."""
+        statuses = {}
+        for path in paths:
+            if path not in self._threads:
+                try:
+                    self._threads[path] = None
+                    if status := self._evidence.status(path):
+                        statuses[path] = status
+                except Unreadable as problem:
+                    self._threads[path] = problem.obstacle()
+        if not statuses:
+            return
+        bookmarks = self.usage.use(lambda store: list(map(store.bookmark, statuses)))
+        files = (
+            Unread(*pair, mark) for pair, mark in zip(statuses.items(), bookmarks, strict=True)
+        )
+        readings = list(filter(None, map(self._catch_up, oldest_first(files))))
+        if readings and self.usage.may_write:
+            self.usage.use(lambda store: store.save(readings))
+        elif readings:
+            self._unsaved |= {reading.path: reading for reading in readings}
+
+    def _catch_up(self, file: Unread) -> Reading | None:
+        path, status, bookmark = file
+        if bookmark and bookmark.stamp == Stamp.of(status):
+            self._threads[path] = _as_found(path, status, bookmark)
+            return None
+        if self._allowance is not None:
+            if file.size > self._allowance:
+                self._cache.doubt()
+                self.left_unread = True
+                self._threads[path] = _unknown(path, modified_at(status))
+                return None
+            self._allowance -= file.size
+        try:
+            reading = read_new(file)
+        except Unreadable as problem:
+            self._threads[path] = problem.obstacle(status)
+            return None
+        self._threads[path] = reading and _as_found(path, status, reading.bookmark)
+        return reading
+
+    def thread(self, path: str | None) -> Thread | None:
+        """None if there is no such transcript. One that could not be read `is_hidden`."""
+        if path is None:
+            return None
+        self.read([path])
+        found = self._threads[path]
+        return (
+            _unknown(path, found.modified_at or UNDATED) if isinstance(found, Obstacle) else found
+        )
+
+    def last_known(self, path: str) -> Thread | None:
+        """As it was when it was last read, if it ever was."""
+        bookmark = self.usage.use(lambda store: store.bookmark(path))
+        return bookmark.thread if bookmark else None
+
+    def obstacles(self, paths: Iterable[str | None]) -> list[Obstacle]:
+        found = (self._threads.get(path) for path in paths if path)
+        return [each for each in found if isinstance(each, Obstacle)]
+
+    def query(self, paths: Sequence[str], question: Callable[[UsageStore], T]) -> T | None:
+        """Ask the store, as it is with these files read. None if one is left to be read later."""
+        self.read(paths)
+        if any(isinstance(t := self._threads[path], Thread) and t.is_hidden for path in paths):
+            return None
+
+        def ask(store: UsageStore) -> T:
+            store.save(filter(None, map(self._unsaved.get, paths)))
+            return question(store)
+
+        return self.usage.use(ask)
+
+    def spend(self, session_id: str, prices: PriceList, apart_from: datetime) -> Spend | None:
+        """None if it is not known. From a given time on, each reply stays apart."""
+        sums = None
+        with suppress(Unreadable):  # Whoever lists its threads says why.
+            if paths := self._evidence.index.files_of(session_id):
+                sums = self.query(
+                    paths,
+                    lambda store: list(
+                        store.sums(prices, session=session_id, apart_from=apart_from)
+                    ),
+                )
+        if sums is None:
+            return None
+        costs = [(each.at, prices.cost(each.billed)) for each in sums]
+        return Spend(
+            earlier=total(cost for at, cost in costs if not at),
+            charges=tuple((datetime.fromtimestamp(at, UTC), cost) for at, cost in costs if at),
+        )
+
+
+def oldest_first(files: Iterable[Unread]) -> list[Unread]:
+    """Where a fork bears its parent's times, this tells which was first."""
+    return sorted(files, key=lambda file: file.status.st_mtime)
+
+
+def _as_found(path: str, status: os.stat_result, bookmark: Bookmark) -> Thread:
+    """Bookkeeping and retries touch the file too, so the last step is dated by its record."""
+    thread, written_at = bookmark.thread, modified_at(status)
+    return replace(
+        thread,
+        path=path,
+        written_at=written_at,
+        agent_id=agent_of(path),
+        at=written_at if thread.at == UNDATED else min(thread.at, written_at),
+        is_torn=thread.is_torn or bookmark.position.offset < status.st_size,
+    )
+
+
+def _unknown(path: str, written_at: datetime) -> Thread:
+    return Thread(
+        written_at, path=path, written_at=written_at, agent_id=agent_of(path), is_hidden=True
+    )

@@ -1,0 +1,81 @@
+"""What one look at each kind of scope showed. The rules know nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from omcd.model.facts import (
+    Agent,
+    Expiry,
+    FailingEndpoint,
+    Mode,
+    Obstacle,
+    Process,
+    Secret,
+    Seen,
+    StateFile,
+    Suspect,
+    Team,
+)
+from omcd.model.memory import Memory
+from omcd.model.spend import Cost, Spend
+from omcd.model.subjects import Location
+from omcd.sessions.session import Session
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """One look at a state root, with the evidence about its sessions."""
+
+    location: Location
+    sessions: Mapping[str, Session] = field(default_factory=dict)
+    processes: tuple[Process, ...] = ()
+    strangers: tuple[Process, ...] = ()  # Those that may be running what names no session.
+    hidden: bool = False  # Any session at all may be alive without our seeing it.
+    agents: tuple[Agent, ...] = ()
+    modes: tuple[Mode, ...] = ()
+    teams: tuple[Team, ...] = ()
+    invalid_modes: tuple[StateFile, ...] = ()
+    broken_locks: tuple[StateFile, ...] = ()
+    secrets: tuple[Secret, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    # Named workflows, active or not, each with its owner.
+    workflows: tuple[tuple[StateFile, str | None], ...] = ()
+    # For each session that is old enough to be tidied: its files' size, and one that cannot move.
+    old_bytes: Mapping[str, int] = field(default_factory=dict)
+    denied_files: Mapping[str, str] = field(default_factory=dict)
+    loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
+    tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
+    seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
+    other_sessions: frozenset[str] = frozenset()  # Those with transcripts here, and no state.
+
+
+@dataclass(frozen=True, slots=True)
+class SessionFacts:
+    """One look at a session, with what lies around it."""
+
+    session: Session
+    spend: Spend | None = None  # None while its transcripts are still to be read.
+    spent_today: Cost | None = None  # By the machine, if that has a daily budget.
+    team: Team | None = None
+    expiries: tuple[Expiry, ...] = ()  # Those that nothing has overwritten.
+    suspects: tuple[Suspect, ...] = ()
+    # The live processes that began in the same folder, and so may own its suspects.
+    neighbours: tuple[Process, ...] = ()
+    goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
+    projects: tuple[tuple[Project, Memory], ...] = ()  # Its own part of each.
+    obstacles: tuple[Obstacle, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """One look at what belongs to no project and to no session."""
+
+    misplaced_modes: tuple[StateFile, ...] = ()
+    obstacles: tuple[Obstacle, ...] = ()
+    failing_endpoints: tuple[FailingEndpoint, ...] = ()
+    spent_today: Cost | None = None  # If there is a daily budget.
+    day_ends_at: datetime | None = None
+
+
+Facts = Project | SessionFacts | Machine

@@ -1,0 +1,95 @@
+"""Processes that provably belong to a Claude Code process that is gone."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from omcd.model.events import SessionLeftovers
+from omcd.model.facts import Probe, Suspect
+from omcd.model.verdicts import NoVerdict
+from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.session_case import SessionCase
+from omcd.wording import listing, shell
+
+_KIND = "leftovers"
+# Start times are known only to the second.
+_START_SLACK = timedelta(seconds=2)
+
+
+def _judge(case: SessionCase) -> Iterator[Conclusion]:
+    session, subject = case.session, case.subject(_KIND)
+    if case.is_unknown:
+        yield cannot_tell(subject)
+        return
+    left = _left_behind(case)
+    if not left:
+        if case.facts.suspects:
+            yield NoVerdict(subject, "a live Claude Code may still own the processes tied to it")
+        return
+    last = max(
+        filter(None, [session.last_activity, *(p.last_seen for p in session.processes)]),
+        default=None,
+    )
+    if case.process is None and last and not case.is_over(last, case.settings.grace):
+        yield NoVerdict(subject, "its processes may yet end by themselves", is_undecided=True)
+        return
+    pids, memory = [each.pid for each in left], sum(each.memory_bytes for each in left)
+    ports = sorted({port for each in left for port in each.ports})
+    number = "1 process" if len(pids) == 1 else f"{len(pids):,} processes"
+    listening = f", listening on {listing([f'port {port}' for port in ports])}" if ports else ""
+    yield case.verdict(
+        _KIND,
+        SessionLeftovers.PROCESSES,
+        f"left {number} behind, with {memory / 2**20:,.0f} MiB{listening}",
+        {"pids": pids, "memory_bytes": memory, "ports": ports},
+        detail=listing([f"{each.program} ({each.pid})" for each in left]),
+        command=shell("kill", *map(str, pids)),
+    )
+
+
+def _left_behind(case: SessionCase) -> list[Suspect]:
+    suspects = [each for each in case.facts.suspects if not each.has_live_kin]
+    proven = {
+        each.pid
+        for each in suspects
+        if _wrote_for_the_gone(case, each) or _shared_its_group(case, each)
+    }
+    while more := {each.pid for each in suspects if each.parent in proven} - proven:
+        proven |= more
+    return [each for each in suspects if each.pid in proven]
+
+
+def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
+    """The session in an output's path is the first that its process had, and may be long over."""
+    session = case.session
+    if not suspect.writes_to_session or case.facts.goes_on_elsewhere:
+        return False
+    began = suspect.began_at + _START_SLACK
+    if any(p.probe is Probe.RUNNING and p.began_before(began) for p in session.processes):
+        return False
+    if case.crashed_process(session):
+        return True
+    gone = [p for p in session.processes if p.probe is Probe.GONE]
+    if not gone and not session.has_exited:
+        return False  # The registry does not name every live session.
+    # A neighbour may have had this session and left it by /clear, but only after its own process.
+    held_until = max(filter(None, (p.last_seen or p.started_at for p in gone)), default=None)
+    return not any(
+        p.began_before(began) and not (held_until and p.started_at and p.started_at < held_until)
+        for p in case.facts.neighbours
+        if p.session_id != session.id
+    )
+
+
+def _shared_its_group(case: SessionCase, suspect: Suspect) -> bool:
+    """A group's id is its leader's pid, which another may have had before or since."""
+    for process in case.session.processes:
+        own_step = case.session.last_activity if case.process is None else None
+        alive_at = max(
+            filter(None, (process.last_seen, process.status_since, own_step)), default=None
+        )
+        if process.pid == suspect.orphan_of_group and process.started_at and alive_at:
+            return process.started_at - _START_SLACK <= suspect.began_at <= alive_at
+    return False
+
+
+RULE = Rule("leftovers", (SessionLeftovers,), _judge)

@@ -1,0 +1,46 @@
+"""Sessions that stand at a prompt which only a person can answer."""
+
+from collections.abc import Iterator
+
+from omcd.model.events import SessionWaiting
+from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.session_case import SessionCase
+from omcd.wording import span
+
+_KIND = "prompt"
+_REASONS = {"AskUserQuestion": SessionWaiting.QUESTION, "ExitPlanMode": SessionWaiting.PLAN}
+
+
+def _judge(case: SessionCase) -> Iterator[Conclusion]:
+    process, subject = case.process, case.subject(_KIND)
+    if case.is_unknown or (process and process.is_remembered and case.session.hidden):
+        yield cannot_tell(subject)
+    if process is None or not process.is_at_prompt:
+        return
+    thread, call = case.asking_thread() or (None, None)
+    is_question = process.waiting_for == "input needed"
+    usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
+    reason = _REASONS.get(call.tool, usual) if call else usual
+    since = process.status_since or (thread.at if thread else process.started_at) or case.now
+    wanted = {
+        SessionWaiting.PERMISSION: f"permission to use {call.tool}" if call else "a permission",
+        SessionWaiting.QUESTION: "the answer to a question",
+        SessionWaiting.PLAN: "approval of its plan",
+    }
+    fields = {
+        "tool": call and call.tool,
+        "agent_id": thread and thread.agent_id,
+        "waiting_seconds": max(0, int((case.now - since).total_seconds())),
+    }
+    yield case.verdict(
+        _KIND,
+        reason,
+        f"has waited {span(case.now - since)} for {wanted[reason]}",
+        fields,
+        advice="answer in its terminal",
+        detail=thread and thread.quote(call),
+        only_shown=not case.has_lasted(_KIND, since, case.settings.waiting_threshold),
+    )
+
+
+RULE = Rule("prompts", (SessionWaiting,), _judge)

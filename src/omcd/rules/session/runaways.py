@@ -1,0 +1,91 @@
+"""Sessions that repeat themselves, multiply their agents, or spend very fast."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from omcd.model.events import Reason, SessionRunaway
+from omcd.model.facts import Record
+from omcd.model.verdicts import Verdict
+from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.fold import Thread
+from omcd.wording import dollars, span
+
+
+def _judge(case: SessionCase) -> Iterator[Conclusion]:
+    for reason, find in (
+        (SessionRunaway.REPEATING, _repeating),
+        (SessionRunaway.FAN_OUT, _fan_out),
+        (SessionRunaway.SPEND_RATE, _spend_rate),
+    ):
+        is_unread = reason is SessionRunaway.SPEND_RATE and case.facts.spend is None
+        if case.is_unknown or (case.may_be_live and is_unread):
+            yield cannot_tell(case.subject(reason))
+        elif case.may_be_live and (verdict := find(case)):
+            yield verdict
+
+
+def _repeating_thread(case: SessionCase) -> Thread | None:
+    session, threshold = case.session, case.settings.repeat_threshold
+    # Between two rounds of a Stop hook's loop, the main thread seems to have finished.
+    is_waiting = any(agent.is_unfinished for agent in session.agents)
+    is_at_rest = is_waiting or session.was_stopped or (session.main and session.main.halt)
+    threads = (
+        thread
+        for thread in session.threads
+        if thread.repetition.replies >= threshold
+        and (thread.is_unfinished or (thread is session.main and not is_at_rest))
+    )
+    return next(threads, None)
+
+
+def _repeating(case: SessionCase) -> Verdict | None:
+    if (thread := _repeating_thread(case)) is None:
+        return None
+    replies, call = thread.repetition.replies, thread.repetition.call
+    who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
+    story = f"{who} made {replies} replies in a row with nothing new"
+    fields = {"agent_id": thread.agent_id, "tool": call and call.tool, "replies": replies}
+    verdict = _verdict(
+        case, SessionRunaway.REPEATING, f"{story}, in {call.tool}" if call else story, fields
+    )
+    return replace(verdict, detail=thread.quote(call))
+
+
+def _is_too_much(
+    case: SessionCase, amounts: Sequence[tuple[datetime, float]], limit: float
+) -> bool:
+    """Going back from the newest, the one that passes the limit says how long this holds."""
+    reached = 0.0
+    for at, amount in reversed(amounts):
+        if at <= case.now and (reached := reached + amount) > limit:
+            return not case.is_over(at, case.settings.runaway_window)
+    return False
+
+
+def _fan_out(case: SessionCase) -> Verdict | None:
+    starts = sorted(filter(None, (agent.began_at for agent in case.session.agents)))
+    window = case.settings.runaway_window
+    if not _is_too_much(case, [(at, 1) for at in starts], case.settings.fan_out_threshold):
+        return None
+    number = sum(case.now - window <= at <= case.now for at in starts)
+    story = f"has started {number:,} agents in {span(window)}"
+    return _verdict(case, SessionRunaway.FAN_OUT, story, {"agents": number})
+
+
+def _spend_rate(case: SessionCase) -> Verdict | None:
+    spend, window = case.facts.spend, case.settings.runaway_window
+    amounts = [(at, cost.usd) for at, cost in spend.charges] if spend else []
+    if not (spend and _is_too_much(case, amounts, case.settings.spend_rate_threshold)):
+        return None
+    cost = spend.within(window, case.now)
+    story = f"has spent {dollars(cost.usd, cost.is_estimated)} in {span(window)}"
+    return _verdict(case, SessionRunaway.SPEND_RATE, story, {"cost_usd": round(cost.usd, 2)})
+
+
+def _verdict(case: SessionCase, reason: Reason, story: str, fields: Record) -> Verdict:
+    return case.verdict(reason, reason, story, fields, level="error", command=case.brake_command)
+
+
+RULE = Rule("runaways", (SessionRunaway,), _judge)

@@ -1,0 +1,38 @@
+"""How Claude Code names things."""
+
+import os
+import re
+
+# A longer name is cut to this length and gets a hash that omcd cannot reproduce.
+_MAX_SLUG_LENGTH = 200
+_TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
+
+
+def own_team_name(session_id: str) -> str:
+    """Claude Code gives each session one team, whatever name its leader asks for."""
+    return f"session-{session_id[:8]}"
+
+
+def session_of_output(path: str) -> str | None:
+    """The session in whose folder a command's output is kept."""
+    found = _TASK_OUTPUT.search(path)
+    return found[1] if found else None
+
+
+def slug(folder: str) -> str:
+    """The start of the name of the transcript folder for sessions that began in `folder`."""
+    if not folder.isascii():
+        # Claude Code counts UTF-16 units.
+        folder = re.sub("[\U00010000-\U0010ffff]", "--", folder)
+    return re.sub("[^A-Za-z0-9]", "-", folder)[:_MAX_SLUG_LENGTH]
+
+
+def as_folder(value: object) -> str | None:
+    """Read a `cwd`, if it can be used as a path."""
+    if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
+        return None
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError:
+        return None
+    return os.path.normpath(value)

@@ -1,0 +1,70 @@
+"""A session, as every rule and every screen sees it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from omcd.model.facts import Account, Obstacle, Probe, Process, Sign, StateFile
+from omcd.sessions.fold import Thread
+
+
+class Session(NamedTuple):
+    """One look at a session, wherever it works and whether or not it uses OMC.
+
+    A session that is only history, with no process and nothing switched on, has just its dates.
+    """
+
+    id: str
+    signs: tuple[Sign, ...] = ()
+    processes: tuple[Process, ...] = ()
+    account: Account | None = None
+    name: str | None = None
+    folder: str | None = None  # Where it began.
+    project: str | None = None
+    transcript: str | None = None
+    main: Thread | None = None
+    agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
+    hidden: bool = False  # It may be alive without our seeing it.
+    obstacles: tuple[Obstacle, ...] = ()
+
+    # What its project adds.
+    ended_at: datetime | None = None
+    old_files: tuple[StateFile, ...] = ()
+    # The registry does not name every session, so these live processes may be running it.
+    stand_ins: tuple[Process, ...] = ()
+    strangers: tuple[Process, ...] = ()  # Those that no known registry names.
+
+    @property
+    def threads(self) -> tuple[Thread, ...]:
+        return (self.main, *self.agents) if self.main else self.agents
+
+    @property
+    def running(self) -> list[Process]:
+        return [process for process in self.processes if process.probe is Probe.RUNNING]
+
+    @property
+    def process(self) -> Process | None:
+        """If a session is open twice, the one that needs a person or works speaks for it."""
+        return max(self.running, key=lambda p: (p.is_at_prompt, p.may_be_busy), default=None)
+
+    @property
+    def branch(self) -> str | None:
+        return self.main.branch if self.main else None
+
+    @property
+    def has_exited(self) -> bool:
+        return self.main is not None and self.main.has_exited
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether a hook ended its last turn."""
+        return self.main is not None and self.main.ended_by == "hook"
+
+    @property
+    def last_activity(self) -> datetime | None:
+        return max(self.signs).at if self.signs else None
+
+    @property
+    def silent_since(self) -> datetime | None:
+        last_seen = (process.last_seen for process in self.processes)
+        times = [at for at in (self.last_activity, self.ended_at, *last_seen) if at]
+        return max(times or [file.modified_at for file in self.old_files], default=None)
