@@ -22,6 +22,8 @@ BENCHMARKS = {
     "backlog": backlog.backlog,
     "churn": acting.churn,
     "report": spending.report,
+    "long": spending.long_session,
+    "daily": spending.daily,
     "hook": spending.hook,
     "reflect": reflecting.reflect,
 }

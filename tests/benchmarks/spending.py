@@ -4,11 +4,12 @@ import os
 import random
 import subprocess
 import uuid
+from contextlib import ExitStack
 
 from tests.benchmarks.measuring import children_cpu, cpu_seconds, peak_mib, show
 from tests.support.commands import OMCD
 from tests.support.records import billed, call, prompt, reply, result
-from tests.support.world import DAY, Project, claude_home, read, stamp
+from tests.support.world import DAY, Project, claude_home, jsonl, read, scratch_environment, stamp
 
 CCUSAGE = "ccusage@20.0.24"
 SESSIONS = 273
@@ -83,3 +84,59 @@ def hook(_home):
         )
     each = 1000 * (children_cpu() - before) / calls
     show("processor time of an idle call", f"{each:.2f} ms", "at most 3 ms", each <= 3)
+
+
+def _live_session(folder, sessions, stack):
+    """One transcript as long as that many sessions, with ten hung agents. It is read once."""
+    os.environ.update(scratch_environment(folder))
+    project, chance = Project(folder / "api"), random.Random(0)
+    project.register(pid=stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE)).pid)
+    path = project.transcript([prompt("Go")])
+    with path.open("a") as file:
+        for number in range(sessions):
+            file.write(jsonl(_session(chance, number)))
+    for number in range(10):
+        project.agent(f"a{number}", 99)
+        project.transcript([call("1")], 99, agent=f"a{number}")
+    subprocess.run([*OMCD, "sweep"], check=True, stdout=subprocess.DEVNULL)
+    variables = (f"{name}={value}" for name, value in scratch_environment(folder).items())
+    return ["env", *variables, *OMCD, "status"], path.stat().st_size / 1e6
+
+
+def long_session(home):
+    with ExitStack() as stack:
+        (short, few), (long, many) = (_live_session(home / str(n), n, stack) for n in (2, 165))
+        small, large = cpu_seconds(short, long)
+        figure = f"{small:.2f} s; {large:.2f} s, {large / small:.2f}x"
+        show(
+            f"status beside {few:.0f} MB; beside {many:.0f} MB",
+            figure,
+            "at most 1.2x",
+            large <= 1.2 * small,
+        )
+        peak = peak_mib(
+            ["sh", "-c", 'rm "$0"/omcd/usage.db*; exec "$@"', home / "165/.state", *long]
+        )
+        show("its memory, if it must read all", f"{peak:.0f} MiB", "at most 64 MiB", peak <= 64)
+
+
+def daily(home):
+    project, chance = Project(home / "api"), random.Random(0)
+    with ExitStack() as stack:
+        for number in range(100):
+            session, process = str(uuid.uuid4()), subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+            project.register(session, stack.enter_context(process).pid)
+            now = {"timestamp": stamp(0)}
+            project.transcript([record | now for record in _session(chance, number)], 0, session)
+        plain = [*OMCD, "sweep"]
+        subprocess.run(plain, check=True, stdout=subprocess.DEVNULL)
+        without, pausing = cpu_seconds(
+            plain, ["env", "OMCD_DAILY_BUDGET=99999", "OMCD_PAUSE_ON=daily", *plain]
+        )
+    figure = f"{without:.2f} s; {pausing:.2f} s, {pausing / without:.2f}x"
+    show(
+        'a sweep of 100 live sessions; with pause_on "daily"',
+        figure,
+        "at most 1.3x",
+        pausing <= 1.3 * without,
+    )

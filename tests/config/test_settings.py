@@ -118,3 +118,8 @@ def test_settings_survive_the_trip_to_a_child_process():
         Settings.model_validate(settings.model_dump(mode="json")).model_dump()
         == settings.model_dump()
     )
+
+
+def test_what_debris_age_once_governed_follows_it_unless_it_is_set():
+    settings = Settings(debris_age="2h", reprieve_time="3h")
+    assert (settings.session_memory.seconds, settings.reprieve_time.seconds) == (7200, 10800)

@@ -237,3 +237,24 @@ def test_claude_code_as_the_analyser(project, home, reply, problem):
         )
     else:
         assert [(f["pattern"], f["status"]) for f in findings(project)] == [("tabs", "open")]
+
+
+@pytest.mark.usefixtures("short_thresholds")
+def test_in_a_second_account_a_working_agent_is_spared_and_its_prompt_is_reported(
+    home, project, start_daemon, monkeypatch
+):
+    project.transcript(session="earlier", minutes=9999)
+    reads = [tool("Bash", command=f"sleep 1; echo {n}") for n in range(8)]
+    script = ralph_script([DELEGATE], [*reads, tool("Bash", command="touch deployed")])
+    with scripted_api(script) as api:
+        daemon = start_daemon(waiting_threshold="2s")
+        with monkeypatch.context() as patch:
+            patch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude-work"))
+            pane = Tmux(api, project).claude(project, omc=True, tools="Agent,Skill")
+            pane.type(PROMPT)
+        event = daemon.wait_for("agent.stale", waiting_for="permission prompt")
+        assert (event["account"], running_agents(project)) == (
+            str(home / ".claude-work"),
+            [event["agent_id"]],
+        )
+        assert not daemon.events("agent.closed") + daemon.events("mode.expired")

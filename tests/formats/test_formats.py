@@ -1,6 +1,7 @@
 """What a release has stored opens whole in every later one.
 
-Each numbered folder is what omcd wrote in that format, with databases as SQL. Never edit one.
+Each folder is what a release wrote, named for omcd.db's format, with databases as SQL.
+ Never edit one.
 """
 
 import hashlib
@@ -9,7 +10,6 @@ import json
 import pkgutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from freezegun import freeze_time
@@ -20,24 +20,15 @@ from omcd.model.stored import Stored
 from omcd.store.migrations import MIGRATIONS
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.crashes import crashes
+from tests.support.formats import restore
 from tests.support.reflecting import INSTRUCTIONS, findings, reflect, store
-from tests.support.world import A, B, data_folder, read, snapshot, write
+from tests.support.world import A, B, data_folder, read, snapshot
 
 
-@pytest.fixture(autouse=True, params=["1"])
-def stored(request, project, home):
-    source = Path(__file__).with_name(request.param)
-    places = {"reflect": store(project), "state": project.state, "omcd.toml": home / ".config/omcd"}
+@pytest.fixture(autouse=True)
+def stored(project):
     with freeze_time("2026-03-01 12:05"):
-        for file in filter(Path.is_file, source.rglob("*")):
-            first, *rest = file.relative_to(source).parts
-            target = places.get(first, data_folder()).joinpath(*rest or [first])
-            text = file.read_text().replace("@HOME@", str(home))
-            if target.suffix == ".sql":
-                with closing(sqlite3.connect(write(target.with_suffix(""), b""))) as database:
-                    database.executescript(text)
-            else:
-                write(target, text)
+        restore("1", project)
         yield
 
 

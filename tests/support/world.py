@@ -202,3 +202,8 @@ class Project:
 def thread_in(path):
     """What one read of the whole file gives."""
     return read_new(Unread(str(path), path.stat(), None)).bookmark.thread
+
+
+def waiting(minutes, what="permission prompt"):
+    since = int(ago(minutes).timestamp() * 1000)
+    return {"status": "waiting", "waitingFor": what, "statusUpdatedAt": since}

@@ -31,6 +31,12 @@ DAMAGED = {
 }
 
 
+@pytest.fixture(autouse=True)
+def one_slice(monkeypatch):
+    """Or the order of a sweep's events would depend on the machine's speed."""
+    monkeypatch.setenv("OMCD_SLICE_TIME", "1h")
+
+
 @pytest.mark.parametrize("name", ["ralph-state.json", "subagent-tracking-state.json"])
 @pytest.mark.parametrize("damage", DAMAGED)
 def test_a_damaged_file_is_named_and_kept_and_the_rest_is_swept(project, name, damage):

@@ -1,10 +1,11 @@
 """Usage and runaways, from transcripts on disk."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from freezegun import freeze_time
 
+from omcd.host.clock import start_of_day
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.records import (
     DECLINED,
@@ -185,3 +186,49 @@ def test_the_daily_budget_covers_all_sessions_and_ends_at_midnight(project, monk
         assert kinds(sweep()) == ["budget.exceeded daily"]
         clock.tick(timedelta(hours=1))
         assert kinds(sweep()) == ["incident.cleared daily"]
+
+
+@pytest.mark.parametrize("harm", ["a long main thread", "a huge line", "not a transcript"])
+def test_what_befalls_one_thread_costs_no_other_and_no_spend(project, harm):
+    project.register()
+    long = [prompt("x" * 2**20)] * 34 if harm == "a long main thread" else []
+    project.transcript([*long, costing(30)])
+    line = "x" * 2**25 if harm == "a huge line" else "ok"
+    agent = project.transcript([call("1"), result("1", line), call("2")], 3, agent="a1")
+    if harm == "not a transcript":
+        write(agent, agent.read_text().encode("utf-16"))
+    assert attention() == ["session.runaway spend_rate"]
+
+
+@pytest.mark.parametrize(("request_id", "replies"), [(None, 40), ("req_1", 1)])
+def test_one_id_is_one_reply_until_a_result_comes_unless_the_request_is_the_same(
+    project, request_id, replies
+):
+    def step(n):
+        return [
+            billed(
+                call(f"c{n}", message_id="relay") | {"requestId": request_id}, output_tokens=100
+            ),
+            result(f"c{n}"),
+        ]
+
+    records = rounds(40, step)
+    project.transcript(records[:30])
+    report()
+    project.transcript(records[30:], append=True)
+    project.transcript(records, session=B)
+    assert report()[-1]["tokens"] == 100 * replies
+
+
+def test_replies_that_are_dated_ahead_are_not_spent_now(project, monkeypatch):
+    monkeypatch.setenv("OMCD_DAILY_BUDGET", "10")
+    project.register()
+    project.transcript(
+        [*(costing(2) | {"timestamp": stamp(-5 * n)} for n in range(24)), *success()]
+    )
+    assert (attention(), cost_of_each()[A]) == ([], 2)
+
+
+def test_a_day_that_has_no_midnight_begins_at_one(time_zone):
+    time_zone("America/Santiago")
+    assert start_of_day(datetime(2026, 9, 6, 15, tzinfo=UTC)) == datetime(2026, 9, 6, 4, tzinfo=UTC)

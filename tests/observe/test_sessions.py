@@ -14,11 +14,11 @@ from tests.support.world import (
     B,
     Project,
     age,
-    ago,
     claude_home,
     proc_start,
     read,
     stamp,
+    waiting,
     write,
     write_settings,
 )
@@ -26,11 +26,6 @@ from tests.support.world import (
 
 def attention(*arguments):
     return [r for r in omcd("status", "--json", *arguments).records if r["section"] == "attention"]
-
-
-def waiting(minutes, what="permission prompt"):
-    since = int(ago(minutes).timestamp() * 1000)
-    return {"status": "waiting", "waitingFor": what, "statusUpdatedAt": since}
 
 
 def test_a_prompt_is_seen_in_any_folder_and_found_by_name(home):
@@ -243,3 +238,19 @@ def test_only_a_gone_sessions_own_process_is_a_leftover(home, project, fate):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as neighbour:
         project.register(B, neighbour.pid, minutes=-1 if fate == "moved" else 99)
         assert [row["pids"] for row in attention()] == ([[theirs.pid]] if fate == "killed" else [])
+
+
+def test_an_agents_prompt_does_not_age(project):
+    project.register(**waiting(1500))
+    project.agent("a1", 1505)
+    project.transcript([call("1", "Agent")], 1505)
+    project.transcript([call("1")], 1500, agent="a1")
+    assert kinds(attention()) == ["agent.stale waiting"]
+
+
+def test_sessions_are_listed_whatever_has_become_of_their_folder_or_main_thread(home, project):
+    project.register(cwd=str(home / "web" / ".claude" / "worktrees" / "removed"))
+    project.transcript([call("1", "Agent")], 25, B)
+    project.transcript([call("1")], 0, B, agent="a1")
+    rows = omcd("status", "--json").records
+    assert [row["session_id"] for row in rows if row["section"] == "working"] == [A, B]

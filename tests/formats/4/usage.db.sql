@@ -1,0 +1,27 @@
+BEGIN TRANSACTION;
+CREATE TABLE files (
+    path TEXT PRIMARY KEY, size INTEGER NOT NULL, mtime_ns INTEGER NOT NULL,
+    offset INTEGER NOT NULL, anchor TEXT NOT NULL
+) WITHOUT ROWID;
+INSERT INTO "files" VALUES('"@HOME@/.claude/projects/@SLUG@/aaaaaaaa-1111-4111-8111-111111111111.jsonl"',687,1772359200000000000,687,'cbcff33e276e8ce7');
+INSERT INTO "files" VALUES('"@HOME@/.claude/projects/@SLUG@/bbbbbbbb-2222-4222-8222-222222222222.jsonl"',603,1772359200000000000,603,'1d87c230bc0ca91b');
+CREATE TABLE replies (
+    id INTEGER PRIMARY KEY, thread INTEGER NOT NULL, at INTEGER NOT NULL, step INTEGER NOT NULL,
+    model TEXT NOT NULL, is_fast INTEGER NOT NULL, is_us_only INTEGER NOT NULL,
+    input INTEGER NOT NULL, output INTEGER NOT NULL, cache_read INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL, hour_cache_write INTEGER NOT NULL, searches INTEGER NOT NULL
+);
+INSERT INTO "replies" VALUES(-4911121076879287180,2,1772359200,0,'"claude-opus-5"',0,0,0,80000,0,0,0,0);
+INSERT INTO "replies" VALUES(5587527998735691912,2,1772359200,0,'"claude-opus-5"',0,0,0,40000,0,0,0,0);
+INSERT INTO "replies" VALUES(8321386905306445190,1,1772359200,0,'"claude-opus-5"',0,0,0,160000,0,0,0,0);
+CREATE TABLE threads (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, agent TEXT NOT NULL, folder TEXT NOT NULL,
+    began REAL NOT NULL, UNIQUE (session, agent)
+);
+INSERT INTO "threads" VALUES(1,'"bbbbbbbb-2222-4222-8222-222222222222"','null','"@HOME@/api"',1772359200.0);
+INSERT INTO "threads" VALUES(2,'"aaaaaaaa-1111-4111-8111-111111111111"','null','"@HOME@/api"',1772359200.0);
+CREATE INDEX replies_by_time ON replies (at);
+CREATE INDEX replies_by_thread ON replies (thread, at)
+;
+COMMIT;
+PRAGMA user_version = 1;
