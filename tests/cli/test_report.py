@@ -10,7 +10,17 @@ from freezegun import freeze_time
 from omcd.cli.options import parse_since
 from tests.support import isolation
 from tests.support.commands import audit_log, eventually, omcd, sweep
-from tests.support.records import api_error, billed, call, costing, prompt, result
+from tests.support.records import (
+    api_error,
+    billed,
+    call,
+    costing,
+    effect,
+    prompt,
+    reply,
+    result,
+    success,
+)
 from tests.support.terminal import Terminal
 from tests.support.world import DAY, KEY, A, B, Project, stamp
 
@@ -62,6 +72,7 @@ def test_the_morning_after(night):
         "  > Tidy up",
         "  " + "·" * 52 + "▒" * 11 + "·" * 9,
         "  ended its last turn at 06:20",
+        "  < Done.",
         "  40.1k tokens · ~$1.00",
         f"  $ cd {night.path} && claude --resume {B}",
         "",
@@ -128,3 +139,55 @@ def test_the_daemon_keeps_a_metrics_file_that_others_can_read(home, start_daemon
     start_daemon(metrics_file=path)
     eventually(path.exists, "the file")
     assert ("omcd_daemon_up 1.0" in path.read_text(), path.stat().st_mode & 0o777) == (True, 0o644)
+
+
+def test_what_a_session_was_asked_in_the_period_and_what_came_of_it(project):
+    def made(sha, kind):
+        return effect("Bash", {"gitOperation": {"commit": {"sha": sha, "kind": kind}}})
+
+    before = [
+        prompt("Yesterday's"),
+        *success("Edit", file_path="/old.py"),
+        *made("0ld", "committed"),
+    ]
+    project.transcript(before, 2 * DAY)
+    project.transcript(
+        [
+            prompt("<command-name>/clear</command-name>"),
+            prompt(
+                "<command-message>x</command-message><command-name>/fix</command-name><command-args>412</command-args>"
+            ),
+            prompt("Plan first.", isMeta=True),
+            {"type": "ai-title", "aiTitle": "Parser cleanup"},
+            *success("Edit", file_path="/a.py"),
+            *made("158fdc0", "committed"),
+            *made("27ab001", "amended"),
+            *effect("Bash", {"backgroundTaskId": "b1"}),
+            *[{"type": "pr-link", "prUrl": "https://example.com/pull/43"}] * 2,
+            billed(reply("It is half the size.\n\nShall I merge it?")),
+        ],
+        50,
+        append=True,
+    )
+    project.transcript(
+        [*success("Write", file_path="/a.py"), *success("Write", file_path="/b.py")], 55, agent="a1"
+    )
+    row, _ = omcd("report", "--json").records
+    assert (
+        row
+        | {
+            "phase": "gone",
+            "task": "/fix 412",
+            "title": "Parser cleanup",
+            "ending": "question",
+            "last_words": "Shall I merge it?",
+            "left_open": ["background"],
+            "files_changed": 2,
+            "commits": ["27ab001"],
+            "pull_requests": ["https://example.com/pull/43"],
+        }
+        == row
+    )
+    project.transcript([prompt("Go"), prompt("[Request interrupted by user]")], 40, append=True)
+    row, _ = omcd("report", "--json").records
+    assert (row["state"], row["ending"]) == ("stopped", "interrupt")

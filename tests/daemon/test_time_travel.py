@@ -112,7 +112,7 @@ def test_an_idle_sweep_opens_no_file_that_is_unchanged(clock, project, monkeypat
     with travelling_daemon(clock, project) as world:
         sys.addaudithook(note_opening)
         world.run_for(seconds=1)
-        assert len(set(opened)) == 7
+        assert len(set(opened)) == 6  # The main transcript was read at the start.
         opened.clear()
         world.run_for(minutes=3)
         assert opened == []

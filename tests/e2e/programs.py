@@ -168,3 +168,21 @@ class ClaudeCode:
     def is_in_a_long_call(self):
         transcripts = claude_home().glob(f"projects/*/{self.session}/subagents/*.jsonl")
         return any("tail -f /dev/null" in path.read_text() for path in transcripts)
+
+
+def bash(command, **more):
+    return tool("Bash", command=command, **more)
+
+
+def headless(project, api, text, tools="Bash"):
+    """One whole `claude -p`, without OMC. Return its session."""
+    session = str(uuid.uuid4())
+    command = [claude_program(), "-p", text, "--session-id", session, "--allowedTools", tools]
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    subprocess.run(
+        [*command, "--permission-mode", "default"],
+        cwd=project.path,
+        env=claude_environment(api),
+        **quiet,
+    )
+    return session

@@ -4,7 +4,8 @@ A script maps a trigger phrase to the replies that follow it. The newest user te
 trigger selects the list, and the number of replies since that text selects the step. So the server
 keeps no state, and subagents, retries and resumed sessions all work.
 
-A step may have `text`, `tools`, `usage`, or an HTTP `status`. A last step with `forever` repeats.
+A step may have `text`, `tools`, `usage` and `stop_reason`, or an HTTP `status` with `headers`.
+With `stalls`, the stream stops after its first block. A last step with `forever` repeats.
 Without a step the reply is "Done.".
 """
 
@@ -13,6 +14,7 @@ import threading
 import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 
 
 def _new_id(prefix):
@@ -46,7 +48,7 @@ def _message(step, model):
         "role": "assistant",
         "model": model,
         "content": calls or [{"type": "text", "text": step.get("text", "Done.")}],
-        "stop_reason": "tool_use" if calls else "end_turn",
+        "stop_reason": step.get("stop_reason", "tool_use" if calls else "end_turn"),
         "stop_sequence": None,
         "usage": {"input_tokens": 100, "output_tokens": 20} | step.get("usage", {}),
     }
@@ -83,15 +85,20 @@ class _Handler(BaseHTTPRequestHandler):
         if "status" in step:
             kind = "rate_limit_error" if step["status"] == 429 else "api_error"
             error = {"type": "error", "error": {"type": kind, "message": "scripted error"}}
-            return self._send(step["status"], error)
+            return self._send(step["status"], error, headers=step.get("headers", {}))
         message = _message(step, request["model"])
         if not request.get("stream"):
             return self._send(200, message)
         events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _stream(message))
-        return self._send(200, "".join(events), "text/event-stream")
+        self._send(
+            200, "".join(islice(events, 4 if step.get("stalls") else None)), "text/event-stream"
+        )
+        return self.rfile.read(1) if step.get("stalls") else None
 
-    def _send(self, status, payload, content_type="application/json"):
+    def _send(self, status, payload, content_type="application/json", headers=()):
         self.send_response(status)
+        for name, value in dict(headers).items():
+            self.send_header(name, value)
         self.send_header("content-type", content_type)
         self.send_header("request-id", _new_id("req"))
         self.end_headers()

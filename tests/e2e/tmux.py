@@ -29,7 +29,7 @@ class Tmux:
 
     def __init__(self, api, *projects, **variables):
         folder = Path(os.environ["XDG_RUNTIME_DIR"])
-        (programs := folder / "bin").mkdir()
+        programs = Path(tempfile.mkdtemp(dir=folder))
         (programs / "claude").symlink_to(claude_program())
         write(programs / "omcd", f'#!/bin/sh\nexec {shlex.join(OMCD)} "$@"\n').chmod(0o755)
         own = {k: v for k, v in os.environ.items() if k.startswith(("XDG_", "OMCD_"))}
@@ -51,10 +51,19 @@ class Tmux:
     def window(self, folder):
         return Pane(self, self("new-window", "-d", "-P", "-F", "#{pane_id}", "-c", folder))
 
-    def claude(self, project, *options, omc=False, tools="Bash,Agent,Skill"):
+    def claude(self, project, *options, omc=False, tools="Bash,Agent,Skill", variables=()):
         pane = self.window(project.path)
         pane.session = str(uuid.uuid4())
-        words = ["claude", "--session-id", pane.session, "--permission-mode", "default", *options]
+        words = [
+            "env",
+            *variables,
+            "claude",
+            "--session-id",
+            pane.session,
+            "--permission-mode",
+            "default",
+            *options,
+        ]
         words += ["--plugin-dir", str(MODULES / "omc5")] if omc else []
         pane.type(shlex.join([*words, "--allowedTools", tools]))
         pane.wait_until_ready()

@@ -254,3 +254,14 @@ def test_sessions_are_listed_whatever_has_become_of_their_folder_or_main_thread(
     project.transcript([call("1")], 0, B, agent="a1")
     rows = omcd("status", "--json").records
     assert [row["session_id"] for row in rows if row["section"] == "working"] == [A, B]
+
+
+def test_why_gives_the_phase_and_takes_a_pane_or_a_folder_that_is_unique(home, project, child):
+    project.register(status="idle", tmux="work:@0.%7")
+    project.transcript([prompt("Go"), reply("Done.")], 3)
+    for name in ("%7", "work:@0.%7", "api"):
+        [story] = omcd("why", name, "--json").records
+        assert (story["title"], story["phase"]) == (f"session {A}", "ended")
+    assert "its phase is ended since 3m" in story["evidence"][0]
+    project.register(B, child.pid)
+    assert "api could be any of aaaaaaaa, bbbbbbbb" in omcd("why", "api").refusal

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from omcd.model.events import SessionHalted, SessionPaused
+from omcd.model.events import SessionPaused
 from omcd.model.facts import Pause, Probe
 from omcd.model.memory import Memory, Reprieve
 from omcd.model.spend import Cost, Spend
@@ -58,7 +58,7 @@ CASES = {
         [],
     ),
     "ten, ended by the brake": (live(main=LOOPED, ended_by="hook"), []),
-    "ten, ended by an error": (live(main=replace(LOOPED, halt=Halt(SessionHalted.AUTH))), []),
+    "ten, ended by an error": (live(main=replace(LOOPED, halt=Halt("authentication_failed"))), []),
     "unregistered": (unregistered(10), [REPEATING]),
     "unregistered and silent": (unregistered(10 + JUST), []),
     "unregistered and over": (unregistered(0, has_exited=True), []),

@@ -2,11 +2,12 @@
 
 import pytest
 
-from omcd.model.events import NotifyFailed, SessionHalted
+from omcd.model.events import NotifyFailed
 from omcd.model.facts import Expiry, FailingEndpoint, Probe, Suspect
 from omcd.model.memory import Memory
 from omcd.rules.facts import Machine
 from omcd.sessions.fold import Halt
+from omcd.sessions.halts import CAUSES
 from tests.support.facts import JUST, at, conversation, decision, process, thread
 
 DAY = 24 * 60
@@ -23,10 +24,10 @@ def logged(facts, memory=None):
     ]
 
 
-def halted(minutes, reason="auth", resets=None):
-    return thread(
-        minutes, halt=Halt(SessionHalted(reason), resets_at=None if resets is None else at(resets))
-    )
+def halted(minutes, reason="auth", resets=None, will_go_on=True):
+    name = next(name for name, cause in CAUSES.items() if cause.reason == reason)
+    resets_at = None if resets is None else at(resets)
+    return thread(minutes, halt=Halt(name, resets_at=resets_at, will_go_on=will_go_on))
 
 
 def helper(silent, *tools, name="a1", **fields):
@@ -51,8 +52,24 @@ CRASHES = {
     "resumed and left": (conversation(process(**GONE), main=thread(1), has_exited=True), []),
     "resumed unseen": (conversation(process(**GONE, last_seen=at(60)), main=thread(1)), []),
     "left in good order": (
-        conversation(process(None, **GONE, is_remembered=True), main=IN_BASH),
+        conversation(process(None, **GONE, is_remembered=True), main=IN_BASH, has_exited=True),
         [],
+    ),
+    "its entry deleted": (
+        conversation(process(None, **GONE, is_remembered=True), main=IN_BASH),
+        [CRASHED],
+    ),
+    "its entry deleted, at rest": (
+        conversation(process(None, **GONE, is_remembered=True), main=thread(5)),
+        [],
+    ),
+    "in the background": (
+        conversation(process(**GONE, kind="bg", last_seen=at(2)), main=IN_BASH),
+        [],
+    ),
+    "and not restarted": (
+        conversation(process(**GONE, kind="bg", last_seen=at(2 + JUST)), main=IN_BASH),
+        [CRASHED],
     ),
     "in a container": (conversation(process(probe=Probe.FOREIGN), main=IN_BASH), []),
     "evidence hidden": (conversation(process(**GONE), main=IN_BASH, hidden=True), []),
@@ -100,6 +117,12 @@ HALTS = {
     ),
     "limit, overdue": (
         conversation(process("idle"), main=halted(99, "usage_limit", 5 + JUST)),
+        ["session.halted usage_limit"],
+    ),
+    "limit, with no word that it goes on": (
+        conversation(
+            process("waiting", waiting_for="dialog open"), main=halted(9, "usage_limit", -60, False)
+        ),
         ["session.halted usage_limit"],
     ),
     "limit, undated": (

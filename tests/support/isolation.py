@@ -12,6 +12,20 @@ _MARK = "TESTS_ARE_ISOLATED"
 _OWN_PIDS = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
 _UNSHARE = [*_OWN_PIDS, "--net"]
 _AS_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
+# Under /.dockerenv, or beside few processes, Claude Code leaves dead processes' registry files.
+_ORDINARY_MACHINE = """
+for _ in $(seq 20); do sleep 3600 >/dev/null 2>&1 & done
+if [ -e /.dockerenv ]; then
+    mkdir "$0" && mount -t tmpfs none "$0" && mount --make-unbindable "$0"
+    for each in /*; do
+        if [ -L "$each" ]; then cp -P "$each" "$0"
+        elif [ -d "$each" ]; then mkdir "$0$each" && mount --rbind "$each" "$0$each"
+        fi
+    done
+    here=$PWD
+    cd "$0" && mkdir .old && pivot_root . .old && cd "$here"
+fi
+"""
 
 
 def require(condition, reason):
@@ -50,7 +64,13 @@ def restart_with_own_pids():
 def rerun_inside(item):
     require(_works(*_UNSHARE, "ip", "link", "set", "lo", "up"), "needs unshare, ip and namespaces")
     # The shell stays as pid 1, to reap orphans.
-    shell = ["sh", "-c", 'ip link set lo up && "$@"; exit $?', "sh"]
+    look = _ORDINARY_MACHINE if item.path.parent.name == "e2e" else ""
+    shell = [
+        "sh",
+        "-ec",
+        f'ip link set lo up\n{look}\n"$@"\nexit',
+        item.funcargs["home"].parent / "root",
+    ]
     options = [
         "-q",
         "--tb=short",

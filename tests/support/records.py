@@ -4,6 +4,17 @@ import uuid
 
 DECLINED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 
+REQUEST = {"type": "api-request", "querySource": "repl_main_thread"}
+TURN_END = {"type": "system", "subtype": "turn_duration"}
+EXIT = {"type": "cost-state"}
+
+
+def note(text):
+    return {"type": "system", "subtype": "informational", "content": text}
+
+
+WILL_GO_ON = note("Usage limit reached · set to continue automatically at 3pm")
+
 
 def _record(kind, message, fields):
     return {"type": kind, "uuid": str(uuid.uuid4()), "message": {"role": kind} | message} | fields
@@ -65,3 +76,18 @@ def costing(usd):
 
 def parsed(source, record):
     return source.parser("s")(source.shape.convert(record), 0)
+
+
+def effect(tool, outcome, **arguments):
+    """A successful call whose result says what it has set going or made."""
+    made, answer = success(tool, **arguments)
+    return [made, answer | {"toolUseResult": outcome}]
+
+
+def tick(timer="c1", cron="*/5 * * * *"):
+    fire = {"type": "system", "subtype": "scheduled_task_fire", "taskId": timer, "cron": cron}
+    return [fire, prompt("Is it green?", isMeta=True, promptSource="system")]
+
+
+def goal(met):
+    return {"type": "attachment", "attachment": {"type": "goal_status", "met": met}}

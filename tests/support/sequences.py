@@ -9,6 +9,16 @@ from tests.support.facts import NOW
 
 IDS = st.sampled_from(["1", "2", "3"])
 NOTICE = "<task-notification><task-id>{}</task-id><status>completed</status>"
+SOON, PAST = ((NOW + timedelta(hours=hours)).timestamp() * 1000 for hours in (1, -1))
+EFFECTS = [
+    {"scheduledFor": SOON},
+    {"scheduledFor": PAST},
+    {"scheduledFor": 0},
+    {"id": "c1", "nextFireAt": SOON, "recurring": True},
+    {"backgroundTaskId": "1"},
+    {"agentId": "2", "status": "async_launched"},
+    {"gitOperation": {"commit": {"sha": "158fdc0"}}},
+]
 STEPS = st.one_of(
     st.builds(
         make.prompt, st.sampled_from(["Go", "<command-name>/fix</command-name>", "<bash-input>"])
@@ -29,12 +39,21 @@ STEPS = st.one_of(
     st.builds(make.result, IDS, st.sampled_from(["ok", make.DECLINED]), st.booleans()),
     st.builds(make.api_error),
     st.builds(make.blocked_stop),
+    st.builds(make.result, IDS, st.just("No"), st.just(True), toolDenialKind=st.just("rule")),
+    st.builds(make.result, IDS, toolUseResult=st.sampled_from(EFFECTS)),
     st.sampled_from(
         [
-            {"type": "system", "subtype": "turn_duration"},
+            make.TURN_END,
             {"type": "attachment", "attachment": {"type": "hook_stopped_continuation"}},
             {"type": "custom-title", "customTitle": "žluť"},
-            {"type": "cost-state"},
+            make.EXIT,
+            make.REQUEST,
+            make.WILL_GO_ON,
+            make.goal(False),
+            make.goal(True),
+            make.note("Goal paused"),
+            make.tick()[0],
+            make.billed(make.reply("No response requested."), model="<synthetic>"),
             {"type": "of-a-later-version", "message": 7},
         ]
     ),

@@ -143,15 +143,25 @@ def _session(session: SessionReport, names_account: bool) -> Iterator[Text]:
     place = f"  {homely(session.project)}{branch}" if session.project else ""
     place += f" · {homely(session.account)}" if names_account and session.account else ""
     yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
-    if session.task:
-        task = line(f"  > {session.task}")
+    if session.words.task:
+        task = line(f"  > {session.words.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
     runs = ((_MARKS[shade], len(list(cells))) for shade, cells in groupby(session.strip))
     yield line("  ", *((mark * length, style) for (mark, style), length in runs))
     yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
     agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
-    yield line(f"  {agents}{_amounts(session.cost)}")
+    if session.words.last_words and session.ending:
+        words = line((f"  < {session.words.last_words}", "dim"))
+        words.truncate(console().width, overflow="ellipsis")
+        yield words
+    results = [
+        *([f"{count(session.files_changed, 'file')} changed"] if session.files_changed else []),
+        *([count(len(session.commits), "commit")] if session.commits else []),
+        *session.pull_requests,
+        *([f"left open: {', '.join(session.left_open)}"] if session.left_open else []),
+    ]
+    yield from wrapped(2, " · ".join([*results, agents + _amounts(session.cost)]), hang=2)
     if session.command:
         yield from command_line(2, session.command, session.project)
 
@@ -189,7 +199,13 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "name": session.name,
             "project": session.project,
             "branch": session.branch,
-            "task": session.task,
+            "phase": session.phase,
+            **session.words._asdict(),
+            "ending": session.ending,
+            "left_open": session.left_open,
+            "files_changed": session.files_changed,
+            "commits": session.commits,
+            "pull_requests": session.pull_requests,
             "state": session.state,
             "outcome": session.outcome,
             "strip": "".join(_MARKS[shade][0] for shade in session.strip),

@@ -264,6 +264,8 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "account": session and session.account and session.account.folder,
                 "name": session and session.name,
                 "branch": session and session.branch,
+                "phase": work.phase,
+                **work.words._asdict(),
                 "doing": work.doing,
                 "tokens": work.cost and work.cost.tokens,
                 "cost_usd": work.cost and round(work.cost.usd, 8),

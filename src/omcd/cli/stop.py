@@ -16,7 +16,7 @@ from omcd.observe.discovery import Discovery, resolve_named
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session
-from omcd.rules.panes import pane_command
+from omcd.rules.panes import pane_command, where
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
 from omcd.wording import listing, short, undo_command
@@ -80,8 +80,8 @@ def stop(
 
 
 def _where(case: SessionCase) -> str:
-    command = pane_command(case.process)
-    return f"in its pane: {command}" if command else "in its terminal"
+    command = pane_command(case.process, case.account)
+    return f"{where(case.process)}: {command}" if command else where(case.process)
 
 
 def _needs_esc(case: SessionCase) -> str:

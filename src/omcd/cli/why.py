@@ -21,7 +21,8 @@ def why(
     given: Annotated[
         str,
         typer.Argument(
-            metavar="ID", help="A session or its name, an agent, mode, team, TEAM/TASK or action."
+            metavar="ID",
+            help="A session, its name, pane or folder; an agent, mode, team, TEAM/TASK or action.",
         ),
     ],
     projects: OnlyProjects = None,
@@ -40,7 +41,7 @@ def why(
 
 
 def _story(explanation: Explanation) -> Iterator[Text]:
-    title, project, evidence, rule, upcoming, command, advice, cause = explanation
+    title, project, evidence, rule, upcoming, command, advice, cause, _ = explanation
     yield from wrapped(
         0, (title, "bold"), (f" in {homely(project)}" if project else "", "dim"), hang=2
     )

@@ -199,6 +199,18 @@ class Settings(_Section):
     stuck_tool_threshold: Period = timedelta(minutes=30)
     stuck_reply_threshold: Period = timedelta(minutes=10)
     usage_limit_delay: Duration = timedelta(minutes=5)
+    stuck_retry_threshold: Period = timedelta(minutes=30)
+    long_turn_threshold: Period = timedelta(minutes=10)
+    ended_threshold: Duration = timedelta(minutes=5)
+    news_age: Period = timedelta(hours=1)
+    restart_delay: Duration = timedelta(minutes=1)
+    cut_off_threshold: Count = 3
+    cut_off_window: Period = timedelta(minutes=1)
+    failed_ticks_threshold: Count = 3
+    collision_window: Period = timedelta(minutes=10)
+    wait_call_threshold: Period = timedelta(seconds=15)
+    poll_threshold: Period = timedelta(hours=2)
+    spawning_threshold: Count = 40
     find_leftovers: bool = True
 
     repeat_threshold: Count = 10

@@ -28,8 +28,9 @@ class Inputs(NamedTuple):
 
 def inputs_of(snapshot: Snapshot, scopes: Sequence[Scope]) -> Inputs:
     evidence = snapshot.evidence
-    suspects = snapshot.ties.by_session if snapshot.ties else {}
-    return Inputs(scopes, evidence.registry, evidence.stats, evidence.losses.found, suspects)
+    return Inputs(
+        scopes, evidence.registry, evidence.stats, evidence.losses.found, snapshot.suspects
+    )
 
 
 class Pass(NamedTuple):

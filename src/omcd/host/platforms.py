@@ -27,6 +27,7 @@ class ProcessState(NamedTuple):
     is_zombie: bool
     start: str  # Spelled as OMC 5 spells it in a mode lock.
     began: float  # In epoch seconds.
+    parent: int = 0
 
 
 class Platform(Protocol):
@@ -68,7 +69,7 @@ class Linux:
         if not fields:
             raise ProcessLookupError
         began = _boot_time() + int(fields[19]) / os.sysconf("SC_CLK_TCK")
-        return ProcessState(fields[0] in ("Z", "X"), fields[19], began)
+        return ProcessState(fields[0] in ("Z", "X"), fields[19], began, int(fields[1]))
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
         return start.isdecimal() and start != state.start
@@ -123,14 +124,14 @@ class MacOS:
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 raise psutil.ZombieProcess(pid)
-            began = _start_by_ps(pid, process.create_time())
+            began, parent = _start_by_ps(pid, process.create_time()), process.ppid()
         except psutil.ZombieProcess:
             return ProcessState(is_zombie=True, start="", began=0)
         except psutil.NoSuchProcess:
             raise ProcessLookupError from None
-        except (psutil.Error, subprocess.SubprocessError, ValueError) as error:
+        except (psutil.Error, RuntimeError, subprocess.SubprocessError, ValueError) as error:
             raise OSError(str(error)) from None
-        return ProcessState(is_zombie=False, start=str(began * 1000), began=began)
+        return ProcessState(is_zombie=False, start=str(began * 1000), began=began, parent=parent)
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
         """`start` is in epoch milliseconds, or as `ps -o lstart` gives it."""

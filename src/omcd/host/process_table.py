@@ -53,13 +53,13 @@ def with_descendants(pids: Iterable[int]) -> list[CloseUp]:
 
     found: dict[int, psutil.Process] = {}
     for pid in pids:
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, RuntimeError):
             if pid not in found:
                 process = psutil.Process(pid)
                 found |= {each.pid: each for each in (process, *process.children(recursive=True))}
     details = []
     for pid, process in sorted(found.items()):
-        with suppress(psutil.Error, OSError):
+        with suppress(psutil.Error, OSError, RuntimeError):
             state, parent = platforms.PLATFORM.look_at(pid), process.ppid()
             kin = (process, *process.parents(), *process.children(recursive=True))
             listening = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
@@ -82,7 +82,7 @@ def tmux_socket(pid: int, _which_process: str | None) -> str | None:
     """The socket of the tmux server above a process, unless plain `tmux` finds that server."""
     import psutil
 
-    with suppress(psutil.Error, OSError):
+    with suppress(psutil.Error, OSError, RuntimeError):
         for server in psutil.Process(pid).parents():
             if server.name().startswith("tmux"):
                 paths = (str(c.laddr) for c in server.net_connections("unix") if c.laddr)

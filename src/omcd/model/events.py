@@ -72,22 +72,24 @@ _SESSION = "name branch pane"
 
 @_event("session.crashed", f"{_SESSION} pid tool", needs_person="has crashed")
 class SessionCrashed(Reason):
-    """A session's process went in the middle of a turn."""
+    """A session's process went in the middle of its work: alone, or with several others."""
 
     DIED = "died"
+    CUT_OFF = "cut_off"
 
 
 @_event(
     "session.runaway",
-    f"{_SESSION} agent_id tool replies agents cost_usd",
+    f"{_SESSION} agent_id tool replies agents started cost_usd",
     needs_person="has run away",
 )
 class SessionRunaway(Reason):
-    """A session repeats itself, multiplies its agents, or spends very fast."""
+    """A session repeats itself or spends very fast, or agents or headless sessions multiply."""
 
     REPEATING = "repeating"
     FAN_OUT = "fan_out"
     SPEND_RATE = "spend_rate"
+    SPAWNING = "spawning"
 
 
 @_event(
@@ -116,16 +118,17 @@ class SessionPaused(Reason):
     "session.waiting", f"{_SESSION} tool agent_id waiting_seconds", needs_person="waits for you"
 )
 class SessionWaiting(Reason):
-    """A session stands at a prompt."""
+    """A session stands at a prompt, or at a dialog in the middle of a turn."""
 
     PERMISSION = "permission"
     QUESTION = "question"
     PLAN = "plan"
+    DIALOG = "dialog"
 
 
 @_event("session.halted", f"{_SESSION} status resets_at", needs_person="has stopped on an error")
 class SessionHalted(Reason):
-    """An API error ended a session's turn. A usage limit needs nobody until it is overdue."""
+    """An API error ended a session's turn. It needs nobody while it is due to go on by itself."""
 
     AUTH = "auth"
     BILLING = "billing"
@@ -141,6 +144,34 @@ class SessionStuck(Reason):
 
     TOOL = "tool"
     NO_REPLY = "no_reply"
+    RETRYING = "retrying"
+
+
+@_event("session.unfinished", f"{_SESSION} modes", needs_person="has stopped unfinished")
+class SessionUnfinished(Reason):
+    """A run has ended with something left undone, and nothing will take it up."""
+
+    MODE = "mode"
+    GOAL = "goal"
+    WAKEUP = "wakeup"
+    DENIAL = "denial"
+    CUT = "cut"
+
+
+@_event("session.finished", f"{_SESSION} worked_seconds", needs_person="has ended a long turn")
+class SessionFinished(Reason):
+    """A long turn has ended. It needs a person only if it asks something and can be answered."""
+
+    REPLY = "reply"
+    QUESTION = "question"
+
+
+@_event("session.collision", f"{_SESSION} sessions", needs_person="is in another session's way")
+class SessionCollision(Reason):
+    """Two live sessions edit one file, or the branch changed in a checkout that they share."""
+
+    FILE = "file"
+    BRANCH = "branch"
 
 
 @_event("deadlock.detected", "team tasks agents intervention", needs_person="has a deadlocked team")

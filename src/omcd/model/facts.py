@@ -24,6 +24,20 @@ class Liveness(StrEnum):
     UNSEEN = "unseen"
 
 
+class Phase(StrEnum):
+    """Where a session stands. docs/sessions.md says when each holds."""
+
+    UNKNOWN = "unknown"
+    PAUSED = "paused"
+    HALTED = "halted"
+    WAITING = "waiting"
+    RETRYING = "retrying"
+    WORKING = "working"
+    SCHEDULED = "scheduled"
+    ENDED = "ended"
+    GONE = "gone"
+
+
 class Probe(StrEnum):
     """What a look at a registered process showed."""
 
@@ -97,6 +111,8 @@ class Process(NamedTuple):
     last_seen: datetime | None = None  # When omcd last saw it alive, if it is gone.
     account: str | None = None
     kind: str | None = None  # "bg" if it was started with --bg, and has no terminal.
+    job_id: str | None = None
+    entrypoint: str | None = None
     name: str | None = None
     title: str | None = None  # A name that was made from a prompt. For the terminal only.
     status_since: datetime | None = None
@@ -113,6 +129,10 @@ class Process(NamedTuple):
     def is_at_prompt(self) -> bool:
         """A menu that a person has opened holds nothing up."""
         return self.status == "waiting" and self.waiting_for != "dialog open"
+
+    @property
+    def is_in_dialog(self) -> bool:
+        return self.status == "waiting" and not self.is_at_prompt
 
     def began_before(self, at: datetime) -> bool:
         return self.started_at is None or self.started_at <= at
@@ -269,6 +289,14 @@ class Suspect(NamedTuple):
     has_live_kin: bool = False  # A live Claude Code is above it, is it, or is beneath it.
     memory_bytes: int = 0
     ports: tuple[int, ...] = ()
+
+
+class Output(NamedTuple):
+    """The file that one of a session's running commands prints to."""
+
+    task_id: str
+    began_at: datetime
+    written_at: datetime
 
 
 class Expiry(NamedTuple):

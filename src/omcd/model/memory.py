@@ -31,8 +31,9 @@ class Memory:
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
     seen: Mapping[str, Seen] = field(default_factory=dict)
     edited_at: datetime | None = None
-    # These two are kept for sessions only.
-    reported: frozenset[str] = frozenset()  # The subjects whose incidents need a person.
+    # These three are kept for sessions only.
+    logged: frozenset[str] = frozenset()  # The subjects that have an open incident.
+    reported: frozenset[str] = frozenset()  # Those whose incidents need a person.
     expiries: tuple[Expiry, ...] = ()
 
 

@@ -30,6 +30,11 @@ class Subject(str):
         """One kind of trouble of a session, or of the machine."""
         return cls(f"{owner}#{kind}")
 
+    @property
+    def owner(self) -> str:
+        """Of a `trouble`."""
+        return self.rpartition("#")[0]
+
     @classmethod
     def daily_budget(cls, now: datetime) -> Self:
         return cls.trouble("daily_budget", str(now.astimezone().date()))

@@ -91,6 +91,8 @@ class Verdict:
     stands_for: Subject | None = None
     only_shown: bool = False  # It stands in `status`, but is no incident, or not yet.
     can_wait: bool = False  # Its event needs a person, but this case of it does not, or not yet.
+    is_news: bool = False  # It is notified when it begins, though it needs nobody.
+    headline: str | None = None  # For its notification, if its event's would mislead.
     rests_on_silence: bool = False
     debris: bool = False
 

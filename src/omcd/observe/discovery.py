@@ -18,6 +18,7 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
 from omcd.sessions.claude.folders import first_folder, newest_in_each_folder
+from omcd.sessions.fold import Ending, Thread
 from omcd.store.diagnostics import log_step
 from omcd.store.repositories import reflected_repositories
 
@@ -146,27 +147,37 @@ class Discovery:
 
 
 def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
-    """Those that run or lately did, that may have left something behind, or that have incidents."""
-    evidence, oldest = snapshot.evidence, snapshot.now - snapshot.settings.session_memory
+    """Those that run or lately did, that ended untidily, or that have incidents or suspects."""
+    settings, sessions = snapshot.settings, snapshot.sessions
+    oldest = snapshot.now - settings.session_memory
 
     def is_current(process: Process) -> bool:
-        if process.probe is not Probe.GONE or process.is_remembered:
-            return process.probe is not Probe.GONE
-        times = [process.last_seen, process.status_since, process.started_at]
-        with suppress(Unreadable):
-            times += [sign.at for sign in evidence.session_signs(process.session_id)]
+        if process.probe is not Probe.GONE:
+            return True
+        if process.is_remembered:
+            return _has_loose_ends(sessions.main_of(process.session_id))
+        last = sessions.dated(process.session_id).last_activity
+        times = (last, process.last_seen, process.status_since, process.started_at)
         return any(at and at >= oldest for at in times)
 
     view = View(snapshot, only_in)
-    wanted = {process.session_id for process in evidence.registry.processes if is_current(process)}
-    wanted.update(snapshot.troubled_sessions, snapshot.ties.by_session if snapshot.ties else ())
-    # The registry does not name every session, and one that it does not can run away too.
-    wanted.update(snapshot.sessions.written_since(snapshot.now - snapshot.settings.runaway_window))
+    wanted = {p.session_id for p in snapshot.evidence.registry.processes if is_current(p)}
+    wanted.update(snapshot.troubled_sessions, snapshot.suspects)
+    # The registry does not name every session, and a headless run may come and go between sweeps.
+    wanted.update(
+        sessions.written_since(snapshot.now - max(settings.runaway_window, settings.news_age))
+    )
+    wanted.update(each for each, main in sessions.recent.items() if _has_loose_ends(main))
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)
         if view.holds(snapshot.sessions.folder_of(session_id))
     ]
+
+
+def _has_loose_ends(main: Thread | None) -> bool:
+    is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
+    return main is not None and (not is_tidy or main.is_in_mid_run or bool(main.timers))
 
 
 class View:

@@ -48,6 +48,12 @@ class Places:
             )
         return self._locations[folder]
 
+    def checkout_of(self, folder: str) -> str | None:
+        checkout = (
+            self.roots.checkout_of(os.path.realpath(folder)) if self.can_reach(folder) else None
+        )
+        return checkout.top if checkout else None
+
     def project_of(self, folder: str) -> str:
         """The root in the home folder serves every folder outside git, and so names none."""
         places = (location.path for location in self.locations_of(folder))

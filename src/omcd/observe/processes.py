@@ -1,11 +1,17 @@
 """What the user's other processes show. A name is enough to spare something, never to blame it."""
 
+import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cached_property
 
+from omcd.host import platforms
 from omcd.host.process_table import glance_at_all, running_programs, with_descendants
 from omcd.host.processes import probe
-from omcd.model.facts import Probe, Process, Suspect
+from omcd.host.reading import Unreadable, modified_at
+from omcd.model.facts import Output, Probe, Process, Suspect
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.names import session_of_output
 
@@ -28,10 +34,25 @@ class Ties:
         self._evidence = evidence
         self._writers: dict[str, set[int]] = defaultdict(set)
         self._members: dict[int, set[int]] = defaultdict(set)
+        self._outputs: dict[str, set[int]] = defaultdict(set)
         for pid, group, outputs in glance_at_all():
             self._members[group].add(pid)
-            for session_id in filter(None, map(session_of_output, outputs)):
-                self._writers[session_id].add(pid)
+            for path in outputs:
+                if session_id := session_of_output(path):
+                    self._writers[session_id].add(pid)
+                    self._outputs[path].add(pid)
+
+    def outputs_of(self, process: Process) -> Iterator[Output]:
+        """After /clear the path still names the process's first session, so this goes by parent."""
+        for path, pids in self._outputs.items():
+            for pid in pids:
+                with suppress(OSError, Unreadable):
+                    state = platforms.PLATFORM.look_at(pid)
+                    if state.parent == process.pid and (status := self._evidence.status(path)):
+                        task_id = os.path.basename(path).removesuffix(".output")
+                        yield Output(
+                            task_id, datetime.fromtimestamp(state.began, UTC), modified_at(status)
+                        )
 
     def _gone_groups(self, session_id: str) -> list[int]:
         """Started from a shell, Claude Code leads a process group, which its MCP servers share."""

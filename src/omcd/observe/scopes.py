@@ -40,6 +40,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     misplaced = (find_mode_files(scanner, account.folder) for account in evidence.reachable)
     return Machine(
         spent_today=snapshot.spent_today,
+        recent=snapshot.sessions.recent,
         day_ends_at=start_of_day(snapshot.now, days_back=-1),
         misplaced_modes=tuple(file for files in misplaced for file in files),
         obstacles=(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, modified_at
-from omcd.model.facts import Expiry, Probe, Process
+from omcd.model.facts import Expiry, Output, Probe, Process
 from omcd.model.memory import Memory
 from omcd.model.subjects import Part, Scope
 from omcd.observe.discovery import may_have_state
@@ -48,6 +48,9 @@ def observe_session(
         team=team,
         expiries=tuple(each for each in memory.expiries if _still_stands(snapshot, each)),
         projects=tuple(projects),
+        outputs=_outputs(snapshot, session),
+        live=snapshot.sessions.live,
+        recent=snapshot.sessions.recent,
         obstacles=(*session.obstacles, *scanner.obstacles),
     )
     # The one process that a session has ever had cannot have left anything behind.
@@ -55,10 +58,18 @@ def observe_session(
         return facts
     return replace(
         facts,
-        suspects=snapshot.ties.suspects(session_id) if snapshot.ties else (),
+        suspects=snapshot.ties.suspects(session_id)
+        if settings.find_leftovers and snapshot.ties
+        else (),
         neighbours=(neighbours := _neighbours(snapshot.evidence, session)),
         goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
     )
+
+
+def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
+    if session.process and any(thread.calls for thread in session.threads) and snapshot.ties:
+        return tuple(snapshot.ties.outputs_of(session.process))
+    return ()
 
 
 def _with_projects(session: Session, projects: list[Project]) -> Session:

@@ -111,6 +111,7 @@ class Sessions:
         title = main and main.chosen_title is not None and Quote(main.path, main.chosen_title)
         return session._replace(
             name=session.name or (read_quote(title) if title else None),
+            checkout=self._places.checkout_of(main.folder) if main and main.folder else None,
             main=None if is_hidden else main,
             agents=tuple(self._agents(session, main, files, obstacles)),
             hidden=session.hidden or is_hidden,
@@ -176,6 +177,26 @@ class Sessions:
                         for sign in self._evidence.newest(index.agent_transcripts(session_id), ""):
                             times[session_id] = max(sign.at.timestamp(), times.get(session_id, 0))
         return times
+
+    def main_of(self, session_id: str) -> Thread | None:
+        with suppress(Unreadable):
+            return self._transcripts.thread(self._evidence.main_transcript(session_id))
+        return None
+
+    @cached_property
+    def recent(self) -> Mapping[str, Thread]:
+        """The main thread of each session that has written within `session_memory`."""
+        ids = self.written_since(self._now - self._settings.session_memory)
+        self._transcripts.read(
+            path for each in ids for path in self._evidence.index.main_transcripts(each)
+        )
+        return {each: main for each in ids if (main := self.main_of(each))}
+
+    @cached_property
+    def live(self) -> tuple[Session, ...]:
+        processes = self._evidence.registry.processes
+        ids = sorted({p.session_id for p in processes if p.probe is Probe.RUNNING})
+        return tuple(self[each] for each in ids)
 
     def written_since(self, moment: datetime) -> list[str]:
         oldest = moment.timestamp()

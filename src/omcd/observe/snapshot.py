@@ -1,7 +1,7 @@
 """The machine at one moment."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -58,8 +58,12 @@ class Snapshot:
 
     @cached_property
     def ties(self) -> Ties | None:
-        is_wanted = self.settings.inspect_processes and self.settings.find_leftovers
-        return Ties(self.evidence) if is_wanted else None
+        return Ties(self.evidence) if self.settings.inspect_processes else None
+
+    @property
+    def suspects(self) -> Mapping[str, frozenset[int]]:
+        """The processes that each session may have left behind."""
+        return self.ties.by_session if self.settings.find_leftovers and self.ties else {}
 
     @cached_property
     def prices(self) -> PriceList:

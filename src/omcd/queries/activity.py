@@ -1,47 +1,103 @@
-"""What a live session is doing, in plain words. They may quote a command, so no log gets them."""
+"""A session in plain words. They may quote a prompt or a command, so no log gets them."""
 
 from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple, assert_never
 
-from omcd.model.facts import Process
+from omcd.model.facts import Phase, Process, Quote
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.claude.quotes import excerpt, read_quote
+from omcd.sessions.fold import Ending
+from omcd.sessions.session import Session
 from omcd.wording import clock_time, count, listing, span
+
+_ENDINGS = {
+    Ending.REPLY: "with a reply",
+    Ending.QUESTION: "on a question",
+    Ending.INTERRUPT: "when it was interrupted",
+    Ending.ERROR: "on an API error",
+    Ending.DENIAL: "after a call was denied",
+    Ending.CUT: "in the middle of a turn",
+}
+
+
+class Words(NamedTuple):
+    title: str | None = None
+    task: str | None = None
+    last_words: str | None = None
+
+
+def words_of(session: Session, since: datetime) -> Words:
+    """Its task is the first thing that it was asked since then, or else the last before."""
+    named = next((excerpt(process.title) for process in session.processes if process.title), None)
+    if (main := session.main) is None:
+        return Words(named)
+    asked = next(
+        (mark for mark in main.prompts if mark.at >= since), next(reversed(main.prompts), None)
+    )
+    offset = main.made_title if main.chosen_title is None else main.chosen_title
+    title = named if offset is None else read_quote(Quote(main.path, offset))
+    return Words(title, read_quote(main.quote(asked)), read_quote(main.quote(main.last_words)))
 
 
 def activity_of(case: SessionCase) -> str | None:
-    process, main = case.process, case.session.main
-    if process is None:
-        return None
-    if process.pause:
-        return f"paused for {span(case.now - process.pause.at)}"
-    if process.is_at_prompt:
-        thread, call = case.asking_thread() or (None, None)
-        if thread and call and call.tool == "Bash" and (command := read_quote(thread.quote(call))):
-            return f"waiting for permission to run {command}"
-        return f"waiting for you{f' at {call.tool}' if call else ''}"
-    if main and main.halt and process.status != "busy":
-        if resets_at := main.halt.resets_at:
-            return f"usage limit until {clock_time(resets_at, case.now)}"
-        return f"stopped by an API error {span(case.now - main.at)} ago"
-    if process.status == "waiting":
-        return "showing a menu"
-    return _at_work(case, process) if process.may_be_busy else _at_rest(case, process)
+    """What a live session is doing. It begins with its phase, but for one at work."""
+    phase, since, _, until = case.stage
+    main, lasted = case.session.main, span(case.now - (since or case.now))
+    match phase:
+        case Phase.UNKNOWN | Phase.GONE:
+            return None
+        case Phase.PAUSED | Phase.RETRYING:
+            return f"{phase} for {lasted}"
+        case Phase.HALTED:
+            assert main
+            assert main.halt
+            return f"halted {lasted} ago by {main.halt.cause.story}"
+        case Phase.WAITING:
+            return _waiting(case)
+        case Phase.WORKING:
+            return _at_work(case, case.process) if case.process else "working"
+        case Phase.SCHEDULED:
+            limit = ", after its usage limit" if main and main.halt else ""
+            return (
+                f"scheduled to go on by {clock_time(until, case.now)}{limit}"
+                if until
+                else "scheduled to go on"
+            )
+        case Phase.ENDED:
+            return _ended(case)
+        case _:
+            assert_never(phase)
 
 
-def _at_rest(case: SessionCase, process: Process) -> str:
-    since = process.status_since or case.session.last_activity
-    idle = f"idle for {span(case.now - since)}" if since else "idle"
-    return f"{idle}, with commands in the background" if process.status == "shell" else idle
+def _waiting(case: SessionCase) -> str:
+    thread, call = case.asking_thread() or (None, None)
+    if case.process and case.process.is_in_dialog:
+        return "waiting for you at a dialog"
+    if thread and call and call.tool == "Bash" and (command := read_quote(thread.quote(call))):
+        return f"waiting for permission to run {command}"
+    return f"waiting for you{f' at {call.tool}' if call else ''}"
+
+
+def _ended(case: SessionCase) -> str:
+    main, process = case.session.main, case.process
+    if main is None or not (main.prompts or main.last_words):
+        return "idle"
+    background = (
+        ", with commands in the background" if process and process.status == "shell" else ""
+    )
+    return f"ended {span(case.now - main.at)} ago {_ENDINGS[main.ending]}{background}"
 
 
 def _at_work(case: SessionCase, process: Process) -> str:
     working = sum(thread.is_unfinished for thread in case.session.agents)
     doings = [f"{count(working, 'agent')} at work"] if working else []
-    for since, thread, call in waits_of(case.session, process):
+    for _, thread, call in waits_of(case.facts, process):
         if thread.agent_id is None:
             doing = f"in {call.tool}" if call else "waiting for the model"
-            doings.insert(0, f"{doing} for {span(case.now - since)}")
+            began = max(thread.at, process.status_since or thread.at)
+            doings.insert(0, f"{doing} for {span(case.now - began)}")
     return ", ".join(doings) or process.status or "running"
 
 

@@ -46,17 +46,23 @@ def _choose(given: str, named: Iterable[tuple[str, T]], what: str) -> tuple[str,
     return names[0], [thing for name, thing in matching if name == names[0]]
 
 
+def _places_of(process: Process) -> set[str]:
+    """What a person may call a live session by: its pane, and its folder."""
+    if process.probe is not Probe.RUNNING:
+        return set()
+    pane, folder = process.pane or "", process.cwd or ""
+    return {pane, pane.rpartition(".")[2], folder, folder.rpartition("/")[2]} - {""}
+
+
 def _by_name(given: str, processes: Iterable[Process], ids: Container[str]) -> str:
-    """The id of the session that has this name, a live one first; or else `given` itself."""
-    named = [
-        process
-        for process in processes
-        if given in (process.name, process.title) and given not in ids
-    ]
+    """The id of the session with this name, pane or folder, a live one first; or else `given`."""
+    processes = () if given in ids else list(processes)
+    named = [process for process in processes if given in (process.name, process.title)]
+    named = named or [process for process in processes if given in _places_of(process)]
     live = [process for process in named if process.probe is Probe.RUNNING]
     found = sorted({process.session_id for process in live or named})
     if len(found) > 1:
-        raise Refusal(f"{given} is the name of {listing(list(map(short, found)))}; give an id")
+        raise Refusal(f"{given} could be any of {listing(list(map(short, found)))}; give an id")
     return found[0] if found else given
 
 

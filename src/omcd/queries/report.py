@@ -10,19 +10,19 @@ from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account
+from omcd.model.facts import Account, Phase
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
+from omcd.queries.activity import Words, words_of
 from omcd.queries.status import Standing, take_status
 from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.accounts import same_folder
-from omcd.sessions.claude.quotes import read_quote
-from omcd.sessions.fold import Thread
+from omcd.sessions.fold import Ending, Thread
 from omcd.store.audit import Audit, EventLine
 from omcd.store.audit_reading import read_since
 from omcd.store.usage import UsageStore
@@ -40,7 +40,13 @@ class SessionReport:
     project: str | None = None
     name: str | None = None
     branch: str | None = None
-    task: str | None = None
+    phase: Phase = Phase.GONE
+    words: Words = field(default_factory=Words)
+    ending: Ending | None = None
+    left_open: Sequence[str] = ()
+    files_changed: int = 0
+    commits: Sequence[str] = ()
+    pull_requests: Sequence[str] = ()
     state: str = "gone"
     outcome: str = "its transcript has been deleted"
     command: str | None = None
@@ -92,7 +98,8 @@ def take_report(
         if not e.get("dry_run") and is_wanted(e.get("project"), e.get("account"))
     ]
     logged = _by_session(events)
-    live = {work.session_id: work for work in status.working if work.doing}
+    standings = {each.session_id: each for each in (*status.working, *status.down, *status.hidden)}
+    live = {key: each for key, each in standings.items() if each.doing}
     sessions = usage.use(lambda store: _with_costs(store, snapshot, since))
     for session_id in filter(None, (*trouble, *live)):
         sessions.setdefault(session_id, SessionReport(session_id))
@@ -106,7 +113,11 @@ def take_report(
             continue
         report.project = snapshot.places.project_of(folder) if folder else None
         unseen += (f"{each.path} {each.detail}" for each in session.obstacles)
-        case = SessionCase(SessionFacts(session), settings, snapshot.now)
+        standing = standings.get(report.id)
+        case = (standing and standing.case) or SessionCase(
+            SessionFacts(session), settings, snapshot.now
+        )
+        _add_results(report, case, standing, since)
         steps = usage.use(partial(UsageStore.steps, session=report.id, since=since))
         stretches = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
@@ -156,19 +167,45 @@ def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[
     return sessions
 
 
+def _add_results(
+    report: SessionReport, case: SessionCase, standing: Standing | None, since: datetime
+) -> None:
+    """What it was asked in the period, and what came of that."""
+    session, main, phase = case.session, case.session.main, case.stage.phase
+    report.phase, report.words = phase, words_of(session, since)
+    if main is None:
+        return
+    is_open = (
+        phase in (Phase.WORKING, Phase.RETRYING, Phase.WAITING, Phase.PAUSED) and not main.halt
+    )
+    report.ending = main.ending if (main.prompts or main.reply.key) and not is_open else None
+    in_background = (
+        case.process.status == "shell" if case.process else main.in_background("agent", "command")
+    )
+    left = {"mode": standing and standing.modes, "goal": main.goal, "background": in_background}
+    report.left_open = [name for name, is_left in left.items() if is_left]
+    threads = session.threads
+    report.files_changed = len(
+        {key for t in threads for key, call in t.edits.items() if call.at >= since}
+    )
+    made = {name: each.kind for t in threads for name, each in t.made.items() if each.at >= since}
+    report.commits = [name for name, kind in made.items() if kind == "commit"]
+    report.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
+
+
 def _describe(
     report: SessionReport, case: SessionCase, work: Standing | None, trouble: Sequence[EventLine]
 ) -> list[Stretch]:
     """Fill in how it stands or ended, and give the stretch that only its ending shows."""
     session, main, now = case.session, case.session.main, case.now
     report.name, report.branch = session.name, session.branch
-    report.task = read_quote(main.quote(main.prompts[0])) if main and main.prompts else None
     if trouble:
         report.state, report.command = "needs_you", trouble[0].get("command")
         messages = (event["message"].removeprefix(f"{case.title} ") for event in trouble)
         report.outcome = "; ".join(messages)
     elif work:
         report.state, report.outcome = "idle" if work.is_idle else "working", work.doing or ""
+        report.state = "stopped" if report.ending is Ending.INTERRUPT else report.state
         report.command = why_command(short(session.id))
     elif main:
         (report.state, report.outcome), report.command = _fate(main, now), case.resume_command
@@ -183,11 +220,19 @@ def _describe(
 
 def _fate(main: Thread, now: datetime) -> tuple[str, str]:
     when = f" at {clock_time(main.at, now)}"
-    if main.halt:
-        return "failed", f"ended on an API error ({main.halt.reason}){when}"
-    if main.ended_by == "hook":
-        return "stopped", f"was stopped by a hook{when}"
-    if main.is_unfinished:
-        doing = f"in {main.calls[-1].tool}" if main.calls else "in the middle of a turn"
-        return "unfinished", f"was last seen {doing}{when}"
-    return "finished", f"ended its last turn{when}"
+    match main.ending:
+        case Ending.ERROR:
+            return "failed", f"ended on an API error ({main.halt and main.halt.reason}){when}"
+        case Ending.INTERRUPT | Ending.CUT if main.ended_by in ("hook", "brake"):
+            return "stopped", f"was stopped by a hook{when}"
+        case Ending.INTERRUPT:
+            return "stopped", f"was interrupted{when}"
+        case Ending.CUT:
+            doing = f"in {main.calls[-1].tool}" if main.calls else "in the middle of a turn"
+            return "unfinished", f"was last seen {doing}{when}"
+        case Ending.DENIAL:
+            return "unfinished", f"ended{when}, after its last call was denied"
+        case Ending.QUESTION:
+            return "finished", f"ended on a question{when}"
+        case Ending.REPLY:
+            return "finished", f"ended its last turn{when}"

@@ -12,17 +12,19 @@ from omcd.model.events import (
     Reason,
     Section,
     SessionCrashed,
+    SessionFinished,
     SessionHalted,
     SessionPaused,
     SessionStuck,
+    SessionUnfinished,
     SessionWaiting,
 )
-from omcd.model.facts import Account, Agent, Liveness, Process, Sign
+from omcd.model.facts import Account, Agent, Liveness, Phase, Process, Sign
 from omcd.model.spend import Cost
 from omcd.model.verdicts import Decision
 from omcd.observe.discovery import may_have_state
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.activity import activity_of
+from omcd.queries.activity import Words, activity_of, words_of
 from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
@@ -79,7 +81,16 @@ class Standing:
 
     @property
     def is_idle(self) -> bool:
-        return self.status not in (None, "busy")
+        return self.phase in (Phase.HALTED, Phase.WAITING, Phase.SCHEDULED, Phase.ENDED)
+
+    @property
+    def phase(self) -> Phase | None:
+        return self.case.stage.phase if self.case else None
+
+    @cached_property
+    def words(self) -> Words:
+        case = self.case
+        return words_of(case.session, case.now - case.settings.session_memory) if case else Words()
 
     @property
     def cost(self) -> Cost | None:
@@ -165,7 +176,15 @@ def _standings(assessments: Sequence[Assessment]) -> list[Standing]:
 
 
 def _standing_of(case: SessionCase, decision: Decision | None = None) -> Standing:
-    stops = (SessionCrashed, SessionWaiting, SessionHalted, SessionStuck, SessionPaused)
+    stops = (
+        SessionCrashed,
+        SessionWaiting,
+        SessionHalted,
+        SessionStuck,
+        SessionPaused,
+        SessionUnfinished,
+        SessionFinished,
+    )
     verdicts = decision.verdicts if decision else ()
     needs_person = any(v.needs_user and isinstance(v.reason, stops) for v in verdicts)
     session = case.session
@@ -176,9 +195,7 @@ def _standing_of(case: SessionCase, decision: Decision | None = None) -> Standin
 
 def _is_present(standing: Standing) -> bool:
     case = standing.case
-    return case is not None and (
-        case.may_be_live or (case.is_unknown and bool(case.session.processes))
-    )
+    return case is not None and (case.is_live or (case.is_unknown and bool(case.session.processes)))
 
 
 def _add_state(by_id: dict[str, Standing], case: ProjectCase, decision: Decision) -> list[Standing]:

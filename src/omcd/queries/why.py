@@ -12,6 +12,7 @@ from omcd.model.facts import (
     Agent,
     Liveness,
     Mode,
+    Phase,
     Probe,
     Process,
     Quote,
@@ -25,6 +26,7 @@ from omcd.queries.rulings import Ruling, name_of, narrowed, replay, when
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
 from omcd.rules.panes import pane_command
+from omcd.rules.phases import stage_of
 from omcd.rules.session_case import SessionCase
 from omcd.rules.stopping import describe
 from omcd.rules.team_cures import cure_for
@@ -63,6 +65,7 @@ class Explanation(NamedTuple):
     command: str | None = None
     advice: str | None = None
     cause: Sequence[str] = ()
+    phase: Phase | None = None  # Of a session.
 
 
 def _ago(case: BaseCase, at: datetime) -> str:
@@ -190,12 +193,17 @@ def explain_session(
         ruling = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         rulings.insert(0, ruling._replace(rule=list(map(name_of, verdicts))))
         processes = list(own.session.processes)
-    evidence = list(dict.fromkeys(_processes(processes)))
+    stage = own.stage if own else stage_of(*parts[0])
+    since = f" since {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
+    evidence = [f"its phase is {stage.phase}{since}: {stage.evidence}"]
+    evidence += dict.fromkeys(_processes(processes))
     for case, session in parts[:1]:
         evidence += _signs(case, session.signs)
         evidence += [f"{_ago(case, session.ended_at)}: its end summary"] if session.ended_at else []
     title = f"session {session_id}"
-    return _explanation(own or projects[0], title, evidence, _joined(rulings), cause)
+    return _explanation(own or projects[0], title, evidence, _joined(rulings), cause)._replace(
+        phase=stage.phase
+    )
 
 
 def _stalls(case: ProjectCase | SessionCase, team: Team) -> list[Stall]:
@@ -239,9 +247,17 @@ def _explain_stall(
         leader = next(iter(case.running(team.leader)), None) if team.leader else None
     else:
         leader = case.process
+    session = (
+        case.session if isinstance(case, SessionCase) else case.session_named(team.leader or "")
+    )
     advice, command = stall.cure or cure_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
-    ruling = Ruling(rules, upcoming, command or pane_command(leader), advice=advice)
+    ruling = Ruling(
+        rules,
+        upcoming,
+        command or pane_command(leader, session.account if session else None),
+        advice=advice,
+    )
     cause = [verdict.message, *_quoted(verdict.detail)]
     return _explanation(case, title, evidence, ruling, cause)
 

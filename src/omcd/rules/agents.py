@@ -10,7 +10,7 @@ from omcd.model.facts import Agent, Liveness, Process
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Close, NoVerdict, Verdict
 from omcd.rules.case import ProjectCase
-from omcd.rules.panes import pane_command
+from omcd.rules.panes import pane_command, where
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
 from omcd.wording import span, why_command
 
@@ -74,14 +74,17 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
         waiting = verdict(AgentStale.WAITING, story, tool=agent.pending_tool, waiting_for=prompt)
         if asking is None:
             return replace(waiting, level="info")
-        command = pane_command(asking) or waiting.command
+        command = (
+            pane_command(asking, case.project.sessions[asking.session_id].account)
+            or waiting.command
+        )
         # A prompt stands until someone answers it, so neither age nor a suspend changes this.
         return replace(
             waiting,
             can_wait=False,
             since=None,
             rests_on_silence=False,
-            advice="answer in its terminal",
+            advice=f"answer {where(asking)}",
             command=command,
             stands_for=Subject.trouble(asking.session_id, "prompt"),
         )

@@ -45,6 +45,11 @@ class BaseCase:
             self.next_crossing = crossing
         return False
 
+    @property
+    def woke_at(self) -> datetime | None:
+        """When the machine last woke from a suspend, or had its clock set."""
+        return self.memory.hold_until and self.memory.hold_until - self.settings.wake_hold
+
     def reprieve_end(self, subject: Subject) -> datetime | None:
         """Until when an undo spares a subject, if it still does."""
         reprieve, age = self.memory.reprieves.get(subject), self.settings.reprieve_time
@@ -80,7 +85,7 @@ class BaseCase:
         last, grace = session.last_activity, self.settings.grace
         if session.ended_at and (last is None or last - session.ended_at <= grace):
             return Liveness.ENDED
-        has_crashed = session.main and self.crashed_process(session)
+        has_crashed = session.main and session.main.is_in_mid_run and self.crashed_process(session)
         if Probe.GONE in probes and (has_crashed or self.is_silent(session, grace)):
             return Liveness.DEAD
         return (
@@ -96,7 +101,15 @@ class BaseCase:
         went_on = (
             last.last_seen and main and main.at > last.last_seen + self.settings.full_sweep_interval
         )
-        return None if last.is_remembered or session.has_exited or went_on else last
+        # The next Claude Code to start deletes a dead one's entry. Then only the transcript tells.
+        is_unproven = last.is_remembered and main is None
+        return None if is_unproven or session.has_exited or went_on else last
+
+    def may_be_live(self, session: Session) -> bool:
+        """One that the registry does not name shows it only by writing."""
+        if session.processes or session.has_exited or self.liveness_of(session) is Liveness.ENDED:
+            return session.process is not None
+        return not self.is_silent(session, self.settings.runaway_window)
 
     def _has_stand_in(self, session: Session) -> bool:
         last = session.last_activity

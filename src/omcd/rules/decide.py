@@ -8,6 +8,14 @@ from pkgutil import iter_modules
 from typing import NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
+from omcd.model.events import (
+    SessionCrashed,
+    SessionFinished,
+    SessionHalted,
+    SessionStuck,
+    SessionUnfinished,
+    SessionWaiting,
+)
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Verdict
 from omcd.rules import (
@@ -24,6 +32,7 @@ from omcd.rules import (
     old_files,
     secrets,
     session,
+    spawning,
     teams,
     unreadable,
 )
@@ -60,10 +69,22 @@ SESSION_RULES: list[Rule[SessionCase]] = sorted(
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
     daily_budget.RULE,
+    spawning.RULE,
     failed_notifications.RULE,
     lost_evidence.RULE,
     unreadable.RULE,
 ]
+
+
+# Of these a session has one row, the first that fits.
+_STATES = (
+    SessionCrashed,
+    SessionHalted,
+    SessionWaiting,
+    SessionStuck,
+    SessionUnfinished,
+    SessionFinished,
+)
 
 
 class Assessment(NamedTuple):
@@ -124,15 +145,17 @@ def _one_each(facts: SessionFacts, assessment: Assessment) -> Assessment:
         for verdict in decide(project, memory, case.settings, case.now).decision.verdicts
         if verdict.needs_user
     }
+    states = [v for reasons in _STATES for v in decision.verdicts if isinstance(v.reason, reasons)]
+    dropped = theirs.union(verdict.subject for verdict in states[1:])
+    kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in dropped)
     # An incident that is open stays so, which is how the other knows that it has been notified.
-    dropped = (
-        NoVerdict(verdict.subject, "a rule of its project reports this", is_undecided=True)
+    given_way = (
+        NoVerdict(verdict.subject, "another rule reports this", is_undecided=True)
         for verdict in decision.verdicts
-        if verdict.subject in theirs
+        if verdict.subject in dropped
     )
-    kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in theirs)
     return Assessment(
-        case, replace(decision, verdicts=kept, no_verdicts=(*decision.no_verdicts, *dropped))
+        case, replace(decision, verdicts=kept, no_verdicts=(*decision.no_verdicts, *given_way))
     )
 
 

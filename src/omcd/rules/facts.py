@@ -10,6 +10,7 @@ from omcd.model.facts import (
     FailingEndpoint,
     Mode,
     Obstacle,
+    Output,
     Process,
     Secret,
     Seen,
@@ -20,6 +21,7 @@ from omcd.model.facts import (
 from omcd.model.memory import Memory
 from omcd.model.spend import Cost, Spend
 from omcd.model.subjects import Location
+from omcd.sessions.fold import Thread
 from omcd.sessions.session import Session
 
 
@@ -64,6 +66,10 @@ class SessionFacts:
     neighbours: tuple[Process, ...] = ()
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[tuple[Project, Memory], ...] = ()  # Its own part of each.
+    outputs: tuple[Output, ...] = ()
+    # All sessions with a process, and the main threads of all that have written lately.
+    live: tuple[Session, ...] = ()
+    recent: Mapping[str, Thread] = field(default_factory=dict)
     obstacles: tuple[Obstacle, ...] = ()
 
 
@@ -75,6 +81,7 @@ class Machine:
     obstacles: tuple[Obstacle, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
     spent_today: Cost | None = None  # If there is a daily budget.
+    recent: Mapping[str, Thread] = field(default_factory=dict)  # Main threads, by session.
     day_ends_at: datetime | None = None
 
 

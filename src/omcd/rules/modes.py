@@ -5,12 +5,14 @@ from dataclasses import replace
 from datetime import datetime
 
 from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode, Probe, Process
+from omcd.model.facts import Liveness, Mode, Phase, Probe, Process
+from omcd.model.subjects import Subject
 from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
+from omcd.rules.panes import where
+from omcd.rules.phases import stage_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
 from omcd.rules.stopping import describe, next_command
-from omcd.sessions.session import Session
 from omcd.wording import span
 
 
@@ -60,16 +62,19 @@ def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Proces
     story = (
         f"is still on, but its run has stopped: nothing has happened for {span(case.now - last)}"
     )
-    advice = "type a prompt in its terminal to let it go on, or end the mode"
-    return replace(_verdict(case, mode, ModeStale.IDLE, story), advice=advice)
+    process = next(iter(live), None)
+    return replace(
+        _verdict(case, mode, ModeStale.IDLE, story),
+        advice=f"type a prompt {where(process)} to let it go on, or end the mode",
+        stands_for=Subject.trouble(process.session_id, "unfinished") if process else None,
+    )
 
 
 def _has_known_cause(case: ProjectCase, process: Process) -> bool:
     """The session's own rules speak for these. Without a transcript they cannot see a hang."""
-    session = case.project.sessions.get(process.session_id) or Session(process.session_id)
-    is_busy = process.status == "busy" and session.main is not None
-    is_halted = session.main is not None and session.main.halt is not None
-    return process.is_at_prompt or is_busy or is_halted or process.pause is not None
+    session = case.project.sessions[process.session_id]
+    phase = stage_of(case, session).phase
+    return phase is not Phase.ENDED and (phase is not Phase.WORKING or session.main is not None)
 
 
 def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: object) -> Verdict:

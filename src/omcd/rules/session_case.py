@@ -6,15 +6,18 @@ from typing import Any
 
 from omcd.config.settings import Settings
 from omcd.model.events import Reason
-from omcd.model.facts import Account, Liveness, Record
+from omcd.model.facts import Account, Liveness, Mode, Probe, Record
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.facts import SessionFacts
-from omcd.rules.panes import pane_command
-from omcd.sessions.fold import OpenCall, Thread
+from omcd.rules.panes import pane_command, where
+from omcd.rules.phases import Stage, stage_of
+from omcd.sessions.fold import UNDATED, OpenCall, Thread
 from omcd.wording import session_title, shell, short, why_command
+
+RESUMING = "it comes back idle, and without its command-line flags"
 
 
 class SessionCase(BaseCase):
@@ -37,12 +40,42 @@ class SessionCase(BaseCase):
         return Subject.trouble(self.session.id, kind)
 
     @cached_property
-    def may_be_live(self) -> bool:
-        """One that the registry does not name shows it only by writing."""
-        session = self.session
-        if session.processes or session.has_exited or self.liveness is Liveness.ENDED:
-            return self.process is not None
-        return not self.is_silent(session, self.settings.runaway_window)
+    def stage(self) -> Stage:
+        return stage_of(self, self.session)
+
+    @cached_property
+    def is_live(self) -> bool:
+        return self.may_be_live(self.session)
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """Those that are on. One with no owner counts if it was written while this ran alone."""
+        found = []
+        for project, _ in self.facts.projects:
+            live = {p.session_id for p in project.processes if p.probe is Probe.RUNNING}
+            for mode in project.modes:
+                was_used = (
+                    self.process and mode.signs and self.process.began_before(max(mode.signs).at)
+                )
+                if mode.owner == self.session.id or (
+                    not mode.owner and was_used and live == {self.session.id}
+                ):
+                    found.append(mode)
+        return found
+
+    @property
+    def worked(self) -> timedelta:
+        """From the person's last word to its last step."""
+        main = self.session.main
+        return (
+            main.at - main.attended_at
+            if main and main.attended_at and main.attended_at != UNDATED
+            else timedelta()
+        )
+
+    @property
+    def where(self) -> str:
+        return where(self.process)
 
     @property
     def brake_command(self) -> str:
@@ -53,11 +86,10 @@ class SessionCase(BaseCase):
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
         """Time in a pause or a suspend does not count, but a suspend ends no incident."""
-        hold_until = self.memory.hold_until
         if unpaused := self.memory.reprieves.get(self.subject("pause")):
             since = max(since, unpaused.at)
-        if hold_until and self.subject(kind) not in self.memory.reported:
-            since = max(since, hold_until - self.settings.wake_hold)
+        if self.woke_at and self.subject(kind) not in self.memory.reported:
+            since = max(since, self.woke_at)
         return self.is_over(since, threshold)
 
     def asking_thread(self) -> tuple[Thread, OpenCall] | None:
@@ -75,7 +107,7 @@ class SessionCase(BaseCase):
 
     @property
     def pane_command(self) -> str:
-        return pane_command(self.process) or why_command(short(self.session.id))
+        return pane_command(self.process, self.account) or why_command(short(self.session.id))
 
     def verdict(
         self, kind: str, reason: Reason, story: str, fields: Record, **more: Any

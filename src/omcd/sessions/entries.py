@@ -5,7 +5,7 @@ An entry's `key` tells it from all others, and is the same in a copy of the tran
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Literal
 
@@ -72,6 +72,7 @@ class Result(_Entry, frozen=True):
     declined: bool = False  # A person refused the call, or stopped it.
     feedback: str | None = None  # What the person said in declining.
     folder: str | None = None  # Where the call ran, if the record says.
+    is_denied: bool = False  # The permission rules refused it, with no person asked.
 
     @property
     def text(self) -> str:
@@ -100,7 +101,7 @@ class TaskState(_Entry, frozen=True):
     """An agent or a background command has begun or ended."""
 
     task_id: str
-    status: str
+    status: str  # While it runs, "agent" or "command".
 
 
 class Injected(_Entry, frozen=True):
@@ -116,7 +117,35 @@ class Compaction(_Entry, frozen=True):
 class TurnEnd(_Entry, frozen=True):
     """From here on, the model owes nothing. "local" is a person at the terminal."""
 
-    by: Literal["model", "interrupt", "local", "hook", "program"]
+    by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
+
+
+class Request(_Entry, frozen=True):
+    """One try at asking the model."""
+
+
+class Announcement(_Entry, frozen=True):
+    """What the program says of the run."""
+
+    what: Literal["will_go_on", "goal_set", "goal_paused", "goal_over"]
+
+
+class TimerSet(_Entry, frozen=True):
+    timer_id: str
+    due: datetime | None  # None if it has been cancelled.
+    lifetime: timedelta | None = None  # Only of one that fires again and again.
+
+
+class Tick(_Entry, frozen=True):
+    """A timer has fired."""
+
+    timer_id: str
+    period: timedelta | None  # The longest that it can take to fire again, if that is plain.
+
+
+class Delivery(_Entry, frozen=True):
+    kind: Literal["commit", "amended", "pull_request"]
+    name: str
 
 
 class Title(_Entry, frozen=True):
@@ -172,12 +201,18 @@ Entry = (
     | Injected
     | Compaction
     | TurnEnd
+    | Request
+    | Announcement
+    | TimerSet
+    | Tick
+    | Delivery
     | Title
     | Exit
     | Damage
     | Usage
 )
 
+WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.
 SHELL_TOOLS = frozenset({"Bash", "exec", "exec_command", "shell", "shell_command"})
 EDITING_TOOLS = frozenset(
     {"Edit", "MultiEdit", "NotebookEdit", "Write", "apply_patch", "edit_file", "write_file"}

@@ -5,9 +5,11 @@ was typed, run or replied. A field that no transcript fills says so.
 """
 
 import hashlib
+import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from typing import TypeVar, assert_never
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Literal, TypeVar, assert_never
 from zlib import crc32
 
 from msgspec import Struct
@@ -16,12 +18,17 @@ from msgspec.structs import replace
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Quote
 from omcd.sessions.entries import (
+    EDITING_TOOLS,
+    SHELL_TOOLS,
+    WAKEUP,
+    Announcement,
     ApiError,
     BlockedStop,
     Call,
     Command,
     Compaction,
     Damage,
+    Delivery,
     Entry,
     Exit,
     Injected,
@@ -29,33 +36,45 @@ from omcd.sessions.entries import (
     Place,
     Prompt,
     Reply,
+    Request,
     Result,
     TaskState,
+    Tick,
+    TimerSet,
     Title,
     TurnEnd,
     Usage,
     error_line,
 )
+from omcd.sessions.halts import CAUSES, Cause, cause_of
 
 UNDATED = datetime.fromtimestamp(0, UTC)
 
 # These bound the size of a thread. A loop is seen if it comes round within this many calls.
 _CALLS_COMPARED = 100
 _ERRORS_KEPT = 16
+_DURATIONS_KEPT = 10
 _PROMPTS_KEPT = 200
-_TASKS_KEPT = 1000
+_LISTED = 1000  # Of tasks, timers, files and deliveries.
 
 # While one of these is open, its thread waits for other threads.
 _DELEGATING_TOOLS = frozenset({"Agent", "Task", "TaskOutput", "Workflow", "Skill"})
-_HALTS = {
-    "usage_limit_reached": SessionHalted.USAGE_LIMIT,
-    "prompt_too_long": SessionHalted.CONTEXT,
-    "authentication_failed": SessionHalted.AUTH,
-    "billing_error": SessionHalted.BILLING,
-    "rate_limit": SessionHalted.RATE_LIMIT,
-    401: SessionHalted.AUTH,
-    429: SessionHalted.RATE_LIMIT,
-}
+_ANSWERED_BY_PERSON = frozenset({"AskUserQuestion", "ExitPlanMode"})
+# Its result is a headless run's answer, and no reply follows.
+_FINAL_TOOL = "StructuredOutput"
+_MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
+# Sessions are meant to share these.
+_SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
+# Durations, clock times and addresses. A file's line and column are none of these.
+_VOLATILE = re.compile(
+    r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
+    r"|((?<![\w:.])|(?<=\dT))\d\d?:\d\d(:\d\d)?([.,]\d+)?"
+    r"|\b(duration|elapsed|time)\w*\W{1,3}\d[\d.,]*|\b0x[0-9a-f]{6,}",
+    re.IGNORECASE,
+)
+_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|\w+://\S+", re.DOTALL)
+# A recurring timer is put off by up to half its period, so that not all fire at once.
+_LONGEST_JITTER = timedelta(minutes=30)
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -78,6 +97,7 @@ class OpenCall(_Part, frozen=True):
     at: datetime = UNDATED
     offset: int = 0
     digest: int = 0
+    target: int = 0  # A digest of the file that it edits, or of the timer or task that it ends.
 
     @property
     def delegates(self) -> bool:
@@ -87,10 +107,19 @@ class OpenCall(_Part, frozen=True):
 class Halt(_Part, frozen=True):
     """The API error that ended a turn."""
 
-    reason: SessionHalted
+    name: str  # Its key in `CAUSES`.
     status: int | None = None
     resets_at: datetime | None = None
     offset: int = 0
+    will_go_on: bool = False  # Claude Code has said that it will, once the limit is reset.
+
+    @property
+    def cause(self) -> Cause:
+        return CAUSES[self.name]
+
+    @property
+    def reason(self) -> SessionHalted:
+        return self.cause.reason
 
 
 class LastReply(_Part, frozen=True):
@@ -108,6 +137,8 @@ class Repetition(_Part, frozen=True):
     seen: tuple[int, ...] = ()  # A digest of each recent call with its result.
     is_counted: bool = False  # The last reply is one of them.
     has_news: bool = False  # The last reply is not, whatever its other calls bring.
+    since: datetime | None = None  # When something was last new.
+    seconds: tuple[float, ...] = ()  # How long the last successful calls since then took.
 
 
 class Failure(_Part, frozen=True):
@@ -123,6 +154,28 @@ class Task(_Part, frozen=True):
     status: str
 
 
+class Timer(_Part, frozen=True):
+    at: datetime  # When it was set, or last fired.
+    due: datetime | None  # None if its schedule is not plain.
+    expires: datetime | None = None  # Only of one that fires again and again.
+
+
+class Made(_Part, frozen=True):
+    at: datetime
+    kind: str
+
+
+class Ending(StrEnum):
+    """How a thread's last turn ended."""
+
+    REPLY = "reply"
+    QUESTION = "question"
+    INTERRUPT = "interrupt"
+    ERROR = "error"
+    DENIAL = "denial"
+    CUT = "cut"
+
+
 class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where a session's main conversation, or one agent's, stands."""
 
@@ -133,13 +186,21 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     folder: str | None = None
     branch: str | None = None
     entrypoint: str | None = None
+    branch_changed_at: datetime | None = None
+    moved_branch_at: datetime | None = None  # Its own last command that could have changed it.
     chosen_title: int | None = None
     made_title: int | None = None
 
     calls: tuple[OpenCall, ...] = ()
     owes_reply: bool = False
     reply: LastReply = LastReply()
+    is_partial: bool = False  # Its last record is part of a reply, with no sign of the end.
+    last_words: Mark | None = None
+    asks: bool = False  # Those end on a question.
+    was_denied: bool = False  # Its last call was.
+    tries: tuple[datetime, ...] = ()  # The first and the last request for the reply that it owes.
     halt: Halt | None = None
+    halts: int = 0  # Since the model last replied.
     ended_by: str | None = None
     has_exited: bool = False  # Its transcript ends as a clean exit, or /clear, leaves it.
     continued_in: str | None = None
@@ -147,7 +208,12 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
 
     prompts: tuple[Mark, ...] = ()
     command: Mark | None = None  # A slash command, until it shows whether it asks for work.
+    attended_at: datetime | None = None  # When a person last typed or answered anything.
+    goal: Literal["set", "paused"] | None = None
+    timers: Mapping[int, Timer] = {}
     tasks: Mapping[str, Task] = {}
+    edits: Mapping[int, OpenCall] = {}  # The last of each file.
+    made: Mapping[str, Made] = {}  # Commits and pull requests.
     repetition: Repetition = Repetition()
 
     # Its last successful call, and what has happened since.
@@ -165,6 +231,35 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def is_unfinished(self) -> bool:
         return bool(self.calls or self.owes_reply)
+
+    @property
+    def is_retrying(self) -> bool:
+        return self.owes_reply and len(self.tries) > 1
+
+    @property
+    def is_headless(self) -> bool:
+        """Under `-p` or the SDK, with no person at it."""
+        return (self.entrypoint or "").startswith("sdk")
+
+    @property
+    def ending(self) -> Ending:
+        if self.halt:
+            return Ending.ERROR
+        if self.ended_by in ("interrupt", "brake"):
+            return Ending.INTERRUPT
+        if self.is_unfinished or self.ended_by:
+            return Ending.CUT
+        if self.was_denied and (self.is_headless or not self.asks):
+            return Ending.DENIAL
+        return Ending.QUESTION if self.asks else Ending.REPLY
+
+    @property
+    def is_in_mid_run(self) -> bool:
+        """Whether its turn is open, or it waits for an agent in the background."""
+        return self.is_unfinished or bool(self.in_background("agent"))
+
+    def in_background(self, *kinds: str) -> list[str]:
+        return [task_id for task_id, task in self.tasks.items() if task.status in kinds]
 
     def quote(self, part: OpenCall | Halt | Mark | None) -> Quote | None:
         call_id = part.id if isinstance(part, OpenCall) else None
@@ -198,9 +293,20 @@ def fold(thread: Thread, entry: Entry) -> Thread:  # noqa: C901 - One case for e
             return replace(_opened(thread, entry), blocked_stops=thread.blocked_stops + 1)
         case TaskState():
             task = Task(entry.at or thread.at, entry.status)
-            return replace(thread, tasks=_with(thread.tasks, entry.task_id, task, _TASKS_KEPT))
+            return replace(thread, tasks=_with(thread.tasks, entry.task_id, task, _LISTED))
         case ApiError():
             return _halted(thread, entry)
+        case Request():
+            tries = (*thread.tries[:1], entry.at or thread.at)
+            return replace(thread, tries=tries) if thread.owes_reply else thread
+        case Announcement():
+            return _announced(thread, entry)
+        case TimerSet():
+            return _timer_set(thread, entry)
+        case Tick():
+            return _afresh(_ticked(_stepped(thread, entry), entry))
+        case Delivery():
+            return _delivered(thread, entry)
         case Compaction():
             return _compacted(thread, entry)
         case TurnEnd():
@@ -232,6 +338,10 @@ def _with(known: Mapping[K, V], key: K, value: V, limit: int) -> dict[K, V]:
     return dict([*others[1 - limit :], (key, value)])
 
 
+def _without(known: Mapping[K, V], key: K) -> dict[K, V]:
+    return {other: value for other, value in known.items() if other != key}
+
+
 def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
     """Any step leaves behind how the last turn ended."""
     return replace(
@@ -242,6 +352,8 @@ def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
         has_exited=False,
         continued_in=None,
         command=None,
+        is_partial=False,
+        tries=(),
         **changes,
     )
 
@@ -261,12 +373,17 @@ def _asked(thread: Thread, prompt: Mark | None) -> Thread:
     if prompt is None:
         return thread
     first, later = thread.prompts[:1], thread.prompts[1:]
-    return replace(thread, prompts=(*first, *later[2 - _PROMPTS_KEPT :], prompt))
+    prompts, goal = (*first, *later[2 - _PROMPTS_KEPT :], prompt), thread.goal and "set"
+    return replace(thread, prompts=prompts, attended_at=prompt.at, goal=goal, was_denied=False)
 
 
 def _placed(thread: Thread, place: Place) -> Thread:
+    # In the middle of a rebase there is no branch, and another folder has its own.
+    branches = {thread.branch, place.branch}
+    has_changed = len(branches - {None, "", "HEAD"}) == 2 and place.folder == thread.folder
     return replace(
         thread,
+        branch_changed_at=place.at if has_changed else thread.branch_changed_at,
         began_at=thread.began_at or place.at,
         session_id=thread.session_id or place.session,
         first_folder=thread.first_folder or place.folder,
@@ -276,7 +393,30 @@ def _placed(thread: Thread, place: Place) -> Thread:
     )
 
 
+def last_paragraph(text: str) -> str:
+    return (
+        _CODE_OR_ADDRESS.sub(lambda found: found[0].replace("\n", " "), text)
+        .rstrip()
+        .rpartition("\n\n")[2]
+    )
+
+
+def is_question(text: str) -> bool:
+    marks = ("?", "\N{FULLWIDTH QUESTION MARK}")
+    return any(
+        mark in text and mark in _CODE_OR_ADDRESS.sub("", last_paragraph(text)) for mark in marks
+    )
+
+
 def _replied(thread: Thread, reply: Reply) -> Thread:
+    thread = _with_reply(thread, reply)
+    if not reply.text.strip():
+        return replace(thread, is_partial=reply.is_partial, halts=0)
+    words, asks = Mark(thread.at, reply.offset), is_question(reply.text)
+    return replace(thread, is_partial=reply.is_partial, halts=0, last_words=words, asks=asks)
+
+
+def _with_reply(thread: Thread, reply: Reply) -> Thread:
     last, message, request = thread.reply, digest(reply.message_id), digest(reply.request_id)
     has_same_id = bool(message) and message == last.message
     # Some gateways give every reply one id. But a call may also be answered while its reply is
@@ -311,57 +451,131 @@ def _called(thread: Thread, call: Call) -> Thread:
         call.at or UNDATED,
         call.offset,
         crc32(call.arguments, crc32(call.tool.encode(errors="replace"))),
+        digest(_target_of(call)),
     )
+    if call.tool in SHELL_TOOLS and _MOVES_BRANCH.search(call.arguments):
+        thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.
         repetition = replace(repetition, replies=repetition.replies - 1, is_counted=False)
-    return replace(thread, calls=(*thread.calls, opened), repetition=repetition)
+    return replace(
+        thread, calls=(*thread.calls, opened), repetition=repetition, is_partial=False, asks=False
+    )
+
+
+def _target_of(call: Call) -> str | None:
+    if call.tool in EDITING_TOOLS:
+        path = str(call.input.get("file_path") or call.input.get("notebook_path") or "")
+        return None if _SHARED_FILES.search(path) else path
+    if call.tool in ("CronDelete", "TaskStop", "KillShell"):
+        return str(next(iter(call.input.values()), ""))
+    return None
 
 
 def _answered(thread: Thread, result: Result) -> Thread:
     call = next((call for call in thread.calls if call.id == result.call_id), None)
     calls = tuple(other for other in thread.calls if other is not call)
     reply = replace(thread.reply, is_answered=True)
-    thread = _stepped(thread, result, calls=calls, owes_reply=not calls, reply=reply)
-    if result.declined:
-        return _afresh(thread)
+    thread = _stepped(
+        thread, result, calls=calls, owes_reply=not calls, reply=reply, was_denied=result.is_denied
+    )
+    if result.declined or (call and call.tool in _ANSWERED_BY_PERSON and not result.error):
+        return replace(_afresh(thread), attended_at=thread.at)
     if result.error:
         thread = _failed(thread, error_line(result.error), result.offset, result.call_id)
     else:
-        thread = replace(thread, last_success=result.at or UNDATED, blocked_stops=0, failures={})
+        thread = replace(thread, last_success=thread.at, blocked_stops=0, failures={})
+        thread = _succeeded(thread, call) if call else thread
     return replace(thread, repetition=_compared(thread, call, result)) if call else thread
+
+
+def _succeeded(thread: Thread, call: OpenCall) -> Thread:
+    if call.tool == _FINAL_TOOL:
+        return replace(thread, owes_reply=False)
+    if not call.target:
+        return thread
+    if call.tool in EDITING_TOOLS:
+        return replace(thread, edits=_with(thread.edits, call.target, call, _LISTED))
+    killed = {key: Task(thread.at, "killed") for key in thread.tasks if digest(key) == call.target}
+    return replace(
+        thread, tasks={**thread.tasks, **killed}, timers=_without(thread.timers, call.target)
+    )
 
 
 def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
     """A reply counts as nothing new once all its calls have been answered as they were before."""
     before = thread.repetition
-    pair = crc32(
-        result.error.encode(errors="replace") if result.error else result.output, call.digest
+    told = (
+        _VOLATILE.sub("", result.error).encode(errors="replace") if result.error else result.output
     )
-    if pair not in before.seen:
-        return Repetition(seen=(*before.seen[1 - _CALLS_COMPARED :], pair), has_news=True)
+    if (pair := crc32(told, call.digest)) not in before.seen:
+        seen = (*before.seen[1 - _CALLS_COMPARED :], pair)
+        return Repetition(seen=seen, has_news=True, since=result.at)
+    took = (result.at - call.at).total_seconds() if result.at and call.at != UNDATED else 0.0
+    seconds = (*before.seconds[1 - _DURATIONS_KEPT :], 0.0 if result.error else took)
     if thread.calls or before.has_news:
-        return before
-    return replace(before, replies=before.replies + 1, call=call, is_counted=True)
+        return replace(before, seconds=seconds)
+    return replace(before, replies=before.replies + 1, call=call, is_counted=True, seconds=seconds)
 
 
 def _failed(thread: Thread, error: str, offset: int, call_id: str | None = None) -> Thread:
-    key = digest(error)
+    key = digest(_VOLATILE.sub("", error))
     times = thread.failures[key].times if key in thread.failures else 0
     failure = Failure(times + 1, offset, call_id)
     return replace(thread, failures=_with(thread.failures, key, failure, _ERRORS_KEPT))
 
 
 def _halted(thread: Thread, error: ApiError) -> Thread:
-    known = (_HALTS.get(mark or "") for mark in (error.cause, error.kind, error.status))
-    is_full = error.text.startswith("Prompt is too long")
-    reason = next(
-        filter(None, known), SessionHalted.CONTEXT if is_full else SessionHalted.API_ERROR
-    )
-    resets_at = error.resets_at if reason is SessionHalted.USAGE_LIMIT else None
+    name = cause_of(error)
+    resets_at = error.resets_at if CAUSES[name].reason is SessionHalted.USAGE_LIMIT else None
     thread = _stepped(_asked(thread, thread.command), error, calls=(), owes_reply=False)
     thread = _failed(thread, f"{error.status or error.kind}", error.offset)
-    return replace(thread, halt=Halt(reason, error.status, resets_at, error.offset))
+    return replace(
+        thread, halt=Halt(name, error.status, resets_at, error.offset), halts=thread.halts + 1
+    )
+
+
+def _announced(thread: Thread, announcement: Announcement) -> Thread:
+    match announcement.what:
+        case "will_go_on":
+            return replace(thread, halt=thread.halt and replace(thread.halt, will_go_on=True))
+        case "goal_set":
+            return replace(thread, goal="set")
+        case "goal_paused":
+            return replace(thread, goal="paused")
+        case "goal_over":
+            return replace(thread, goal=None)
+
+
+def _timer_set(thread: Thread, timer: TimerSet) -> Thread:
+    key, at = digest(timer.timer_id), timer.at or thread.at
+    if timer.due is None:
+        return replace(thread, timers=_without(thread.timers, key))
+    expires = at + timer.lifetime if timer.lifetime else None
+    return replace(thread, timers=_with(thread.timers, key, Timer(at, timer.due, expires), _LISTED))
+
+
+def _ticked(thread: Thread, tick: Tick) -> Thread:
+    key, at = digest(tick.timer_id), thread.at
+    if (timer := thread.timers.get(key)) is None:
+        # A wake-up is given its id only as it fires.
+        return replace(thread, timers=_without(thread.timers, digest(WAKEUP)))
+    if timer.expires is None:
+        return replace(thread, timers=_without(thread.timers, key))
+    due = at + tick.period + min(tick.period / 2, _LONGEST_JITTER) if tick.period else None
+    return replace(thread, timers={**thread.timers, key: Timer(at, due, timer.expires)})
+
+
+def _delivered(thread: Thread, delivery: Delivery) -> Thread:
+    made = thread.made
+    if delivery.name in made:  # A pull request is named again and again.
+        return thread
+    if delivery.kind == "amended":
+        made = _without(made, next((k for k in reversed([*made]) if made[k].kind == "commit"), ""))
+    kind = "pull_request" if delivery.kind == "pull_request" else "commit"
+    return replace(
+        thread, made=_with(made, delivery.name, Made(delivery.at or thread.at, kind), _LISTED)
+    )
 
 
 def _compacted(thread: Thread, compaction: Compaction) -> Thread:
@@ -373,10 +587,14 @@ def _compacted(thread: Thread, compaction: Compaction) -> Thread:
 
 
 def _ended(thread: Thread, end: TurnEnd) -> Thread:
-    if end.by == "local":
-        thread = replace(_afresh(thread), has_exited=False, continued_in=None)
-    if end.by in ("interrupt", "hook") or (thread.is_unfinished and end.by != "model"):
-        by = "interrupt" if end.by == "local" else end.by
-        thread = _stepped(_afresh(thread) if by == "interrupt" else thread, end)
-        return replace(thread, calls=(), owes_reply=False, ended_by=by)
-    return replace(thread, calls=(), owes_reply=False)
+    """What a person does at the terminal after a turn leaves that turn's ending as it is."""
+    by: str | None = end.by
+    if end.by in ("local", "interrupt"):
+        thread = replace(_afresh(thread), attended_at=end.at, has_exited=False, continued_in=None)
+        by = "interrupt" if thread.is_unfinished or end.by == "interrupt" else None
+    elif end.by == "model" or (end.by == "program" and not thread.is_unfinished):
+        by = None
+    if by == "interrupt":
+        thread = replace(thread, timers=_without(thread.timers, digest(WAKEUP)))
+    thread = replace(_stepped(thread, end), ended_by=by) if by else thread
+    return replace(thread, calls=(), owes_reply=False, is_partial=False)

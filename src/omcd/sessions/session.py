@@ -20,6 +20,7 @@ class Session(NamedTuple):
     name: str | None = None
     folder: str | None = None  # Where it began.
     project: str | None = None
+    checkout: str | None = None  # The git checkout that it works in now.
     transcript: str | None = None
     main: Thread | None = None
     agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
@@ -57,7 +58,7 @@ class Session(NamedTuple):
     @property
     def was_stopped(self) -> bool:
         """Whether a hook ended its last turn."""
-        return self.main is not None and self.main.ended_by == "hook"
+        return self.main is not None and self.main.ended_by in ("hook", "brake")
 
     @property
     def last_activity(self) -> datetime | None:

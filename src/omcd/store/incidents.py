@@ -75,7 +75,8 @@ def is_told_already(database: sqlite3.Connection, verdict: Verdict) -> bool:
     """Whether it takes over from an incident of its session, which has had the message."""
     if verdict.stands_for is None:
         return False
-    known = open_incidents(database, SessionScope(verdict.sessions[0]), dry_run=False).values()
+    scope = SessionScope(verdict.stands_for.owner)
+    known = open_incidents(database, scope, dry_run=False).values()
     return any(each.subject == verdict.stands_for and each.needs_person for each in known)
 
 

@@ -56,6 +56,7 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
     incidents = open_incidents(database, scope, dry_run=False).values()
     return replace(
         memory,
+        logged=frozenset(incident.subject for incident in incidents),
         reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
         expiries=tuple(
             Expiry(action.id, action.at, action.target or "mode", action.edits[0].path)

@@ -113,15 +113,15 @@ class ScopeSweep:
         outbox, scope = Outbox(database), json.dumps(self.scope.key)
         outbox.withdraw(scope + key for key in news.cleared)
         for key, verdict in {**news.opened, **news.changed}.items():
-            if not is_told_already(database, verdict):
+            is_due = verdict.needs_user or (verdict.is_news and key in news.opened)
+            if is_due and not is_told_already(database, verdict):
                 self._tell(outbox, scope + key, verdict, self._event_of(verdict))
 
     def _tell(self, outbox: Outbox, key: str, verdict: Verdict, event: EventLine) -> None:
-        if verdict.needs_user:
-            own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
-            process = next((p for p in own if p.probe is Probe.RUNNING), None)
-            message = message_for(event, verdict.reason.event().headline, process)
-            outbox.add(self._tools.settings.notify_urls, key, message, datetime.now(UTC))
+        own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
+        process = next((p for p in own if p.probe is Probe.RUNNING), None)
+        message = message_for(event, verdict.headline or verdict.reason.event().headline, process)
+        outbox.add(self._tools.settings.notify_urls, key, message, datetime.now(UTC))
 
     def _act(self, database: sqlite3.Connection) -> None:
         """Decide the next changes again from a fresh look, and make those that still stand."""
@@ -154,7 +154,8 @@ class ScopeSweep:
         )
         with database:
             for verdict, action in attempt.made:
-                self._tell(Outbox(database), action.id, verdict, action.event)
+                if verdict.needs_user:
+                    self._tell(Outbox(database), action.id, verdict, action.event)
         self.backlog[:0] = attempt.untried
         self._unrecorded += attempt.setbacks
         if attempt.should_retry or len(standing) < len(wanted):

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.model.events import SessionStuck
-from omcd.model.facts import Process
+from omcd.model.facts import Phase, Process
 from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.rules.facts import SessionFacts
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.fold import OpenCall, Thread
@@ -15,6 +16,8 @@ from omcd.sessions.session import Session
 from omcd.wording import span
 
 _KIND = "hang"
+# Start times are known only to the second.
+_START_SLACK = timedelta(seconds=2)
 
 
 class Wait(NamedTuple):
@@ -23,37 +26,66 @@ class Wait(NamedTuple):
     call: OpenCall | None  # Without one, it waits for the model.
 
 
-def waits_of(session: Session, process: Process) -> Iterator[Wait]:
+def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
     """What each thread waits for. A call that waits for working agents is theirs to answer for."""
-    children = defaultdict(list)
+    session, children, printed = facts.session, defaultdict(list), _printed(facts)
     for thread in session.agents:
         children[thread.parent_id].append(thread)
     for thread in session.threads:
-        if thread.is_hidden or not thread.is_unfinished or not process.began_before(thread.at):
+        is_open = thread.is_unfinished or _has_stalled(session, thread, process)
+        if thread.is_hidden or not is_open or not process.began_before(thread.at):
             continue
         # The time that it stood at a prompt was not the tool's.
         since = max(thread.at, process.status_since or thread.at)
         own = [call for call in thread.calls if not call.delegates]
         helpers = children[thread.agent_id]
-        if own or not thread.calls:
-            yield Wait(since, thread, own[-1] if own else None)
+        if own:
+            # Calls may wait their turn behind the one that prints.
+            yield Wait(max(since, *(printed.get(call, since) for call in own)), thread, own[-1])
+        elif not thread.calls:
+            yield Wait(since, thread, None)
         elif not any(helper.is_unfinished for helper in helpers):
-            yield Wait(max([since, *(helper.at for helper in helpers)]), thread, thread.calls[0])
+            yield Wait(max([since, *(helper.at for helper in helpers)]), thread, thread.calls[-1])
+
+
+def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
+    """Older versions leave finished replies partial, so nothing else may keep it busy."""
+    if thread is not session.main or not thread.is_partial or process.status != "busy":
+        return False
+    tasks = (thread.tasks[each] for each in thread.in_background("agent", "command"))
+    return not any(process.began_before(task.at) for task in tasks) and not any(
+        agent.is_unfinished for agent in session.agents
+    )
+
+
+def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
+    """When each shell call last printed. An output is that of the last call before its start."""
+    threads = facts.session.threads
+    calls = [call for thread in threads for call in thread.calls if call.tool == "Bash"]
+    found = {}
+    for output in sorted(facts.outputs, key=lambda output: output.written_at):
+        earlier = [call for call in calls if call.at <= output.began_at + _START_SLACK]
+        if earlier and not any(output.task_id in thread.tasks for thread in threads):
+            found[max(earlier, key=lambda call: call.at)] = output.written_at
+    return found
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
     process, settings, subject = case.process, case.settings, case.subject(_KIND)
-    is_busy = (
-        process is not None and process.may_be_busy and not (process.is_at_prompt or process.pause)
-    )
-    if case.is_unknown or (is_busy and not case.session.threads):
+    is_busy = process is not None and case.stage.phase in (Phase.WORKING, Phase.RETRYING)
+    if case.stage.phase is Phase.UNKNOWN or (is_busy and not case.session.threads):
         yield cannot_tell(subject)
-    if process is None or not is_busy:
+    if process is None or not is_busy or not process.may_be_busy:
         return
-    waits = sorted(waits_of(case.session, process), key=lambda w: (w.call is None, w.since))
+    waits = sorted(waits_of(case.facts, process), key=lambda w: (w.call is None, w.since))
     for since, thread, call in waits:
         threshold = settings.stuck_tool_threshold if call else settings.stuck_reply_threshold
-        if case.has_lasted(_KIND, since, threshold):
+        if thread.is_retrying:
+            # Each try may take as long as a reply, and the next comes minutes later.
+            if case.has_lasted(_KIND, thread.tries[0], settings.stuck_retry_threshold):
+                yield _verdict(case, Wait(thread.tries[0], thread, None))
+                return
+        elif case.has_lasted(_KIND, since, threshold):
             yield _verdict(case, Wait(since, thread, call))
             return
     if waits:
@@ -62,8 +94,14 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
 
 def _verdict(case: SessionCase, wait: Wait) -> Verdict:
     since, thread, call = wait
+    reason, what = SessionStuck.NO_REPLY, "had no reply from the model"
+    advice = f"if that is too long, press Esc {case.where}"
+    if call:
+        reason, what = SessionStuck.TOOL, f"been in {call.tool}"
+    elif thread.is_retrying:
+        reason, what = SessionStuck.RETRYING, "been trying to reach the API"
+        advice = "leave it: it goes on when the API answers, and Esc would end its retries"
     who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
-    what = f"been in {call.tool}" if call else "had no reply from the model"
     fields = {
         "tool": call and call.tool,
         "agent_id": thread.agent_id,
@@ -71,11 +109,12 @@ def _verdict(case: SessionCase, wait: Wait) -> Verdict:
     }
     return case.verdict(
         _KIND,
-        SessionStuck.TOOL if call else SessionStuck.NO_REPLY,
+        reason,
         f"{who} {what} for {span(case.now - since)}",
         fields,
-        advice="if that is too long, press Esc in its terminal",
+        advice=advice,
         detail=thread.quote(call),
+        headline="cannot reach the API" if reason is SessionStuck.RETRYING else None,
     )
 
 

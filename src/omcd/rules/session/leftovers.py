@@ -66,7 +66,7 @@ def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
     began = suspect.began_at + _START_SLACK
     if any(p.probe is Probe.RUNNING and p.began_before(began) for p in session.processes):
         return False
-    if case.crashed_process(session):
+    if (crashed := case.crashed_process(session)) and not crashed.is_remembered:
         return True
     gone = [p for p in session.processes if p.probe is Probe.GONE]
     if not gone and not session.has_exited:

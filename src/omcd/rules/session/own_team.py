@@ -18,7 +18,8 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     elif team and case.process:
         for stall in stalls_of(case, team, has_live_leader=True):
             yield replace(
-                stall.verdict, command=pane_command(case.process) or stall.verdict.command
+                stall.verdict,
+                command=pane_command(case.process, case.account) or stall.verdict.command,
             )
 
 

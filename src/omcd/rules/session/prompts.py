@@ -1,8 +1,9 @@
-"""Sessions that stand at a prompt which only a person can answer."""
+"""Sessions that stand at a prompt or a dialog which only a person can answer."""
 
 from collections.abc import Iterator
 
 from omcd.model.events import SessionWaiting
+from omcd.model.facts import Phase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.wording import span
@@ -13,19 +14,21 @@ _REASONS = {"AskUserQuestion": SessionWaiting.QUESTION, "ExitPlanMode": SessionW
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
     process, subject = case.process, case.subject(_KIND)
-    if case.is_unknown or (process and process.is_remembered and case.session.hidden):
+    if case.stage.phase is Phase.UNKNOWN:
         yield cannot_tell(subject)
-    if process is None or not process.is_at_prompt:
+    if process is None or not (process.is_at_prompt or case.stage.phase is Phase.WAITING):
         return
     thread, call = case.asking_thread() or (None, None)
     is_question = process.waiting_for == "input needed"
     usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
     reason = _REASONS.get(call.tool, usual) if call else usual
+    reason = SessionWaiting.DIALOG if process.is_in_dialog else reason
     since = process.status_since or (thread.at if thread else process.started_at) or case.now
     wanted = {
         SessionWaiting.PERMISSION: f"permission to use {call.tool}" if call else "a permission",
         SessionWaiting.QUESTION: "the answer to a question",
         SessionWaiting.PLAN: "approval of its plan",
+        SessionWaiting.DIALOG: "an answer to a dialog",
     }
     fields = {
         "tool": call and call.tool,
@@ -37,7 +40,7 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         reason,
         f"has waited {span(case.now - since)} for {wanted[reason]}",
         fields,
-        advice="answer in its terminal",
+        advice=f"answer {case.where}",
         detail=thread and thread.quote(call),
         only_shown=not case.has_lasted(_KIND, since, case.settings.waiting_threshold),
     )

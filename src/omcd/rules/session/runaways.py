@@ -20,14 +20,16 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         (SessionRunaway.SPEND_RATE, _spend_rate),
     ):
         is_unread = reason is SessionRunaway.SPEND_RATE and case.facts.spend is None
-        if case.is_unknown or (case.may_be_live and is_unread):
+        if case.is_unknown or (case.is_live and is_unread):
             yield cannot_tell(case.subject(reason))
-        elif case.may_be_live and (verdict := find(case)):
+        elif case.is_live and (verdict := find(case)):
             yield verdict
 
 
 def _repeating_thread(case: SessionCase) -> Thread | None:
     session, threshold = case.session, case.settings.repeat_threshold
+    if case.process and not case.process.may_be_busy:
+        return None
     # Between two rounds of a Stop hook's loop, the main thread seems to have finished.
     is_waiting = any(agent.is_unfinished for agent in session.agents)
     is_at_rest = is_waiting or session.was_stopped or (session.main and session.main.halt)
@@ -35,9 +37,16 @@ def _repeating_thread(case: SessionCase) -> Thread | None:
         thread
         for thread in session.threads
         if thread.repetition.replies >= threshold
+        and not _is_patient_poll(case, thread)
         and (thread.is_unfinished or (thread is session.main and not is_at_rest))
     )
     return next(threads, None)
+
+
+def _is_patient_poll(case: SessionCase, thread: Thread) -> bool:
+    repetition, settings = thread.repetition, case.settings
+    waits = max(repetition.seconds, default=0) > settings.wait_call_threshold.total_seconds()
+    return waits and thread.at - (repetition.since or thread.at) <= settings.poll_threshold
 
 
 def _repeating(case: SessionCase) -> Verdict | None:

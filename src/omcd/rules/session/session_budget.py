@@ -11,10 +11,10 @@ from omcd.wording import dollars
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
     spend, budget = case.facts.spend, case.settings.session_budget
-    if case.is_unknown or (case.may_be_live and spend is None):
+    if case.is_unknown or (case.is_live and spend is None):
         passed = (each for each in case.memory.reported if each.startswith(case.subject("budget")))
         yield from (cannot_tell(Subject(subject)) for subject in passed)
-    if not (budget and spend and case.may_be_live):
+    if not (budget and spend and case.is_live):
         return
     whole = spend.whole
     multiples = int(whole.usd // budget)

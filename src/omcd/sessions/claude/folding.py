@@ -12,14 +12,22 @@ from msgspec.structs import replace
 
 from omcd.host.jsonl import read_head
 from omcd.sessions.claude.index import MODEL_CALLS
-from omcd.sessions.claude.records import RECORD
+from omcd.sessions.claude.shapes import RECORD
 from omcd.sessions.claude.source import ClaudeCode, ModelCalls
 from omcd.sessions.entries import Usage
 from omcd.sessions.fold import Thread, digest, fold
 from omcd.sessions.reader import EntryReader, Position, position_at
 
 _HEAD_BYTES = 512
-_SOURCES = ("fold.py", "entries.py", "claude/records.py", "claude/usage.py", "claude/folding.py")
+_SOURCES = (
+    "fold.py",
+    "entries.py",
+    "halts.py",
+    "claude/shapes.py",
+    "claude/records.py",
+    "claude/usage.py",
+    "claude/folding.py",
+)
 
 
 @cache

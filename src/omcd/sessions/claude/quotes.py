@@ -7,7 +7,8 @@ from omcd.host.reading import Unreadable
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Quote
 from omcd.redact import redact
-from omcd.sessions.claude.records import RECORD, entries_of
+from omcd.sessions.claude.records import entries_of
+from omcd.sessions.claude.shapes import RECORD
 from omcd.sessions.entries import (
     ApiError,
     Call,
@@ -20,6 +21,7 @@ from omcd.sessions.entries import (
     Title,
     error_line,
 )
+from omcd.sessions.fold import is_question, last_paragraph
 from omcd.wording import clip
 
 _LENGTH = 200
@@ -49,9 +51,11 @@ def read_quote(quote: Quote | str | None) -> str | None:
             given = (
                 as_record(next(iter(as_list(entry.input.get("questions"))), None)) or entry.input
             )
-            return _excerpt(next(filter(None, (as_text(given.get(k)) for k in _TELLING_KEYS)), ""))
+            return excerpt(next(filter(None, (as_text(given.get(k)) for k in _TELLING_KEYS)), ""))
+        case Reply() if is_question(entry.text):
+            return excerpt(last_paragraph(entry.text))
         case Prompt() | Command() | Injected() | Reply() | ApiError() | Title():
-            return _excerpt(entry.text)
+            return excerpt(entry.text)
     return None
 
 
@@ -59,12 +63,12 @@ def read_error(quote: Quote) -> str | None:
     """What a failure is called in the audit log."""
     match entry := entry_at(quote):
         case Result(error=str(error)):
-            return _excerpt(error_line(error))
+            return excerpt(error_line(error))
         case ApiError():
             return f"API error {entry.status or entry.kind}"
     return None
 
 
-def _excerpt(text: str) -> str | None:
+def excerpt(text: str) -> str | None:
     # The margin lets redaction see the whole of a credential that begins in what is shown.
     return clip(" ".join(redact(text[: 10 * _LENGTH]).split()), _LENGTH) or None

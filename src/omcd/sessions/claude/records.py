@@ -1,25 +1,28 @@
 """Claude Code's transcript records, and the entries that each stands for."""
 
 import re
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from itertools import islice
 
-from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from omcd.host.jsonl import Shape, read_head
+from omcd.host.jsonl import read_head
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_time
 from omcd.model.spend import UNKNOWN_MODEL, Tokens
 from omcd.sessions.claude.names import as_folder
-from omcd.sessions.claude.usage import Billing, ModelCall, usages
+from omcd.sessions.claude.shapes import RECORD, Attachment, Block, Content, Origin, Outcome, Record
+from omcd.sessions.claude.usage import usages
 from omcd.sessions.entries import (
+    WAKEUP,
+    Announcement,
     ApiError,
     BlockedStop,
     Call,
     Command,
     Compaction,
+    Delivery,
     Entry,
     Exit,
     Injected,
@@ -27,106 +30,16 @@ from omcd.sessions.entries import (
     Place,
     Prompt,
     Reply,
+    Request,
     Result,
     Step,
     TaskState,
+    Tick,
+    TimerSet,
     Title,
     TurnEnd,
     Usage,
 )
-
-
-class _Camel(Struct, rename="camel", gc=False):
-    pass
-
-
-class Block(Struct, gc=False):
-    type: str = ""
-    text: str = ""
-    id: str = ""
-    name: str = ""
-    input: Raw = Raw()
-    tool_use_id: str = ""
-    content: Raw = Raw()
-    is_error: bool | None = None
-
-
-Content = str | list[Block] | None
-
-
-class Message(Struct, gc=False):
-    id: str | None = None
-    model: str | None = None
-    content: Content = None
-    stop_reason: str | None = ""
-    usage: Billing | None = None
-
-
-class Origin(_Camel):
-    kind: str | None = None
-
-
-class Attachment(_Camel):
-    type: str = ""
-    prompt: Content = None
-    origin: Origin | None = None
-    sent: ModelCall | None = None
-    came: ModelCall | None = None
-
-
-class Outcome(_Camel):
-    """Each tool has a result of its own shape, so a plain name may hold anything."""
-
-    status: object = None
-    agent_id: str | None = None
-
-
-class Limits(_Camel):
-    resets_at: float | str | None = None
-
-
-class Progress(_Camel):
-    """Older versions kept subagents' replies in these."""
-
-    agent_id: str | None = None
-    message: "Record | str | None" = None
-
-
-class Record(_Camel):
-    type: str = ""
-    subtype: str = ""
-    uuid: str | None = None
-    timestamp: str | float | None = None
-    session_id: str | None = None
-    cwd: str | None = None
-    git_branch: str | None = None
-    entrypoint: str | None = None
-    is_sidechain: bool = False
-    message: Message = field(default_factory=Message)
-    request_id: str | None = None
-
-    is_meta: bool = False
-    is_compact_summary: bool = False
-    origin: Origin | None = None
-    prompt_source: str | None = None
-    tool_use_result: Outcome | str | list[Raw] | None = None
-    tool_denial_by_person: bool = False
-    user_feedback: str | None = None
-
-    is_api_error_message: bool = False
-    error: object = None
-    api_error: str | None = None
-    api_error_status: int | None = None
-    quota_limits: Limits | None = None
-
-    attachment: Attachment | None = None
-    data: Progress | None = None
-    custom_title: str | None = None
-    ai_title: str | None = None
-    continued_in_session_id: str | None = None
-
-
-RECORD = Shape(Record)
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")
@@ -145,6 +58,9 @@ _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
 _FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
 _ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
+_CONVERSING = ("repl_main_thread", "sdk", "agent:")
+_WILL_GO_ON = b"continue automatically at"
+_WEEK_MS = 7 * 86_400_000
 _SYNTHETIC = "<synthetic>"
 
 
@@ -175,13 +91,41 @@ def entries_of(record: Record, offset: int) -> Sequence[Entry]:
             return [replace(usage, agent_id=record.data.agent_id) for usage in billed]
         case "attachment" if record.attachment:
             return _from_attachment(record, record.attachment, offset)
+        case kind:
+            return _from_bookkeeping(record, kind, offset)
+
+
+def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]:
+    match kind:
         case "turn_duration":
             return (TurnEnd(as_time(record.timestamp), offset, "model"),)
+        # Other requests, such as for a title, are no step of the conversation.
+        case "api-request" if record.query_source.startswith(_CONVERSING):
+            return (Request(as_time(record.timestamp), offset),)
+        case "informational" if _WILL_GO_ON in bytes(record.content):
+            return (Announcement(None, offset, "will_go_on"),)
+        case "informational" if bytes(record.content).startswith(b'"Goal paused'):
+            return (Announcement(None, offset, "goal_paused"),)
+        case "scheduled_task_fire":
+            return (Tick(as_time(record.timestamp), offset, record.task_id, _period(record.cron)),)
+        case "pr-link" if record.pr_url:
+            return (Delivery(as_time(record.timestamp), offset, "pull_request", record.pr_url),)
         case "custom-title" | "ai-title" if title := record.custom_title or record.ai_title:
             return (Title(None, offset, title, is_chosen=bool(record.custom_title)),)
         case "cost-state" | "continued-in":
             return (Exit(None, offset, record.continued_in_session_id),)
     return ()
+
+
+def _period(cron: str) -> timedelta | None:
+    """Only of a schedule that is the same on every day, as those of /loop are."""
+    found = re.fullmatch(r"(?:(\*)(?:/(\d\d?))?|\S+) (?:(\*)(?:/(\d\d?))?|\S+) \* \* \*", cron)
+    if found is None:
+        return None
+    every_minute, minutes, every_hour, hours = found.groups()
+    if hours or not every_hour:
+        return timedelta(hours=int(hours or 24) + 1)  # DST may add one.
+    return timedelta(minutes=int(minutes or 1) if every_minute else 60)
 
 
 def _text(content: Content) -> str:
@@ -232,10 +176,11 @@ def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]
 
 
 def _api_error(record: Record, at: datetime | None, offset: int) -> ApiError:
+    kind = record.error if isinstance(record.error, str) else "unknown"
     return ApiError(
         at,
         offset,
-        kind=record.error if isinstance(record.error, str) else "unknown",
+        kind="refusal" if record.message.stop_reason == "refusal" else kind,
         status=record.api_error_status,
         cause=record.api_error,
         resets_at=as_time(record.quota_limits.resets_at) if record.quota_limits else None,
@@ -256,16 +201,39 @@ def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Ent
     return [*entries, *_effects(outcome, at, offset)] if isinstance(outcome, Outcome) else entries
 
 
-def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Sequence[Entry]:
-    if outcome.agent_id and outcome.status == "completed":
-        return (TaskState(at, offset, outcome.agent_id, "completed"),)
-    return ()
+def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Iterator[Entry]:
+    """What a call has set going, or has made."""
+    if outcome.agent_id and outcome.status in ("completed", "async_launched"):
+        yield TaskState(
+            at, offset, outcome.agent_id, "completed" if outcome.status == "completed" else "agent"
+        )
+    if outcome.background_task_id:
+        yield TaskState(at, offset, outcome.background_task_id, "command")
+    if outcome.scheduled_for is not None:
+        yield TimerSet(at, offset, WAKEUP, as_time(outcome.scheduled_for))
+    if outcome.next_fire_at:
+        lifetime = timedelta(
+            milliseconds=min(max(outcome.max_age_ms or _WEEK_MS, 0), 100 * _WEEK_MS)
+        )
+        due = as_time(outcome.next_fire_at)
+        yield TimerSet(at, offset, str(outcome.id), due, lifetime if outcome.recurring else None)
+    if (git := outcome.git_operation) and git.commit and git.commit.sha:
+        yield Delivery(
+            at, offset, "amended" if git.commit.kind == "amended" else "commit", git.commit.sha
+        )
+    if git and git.pr and git.pr.url:
+        yield Delivery(at, offset, "pull_request", git.pr.url)
 
 
 def _from_attachment(record: Record, attachment: Attachment, offset: int) -> Sequence[Entry]:
     match attachment.type:
         case "hook_stopped_continuation":
-            return (TurnEnd(as_time(record.timestamp), offset, "hook"),)
+            is_ours = str(attachment.message).startswith("omcd ")
+            return (TurnEnd(as_time(record.timestamp), offset, "brake" if is_ours else "hook"),)
+        case "max_turns_reached":
+            return (TurnEnd(as_time(record.timestamp), offset, "program"),)
+        case "goal_status":
+            return (Announcement(None, offset, "goal_over" if attachment.met else "goal_set"),)
         case "queued_command":  # A prompt typed in the middle of a turn leaves no `user` record.
             at = as_time(record.timestamp)
             return _from_text(record, attachment.prompt, attachment.origin, at, offset)
@@ -322,7 +290,7 @@ def _result(
         return result
     text = result.text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.tool_denial_by_person or text.startswith(_DECLINED)):
-        return replace(result, error=text or "Error")
+        return replace(result, error=text or "Error", is_denied=bool(record.tool_denial_kind))
     feedback = _own_words(record.user_feedback or text.partition(_OLD_FEEDBACK_LEAD)[2])
     return Result(at, offset, key, block.tool_use_id, declined=True, feedback=feedback or None)
 

@@ -42,6 +42,8 @@ class _Entry(Struct, rename="camel"):
     proc_start: str | int | None = None
     pid_domain: str | None = None
     kind: str | None = None
+    job_id: str | None = None
+    entrypoint: str | None = None
     started_at: float | str | None = None
     status: str | None = None
     status_updated_at: float | str | None = None
@@ -129,6 +131,8 @@ def _read_entry(path: str, size_limit: int) -> _Registered:
         waiting_for=entry.waiting_for,
         account=path.rsplit("/", 2)[0],
         kind=entry.kind,
+        job_id=entry.job_id,
+        entrypoint=entry.entrypoint,
         name=entry.name if is_name else None,
         title=None if is_name else entry.name,
         status_since=as_time(entry.status_updated_at),

@@ -1,0 +1,117 @@
+"""The one function that says which phase a session is in."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from omcd.model.facts import Liveness, Phase, Process
+from omcd.rules.case import BaseCase
+from omcd.sessions.fold import Thread, Timer
+from omcd.sessions.session import Session
+
+
+class Stage(NamedTuple):
+    phase: Phase
+    since: datetime | None
+    evidence: str
+    until: datetime | None = None  # When a scheduled session is due to go on, if that is known.
+
+
+def stage_of(case: BaseCase, session: Session) -> Stage:
+    """The first phase that fits."""
+    process, liveness = session.process, case.liveness_of(session)
+    if liveness is Liveness.UNKNOWN or (process and process.is_remembered and session.hidden):
+        return Stage(Phase.UNKNOWN, session.last_activity, "its evidence cannot be read or probed")
+    if process and process.pause:
+        return Stage(Phase.PAUSED, process.pause.at, "omcd has left a marker for the brake")
+    if process or (session.main and case.may_be_live(session)):
+        return _alive(case, session, process)
+    if liveness is Liveness.ALIVE and not session.has_exited and not session.processes:
+        return Stage(Phase.UNKNOWN, session.last_activity, "another process may be running it")
+    evidence = "its process has exited" if session.has_exited else "no process of it runs"
+    return Stage(Phase.GONE, session.silent_since, evidence)
+
+
+def _alive(case: BaseCase, session: Session, process: Process | None) -> Stage:
+    main, status = session.main, process.status if process else None
+    since = (process and process.status_since) or (main.at if main else None)
+    if process and process.is_at_prompt:
+        return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
+    if main and main.halt and status != "busy":
+        halt, delay = main.halt, case.settings.usage_limit_delay
+        due = halt.resets_at and max(halt.resets_at, case.woke_at or halt.resets_at)
+        if halt.will_go_on and due and not case.is_over(due, delay):
+            return Stage(
+                Phase.SCHEDULED, main.at, "Claude Code has said that it will go on", halt.resets_at
+            )
+        return Stage(Phase.HALTED, main.at, "its transcript ends on an API error")
+    if (
+        process
+        and process.is_in_dialog
+        and main
+        and (main.is_unfinished or main.is_partial)
+        and process.began_before(main.at)
+    ):
+        return Stage(Phase.WAITING, since, "a dialog is open, and its turn is not over")
+    at_work = [thread for thread in session.threads if _is_at_work(case, thread, process)]
+    leaves = [t for t in at_work if not (t.calls and all(call.delegates for call in t.calls))]
+    if leaves and all(thread.is_retrying for thread in leaves):
+        first = max(thread.tries[0] for thread in leaves)
+        return Stage(
+            Phase.RETRYING, first, "its transcript shows request after request, and no reply"
+        )
+    if status == "busy" or at_work:
+        return Stage(
+            Phase.WORKING,
+            since,
+            "the registry says: busy" if status == "busy" else "a turn is open",
+        )
+    return _at_rest(case, session)
+
+
+def _is_at_work(case: BaseCase, thread: Thread, process: Process | None) -> bool:
+    """Esc can end a turn and leave no record, so where the registry speaks, it decides."""
+    if not thread.is_unfinished or (process and not process.began_before(thread.at)):
+        return False
+    if process is None or process.status in (None, "busy"):
+        return True
+    # A teammate works while its leader idles.
+    is_later = process.status_since is None or thread.at > process.status_since
+    return (
+        bool(thread.agent_id)
+        and is_later
+        and not case.is_over(thread.at, case.settings.stuck_tool_threshold)
+    )
+
+
+def _at_rest(case: BaseCase, session: Session) -> Stage:
+    since = quiet_since(session)
+    pending = [timer for timer in timers_of(case, session) if not is_overdue(case, session, timer)]
+    if pending:
+        due = min(filter(None, (timer.due for timer in pending)), default=None)
+        return Stage(Phase.SCHEDULED, since, "its turn is over, and a timer is set", due)
+    return Stage(Phase.ENDED, since, "no turn is open, and no timer is pending")
+
+
+def quiet_since(session: Session) -> datetime | None:
+    """Its last step, or its process's start. The registry's time moves with every menu."""
+    started_at = session.process.started_at if session.process else None
+    return max(filter(None, (started_at, *(thread.at for thread in session.threads))), default=None)
+
+
+def timers_of(case: BaseCase, session: Session, process: Process | None = None) -> list[Timer]:
+    """A timer may die with its process, so only those that this one has set or fired count."""
+    process = process or session.process
+    return [
+        timer
+        for timer in (session.main.timers.values() if session.main else ())
+        if (process is None or process.began_before(timer.at))
+        and not (timer.expires and case.is_over(timer.expires, timedelta()))
+    ]
+
+
+def is_overdue(case: BaseCase, session: Session, timer: Timer) -> bool:
+    """A timer waits for the end of a turn."""
+    if timer.due is None:
+        return False
+    since = max(filter(None, (timer.due, quiet_since(session), case.woke_at)))
+    return case.is_over(since, case.settings.ended_threshold)

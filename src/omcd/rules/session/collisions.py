@@ -1,0 +1,91 @@
+"""Live sessions that get in each other's way. A pair has one row, under the smaller id."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from omcd.model.events import SessionCollision
+from omcd.model.facts import Quote
+from omcd.model.verdicts import Verdict
+from omcd.rules.rule import Rule
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.fold import OpenCall, Thread
+from omcd.sessions.session import Session
+from omcd.wording import session_title
+
+
+def _judge(case: SessionCase) -> Iterator[Verdict]:
+    own = case.session
+    if case.process is None or not own.main:
+        return
+    edits = _edits(own)
+    for other in case.facts.live:
+        if other.id <= own.id:
+            continue
+        title = session_title(other.id, other.name)
+        if edits and (quote := _same_file(case, edits, other)):
+            story = f"and {title} have both edited one file just now"
+            yield _verdict(case, other, SessionCollision.FILE, story, quote)
+        elif _is_moved_under(case, own, other) or _is_moved_under(case, other, own):
+            story = (
+                f"and {title} share a checkout, whose branch changed under one that has made edits"
+            )
+            yield _verdict(case, other, SessionCollision.BRANCH, story, None)
+
+
+def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
+    """The last of each file by its present process. A fork's earlier ones are its parent's."""
+    process = session.process
+    edits = [
+        (t, call)
+        for t in session.threads
+        for call in t.edits.values()
+        if process and process.began_before(call.at)
+    ]
+    return {
+        call.target: (thread, call) for thread, call in sorted(edits, key=lambda pair: pair[1].at)
+    }
+
+
+def _same_file(
+    case: SessionCase, edits: dict[int, tuple[Thread, OpenCall]], other: Session
+) -> Quote | None:
+    window = case.settings.collision_window
+    for target, (_, theirs) in _edits(other).items():
+        if target in edits and (call := edits[target][1]).id != theirs.id:
+            first, last = sorted((call.at, theirs.at))
+            if last - first <= window and not case.is_over(last, window):
+                return edits[target][0].quote(call)
+    return None
+
+
+def _is_moved_under(case: SessionCase, session: Session, other: Session) -> bool:
+    main, window = session.main, case.settings.collision_window
+    if not (main and (changed := main.branch_changed_at) and session.checkout):
+        return False
+    if other.checkout != session.checkout or case.is_over(changed, window):
+        return False
+
+    def is_just_before(at: datetime | None) -> bool:
+        return at is not None and changed - window <= at <= changed
+
+    return (
+        not any(is_just_before(thread.moved_branch_at) for thread in session.threads)
+        and any(call.at >= changed - window for _, call in _edits(session).values())
+        and any(thread.at >= changed - window for thread in other.threads)
+    )
+
+
+def _verdict(
+    case: SessionCase, other: Session, reason: SessionCollision, story: str, detail: Quote | None
+) -> Verdict:
+    return case.verdict(
+        f"collision {other.id}",
+        reason,
+        story,
+        {"sessions": [case.session.id, other.id]},
+        detail=detail,
+        advice="check their work, and give one of them a worktree of its own",
+    )
+
+
+RULE = Rule("collisions", (SessionCollision,), _judge)

@@ -1,0 +1,234 @@
+"""A day of real Claude Code sessions, healthy and in trouble, with the daemon and an endpoint."""
+
+import os
+import signal
+import sys
+import time
+
+import pytest
+
+from tests.e2e.programs import LONG_CALL, PROMPT, bash, headless, ralph_script, require_peers, tool
+from tests.e2e.scripted_api import scripted_api
+from tests.e2e.tmux import Tmux
+from tests.support.commands import eventually, kinds, omcd
+from tests.support.world import Project, claude_home, write
+
+pytestmark = pytest.mark.isolated
+
+# Minutes become seconds, more or less. A timer still takes its real minute.
+SCALED = {
+    "sweep_interval": "1s",
+    "grace": "3s",
+    "waiting_threshold": "5s",
+    "ended_threshold": "15s",
+    "long_turn_threshold": "30s",
+    "stuck_reply_threshold": "30s",
+    "stuck_tool_threshold": "30s",
+    "stuck_retry_threshold": "45s",
+    "cut_off_window": "10s",
+    "wait_call_threshold": "2s",
+    "repeat_threshold": "3",
+    "spawning_threshold": "4",
+}
+SUBSCRIBER = ("ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=dummy")
+TOOLS = "Bash,Agent,Skill,Write,CronCreate,ScheduleWakeup"
+PRINTS = bash("while sleep 1; do echo built; done", timeout=600_000)
+LONG_WORK = [bash("sleep 16; echo one"), bash("sleep 16; echo two")]
+
+
+def limit(window, hours):
+    said = {"status": "rejected", "overage-status": "rejected", "representative-claim": window}
+    said["reset"] = str(int(time.time() + hours * 3600))
+    return {
+        "status": 429,
+        "headers": {f"anthropic-ratelimit-unified-{k}": v for k, v in said.items()},
+    }
+
+
+def for_ever(step):
+    return [step | {"forever": True}]
+
+
+def script(shared_file):
+    helper = {"description": "Work", "prompt": "Build behind", "subagent_type": "general-purpose"}
+    return ralph_script([{"text": "Two of nine are done."}]) | {
+        "Watch the deploy": [
+            tool("CronCreate", cron="* * * * *", prompt="Is it green", recurring=True)
+        ],
+        "Is it green": [bash("echo rolling out"), {"text": "Not yet."}],
+        "Poll it": for_ever(bash("sleep 3; echo pending")),
+        "Build it": [PRINTS],
+        "Build behind": [PRINTS],
+        "Serve it": [
+            bash(f"{sys.executable} -m http.server 8123 -b 127.0.0.1", run_in_background=True)
+        ],
+        "Share it out": [tool("Agent", **helper, run_in_background=True)],
+        "Use five hours": [limit("five_hour", 3)],
+        "Use the week": [limit("seven_day", 96)],
+        "Follow it": [LONG_CALL],
+        "Keep at it": [PRINTS],
+        "Overload it": [{"status": 529}],
+        "Stall it": [{"text": "Now the second half.", "stalls": True}],
+        "Flag it": [{"text": "", "stop_reason": "refusal"}],
+        "Deploy it": [bash("make deploy"), {"text": "That was not allowed."}],
+        "every sample imports": for_ever({"text": '{"ok": false, "reason": "not yet"}'}),
+        "Come back": [
+            tool("ScheduleWakeup", delaySeconds=60, reason="later", prompt="Next", noop=False)
+        ],
+        "Port it": LONG_WORK,
+        "Port or ask": [*LONG_WORK, {"text": "One is ported.\n\nShall I drop the old rows?"}],
+        "Test it": for_ever(bash("sleep 1; echo 1 failed in 0.$RANDOM''s; exit 1")),
+        "Write first": [tool("Write", file_path=shared_file, content="a"), PRINTS],
+        "Write second": [
+            tool("Read", file_path=shared_file),
+            tool("Write", file_path=shared_file, content="b"),
+        ],
+        "Write and wait": [
+            tool("Write", file_path=f"{shared_file}.own", content="a"),
+            bash("until [ -e moved ]; do sleep 1; echo; done"),
+            bash("sleep 2"),
+            PRINTS,
+        ],
+        "Switch it": [bash("git switch -qc other; touch moved")],
+    }
+
+
+WATCHDOG = ("CLAUDE_CODE_RETRY_WATCHDOG=1", "CLAUDE_CODE_MAX_RETRIES=300")
+# Its name, its prompt, its variables, and the one thing that is said of it.
+SESSIONS = [
+    ("loop", "Watch the deploy", (), None),
+    ("timer", "Come back", (), "session.unfinished wakeup"),
+    ("poll", "Poll it", (), None),
+    ("build", "Build it", (), None),
+    ("server", "Serve it", (), None),
+    ("agents", "Share it out", (), None),
+    ("five-hours", "Use five hours", SUBSCRIBER, None),
+    ("week", "Use the week", SUBSCRIBER, "session.halted usage_limit"),
+    ("retries", "Overload it", WATCHDOG, "session.stuck retrying"),
+    ("stall", "Stall it", ("CLAUDE_STREAM_IDLE_TIMEOUT_MS=1800000",), "session.stuck no_reply"),
+    ("flag", "Flag it", (), "session.waiting dialog"),
+    ("hang", "Follow it", (), "session.stuck tool"),
+    ("long", "Port it", (), "session.finished reply"),
+    ("question", "Port or ask", (), "session.finished question"),
+    ("failing", "Test it", (), "session.runaway repeating"),
+]
+
+
+class Day:
+    def __init__(self, tmux):
+        self.tmux, self.names, self.expected = tmux, {}, []
+
+    def note(self, name, session, trouble):
+        self.names[session] = name
+        self.expected += [(name, trouble)] if trouble else []
+
+    def begin(self, project, name, text, trouble=None, tmux=None, **options):
+        pane = (tmux or self.tmux).claude(project, "--name", name, tools=TOOLS, **options)
+        self.note(name, pane.session, trouble)
+        pane.type(text)
+        return pane
+
+    def said(self, events):
+        """A collision is said of either session of its pair, which share their name."""
+        told = (
+            e
+            for e in events
+            if e["event"].startswith(("session.", "mode.", "agent.stale", "budget."))
+        )
+        return sorted((self.names.get(e.get("session_id"), "?"), *kinds([e])) for e in told)
+
+
+def in_its_call(pane):
+    eventually(
+        lambda: any(
+            b'"tool_use"' in p.read_bytes()
+            for p in claude_home().glob(f"projects/*/{pane.session}.jsonl")
+        ),
+        lambda: pane.text,
+    )
+    return pane
+
+
+def ordinary_comings_and_goings(day, project):
+    pane = day.begin(project, "person", "Say hello")
+    for text, shown in (("Say more", "Done."), ("/compact", "Done."), ("/clear", "Compacted")):
+        pane.wait_for(shown)
+        pane.wait_until_ready()
+        pane.type(text)
+    eventually(lambda: pane.entry.get("sessionId", pane.session) != pane.session, lambda: pane.text)
+    eventually(lambda: pane.press("C-d") or not pane.entry, lambda: pane.text)
+    again = day.tmux.window(project.path)
+    again.type(f"claude --resume {pane.session}")
+    again.wait_until_ready()
+    closed = in_its_call(day.begin(project, "closed", "Keep at it"))
+    day.tmux("kill-pane", "-t", closed.id)
+
+
+def test_each_trouble_is_told_once_and_no_healthy_session_is(
+    home, project, endpoint, start_daemon, monkeypatch
+):
+    require_peers()
+    for name, value in SCALED.items():
+        monkeypatch.setenv(f"OMCD_{name.upper()}", value)
+    monkeypatch.setenv("OMCD_FIND_LEFTOVERS", "false")  # The crash leaves its command behind.
+    write(claude_home() / "settings.json", {"switchModelsOnFlag": False})
+    web, shop, jobs = (Project(home / name) for name in ("web", "shop", "jobs"))
+    shop.commit({"README": ""})
+    daemon = start_daemon(notify_urls=endpoint.url)
+    with scripted_api(script(str(web.path / "cart.py"))) as api:
+        day = Day(Tmux(api, project, web, shop))
+        ordinary_comings_and_goings(day, project)
+        panes = {
+            name: day.begin(project, name, text, trouble, variables=given)
+            for name, text, given, trouble in SESSIONS[:2]
+        }
+        panes["timer"].wait_for("Done.")
+        panes["timer"].wait_for_status("idle")
+        os.kill(panes["timer"].entry["pid"], signal.SIGSTOP)
+
+        crashing = in_its_call(day.begin(project, "crash", "Keep at it", "session.crashed died"))
+        daemon.wait_for_sweeps()
+        os.kill(pid := crashing.entry["pid"], signal.SIGKILL)
+        for name, text, given, trouble in SESSIONS[2:]:
+            day.begin(project, name, text, trouble, variables=given)
+        assert not (claude_home() / "sessions" / f"{pid}.json").exists()
+
+        day.begin(project, "goal", "/goal every sample imports", "session.unfinished goal")
+        day.begin(project, "ralph", PROMPT, "session.unfinished mode", omc=True)
+        day.begin(web, "editors", "Write first", "session.collision file")
+        eventually((web.path / "cart.py").exists, "the first edit")
+        day.begin(web, "editors", "Write second")
+        in_its_call(day.begin(shop, "branches", "Write and wait", "session.collision branch"))
+        eventually((web.path / "cart.py.own").exists, "the edit")
+        day.begin(shop, "branches", "Switch it")
+        day.note("error", headless(project, api, "Overload it"), "session.halted api_error")
+        day.note("denied", headless(project, api, "Deploy it", "Read"), "session.unfinished denial")
+        for _ in range(3):
+            headless(jobs, api, "Title this")
+        day.expected.append(("?", "session.runaway spawning"))
+        other = Tmux(api, project)
+        for _ in range(3):
+            in_its_call(day.begin(project, "cut", "Keep at it", "session.crashed cut_off", other))
+        other("kill-server")
+
+        def ticks():
+            return sum(
+                path.read_text().count('"scheduled_task_fire"')
+                for path in project.transcripts.glob("*.jsonl")
+            )
+
+        for trouble in day.expected:
+            eventually(
+                lambda t=trouble: t in day.said(daemon.events()),
+                lambda t=trouble: f"{t}:\n{omcd('status').out}",
+            )
+        eventually(lambda: ticks() >= 2, "the loop's second tick")
+        daemon.wait_for_sweeps()
+        assert day.said(daemon.events()) == sorted(day.expected)
+        daemon.wait_for_children()
+        assert len(endpoint.received) == len(day.expected)
+        rows = [row for row in omcd("status", "--json").records if row["section"] == "working"]
+        phases = {row["name"]: row["phase"] for row in rows}
+        assert [
+            phases[name] for name in ("build", "agents", "server", "five-hours", "retries")
+        ] == ["working", "working", "ended", "scheduled", "retrying"]
