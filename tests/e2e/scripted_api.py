@@ -4,9 +4,9 @@ A script maps a trigger phrase to the replies that follow it. The newest user te
 trigger selects the list, and the number of replies since that text selects the step. So the server
 keeps no state, and subagents, retries and resumed sessions all work.
 
-A step may have `text`, `tools`, `usage` and `stop_reason`, or an HTTP `status` with `headers`.
-With `stalls`, the stream stops after its first block. A last step with `forever` repeats.
-Without a step the reply is "Done.".
+A step may have `text`, `tools`, `usage`, `stop_reason` and `stop_details`, or an HTTP `status` with
+`headers`. With `stalls`, the stream stops after its first block. A last step with `forever`
+repeats. Without a step the reply is "Done.".
 """
 
 import json
@@ -49,6 +49,7 @@ def _message(step, model):
         "model": model,
         "content": calls or [{"type": "text", "text": step.get("text", "Done.")}],
         "stop_reason": step.get("stop_reason", "tool_use" if calls else "end_turn"),
+        "stop_details": step.get("stop_details"),
         "stop_sequence": None,
         "usage": {"input_tokens": 100, "output_tokens": 20} | step.get("usage", {}),
     }
@@ -65,7 +66,7 @@ def _stream(message):
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    ending = {key: message[key] for key in ("stop_reason", "stop_details", "stop_sequence")}
     yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
     yield {"type": "message_stop"}
 

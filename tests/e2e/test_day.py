@@ -11,7 +11,7 @@ from tests.e2e.programs import LONG_CALL, PROMPT, bash, headless, ralph_script, 
 from tests.e2e.scripted_api import scripted_api
 from tests.e2e.tmux import Tmux
 from tests.support.commands import eventually, kinds, omcd
-from tests.support.world import Project, claude_home, write
+from tests.support.world import Project, claude_home, data_folder, read, write
 
 pytestmark = pytest.mark.isolated
 
@@ -69,7 +69,13 @@ def script(shared_file):
         "Keep at it": [PRINTS],
         "Overload it": [{"status": 529}],
         "Stall it": [{"text": "Now the second half.", "stalls": True}],
-        "Flag it": [{"text": "", "stop_reason": "refusal"}],
+        "Flag it": [
+            {
+                "text": "",
+                "stop_reason": "refusal",
+                "stop_details": {"type": "refusal", "category": "cyber"},
+            }
+        ],
         "Deploy it": [bash("make deploy"), {"text": "That was not allowed."}],
         "every sample imports": for_ever({"text": '{"ok": false, "reason": "not yet"}'}),
         "Come back": [
@@ -138,15 +144,17 @@ class Day:
         return sorted((self.names.get(e.get("session_id"), "?"), *kinds([e])) for e in told)
 
 
-def in_its_call(pane):
+def once_written(pane, text):
+    pattern = f"projects/*/{pane.session}.jsonl"
     eventually(
-        lambda: any(
-            b'"tool_use"' in p.read_bytes()
-            for p in claude_home().glob(f"projects/*/{pane.session}.jsonl")
-        ),
+        lambda: any(text in path.read_text() for path in claude_home().glob(pattern)),
         lambda: pane.text,
     )
     return pane
+
+
+def in_its_call(pane):
+    return once_written(pane, '"stop_reason":"tool_use"')
 
 
 def ordinary_comings_and_goings(day, project):
@@ -182,8 +190,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
             name: day.begin(project, name, text, trouble, variables=given)
             for name, text, given, trouble in SESSIONS[:2]
         }
-        panes["timer"].wait_for("Done.")
-        panes["timer"].wait_for_status("idle")
+        once_written(panes["timer"], '"turn_duration"')
         os.kill(panes["timer"].entry["pid"], signal.SIGSTOP)
 
         crashing = in_its_call(day.begin(project, "crash", "Keep at it", "session.crashed died"))
@@ -217,12 +224,13 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
                 for path in project.transcripts.glob("*.jsonl")
             )
 
+        for number in (1, 2):
+            eventually(lambda n=number: ticks() >= n, "the loop's tick", patience=2)
         for trouble in day.expected:
             eventually(
                 lambda t=trouble: t in day.said(daemon.events()),
                 lambda t=trouble: f"{t}:\n{omcd('status').out}",
             )
-        eventually(lambda: ticks() >= 2, "the loop's second tick")
         daemon.wait_for_sweeps()
         assert day.said(daemon.events()) == sorted(day.expected)
         daemon.wait_for_children()
@@ -232,3 +240,37 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         assert [
             phases[name] for name in ("build", "agents", "server", "five-hours", "retries")
         ] == ["working", "working", "ended", "scheduled", "retrying"]
+
+
+def test_a_background_session_that_claude_code_restarts_has_not_crashed(project, start_daemon):
+    def entries():
+        found = (read(path) for path in claude_home().glob("sessions/*.json"))
+        return [
+            entry
+            for entry in found
+            if entry["kind"] == "bg" and entry.get("status") and not entry.get("spare")
+        ]
+
+    require_peers()
+    daemon = start_daemon(sweep_interval="1s", find_leftovers=False)
+    with scripted_api({"Build the walrus": [PRINTS]}) as api:
+        pane = Tmux(api, project).window(project.path)
+        pane.type("claude --bg 'Build the walrus' --allowedTools Bash")
+        [first] = eventually(
+            lambda: [e for e in entries() if e["status"] == "busy"], lambda: pane.text
+        )
+        pane.session = first["sessionId"]
+        in_its_call(pane)
+        daemon.wait_for_sweeps()
+        os.kill(first["pid"], signal.SIGKILL)
+        eventually(
+            lambda: [
+                e for e in entries() if e["pid"] != first["pid"] and e["sessionId"] == pane.session
+            ],
+            "the restart",
+        )
+        daemon.wait_for_sweeps(5)
+        assert kinds(daemon.events(session_id=pane.session)) == []
+        [row] = [row for row in omcd("status", "--json").records if row["section"] == "working"]
+        assert (row["name"], row["title"], row["phase"]) == (None, "Build the walrus", "ended")
+        assert not any(b"walrus" in path.read_bytes() for path in data_folder().iterdir())

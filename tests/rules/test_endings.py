@@ -89,7 +89,10 @@ def said(facts, memory=None):
 
 GO, DONE, ASKS = prompt("Go"), reply("Done."), reply("One is ported.\n\nShall I go on? Tell me.")
 INTERRUPT = prompt("[Request interrupted by user]")
-DENIED = [call("d"), result("d", "This command requires approval", True, toolDenialKind="rule")]
+DENIED = [
+    call("d"),
+    result("d", "This command requires approval", True, permissionDecision={"decision": "reject"}),
+]
 PARTIAL = reply("Half of it") | {"message": {"id": "m", "content": "Half", "stop_reason": None}}
 DIALOG = {"waiting_for": "dialog open"}
 RALPH = {"projects": ((project(session("alive", 6), modes=(mode(6),)), Memory()),)}
@@ -308,6 +311,14 @@ CASES = {
     ),
     "interactive, left after an error": (
         conversation(main=folded(6, GO, api_error(), EXIT)),
+        "gone",
+        [],
+    ),
+    "its terminal closed": (
+        conversation(
+            process(None, Probe.GONE, is_remembered=True),
+            main=folded(6, GO, call("1"), EXIT, result("1", "Killed", True)),
+        ),
         "gone",
         [],
     ),

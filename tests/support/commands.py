@@ -80,9 +80,9 @@ def audit_log():
     return _checked(_whole_lines(path)) if path.exists() else []
 
 
-def eventually(look, what="the condition"):
+def eventually(look, what="the condition", patience=1):
     """Wait for another process to bring something about."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + PATIENCE_SECONDS * patience
     while not (found := look()):
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"

@@ -39,7 +39,13 @@ STEPS = st.one_of(
     st.builds(make.result, IDS, st.sampled_from(["ok", make.DECLINED]), st.booleans()),
     st.builds(make.api_error),
     st.builds(make.blocked_stop),
-    st.builds(make.result, IDS, st.just("No"), st.just(True), toolDenialKind=st.just("rule")),
+    st.builds(
+        make.result,
+        IDS,
+        st.just("No"),
+        st.just(True),
+        permissionDecision=st.just({"decision": "reject"}),
+    ),
     st.builds(make.result, IDS, toolUseResult=st.sampled_from(EFFECTS)),
     st.sampled_from(
         [

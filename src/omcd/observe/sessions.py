@@ -108,9 +108,12 @@ class Sessions:
         transcripts.read(paths)
         main, obstacles = transcripts.thread(session.transcript), transcripts.obstacles(paths)
         is_hidden = main is not None and main.is_hidden
-        title = main and main.chosen_title is not None and Quote(main.path, main.chosen_title)
+        # A name that was made from the prompt may have been written there too.
+        is_named = session.name or any(p.title or p.kind == "bg" for p in session.processes)
+        offset = main.chosen_title if main and not is_named else None
+        title = Quote(main.path, offset) if main and offset is not None else None
         return session._replace(
-            name=session.name or (read_quote(title) if title else None),
+            name=session.name or read_quote(title),
             checkout=self._places.checkout_of(main.folder) if main and main.folder else None,
             main=None if is_hidden else main,
             agents=tuple(self._agents(session, main, files, obstacles)),

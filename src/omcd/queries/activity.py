@@ -82,7 +82,7 @@ def _waiting(case: SessionCase) -> str:
 
 def _ended(case: SessionCase) -> str:
     main, process = case.session.main, case.process
-    if main is None or not (main.prompts or main.last_words):
+    if main is None or not main.has_begun:
         return "idle"
     background = (
         ", with commands in the background" if process and process.status == "shell" else ""

@@ -178,7 +178,7 @@ def _add_results(
     is_open = (
         phase in (Phase.WORKING, Phase.RETRYING, Phase.WAITING, Phase.PAUSED) and not main.halt
     )
-    report.ending = main.ending if (main.prompts or main.reply.key) and not is_open else None
+    report.ending = main.ending if main.has_begun and not is_open else None
     in_background = (
         case.process.status == "shell" if case.process else main.in_background("agent", "command")
     )

@@ -109,7 +109,8 @@ class BaseCase:
         """One that the registry does not name shows it only by writing."""
         if session.processes or session.has_exited or self.liveness_of(session) is Liveness.ENDED:
             return session.process is not None
-        return not self.is_silent(session, self.settings.runaway_window)
+        has_begun = any(thread.has_begun for thread in session.threads)
+        return has_begun and not self.is_silent(session, self.settings.runaway_window)
 
     def _has_stand_in(self, session: Session) -> bool:
         last = session.last_activity

@@ -233,6 +233,12 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
         return bool(self.calls or self.owes_reply)
 
     @property
+    def has_begun(self) -> bool:
+        """Whether the model has been asked anything."""
+        is_answered = self.reply != LastReply() or self.repetition.replies or self.halt
+        return bool(self.prompts or self.is_unfinished or is_answered)
+
+    @property
     def is_retrying(self) -> bool:
         return self.owes_reply and len(self.tries) > 1
 
@@ -344,13 +350,15 @@ def _without(known: Mapping[K, V], key: K) -> dict[K, V]:
 
 def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
     """Any step leaves behind how the last turn ended."""
+    # As it shuts down, Claude Code may still write what became of the work that it has killed.
+    is_aftermath = thread.has_exited and isinstance(entry, Result | Notice | TurnEnd)
     return replace(
         thread,
         at=entry.at or UNDATED,
         halt=None,
         ended_by=None,
-        has_exited=False,
-        continued_in=None,
+        has_exited=is_aftermath,
+        continued_in=thread.continued_in if is_aftermath else None,
         command=None,
         is_partial=False,
         tries=(),
@@ -590,7 +598,7 @@ def _ended(thread: Thread, end: TurnEnd) -> Thread:
     """What a person does at the terminal after a turn leaves that turn's ending as it is."""
     by: str | None = end.by
     if end.by in ("local", "interrupt"):
-        thread = replace(_afresh(thread), attended_at=end.at, has_exited=False, continued_in=None)
+        thread = replace(_afresh(thread), attended_at=end.at)
         by = "interrupt" if thread.is_unfinished or end.by == "interrupt" else None
     elif end.by == "model" or (end.by == "program" and not thread.is_unfinished):
         by = None

@@ -12,7 +12,16 @@ from omcd.host.reading import Unreadable
 from omcd.host.values import as_time
 from omcd.model.spend import UNKNOWN_MODEL, Tokens
 from omcd.sessions.claude.names import as_folder
-from omcd.sessions.claude.shapes import RECORD, Attachment, Block, Content, Origin, Outcome, Record
+from omcd.sessions.claude.shapes import (
+    RECORD,
+    Attachment,
+    Block,
+    Content,
+    Origin,
+    Outcome,
+    Permission,
+    Record,
+)
 from omcd.sessions.claude.usage import usages
 from omcd.sessions.entries import (
     WAKEUP,
@@ -290,7 +299,8 @@ def _result(
         return result
     text = result.text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.tool_denial_by_person or text.startswith(_DECLINED)):
-        return replace(result, error=text or "Error", is_denied=bool(record.tool_denial_kind))
+        is_denied = record.permission_decision == Permission("reject")
+        return replace(result, error=text or "Error", is_denied=is_denied)
     feedback = _own_words(record.user_feedback or text.partition(_OLD_FEEDBACK_LEAD)[2])
     return Result(at, offset, key, block.tool_use_id, declined=True, feedback=feedback or None)
 

@@ -120,7 +120,9 @@ def _read_entry(path: str, size_limit: int) -> _Registered:
     if not entry.session_id:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
     # A background session starts with its prompt for a name, and a model may rename any.
-    is_name = entry.name_source in _NAME_SOURCES if entry.name_source else entry.kind != "bg"
+    is_name = entry.name_source in _NAME_SOURCES or (
+        entry.kind != "bg" and entry.name_source != "auto"
+    )
     process = Process(
         pid=entry.pid or _pid_of(path),
         session_id=entry.session_id,

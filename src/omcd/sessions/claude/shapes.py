@@ -36,6 +36,10 @@ class Origin(_Camel):
     kind: str | None = None
 
 
+class Permission(_Camel):
+    decision: str = ""
+
+
 class Attachment(_Camel):
     type: str = ""
     prompt: Content = None
@@ -104,7 +108,7 @@ class Record(_Camel):
     prompt_source: str | None = None
     tool_use_result: Outcome | str | list[Raw] | None = None
     tool_denial_by_person: bool = False
-    tool_denial_kind: str | None = None
+    permission_decision: Permission | None = None
     user_feedback: str | None = None
 
     is_api_error_message: bool = False
