@@ -136,11 +136,7 @@ class Day:
 
     def said(self, events):
         """A collision is said of either session of its pair, which share their name."""
-        told = (
-            e
-            for e in events
-            if e["event"].startswith(("session.", "mode.", "agent.stale", "budget."))
-        )
+        told = (e for e in events if e["level"] != "info" or e["event"] == "session.finished")
         return sorted((self.names.get(e.get("session_id"), "?"), *kinds([e])) for e in told)
 
 
@@ -232,7 +228,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
                 lambda t=trouble: f"{t}:\n{omcd('status').out}",
             )
         daemon.wait_for_sweeps()
-        assert day.said(daemon.events()) == sorted(day.expected)
+        assert day.said(daemon.events()) == sorted(day.expected), str(day.said(daemon.events()))
         daemon.wait_for_children()
         assert len(endpoint.received) == len(day.expected)
         rows = [row for row in omcd("status", "--json").records if row["section"] == "working"]

@@ -12,8 +12,7 @@ from omcd.model.facts import Account, Output, Phase, Probe
 from omcd.model.memory import Memory
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.records import RecordParser
-from omcd.sessions.claude.shapes import RECORD
+from omcd.sessions.claude.records import RECORD, RecordParser
 from omcd.sessions.fold import Ending, Thread, fold
 from tests.support.facts import (
     JUST,

@@ -6,7 +6,7 @@ from datetime import datetime
 from omcd.host.jsonl import read_head
 from omcd.sessions.claude.index import TranscriptIndex
 from omcd.sessions.claude.names import as_folder
-from omcd.sessions.claude.shapes import RECORD
+from omcd.sessions.claude.records import RECORD
 
 # The sessions of one transcript folder began in one place, so the newest few speak for all.
 _TRANSCRIPTS_ASKED = 5

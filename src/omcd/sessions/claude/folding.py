@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from omcd.host.jsonl import read_head
 from omcd.sessions.claude.index import MODEL_CALLS
-from omcd.sessions.claude.shapes import RECORD
+from omcd.sessions.claude.records import RECORD
 from omcd.sessions.claude.source import ClaudeCode, ModelCalls
 from omcd.sessions.entries import Usage
 from omcd.sessions.fold import Thread, digest, fold
@@ -23,7 +23,6 @@ _SOURCES = (
     "fold.py",
     "entries.py",
     "halts.py",
-    "claude/shapes.py",
     "claude/records.py",
     "claude/usage.py",
     "claude/folding.py",

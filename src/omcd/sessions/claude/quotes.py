@@ -7,8 +7,7 @@ from omcd.host.reading import Unreadable
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Quote
 from omcd.redact import redact
-from omcd.sessions.claude.records import entries_of
-from omcd.sessions.claude.shapes import RECORD
+from omcd.sessions.claude.records import RECORD, entries_of
 from omcd.sessions.entries import (
     ApiError,
     Call,

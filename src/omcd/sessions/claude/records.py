@@ -5,24 +5,15 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
+from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from omcd.host.jsonl import read_head
+from omcd.host.jsonl import Shape, read_head
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_time
 from omcd.model.spend import UNKNOWN_MODEL, Tokens
 from omcd.sessions.claude.names import as_folder
-from omcd.sessions.claude.shapes import (
-    RECORD,
-    Attachment,
-    Block,
-    Content,
-    Origin,
-    Outcome,
-    Permission,
-    Record,
-)
-from omcd.sessions.claude.usage import usages
+from omcd.sessions.claude.usage import Billing, ModelCall, usages
 from omcd.sessions.entries import (
     WAKEUP,
     Announcement,
@@ -49,6 +40,132 @@ from omcd.sessions.entries import (
     TurnEnd,
     Usage,
 )
+
+
+class _Camel(Struct, rename="camel", gc=False):
+    pass
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Raw = Raw()
+    tool_use_id: str = ""
+    content: Raw = Raw()
+    is_error: bool | None = None
+
+
+Content = str | list[Block] | None
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: Content = None
+    stop_reason: str | None = ""
+    usage: Billing | None = None
+
+
+class Origin(_Camel):
+    kind: str | None = None
+
+
+class Permission(_Camel):
+    decision: str = ""
+
+
+class Attachment(_Camel):
+    type: str = ""
+    prompt: Content = None
+    origin: Origin | None = None
+    sent: ModelCall | None = None
+    came: ModelCall | None = None
+    message: object = None
+    met: bool = False
+
+
+class Commit(_Camel):
+    sha: str = ""
+    kind: str = ""
+
+
+class PullRequest(_Camel):
+    url: str = ""
+
+
+class GitOperation(_Camel):
+    commit: Commit | None = None
+    pr: PullRequest | None = None
+
+
+class Outcome(_Camel):
+    """Each tool has a result of its own shape, so a plain name may hold anything."""
+
+    status: object = None
+    agent_id: str | None = None
+    background_task_id: str | None = None
+    git_operation: GitOperation | None = None
+    id: object = None
+    scheduled_for: float | None = None
+    next_fire_at: float | None = None
+    recurring: bool = False
+    max_age_ms: float | None = None
+
+
+class Limits(_Camel):
+    resets_at: float | str | None = None
+
+
+class Progress(_Camel):
+    """Older versions kept subagents' replies in these."""
+
+    agent_id: str | None = None
+    message: "Record | str | None" = None
+
+
+class Record(_Camel):
+    type: str = ""
+    subtype: str = ""
+    uuid: str | None = None
+    timestamp: str | float | None = None
+    session_id: str | None = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    entrypoint: str | None = None
+    is_sidechain: bool = False
+    message: Message = field(default_factory=Message)
+    request_id: str | None = None
+
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    origin: Origin | None = None
+    prompt_source: str | None = None
+    tool_use_result: Outcome | str | list[Raw] | None = None
+    tool_denial_by_person: bool = False
+    permission_decision: Permission | None = None
+    user_feedback: str | None = None
+
+    is_api_error_message: bool = False
+    error: object = None
+    api_error: str | None = None
+    api_error_status: int | None = None
+    quota_limits: Limits | None = None
+
+    attachment: Attachment | None = None
+    data: Progress | None = None
+    content: Raw = Raw()
+    query_source: str = ""
+    task_id: str = ""
+    cron: str = ""
+    pr_url: str | None = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    continued_in_session_id: str | None = None
+
+
+RECORD = Shape(Record)
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")

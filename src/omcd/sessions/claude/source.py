@@ -10,12 +10,11 @@ from omcd.host.reading import Unreadable
 from omcd.host.values import as_text, as_time
 from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
-from omcd.sessions.claude import shapes
+from omcd.sessions.claude import records
 from omcd.sessions.claude.folders import first_folder
 from omcd.sessions.claude.index import TranscriptIndex, is_agent_transcript
 from omcd.sessions.claude.names import as_folder
-from omcd.sessions.claude.records import RecordParser
-from omcd.sessions.claude.shapes import RECORD, Attachment
+from omcd.sessions.claude.records import RECORD, Attachment, RecordParser
 from omcd.sessions.claude.usage import usages
 from omcd.sessions.entries import Entry, Step
 from omcd.sessions.source import Identity, Parser, Search
@@ -78,7 +77,7 @@ class ModelCalls:
     def parser(self, session: str) -> Parser:  # noqa: ARG002
         model = UNKNOWN_MODEL
 
-        def parse(record: shapes.Record, offset: int) -> Sequence[Entry]:
+        def parse(record: records.Record, offset: int) -> Sequence[Entry]:
             nonlocal model
             call = record.attachment or Attachment()
             model = (call.sent and call.sent.model) or model
