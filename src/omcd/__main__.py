@@ -21,6 +21,12 @@ def _use_utf8() -> None:
 
 
 def main() -> NoReturn:
+    if sys.platform == "win32":
+        print(
+            "omcd: native Windows is not supported; run omcd and Claude Code in WSL",
+            file=sys.stderr,
+        )
+        sys.exit(2)
     _use_utf8()
     gc.set_threshold(_COLLECTION_THRESHOLD)
     # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.

@@ -27,7 +27,6 @@ SCALED = {
     "stuck_retry_threshold": "45s",
     "cut_off_window": "10s",
     "wait_call_threshold": "2s",
-    "repeat_threshold": "3",
     "spawning_threshold": "4",
 }
 SUBSCRIBER = ("ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=dummy")

@@ -15,7 +15,7 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure, explain
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
-from omcd.model.events import ActionDeferred, ActionFailed, StateUnreadable
+from omcd.model.events import ActionDeferred, StateUnreadable
 from omcd.model.subjects import Location, Scope
 from omcd.model.verdicts import Verdict
 from omcd.omc.writing import Outdated
@@ -156,15 +156,17 @@ def _setback(verdict: Verdict, error: Exception) -> Verdict:
     assert verdict.change
     is_passing, planned = _is_passing(error), verdict.change.remedy.planned
     outcome = f"will {planned} later" if is_passing else f"could not {planned}"
+    failure = kind_of(verdict.change).failure
     identifying = {key: verdict.fields.get(key) for key in ("session_id", "agent_id", "mode")}
     return Verdict(
-        reason=ActionDeferred.LOCKED if is_passing else ActionFailed.UNWRITABLE,
+        reason=ActionDeferred.LOCKED if is_passing else failure,
         subject=verdict.subject,
         message=f"{verdict.message}; {outcome}: {explain(error)}",
         path=verdict.path,
         fields={**identifying, "action": verdict.event},
         level="info" if is_passing else "error",
         account=verdict.account,
+        is_quiet=verdict.is_quiet,
         command=None if is_passing else "omcd doctor",
     )
 

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from omcd.act.change import Plan, Reversible
-from omcd.brake.hook import check_hook, start_for_hook, write_script
+from omcd.brake.hook import hook_fault, start_for_hook, write_scripts
 from omcd.brake.markers import (
     Marker,
     forget_markers,
-    is_marker_of,
+    is_on,
     marker_path,
-    remove_marker,
+    remove_markers,
     write_marker,
 )
+from omcd.errors import Refusal
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import status_of
 from omcd.model.events import Reason, SessionPaused
@@ -23,6 +25,9 @@ from omcd.omc.writing import Outdated
 from omcd.store.journal import Action
 from omcd.wording import iso, shell, short
 
+# How late a prompt may reach its transcript.
+_LATEST_WRITE = timedelta(minutes=2)
+
 
 class Braking(Reversible):
     name = "brake"
@@ -30,8 +35,9 @@ class Braking(Reversible):
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
         verdict, change = batch[0], batch[0].change
         assert isinstance(change, Brake)
-        check_hook(change.account)
-        forget_markers()
+        if fault := hook_fault(change.account, change.process):
+            raise Refusal(str(fault))
+        forget_markers(datetime.now(UTC) - self.settings.journal_retention)
         marker = marker_path(change.process.pid)
         action = self.new_action(location, verdict, change.spares, marker=marker)
         if isinstance(verdict.reason, SessionPaused):
@@ -40,7 +46,7 @@ class Braking(Reversible):
 
     def _put_on(self, change: Brake, reason: Reason, action: Action) -> None:
         process = change.process
-        write_script()
+        write_scripts()
         start = start_for_hook(process.pid)
         # The pid may have gone to another process since the look.
         if not start or probe_remembered(process.pid, process.identity) is not Probe.RUNNING:
@@ -58,21 +64,18 @@ class Braking(Reversible):
         unattended = 0 if marker.reason is SessionPaused.REQUESTED else limit
         status = status_of(change.transcript) if change.transcript else None
         offset = status.st_size if status else 0
-        write_marker(marker, (start, unattended, iso(action.at), offset, change.transcript or ""))
+        entry = f"{change.account.registry}/{process.pid}.json", process.prompted_at or ""
+        place = iso(action.at), offset, change.transcript or ""
+        write_marker(marker, (start, unattended, *place, *entry, iso(action.at - _LATEST_WRITE)))
 
     def what_happened(self, action: Action) -> Action | None:
-        return action if _is_on(action) else None
+        return action if is_on(action.id) else None
 
     def why_not_revert(self, action: Action) -> str | None:
-        return None if _is_on(action) else "that brake is no longer on"
+        return None if is_on(action.id) else "that brake is no longer on"
 
     def revert(self, action: Action) -> None:
-        if action.marker and _is_on(action):
-            remove_marker(action.marker)
+        remove_markers(action.id)
 
     def has_begun_to_revert(self, action: Action) -> bool:
-        return not _is_on(action)
-
-
-def _is_on(action: Action) -> bool:
-    return is_marker_of(action.marker or "", action.id)
+        return not is_on(action.id)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from omcd.config.settings import Settings
 from omcd.host.reading import modified_at, status_of
+from omcd.model.events import ActionFailed, Reason
 from omcd.model.subjects import Location, Subject
 from omcd.model.verdicts import Verdict
 from omcd.omc.quarantine import StoredFile
@@ -32,6 +33,7 @@ class Kind(ABC):
     """A kind of change. Unless it is `Reversible`, `undo` refuses its actions."""
 
     name: ClassVar[str]  # It is stored with each action, so it never changes.
+    failure: ClassVar[Reason] = ActionFailed.UNWRITABLE  # What is logged if it cannot be made.
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self.journal = journal

@@ -6,7 +6,8 @@ from omcd.act.braking import Braking
 from omcd.act.change import KINDS, Kind
 from omcd.act.editing import Closing, Deactivating
 from omcd.act.quarantining import Quarantining
-from omcd.model.verdicts import Brake, Change, Close, Deactivate, Quarantine
+from omcd.act.telling import Telling
+from omcd.model.verdicts import Brake, Change, Close, Deactivate, Quarantine, Tell
 
 
 def kind_of(change: Change) -> type[Kind]:
@@ -19,6 +20,8 @@ def kind_of(change: Change) -> type[Kind]:
             return Quarantining
         case Brake():
             return Braking
+        case Tell():
+            return Telling
         case _:
             assert_never(change)
 

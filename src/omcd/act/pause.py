@@ -1,15 +1,15 @@
 """Putting the brake on and taking it off, on the user's word."""
 
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from omcd.act.actor import actor_of_command, place_of
 from omcd.act.undo import undo_action
-from omcd.brake.markers import Marker, is_marker_of, marker_path, remove_marker
+from omcd.brake.markers import Brakes, Marker, remove_markers
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
+from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import Account, Probe, Process
 from omcd.model.subjects import SessionScope
@@ -21,8 +21,6 @@ from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.registry import read_registry
 from omcd.store.audit import Audit
 from omcd.store.journal import Action
-
-_LOOK_SECONDS = 0.1
 
 
 def look_at(snapshot: Snapshot, session_id: str) -> SessionCase:
@@ -50,21 +48,24 @@ def release(marker: Marker, settings: Settings) -> None:
         with suppress(Refusal):
             undo_action(marker.action_id, Audit(), settings)
     finally:
-        if is_marker_of(marker_path(marker.pid), marker.action_id):
-            remove_marker(marker_path(marker.pid))
+        remove_markers(marker.action_id)
+
+
+def is_held(process: Process) -> bool:
+    """Whether the hook has given a receipt for its pause."""
+    pause = Brakes(FileCache()).put_on(process).pause
+    return pause is not None and pause.held_at is not None
 
 
 def has_turn_ended(session_id: str, account: Account, settings: Settings) -> bool:
     """Wait a little for that."""
-    deadline = time.perf_counter() + settings.stop_confirm_delay.total_seconds()
-    while True:
+
+    def is_at_rest() -> bool:
         processes = read_registry(FileCache(), [account], settings.max_state_file_bytes).processes
         own = (p for p in processes if p.session_id == session_id and p.probe is Probe.RUNNING)
-        if not any(process.may_be_busy for process in own):
-            return True
-        if time.perf_counter() > deadline:
-            return False
-        time.sleep(_LOOK_SECONDS)
+        return not any(process.may_be_busy for process in own)
+
+    return wait_for(is_at_rest, settings.stop_confirm_delay)
 
 
 def out_of_reach(snapshot: Snapshot) -> list[str]:

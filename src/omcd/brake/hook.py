@@ -1,46 +1,53 @@
-"""The brake: its hook in Claude Code's settings, its script, and putting it on."""
+"""The brake's hook and the quota's wrapper: their entries in the settings, and their scripts."""
 
 import math
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
-from typing import NamedTuple
 
 from omcd.brake.markers import brake_folder
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
+from omcd.host.caching import FileCache
+from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK, make_private_folder, remove, write_atomically
-from omcd.model.facts import Account, Record
+from omcd.model.facts import Account, Hindrance, Process, Record
 from omcd.sessions.claude.accounts import current_folder, same_folder
+from omcd.sessions.claude.policy import Policy, too_old
 from omcd.sessions.claude.user_settings import UserSettings
 from omcd.wording import shell
 
+SCRIPTS = Path(__file__).parent
+
 _EVENTS = ("PreToolUse", "PostToolBatch", "Stop")
 _SIGNATURE = "# omcd's brake"
+_WRAPPED = re.compile(r"(omcd_input=\$\(cat\);.*?\| \(\n).*(\n\) # omcd's quota)", re.DOTALL)
 # Claude Code drops a hook at its time limit and goes on, so the script must give up first.
 _MARGIN_SECONDS = 60
 _START_SECONDS = 10
 
 
 def install_command(account: Account) -> str:
-    selector = (
-        () if same_folder(account.folder) == same_folder(current_folder()) else account.selector
-    )
-    return shell(*selector, "omcd", "hook", "install")
+    is_current = same_folder(account.folder) == same_folder(current_folder())
+    return shell(*(() if is_current else account.selector), "omcd", "hook", "install")
 
 
-def _script_path() -> str:
-    return f"{brake_folder()}/brake.sh"
+def _folder_word() -> str:
+    """By way of $HOME, so that machines can share their settings through dotfiles."""
+    folder, home = brake_folder(), os.path.expanduser("~").rstrip("/")
+    is_at_home = home and is_within(folder, home)
+    return f'"$HOME"{shlex.quote(folder.removeprefix(home))}' if is_at_home else shlex.quote(folder)
 
 
 def _hook(event: str, settings: Settings) -> dict[str, object]:
-    folder, script = shlex.quote(brake_folder()), shlex.quote(_script_path())
     seconds = math.ceil(settings.pause_time_limit.total_seconds())
     # Without a marker no script is started. Claude Code complains if its input is left unread.
     command = (
-        f'[ -e {folder}/"$CLAUDE_PID".marker ] && [ -r {script} ]'
-        f" && exec /bin/sh {script} {event} {seconds}; exec cat >/dev/null {_SIGNATURE}"
+        f'd={_folder_word()}; {{ [ -e "$d/$CLAUDE_PID.marker" ]'
+        ' || [ -e "$d/$CLAUDE_CODE_SESSION_ID.session" ]; } && [ -r "$d/brake.sh" ]'
+        f' && exec /bin/sh "$d"/brake.sh {event} {seconds}; exec cat >/dev/null {_SIGNATURE}'
     )
     if event != "PreToolUse":
         return {"type": "command", "command": command}
@@ -56,7 +63,11 @@ def _is_ours(hook: Record) -> bool:
     return str(hook.get("command")).endswith(_SIGNATURE)
 
 
-def with_hook(account: Account, settings: Settings) -> UserSettings:
+def _commands(file: UserSettings) -> list[tuple[str, str]]:
+    return [(route[1], str(hook["command"])) for route, hook in file.hooks() if _is_ours(hook)]
+
+
+def with_hook(account: Account, settings: Settings, *, with_quota: bool = False) -> UserSettings:
     """Claude Code's settings as they would be. Nothing is saved yet."""
     file, wanted = UserSettings(account), {event: _hook(event, settings) for event in _EVENTS}
     ours = [(route[1], hook) for route, hook in file.hooks() if _is_ours(hook)]
@@ -64,70 +75,75 @@ def with_hook(account: Account, settings: Settings) -> UserSettings:
         file.remove_hooks(_is_ours)
         for event, hook in wanted.items():
             file.add_hook(event, hook)
+    if with_quota:
+        # The user's command runs in the same shell as before, whatever has become of omcd.
+        before = (
+            f'omcd_input=$(cat); (omcd_folder={_folder_word()}; . "$omcd_folder/quota.sh")'
+            " >/dev/null 2>&1; printf '%s\\n' \"$omcd_input\" | (\n"
+        )
+        file.unwrap_status_line(_WRAPPED)
+        file.wrap_status_line(before, "\n) # omcd's quota")
     return file
 
 
 def without_hook(account: Account) -> UserSettings:
     file = UserSettings(account)
+    file.unwrap_status_line(_WRAPPED)
     file.remove_hooks(_is_ours)
     return file
 
 
-def write_script() -> None:
-    """The link beside it leads nowhere once omcd is uninstalled, and the hook then does nothing."""
-    make_private_folder(brake_folder())
-    script = Path(__file__).with_name("brake.sh")
-    write_atomically(_script_path(), script.read_bytes())
-    link, staged = f"{brake_folder()}/omcd", f"{brake_folder()}/{TEMP_MARK}{os.getpid()}"
-    remove(staged)
-    os.symlink(script.resolve(), staged)
-    os.replace(staged, link)
+def write_scripts() -> None:
+    """The hook holds nothing without the link `omcd`, which a user can remove by hand."""
+    folder = brake_folder()
+    make_private_folder(folder)
+    for name in ("brake.sh", "quota.sh"):
+        write_atomically(f"{folder}/{name}", (SCRIPTS / name).read_bytes())
+    remove(staged := f"{folder}/{TEMP_MARK}{os.getpid()}")
+    os.symlink("brake.sh", staged)
+    os.replace(staged, f"{folder}/omcd")
+
+
+def renew_scripts() -> None:
+    """An earlier release's link led into its package, and so nowhere once that had moved."""
+    link = f"{brake_folder()}/omcd"
+    if os.path.islink(link) and os.readlink(link) != "brake.sh":
+        write_scripts()
 
 
 def has_script() -> bool:
-    return os.path.exists(_script_path()) and os.path.exists(f"{brake_folder()}/omcd")
-
-
-class HookFault(NamedTuple):
-    is_absent: bool
-    cause: str
-    cure: str
-
-
-def hook_fault(account: Account) -> HookFault | None:
-    """Why the brake would not hold a session, if it would not."""
-    install = install_command(account)
-    try:
-        file = UserSettings(account)
-    except Refusal as refusal:
-        return HookFault(False, str(refusal), f"fix that file, then run {install}")
-    ours = [(route[1], str(hook["command"])) for route, hook in file.hooks() if _is_ours(hook)]
-    if not ours:
-        return HookFault(True, "the brake's hook is not installed", install)
-    if {event for event, text in ours if shlex.quote(_script_path()) in text} != set(_EVENTS):
-        return HookFault(
-            False, "the brake's hook is incomplete, or looks in another folder", install
-        )
-    if file.are_hooks_off:
-        return HookFault(
-            False, "Claude Code's hooks are off", f"take disableAllHooks out of {file.path}"
-        )
-    return None
+    return os.path.exists(f"{brake_folder()}/brake.sh") and os.path.exists(f"{brake_folder()}/omcd")
 
 
 def may_have_hook(account: Account) -> bool:
-    fault = hook_fault(account)
-    return fault is None or not fault.is_absent
+    try:
+        return bool(_commands(UserSettings(account)))
+    except Refusal:
+        return True
 
 
-def check_hook(account: Account) -> None:
-    if fault := hook_fault(account):
-        raise Refusal(
-            f"{fault.cause}; {'run ' if fault.cure == install_command(account) else ''}{fault.cure}"
-        )
+def is_hook_outdated(account: Account) -> bool:
+    """An earlier release's entry works, but does not follow a session to a new process."""
+    return any(".session" not in command for _, command in _commands(UserSettings(account)))
+
+
+def hook_fault(account: Account, process: Process | None = None) -> Hindrance | None:
+    """Why the brake would not hold an account's sessions, or one process, if it would not."""
+    install = f"run {install_command(account)}"
+    try:
+        ours = _commands(UserSettings(account))
+    except Refusal as refusal:
+        return Hindrance(str(refusal), f"fix that file, then {install}")
+    if not ours:
+        return Hindrance("the brake's hook is not installed", install)
+    spellings = (f"d={_folder_word()};", shlex.quote(f"{brake_folder()}/brake.sh"))
+    if {event for event, text in ours if any(each in text for each in spellings)} != set(_EVENTS):
+        return Hindrance("the brake's hook is incomplete, or looks in another folder", install)
+    policy = Policy(FileCache(), account, process.cwd if process else None)
+    return too_old(process.version if process else None) or policy.against_hooks()
 
 
 def start_for_hook(pid: int) -> str:
     """What the script goes by to tell this process from a later one. Empty if it has gone."""
-    ask = ["/bin/sh", _script_path(), "start", str(pid)]
+    ask = ["/bin/sh", f"{brake_folder()}/brake.sh", "start", str(pid)]
     return subprocess.check_output(ask, text=True, timeout=_START_SECONDS).strip()

@@ -7,16 +7,17 @@ from typing import Annotated
 import typer
 
 from omcd.act.pause import release
-from omcd.brake.hook import hook_fault, may_have_hook, with_hook, without_hook, write_script
-from omcd.brake.markers import brake_folder, live_markers
-from omcd.cli.options import Config, new_app, settings_of
+from omcd.brake.hook import hook_fault, may_have_hook, with_hook, without_hook, write_scripts
+from omcd.brake.markers import brake_folder, standing_markers
+from omcd.cli.options import Config, new_app, settings_of, settings_or_defaults
 from omcd.cli.output import homely, say
-from omcd.errors import Failure
+from omcd.errors import Failure, Refusal
 from omcd.host.caching import FileCache
 from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
 from omcd.sessions.claude.accounts import account_at, current_folder
-from omcd.store.seen import known_accounts, remember_current_account
+from omcd.sessions.claude.policy import too_old
+from omcd.store.seen import remember_current_account
 
 app = new_app("Install the hook that pause and stop need.")
 
@@ -28,18 +29,31 @@ def _current(accounts: Iterable[Account]) -> Account:
 
 
 @app.command()
-def install(context: typer.Context, only_print: Print = False, config: Config = None) -> None:
+def install(
+    context: typer.Context,
+    quota: Annotated[
+        bool, typer.Option("--quota", help="Also wrap your status line, to read your plan's quota.")
+    ] = False,
+    only_print: Print = False,
+    config: Config = None,
+) -> None:
     """Add the brake to the settings of the current Claude Code account."""
-    settings = settings_of(context, config)
-    account = _current(known_accounts(settings))
-    file = with_hook(account, settings)
+    snapshot = Snapshot(settings_of(context, config), FileCache())
+    account = _current(snapshot.evidence.accounts)
+    # An old version drops the whole file, permission rules and all, for a hook that is new to it.
+    if fault := too_old(snapshot.newest_version):
+        raise Refusal(str(fault))
+    file = with_hook(account, snapshot.settings, with_quota=quota)
     if only_print:
         print(file.text, end="")
         return
     remember_current_account()
-    write_script()
+    write_scripts()
     if file.save():
-        say(("installed ", "green"), f"the brake in {homely(file.path)}")
+        say(
+            ("installed ", "green"),
+            f"the brake{' and the quota reader' * quota} in {homely(file.path)}",
+        )
         say("Running sessions pick it up in seconds. It does nothing until you pause one.")
     else:
         say(f"the brake is in {homely(file.path)} already")
@@ -50,7 +64,7 @@ def install(context: typer.Context, only_print: Print = False, config: Config = 
 @app.command()
 def uninstall(context: typer.Context, only_print: Print = False, config: Config = None) -> None:
     """Take the brake out of the current account, and let its held sessions go on."""
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(settings_or_defaults(context, config), FileCache())
     evidence = snapshot.evidence
     file = without_hook(_current(evidence.accounts))
     if only_print:
@@ -61,9 +75,14 @@ def uninstall(context: typer.Context, only_print: Print = False, config: Config 
     keeping = {
         a.folder for a in evidence.accounts if a not in evidence.reachable or may_have_hook(a)
     }
-    kept = {process.pid for process in evidence.registry.processes if process.account in keeping}
-    for marker in live_markers():
-        if marker.pid not in kept:
+    kept = {
+        m.action_id
+        for p in evidence.registry.processes
+        if p.account in keeping and (m := snapshot.brakes.marker_of(p))
+    }
+    for marker in standing_markers():
+        account = evidence.account_of(marker.session_id)
+        if marker.action_id not in kept and not (account and account.folder in keeping):
             release(marker, snapshot.settings)
     if not keeping:
         shutil.rmtree(brake_folder(), ignore_errors=True)

@@ -19,8 +19,8 @@ from omcd.store.diagnostics import diagnostic_path, log_unexpected
 _INTERRUPTED = 130
 
 _COMMANDS = (
-    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "undo", "reflect",
-    "sweep", "run", "service", "hook", "notify", "metrics", "demo",
+    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "tell", "undo",
+    "reflect", "sweep", "run", "service", "hook", "notify", "metrics", "demo",
 )  # fmt: skip
 
 
@@ -42,7 +42,7 @@ class _Commands(TyperGroup):
 
 app = new_app(
     "Supervises Claude Code sessions, and the state of oh-my-claudecode and ultrapower."
-    " It acts only on proof, and every change can be undone.",
+    " It acts only on proof, and every edit can be undone.",
     top=_Commands,
 )
 

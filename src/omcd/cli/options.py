@@ -30,6 +30,9 @@ OnlyProjects = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each step on stderr.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
+OneSession = Annotated[
+    str, typer.Argument(metavar="SESSION", help="Its name, its id, or a unique prefix of that.")
+]
 SessionOrAll = Annotated[
     str | None,
     typer.Argument(metavar="[SESSION]", help="Its name, its id, or a unique prefix of that."),
@@ -87,6 +90,15 @@ def settings_path(context: typer.Context, config: Path | None) -> Path | None:
 
 def settings_of(context: typer.Context, config: Path | None) -> Settings:
     return load_settings(settings_path(context, config))
+
+
+def settings_or_defaults(context: typer.Context, config: Path | None) -> Settings:
+    """For the commands that are a way out, which a slip in the settings must not lock."""
+    try:
+        return settings_of(context, config)
+    except Refusal as refusal:
+        complain(f"{refusal}; going on with the default settings")
+        return Settings()
 
 
 def checked_settings(context: typer.Context, config: Path | None, is_named: bool) -> Settings:

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from omcd.cli.options import AsJson, Config, OnlyProjects, Since, new_app, parse_since, settings_of
 from omcd.cli.output import command_line, console, homely, line, print_json, show, wrapped
+from omcd.cli.quota import quota_lines, quota_records
 from omcd.model.spend import Cost
 from omcd.observe.discovery import resolve_named
 from omcd.queries.report import STRIP_CELLS, Report, SessionReport, take_report
@@ -122,6 +123,7 @@ def _render(taken: Report) -> Iterator[Text]:
         (row for each in taken.unseen for row in wrapped(2, each, hang=2)),
     )
     yield Text()
+    yield from quota_lines(taken.quotas, taken.now, names_account=len(taken.accounts) > 1)
     guessed = "; ~ marks a guess at an unknown model's" * taken.cost.is_estimated
     yield from wrapped(0, (f"{PRICE_NOTE}{guessed}.", "dim"))
     if taken.only_account and len(taken.accounts) > 1:
@@ -156,6 +158,7 @@ def _session(session: SessionReport, names_account: bool) -> Iterator[Text]:
         words.truncate(console().width, overflow="ellipsis")
         yield words
     results = [
+        *([f"put back to work {count(session.put_back, 'time')}"] if session.put_back else []),
         *([f"{count(session.files_changed, 'file')} changed"] if session.files_changed else []),
         *([count(len(session.commits), "commit")] if session.commits else []),
         *session.pull_requests,
@@ -203,6 +206,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             **session.words._asdict(),
             "ending": session.ending,
             "left_open": session.left_open,
+            "put_back": session.put_back,
             "files_changed": session.files_changed,
             "commits": session.commits,
             "pull_requests": session.pull_requests,
@@ -218,6 +222,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
     yield from ({"section": "action", **event} for event in taken.actions)
     for project, finding in taken.findings:
         yield {"section": "finding", "project": project, "id": finding.id, "title": finding.title}
+    yield from quota_records(taken.quotas)
     yield {
         "section": "summary",
         "since": iso(taken.since),

@@ -8,7 +8,8 @@ import typer
 from omcd.cli.options import Config, new_app, settings_of, settings_path
 from omcd.cli.output import complain, homely, say
 from omcd.daemon.service import service_for
-from omcd.errors import Refusal
+from omcd.errors import Failure, Refusal
+from omcd.host.clock import wait_for
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.seen import remember_current_account
 
@@ -30,7 +31,7 @@ def install(
     config: Config = None,
 ) -> None:
     """Install and start the service for this user."""
-    settings_of(context, config)  # A service with bad settings would never start.
+    settings = settings_of(context, config)  # A service with bad settings would never start.
     chosen = service_for(manager)
     if only_print:
         sys.stdout.buffer.write(chosen.render(settings_path(context, config)))
@@ -39,6 +40,15 @@ def install(
         raise Refusal(f"omcd is running by hand, as pid {record.pid}; stop that first")
     remember_current_account()
     chosen.install(settings_path(context, config))
+
+    def is_up() -> bool:
+        new = read_daemon_record()
+        return new.is_running and new.pid not in (None, record.pid)
+
+    if not wait_for(is_up, settings.service_start_limit):
+        raise Failure(
+            f"wrote {chosen.path}, but the daemon has not come up; see {chosen.status_command}"
+        )
     say(f"Installed and started {homely(str(chosen.path))}. Next: omcd status")
 
 

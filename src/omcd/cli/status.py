@@ -22,6 +22,7 @@ from omcd.cli.output import (
     show,
     wrapped,
 )
+from omcd.cli.quota import quota_lines, quota_records
 from omcd.host.caching import FileCache
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Account, Liveness, Probe
@@ -149,6 +150,7 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from _trouble(report.rows[Section.UNREADABLE], report)
         yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
     yield Text()
+    yield from quota_lines(report.quotas, now, names_account=len(report.accounts) > 1)
     for summary in _summary(report, now):
         yield from wrapped(0, summary, hang=2)
     for project, findings in report.open_findings.items():
@@ -266,6 +268,7 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "branch": session and session.branch,
                 "phase": work.phase,
                 **work.words._asdict(),
+                "stopped_at": session and session.stopped_at and iso(session.stopped_at),
                 "doing": work.doing,
                 "tokens": work.cost and work.cost.tokens,
                 "cost_usd": work.cost and round(work.cost.usd, 8),
@@ -278,6 +281,7 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
                 "spared_for": sorted({process.pid for process in work.strangers}),
                 "last_activity": work.last_activity and iso(work.last_activity),
             }
+    yield from quota_records(report.quotas)
     record = report.daemon
     yield {
         "section": "summary",

@@ -6,20 +6,22 @@ import typer
 
 from omcd.act.pause import apply_brake, has_turn_ended, look_at
 from omcd.act.stop import plan_stops, stop_modes
-from omcd.brake.hook import hook_fault, install_command
-from omcd.cli.options import Config, OnlyProjects, new_app, settings_of
+from omcd.brake.hook import hook_fault
+from omcd.cli.options import Config, OneSession, OnlyProjects, new_app, settings_or_defaults
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.model.events import SessionStopped
+from omcd.model.facts import Hindrance
 from omcd.observe.discovery import Discovery, resolve_named
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session
 from omcd.rules.panes import pane_command, where
+from omcd.rules.phases import timers_of
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
-from omcd.wording import listing, short, undo_command
+from omcd.wording import listing, shell, short, undo_command
 
 app = new_app()
 
@@ -27,9 +29,7 @@ app = new_app()
 @app.command()
 def stop(
     context: typer.Context,
-    session: Annotated[
-        str, typer.Argument(metavar="SESSION", help="Its name, its id, or a unique prefix of that.")
-    ],
+    session: OneSession,
     mode: Annotated[
         str | None,
         typer.Option(
@@ -41,21 +41,20 @@ def stop(
 ) -> None:
     """End a session's modes and, with the hook, its turn."""
     name = None if mode is None else validate_mode(mode)
-    settings = settings_of(context, config)
+    settings = settings_or_defaults(context, config)
     snapshot = Snapshot(settings, FileCache())
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
     case, plans = look_at(snapshot, session_id), plan_stops(snapshot, locations, session_id, name)
     left = sorted({each.name for _, plan in plans for each in plan.left})
     plans = [(location, plan) for location, plan in plans if plan.modes or plan.workflows]
-    busy = [process for process in case.session.running if process.may_be_busy and not name]
-    stops = (
-        apply_brake(case, SessionStopped.REQUESTED, busy)
-        if busy and not hook_fault(case.account)
-        else []
-    )
+    main = snapshot.sessions[session_id].main
+    has_timer = bool(case.process and timers_of(case, snapshot.sessions[session_id]))
+    busy = [p for p in case.session.running if (p.may_be_busy or has_timer) and not name]
+    fault = hook_fault(case.account, case.process) if busy else None
+    stops = apply_brake(case, SessionStopped.REQUESTED, busy) if busy and not fault else []
     if not plans and not stops:
-        hints = [*([_unowned(left)] if left else []), *([_needs_esc(case)] if busy else [])]
+        hints = [*([_unowned(left)] if left else []), *([_needs_esc(case, fault)] if fault else [])]
         raise Refusal(
             "; ".join([f"session {short(session_id)} has no active {name or 'mode'}", *hints])
         )
@@ -67,14 +66,18 @@ def stop(
         for action in reversed(actions):
             show(command_line(2, undo_command(action.id)))
     if stops and has_turn_ended(session_id, case.account, settings):
-        say(("stopped ", "green"), f"the turn of {case.title}. Your next prompt will work.")
+        say(("stopped ", "green"), f"the turn of {case.title}.")
     elif stops:
         say(
-            f"The turn of {case.title} will end at its next step.",
+            f"The turn of {case.title} will end at its next step, if the hook runs in it.",
             f" To end it now, press Esc {_where(case)}",
         )
-    elif busy:
-        say(("Not yet at rest: ", "yellow"), _needs_esc(case))
+    elif fault:
+        say(("Not yet at rest: ", "yellow"), _needs_esc(case, fault))
+    if stops:
+        _say_what_follows(
+            case, can_see_prompts=bool(main or busy[0].prompted_at), has_timer=has_timer
+        )
     if left:
         say(("It may go on: ", "yellow"), _unowned(left))
 
@@ -84,11 +87,22 @@ def _where(case: SessionCase) -> str:
     return f"{where(case.process)}: {command}" if command else where(case.process)
 
 
-def _needs_esc(case: SessionCase) -> str:
-    return (
-        f"its turn is still running, and only after {install_command(case.account)} could"
-        f" omcd end it; press Esc {_where(case)}"
-    )
+def _needs_esc(case: SessionCase, fault: Hindrance) -> str:
+    return f"omcd cannot end its turn, since {fault}, or press Esc {_where(case)}"
+
+
+def _say_what_follows(case: SessionCase, *, can_see_prompts: bool, has_timer: bool) -> None:
+    unpause = shell("omcd", "unpause", short(case.session.id))
+    if can_see_prompts:
+        say(f"The stop stands until your next prompt, or {unpause}")
+    else:
+        say(f"omcd cannot see its prompts, so run {unpause} before you type the next one.")
+    if has_timer:
+        say(
+            ("Its timer goes on firing: ", "yellow"),
+            "each tick costs one request before the brake ends it. To end a /loop, ask the "
+            "session to cancel it.",
+        )
 
 
 def _unowned(names: list[str]) -> str:

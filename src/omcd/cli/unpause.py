@@ -3,8 +3,15 @@
 import typer
 
 from omcd.act.pause import look_at, release
-from omcd.brake.markers import live_markers
-from omcd.cli.options import Config, Everyone, SessionOrAll, check_one_or_all, new_app, settings_of
+from omcd.brake.markers import standing_markers
+from omcd.cli.options import (
+    Config,
+    Everyone,
+    SessionOrAll,
+    check_one_or_all,
+    new_app,
+    settings_or_defaults,
+)
 from omcd.cli.output import say
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
@@ -22,25 +29,25 @@ def unpause(
     everyone: Everyone = False,
     config: Config = None,
 ) -> None:
-    """Let a paused session go on where it was."""
+    """Let a paused session go on where it was, or lift a stop."""
     check_one_or_all(session, everyone)
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(settings_or_defaults(context, config), FileCache())
     # After /clear, a process has another session than its marker names.
-    processes = {p.pid: p for p in snapshot.evidence.registry.processes if p.pause}
+    processes = snapshot.evidence.registry.processes
+    now_in = {m.action_id: p.session_id for p in processes if (m := snapshot.brakes.marker_of(p))}
     held = [
-        (marker, processes[marker.pid].session_id if marker.pid in processes else marker.session_id)
-        for marker in live_markers()
-        if marker.kind == "pause"
+        (marker, now_in.get(marker.action_id, marker.session_id)) for marker in standing_markers()
     ]
     if session:
-        wanted = find_session(session, snapshot, ())
+        wanted = find_session(session, snapshot, (), also=(session_id for _, session_id in held))
         held = [(marker, session_id) for marker, session_id in held if session_id == wanted]
         if not held:
-            raise Refusal(f"session {short(wanted)} is not paused")
+            raise Refusal(f"session {short(wanted)} is neither paused nor stopped")
     for marker, session_id in held:
         release(marker, snapshot.settings)
-        say(("unpaused ", "green"), look_at(snapshot, session_id).title)
+        done = "unpaused " if marker.kind == "pause" else "lifted the stop of "
+        say((done, "green"), look_at(snapshot, session_id).title)
         if snapshot.sessions[session_id].was_stopped:
-            say('  The brake had to end its turn; type "continue" in its terminal.')
+            say('  The brake ended its turn, so type "continue" in it.')
     if not held:
         say("No session is paused.")

@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -106,14 +106,16 @@ def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
         table = values.setdefault(section, {}) if section else values
         if isinstance(table, dict):
             is_list = get_origin(annotations[key]) is tuple
-            table[leaf] = _parse_list(variable, text) if is_list else text.strip()
+            table[leaf] = _parse_list(variable, text, annotations[key]) if is_list else text.strip()
             origins[key] = variable
     return origins
 
 
-def _parse_list(variable: str, text: str) -> object:
+def _parse_list(variable: str, text: str, annotation: object) -> object:
     if not text.lstrip().startswith("["):
-        return [text]
+        # A path or a URL may hold a comma, and one of a few fixed words cannot.
+        is_words = get_origin(get_args(annotation)[0]) is Literal
+        return text.replace(",", " ").split() if is_words else [text]
     try:
         return json.loads(text)
     except ValueError:

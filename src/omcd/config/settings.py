@@ -222,10 +222,23 @@ class Settings(_Section):
     prices: tuple[Price, ...] = ()
     usage_retention: Period = timedelta(days=400)
     history_interval: Period = timedelta(hours=1)
-    pause_on: tuple[Literal["repeating", "fan_out", "spend_rate", "session", "daily"], ...] = ()
+    pause_on: tuple[
+        Literal["repeating", "fan_out", "spend_rate", "session", "daily", "seven_day"], ...
+    ] = ()
     pause_time_limit: Period = timedelta(hours=24)
     unattended_pause_limit: Period = timedelta(minutes=1)
 
+    tell_on: tuple[
+        Literal["api_error", "rate_limit", "mode", "wakeup", "deadlock", "repeating"], ...
+    ] = ()
+    tell_delay: Duration = timedelta(minutes=1)
+    tell_max_delay: Period = timedelta(minutes=15)
+    tell_max_lines: Count = 8
+    tell_quiet_lines: Count = 3
+    tell_time_limit: Period = timedelta(milliseconds=1200)
+    quota_low_percent: Amount = 80
+    quota_pause_percent: Amount = 90
+    service_start_limit: Period = timedelta(seconds=30)
     stale_marker_threshold: Period = timedelta(hours=1)
     session_end_delay: Duration = timedelta(minutes=2)
     deadlock_check_threshold: Count = 3

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from omcd.host.caching import Trail
-from omcd.model.facts import Obstacle
+from omcd.model.facts import Obstacle, Quota
 from omcd.model.subjects import Scope
 from omcd.observe.snapshot import Snapshot
 from omcd.sessions.claude.registry import Registry
@@ -24,12 +24,18 @@ class Inputs(NamedTuple):
     stats: Sequence[Stats]
     losses: Mapping[str, Obstacle]
     suspects: Mapping[str, frozenset[int]]
+    quotas: Sequence[Quota]
 
 
 def inputs_of(snapshot: Snapshot, scopes: Sequence[Scope]) -> Inputs:
     evidence = snapshot.evidence
     return Inputs(
-        scopes, evidence.registry, evidence.stats, evidence.losses.found, snapshot.suspects
+        scopes,
+        evidence.registry,
+        evidence.stats,
+        evidence.losses.found,
+        snapshot.suspects,
+        snapshot.quotas,
     )
 
 

@@ -19,6 +19,10 @@ from omcd.sessions.claude.accounts import chosen_folder
 from omcd.wording import shell
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+# A service inherits none of these, and notifications may need them.
+_NETWORK_VARIABLES = re.compile(
+    r"(?i:https?_proxy|no_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
+)
 _MANAGER_WAIT_SECONDS = 60
 _BOOTSTRAP_TRIES = 60
 _BOOTSTRAP_PAUSE_SECONDS = 0.5
@@ -44,7 +48,10 @@ def _environment() -> dict[str, str]:
     variables |= {
         name: os.path.abspath(given[name]) for name in _FOLDER_VARIABLES if given.get(name)
     }
-    # A notification URL is a credential, and a service's environment is shown to anyone who asks.
+    variables |= {
+        k: v for k, v in given.items() if _NETWORK_VARIABLES.fullmatch(k) and "@" not in v
+    }
+    # A notification URL is a credential, as is a proxy's password, and anyone may read these.
     return variables | {
         name: value
         for name, value in sorted(given.items())
@@ -77,6 +84,10 @@ class Service(ABC):
     @abstractmethod
     def _stop(self) -> str | None: ...
 
+    @abstractmethod
+    def _advice(self) -> str:
+        """What to do if the manager does not take the service."""
+
     def _run_start(self, command: Sequence[str]) -> str | None:
         return _run(*command)
 
@@ -92,7 +103,10 @@ class Service(ABC):
         write_atomically(str(self.path), content, mode=0o644)
         for command in self._start_commands():
             if complaint := self._run_start(command):
-                raise Failure(f"wrote {self.path}, but `{shell(*command)}` failed: {complaint}")
+                raise Failure(
+                    f"wrote {self.path}, but `{shell(*command)}` failed: {complaint}; "
+                    f"{self._advice()}"
+                )
 
     def uninstall(self) -> str | None:
         """Remove the service, and return the manager's complaint if it could not be stopped."""
@@ -124,6 +138,12 @@ class _SystemdService(Service):
     def _start_commands(self) -> list[tuple[str, ...]]:
         systemctl = ("systemctl", "--user")
         return [(*systemctl, "daemon-reload"), (*systemctl, "enable", "--now", self._NAME)]
+
+    def _advice(self) -> str:
+        return (
+            "over SSH, run `loginctl enable-linger` and log in again; where there is no systemd"
+            " for users, as in a container, keep `omcd run` going in tmux instead"
+        )
 
     def _stop(self) -> str | None:
         return _run("systemctl", "--user", "disable", "--now", self._NAME)
@@ -161,8 +181,17 @@ class _LaunchdService(Service):
             time.sleep(_BOOTSTRAP_PAUSE_SECONDS)
         return complaint
 
+    def _advice(self) -> str:
+        instead = shell("launchctl", "bootstrap", f"user/{os.getuid()}", str(self.path))
+        return f"if nobody is logged in at this Mac's desktop, run `{instead}`"
+
     def _stop(self) -> str | None:
-        return _run("launchctl", "bootout", f"{self._domain}/{_LAUNCHD_LABEL}")
+        complaint = _run("launchctl", "bootout", f"{self._domain}/{_LAUNCHD_LABEL}")
+        return (
+            complaint
+            and _run("launchctl", "bootout", f"user/{os.getuid()}/{_LAUNCHD_LABEL}")
+            and complaint
+        )
 
 
 def service_for(manager: str | None) -> Service:

@@ -1,12 +1,16 @@
 """Noticing a suspend, a frozen process or a clock that was set."""
 
+import math
 import time
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from datetime import time as TimeOfDay  # noqa: N812
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
 from omcd.model.events import ClockJumped
+
+_LOOK_SECONDS = 0.05
 
 
 class Jump(NamedTuple):
@@ -53,3 +57,12 @@ def start_of_day(moment: datetime, days_back: int = 0) -> datetime:
 def local_time(day: date, clock: TimeOfDay) -> datetime:
     """`astimezone` would put a time that DST skips before the gap, and so in the day before."""
     return datetime.fromtimestamp(datetime.combine(day, clock).timestamp(), UTC)
+
+
+def wait_for(condition: Callable[[], object], at_most: timedelta) -> bool:
+    """Say whether it came about."""
+    for _ in range(math.ceil(at_most.total_seconds() / _LOOK_SECONDS)):
+        if condition():
+            return True
+        time.sleep(_LOOK_SECONDS)
+    return bool(condition())

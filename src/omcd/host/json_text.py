@@ -77,3 +77,31 @@ def has_been_emptied(text: str, route: Route) -> bool:
     """Whether it holds only white space. One that was empty before `append` holds none."""
     opening = _opening(text, route)
     return not _members(text, opening) and text[opening + 1] not in "]}"
+
+
+def _inside(text: str, route: Route) -> tuple[int, int]:
+    """Where a string's characters lie."""
+    start = _opening(text, route)
+    return start + 1, _decode(text, start)[1] - 1
+
+
+def _spelled(part: str) -> str:
+    return json.dumps(part)[1:-1]
+
+
+def surround(text: str, route: Route, before: str, after: str) -> str:
+    """Add to both ends of the string at `route`."""
+    start, end = _inside(text, route)
+    return text[:start] + _spelled(before) + text[start:end] + _spelled(after) + text[end:]
+
+
+def trim(text: str, route: Route, before: str, after: str) -> str:
+    """This undoes `surround` exactly, unless another program has respelled the string."""
+    start, end = _inside(text, route)
+    inner = text[start:end].removeprefix(_spelled(before)).removesuffix(_spelled(after))
+    wanted = json.loads(f'"{text[start:end]}"').removeprefix(before).removesuffix(after)
+    return (
+        text[:start]
+        + (inner if json.loads(f'"{inner}"') == wanted else _spelled(wanted))
+        + text[end:]
+    )

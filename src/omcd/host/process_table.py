@@ -1,4 +1,4 @@
-"""The user's processes. No command line and no environment is ever read.
+"""The user's processes. No environment is ever read, and no command line is kept.
 
 A glance at all of them is cheap. psutil is imported only to look closer at a few.
 """
@@ -79,15 +79,14 @@ def with_descendants(pids: Iterable[int]) -> list[CloseUp]:
 
 @lru_cache(maxsize=256)
 def tmux_socket(pid: int, _which_process: str | None) -> str | None:
-    """The socket of the tmux server above a process, unless plain `tmux` finds that server."""
+    """The socket of the tmux server above a process. Inside another, plain `tmux` goes astray."""
     import psutil
 
     with suppress(psutil.Error, OSError, RuntimeError):
         for server in psutil.Process(pid).parents():
             if server.name().startswith("tmux"):
                 paths = (str(c.laddr) for c in server.net_connections("unix") if c.laddr)
-                default = os.path.realpath(f"/tmp/tmux-{os.getuid()}/default")
-                return next((path for path in paths if path != default), None)
+                return next(paths, None)
     return None
 
 

@@ -102,9 +102,16 @@ class BudgetExceeded(Reason):
     DAILY = "daily"
 
 
-@_event("session.paused", f"{_SESSION} pid", needs_person="has been paused")
+@_event("brake.failed", f"{_SESSION} pid", needs_person="runs on though it was paused")
+class BrakeFailed(Reason):
+    """A call began after the pause and finished, so the session is judged as if it had none."""
+
+    NOT_HOLDING = "not_holding"
+
+
+@_event("session.paused", f"{_SESSION} pid held", needs_person="has been paused")
 class SessionPaused(Reason):
-    """A session is held before its next tool call. One that you paused is not notified."""
+    """A session is to be held before its next call. `held` is true once the hook has done so."""
 
     REQUESTED = "requested"
     REPEATING = "repeating"
@@ -112,6 +119,7 @@ class SessionPaused(Reason):
     SPEND_RATE = "spend_rate"
     SESSION = "session"
     DAILY = "daily"
+    SEVEN_DAY = "seven_day"
 
 
 @_event(
@@ -172,6 +180,23 @@ class SessionCollision(Reason):
 
     FILE = "file"
     BRANCH = "branch"
+
+
+@_event("tell.failed", f"{_SESSION} action", needs_person="cannot be told to go on")
+class TellFailed(Reason):
+    """`tell_on` could not get a line to a session, so its trouble is notified instead."""
+
+    NOT_ALLOWED = "not_allowed"
+    UNREACHABLE = "unreachable"
+    NOT_TAKEN = "not_taken"
+
+
+@_event("quota.low", "used_percent resets_at", needs_person="is short of quota")
+class QuotaLow(Reason):
+    """An account has used most of one of its plan's windows."""
+
+    FIVE_HOUR = "five_hour"
+    SEVEN_DAY = "seven_day"
 
 
 @_event("deadlock.detected", "team tasks agents intervention", needs_person="has a deadlocked team")
@@ -361,6 +386,19 @@ class SessionStopped(Reason):
     """The brake was told to end a session's turn."""
 
     REQUESTED = "requested"
+
+
+@_event("session.told", f"{_SESSION} pid line")
+class SessionTold(Reason):
+    """A line was put in a session's inbox. It cannot be undone, and its text is not logged."""
+
+    REQUESTED = "requested"
+    API_ERROR = "api_error"
+    RATE_LIMIT = "rate_limit"
+    MODE = "mode"
+    WAKEUP = "wakeup"
+    DEADLOCK = "deadlock"
+    REPEATING = "repeating"
 
 
 @_event("action.deferred", "action agent_id mode")

@@ -4,7 +4,7 @@ Paths are strings: a sweep handles tens of thousands, and `pathlib` would double
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from omcd.model.events import Reason, SessionPaused, StateUnreadable
 from omcd.model.subjects import Subject
 
 Record = Mapping[str, Any]
+WEEK = timedelta(days=7)
 _NO_RECORD: Record = MappingProxyType({})
 
 
@@ -87,13 +88,42 @@ class Account(NamedTuple):
         return f"{self.folder}/settings.json"
 
 
-class Pause(NamedTuple):
-    """The brake's marker for one process."""
+class Hindrance(NamedTuple):
+    """Why something cannot work, and what the user can do about it."""
 
-    identity: str | None
+    cause: str
+    cure: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.cure}"
+
+
+class Quota(NamedTuple):
+    """How much of one of its plan's windows an account has used."""
+
+    account: str
+    window: str  # "five_hour" or "seven_day".
+    used_percent: float
+    resets_at: datetime
+    seen_at: datetime
+
+    @property
+    def runs_out_at(self) -> datetime | None:
+        """At the pace since the window began, if that is before its reset."""
+        length = timedelta(hours=5) if self.window == "five_hour" else WEEK
+        began = self.resets_at - length
+        lasted = self.seen_at - began
+        is_too_fast = lasted > timedelta() and self.used_percent > 100 * (lasted / length)
+        return began + lasted * 100 / self.used_percent if is_too_fast else None
+
+
+class Pause(NamedTuple):
+    """The brake's marker for a process."""
+
     action_id: str
     at: datetime
     reason: SessionPaused
+    held_at: datetime | None = None  # When the hook last held one of this process's threads.
 
 
 class Process(NamedTuple):
@@ -117,8 +147,13 @@ class Process(NamedTuple):
     title: str | None = None  # A name that was made from a prompt. For the terminal only.
     status_since: datetime | None = None
     pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
-    tmux_socket: str | None = None  # Unless plain `tmux` finds its server.
+    tmux_socket: str | None = None
     pause: Pause | None = None
+    failed_pause: Pause | None = None  # One that it has run through.
+    stopped_at: datetime | None = None  # When the brake was told to end its turn.
+    version: str | None = None
+    inbox: str | None = None
+    prompted_at: int | None = None  # Changes with each prompt that a person types.
 
     @property
     def may_be_busy(self) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
-from omcd.model.facts import Expiry, Pause, Process, Seen
+from omcd.model.facts import Expiry, Process, Quota, Seen
 from omcd.model.subjects import Subject
 
 
@@ -24,6 +24,15 @@ class Reprieve(NamedTuple):
     activity: datetime
 
 
+class Line(NamedTuple):
+    """A line that the daemon has sent to a session, or may have."""
+
+    at: datetime
+    trouble: str  # The subject that it was about.
+    session_id: str
+    digest: int
+
+
 @dataclass(frozen=True, slots=True)
 class Memory:
     hold_until: datetime | None = None
@@ -31,10 +40,11 @@ class Memory:
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
     seen: Mapping[str, Seen] = field(default_factory=dict)
     edited_at: datetime | None = None
-    # These three are kept for sessions only.
-    logged: frozenset[str] = frozenset()  # The subjects that have an open incident.
+    lines: tuple[Line, ...] = ()
+    # The subjects that have an open incident, and since when.
+    logged: Mapping[str, datetime | None] = field(default_factory=dict)
     reported: frozenset[str] = frozenset()  # Those whose incidents need a person.
-    expiries: tuple[Expiry, ...] = ()
+    expiries: tuple[Expiry, ...] = ()  # Of a session.
 
 
 class MachineMemory(NamedTuple):
@@ -45,4 +55,5 @@ class MachineMemory(NamedTuple):
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
     accounts: tuple[str, ...] = ()
-    pauses: Mapping[int, Pause] = MappingProxyType({})  # By pid.
+    quotas: tuple[Quota, ...] = ()
+    newest_version: str | None = None

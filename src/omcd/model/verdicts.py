@@ -64,7 +64,19 @@ class Brake(NamedTuple):
         return Remedy("put the brake on", "put the brake on")
 
 
-Change = Close | Deactivate | Quarantine | Brake
+class Tell(NamedTuple):
+    """A line for a live session's inbox."""
+
+    process: Process
+    text: str
+    trouble: Subject | None = None  # What it is about, if the daemon sends it.
+
+    @property
+    def remedy(self) -> Remedy:
+        return Remedy("send it a line", "sent it a line")
+
+
+Change = Close | Deactivate | Quarantine | Brake | Tell
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +103,8 @@ class Verdict:
     stands_for: Subject | None = None
     only_shown: bool = False  # It stands in `status`, but is no incident, or not yet.
     can_wait: bool = False  # Its event needs a person, but this case of it does not, or not yet.
+    is_quiet: bool = False  # It needs a person, but is not notified, or not yet.
+    found_at: datetime | None = None  # When it became trouble, if the facts show that.
     is_news: bool = False  # It is notified when it begins, though it needs nobody.
     headline: str | None = None  # For its notification, if its event's would mislead.
     rests_on_silence: bool = False
@@ -111,6 +125,10 @@ class Verdict:
     @property
     def needs_user(self) -> bool:
         return self.section is Section.ATTENTION
+
+    @property
+    def alarms(self) -> bool:
+        return self.needs_user and not self.is_quiet
 
 
 class NoVerdict(NamedTuple):

@@ -4,11 +4,14 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
+from omcd.brake.markers import quota_files
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.children import read_request
 from omcd.host.mounts import is_deleted
-from omcd.host.reading import Unreadable, status_of
+from omcd.host.reading import Unreadable, modified_at, status_of
+from omcd.host.writing import remove
+from omcd.model.facts import WEEK
 from omcd.observe.transcripts import Usage, oldest_first
 from omcd.sessions.claude.folding import Reading, Stamp, Unread, read_new
 from omcd.sessions.claude.index import TranscriptIndex
@@ -59,12 +62,15 @@ def read_history(
 
 
 def _main() -> None:
-    """The daemon's child, which also keeps the store bounded."""
+    """The daemon's child, which also keeps the store and the quota's files bounded."""
     os.nice(10)
     settings, usage = Settings.model_validate(read_request()), Usage(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention
     read_history(usage, TranscriptIndex(FileCache(), known_accounts(settings)), oldest)
     usage.use(lambda store: store.forget(oldest, is_deleted))
+    for path in quota_files():
+        if (status := status_of(path)) and modified_at(status) < datetime.now(UTC) - WEEK:
+            remove(path)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     return Machine(
         spent_today=snapshot.spent_today,
         recent=snapshot.sessions.recent,
+        quotas=snapshot.quotas,
         day_ends_at=start_of_day(snapshot.now, days_back=-1),
         misplaced_modes=tuple(file for files in misplaced for file in files),
         obstacles=(

@@ -45,6 +45,7 @@ def observe_session(
         session=_with_projects(session, [project for project, _ in projects]),
         spend=snapshot.transcripts.spend(session_id, snapshot.prices, apart_from),
         spent_today=snapshot.spent_today,
+        quotas=snapshot.quotas,
         team=team,
         expiries=tuple(each for each in memory.expiries if _still_stands(snapshot, each)),
         projects=tuple(projects),

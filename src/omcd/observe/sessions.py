@@ -8,14 +8,16 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
 from omcd.host.process_table import with_tmux_socket
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Obstacle, Probe, Quote
+from omcd.model.facts import Hindrance, Obstacle, Probe, Quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.folders import first_folder
 from omcd.sessions.claude.index import AgentFiles
+from omcd.sessions.claude.policy import Policy
 from omcd.sessions.claude.quotes import read_quote
 from omcd.sessions.fold import Thread
 from omcd.sessions.session import Session
@@ -37,12 +39,14 @@ class Sessions:
         self,
         settings: Settings,
         now: datetime,
+        cache: FileCache,
         evidence: Evidence,
         places: Places,
         transcripts: Transcripts,
     ) -> None:
         self._settings = settings
         self._now = now
+        self._cache = cache
         self._evidence = evidence
         self._places = places
         self._transcripts = transcripts
@@ -53,7 +57,7 @@ class Sessions:
         if session_id not in evidence.processes and not evidence.index.folders_of(session_id):
             return self.dated(session_id)
         if session_id not in self._known:
-            self._known[session_id] = self._with_threads(self.named(session_id))
+            self._known[session_id] = self._with_threads(self.named(session_id)).with_brake_judged()
         return self._known[session_id]
 
     def dated(self, session_id: str) -> Session:
@@ -118,8 +122,21 @@ class Sessions:
             main=None if is_hidden else main,
             agents=tuple(self._agents(session, main, files, obstacles)),
             hidden=session.hidden or is_hidden,
+            against_lines=self._against_lines(session, main),
             obstacles=(*session.obstacles, *obstacles),
         )
+
+    def _against_lines(self, session: Session, main: Thread | None) -> Hindrance | None:
+        process = session.process
+        if process is None or session.account is None:
+            return Hindrance("it has no live process that omcd can reach", "see omcd status")
+        may_bypass = main is None or main.is_hidden or main.bypasses
+        policy = Policy(self._cache, session.account, process.cwd)
+        no_inbox = Hindrance(
+            "it has no inbox, as under --bare, on a cloud provider or in an old version",
+            "type in it yourself",
+        )
+        return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else no_inbox)
 
     def _agents(
         self,

@@ -6,24 +6,33 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
-from omcd.brake.markers import read_pauses
+from omcd.brake.markers import Brakes, quota_files
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.clock import start_of_day
-from omcd.host.mounts import is_deleted
+from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Probe, Process
+from omcd.model.facts import Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
 from omcd.observe.processes import Ties, find_strangers
+from omcd.observe.quotas import current, read_quotas
 from omcd.observe.sessions import Sessions
 from omcd.observe.transcripts import Transcripts, Usage
+from omcd.omc.names import hud_caches
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import own_teams_by_leader
 from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.policy import version_of
 from omcd.sessions.claude.registry import entry_paths
-from omcd.store.seen import recall_machine, remember_accounts, remember_processes, save_seen
+from omcd.store.seen import (
+    recall_machine,
+    remember_accounts,
+    remember_figures,
+    remember_processes,
+    save_seen,
+)
 
 
 class Snapshot:
@@ -41,11 +50,14 @@ class Snapshot:
         self.settings = settings
         self.cache = cache
         self.now = datetime.now(UTC)
-        self._memory = recall_machine()._replace(pauses=read_pauses())
-        self.evidence = Evidence(cache, settings, self.now, self._memory)
+        self._memory = recall_machine()
+        self.brakes = Brakes(cache)
+        self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
         self.places = Places(settings, cache, self.evidence)
         self.transcripts = Transcripts(self.evidence, cache, Usage(may_write=may_write), read_limit)
-        self.sessions = Sessions(settings, self.now, self.evidence, self.places, self.transcripts)
+        self.sessions = Sessions(
+            settings, self.now, cache, self.evidence, self.places, self.transcripts
+        )
 
     @cached_property
     def registered(self) -> Whereabouts:
@@ -87,6 +99,28 @@ class Snapshot:
         )
 
     @cached_property
+    def quotas(self) -> tuple[Quota, ...]:
+        folders = {each: main.first_folder for each, main in self.sessions.recent.items()}
+        folders |= {process.session_id: process.cwd for process in self.evidence.registry.processes}
+        paths = {
+            path
+            for session_id, folder in folders.items()
+            for place in (self.places.locations_of(folder) if folder else ())
+            if not silent_mount(place.root)
+            for path in hud_caches(place.root, session_id)
+        }
+        found = read_quotas(self.evidence, sorted({*paths, *quota_files()}))
+        return current((*self._memory.quotas, *found), self.now)
+
+    @property
+    def newest_version(self) -> str | None:
+        """Of Claude Code, of those that omcd has seen in a registry."""
+        versions = (process.version for process in self.evidence.registry.processes)
+        return max(
+            filter(None, (*versions, self._memory.newest_version)), key=version_of, default=None
+        )
+
+    @cached_property
     def own_teams(self) -> dict[int, str]:
         scanner = Scanner(self.cache, self.settings.max_state_file_bytes)
         return own_teams_by_leader(scanner, self.evidence.reachable)
@@ -118,6 +152,8 @@ class Snapshot:
         remember_processes(database, self.evidence.registry.processes, self.now)
         if (seen := self.evidence.losses.witness.seen) != self._memory.seen:
             save_seen(database, MACHINE.key, seen)
+        if (self.quotas, self.newest_version) != (self._memory.quotas, self._memory.newest_version):
+            remember_figures(database, self.quotas, self.newest_version)
         # One that goes missing must be missed. One that the settings name is theirs to name.
         folders = [account.folder for account in self.evidence.accounts]
         gone = [f for f in folders if f not in self.evidence.losses.found and is_deleted(f)]

@@ -114,3 +114,9 @@ def session_of_change(route: Sequence[str]) -> str | None:
         case [name]:
             return owner_of_replay(name)
     return None
+
+
+def hud_caches(root: str, session_id: str) -> tuple[str, ...]:
+    """Where OMC's HUD keeps the status line's last input."""
+    own = [session_folder(root, session_id)] if is_safe_name(session_id) else []
+    return tuple(f"{folder}/hud-stdin-cache.json" for folder in (state_folder(root), *own))

@@ -42,6 +42,12 @@ def words_of(session: Session, since: datetime) -> Words:
 
 
 def activity_of(case: SessionCase) -> str | None:
+    doing = _doing(case)
+    stop = "; omcd stop stands until your next prompt, or omcd unpause"
+    return doing + stop if doing and case.session.stopped_at else doing
+
+
+def _doing(case: SessionCase) -> str | None:
     """What a live session is doing. It begins with its phase, but for one at work."""
     phase, since, _, until = case.stage
     main, lasted = case.session.main, span(case.now - (since or case.now))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from omcd.brake.hook import has_script, hook_fault, install_command
+from omcd.brake.hook import has_script, hook_fault, install_command, is_hook_outdated, may_have_hook
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.errors import Failure
@@ -34,7 +34,7 @@ from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
 from omcd.store.outbox import failing_endpoints
 from omcd.store.usage import usage_path
-from omcd.wording import count, shell, span
+from omcd.wording import count, session_title, shell, span
 
 _LOW_DISK_BYTES = 50 << 20
 _MISSED_SWEEPS = 3
@@ -68,6 +68,7 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _reflect(settings)
     for account in snapshot.evidence.reachable:
         yield _brake(settings, account, len(snapshot.evidence.accounts) > 1)
+    yield from _live_sessions(snapshot)
     yield from _notifications(settings)
     yield from _metrics(settings)
 
@@ -247,10 +248,39 @@ def _brake(settings: Settings, account: Account, has_others: bool) -> Check:
     if (fault := hook_fault(account)) is None:
         if not has_script():
             return Check("brake", "warn", f"{where}the hook's script is missing", install)
+        if is_hook_outdated(account):
+            detail = (
+                f"{where}the hook is an earlier omcd's, so a pause is lost if its session restarts"
+            )
+            return Check("brake", "warn", detail, install)
         return Check("brake", "ok", f"{where}the hook is installed")
-    if fault.is_absent and not settings.pause_on:
+    if not may_have_hook(account) and not settings.pause_on:
         return Check("brake", "ok", f"{where}not in use; pausing a session needs {install}")
     return Check("brake", "fail", where + fault.cause, fault.cure)
+
+
+def _live_sessions(snapshot: Snapshot) -> Iterator[Check]:
+    """The sessions that the brake, or a line, would not reach though their account is set up."""
+    for session in snapshot.sessions.live:
+        title, account, process = (
+            session_title(session.id, session.name),
+            session.account,
+            session.process,
+        )
+        if account and not hook_fault(account) and (fault := hook_fault(account, process)):
+            yield Check("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.cure)
+        elif process and process.failed_pause:
+            cure = (
+                "restart it without --bare or --setting-sources; /hooks in it shows what it has "
+                "loaded"
+            )
+            yield Check("brake", "fail", f"{title} runs on though it was paused", cure)
+        if hindrance := session.against_lines:
+            detail = f"{title} cannot be told anything, since {hindrance.cause}"
+            if snapshot.settings.tell_on:
+                yield Check("tell", "warn", detail, hindrance.cure)
+            else:
+                yield Check("tell", "ok", f"tell_on is not in use; {detail}")
 
 
 def _reflect(settings: Settings) -> Iterator[Check]:

@@ -66,10 +66,12 @@ def _by_name(given: str, processes: Iterable[Process], ids: Container[str]) -> s
     return found[0] if found else given
 
 
-def find_session(given: str, snapshot: Snapshot, locations: Iterable[Location]) -> str:
+def find_session(
+    given: str, snapshot: Snapshot, locations: Iterable[Location], also: Iterable[str] = ()
+) -> str:
     """The id of a session that has a process, or state in one of these projects."""
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-    known = set(snapshot.evidence.processes)
+    known = {*snapshot.evidence.processes, *also}
     known.update(*(session_ids_in(scanner, location.root) for location in locations))
     given = _by_name(given, snapshot.evidence.registry.processes, known)
     return _choose(given, ((session_id, None) for session_id in known), "session")[0]

@@ -10,7 +10,7 @@ from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Phase
+from omcd.model.facts import Account, Phase, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
@@ -44,6 +44,7 @@ class SessionReport:
     words: Words = field(default_factory=Words)
     ending: Ending | None = None
     left_open: Sequence[str] = ()
+    put_back: int = 0  # How often it went on after a line from `tell_on`.
     files_changed: int = 0
     commits: Sequence[str] = ()
     pull_requests: Sequence[str] = ()
@@ -72,6 +73,7 @@ class Report(NamedTuple):
     is_daemon_running: bool
     accounts: Sequence[Account]
     only_account: str | None
+    quotas: Sequence[Quota]
 
     @property
     def cost(self) -> Cost:
@@ -145,6 +147,7 @@ def take_report(
         is_daemon_running=status.daemon.is_running,
         accounts=status.accounts,
         only_account=account,
+        quotas=[each for each in status.quotas if is_wanted(next(iter(named), None), each.account)],
     )
 
 
@@ -184,6 +187,7 @@ def _add_results(
     )
     left = {"mode": standing and standing.modes, "goal": main.goal, "background": in_background}
     report.left_open = [name for name, is_left in left.items() if is_left]
+    report.put_back = sum(at >= since for at in main.revivals)
     threads = session.threads
     report.files_changed = len(
         {key for t in threads for key, call in t.edits.items() if call.at >= since}

@@ -18,8 +18,9 @@ from omcd.model.events import (
     SessionStuck,
     SessionUnfinished,
     SessionWaiting,
+    TellFailed,
 )
-from omcd.model.facts import Account, Agent, Liveness, Phase, Process, Sign
+from omcd.model.facts import Account, Agent, Liveness, Phase, Process, Quota, Sign
 from omcd.model.spend import Cost
 from omcd.model.verdicts import Decision
 from omcd.observe.discovery import may_have_state
@@ -108,6 +109,7 @@ class StatusReport:
     daemon: DaemonRecord
     window: timedelta
     accounts: Sequence[Account]
+    quotas: Sequence[Quota]
     projects: int = 0
     hold_until: datetime | None = None
     rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
@@ -132,6 +134,7 @@ def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
         read_daemon_record(),
         snapshot.settings.runaway_window,
         snapshot.evidence.accounts,
+        snapshot.quotas,
         failures=found.failures,
     )
     if report.daemon.failure:
@@ -233,12 +236,15 @@ def _add_state(by_id: dict[str, Standing], case: ProjectCase, decision: Decision
 def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
     case, decision = surveyed.assessment
     failed = {
-        i.subject: i for i in surveyed.incidents.values() if i.event == ActionFailed.event().name
+        incident.subject: Row(kind, incident.opening)
+        for incident in surveyed.incidents.values()
+        for kind in (ActionFailed, TellFailed)
+        if incident.event == kind.event().name
     }
     for verdict in decision.verdicts:
         # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
         if verdict.change and verdict.subject in failed:
-            yield Section.ATTENTION, Row(ActionFailed, failed[verdict.subject].opening)
+            yield Section.ATTENTION, failed[verdict.subject]
         elif verdict.section:
             event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
             yield verdict.section, Row(type(verdict.reason), event, read_quote(verdict.detail))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from omcd.act.change import Reversible
+from omcd.act.kinds import kind_named
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
 from omcd.model.facts import (
@@ -273,7 +275,9 @@ def _link(task: Task | None, task_id: str, awaited: str | None) -> str:
 
 def explain_action(action: Action, settings: Settings, now: datetime) -> Explanation:
     event = action.event
-    evidence = [f"{span(now - action.at)} ago: omcd acted on {event['path']}"]
+    evidence = [
+        f"{span(now - action.at)} ago: omcd acted on {event.get('path') or action.session_id}"
+    ]
     if "silent_seconds" in event:
         evidence.append(
             f"it had been silent for {span(timedelta(seconds=event['silent_seconds']))}"
@@ -288,6 +292,10 @@ def explain_action(action: Action, settings: Settings, now: datetime) -> Explana
     if action.state is State.UNDONE:
         return Explanation(
             title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it has been undone"
+        )
+    if not issubclass(kind_named(action.change), Reversible):
+        return Explanation(
+            title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it cannot be undone"
         )
     expiry = when(now, action.at + settings.journal_retention)
     upcoming = [f"it can be undone until it leaves the journal {expiry}"]

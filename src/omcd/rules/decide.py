@@ -30,10 +30,12 @@ from omcd.rules import (
     misplaced_modes,
     modes,
     old_files,
+    quotas,
     secrets,
     session,
     spawning,
     teams,
+    telling,
     unreadable,
 )
 from omcd.rules.case import BaseCase, MachineCase, ProjectCase
@@ -55,10 +57,12 @@ PROJECT_RULES: list[Rule[ProjectCase]] = [
     lost_evidence.RULE,
     unreadable.RULE,
     old_files.RULE,
+    telling.RULE,
 ]
 SESSION_RULES: list[Rule[SessionCase]] = sorted(
     (
         unreadable.RULE,
+        telling.RULE,
         *(
             import_module(f"{session.__name__}.{each.name}").RULE
             for each in iter_modules(session.__path__)
@@ -70,6 +74,7 @@ MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
     daily_budget.RULE,
     spawning.RULE,
+    quotas.RULE,
     failed_notifications.RULE,
     lost_evidence.RULE,
     unreadable.RULE,
@@ -119,6 +124,9 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
             elif rule.heeds_undo and (spared := _spared(case, conclusion)):
                 no_verdicts.append(spared)
             else:
+                if rule.follows:  # It may amend what it follows.
+                    key = conclusion.subject, conclusion.event
+                    found[:] = [each for each in found if (each.subject, each.event) != key]
                 found.append(_with_account(case, conclusion))
                 case.leaving.update([conclusion.subject] if conclusion.change else [])
     hold = case.memory.hold_until

@@ -12,6 +12,7 @@ from omcd.model.facts import (
     Obstacle,
     Output,
     Process,
+    Quota,
     Secret,
     Seen,
     StateFile,
@@ -59,6 +60,7 @@ class SessionFacts:
     session: Session
     spend: Spend | None = None  # None while its transcripts are still to be read.
     spent_today: Cost | None = None  # By the machine, if that has a daily budget.
+    quotas: tuple[Quota, ...] = ()
     team: Team | None = None
     expiries: tuple[Expiry, ...] = ()  # Those that nothing has overwritten.
     suspects: tuple[Suspect, ...] = ()
@@ -82,6 +84,7 @@ class Machine:
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
     spent_today: Cost | None = None  # If there is a daily budget.
     recent: Mapping[str, Thread] = field(default_factory=dict)  # Main threads, by session.
+    quotas: tuple[Quota, ...] = ()
     day_ends_at: datetime | None = None
 
 

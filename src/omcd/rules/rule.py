@@ -24,8 +24,8 @@ class Rule(Generic[C_contra]):
     judge: Callable[[C_contra], Iterable[Conclusion]]
     # Whether an undo spares a subject from this rule until the subject shows new activity.
     heeds_undo: bool = False
-    # Whether it acts on what the other rules have found, and so runs after them.
-    follows: bool = False
+    # A rule that acts on what others have found runs after those with a lower number.
+    follows: int = 0
 
 
 def cannot_tell(subject: Subject) -> NoVerdict:

@@ -80,8 +80,8 @@ class SessionCase(BaseCase):
     @property
     def brake_command(self) -> str:
         """What would stop the spending, and can be taken back."""
-        if self.process is None:
-            return why_command(short(self.session.id))
+        if self.process is None or self.process.failed_pause:
+            return self.pane_command
         return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:

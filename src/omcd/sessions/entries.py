@@ -60,7 +60,7 @@ class Call(_Entry, frozen=True):
 
     @property
     def input(self) -> Record:
-        value = _decoded(self.arguments)
+        value = decoded(self.arguments)
         return value if isinstance(value, dict) else {}
 
 
@@ -76,7 +76,7 @@ class Result(_Entry, frozen=True):
 
     @property
     def text(self) -> str:
-        return text_of(_decoded(self.output))
+        return text_of(decoded(self.output))
 
 
 class ApiError(_Entry, frozen=True):
@@ -95,6 +95,8 @@ class BlockedStop(_Entry, frozen=True):
 
 class Notice(_Entry, frozen=True):
     """Word from an agent, a background task or another session."""
+
+    is_from_omcd: bool = False
 
 
 class TaskState(_Entry, frozen=True):
@@ -118,6 +120,16 @@ class TurnEnd(_Entry, frozen=True):
     """From here on, the model owes nothing. "local" is a person at the terminal."""
 
     by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
+
+
+class Queued(_Entry, frozen=True):
+    """A text has been taken in, to be put before the model."""
+
+    text: str
+
+
+class Permissions(_Entry, frozen=True):
+    mode: str
 
 
 class Request(_Entry, frozen=True):
@@ -201,6 +213,8 @@ Entry = (
     | Injected
     | Compaction
     | TurnEnd
+    | Queued
+    | Permissions
     | Request
     | Announcement
     | TimerSet
@@ -212,6 +226,7 @@ Entry = (
     | Usage
 )
 
+OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's lines begins.
 WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.
 SHELL_TOOLS = frozenset({"Bash", "exec", "exec_command", "shell", "shell_command"})
 EDITING_TOOLS = frozenset(
@@ -226,7 +241,7 @@ _ERROR_WORDS = re.compile(
 _LINES_SEARCHED = 200
 
 
-def _decoded(raw: Raw | bytes) -> object:
+def decoded(raw: Raw | bytes) -> object:
     return json.loads(bytes(raw).decode(errors="replace") or "null")
 
 

@@ -33,8 +33,10 @@ from omcd.sessions.entries import (
     Exit,
     Injected,
     Notice,
+    Permissions,
     Place,
     Prompt,
+    Queued,
     Reply,
     Request,
     Result,
@@ -55,6 +57,7 @@ _CALLS_COMPARED = 100
 _ERRORS_KEPT = 16
 _DURATIONS_KEPT = 10
 _PROMPTS_KEPT = 200
+_QUEUED_KEPT = 16
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
 # While one of these is open, its thread waits for other threads.
@@ -198,6 +201,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     last_words: Mark | None = None
     asks: bool = False  # Those end on a question.
     was_denied: bool = False  # Its last call was.
+    last_run: datetime | None = None  # The start of the last call that ran to its end.
     tries: tuple[datetime, ...] = ()  # The first and the last request for the reply that it owes.
     halt: Halt | None = None
     halts: int = 0  # Since the model last replied.
@@ -209,6 +213,10 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     prompts: tuple[Mark, ...] = ()
     command: Mark | None = None  # A slash command, until it shows whether it asks for work.
     attended_at: datetime | None = None  # When a person last typed or answered anything.
+    bypasses: bool = False  # It asks for no permission.
+    queued: Mapping[int, datetime] = {}  # A digest of each text that it has lately taken in.
+    is_told: bool = False  # A line from omcd awaits its reply.
+    revivals: tuple[datetime, ...] = ()  # When the model replied to such a line.
     goal: Literal["set", "paused"] | None = None
     timers: Mapping[int, Timer] = {}
     tasks: Mapping[str, Task] = {}
@@ -294,7 +302,7 @@ def fold(thread: Thread, entry: Entry) -> Thread:  # noqa: C901 - One case for e
             mark_of_plan = Mark(entry.at or UNDATED, entry.offset) if entry.text else None
             return _asked(_opened(thread, entry), thread.command or mark_of_plan)
         case Notice():
-            return _afresh(_opened(thread, entry))
+            return replace(_afresh(_opened(thread, entry)), is_told=entry.is_from_omcd)
         case BlockedStop():
             return replace(_opened(thread, entry), blocked_stops=thread.blocked_stops + 1)
         case TaskState():
@@ -302,6 +310,15 @@ def fold(thread: Thread, entry: Entry) -> Thread:  # noqa: C901 - One case for e
             return replace(thread, tasks=_with(thread.tasks, entry.task_id, task, _LISTED))
         case ApiError():
             return _halted(thread, entry)
+        case Queued():
+            queued = _with(
+                thread.queued, digest(entry.text.strip()), entry.at or thread.at, _QUEUED_KEPT
+            )
+            return replace(thread, queued=queued)
+        case Permissions():
+            # In plan mode, a session that began by bypassing them still does.
+            stays = entry.mode == "plan" and thread.bypasses
+            return replace(thread, bypasses=stays or entry.mode == "bypassPermissions")
         case Request():
             tries = (*thread.tries[:1], entry.at or thread.at)
             return replace(thread, tries=tries) if thread.owes_reply else thread
@@ -382,7 +399,9 @@ def _asked(thread: Thread, prompt: Mark | None) -> Thread:
         return thread
     first, later = thread.prompts[:1], thread.prompts[1:]
     prompts, goal = (*first, *later[2 - _PROMPTS_KEPT :], prompt), thread.goal and "set"
-    return replace(thread, prompts=prompts, attended_at=prompt.at, goal=goal, was_denied=False)
+    return replace(
+        thread, prompts=prompts, attended_at=prompt.at, is_told=False, goal=goal, was_denied=False
+    )
 
 
 def _placed(thread: Thread, place: Place) -> Thread:
@@ -418,6 +437,10 @@ def is_question(text: str) -> bool:
 
 def _replied(thread: Thread, reply: Reply) -> Thread:
     thread = _with_reply(thread, reply)
+    if thread.is_told:
+        thread = replace(
+            thread, is_told=False, revivals=(*thread.revivals[1 - _LISTED :], thread.at)
+        )
     if not reply.text.strip():
         return replace(thread, is_partial=reply.is_partial, halts=0)
     words, asks = Mark(thread.at, reply.offset), is_question(reply.text)
@@ -489,6 +512,8 @@ def _answered(thread: Thread, result: Result) -> Thread:
     )
     if result.declined or (call and call.tool in _ANSWERED_BY_PERSON and not result.error):
         return replace(_afresh(thread), attended_at=thread.at)
+    if call and (not result.error or result.error.startswith("Exit code")):
+        thread = replace(thread, last_run=max(call.at, thread.last_run or UNDATED))
     if result.error:
         thread = _failed(thread, error_line(result.error), result.offset, result.call_id)
     else:

@@ -1,10 +1,13 @@
 """A session, as every rule and every screen sees it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from omcd.model.facts import Account, Obstacle, Probe, Process, Sign, StateFile
+from omcd.model.facts import Account, Hindrance, Obstacle, Probe, Process, Sign, StateFile
 from omcd.sessions.fold import Thread
+
+# A call that is made just as its marker is written may slip by.
+_MARKER_LAG = timedelta(seconds=1)
 
 
 class Session(NamedTuple):
@@ -25,6 +28,7 @@ class Session(NamedTuple):
     main: Thread | None = None
     agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
     hidden: bool = False  # It may be alive without our seeing it.
+    against_lines: Hindrance | None = None  # Why its process cannot be told anything.
     obstacles: tuple[Obstacle, ...] = ()
 
     # What its project adds.
@@ -59,6 +63,29 @@ class Session(NamedTuple):
     def was_stopped(self) -> bool:
         """Whether a hook ended its last turn."""
         return self.main is not None and self.main.ended_by in ("hook", "brake")
+
+    @property
+    def stopped_at(self) -> datetime | None:
+        """When `omcd stop` ended its turn, unless a person has prompted it since."""
+        at = self.process.stopped_at if self.process else None
+        prompts = self.main.prompts if self.main else ()
+        return None if at and prompts and prompts[-1].at > at else at
+
+    def with_brake_judged(self) -> "Session":
+        """A pause that a later call has run through is no pause, until the hook holds one again."""
+        last_run = max(filter(None, (thread.last_run for thread in self.threads)), default=None)
+
+        def judged(process: Process) -> Process:
+            pause = process.pause
+            if (
+                pause
+                and last_run
+                and last_run > max(pause.at, pause.held_at or pause.at) + _MARKER_LAG
+            ):
+                return process._replace(pause=None, failed_pause=pause)
+            return process
+
+        return self._replace(processes=tuple(map(judged, self.processes)))
 
     @property
     def last_activity(self) -> datetime | None:

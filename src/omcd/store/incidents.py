@@ -4,9 +4,10 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from omcd.host.reading import is_within
 from omcd.host.sqlite import load_json
@@ -37,6 +38,7 @@ class Incident(Stored):
     subject: str = Field(alias="subject")
     paths: tuple[str, ...] = Field(alias="paths")  # What must be readable before it can clear.
     needs_person: bool = Field(alias="needs_person")
+    opened_at: AwareDatetime | None = Field(None, alias="opened_at")
     opening: EventLine = Field(alias="opening")  # Only ever logged and shown.
 
 
@@ -105,7 +107,7 @@ def compare(
         changed={
             key: verdict
             for key, verdict in current.items()
-            if key in known and verdict.needs_user != known[key].needs_person
+            if key in known and verdict.alarms != known[key].needs_person
         },
         cleared=cleared,
     )
@@ -135,12 +137,13 @@ def record(
             event=verdict.event,
             subject=verdict.subject,
             paths=tuple(filter(None, (verdict.path, *verdict.other_paths))),
-            needs_person=verdict.needs_user,
+            needs_person=verdict.alarms,
+            opened_at=datetime.now(UTC),
             opening=redact_all(event),
         )
         row = (scope_key, dry_run, key, incident.to_json())
         database.execute("REPLACE INTO incidents VALUES (?, ?, ?, ?)", row)
-        if key in news.opened or verdict.needs_user:
+        if key in news.opened or verdict.alarms:
             audit.record(event)
     for key, incident in news.cleared.items():
         delete = "DELETE FROM incidents WHERE scope = ? AND dry_run = ? AND key = ?"

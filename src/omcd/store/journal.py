@@ -47,6 +47,7 @@ class Action(Stored):
     change: str = Field(alias="change")  # The name of its kind of change.
     edits: tuple[Edit, ...] = Field((), alias="edits")
     cancel_signal: str | None = Field(None, alias="cancel_signal")
+    digest: int = Field(0, alias="digest")  # Of a line, by which its transcript shows it taken.
     marker: str | None = Field(None, alias="marker")
 
     @property
@@ -112,6 +113,11 @@ class Journal:
         condition = "json_valid(body) AND json_extract(body, '$.session_id') = ?"
         found = self._select(condition, session_id.encode(errors="replace").decode())
         return [action for action in found if action.kind == kind and action.state is State.DONE]
+
+    def lines(self, root: str) -> list[Action]:
+        """Those that were sent for a scope, or may have been."""
+        condition = "root = ? AND json_valid(body) AND json_extract(body, '$.change') = 'tell'"
+        return self._select(condition, json.dumps(root))
 
     def quarantiner_of(self, path: str) -> Action | None:
         """The latest standing action that took this file."""

@@ -11,8 +11,8 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json
 from omcd.model.events import ModeExpired
-from omcd.model.facts import Expiry
-from omcd.model.memory import Baseline, Memory, Reprieve
+from omcd.model.facts import WEEK, Expiry
+from omcd.model.memory import Baseline, Line, Memory, Reprieve
 from omcd.model.subjects import Scope, SessionScope, Subject
 from omcd.store.database import encode_time, read_note, write_note
 from omcd.store.incidents import open_incidents
@@ -38,6 +38,7 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
 
     when = datetime.fromisoformat
     [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
+    incidents = open_incidents(database, scope, dry_run=False).values()
     memory = Memory(
         hold_until=read_hold(database),
         reprieves={
@@ -50,14 +51,18 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
         },
         seen=recall_seen(database, scope.key),
         edited_at=when(edited_at) if edited_at else None,
+        logged={incident.subject: incident.opened_at for incident in incidents},
+        reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
+        lines=tuple(
+            Line(action.at, action.subjects[0], action.session_id or "", action.digest)
+            for action in (Journal(database).lines(scope.key) if edited_at else ())
+            if action.subjects
+        ),
     )
     if not isinstance(scope, SessionScope):
         return memory
-    incidents = open_incidents(database, scope, dry_run=False).values()
     return replace(
         memory,
-        logged=frozenset(incident.subject for incident in incidents),
-        reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
         expiries=tuple(
             Expiry(action.id, action.at, action.target or "mode", action.edits[0].path)
             for action in Journal(database).standing(scope.id, ModeExpired.event().name)
@@ -109,7 +114,7 @@ def forget_the_past(
         )
         database.execute(
             "DELETE FROM reprieves WHERE at < ?",
-            (encode_time(now - max(settings.reprieve_time, settings.budget_window)),),
+            (encode_time(now - max(settings.reprieve_time, settings.budget_window, WEEK)),),
         )
         database.executemany("DELETE FROM incidents WHERE scope = ?", deleted)
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)

@@ -100,6 +100,11 @@ ALTER TABLE processes ADD COLUMN name TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE processes ADD COLUMN kind TEXT NOT NULL DEFAULT 'null'
 """
 
+_LINES = """
+CREATE INDEX lines ON actions (root, at)
+    WHERE json_valid(body) AND json_extract(body, '$.change') = 'tell'
+"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -107,4 +112,5 @@ MIGRATIONS: list[Migration] = [
     _SESSIONS_AND_OUTBOX,
     _PROCESS_DETAILS,
     _name_changes,
+    _LINES,
 ]

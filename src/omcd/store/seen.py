@@ -11,13 +11,13 @@ from omcd.errors import Refusal
 from omcd.host.mounts import silent_mount
 from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json
-from omcd.model.facts import Account, Probe, Process, Seen
+from omcd.model.facts import Account, Probe, Process, Quota, Seen
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
 from omcd.sessions.claude.accounts import current_folder, find_accounts
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
 
-_ACCOUNTS = "accounts"
+_ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
 
 
 def _place(process: Process) -> str:
@@ -60,6 +60,11 @@ def recall_machine() -> MachineMemory:
                 recall_seen(database, MACHINE.key),
                 troubled_sessions=_troubled_sessions(database),
                 accounts=tuple(read_note(database, _ACCOUNTS) or ()),
+                quotas=tuple(
+                    Quota(account, window, used, *map(datetime.fromisoformat, times))
+                    for account, window, used, *times in read_note(database, _QUOTAS) or ()
+                ),
+                newest_version=read_note(database, _VERSION),
             )
     except (sqlite3.Error, Refusal) as error:
         # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
@@ -139,6 +144,14 @@ def remember_accounts(
     folders = [folder for folder in dict.fromkeys((*known, *found)) if folder not in gone]
     if folders != known:
         write_note(database, _ACCOUNTS, folders)
+
+
+def remember_figures(
+    database: sqlite3.Connection, quotas: Iterable[Quota], version: str | None
+) -> None:
+    """The files that show these go when their sessions do."""
+    write_note(database, _QUOTAS, [(*each[:3], *map(encode_time, each[3:])) for each in quotas])
+    write_note(database, _VERSION, version)
 
 
 def remember_current_account() -> None:

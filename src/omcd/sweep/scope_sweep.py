@@ -113,7 +113,7 @@ class ScopeSweep:
         outbox, scope = Outbox(database), json.dumps(self.scope.key)
         outbox.withdraw(scope + key for key in news.cleared)
         for key, verdict in {**news.opened, **news.changed}.items():
-            is_due = verdict.needs_user or (verdict.is_news and key in news.opened)
+            is_due = verdict.alarms or (verdict.is_news and key in news.opened)
             if is_due and not is_told_already(database, verdict):
                 self._tell(outbox, scope + key, verdict, self._event_of(verdict))
 

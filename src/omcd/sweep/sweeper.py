@@ -3,10 +3,12 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from omcd.act.actor import Actor
+from omcd.brake.hook import renew_scripts
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.clock import Jump
@@ -79,6 +81,9 @@ class Sweeper:
 
     def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
         self.remember(snapshot)
+        if not self.tools.dry_run:
+            with suppress(OSError):  # The next pause writes them too, and says if it cannot.
+                renew_scripts()
         self._queued = dict.fromkeys(scopes, snapshot)
         self._in_use = [scope.key for scope in scopes]
 

@@ -95,7 +95,14 @@ def _verdict(case: SessionCase, main: Thread, halt: Halt) -> Verdict:
         reset = clock_time(halt.resets_at, case.now)
         story += f", and will not go on by itself after the reset at {reset}"
     fields = {"status": halt.status, "resets_at": halt.resets_at and iso(halt.resets_at)}
-    return case.verdict(_KIND, halt.reason, story, fields, detail=main.quote(halt))
+    return case.verdict(
+        _KIND,
+        halt.reason,
+        story,
+        fields,
+        detail=main.quote(halt),
+        found_at=main.at + case.settings.grace,
+    )
 
 
 RULE = Rule("halts", (SessionHalted,), _judge)

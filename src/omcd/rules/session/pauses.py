@@ -2,8 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from omcd.model.events import BudgetExceeded, Level, SessionPaused, SessionRunaway, SessionStopped
-from omcd.model.facts import Process
+from omcd.model.events import (
+    BrakeFailed,
+    BudgetExceeded,
+    Level,
+    SessionPaused,
+    SessionRunaway,
+    SessionStopped,
+)
+from omcd.model.facts import WEEK, Pause, Process
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Brake, Verdict
 from omcd.rules.rule import Rule
@@ -18,23 +25,26 @@ _CAUSES = {
     SessionPaused.SPEND_RATE: "it spends too fast",
     SessionPaused.SESSION: "it is over its budget",
     SessionPaused.DAILY: "the day's budget is used up",
+    SessionPaused.SEVEN_DAY: "the week's quota is nearly used up",
 }
 
 
 def _judge(case: SessionCase) -> Iterator[Verdict]:
     process = case.process
-    if process and process.pause:
-        stopped = (
-            "; the brake had to end its turn, so it will need a prompt" * case.session.was_stopped
-        )
-        since, cause = process.pause.at, _CAUSES[process.pause.reason]
-        story = f"has been paused for {span(case.now - since)}, as {cause}"
-        command = shell("omcd", "unpause", short(case.session.id))
-        fields = {"pid": process.pid}
+    if process and process.failed_pause:
+        since = span(case.now - process.failed_pause.at)
         yield case.verdict(
-            KIND, process.pause.reason, story + stopped, fields, command=command, only_shown=True
+            "brake",
+            BrakeFailed.NOT_HOLDING,
+            f"was paused {since} ago, and is still making calls: the brake's hook does not "
+            "run in it",
+            {"pid": process.pid},
+            level="error",
+            advice=f"press Esc {case.where}, and see omcd doctor",
         )
-    elif process and process.may_be_busy and case.settings.pause_on:
+    elif process and process.pause:
+        yield _paused(case, process, process.pause)
+    elif process and process.may_be_busy and case.settings.pause_on and not case.session.stopped_at:
         causes = {
             subject: reason for subject, reason in _causes(case) if reason in case.settings.pause_on
         }
@@ -45,6 +55,17 @@ def _judge(case: SessionCase) -> Iterator[Verdict]:
             yield braking(case, process, due[0], f"is to be held, as {_CAUSES[due[0]]}", causes)
 
 
+def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
+    lasted, cause = span(case.now - pause.at), _CAUSES[pause.reason]
+    story = f"has been paused for {lasted}, as {cause}"
+    if pause.held_at is None:
+        story = f"was asked {lasted} ago to pause, as {cause}; the hook has not held it yet"
+    story += "; the brake had to end its turn, so it will need a prompt" * case.session.was_stopped
+    command = shell("omcd", "unpause", short(case.session.id))
+    fields = {"pid": process.pid, "held": pause.held_at is not None}
+    return case.verdict(KIND, pause.reason, story, fields, command=command, only_shown=True)
+
+
 def braking(
     case: SessionCase,
     process: Process,
@@ -53,14 +74,23 @@ def braking(
     causes: Iterable[Subject] = (),
 ) -> Verdict:
     change = Brake(process, case.account, (case.subject(KIND), *causes), case.session.transcript)
+    fields = {"pid": process.pid, "held": False if isinstance(reason, SessionPaused) else None}
     level: Level = "info" if reason == "requested" else "warning"
     return case.verdict(
-        KIND, reason, story, {"pid": process.pid}, change=change, level=level, command=None
+        KIND,
+        reason,
+        story,
+        fields,
+        change=change,
+        level=level,
+        command=None,
+        headline="is being paused",
     )
 
 
 def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:
-    for found in case.found:
+    # Trouble is quiet while `tell_on` is trying to end it.
+    for found in (each for each in case.found if not each.is_quiet):
         if (
             isinstance(found.reason, SessionRunaway | BudgetExceeded)
             and found.reason.value in _CAUSES
@@ -69,6 +99,10 @@ def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:
     today = case.facts.spent_today
     if today and 0 < case.settings.daily_budget < today.usd:
         yield Subject.daily_budget(case.now), SessionPaused.DAILY
+    for quota in case.facts.quotas:
+        is_own_week = quota.window == "seven_day" and quota.account == case.account.folder
+        if is_own_week and quota.used_percent >= case.settings.quota_pause_percent:
+            yield Subject.trouble("quota", str(quota.resets_at.date())), SessionPaused.SEVEN_DAY
 
 
 def _is_spared(case: SessionCase, subject: Subject, reason: SessionPaused) -> bool:
@@ -76,7 +110,8 @@ def _is_spared(case: SessionCase, subject: Subject, reason: SessionPaused) -> bo
     reprieve = case.memory.reprieves.get(subject)
     is_budget = reason in (SessionPaused.SESSION, SessionPaused.DAILY)
     lasts = case.settings.budget_window if is_budget else case.settings.runaway_window
+    lasts = WEEK if reason is SessionPaused.SEVEN_DAY else lasts
     return reprieve is not None and not case.is_over(reprieve.at, lasts)
 
 
-RULE = Rule("pauses", (SessionPaused,), _judge, follows=True)
+RULE = Rule("pauses", (SessionPaused, BrakeFailed), _judge, follows=2)

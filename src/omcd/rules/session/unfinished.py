@@ -1,6 +1,7 @@
 """Runs that have ended with something left undone, which nothing will take up by itself."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from omcd.model.events import SessionUnfinished
 from omcd.model.facts import Phase
@@ -8,7 +9,7 @@ from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.phases import quiet_since, timers_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
-from omcd.sessions.fold import Ending, Thread
+from omcd.sessions.fold import UNDATED, Ending, Thread
 from omcd.wording import listing, span
 
 _KIND = "unfinished"
@@ -19,20 +20,24 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     since, settings = quiet_since(case.session), case.settings
     if phase is Phase.UNKNOWN or (case.process and case.session.hidden and not main):
         yield cannot_tell(subject)
-    elif main is None or since is None:
+    elif main is None or since is None or case.session.stopped_at:
         return
     elif case.process and phase is Phase.ENDED and (found := _left_by_live(case, main)):
         # A mode lets its session rest while a command runs in the background, which wakes it.
         is_expecting = found[0] is SessionUnfinished.MODE and case.process.status == "shell"
         threshold = settings.stuck_tool_threshold if is_expecting else settings.ended_threshold
+        is_told = bool(main.revivals) and main.revivals[-1] > (main.last_success or UNDATED)
         if case.has_lasted(_KIND, since, threshold):
             reason, story = found
             advice = f"type a prompt {case.where} to let it go on"
-            yield _verdict(
+            verdict = _verdict(
                 case, main, reason, f"stopped {span(case.now - since)} ago {story}", advice
             )
+            due = (timer.due for timer in timers_of(case, case.session) if timer.due)
+            began = max([since, *due]) if reason is SessionUnfinished.WAKEUP else since
+            yield replace(verdict, found_at=began + threshold)
         else:
-            yield NoVerdict(subject, "its turn has only just ended")
+            yield NoVerdict(subject, "its turn has only just ended", is_undecided=is_told)
     elif phase is Phase.GONE and main.is_headless and (found := _left_by_headless(case, main)):
         is_stale = case.is_over(since, settings.session_memory)
         if case.is_over(since, settings.ended_threshold) and not is_stale:

@@ -19,7 +19,7 @@ from omcd.model.memory import MachineMemory
 from omcd.sessions.claude.accounts import find_accounts
 from omcd.sessions.claude.index import AgentFiles, TranscriptIndex
 from omcd.sessions.claude.losses import Losses
-from omcd.sessions.claude.registry import read_registry, with_pauses, with_remembered
+from omcd.sessions.claude.registry import read_registry, with_remembered
 from omcd.sessions.claude.stats import read_stats
 from omcd.sessions.witness import Witness
 
@@ -45,7 +45,12 @@ class Evidence:
     """Every account's folder at one moment. Methods that read further may raise Unreadable."""
 
     def __init__(
-        self, cache: FileCache, settings: Settings, now: datetime, memory: MachineMemory
+        self,
+        cache: FileCache,
+        settings: Settings,
+        now: datetime,
+        memory: MachineMemory,
+        with_brake: Callable[[Process], Process],
     ) -> None:
         self._cache = cache
         self._settings = settings
@@ -58,7 +63,8 @@ class Evidence:
         limit = settings.max_state_file_bytes
         registry = read_registry(cache, self.reachable, limit)
         self.stats = [read_stats(cache, account, limit) for account in self.reachable]
-        self.registry = with_pauses(with_remembered(registry, memory.processes), memory.pauses)
+        registry = with_remembered(registry, memory.processes)
+        self.registry = registry._replace(processes=tuple(map(with_brake, registry.processes)))
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
             self.processes[process.session_id].append(process)

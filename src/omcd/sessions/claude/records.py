@@ -15,6 +15,7 @@ from omcd.model.spend import UNKNOWN_MODEL, Tokens
 from omcd.sessions.claude.names import as_folder
 from omcd.sessions.claude.usage import Billing, ModelCall, usages
 from omcd.sessions.entries import (
+    OMCD_LEAD,
     WAKEUP,
     Announcement,
     ApiError,
@@ -27,8 +28,10 @@ from omcd.sessions.entries import (
     Exit,
     Injected,
     Notice,
+    Permissions,
     Place,
     Prompt,
+    Queued,
     Reply,
     Request,
     Result,
@@ -39,6 +42,8 @@ from omcd.sessions.entries import (
     Title,
     TurnEnd,
     Usage,
+    decoded,
+    text_of,
 )
 
 
@@ -156,6 +161,8 @@ class Record(_Camel):
     attachment: Attachment | None = None
     data: Progress | None = None
     content: Raw = Raw()
+    operation: str = ""
+    permission_mode: str | None = None
     query_source: str = ""
     task_id: str = ""
     cron: str = ""
@@ -198,6 +205,8 @@ class RecordParser:
 
     def __call__(self, record: Record, offset: int) -> Sequence[Entry]:
         entries = entries_of(record, offset)
+        if record.permission_mode:
+            entries = Permissions(None, offset, record.permission_mode), *entries
         place = record.cwd, record.git_branch, record.entrypoint
         if place == self._place or not (record.cwd or (record.timestamp and not self._place)):
             return entries
@@ -234,6 +243,8 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
             return (Announcement(None, offset, "goal_paused"),)
         case "scheduled_task_fire":
             return (Tick(as_time(record.timestamp), offset, record.task_id, _period(record.cron)),)
+        case "queue-operation" if record.operation == "enqueue":
+            return (Queued(as_time(record.timestamp), offset, text_of(decoded(record.content))),)
         case "pr-link" if record.pr_url:
             return (Delivery(as_time(record.timestamp), offset, "pull_request", record.pr_url),)
         case "custom-title" | "ai-title" if title := record.custom_title or record.ai_title:
@@ -384,7 +395,8 @@ def _from_text(
     if said.startswith(_NOTICES):
         task = (re.search(f"<{tag}>([\\w@.-]+)<", said) for tag in ("task-id", "status"))
         named = [found[1] for found in task if found]
-        return Notice(at, offset), *([TaskState(at, offset, *named)] if len(named) == 2 else [])
+        notice = Notice(at, offset, said.partition("\n")[2].startswith(OMCD_LEAD))
+        return notice, *([TaskState(at, offset, *named)] if len(named) == 2 else [])
     text = _own_words(said)
     if (
         text.startswith("<command-")

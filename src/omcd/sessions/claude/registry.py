@@ -1,7 +1,7 @@
 """Claude Code's registry of processes: the only join between a session and a pid."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from omcd.host.processes import (
 from omcd.host.reading import Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_id, as_time
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Obstacle, Pause, Probe, Process
+from omcd.model.facts import Account, Obstacle, Probe, Process
 from omcd.sessions.claude.accounts import distinct
 from omcd.sessions.claude.names import as_folder
 
@@ -51,6 +51,9 @@ class _Entry(Struct, rename="camel"):
     name: str | None = None
     name_source: str | None = None
     tmux: str | None = None
+    version: str | None = None
+    messaging_socket_path: str | None = None
+    prompted_at: int | None = None
 
 
 _ENTRY = Shape(_Entry)
@@ -139,6 +142,9 @@ def _read_entry(path: str, size_limit: int) -> _Registered:
         title=None if is_name else entry.name,
         status_since=as_time(entry.status_updated_at),
         pane=entry.tmux,
+        version=entry.version,
+        inbox=entry.messaging_socket_path,
+        prompted_at=entry.prompted_at,
     )
     return _Registered(process, as_id(entry.proc_start), entry.pid_domain)
 
@@ -175,15 +181,6 @@ def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Regist
         else:
             processes.append(known)
     return registry._replace(processes=tuple(processes))
-
-
-def with_pauses(registry: Registry, pauses: Mapping[int, Pause]) -> Registry:
-    def marked(process: Process) -> Process:
-        pause = pauses.get(process.pid)
-        is_own = pause and pause.identity == process.identity and process.probe is Probe.RUNNING
-        return process._replace(pause=pause) if is_own else process
-
-    return registry._replace(processes=tuple(map(marked, registry.processes)))
 
 
 def registry_marks(accounts: Iterable[Account]) -> list[object]:

@@ -1,19 +1,23 @@
-"""Hooks in the user's Claude Code settings: omcd's only write in Claude Code's folder."""
+"""Hooks and the status line in the user's settings: omcd's only write in Claude Code's folder."""
 
 import codecs
+import errno
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 
 from omcd.errors import Refusal
 from omcd.host import json_text
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes
-from omcd.host.values import as_list, as_record
+from omcd.host.values import as_list, as_record, as_text
 from omcd.host.writing import make_private_folder, write_atomically
 from omcd.model.facts import Account, Record
+from omcd.sessions.claude.policy import MAX_SETTINGS_BYTES
 
-_MAX_BYTES = 8 << 20
+_STATUS_COMMAND = ("statusLine", "command")
+_EMPTY_STATUS_LINE = {"type": "command", "command": "cat >/dev/null # Added by omcd."}
 
 
 class UserSettings:
@@ -25,7 +29,7 @@ class UserSettings:
             self._original = self._read()
             self.text = decode(self.path, self._original)
             self.text = self.text if self.text.strip() else "{}\n"
-            self.are_hooks_off = parse_object(self.path, self.text).get("disableAllHooks") is True
+            parse_object(self.path, self.text)
         except Unreadable as problem:
             raise Refusal(f"{problem}; it is left as it is") from None
         self._unchanged = self.text
@@ -35,7 +39,7 @@ class UserSettings:
 
     def _read(self) -> bytes:
         try:
-            return read_bytes(self.path, _MAX_BYTES, follow=True)
+            return read_bytes(self.path, MAX_SETTINGS_BYTES, follow=True)
         except FileNotFoundError:
             return b""
 
@@ -69,6 +73,26 @@ class UserSettings:
                 if json_text.has_been_emptied(self.text, container):
                     self.text = json_text.remove(self.text, container)
 
+    def wrap_status_line(self, before: str, after: str) -> None:
+        """Put text around the status line's command. Without one, an empty one is made."""
+        if "statusLine" not in json.loads(self.text):
+            self.text = json_text.append(self.text, (), "statusLine", _EMPTY_STATUS_LINE)
+        if (command := self.status_command) is None:
+            raise Refusal(f"{self.path}: `statusLine` has no command; it is left as it is")
+        if not command.startswith(before):
+            self.text = json_text.surround(self.text, _STATUS_COMMAND, before, after)
+
+    def unwrap_status_line(self, wrapped: re.Pattern[str]) -> None:
+        """The pattern's two groups are what `wrap_status_line` put there."""
+        if found := wrapped.fullmatch(self.status_command or ""):
+            self.text = json_text.trim(self.text, _STATUS_COMMAND, *found.groups())
+            if json.loads(self.text)["statusLine"] == _EMPTY_STATUS_LINE:
+                self.text = json_text.remove(self.text, ("statusLine",))
+
+    @property
+    def status_command(self) -> str | None:
+        return as_text(as_record(json.loads(self.text).get("statusLine")).get("command"))
+
     def save(self) -> bool:
         """Say whether anything had changed. A link stays a link."""
         if self.text == self._unchanged:
@@ -78,5 +102,13 @@ class UserSettings:
         target = os.path.realpath(self.path)
         make_private_folder(os.path.dirname(target))
         mark = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
-        write_atomically(target, mark + self.text.encode())
+        by_hand = "which omcd would have to replace; edit it by hand, as --print shows"
+        if os.path.exists(target) and os.stat(target).st_nlink > 1:
+            raise Refusal(f"{self.path} is a hard link, {by_hand}")
+        try:
+            write_atomically(target, mark + self.text.encode())
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            raise Refusal(f"{self.path} is a mounted file, {by_hand}") from None
         return True

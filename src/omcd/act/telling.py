@@ -1,0 +1,28 @@
+"""The change that puts a line in a session's inbox. It cannot be undone, or be made twice."""
+
+from collections.abc import Sequence
+
+from omcd.act.change import Kind, Plan
+from omcd.model.events import TellFailed
+from omcd.model.subjects import Location
+from omcd.model.verdicts import Tell, Verdict
+from omcd.sessions.claude.inbox import send
+from omcd.sessions.fold import digest
+from omcd.store.journal import Action
+
+
+class Telling(Kind):
+    name = "tell"
+    failure = TellFailed.UNREACHABLE
+
+    def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
+        verdict, change = batch[0], batch[0].change
+        assert isinstance(change, Tell)
+        subjects = [change.trouble] if change.trouble else []
+        action = self.new_action(location, verdict, subjects, digest=digest(change.text))
+        return Plan([action], lambda: send(change.process, change.text))
+
+    def what_happened(self, action: Action) -> Action:
+        """Nothing on omcd's side shows whether it went, so it counts as sent."""
+        message = f"{action.event['message']}, unless omcd was killed just before that"
+        return action.model_copy(update={"event": action.event | {"message": message}})

@@ -1,0 +1,20 @@
+# Sourced by the status line that `omcd hook install --quota` has wrapped, with that line's input in
+# $omcd_input. It keeps the plan's figures and the session's id, and nothing else. It starts no program.
+# shellcheck shell=sh disable=SC2154
+
+case $omcd_input in
+    *\"rate_limits\"*\}\}*)
+        limits=${omcd_input#*\"rate_limits\"}
+        session=${omcd_input#*\"session_id\"}
+        session=${session#*\"}
+        session=${session%%\"*}
+        case $session in
+            '' | *[!A-Za-z0-9-]*) ;;
+            *)
+                umask 077
+                printf '{"session_id":"%s","rate_limits"%s}}}\n' "$session" "${limits%%\}\}*}" \
+                    >"$omcd_folder/$session.quota"
+                ;;
+        esac
+        ;;
+esac

@@ -1,0 +1,50 @@
+"""`omcd tell`: put a line in a live session's inbox."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from omcd.act.tell import is_taken
+from omcd.act.tell import tell as send_line
+from omcd.cli.options import Config, OneSession, new_app, settings_of
+from omcd.cli.output import say
+from omcd.errors import Failure
+from omcd.host.caching import FileCache
+from omcd.observe.snapshot import Snapshot
+from omcd.queries.lookup import find_session
+from omcd.rules.facts import SessionFacts
+from omcd.rules.session_case import SessionCase
+from omcd.wording import shell, short
+
+app = new_app()
+
+
+@app.command()
+def tell(
+    context: typer.Context,
+    session: OneSession,
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", help="The model reads it as a peer's request.")
+    ],
+    config: Config = None,
+) -> None:
+    """Put a line in a live session's inbox. It cannot be taken back."""
+    snapshot = Snapshot(settings_of(context, config), FileCache())
+    found = snapshot.sessions[find_session(session, snapshot, ())]
+    case = SessionCase(SessionFacts(found), snapshot.settings, snapshot.now)
+    start = os.path.getsize(found.transcript) if found.transcript else 0
+    action = send_line(case, text.strip())
+    if found.transcript is None:
+        say(
+            f"sent to {case.title}; it keeps no transcript, so omcd cannot see whether it was taken"
+        )
+    elif is_taken(action, found.transcript, start, snapshot.settings.tell_time_limit):
+        say(("told ", "green"), f"{case.title}; it has taken the line")
+    else:
+        raise Failure(f"the line was sent, but {case.title} has not been seen to take it")
+    if found.stopped_at or (case.process and case.process.pause):
+        unpause = shell("omcd", "unpause", short(found.id))
+        say(f"The brake is on, so it will make no call until {unpause}")
+    elif case.process and case.process.is_at_prompt:
+        say("It stands at a prompt, and reads the line only once that is answered.")

@@ -1,0 +1,39 @@
+"""Putting a line in a live session's inbox. It never answers; its transcript shows what it took."""
+
+import json
+import socket
+import struct
+import sys
+
+from omcd.errors import Failure, explain
+from omcd.host.processes import probe_remembered
+from omcd.model.facts import Probe, Process
+
+# It fits a socket's buffer everywhere, so sending never waits.
+MAX_LINE_BYTES = 4000
+# On macOS: SOL_LOCAL and LOCAL_PEERPID. On Linux the pid is the first of three numbers.
+_PEER_OPTION = (
+    (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+)
+
+
+def line_for(text: str) -> bytes:
+    line = {"type": "user", "message": {"role": "user", "content": text}}
+    return json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def send(process: Process, text: str) -> None:
+    """Raises Failure, and only if nothing has been taken."""
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as inbox:
+            inbox.setblocking(False)
+            inbox.connect(process.inbox or "")
+            [owner] = struct.unpack_from("i", inbox.getsockopt(*_PEER_OPTION))
+            if (
+                owner != process.pid
+                or probe_remembered(owner, process.identity) is not Probe.RUNNING
+            ):
+                raise Failure(f"its inbox, {process.inbox}, belongs to another process")
+            inbox.sendall(line_for(text))
+    except (OSError, ValueError) as error:
+        raise Failure(f"its inbox, {process.inbox}, cannot be reached: {explain(error)}") from None
