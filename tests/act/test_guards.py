@@ -70,6 +70,7 @@ def test_no_marker_is_written_for_a_pid_that_has_become_anothers(hooked):
 
 def test_the_marker_of_an_earlier_process_is_no_pause(hooked, child):
     omcd("pause", A)
+    (data_folder() / "brake" / f"{A}.session").unlink()
     marker = data_folder() / "brake" / f"{child.pid}.marker"
     *lines, last = marker.read_text().splitlines()
     write(marker, "\n".join([*lines, json.dumps(json.loads(last) | {"identity": "earlier"})]))

@@ -8,11 +8,14 @@ from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
+from freezegun import freeze_time
 
+from omcd.brake import hook as hooks
 from tests.support.commands import PATIENCE_SECONDS, audit_log, eventually, kinds, omcd, sweep
 from tests.support.crashes import crashes
-from tests.support.records import call, costing, prompt
-from tests.support.world import A, claude_home, data_folder, read, stamp, write
+from tests.support.formats import restore
+from tests.support.records import call, costing, prompt, result
+from tests.support.world import REPOSITORY, A, B, ago, claude_home, data_folder, read, stamp, write
 
 FILES = {
     "empty object": "{}",
@@ -45,6 +48,7 @@ def start_hook(process, event="PreToolUse", session=A, **fields):
     [group] = read(claude_home() / "settings.json")["hooks"][event]
     variables = {
         "PATH": os.defpath,
+        "HOME": os.environ["HOME"],
         "CLAUDE_PID": str(process.pid),
         "CLAUDE_CODE_SESSION_ID": session,
     }
@@ -142,15 +146,17 @@ RELEASES = {
     ),
     "hook uninstall": lambda: omcd("hook", "uninstall"),
     "its files deleted": lambda: shutil.rmtree(data_folder()),
-    "omcd uninstalled": lambda: os.unlink(data_folder() / "brake" / "omcd"),
+    "its switch removed": lambda: os.unlink(data_folder() / "brake" / "omcd"),
 }
 
 
 @pytest.mark.parametrize("way", RELEASES)
 def test_a_pause_holds_until_it_is_released(running, way):
     assert answer(start_hook(running))
-    assert omcd("pause", "orders").out.startswith("paused orders")
+    assert omcd("pause", "orders").out.startswith("asked the brake to hold orders")
+    assert "has not held it yet" in " ".join(omcd("status").out.split())
     hook = held(running)
+    assert "has been paused" in omcd("status").out
     assert "$ omcd unpause aaaaaaaa" in omcd("status").out
     RELEASES[way]()
     assert answer(hook)
@@ -166,10 +172,10 @@ def test_a_marker_holds_no_other_process(running):
     omcd("pause", A)
     hook = held(running)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as later:
-        assert answer(start_hook(later))
+        assert answer(start_hook(later, session=B))
         folder = data_folder() / "brake"
         shutil.copy(folder / f"{running.pid}.marker", folder / f"{later.pid}.marker")
-        assert answer(start_hook(later))
+        assert answer(start_hook(later, session=B))
     running.kill()
     assert answer(hook)
 
@@ -201,7 +207,7 @@ def test_the_daemons_own_pause_ends_in_a_halt_once_it_is_killed(
         pause_on="spend_rate", unattended_pause_limit="1s", notify_urls=endpoint.url
     )
     assert daemon.wait_for("session.paused")["command"] == "omcd unpause aaaaaaaa"
-    eventually(lambda: "orders has been paused" in str(endpoint.received), "the message")
+    eventually(lambda: "orders is being paused" in str(endpoint.received), "the message")
     hook = held(running)
     daemon.process.kill()
     daemon.process.wait()
@@ -239,3 +245,98 @@ def test_sigkill_at_any_step_leaves_the_log_true(running, home, command):
         logged = kinds(audit_log())
         is_on = "session.paused" in omcd("status").out
         assert logged.count("session.paused requested") - logged.count("action.undone") == is_on
+
+
+def test_a_pause_follows_its_session_to_a_new_process(running, project):
+    omcd("pause", A)
+    running.kill()
+    running.wait()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as restarted:
+        project.register(pid=restarted.pid, name="orders")
+        hook = held(restarted)
+        assert omcd("unpause", "orders").code == 0
+        assert answer(hook)
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_calls_after_a_pause_that_the_hook_never_saw_are_a_failure(running, project, is_held):
+    omcd("pause", A)
+    hook = held(running) if is_held else None
+    with freeze_time(ago(-5)):
+        if not is_held:
+            project.transcript([result("1"), call("2"), result("2"), call("3")], 2, append=True)
+        rows = [row for row in omcd("status", "--json").records if row["section"] == "attention"]
+    assert kinds(rows) == ["session.paused requested" if is_held else "brake.failed not_holding"]
+    omcd("unpause", A)
+    assert hook is None or answer(hook)
+
+
+def test_the_brake_holds_where_ps_pads_its_columns(project, child, home, monkeypatch):
+    script = (hooks.SCRIPTS / "brake.sh").read_text().replace("[ -d /proc/self ]", "false")
+    ps = write(home / "mac" / "ps", "#!/bin/sh\necho 'Sat Dec  6 09:00:00 2026    '\n")
+    ps.chmod(0o755)
+    write(home / "mac" / "brake.sh", script.replace(" ps -o", f" {ps} -o"))
+    write(home / "mac" / "quota.sh", "")
+    monkeypatch.setattr(hooks, "SCRIPTS", home / "mac")
+    project.register(pid=child.pid)
+    omcd("hook", "install")
+    omcd("pause", A)
+    (data_folder() / "brake" / f"{A}.session").unlink()
+    hook = held(child)
+    omcd("unpause", A)
+    assert answer(hook)
+
+
+def test_the_entry_names_no_home_folder(home, settings_file):
+    omcd("hook", "install")
+    assert str(home) not in settings_file.read_text()
+
+
+def test_a_file_with_another_name_is_refused(home, settings_file):
+    os.link(write(settings_file, "{}"), home / "dotfile.json")
+    assert "hard link" in omcd("hook", "install").refusal
+    assert settings_file.read_text() == "{}"
+
+
+def test_the_last_releases_hook_and_pause_go_on_holding(project, child, settings_file):
+    restore("4", project, child.pid)
+    # Its link led into the package.
+    (data_folder() / "brake" / "omcd").symlink_to(REPOSITORY / "src/omcd/sweep/brake.sh")
+    marker = data_folder() / "brake" / f"{child.pid}.marker"
+    kind, action, session, _, *rest = marker.read_text().splitlines()
+    start = hooks.start_for_hook(child.pid)
+    write(marker, "\n".join([kind, action, session, start, *rest, ""]))
+    project.register(session, child.pid)
+    before = held(child, session=session)
+    sweep()
+    after = held(child, session=session)
+    assert "session.paused" in omcd("status", "--json").out
+    assert before.poll() is None
+    assert omcd("unpause", "--all").code == 0
+    assert answer(before)
+    assert answer(after)
+    assert omcd("hook", "uninstall").code == 0
+    assert "brake" not in settings_file.read_text()
+
+
+@pytest.mark.parametrize("line", [None, "cat", "cut -c1-9; echo 'a  b' # mine", "cat; exit 3"])
+def test_a_wrapped_status_line_shows_what_it_did_and_is_put_back(project, settings_file, line):
+    def shown():
+        command = read(settings_file).get("statusLine", {}).get("command", "true")
+        done = subprocess.run(["sh", "-c", command], input=given, capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr
+
+    project.register()
+    week = {"used_percentage": 86, "resets_at": int(ago(-600).timestamp())}
+    given = json.dumps({"session_id": A, "cwd": "$(x) \\", "rate_limits": {"seven_day": week}})
+    given += "\n"
+    own = {"statusLine": {"type": "command", "command": line, "padding": 0}} if line else {}
+    text, before = write(settings_file, json.dumps(own, indent=1)).read_text(), shown()
+    for _ in range(2):
+        assert omcd("hook", "install", "--quota").code == 0
+        assert shown() == before
+    assert kinds(sweep()) == ["quota.low seven_day"]
+    shutil.rmtree(data_folder())
+    assert shown() == before
+    omcd("hook", "uninstall")
+    assert settings_file.read_text() == text

@@ -70,11 +70,12 @@ def test_awkward_paths_give_a_valid_unit_and_plist(home, monkeypatch, name):
 
 
 def test_launchd_is_asked_to_load_and_unload_the_agent(home, monkeypatch):
+    monkeypatch.setenv("OMCD_SERVICE_START_LIMIT", "1s")
     write(home / "bin" / "launchctl", f'#!/bin/sh\necho "$@" >> {home}/calls\n').chmod(0o755)
     monkeypatch.setenv("PATH", str(home / "bin"))
     agent, domain = home / "Library" / "LaunchAgents" / "dev.omcd.plist", f"gui/{os.getuid()}"
-    for command in ("install", "uninstall"):
-        assert omcd("service", command, "--manager", "launchd").code == 0
+    for command, code in (("install", 1), ("uninstall", 0)):  # This launchctl starts no daemon.
+        assert omcd("service", command, "--manager", "launchd").code == code
         assert agent.exists() == (command == "install")
     assert (
         home / "calls"

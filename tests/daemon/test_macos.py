@@ -20,7 +20,9 @@ def test_bootstrap_is_tried_again_while_the_label_is_still_taken(home, monkeypat
     script = f'#!/bin/sh\n[ -e "$HOME/free" ] && exit 0\n: > "$HOME/free"; {refusal}\n'
     write(home / "bin" / "launchctl", script).chmod(0o755)
     monkeypatch.setenv("PATH", str(home / "bin"))
-    assert omcd("service", "install", "--manager", "launchd").code == 0
+    monkeypatch.setenv("OMCD_SERVICE_START_LIMIT", "1s")
+    outcome = omcd("service", "install", "--manager", "launchd")
+    assert (outcome.code, "but the daemon has not come up" in outcome.err) == (1, True)
 
 
 def test_bad_settings_end_launchds_agent_without_a_restart(monkeypatch):

@@ -18,7 +18,8 @@ REGISTERED = [
 PURE_MODULES = (
     *("collections", "dataclasses", "datetime", "functools", "itertools", "json", "typing"),
     *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.wording"),
-    *("importlib", "pkgutil", "omcd.sessions.fold", "omcd.sessions.session"),
+    *("importlib", "pkgutil", "omcd.sessions.entries"),
+    *("omcd.sessions.fold", "omcd.sessions.session"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}

@@ -125,7 +125,7 @@ def test_a_session_that_has_gone_idle_is_not_paused():
     assert (verdicts(facts), pauses(facts, pause_on=["session"])) == ([BUDGET], [])
 
 
-HELD = Pause("1", "7f3a9c21", at(99), SessionPaused.REQUESTED)
+HELD = Pause("7f3a9c21", at(99), SessionPaused.REQUESTED, held_at=at(99))
 
 
 def test_a_paused_session_is_shown_and_is_neither_stuck_nor_silent():

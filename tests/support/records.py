@@ -53,6 +53,11 @@ def api_error():
     return reply("API Error: Request rejected (429)", isApiErrorMessage=True, apiErrorStatus=429)
 
 
+def overload():
+    fields = {"isApiErrorMessage": True, "apiErrorStatus": 529, "error": "server_error"}
+    return reply("API Error: 529 Overloaded", **fields)
+
+
 def blocked_stop():
     return prompt("Stop hook feedback:\n[RALPH LOOP] Work is NOT done.", isMeta=True)
 

@@ -69,7 +69,7 @@ class Actor:
         )
 
     def _kind_for(self, verdict: Verdict) -> Kind:
-        assert verdict.change
+        assert verdict.change is not None
         return kind_of(verdict.change)(self._journal, self._settings)
 
     def make(self, location: Location, batch: Sequence[Verdict]) -> list[Action]:
@@ -153,7 +153,7 @@ def _is_passing(error: Exception) -> bool:
 
 
 def _setback(verdict: Verdict, error: Exception) -> Verdict:
-    assert verdict.change
+    assert verdict.change is not None
     is_passing, planned = _is_passing(error), verdict.change.remedy.planned
     outcome = f"will {planned} later" if is_passing else f"could not {planned}"
     failure = kind_of(verdict.change).failure

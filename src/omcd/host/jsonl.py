@@ -14,6 +14,7 @@ from omcd.model.events import StateUnreadable
 
 MAX_LINE_BYTES = 16 << 20
 MAX_SEARCH_BYTES = 32 << 20
+_MAX_SKIPPED_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
 _MAX_BAD_FIELDS = 20
 _ROUTE = re.compile(r"\.(\w+)|\[(\d+)\]")
@@ -91,6 +92,9 @@ class LineReader(Generic[T]):
                     while not is_whole and (line := file.readline(_BLOCK_BYTES)):
                         is_whole = line.endswith(b"\n")
                         length += len(line)
+                        if length > _MAX_SKIPPED_BYTES:
+                            detail = f"has a line of over {_MAX_SKIPPED_BYTES:,} bytes"
+                            raise Unreadable(self.path, StateUnreadable.TOO_LARGE, detail)
                 if records is None and not is_whole:
                     return  # Half-written: it waits for the next read.
                 start, self.offset = self.offset, self.offset + length

@@ -91,5 +91,7 @@ def narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) 
         project.strangers,
         project.hidden,
         tracked=project.tracked,
+        old_bytes=project.old_bytes,
+        denied_files=project.denied_files,
         **kept,
     )

@@ -15,6 +15,7 @@ from omcd.rules.facts import SessionFacts
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import Stage, stage_of
 from omcd.sessions.fold import UNDATED, OpenCall, Thread
+from omcd.sessions.session import Session
 from omcd.wording import session_title, shell, short, why_command
 
 RESUMING = "it comes back idle, and without its command-line flags"
@@ -108,6 +109,9 @@ class SessionCase(BaseCase):
     @property
     def pane_command(self) -> str:
         return pane_command(self.process, self.account) or why_command(short(self.session.id))
+
+    def session_named(self, session_id: str) -> Session | None:
+        return self.session if session_id == self.session.id else None
 
     def verdict(
         self, kind: str, reason: Reason, story: str, fields: Record, **more: Any

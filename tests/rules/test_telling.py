@@ -1,0 +1,92 @@
+"""When a line is sent and a person is spared, and the quota. Times are minutes before now."""
+
+import pytest
+
+from omcd.model.events import SessionPaused
+from omcd.model.facts import Hindrance, Pause, Quota
+from omcd.model.memory import Line, Memory
+from omcd.rules.facts import Machine
+from omcd.sessions.fold import digest
+from tests.rules.test_endings import GO, folded
+from tests.support.facts import JUST, at, conversation, decision, process, verdicts
+from tests.support.records import call, overload, prompt, reply, result
+
+HALT, TOLD = "session.halted api_error", "session.told api_error"
+QUIET = f"{HALT} (quietly)"
+TEXT = "omcd (line 1): go on"
+TAKEN = {"type": "queue-operation", "operation": "enqueue", "content": TEXT}
+HEARD = prompt(TEXT, isMeta=True, origin={"kind": "peer"})
+LOGIN = overload() | {"apiErrorStatus": 401, "error": "authentication_failed"}
+
+
+def halted(*steps, status="idle", pause=None, **fields):
+    return conversation(process(status, pause=pause), main=folded(99, GO, *steps), **fields)
+
+
+def tried(*minutes):
+    """A line at each of these times, which met the same error."""
+    return [step for each in minutes for step in (each, TAKEN, HEARD, each - JUST, overload())]
+
+
+def said(facts, *minutes):
+    [trouble] = decision(halted(5, overload())).verdicts
+    lines = tuple(Line(at(each), trouble.subject, "s", digest(TEXT)) for each in minutes)
+    found = decision(facts, Memory(lines=lines), tell_on=("api_error",)).verdicts
+    return sorted(
+        f"{v.event} {v.reason}" + " (quietly)" * (v.is_quiet and not v.change) for v in found
+    )
+
+
+EIGHT = range(90, 50, -5)
+CASES = {
+    "within the delay": (halted(2, overload()), (), [QUIET]),
+    "after it": (halted(2.1, overload()), (), [QUIET, TOLD]),
+    "the second waits longer": (halted(9, overload(), *tried(2.9)), (2.9,), [QUIET]),
+    "and comes": (halted(9, overload(), *tried(3.1)), (3.1,), [QUIET, TOLD]),
+    "three did not help": (halted(30, overload(), *tried(20, 10, 5)), (20, 10, 5), [HALT]),
+    "the cap": (halted(95, overload(), *tried(*EIGHT)), EIGHT, [HALT]),
+    "new work starts the count again": (
+        halted(*tried(*EIGHT), 9, call("c"), result("c"), 5, overload()),
+        EIGHT,
+        [QUIET, TOLD],
+    ),
+    "one that is not taken is the last": (
+        halted(30, overload()),
+        (20,),
+        [HALT, "tell.failed not_taken (quietly)"],
+    ),
+    "a failed login": (halted(9, LOGIN), (), ["session.halted auth"]),
+    "a turn that ended well": (halted(98, reply("Done.")), (), []),
+    "not allowed": (
+        halted(9, overload(), against_lines=Hindrance("it refuses", "allow it")),
+        (),
+        [HALT, "tell.failed not_allowed (quietly)"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_lines(name):
+    facts, minutes, expected = CASES[name]
+    assert said(facts, *minutes) == expected
+
+
+@pytest.mark.parametrize(
+    "brake", [{"pause": Pause("1", at(20), SessionPaused.REQUESTED)}, {"status": "waiting"}]
+)
+def test_what_is_held_or_stands_at_a_prompt_is_not_told(brake):
+    assert TOLD not in said(halted(9, overload(), **brake))
+
+
+@pytest.mark.parametrize(
+    ("used", "resets", "expected"), [(79.9, -9, []), (80, -9, ["quota.low five_hour"]), (99, 1, [])]
+)
+def test_a_low_quota(used, resets, expected):
+    quota = Quota("/c", "five_hour", used, at(resets), at(2))
+    assert verdicts(Machine(quotas=(quota,))) == expected
+
+
+def test_a_pause_that_calls_have_got_past_is_a_failure():
+    pause = Pause("1", at(9), SessionPaused.REQUESTED)
+    facts = conversation(process(failed_pause=pause), main=folded(9, GO, 1, call("c")))
+    assert verdicts(facts) == ["brake.failed not_holding"]
