@@ -1,5 +1,6 @@
 """`omcd report` beside ccusage, and the idle hook."""
 
+import json
 import os
 import random
 import subprocess
@@ -74,16 +75,21 @@ def report(home):
 
 
 def hook(_home):
-    subprocess.run([*OMCD, "hook", "install"], check=True, stdout=subprocess.DEVNULL)
-    [group] = read(claude_home() / "settings.json")["hooks"]["PreToolUse"]
-    command, calls = ["sh", "-c", group["hooks"][0]["command"]], 1000
-    before = children_cpu()
-    for _ in range(calls):
-        subprocess.run(
-            command, input=b"x" * 2000, check=True, env={"CLAUDE_PID": "1", "PATH": os.defpath}
-        )
-    each = 1000 * (children_cpu() - before) / calls
-    show("processor time of an idle call", f"{each:.2f} ms", "at most 3 ms", each <= 3)
+    subprocess.run([*OMCD, "hook", "install", "--quota"], check=True, stdout=subprocess.DEVNULL)
+    settings = read(claude_home() / "settings.json")
+    [group], wrapper = settings["hooks"]["PreToolUse"], settings["statusLine"]
+    given = {"session_id": "s", "other": "x" * 2000, "rate_limits": {"seven_day": {}}}
+    variables = {"CLAUDE_PID": "1", "PATH": os.defpath, "HOME": os.environ["HOME"]}
+    for name, entry, target in (
+        ("the idle brake", group["hooks"][0], 3),
+        ("the wrapper", wrapper, 10),
+    ):
+        before, calls = children_cpu(), 1000
+        for _ in range(calls):
+            command = ["sh", "-c", entry["command"]]
+            subprocess.run(command, input=json.dumps(given).encode(), check=True, env=variables)
+        each = 1000 * (children_cpu() - before) / calls
+        show(f"processor time of {name}", f"{each:.2f} ms", f"at most {target} ms", each <= target)
 
 
 def _live_session(folder, sessions, stack):

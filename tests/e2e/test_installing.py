@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support.world import REPOSITORY, Project
+from tests.brake.test_brake import answer, held
+from tests.support.world import REPOSITORY, A, Project
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_the_launcher_sets_itself_up_quietly_even_through_a_link(clone, home, mo
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_installs_it(clone, home, source):
+def test_pip_installs_it_and_a_pause_holds_through_a_reinstall(clone, home, project, child, source):
     subprocess.run([sys.executable, "-m", "venv", home / "venv"], check=True)
     pip, wanted = [home / "venv" / "bin" / "pip", "--quiet"], f"git+{clone.as_uri()}"
     if source == "wheel":
@@ -51,5 +52,14 @@ def test_pip_installs_it(clone, home, source):
     subprocess.run(
         [*pip, "install", "--constraint", REPOSITORY / "constraints.txt", wanted], check=True
     )
+    command = home / "venv" / "bin" / "omcd"
+    project.register(pid=child.pid)
+    for arguments in (("hook", "install"), ("pause", A)):
+        subprocess.run([command, *arguments], check=True)
+    hook = held(child)
+    subprocess.run([*pip, "install", "--force-reinstall", "--no-deps", wanted], check=True)
+    assert hook.poll() is None
+    subprocess.run([command, "unpause", A], check=True)
+    assert answer(hook)
     shutil.rmtree(clone)
-    assert_works(home / "venv" / "bin" / "omcd")
+    assert_works(command)
