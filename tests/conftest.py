@@ -93,7 +93,8 @@ def child():
 
 
 @pytest.fixture
-def endpoint():
+def endpoint(monkeypatch):
+    monkeypatch.setenv("OMCD_NOTIFY_GATHER_TIME", "0s")
     with notification_service() as server:
         yield server
 

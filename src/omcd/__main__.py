@@ -28,6 +28,11 @@ def main() -> NoReturn:
         )
         sys.exit(2)
     _use_utf8()
+    from omcd.glance import daemons_glance
+
+    if sys.argv[1:] == ["status", "--short"] and (glance := daemons_glance()):
+        print(glance)
+        sys.exit(0)
     gc.set_threshold(_COLLECTION_THRESHOLD)
     # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.
     sys.modules["rich.traceback"] = None  # type: ignore[assignment]

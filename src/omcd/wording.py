@@ -29,6 +29,11 @@ def span(duration: timedelta) -> str:
     return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
 
 
+def rough_span(duration: timedelta) -> str:
+    """Without the seconds, once there are minutes."""
+    return re.sub(r" \d+s$", "", span(duration))
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 

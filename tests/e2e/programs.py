@@ -11,7 +11,9 @@ import shlex
 import shutil
 import socket
 import subprocess
+import tempfile
 import uuid
+from functools import cache
 from pathlib import Path
 
 from tests.support import isolation
@@ -43,8 +45,15 @@ def _is_up(interface):
     return bool(subprocess.check_output(["ip", "link", "show", "up", "dev", interface]))
 
 
+@cache
+def _socket_folder():
+    """Given a long path, Claude Code would put its inbox in a folder that all of them share."""
+    return tempfile.TemporaryDirectory(dir="/tmp")
+
+
 def claude_environment(api):
     return peer_environment(
+        XDG_RUNTIME_DIR=_socket_folder().name,
         SHELL="/bin/bash",
         ANTHROPIC_API_KEY="dummy",
         ANTHROPIC_BASE_URL=api.url,

@@ -37,7 +37,7 @@ class Tmux:
         # A socket's path must be short.
         self._sockets = tempfile.TemporaryDirectory(dir="/tmp")
         more = {"PATH": path, "TMUX_TMPDIR": self._sockets.name, "TERM": "xterm", "LANG": "C.UTF-8"}
-        self.environment = claude_environment(api) | own | more | variables
+        self.environment = own | claude_environment(api) | more | variables
         for project in projects:
             _finish_onboarding(project.path)
         shell = ("bash", "--noprofile", "--norc")

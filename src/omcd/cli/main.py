@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import sqlite3
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -13,14 +14,15 @@ from omcd.cli.options import Config, new_app
 from omcd.cli.output import complain
 from omcd.errors import Failure, Refusal, explain
 from omcd.host.sqlite import explain_database_error
+from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path
 from omcd.store.diagnostics import diagnostic_path, log_unexpected
 
 _INTERRUPTED = 130
 
 _COMMANDS = (
-    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "tell", "undo",
-    "reflect", "sweep", "run", "service", "hook", "notify", "metrics", "demo",
+    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "tell", "mute",
+    "unmute", "undo", "reflect", "sweep", "run", "service", "hook", "notify", "metrics", "demo",
 )  # fmt: skip
 
 
@@ -66,6 +68,17 @@ def _before_any_command(
 ) -> None:
     if context.invoked_subcommand is None:
         print(context.get_help())
+    elif context.invoked_subcommand not in ("status", "doctor", "service", "demo"):
+        _warn_of_other_version()
+
+
+def _warn_of_other_version() -> None:
+    with suppress(OSError):
+        if read_daemon_record().is_other_version:
+            complain(
+                "the daemon is another version of omcd, and stops sweeping once this one has"
+                " written to their store; restart it: omcd service install"
+            )
 
 
 def run(arguments: list[str]) -> int:

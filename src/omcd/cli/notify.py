@@ -6,7 +6,8 @@ from omcd.cli.options import Config, new_app, settings_of, settings_path
 from omcd.cli.output import say
 from omcd.config.paths import default_settings_path
 from omcd.errors import Failure, Refusal
-from omcd.notify.sender import NEEDS_APPRISE, has_apprise, try_endpoints
+from omcd.notify.delivery import NEEDS_APPRISE, has_apprise
+from omcd.notify.sender import try_endpoints
 from omcd.wording import count
 
 app = new_app("Try your notifications.")

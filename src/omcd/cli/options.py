@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -122,11 +122,29 @@ def parse_since(text: str, now: datetime) -> datetime:
         return start_of_day(now, days_back=int(word == "yesterday"))
     with suppress(ValueError):
         return now - parse_duration(word)
-    for shape in ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p"):
-        with suppress(ValueError):
-            clock = datetime.strptime(word.replace(" ", ""), shape).time()  # noqa: DTZ007
-            days = (now.astimezone().date() - timedelta(days=back) for back in (0, 1))
-            return next(at for day in days if (at := local_time(day, clock)) <= now)
+    if clock := _time_of_day(word):
+        days = (now.astimezone().date() - timedelta(days=back) for back in (0, 1))
+        return next(at for day in days if (at := local_time(day, clock)) <= now)
     if moment := as_time(text):
         return moment
     raise Refusal(f"--since: {text} is none of 2h, 22:00, today, yesterday or an ISO 8601 time")
+
+
+def parse_until(text: str, now: datetime) -> datetime:
+    """A time of day is the next time that the clock shows it."""
+    word = text.strip().lower()
+    with suppress(ValueError):
+        return now + parse_duration(word)
+    if clock := _time_of_day(word):
+        days = (now.astimezone().date() + timedelta(days=ahead) for ahead in (0, 1))
+        return next(at for day in days if (at := local_time(day, clock)) > now)
+    if (moment := as_time(text)) and moment > now:
+        return moment
+    raise Refusal(f"--for: {text} is none of 2h, 07:00 or an ISO 8601 time to come")
+
+
+def _time_of_day(word: str) -> time | None:
+    for shape in ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            return datetime.strptime(word.replace(" ", ""), shape).time()  # noqa: DTZ007
+    return None

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
 _NARROWEST = 20
+_LAST_COLUMN = 8
 _LINES_PER_WRITE = 200
 _PRIORITIES = {"info": 6, "warning": 4, "error": 3}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -81,6 +82,23 @@ def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     for row in rows:
         row.rstrip()
     return [line(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
+
+
+def columns(width: int, *cells: tuple[Piece | Text, int], last: str) -> Text:
+    """A table's row. Each cell has its share of the width, and `last` stands at the right."""
+    row = line(" ")
+    for (content, _), room in zip(cells, shares(width, *(n for _, n in cells)), strict=True):
+        cell = line(content) if isinstance(content, str | tuple) else content
+        cell.truncate(room, overflow="ellipsis", pad=True)
+        row += line(" ") + cell + line(" ")
+    row += line(f"{last:>{_LAST_COLUMN}}")
+    row.rstrip()
+    return row
+
+
+def shares(width: int, *weights: int) -> list[int]:
+    room = max(width - _LAST_COLUMN - 2 * len(weights) - 1, 2 * len(weights))
+    return [max(room * weight // sum(weights), 2) for weight in weights]
 
 
 def _is_here(folder: str) -> bool:

@@ -11,20 +11,42 @@ import typer
 from rich.text import Text
 
 from omcd.cli.options import AsJson, Config, OnlyProjects, Since, new_app, parse_since, settings_of
-from omcd.cli.output import command_line, console, homely, line, print_json, show, wrapped
+from omcd.cli.output import (
+    Piece,
+    columns,
+    command_line,
+    console,
+    homely,
+    line,
+    print_json,
+    shares,
+    show,
+    wrapped,
+)
 from omcd.cli.quota import quota_lines, quota_records
 from omcd.model.spend import Cost
 from omcd.observe.discovery import resolve_named
-from omcd.queries.report import STRIP_CELLS, Report, SessionReport, take_report
+from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Shade
 from omcd.sessions.claude.accounts import chosen_folder
 from omcd.sessions.claude.folding import Unread
+from omcd.sessions.fold import Ending
 from omcd.store.audit import EventLine
-from omcd.wording import PRICE_NOTE, clock_time, count, dollars, iso, rounded, session_title, shell
+from omcd.wording import (
+    PRICE_NOTE,
+    clock_time,
+    count,
+    dollars,
+    iso,
+    rounded,
+    session_title,
+    shell,
+    short,
+)
 
 app = new_app()
 
-_DEFAULT_PERIOD = "24h"
+_WEIGHTS = (3, 6, 7, 4)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
 _MARKS = {
@@ -53,22 +75,23 @@ def report(
             help="Only this config folder of Claude Code, or `all`. By default CLAUDE_CONFIG_DIR.",
         ),
     ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Give the details of every session.")
+    ] = False,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
     """Show what each session did and cost. By default, in the last 24 hours."""
-    earliest, named = (
-        parse_since(since or _DEFAULT_PERIOD, datetime.now(UTC)),
-        resolve_named(projects or ()),
-    )
-    taken = take_report(
-        earliest, named, _account(account), settings_of(context, config), _with_progress
-    )
+    now, named = datetime.now(UTC), resolve_named(projects or ())
+    earliest = parse_since(since, now) if since else now - DEFAULT_PERIOD
+    cells = STRIP_CELLS if as_json else shares(console().width, *_WEIGHTS)[2]
+    settings = settings_of(context, config)
+    taken = take_report(earliest, named, _account(account), settings, _with_progress, cells)
     if as_json:
         for record in _records(taken):
             print_json(record)
     else:
-        show(_render(taken))
+        show(_render(taken, full))
 
 
 def _account(given: str | None) -> str | None:
@@ -96,7 +119,7 @@ def _amounts(cost: Cost) -> str:
     return f"{rounded(cost.tokens)} tokens · {dollars(cost.usd, cost.is_estimated)}"
 
 
-def _render(taken: Report) -> Iterator[Text]:
+def _render(taken: Report, is_full: bool) -> Iterator[Text]:
     began, needy = (
         clock_time(taken.since, taken.now),
         sum(s.state == "needs_you" for s in taken.sessions),
@@ -105,15 +128,22 @@ def _render(taken: Report) -> Iterator[Text]:
     summary = f": {count(len(taken.sessions), 'session')}{needs} · {_amounts(taken.cost)}"
     yield from wrapped(0, (f"Since {began}", "bold"), summary, hang=2)
     if taken.sessions:
-        legend = [
-            piece for shade, mark in _MARKS.items() for piece in (mark, f" {shade.name.lower()}  ")
-        ]
-        middle = clock_time(taken.since + (taken.now - taken.since) / 2, taken.now)
-        axis = f"{began:<{STRIP_CELLS // 2}}{middle:<{STRIP_CELLS // 2 - 3}}now"
-        yield from (line("  ", *legend[:-1], " idle"), Text(), line("  ", (axis, "dim")))
-    for number, session in enumerate(taken.sessions):
-        yield from [Text()] if number else ()
-        yield from _session(session, len(taken.accounts) > 1 and not taken.only_account)
+        room = len(taken.sessions[0].strip)
+        axis = f"{taken.since.astimezone():%H:%M}".ljust(room - 3) + "now"
+        titles = ((each, "dim") for each in ("session", "task", axis, "ending"))
+        yield from (Text(), columns(console().width, *zip(titles, _WEIGHTS, strict=True), last=""))
+        yield from map(_row, taken.sessions)
+        legend = (
+            p for shade, mark in _MARKS.items() for p in (mark, (f" {shade.name.lower()}  ", "dim"))
+        )
+        yield line("  ", *legend)
+    for session in taken.sessions:
+        is_left_open = session.left_open and session.state != "working"
+        if is_full or is_left_open or session.state in ("needs_you", "failed", "unfinished"):
+            yield Text()
+            yield from _session(
+                session, len(taken.accounts) > 1 and not taken.only_account, is_full
+            )
     yield from _section("Also needs you", "bold red", _events(taken.other_trouble))
     yield from _section("What omcd did", "bold", _actions(taken))
     yield from _section("New findings", "bold", _findings(taken))
@@ -140,17 +170,31 @@ def _section(heading: str, style: str, rows: Iterable[Text]) -> list[Text]:
     return [Text(), line((heading, style)), *body] if body else []
 
 
-def _session(session: SessionReport, names_account: bool) -> Iterator[Text]:
+def _row(session: SessionReport) -> Text:
+    runs = ((_MARKS[shade], len(list(cells))) for shade, cells in groupby(session.strip))
+    ending = session.state.replace("_", " ")
+    if session.state in ("idle", "finished") and session.ending:
+        ending = "asked" if session.ending is Ending.QUESTION else "ended"
+        ending += f", {count(len(session.commits), 'commit')}" if session.commits else ""
+    cells: tuple[Piece | Text, ...] = (
+        (session.name or short(session.id), "bold"),
+        session.words.task or session.words.title or "",
+        line(*((mark * length, style) for (mark, style), length in runs)),
+        (ending, _STATE_STYLES.get(session.state, "")),
+    )
+    cost = dollars(session.cost.usd, session.cost.is_estimated)
+    return columns(console().width, *zip(cells, _WEIGHTS, strict=True), last=cost)
+
+
+def _session(session: SessionReport, names_account: bool, is_full: bool) -> Iterator[Text]:
     branch = f" ({session.branch})" if session.branch else ""
     place = f"  {homely(session.project)}{branch}" if session.project else ""
     place += f" · {homely(session.account)}" if names_account and session.account else ""
     yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
-    if session.words.task:
+    if session.words.task and is_full:
         task = line(f"  > {session.words.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
-    runs = ((_MARKS[shade], len(list(cells))) for shade, cells in groupby(session.strip))
-    yield line("  ", *((mark * length, style) for (mark, style), length in runs))
     yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
     agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
     if session.words.last_words and session.ending:
@@ -164,7 +208,8 @@ def _session(session: SessionReport, names_account: bool) -> Iterator[Text]:
         *session.pull_requests,
         *([f"left open: {', '.join(session.left_open)}"] if session.left_open else []),
     ]
-    yield from wrapped(2, " · ".join([*results, agents + _amounts(session.cost)]), hang=2)
+    results += [agents + _amounts(session.cost)] if is_full else []
+    yield from wrapped(2, " · ".join(results), hang=2) if results else ()
     if session.command:
         yield from command_line(2, session.command, session.project)
 

@@ -37,10 +37,10 @@ def why(
             continue
         if position:
             say()
-        show(_story(explanation))
+        show(story(explanation))
 
 
-def _story(explanation: Explanation) -> Iterator[Text]:
+def story(explanation: Explanation) -> Iterator[Text]:
     title, project, evidence, rule, upcoming, command, advice, cause, _ = explanation
     yield from wrapped(
         0, (title, "bold"), (f" in {homely(project)}" if project else "", "dim"), hang=2

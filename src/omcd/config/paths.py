@@ -21,3 +21,7 @@ def default_settings_path() -> Path:
 def data_folder() -> Path:
     """The folder of omcd's own files."""
     return _xdg_folder("XDG_STATE_HOME", ".local/state") / "omcd"
+
+
+def daemon_lock_path() -> Path:
+    return data_folder() / "daemon.lock"

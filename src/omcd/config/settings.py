@@ -275,6 +275,15 @@ class Settings(_Section):
     audit_max_bytes: Count = 10 << 20
     audit_backups: Count = 5
     notify_urls: Annotated[tuple[str, ...], Field(repr=False)] = ()
+    notify_details: bool = False
+    notify_skip: tuple[Text, ...] = ()
+    report_at: Annotated[
+        time | None, BeforeValidator(lambda at: _parse_time_of_day(at) if at else None)
+    ] = None
+    heartbeat_url: Annotated[str, Field(repr=False, pattern=r"^(https?://\S+)?$")] = ""
+    heartbeat_interval: Period = timedelta(minutes=5)
+    notify_gather_time: Duration = timedelta(seconds=10)
+    notify_repeat_window: Duration = timedelta(hours=1)
     notify_time_limit: Period = timedelta(minutes=1)
     notify_retry_delay: Period = timedelta(seconds=30)
     notify_max_retry_delay: Period = timedelta(minutes=30)
@@ -311,3 +320,7 @@ def shipped_prices() -> list[Price]:
 
 def shipped_requests() -> list[RequestKind]:
     return [RequestKind.model_validate(kind) for kind in _shipped("requests")]
+
+
+# They are credentials: no child gets them needlessly, and no service's environment.
+SECRET_SETTINGS = {"notify_urls", "heartbeat_url"}

@@ -1,48 +1,25 @@
-"""Work that the daemon leaves to a child: reading old usage, and writing the metrics."""
+"""Work that the daemon leaves to a child: old usage, the metrics and the summary."""
 
-import subprocess
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 
-from omcd.host.children import start_child
+from omcd.config.settings import SECRET_SETTINGS
+from omcd.host.children import Chore
 from omcd.observe.snapshot import Snapshot
-
-
-class _Chore:
-    """One child at a time. It is named, not imported, so that the daemon stays small."""
-
-    def __init__(self, module: str) -> None:
-        self._module = module
-        self._child: subprocess.Popen[bytes] | None = None
-
-    @property
-    def is_running(self) -> bool:
-        if self._child and self._child.poll() is not None:
-            self._child = None
-        return self._child is not None
-
-    def start(self, request: object) -> bool:
-        if self.is_running:
-            return False
-        self._child = start_child(self._module, request)
-        return True
-
-    def end(self) -> None:
-        if self._child:
-            self._child.terminate()
-            self._child.wait()
 
 
 class Chores:
     def __init__(self, named: Sequence[str]) -> None:
         self._named = named
-        self._history = _Chore("omcd.observe.history")
-        self._metrics = _Chore("omcd.queries.metrics")
+        self._history = Chore("omcd.observe.history")
+        self._metrics = Chore("omcd.queries.metrics")
+        self._summary = Chore("omcd.queries.summary")
         self._history_read_at: datetime | None = None
+        self._summed_up: date | None = None
 
     @property
     def are_running(self) -> bool:
-        return self._history.is_running | self._metrics.is_running
+        return self._history.is_running | self._metrics.is_running | self._summary.is_running
 
     def start_what_is_due(self, snapshot: Snapshot) -> None:
         settings, last = snapshot.settings, self._history_read_at
@@ -54,7 +31,7 @@ class Chores:
             since = last or snapshot.now - settings.usage_retention
             is_needed = snapshot.transcripts.left_unread or snapshot.sessions.written_since(since)
             if not is_needed or self._history.start(
-                settings.model_dump(mode="json", exclude={"notify_urls"})
+                settings.model_dump(mode="json", exclude=SECRET_SETTINGS)
             ):
                 self._history_read_at = snapshot.now
         if settings.metrics_file:
@@ -62,6 +39,21 @@ class Chores:
                 {"settings": settings.model_dump(mode="json"), "named": self._named}
             )
 
+    def sum_up_if_due(self, snapshot: Snapshot) -> None:
+        """The child knows whether an earlier daemon has done so today."""
+        settings, now = snapshot.settings, snapshot.now.astimezone()
+        if self._summary.take_exit_code():
+            self._summed_up = None
+        if (
+            settings.report_at
+            and now.time() >= settings.report_at
+            and self._summed_up != now.date()
+        ):
+            shared = settings.model_dump(mode="json", exclude=SECRET_SETTINGS)
+            if self._summary.start({"settings": shared, "named": self._named}):
+                self._summed_up = now.date()
+
     def end(self) -> None:
+        self._summary.end()
         self._history.end()
         self._metrics.end()

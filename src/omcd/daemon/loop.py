@@ -13,6 +13,7 @@ from apscheduler.schedulers.base import BaseScheduler
 from omcd import __version__
 from omcd.config.settings import Settings
 from omcd.daemon.chores import Chores
+from omcd.daemon.health import Health
 from omcd.daemon.idle import Pass, inputs_of
 from omcd.daemon.inbox import Inbox, Request
 from omcd.daemon.nightly import Nightly
@@ -21,6 +22,7 @@ from omcd.daemon.schedule import Schedule
 from omcd.daemon.sd_notify import ServiceManager
 from omcd.daemon.watches import REGISTRY
 from omcd.errors import Refusal, explain
+from omcd.glance import Glance
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
@@ -41,6 +43,7 @@ _LONGEST_SLEEP_SECONDS = 10.0
 _CHILD_POLL_SECONDS = 0.5
 # About a slice's worth of transcript. More than this is left to a child.
 _BYTES_PER_LOOK = 32 << 20
+_MISSED_SWEEPS = 3
 _WORKER = "the worker"
 _SIGNALS = {
     signal.SIGHUP: Request.RELOAD,
@@ -76,6 +79,7 @@ class Daemon:
         self._projects = Projects(named, self.inbox, self._announce)
         self._nightly = Nightly(audit, bool(named))
         self._chores = Chores(named)
+        self._health = Health()
         self._snapshot: Snapshot | None = None  # That of the pass under way.
         self._pass: Pass | None = None
         self._last_pass: Pass | None = None
@@ -111,6 +115,13 @@ class Daemon:
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
             self._sweeper.failures.note(_WORKER, error)
+        causes, glances = self._sweeper.failures.causes, self._sweeper.glances.values()
+        if not self._pass:
+            self._record_writer.update(
+                causes, glance=tuple(map(sum, zip(Glance(), *glances, strict=True)))
+            )
+        if not self._dry_run:
+            self._health.note(causes, self._settings)
         return self._sweeper.has_work
 
     @property
@@ -203,12 +214,22 @@ class Daemon:
         if ended is self._last_pass:
             self._cache.forget_unused()
         failures.note_success(_WORKER)
-        self._record_writer.update(ended.at, self._clock.offset, "; ".join(failures.causes))
+        patience = _MISSED_SWEEPS * self._settings.sweep_interval + self._settings.grace
+        self._record_writer.update(
+            failures.causes,
+            last_sweep=ended.at,
+            clock_offset=self._clock.offset,
+            stalled_after=(ended.at + patience).timestamp(),
+            **({} if failures.causes else {"last_good_sweep": ended.at}),
+        )
         self._service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
         snapshot, self._snapshot = self._snapshot, None
         if snapshot:
             self._chores.start_what_is_due(snapshot)
         if not self._dry_run:
+            if snapshot and not failures.causes:
+                self._health.note_good_sweep(self._settings)
+                self._chores.sum_up_if_due(snapshot)
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)
 

@@ -55,7 +55,8 @@ def _environment() -> dict[str, str]:
     return variables | {
         name: value
         for name, value in sorted(given.items())
-        if name == "OMC_DISABLE_MULTIREPO" or re.fullmatch(r"OMCD_(?!NOTIFY_URLS)\w+", name)
+        if name == "OMC_DISABLE_MULTIREPO"
+        or re.fullmatch(r"OMCD_(?!NOTIFY_URLS|HEARTBEAT_URL)\w+", name)
     }
 
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-import tempfile
+from contextlib import suppress
 from typing import IO, Any
 
 # The same Python, with no import from the working folder.
@@ -14,18 +14,49 @@ def start_child(
     module: str, request: object, stdout: IO[bytes] | int = subprocess.DEVNULL
 ) -> subprocess.Popen[bytes]:
     """Run a module of omcd. The request may hold credentials, so it is not an argument."""
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(json.dumps(request).encode())
-        stdin.seek(0)
-        return subprocess.Popen(
-            [*PYTHON, "-m", module],
-            stdin=stdin,
-            stdout=stdout,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-        )
+    child = subprocess.Popen(
+        [*PYTHON, "-m", module],
+        stdin=subprocess.PIPE,  # Not a file, for which a full disk would have no room.
+        stdout=stdout,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+    )
+    assert child.stdin
+    with suppress(BrokenPipeError), child.stdin:
+        child.stdin.write(json.dumps(request).encode())
+    return child
 
 
 def read_request() -> Any:
     return json.load(sys.stdin)
+
+
+class Chore:
+    """One child at a time. It is named, not imported, so that the daemon stays small."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._child: subprocess.Popen[bytes] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def take_exit_code(self) -> int | None:
+        """Once, for a child that has ended."""
+        if self._child is None or self.is_running:
+            return None
+        code, self._child = self._child.returncode, None
+        return code
+
+    def start(self, request: object) -> bool:
+        if self.is_running:
+            return False
+        self._child = start_child(self._module, request)
+        return True
+
+    def end(self) -> None:
+        if self._child:
+            self._child.terminate()
+            self._child.wait()

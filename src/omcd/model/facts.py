@@ -62,7 +62,7 @@ class StateFile(NamedTuple):
 
 
 class Quote(NamedTuple):
-    """Where to find something that was typed, run or replied. It is read for the terminal only."""
+    """Where to find something that was typed, run or replied. No log or store holds the text."""
 
     path: str
     offset: int

@@ -106,6 +106,7 @@ class Verdict:
     is_quiet: bool = False  # It needs a person, but is not notified, or not yet.
     found_at: datetime | None = None  # When it became trouble, if the facts show that.
     is_news: bool = False  # It is notified when it begins, though it needs nobody.
+    occasion: datetime | None = None  # What tells it from the last of its kind and subject.
     headline: str | None = None  # For its notification, if its event's would mislead.
     rests_on_silence: bool = False
     debris: bool = False

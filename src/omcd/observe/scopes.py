@@ -49,7 +49,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
             *evidence.losses.found.values(),
             *filter(None, [snapshot.transcripts.usage.obstacle]),
         ),
-        failing_endpoints=failing_endpoints(snapshot.settings.notify_urls),
+        failing_endpoints=failing_endpoints(snapshot.settings, snapshot.now),
     )
 
 

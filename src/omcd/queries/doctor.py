@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -16,28 +17,30 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
-from omcd.model.events import EvidenceLost, StateUnreadable
+from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
 from omcd.model.facts import Account, FailingEndpoint, Probe
 from omcd.model.subjects import MACHINE
-from omcd.notify.sender import NEEDS_APPRISE, has_apprise, unknown_urls
+from omcd.notify.delivery import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.observe.discovery import Discovery, missing_projects
 from omcd.observe.snapshot import Snapshot
 from omcd.observe.transcripts import Usage
 from omcd.omc.names import state_folder
 from omcd.reflect.analysers.claude_turn import find_claude
+from omcd.rules.quotas import describe
 from omcd.sessions.claude.accounts import same_folder
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.folders import recent_transcripts
+from omcd.sessions.claude.policy import Policy
 from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
+from omcd.store.mutes import current_mutes
 from omcd.store.outbox import failing_endpoints
 from omcd.store.usage import usage_path
-from omcd.wording import count, session_title, shell, span
+from omcd.wording import count, session_title, shell
 
 _LOW_DISK_BYTES = 50 << 20
-_MISSED_SWEEPS = 3
 _TRANSCRIPTS_TRIED = 20
 _CURE_FOR_FOLDER = "if Claude Code uses another folder, add it to claude_folders in the settings"
 _CURE_FOR_LOSS = "put it back or mount it again; if it is gone for good, this passes by itself"
@@ -64,12 +67,13 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _projects(settings, states)
     yield from _watch_limits(states)
     yield from _evidence(snapshot)
-    yield _service(settings, snapshot, service)
+    yield _service(snapshot, service)
     yield from _reflect(settings)
     for account in snapshot.evidence.reachable:
         yield _brake(settings, account, len(snapshot.evidence.accounts) > 1)
     yield from _live_sessions(snapshot)
-    yield from _notifications(settings)
+    yield from _notifications(settings, snapshot.now)
+    yield from _for_the_night(snapshot)
     yield from _metrics(settings)
 
 
@@ -226,20 +230,15 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
 
 
-def _service(settings: Settings, snapshot: Snapshot, service: ServiceFile) -> Check:
+def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
     record = read_daemon_record()
     is_installed = service.path.exists()
     if not record.is_running:
         if is_installed:
             return Check("service", "fail", "installed, but not running", service.status_command)
         return Check("service", "warn", "not installed, and no daemon runs", "omcd service install")
-    idle = snapshot.now - (record.last_sweep or snapshot.now)
-    if idle > _MISSED_SWEEPS * settings.sweep_interval:
-        detail = f"pid {record.pid} last swept {span(idle)} ago"
-        return Check("service", "fail", detail, "restart it: omcd service install")
-    if record.failure:
-        detail = f"pid {record.pid} cannot sweep: {record.failure}"
-        return Check("service", "fail", detail, "omcd log --level error")
+    if fault := record.fault(snapshot.now):
+        return Check("service", "fail", f"pid {record.pid} {fault.cause}", fault.cure)
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 
@@ -297,8 +296,23 @@ def _reflect(settings: Settings) -> Iterator[Check]:
         yield Check("analyser", "fail", f"{settings.reflect.claude_path} was not found", cure)
 
 
-def _notifications(settings: Settings) -> Iterator[Check]:
+def _for_the_night(snapshot: Snapshot) -> Iterator[Check]:
+    for quota in snapshot.quotas:
+        if quota.runs_out_at or quota.used_percent >= snapshot.settings.quota_low_percent:
+            yield Check("quota", "warn", describe(quota, snapshot.now), "leave less running")
+    for account in snapshot.evidence.reachable:
+        if not Policy(snapshot.cache, account).has_retry_watchdog:
+            detail = (
+                f'with CLAUDE_CODE_RETRY_WATCHDOG set to "1" under `env` in {account.settings},'
+                " Claude Code would ride out an outage by itself"
+            )
+            yield Check("retries", "ok", detail)
+
+
+def _notifications(settings: Settings, now: datetime) -> Iterator[Check]:
     if not settings.notify_urls:
+        cure = "set notify_urls in the settings, then run omcd notify test"
+        yield Check("notifications", "warn", "no endpoint is set, so nothing reaches you", cure)
         return
     if not has_apprise():
         yield Check("notifications", "fail", NEEDS_APPRISE, "pip install apprise")
@@ -309,7 +323,11 @@ def _notifications(settings: Settings) -> Iterator[Check]:
         yield Check("notifications", "fail", detail, "compare it with Apprise's list of services")
     failing: tuple[FailingEndpoint, ...] = ()
     with suppress(sqlite3.Error, Failure):  # The check of the journal reports these.
-        failing = failing_endpoints(settings.notify_urls)
+        failing = failing_endpoints(settings, now)
+    if current_mutes(now).covers(None):
+        yield Check("notifications", "warn", "everything is muted", "omcd unmute --all")
+    for name in sorted({*settings.notify_skip} - {event.name for event in CATALOGUE.values()}):
+        yield Check("notifications", "warn", f"{name} in notify_skip is no event", "correct it")
     for endpoint in failing:
         detail = f"entry {endpoint.position} of notify_urls did not take its last message"
         yield Check("notifications", "fail", detail, "fix it, then run omcd notify test")

@@ -40,11 +40,15 @@ def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
     gauges, snapshot = _Gauges(), Snapshot(settings, FileCache(), may_write=True)
     unseen = _add_spend(gauges, snapshot)
     status = take_status(named, snapshot)
-    swept = status.daemon.last_sweep
+    swept = status.daemon.last_good_sweep
     gauges.add("daemon_up", "Whether the daemon runs.", status.daemon.is_running)
     gauges.add(
-        "last_sweep_timestamp_seconds", "When it last swept.", swept.timestamp() if swept else 0
+        "last_sweep_timestamp_seconds",
+        "When it last swept everything.",
+        swept.timestamp() if swept else 0,
     )
+    is_healthy = status.daemon.is_running and not status.daemon.fault(snapshot.now)
+    gauges.add("daemon_healthy", "Whether it runs, sweeps, and is of this version.", is_healthy)
     gauges.add("projects", "Projects with OMC state.", status.projects)
     gauges.add(
         "open_findings", "Reflect's open findings.", sum(map(len, status.open_findings.values()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ from omcd.store.audit_reading import read_since
 from omcd.store.usage import UsageStore
 from omcd.wording import clock_time, short, why_command
 
+DEFAULT_PERIOD = timedelta(hours=24)
 STRIP_CELLS = 72
 
 
@@ -81,7 +82,12 @@ class Report(NamedTuple):
 
 
 def take_report(
-    since: datetime, named: Sequence[str], account: str | None, settings: Settings, track: Track
+    since: datetime,
+    named: Sequence[str],
+    account: str | None,
+    settings: Settings,
+    track: Track,
+    cells: int = STRIP_CELLS,
 ) -> Report:
     snapshot = Snapshot(settings, FileCache(), may_write=True)
     view, usage = View(snapshot, named or None), snapshot.transcripts.usage
@@ -126,7 +132,7 @@ def take_report(
             *from_events(logged.get(report.id, ()), own, snapshot.now),
             *_describe(report, case, live.get(report.id), own),
         ]
-        report.strip = strip(stretches, since.timestamp(), snapshot.now.timestamp(), STRIP_CELLS)
+        report.strip = strip(stretches, since.timestamp(), snapshot.now.timestamp(), cells)
         shown.append(report)
     unseen += [*status.failures, *(row.event["message"] for row in status.rows[Section.UNREADABLE])]
     return Report(

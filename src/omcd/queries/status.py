@@ -1,12 +1,13 @@
 """`omcd status`: a survey, sorted by what the user wants to know first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from omcd.errors import Failure
+from omcd.glance import Glance
 from omcd.model.events import (
     ActionFailed,
     Reason,
@@ -35,10 +36,14 @@ from omcd.rules.decide import Assessment
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.claude.registry import registry_marks
 from omcd.sessions.session import Session
 from omcd.store.audit import EventLine
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
+from omcd.store.mutes import Mutes, current_mutes
 from omcd.store.verdict_events import event_of
+
+REFRESH = timedelta(seconds=1)
 
 
 class Row(NamedTuple):
@@ -110,9 +115,13 @@ class StatusReport:
     window: timedelta
     accounts: Sequence[Account]
     quotas: Sequence[Quota]
+    mutes: Mutes
+    now: datetime
+    cases: list[ProjectCase] = field(default_factory=list)
     projects: int = 0
     hold_until: datetime | None = None
     rows: dict[Section, list[Row]] = field(default_factory=lambda: {s: [] for s in Section})
+    standings: dict[str, Standing] = field(default_factory=dict)  # Of every session looked at.
     working: list[Standing] = field(default_factory=list)
     hidden: list[Standing] = field(default_factory=list)
     down: list[Standing] = field(default_factory=list)  # Gone, with a mode or an agent still on.
@@ -122,6 +131,12 @@ class StatusReport:
     @property
     def has_blind_spots(self) -> bool:
         return bool(self.hidden or self.spared or self.rows[Section.UNREADABLE] or self.failures)
+
+    @property
+    def glance(self) -> Glance:
+        unseen = len(self.hidden) + len(self.rows[Section.UNREADABLE]) + len(self.failures)
+        working = sum(each.phase in (Phase.WORKING, Phase.RETRYING) for each in self.working)
+        return Glance(len(self.rows[Section.ATTENTION]), working, unseen)
 
     @property
     def spared(self) -> list[Standing]:
@@ -135,10 +150,12 @@ def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
         snapshot.settings.runaway_window,
         snapshot.evidence.accounts,
         snapshot.quotas,
+        current_mutes(snapshot.now),
+        snapshot.now,
         failures=found.failures,
     )
-    if report.daemon.failure:
-        report.failures.append(f"the daemon cannot sweep: {report.daemon.failure}")
+    if fault := report.daemon.fault(snapshot.now):
+        report.failures.append(f"the daemon {fault.cause}; {fault.cure}")
     for surveyed in found.scopes:
         case = surveyed.assessment.case
         if case.memory.hold_until and case.memory.hold_until > case.now:
@@ -146,8 +163,13 @@ def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
         for section, row in _rows_of(surveyed):
             report.rows[section].append(row)
         if isinstance(case, ProjectCase):
+            report.cases.append(case)
             report.projects += may_have_state(case.project.location)
     for standing in _standings([surveyed.assessment for surveyed in found.scopes]):
+        if standing.session_id:
+            report.standings[standing.session_id] = standing
+        if not (standing.modes or standing.agents or _is_present(standing)):
+            continue
         if standing.liveness is Liveness.UNKNOWN:
             report.hidden.append(standing)
         else:
@@ -161,7 +183,6 @@ def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
 
 
 def _standings(assessments: Sequence[Assessment]) -> list[Standing]:
-    """One for each session that may be alive, or that has something left on."""
     by_id = {
         case.session.id: _standing_of(case, decision)
         for case, decision in assessments
@@ -171,11 +192,7 @@ def _standings(assessments: Sequence[Assessment]) -> list[Standing]:
     for case, decision in assessments:
         if isinstance(case, ProjectCase):
             unnamed += _add_state(by_id, case, decision)
-    return [
-        each
-        for each in (*by_id.values(), *unnamed)
-        if each.modes or each.agents or _is_present(each)
-    ]
+    return [*by_id.values(), *unnamed]
 
 
 def _standing_of(case: SessionCase, decision: Decision | None = None) -> Standing:
@@ -260,3 +277,9 @@ def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
         report.failures += findings.damage
         if found := [finding for finding in findings if finding.status is Status.OPEN]:
             report.open_findings[repository.top] = found
+
+
+def news_since_now(accounts: Sequence[Account]) -> Callable[[], bool]:
+    """A prompt shows in the registry, which is cheap to ask often."""
+    before = registry_marks(accounts)
+    return lambda: registry_marks(accounts) != before

@@ -1,27 +1,30 @@
 """How a daemon shows that it runs, to a second daemon and to the commands."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from omcd.config.paths import data_folder
+from omcd import __version__
+from omcd.config.paths import daemon_lock_path
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.clock import Jump, clock_offset, jump_since
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.host.reading import Unreadable, read_object
+from omcd.model.facts import Hindrance
 from omcd.model.stored import Stored
 from omcd.redact import redact
-from omcd.wording import clip
+from omcd.store.migrations import MIGRATIONS
+from omcd.wording import clip, span
 
 # Long enough to outlast a `status` that is testing the lock.
 _LOCK_WAIT_SECONDS = 0.3
 _RECORD_BYTES = 4096
 _FAILURE_LENGTH = 300
+_BUILD = f"{__version__}, format {len(MIGRATIONS)}"
 
 
 class DaemonRecord(Stored):
@@ -31,21 +34,37 @@ class DaemonRecord(Stored):
     dry_run: bool = Field(False, alias="dry_run")
     clock_offset: float | None = Field(None, alias="clock_offset")
     failure: str | None = Field(None, alias="failure")  # What keeps it from sweeping everything.
+    build: str | None = Field(None, alias="build")
+    last_good_sweep: AwareDatetime | None = Field(None, alias="last_good_sweep")
+    # These two are for `status --short`, which reads no settings.
+    stalled_after: float | None = Field(None, alias="stalled_after")
+    glance: tuple[int, ...] | None = Field(None, alias="glance")
 
+    @property
+    def is_other_version(self) -> bool:
+        return self.is_running and self.pid is not None and self.build != _BUILD
 
-def _lock_path() -> Path:
-    return data_folder() / "daemon.lock"
+    def fault(self, now: datetime) -> Hindrance | None:
+        """What is wrong with a daemon that runs."""
+        restart = "restart it: omcd service install"
+        if self.is_other_version:
+            return Hindrance("is another version of omcd, and may no longer sweep", restart)
+        if self.failure:
+            return Hindrance(f"cannot sweep: {self.failure}", "see omcd log --level error")
+        if self.last_sweep and self.stalled_after and now.timestamp() > self.stalled_after:
+            return Hindrance(f"last swept {span(now - self.last_sweep)} ago", restart)
+        return None
 
 
 def read_daemon_record() -> DaemonRecord:
-    is_running = is_locked(_lock_path())
+    is_running = is_locked(daemon_lock_path())
     try:
-        record = DaemonRecord.model_validate(read_object(str(_lock_path()), _RECORD_BYTES))
+        record = DaemonRecord.model_validate(read_object(str(daemon_lock_path()), _RECORD_BYTES))
     except (FileNotFoundError, Unreadable, ValidationError):
         return DaemonRecord(is_running=is_running)
     if is_running:
         return record.model_copy(update={"is_running": True})
-    return DaemonRecord(last_sweep=record.last_sweep)
+    return DaemonRecord(last_sweep=record.last_sweep, last_good_sweep=record.last_good_sweep)
 
 
 def unnoticed_jump(settings: Settings) -> Jump | None:
@@ -59,28 +78,25 @@ def unnoticed_jump(settings: Settings) -> Jump | None:
 class RecordWriter:
     def __init__(self, descriptor: int, dry_run: bool) -> None:
         self._descriptor = descriptor
-        self._dry_run = dry_run
+        self._record = DaemonRecord(pid=os.getpid(), dry_run=dry_run, build=_BUILD)
 
-    def update(self, last_sweep: datetime | None, offset: float, failure: str = "") -> None:
-        record = DaemonRecord(
-            pid=os.getpid(),
-            last_sweep=last_sweep,
-            dry_run=self._dry_run,
-            clock_offset=offset,
-            failure=clip(redact(failure), _FAILURE_LENGTH) or None,
-        )
+    def update(self, causes: Sequence[str] = (), **fields: object) -> None:
+        fields["failure"] = clip(redact("; ".join(causes)), _FAILURE_LENGTH) or None
+        if all(getattr(self._record, name) == value for name, value in fields.items()):
+            return
+        self._record = self._record.model_copy(update=fields)
         # In place, since the lock is on this inode; of one size, so that no reader finds it empty.
         with suppress(OSError):
-            os.pwrite(self._descriptor, record.to_json().encode().ljust(_RECORD_BYTES), 0)
+            os.pwrite(self._descriptor, self._record.to_json().encode().ljust(_RECORD_BYTES), 0)
 
 
 @contextmanager
 def only_daemon(dry_run: bool) -> Iterator[RecordWriter]:
     with ExitStack() as stack:
         try:
-            descriptor = stack.enter_context(flock(_lock_path(), _LOCK_WAIT_SECONDS))
+            descriptor = stack.enter_context(flock(daemon_lock_path(), _LOCK_WAIT_SECONDS))
         except Busy:
             raise Refusal(f"omcd is running already, as pid {read_daemon_record().pid}") from None
         record_writer = RecordWriter(descriptor, dry_run)
-        record_writer.update(None, clock_offset())
+        record_writer.update(clock_offset=clock_offset())
         yield record_writer

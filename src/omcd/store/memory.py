@@ -120,4 +120,4 @@ def forget_the_past(
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
         database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
         forget_processes(database, now - settings.session_memory)
-        Outbox(database).give_up(now - settings.notify_give_up_time)
+        Outbox(database, settings).forget(current_roots, now)

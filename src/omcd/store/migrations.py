@@ -105,6 +105,21 @@ CREATE INDEX lines ON actions (root, at)
     WHERE json_valid(body) AND json_extract(body, '$.change') = 'tell'
 """
 
+# Trouble that had no letter waiting had been delivered. The next sweep posts the rest again.
+_NOTICES = """
+CREATE TABLE notices (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, key TEXT NOT NULL, occasion TEXT,
+    session TEXT, event TEXT NOT NULL, body TEXT NOT NULL, written_at TEXT NOT NULL, ended_at TEXT,
+    sent_to TEXT NOT NULL, UNIQUE (scope, key)
+);
+INSERT INTO notices SELECT NULL, scope, key, NULL, NULL, '', '{}', '', NULL, '*' FROM incidents
+    WHERE NOT dry_run AND json_valid(body) AND json_extract(body, '$.needs_person')
+    AND scope || key NOT IN (SELECT incident FROM outbox);
+DROP TABLE outbox;
+CREATE TABLE retries (endpoint TEXT PRIMARY KEY, attempts INTEGER NOT NULL, due_at TEXT NOT NULL);
+CREATE TABLE mutes (session TEXT PRIMARY KEY, until TEXT)
+"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -113,4 +128,5 @@ MIGRATIONS: list[Migration] = [
     _PROCESS_DETAILS,
     _name_changes,
     _LINES,
+    _NOTICES,
 ]

@@ -1,32 +1,54 @@
-"""Notifications that are still to be delivered, and the endpoints that fail. The caller commits."""
+"""The notices of present trouble, and which endpoints have had each. The caller commits."""
 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
+from omcd.config.settings import Settings
 from omcd.host.sqlite import load_json
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import FailingEndpoint
 from omcd.model.stored import Stored
 from omcd.store.database import encode_time, open_database
+from omcd.store.mutes import read_mutes
+
+_MAX_DOUBLINGS = 10
+# The scope of what is told once, and has no end but its age.
+ONE_OFF = ""
+SUMMARY = "summary"
 
 
-class Message(Stored):
-    title: str = Field(alias="title")
-    text: str = Field(alias="text")
+class Notice(Stored):
+    """What a message says of one trouble. It only points to what was typed."""
+
+    who: str = Field(alias="who")
+    headline: str = Field(alias="headline")
+    story: str = Field(alias="story")
+    place: str = Field("", alias="place")
+    kind: Literal["info", "success", "warning", "failure"] = Field("warning", alias="kind")
+    # Each is a label, and the path, offset and call of a quote.
+    quotes: tuple[tuple[str, str, int, str | None], ...] = Field((), alias="quotes")
+
+
+class Posting(NamedTuple):
+    event: str
+    session_id: str | None
+    occasion: str  # The same trouble on another occasion is news again.
+    notice: Notice
 
 
 class Letter(NamedTuple):
-    """One message for one endpoint."""
+    """A notice that one endpoint has not had."""
 
     id: int
-    attempts: int
-    message: Message
+    written_at: datetime
+    event: str
+    notice: Notice
 
 
 def _endpoint(url: str) -> str:
@@ -34,74 +56,118 @@ def _endpoint(url: str) -> str:
 
 
 class Outbox:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, settings: Settings) -> None:
         self._database = database
+        self._settings = settings
 
-    def add(self, urls: Iterable[str], incident: str, message: Message, now: datetime) -> None:
-        self._database.executemany(
-            "INSERT INTO outbox VALUES (NULL, ?1, ?2, ?3, ?4, 0, ?4)",
-            [
-                (each, incident, message.to_json(), encode_time(now))
-                for each in set(map(_endpoint, urls))
-            ],
-        )
+    def standing(self, scope: str) -> dict[str, str | None]:
+        """The occasion of each notice that has not ended. One from before format 8 has none."""
+        query = "SELECT key, occasion FROM notices WHERE scope = ? AND ended_at IS NULL"
+        return dict(self._database.execute(query, (json.dumps(scope),)))
 
-    def withdraw(self, incidents: Iterable[str]) -> None:
+    def post(self, scope: str, postings: Mapping[str, Posting], now: datetime) -> None:
+        """Trouble that comes back soon, and is the same, is not sent to those who have had it."""
+        lately = encode_time(now - self._settings.notify_repeat_window)
+        for key, (event, session_id, occasion, notice) in postings.items():
+            named = (json.dumps(scope), key, occasion)
+            [had] = self._database.execute(
+                "SELECT coalesce(max(sent_to), '') FROM notices"
+                " WHERE scope = ? AND key = ? AND occasion = ? AND coalesce(ended_at > ?, 1)",
+                (*named, lately),
+            ).fetchone()
+            self._database.execute(
+                "REPLACE INTO notices VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                (*named, json.dumps(session_id), event, notice.to_json(), encode_time(now), had),
+            )
+
+    def end(self, scope: str, keys: Collection[str], now: datetime) -> None:
         """An alarm that arrived after its trouble had ended would be a false one."""
         self._database.executemany(
-            "DELETE FROM outbox WHERE incident = ?", [(i,) for i in incidents]
+            "UPDATE notices SET ended_at = ? WHERE scope = ? AND key = ?",
+            [(encode_time(now), json.dumps(scope), key) for key in keys],
         )
 
-    def due(self, url: str, now: datetime) -> list[Letter]:
-        query = (
-            "SELECT id, attempts, body FROM outbox WHERE endpoint = ? AND due_at <= ? ORDER BY id"
+    def forget(self, scopes_in_use: Collection[str], now: datetime) -> None:
+        """What is no longer looked at has ended, unless it is still an incident."""
+        self._database.execute(
+            "UPDATE notices SET ended_at = ?1 WHERE ended_at IS NULL AND CASE scope WHEN ?2"
+            " THEN written_at < ?3 ELSE scope NOT IN (SELECT value FROM json_each(?4))"
+            " AND (scope, key) NOT IN (SELECT scope, key FROM incidents) END",
+            (
+                encode_time(now),
+                json.dumps(ONE_OFF),
+                encode_time(now - self._settings.notify_give_up_time),
+                json.dumps(list(map(json.dumps, scopes_in_use))),
+            ),
         )
-        rows = self._database.execute(query, (_endpoint(url), encode_time(now)))
+        lately = encode_time(now - self._settings.notify_repeat_window)
+        self._database.execute("DELETE FROM notices WHERE ended_at < ?", (lately,))
+
+    def letters(self, url: str, now: datetime) -> list[Letter]:
+        settings, mutes = self._settings, read_mutes(self._database, now)
+        oldest = encode_time(now - settings.notify_give_up_time) if self._retry(url) else ""
+        rows = self._database.execute(
+            "SELECT id, written_at, event, session, body FROM notices WHERE ended_at IS NULL"
+            " AND sent_to != '*' AND NOT instr(sent_to, ?) AND written_at >= ? ORDER BY id",
+            (_endpoint(url), oldest),
+        )
         return [
-            Letter(key, tries, Message.model_validate(load_json(body))) for key, tries, body in rows
+            Letter(key, datetime.fromisoformat(at), event, Notice.model_validate(load_json(body)))
+            for key, at, event, session, body in rows
+            if event == SUMMARY
+            or not (event in settings.notify_skip or mutes.covers(load_json(session)))
         ]
 
-    def next_due(self, urls: Iterable[str]) -> datetime | None:
-        query = "SELECT min(due_at) FROM outbox WHERE endpoint IN (SELECT value FROM json_each(?))"
-        [at] = self._database.execute(query, (json.dumps(list(map(_endpoint, urls))),)).fetchone()
-        return datetime.fromisoformat(at) if at else None
+    def _retry(self, url: str) -> tuple[int, str] | None:
+        query = "SELECT attempts, due_at FROM retries WHERE endpoint = ?"
+        row = self._database.execute(query, (_endpoint(url),)).fetchone()
+        return (row[0], row[1]) if row else None
 
-    def put_off(self, letter_id: int, attempts: int, until: datetime) -> None:
-        update = "UPDATE outbox SET attempts = ?, due_at = ? WHERE id = ?"
-        self._database.execute(update, (attempts, encode_time(until), letter_id))
+    def due_at(self, url: str, now: datetime) -> datetime | None:
+        """When to try this endpoint, if it has any letters. A clock put back delays nothing."""
+        if not self.letters(url, now):
+            return None
+        at = datetime.fromisoformat(retry[1]) if (retry := self._retry(url)) else now
+        longest = self._settings.notify_max_retry_delay + self._settings.notify_time_limit
+        return now if at > now + longest else at
 
-    def remove(self, letter_id: int) -> None:
-        self._database.execute("DELETE FROM outbox WHERE id = ?", (letter_id,))
-
-    def give_up(self, written_before: datetime) -> None:
-        delete = "DELETE FROM outbox WHERE written_at < ?"
-        self._database.execute(delete, (encode_time(written_before),))
+    def put_off(self, url: str, since: datetime, *, is_new_try: bool) -> None:
+        settings, attempts = self._settings, (self._retry(url) or (0, ""))[0] + is_new_try
+        doubled = settings.notify_retry_delay * 2 ** min(attempts - 1, _MAX_DOUBLINGS)
+        until = encode_time(since + min(doubled, settings.notify_max_retry_delay))
+        self._database.execute(
+            "REPLACE INTO retries VALUES (?, ?, ?)", (_endpoint(url), attempts, until)
+        )
 
     def note_failure(self, url: str, reason: NotifyFailed, now: datetime) -> bool:
         """Say whether this is news."""
         insert = "INSERT OR IGNORE INTO failing_endpoints VALUES (?, ?, ?)"
-        return bool(
-            self._database.execute(
-                insert, (_endpoint(url), encode_time(now), reason.value)
-            ).rowcount
+        row = (_endpoint(url), encode_time(now), reason.value)
+        return bool(self._database.execute(insert, row).rowcount)
+
+    def note_success(self, url: str, letters: Sequence[Letter] = ()) -> None:
+        endpoint = _endpoint(url)
+        self._database.executemany(
+            "UPDATE notices SET sent_to = sent_to || ? WHERE id = ?",
+            [(f"{endpoint} ", letter.id) for letter in letters],
         )
-
-    def note_success(self, url: str) -> None:
-        self._database.execute(
-            "DELETE FROM failing_endpoints WHERE endpoint = ?", (_endpoint(url),)
-        )
+        self._database.execute("DELETE FROM failing_endpoints WHERE endpoint = ?", (endpoint,))
+        self._database.execute("DELETE FROM retries WHERE endpoint = ?", (endpoint,))
 
 
-def failing_endpoints(urls: Sequence[str]) -> tuple[FailingEndpoint, ...]:
-    query = (
-        "SELECT since, reason, (SELECT count(*) FROM outbox WHERE endpoint = ?1)"
-        " FROM failing_endpoints WHERE endpoint = ?1"
-    )
-    if not urls:
+def failing_endpoints(settings: Settings, now: datetime) -> tuple[FailingEndpoint, ...]:
+    if not settings.notify_urls:
         return ()
+    query = "SELECT since, reason FROM failing_endpoints WHERE endpoint = ?"
     with open_database(read_only=True) as database:
+        outbox = Outbox(database, settings)
         return tuple(
-            FailingEndpoint(position, datetime.fromisoformat(since), NotifyFailed(reason), waiting)
-            for position, url in enumerate(urls, 1)
-            for since, reason, waiting in database.execute(query, (_endpoint(url),))
+            FailingEndpoint(
+                position,
+                datetime.fromisoformat(since),
+                NotifyFailed(reason),
+                len(outbox.letters(url, now)),
+            )
+            for position, url in enumerate(settings.notify_urls, 1)
+            for since, reason in database.execute(query, (_endpoint(url),)).fetchall()
         )

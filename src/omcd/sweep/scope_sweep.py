@@ -1,6 +1,5 @@
 """Sweeping one scope: observe, decide, act, record. It goes a slice at a time."""
 
-import json
 import sqlite3
 import time
 from collections.abc import Mapping
@@ -10,14 +9,18 @@ from functools import partial
 
 from omcd.act.actor import Actor, place_of
 from omcd.config.settings import Settings
+from omcd.glance import Glance
 from omcd.host.caching import FileCache
-from omcd.model.facts import Probe
+from omcd.model.events import Section, SessionPaused
+from omcd.model.facts import Phase
 from omcd.model.subjects import Location, Part, Scope, Subject
-from omcd.model.verdicts import Verdict
-from omcd.notify.sender import message_for
+from omcd.model.verdicts import Brake, Verdict
+from omcd.notify.messages import occasion_of, posting_for
 from omcd.observe.scopes import assess
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.session import Session
 from omcd.store.audit import Audit, EventLine
 from omcd.store.diagnostics import log_decision, log_step
 from omcd.store.incidents import (
@@ -32,7 +35,7 @@ from omcd.store.incidents import (
 from omcd.store.journal import Journal
 from omcd.store.lock import acting
 from omcd.store.memory import recall
-from omcd.store.outbox import Outbox
+from omcd.store.outbox import ONE_OFF, Outbox
 from omcd.store.verdict_events import event_of
 
 # What one fresh look covers. A slice seldom has time for more.
@@ -55,6 +58,12 @@ class Tools:
         return Snapshot(self.settings, self.cache, may_write=True, read_limit=self.read_limit)
 
 
+def _is_to_be_sent(verdict: Verdict) -> bool:
+    if verdict.only_shown:  # Whoever asked for a pause knows of it.
+        return isinstance(verdict.reason, SessionPaused) and verdict.reason != "requested"
+    return verdict.alarms or verdict.is_news
+
+
 class ScopeSweep:
     """Made from one look at the scope. Each `step` then acts for at most one slice."""
 
@@ -73,7 +82,7 @@ class ScopeSweep:
         self.next_check = self.assessment.decision.next_crossing
         self.backlog = [verdict for verdict in verdicts if verdict.change and not tools.dry_run]
         self._tools = tools
-        self._processes = snapshot.evidence.processes
+        self._setbacks: list[Verdict] = []
         self._unrecorded = [v for v in verdicts if tools.dry_run or not v.change]
         self._has_recorded = False
         log_decision(scope, self.assessment.decision)
@@ -87,7 +96,12 @@ class ScopeSweep:
                     self._act(database)
                 # Read again, now that no other omcd can record anything.
                 known = open_incidents(database, self.scope, tools.dry_run)
-                self._record(database, self._news(known))
+                with database:
+                    project, news = self.assessment.case.project_path, self._news(known)
+                    record(database, tools.audit, self.scope, project, news, tools.dry_run)
+                known = {key: each for key, each in known.items() if key not in news.cleared}
+        if not (tools.dry_run or self.backlog):
+            self._post(database, known)
         for verdict in self._unrecorded if tools.shows_known else ():
             if key_of(verdict) in known:
                 tools.audit.show(self._event_of(verdict))
@@ -101,27 +115,42 @@ class ScopeSweep:
         # The look that could clear an incident is old by now; the next one will do it.
         return news._replace(cleared={}) if self._has_recorded else news
 
-    def _record(self, database: sqlite3.Connection, news: News) -> None:
-        tools, project = self._tools, self.assessment.case.project_path
-        with database:
-            record(database, tools.audit, self.scope, project, news, tools.dry_run)
-            if not tools.dry_run:
-                self._post(database, news)
+    def _post(self, database: sqlite3.Connection, incidents: Mapping[str, Incident]) -> None:
+        """Bring the scope's notices into line with this look. What it cannot judge stays."""
+        case, decision = self.assessment
+        present = {key_of(v): v for v in (*decision.verdicts, *self._setbacks) if not v.change}
+        due = {
+            key: verdict
+            for key, verdict in present.items()
+            if _is_to_be_sent(verdict) and not is_told_already(database, verdict)
+        }
+        outbox, now = Outbox(database, self._tools.settings), datetime.now(UTC)
+        standing = outbox.standing(self.scope.key)
+        ended = {key for key in standing.keys() - due if key in present or key not in incidents}
+        new = {
+            key: posting_for(verdict, self._session_of(verdict), case.project_path)
+            for key, verdict in due.items()
+            if standing.get(key, "") not in (None, occasion_of(verdict, self._session_of(verdict)))
+            and (key not in standing or verdict.occasion)
+        }
+        if ended or new:
+            with database:
+                outbox.end(self.scope.key, ended, now)
+                outbox.post(self.scope.key, new, now)
 
-    def _post(self, database: sqlite3.Connection, news: News) -> None:
-        """In the incident's own transaction, so that no crash comes between the two."""
-        outbox, scope = Outbox(database), json.dumps(self.scope.key)
-        outbox.withdraw(scope + key for key in news.cleared)
-        for key, verdict in {**news.opened, **news.changed}.items():
-            is_due = verdict.alarms or (verdict.is_news and key in news.opened)
-            if is_due and not is_told_already(database, verdict):
-                self._tell(outbox, scope + key, verdict, self._event_of(verdict))
+    def _session_of(self, verdict: Verdict) -> Session | None:
+        return self.assessment.case.session_named(verdict.sessions[0]) if verdict.sessions else None
 
-    def _tell(self, outbox: Outbox, key: str, verdict: Verdict, event: EventLine) -> None:
-        own = (p for s in verdict.sessions[:1] for p in self._processes.get(s, ()))
-        process = next((p for p in own if p.probe is Probe.RUNNING), None)
-        message = message_for(event, verdict.headline or verdict.reason.event().headline, process)
-        outbox.add(self._tools.settings.notify_urls, key, message, datetime.now(UTC))
+    @property
+    def glance(self) -> Glance:
+        case, decision = self.assessment
+        found = [*(v for v in decision.verdicts if not v.change), *self._setbacks]
+        phase = case.stage.phase if isinstance(case, SessionCase) else None
+        return Glance(
+            needs_you=sum(verdict.needs_user for verdict in found),
+            working=int(phase in (Phase.WORKING, Phase.RETRYING)),
+            unseen=sum(verdict.section is Section.UNREADABLE for verdict in found),
+        )
 
     def _act(self, database: sqlite3.Connection) -> None:
         """Decide the next changes again from a fresh look, and make those that still stand."""
@@ -152,13 +181,24 @@ class ScopeSweep:
             standing,
             lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),
         )
+        # A pause is told by the next look, for as long as it stands.
+        has_braked = any(isinstance(verdict.change, Brake) for verdict, _ in attempt.made)
+        project = self.assessment.case.project_path
+        done = {
+            action.id: posting_for(
+                replace(verdict, message=action.event["message"], advice=None),
+                self._session_of(verdict),
+                project,
+            )
+            for verdict, action in attempt.made
+            if verdict.needs_user and not isinstance(verdict.change, Brake)
+        }
         with database:
-            for verdict, action in attempt.made:
-                if verdict.needs_user:
-                    self._tell(Outbox(database), action.id, verdict, action.event)
+            Outbox(database, tools.settings).post(ONE_OFF, done, datetime.now(UTC))
+        self._setbacks += attempt.setbacks
         self.backlog[:0] = attempt.untried
         self._unrecorded += attempt.setbacks
-        if attempt.should_retry or len(standing) < len(wanted):
+        if attempt.should_retry or has_braked or len(standing) < len(wanted):
             retry = datetime.now(UTC) + tools.settings.retry_delay
             self.next_check = min(retry, self.next_check or retry)
         log_step("acted", scope=str(location), tried=len(standing), left=len(self.backlog))

@@ -11,6 +11,7 @@ from omcd.act.actor import Actor
 from omcd.brake.hook import renew_scripts
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
+from omcd.glance import Glance
 from omcd.host.clock import Jump
 from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
@@ -54,6 +55,7 @@ class Sweeper:
         self._dormancy = dormancy
         self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
+        self.glances: dict[Scope, Glance] = {}  # Only those that count anything.
         self.on_assessed: Callable[[Scope, Assessment], None] = lambda *_: None
         # What has just changed has a queue of its own, so that a long pass does not delay it.
         self._woken: dict[Scope, Snapshot] = {}
@@ -86,6 +88,7 @@ class Sweeper:
                 renew_scripts()
         self._queued = dict.fromkeys(scopes, snapshot)
         self._in_use = [scope.key for scope in scopes]
+        self.glances = {key: each for key, each in self.glances.items() if key in self._queued}
 
     def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
         if not snapshot.is_remembered:
@@ -184,6 +187,9 @@ class Sweeper:
             self.failures.note(str(scope), error, project)
             return
         self.failures.note_success(str(scope), project, sweep.assessment.decision.failures)
+        self.glances.pop(scope, None)
+        if any(glance := sweep.glance):
+            self.glances[scope] = glance
         if sweep.next_check:
             self.next_checks[scope] = sweep.next_check
         if sweep.backlog:

@@ -63,7 +63,17 @@ def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
     story += "; the brake had to end its turn, so it will need a prompt" * case.session.was_stopped
     command = shell("omcd", "unpause", short(case.session.id))
     fields = {"pid": process.pid, "held": pause.held_at is not None}
-    return case.verdict(KIND, pause.reason, story, fields, command=command, only_shown=True)
+    headline = None if pause.held_at else "is being paused"
+    return case.verdict(
+        KIND,
+        pause.reason,
+        story,
+        fields,
+        command=command,
+        only_shown=True,
+        occasion=pause.at,
+        headline=headline,
+    )
 
 
 def braking(
@@ -84,7 +94,6 @@ def braking(
         change=change,
         level=level,
         command=None,
-        headline="is being paused",
     )
 
 

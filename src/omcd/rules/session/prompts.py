@@ -42,6 +42,7 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         fields,
         advice=f"answer {case.where}",
         detail=thread and thread.quote(call),
+        occasion=call.at if call else since,
         only_shown=not case.has_lasted(_KIND, since, case.settings.waiting_threshold),
     )
 

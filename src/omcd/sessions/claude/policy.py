@@ -1,5 +1,6 @@
 """What the user's Claude Code settings allow: hooks, and lines from outside a session."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from msgspec import Struct, field
 from omcd.host.caching import FileCache
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, list_names, read_object
+from omcd.host.values import as_record
 from omcd.model.facts import Account, Hindrance
 
 MAX_SETTINGS_BYTES = 8 << 20
@@ -49,6 +51,9 @@ class _Typed(Struct, rename="camel"):
     status_line: dict[str, object] = {}
 
 
+_WATCHDOG = "CLAUDE_CODE_RETRY_WATCHDOG"
+
+
 class _File(NamedTuple):
     path: str
     values: dict[str, object]  # Only those that this module asks about.
@@ -61,7 +66,9 @@ def _read(path: str) -> _File:
         msgspec.convert(values, _Typed)
     except msgspec.ValidationError as error:
         wrong_key = str(error).rpartition("`$.")[2].rstrip("`")
-    asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND)
+    variables = as_record(values.get("env"))
+    values |= {_WATCHDOG: variables[_WATCHDOG]} if _WATCHDOG in variables else {}
+    asked = (_WATCHDOG, "disableAllHooks", "allowManagedHooksOnly", _INBOUND)
     return _File(path, {key: values[key] for key in asked if key in values}, wrong_key)
 
 
@@ -120,6 +127,13 @@ class Policy:
                 )
                 return off if values["disableAllHooks"] else None
         return None
+
+    @property
+    def has_retry_watchdog(self) -> bool:
+        given = (file.values.get(_WATCHDOG) for file in (*self._managed, *self._user))
+        return any(
+            str(each).lower() in ("1", "true") for each in (*given, os.environ.get(_WATCHDOG))
+        )
 
     def against_lines(self, *, may_bypass: bool) -> Hindrance | None:
         """A project can only tighten this. For a value that it does not know, Claude Code holds."""

@@ -1,0 +1,282 @@
+"""`status --watch` on a terminal. Nothing else imports Textual."""
+
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, ScrollableContainer
+from textual.message import Message
+from textual.widgets import DataTable, Footer, Input, Static
+
+from omcd.cli.output import LEVEL_STYLES, command_line, console, line, wrapped
+from omcd.cli.quota import quota_lines
+from omcd.cli.status_view import banner, in_order, session_line
+from omcd.cli.why import story
+from omcd.errors import explain
+from omcd.host.children import PYTHON
+from omcd.host.clock import wait_for
+from omcd.model.events import Section
+from omcd.model.facts import Account
+from omcd.queries.status import REFRESH, Row, Standing, StatusReport, news_since_now
+from omcd.queries.why import explain_session
+from omcd.wording import count, printable
+
+_SIDE_BY_SIDE_COLUMNS = 140
+_SCROLLBAR = 2
+
+
+class Entry(NamedTuple):
+    """A row of the list: a session, or trouble that is no session's."""
+
+    key: str
+    text: Text
+    work: Standing | None = None
+    troubles: Sequence[Row] = ()
+
+
+class Looked(Message):
+    def __init__(
+        self, heading: Sequence[Text], entries: Sequence[Entry] | None, why: Sequence[Text]
+    ) -> None:
+        super().__init__()
+        self.heading, self.entries, self.why = heading, entries, why
+
+
+def _entries(report: StatusReport, width: int) -> list[Entry]:
+    """What needs a person comes first."""
+    entries: dict[str, Entry] = {}
+    for row in (*report.rows[Section.ATTENTION], *report.rows[Section.UNREADABLE]):
+        event, work = row.event, report.standings.get(row.event.get("session_id", ""))
+        style = LEVEL_STYLES[event["level"]]
+        key = (
+            event["session_id"] if work else f"{event['event']} {event.get('path')} {len(entries)}"
+        )
+        if key in entries:
+            entries[key] = entries[key]._replace(troubles=[*entries[key].troubles, row])
+            continue
+        state = (row.kind.event().headline or "cannot be seen", style)
+        text = (
+            session_line(work, report, width, state)
+            if work
+            else line("  ", (event["message"], style))
+        )
+        text.truncate(width, overflow="ellipsis")
+        entries[key] = Entry(key, line(("!", "bold red")) + text[1:], work, [row])
+    works = in_order([*report.working, *report.hidden, *report.down])
+    for work in sorted(works, key=lambda each: (not each.doing, each.is_idle)):
+        key = work.session_id or f"project {work.project}"
+        entries.setdefault(key, Entry(key, session_line(work, report, width), work))
+    return list(entries.values())
+
+
+def _heading(report: StatusReport, rows: int) -> list[Text]:
+    style = "bold red" if report.glance.needs_you else "bold"
+    return [
+        *banner(report),
+        line(
+            (str(report.glance), style),
+            (f" · {count(rows, 'row')} at {report.now.astimezone():%H:%M:%S}", "dim"),
+        ),
+        *quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1),
+    ]
+
+
+def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
+    if entry is None:
+        return [line("No session is running.")]
+    if entry.work and (case := entry.work.case):
+        projects = [each for each in report.cases if case.session.id in each.project.sessions]
+        task = (
+            wrapped(0, (f"> {entry.work.words.task}", "dim"), hang=2)
+            if entry.work.words.task
+            else []
+        )
+        title, *rest = story(explain_session(case.session.id, case, projects))
+        return [title, *rest, *task]
+    lines = []
+    for event in (row.event for row in entry.troubles):
+        lines += wrapped(0, event["message"])
+        lines += (
+            command_line(2, event["command"], event.get("project")) if "command" in event else []
+        )
+    return lines
+
+
+class Watch(App[None]):
+    """One thread does all the looking, so that a slow look never freezes the keys."""
+
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_SIDE_BY_SIDE_COLUMNS, "-wide")]  # noqa: RUF012
+    CSS = """
+    * { scrollbar-size: 1 1; }
+    #heading { height: auto; }
+    #list { height: 3fr; overflow-x: hidden; }
+    #list > .datatable--cursor {
+        text-style: reverse; background: ansi_default; color: ansi_default;
+    }
+    #side { height: 2fr; border-top: solid ansi_default; }
+    #why { width: auto; text-wrap: nowrap; }
+    .-wide #body { layout: horizontal; }
+    .-wide #list { width: 3fr; height: 100%; }
+    .-wide #side { width: 2fr; height: 100%; border-top: none; border-left: solid ansi_default; }
+    Input { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "go", "go to it"),
+        Binding("p", "command('pause')", "pause"),
+        Binding("u", "command('unpause')", "unpause"),
+        Binding("m", "mute", "mute/unmute"),
+        Binding("t", "tell", "tell"),
+        Binding("q", "quit", "quit"),
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("escape", "close_input", show=False),
+    ]
+
+    def __init__(
+        self, look: Callable[[], StatusReport], accounts: Sequence[Account], options: Sequence[str]
+    ) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
+        self._look, self._accounts, self._options = look, accounts, options
+        self._entries: Sequence[Entry] = ()
+        self._chosen: str | None = None
+        self._being_told: str | None = None
+        self._muted: frozenset[str | None] = frozenset()
+        self._is_closed = False
+        self._list: DataTable[Text] = DataTable(
+            id="list", show_header=False, cursor_type="row", cell_padding=0
+        )
+
+    def compose(self) -> ComposeResult:
+        yield Static("Looking…", id="heading")
+        with Container(id="body"):
+            yield self._list
+            yield ScrollableContainer(Static(id="why"), id="side")
+        yield Input()
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._list.add_column("", key="line")
+        self._list.focus()
+        threading.Thread(target=self._keep_looking, daemon=True).start()
+
+    def on_unmount(self) -> None:
+        self._is_closed = True
+
+    def _keep_looking(self) -> None:
+        while not self._is_closed:
+            has_news = news_since_now(self._accounts)
+            try:
+                report = self._look()
+                while wait_for(partial(self._has_moved, self._show(report), has_news), REFRESH):
+                    if has_news() or self._is_closed:
+                        break
+            except Exception as error:  # noqa: BLE001 - An old list must not pass for a fresh one.
+                self.post_message(
+                    Looked([line((f"omcd cannot look: {explain(error)}", "bold red"))], None, ())
+                )
+                wait_for(has_news, REFRESH)
+
+    def _has_moved(self, shown: object, has_news: Callable[[], bool]) -> bool:
+        return self._is_closed or shown != (self._chosen, self.size.width) or has_news()
+
+    def _show(self, report: StatusReport) -> object:
+        """Return what it was drawn for."""
+        chosen, width = self._chosen, self.size.width
+        left = width * 3 // 5 if width >= _SIDE_BY_SIDE_COLUMNS else width
+        self._muted, console().width = frozenset(report.mutes.until), width
+        entries = _entries(report, left - _SCROLLBAR)
+        heading = _heading(report, len(entries))
+        console().width = (width - left or width) - _SCROLLBAR - 1
+        entry = next((each for each in entries if each.key == chosen), next(iter(entries), None))
+        self.post_message(Looked(heading, entries, _why(entry, report)))
+        return chosen, width
+
+    def on_looked(self, looked: Looked) -> None:
+        self.query_one("#heading", Static).update(Text("\n").join(looked.heading))
+        self.query_one("#why", Static).update(Text("\n").join(looked.why))
+        if looked.entries is None:
+            return
+        keys = [entry.key for entry in looked.entries]
+        if keys == [entry.key for entry in self._entries]:
+            for old, new in zip(self._entries, looked.entries, strict=True):
+                if old.text != new.text:
+                    self._list.update_cell(new.key, "line", new.text, update_width=True)
+        else:
+            # The cursor stays on its session, or a key would act on another.
+            chosen = self._entry
+            self._list.clear()
+            for entry in looked.entries:
+                self._list.add_row(entry.text, key=entry.key)
+            self._list.move_cursor(
+                row=keys.index(chosen.key) if chosen and chosen.key in keys else 0
+            )
+        self._entries = looked.entries
+
+    @property
+    def _entry(self) -> Entry | None:
+        return self._entries[self._list.cursor_row] if self._entries else None
+
+    @property
+    def _session_id(self) -> str | None:
+        return self._entry.work.session_id if self._entry and self._entry.work else None
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._chosen = self._entry.key if self._entry else None
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_go()
+
+    def action_go(self) -> None:
+        case = self._entry.work.case if self._entry and self._entry.work else None
+        if case is None or case.pane_command is None:
+            self.notify("omcd knows no pane of this.")
+            return
+        with self.suspend():
+            has_failed = subprocess.run(
+                ["/bin/sh", "-c", case.pane_command], check=False
+            ).returncode
+        if has_failed:
+            self.notify("Its pane could not be reached.", severity="error")
+
+    def action_command(self, name: str) -> None:
+        if self._session_id:
+            self._start(name, self._session_id)
+
+    def action_mute(self) -> None:
+        self.action_command("unmute" if self._session_id in self._muted else "mute")
+
+    def action_tell(self) -> None:
+        if self._entry and self._entry.work and (case := self._entry.work.case):
+            self._being_told, field = case.session.id, self.query_one(Input)
+            field.placeholder = printable(f"Tell {case.title}; Enter sends, Esc cancels")
+            field.display = True
+            field.focus()
+
+    def action_close_input(self) -> None:
+        field = self.query_one(Input)
+        field.value, field.display = "", False
+        self._list.focus()
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        if self._being_told and submitted.value.strip():
+            self._start("tell", self._being_told, submitted.value)
+        self.action_close_input()
+
+    def _start(self, name: str, *arguments: str) -> None:
+        """A key runs the very command that a person would type."""
+
+        def run() -> None:
+            command = [*PYTHON, "-m", "omcd", name, *self._options, "--", *arguments]
+            done = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+            )
+            said = (done.stderr if done.returncode else done.stdout).partition("\n")[0]
+            self.notify(said, severity="error" if done.returncode else "information", markup=False)
+
+        threading.Thread(target=run, daemon=True).start()

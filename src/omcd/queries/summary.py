@@ -1,0 +1,51 @@
+"""The child that posts the night's summary at `report_at`. It names no prompt and no command."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from omcd.config.settings import Settings
+from omcd.host.children import read_request
+from omcd.notify.messages import machine
+from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
+from omcd.store.database import open_database, read_note, write_note
+from omcd.store.diagnostics import run_as_child
+from omcd.store.outbox import ONE_OFF, SUMMARY, Notice, Outbox, Posting
+from omcd.wording import PRICE_NOTE, count, dollars, short
+
+_LAST_DAY = "summary_date"
+
+
+def summary_of(report: Report) -> Notice:
+    states = Counter(session.state.replace("_", " ") for session in report.sessions)
+    counted = "".join(f", {number:,} {state}" for state, number in states.items())
+    cost = dollars(report.cost.usd, report.cost.is_estimated)
+    lines = [f"{count(len(report.sessions), 'session')}{counted}; {cost} ({PRICE_NOTE.lower()})"]
+    if report.unseen or report.other_trouble:
+        others, unseen = count(len(report.other_trouble), "other trouble"), len(report.unseen)
+        lines.append(f"{others}, and {count(unseen, 'thing')} that omcd could not see")
+    for session in report.sessions:
+        state = session.state.replace("_", " ")
+        made = f", {count(len(session.commits), 'commit')}" if session.commits else ""
+        lines.append(f"{session.name or short(session.id)}: {state}{made}")
+    is_bad = bool(states["needs you"] or states["failed"] or report.other_trouble or report.unseen)
+    return Notice(
+        who=f"omcd on {machine()}:",
+        headline="the last 24 hours",
+        story="\n".join(lines),
+        kind="warning" if is_bad else "info",
+    )
+
+
+def _main() -> None:
+    request, now = read_request(), datetime.now(UTC)
+    settings, day = Settings.model_validate(request["settings"]), str(now.astimezone().date())
+    with open_database() as database:
+        if read_note(database, _LAST_DAY) != day:
+            report = take_report(now - DEFAULT_PERIOD, request["named"], None, settings, iter)
+            posting = Posting(SUMMARY, None, day, summary_of(report))
+            Outbox(database, settings).post(ONE_OFF, {SUMMARY: posting}, now)
+            write_note(database, _LAST_DAY, day)
+
+
+if __name__ == "__main__":
+    run_as_child(_main)
