@@ -74,7 +74,7 @@ def test_the_marker_of_an_earlier_process_is_no_pause(hooked, child):
     marker = data_folder() / "brake" / f"{child.pid}.marker"
     *lines, last = marker.read_text().splitlines()
     write(marker, "\n".join([*lines, json.dumps(json.loads(last) | {"identity": "earlier"})]))
-    assert "session.paused" not in omcd("status").out
+    assert "session.paused" not in omcd("status", "--json").out
 
 
 def test_an_undo_leaves_the_marker_of_a_later_action(hooked):

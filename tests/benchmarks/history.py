@@ -12,7 +12,7 @@ import psutil
 
 from tests.benchmarks.daemon import IDLE_SECONDS, PATIENT, running
 from tests.benchmarks.measuring import MIB, cpu_seconds, seconds, show
-from tests.support.commands import OMCD
+from tests.support.commands import OMCD, eventually
 from tests.support.endpoint import notification_service
 from tests.support.records import billed, call, costing, prompt
 from tests.support.terminal import Terminal
@@ -138,11 +138,11 @@ def _until_watch_shows(project, process, session):
     delays = []
     with Terminal("status", "--watch") as terminal:
         for number in range(10):
-            terminal.wait_for("Nothing needs you")
+            eventually(lambda: "3 working" in terminal.text and "needs you" not in terminal.text)
             time.sleep(number / 7)
             project.register(session, process.pid, status="waiting", waitingFor="permission prompt")
             asked = time.perf_counter()
-            terminal.wait_for("session.waiting")
+            terminal.wait_for("1 needs you")
             delays.append(time.perf_counter() - asked)
             project.register(session, process.pid)
     return max(delays)
@@ -171,6 +171,8 @@ def history(home):
         with running(**everything | PATIENT) as daemon:
             daemon.wait_for_sweeps(60)
             memory = psutil.Process(daemon.process.pid).memory_info().rss / MIB
+            [short] = seconds([*OMCD, "status", "--short"])
+        show("status --short beside the daemon", f"{short:.3f} s", "at most 0.1 s", short <= 0.1)
         show(
             "memory after 60 sweeps, every feature on",
             f"{memory:.1f} MiB",

@@ -243,7 +243,7 @@ def test_sigkill_at_any_step_leaves_the_log_true(running, home, command):
     for _ in crashes(home, command, A):
         sweep()
         logged = kinds(audit_log())
-        is_on = "session.paused" in omcd("status").out
+        is_on = "session.paused" in omcd("status", "--json").out
         assert logged.count("session.paused requested") - logged.count("action.undone") == is_on
 
 

@@ -57,24 +57,16 @@ def test_the_morning_after(night):
     action_id = next(event["action_id"] for event in audit_log() if "action_id" in event)
     assert omcd("report", "--since", "20:00").out.splitlines() == [
         "Since Mar 01 20:00: 2 sessions, 1 in need of you · 192.1k tokens · ~$4.80",
+        "",
+        "  session    task                20:00              now  ending",
+        "  orders     Move the orders w…  ·····█████xxxxxxxxxxxx  needs you       $3.80",
+        "  bbbbbbbb   Tidy up             ···············▒▒▒▒···  ended          ~$1.00",
         "  █ worked  ▒ waited  x halted  · idle",
         "",
-        "  Mar 01 20:00                        02:00                            now",
         "orders (aaaaaaaa)  ~/api (main)",
-        "  > Move the orders with [redacted anthropic_key]",
-        "  " + "·" * 18 + "█" * 18 + "x" * 36,
         '  was stopped by a rate limit (HTTP 429) 6h 0m ago; type "continue" in its',
         "    terminal",
-        "  1 agent · 152.0k tokens · $3.80",
         "  $ omcd why aaaaaaaa",
-        "",
-        "session bbbbbbbb  ~/api (main)",
-        "  > Tidy up",
-        "  " + "·" * 52 + "▒" * 11 + "·" * 9,
-        "  ended its last turn at 06:20",
-        "  < Done.",
-        "  40.1k tokens · ~$1.00",
-        f"  $ cd {night.path} && claude --resume {B}",
         "",
         "What omcd did",
         "  ralph of session lost was silent for 1h 39m; expired it",
@@ -83,6 +75,9 @@ def test_the_morning_after(night):
         "Dollars are list prices and a floor; ~ marks a guess at an unknown model's.",
         "The daemon is not running, so past permission prompts may not show.",
     ]
+    full = omcd("report", "--full").out
+    parts = ("with [redacted anthropic_key]", "1 agent · 152.0k tokens", "< Done.", f"--resume {B}")
+    assert [part for part in parts if part not in full] == []
 
 
 def test_json_ends_with_the_summary_of_that_period(night):

@@ -88,7 +88,9 @@ def test_without_a_service_manager_install_says_what_is_left_to_do(monkeypatch):
     assert (outcome.code, "systemctl --user daemon-reload" in outcome.err) == (1, True)
 
 
-def test_doctor_passes_a_sound_set_up(project, start_daemon):
+def test_doctor_passes_a_sound_set_up(project, start_daemon, monkeypatch):
+    assert "no endpoint is set" in omcd("doctor").out
+    monkeypatch.setenv("OMCD_NOTIFY_URLS", "json://127.0.0.1:1")
     project.register()
     project.transcript()
     project.mode("ralph", 0)

@@ -120,7 +120,9 @@ def test_a_mode_that_is_left_on_is_one_row_and_one_message(clock, project, endpo
         eventually(lambda: endpoint.received, "the message")
         with open_database() as database:
             assert database.execute("SELECT seq FROM sqlite_sequence").fetchall() == [(1,)]
-    assert {message["title"] for message in endpoint.received} == {"api has stopped unfinished"}
+    assert {message["title"] for message in endpoint.received} == {
+        "api aaaaaaaa has stopped unfinished"
+    }
 
 
 def test_a_crash_outlasts_its_registry_entry_and_keeps_its_name(clock, project, child):

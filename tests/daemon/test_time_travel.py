@@ -90,7 +90,7 @@ def test_sweeps_go_on_after_the_clock_is_set_back_an_hour(clock, project):
 def test_a_sweep_that_comes_before_the_daemon_has_woken_holds_too(project):
     project.agent("a1", 480)
     with only_daemon(dry_run=False) as record_writer:
-        record_writer.update(None, clock_offset() - 8 * 3600)
+        record_writer.update(clock_offset=clock_offset() - 8 * 3600)
         assert kinds(sweep(project)) == ["clock.jumped forward"]
 
 

@@ -15,6 +15,7 @@ from tests.e2e.programs import LONG_CALL, require_peers, tool
 from tests.e2e.scripted_api import scripted_api
 from tests.e2e.tmux import Tmux
 from tests.support.commands import audit_log, eventually, kinds, omcd
+from tests.support.endpoint import troubles_in
 from tests.support.world import claude_home, read
 
 pytestmark = pytest.mark.isolated
@@ -65,13 +66,13 @@ SESSIONS = [
     ("build", "Build the walrus", False),
 ]
 TROUBLES = {
-    ("deploy", "session.waiting permission"): "deploy waits for you",
-    ("pick", "session.waiting question"): "pick waits for you",
-    ("hurry", "session.halted rate_limit"): "hurry has stopped on an error",
-    ("follow", "session.stuck tool"): "follow hangs",
-    ("serve", "session.crashed died"): "serve has crashed",
-    ("serve", "session.leftovers processes"): "serve has left processes behind",
-    ("team", "deadlock.detected cycle"): "team has a deadlocked team",
+    ("deploy", "session.waiting permission"),
+    ("pick", "session.waiting question"),
+    ("hurry", "session.halted rate_limit"),
+    ("follow", "session.stuck tool"),
+    ("serve", "session.crashed died"),
+    ("serve", "session.leftovers processes"),
+    ("team", "deadlock.detected cycle"),
 }
 
 
@@ -116,10 +117,12 @@ def test_each_trouble_is_one_row_and_one_message_and_clears(
         eventually(is_listening, "the server")
         os.kill(panes["serve"].entry["pid"], signal.SIGKILL)
 
-        eventually(lambda: troubles(panes).keys() == TROUBLES.keys(), lambda: omcd("status").out)
-        eventually(lambda: len(endpoint.received) >= len(TROUBLES), lambda: endpoint.received)
+        eventually(lambda: troubles(panes).keys() == TROUBLES, lambda: omcd("status").out)
+        eventually(
+            lambda: troubles_in(endpoint.received) >= len(TROUBLES), lambda: endpoint.received
+        )
         rows, status = troubles(panes), omcd("status").out
-        assert re.search(r"Working\n.*\n +build \(.*in Bash for", status)
+        assert re.search(r"Working\n +build .* working ", status)
         assert rows["serve", "session.leftovers processes"]["ports"] == [PORT]
 
         for (name, _), row in rows.items():
@@ -141,7 +144,8 @@ def test_each_trouble_is_one_row_and_one_message_and_clears(
             lambda: omcd("status").out,
         )
         assert (troubles(panes), (project.path / "walrus-deployed").exists()) == ({}, True)
-    assert sorted(message["title"] for message in endpoint.received) == sorted(TROUBLES.values())
+    assert troubles_in(endpoint.received) == len(TROUBLES)
+    assert all(name in str(endpoint.received) for name, _ in TROUBLES)
     assert not daemon.events(session_id=panes["build"].session)
     assert not re.search("walrus|tail -f|http.server", json.dumps([audit_log(), endpoint.received]))
 

@@ -11,6 +11,7 @@ from tests.e2e.programs import LONG_CALL, PROMPT, bash, headless, ralph_script, 
 from tests.e2e.scripted_api import scripted_api
 from tests.e2e.tmux import Tmux
 from tests.support.commands import eventually, kinds, omcd
+from tests.support.endpoint import troubles_in
 from tests.support.world import Project, claude_home, data_folder, read, write
 
 pytestmark = pytest.mark.isolated
@@ -229,7 +230,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         daemon.wait_for_sweeps()
         assert day.said(daemon.events()) == sorted(day.expected), str(day.said(daemon.events()))
         daemon.wait_for_children()
-        assert len(endpoint.received) == len(day.expected)
+        assert troubles_in(endpoint.received) == len(day.expected)
         rows = [row for row in omcd("status", "--json").records if row["section"] == "working"]
         phases = {row["name"]: row["phase"] for row in rows}
         assert [

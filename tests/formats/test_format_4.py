@@ -45,7 +45,7 @@ def test_sigkill_at_every_statement_of_the_migration_of_usage_loses_nothing(home
 
 def test_each_kind_of_action_can_be_undone_and_no_incident_is_logged_again(project):
     logged = len(audit_log())
-    assert "session.paused" in omcd("status").out
+    assert "session.paused" in omcd("status", "--json").out
     sweep(project)
     assert audit_log()[logged:] == []
     actions = [event["action_id"] for event in audit_log() if "action_id" in event]

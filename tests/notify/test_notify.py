@@ -1,16 +1,22 @@
 import json
 import re
 import socket
-from datetime import UTC, datetime, timedelta
+import subprocess
+from contextlib import suppress
+from datetime import UTC, datetime
 
+import psutil
+import pytest
 from freezegun import freeze_time
 
+from omcd.config.loading import load_settings
 from omcd.host import children
+from omcd.notify.messages import MAX_LENGTH
 from omcd.store.database import open_database
 from omcd.store.outbox import Outbox
 from tests.support.commands import audit_log, eventually, kinds, omcd, omcd_process, sweep
-from tests.support.records import call, prompt
-from tests.support.world import DAY, KEY, B, ago, data_folder, snapshot, write
+from tests.support.records import call, costing, prompt, result
+from tests.support.world import DAY, KEY, A, B, ago, data_folder, snapshot, write
 
 
 def wait_for_deliveries(daemon):
@@ -27,7 +33,7 @@ def test_nineteen_old_ghosts_and_one_live_deadlock_give_one_notification(
     project.mode("ralph", 6 * DAY, B, prompt=KEY)
     project.deadlock()
     status = omcd("status", project).out
-    assert status.startswith("Needs you\n  deadlock.detected")
+    assert "Needs you\n  ~/api\n    team " in status
     assert ("19 ghost agents" in status, "ghost-1" in status) == (True, False)
     for _restart in range(2):
         daemon = start_daemon(project, notify_urls=url, sweep_interval="100ms")
@@ -35,7 +41,7 @@ def test_nineteen_old_ghosts_and_one_live_deadlock_give_one_notification(
         daemon.stop()
     [message] = received
     assert message["title"] == "api has a deadlocked team"
-    assert "Next: omc team api update-task" in message["message"]
+    assert "wait on each other" in message["message"]
 
 
 def test_a_dry_run_notifies_nobody(project, endpoint, start_daemon):
@@ -54,7 +60,10 @@ def test_a_dead_endpoint_delays_nothing_and_its_url_reaches_no_log(project, endp
             project.agent("ghost", 99)
             daemon.wait_for("agent.closed")
             eventually(lambda: endpoint.received, "the other endpoint's message")
+            at_a_prompt(project)
+            eventually(lambda: len(endpoint.received) == 2, "a later message")
     eventually(lambda: "notify.failed not_delivered" in kinds(audit_log()), "notify.failed")
+    assert len(endpoint.received) == 2
     assert not any(b"hunter2" in content for content, _ in snapshot(data_folder()).values())
 
 
@@ -73,15 +82,18 @@ def at_a_prompt(project, minutes=9):
     project.transcript([record | {"gitBranch": "next"} for record in records], minutes)
 
 
-def test_a_message_names_the_session_and_its_pane_and_nothing_that_was_typed_or_run(
+def test_a_message_names_the_session_once_and_no_pane_and_nothing_that_was_typed_or_run(
     project, endpoint, start_daemon
 ):
     at_a_prompt(project)
     wait_for_deliveries(start_daemon(notify_urls=endpoint.url, sweep_interval="100ms"))
     [message] = endpoint.received
     assert message["title"] == "db-choice waits for you"
-    parts = ("permission to use Bash", f"{project.path} (next)", "Pane: work:@0.%7", "attach -t %7")
-    assert [part for part in parts if part not in message["message"]] == []
+    story, place = message["message"].splitlines()
+    assert re.fullmatch(
+        r"Has waited 9m \d+s for permission to use Bash; answer in its terminal", story
+    )
+    assert (place.startswith("api (next) on "), message["type"]) == (True, "warning")
     kept = b"".join(content for content, _ in snapshot(data_folder()).values())
     assert not re.search(b"walrus|make deploy", kept + json.dumps(message).encode())
     assert "> make deploy" in omcd("status").out
@@ -101,11 +113,11 @@ def test_a_failed_message_shows_and_is_sent_again_after_a_restart(
     daemon = start_daemon(notify_retry_delay="100ms", notify_max_retry_delay="1s")
     eventually(lambda: len(endpoint.refused) >= 3, "three tries")
     daemon.stop()
-    assert ("notify.failed" in omcd("status").out, doctors_verdict()) == (True, ["fail"])
+    assert ("notify.failed" in omcd("status", "--json").out, doctors_verdict()) == (True, ["fail"])
     assert kinds(audit_log()).count("notify.failed not_delivered") == 1
     endpoint.is_up = True
     start_daemon()
-    eventually(lambda: "notify.failed" not in omcd("status").out, "the failure to clear")
+    eventually(lambda: "notify.failed" not in omcd("status", "--json").out, "the failure to clear")
     assert (len(endpoint.received), doctors_verdict()) == (1, ["ok"])
 
 
@@ -119,8 +131,8 @@ def test_the_delay_doubles_up_to_its_limit(project, endpoint, monkeypatch):
         waits = []
         for _ in range(5):
             sweep()
-            due = Outbox(database).next_due([endpoint.url])
-            waits.append((due - datetime.now(UTC) - timedelta(minutes=1)).total_seconds())
+            due = Outbox(database, load_settings()).due_at(endpoint.url, datetime.now(UTC))
+            waits.append((due - datetime.now(UTC)).total_seconds())
             clock.move_to(due)
     assert waits == [30, 60, 120, 240, 240]
 
@@ -133,7 +145,8 @@ def test_a_message_is_withdrawn_if_its_trouble_ends_first(project, endpoint, sta
     project.register(status="idle")
     daemon.wait_for("incident.cleared", incident="session.waiting")
     with open_database(read_only=True) as database:
-        eventually(lambda: Outbox(database).next_due([endpoint.url]) is None, "an empty outbox")
+        outbox = Outbox(database, load_settings())
+        eventually(lambda: not outbox.letters(endpoint.url, datetime.now(UTC)), "an empty outbox")
 
 
 def test_notify_test_says_which_endpoint_took_the_message(endpoint, monkeypatch):
@@ -145,3 +158,131 @@ def test_notify_test_says_which_endpoint_took_the_message(endpoint, monkeypatch)
         "entry 1 of notify_urls: delivered",
         "entry 2 of notify_urls: failed: Apprise does not understand it",
     ]
+
+
+@pytest.fixture
+def letters(monkeypatch):
+    """Sweep with no endpoint, and take what one that was then set up would be sent."""
+
+    def take():
+        sweep()
+        with open_database() as database, database:
+            outbox = Outbox(database, load_settings())
+            found = outbox.letters("json://phone", datetime.now(UTC))
+            outbox.note_success("json://phone", found)
+        return [letter.event for letter in found]
+
+    return take
+
+
+def test_a_prompt_that_comes_back_is_sent_once_and_a_new_one_again(project, letters):
+    at_a_prompt(project)
+    entry = project.register(status="waiting").read_text()
+    assert (letters(), letters()) == (["session.waiting"], [])
+    path = project.register(status="busy")
+    assert letters() == []
+    path.write_text(entry)
+    assert letters() == []
+    project.transcript([result("1"), call("2")], 6, append=True)
+    assert letters() == ["session.waiting"]
+
+
+def test_muted_trouble_stays_in_status_and_is_sent_when_the_mute_ends(project, letters):
+    at_a_prompt(project)
+    assert "--for" in omcd("mute", "db-choice", "--for", "soon").refusal
+    assert "not muted" in omcd("unmute", A).refusal
+    omcd("mute", "db-choice", "--for", "2h")
+    assert (letters(), "muted" in omcd("status").out) == ([], True)
+    omcd("mute", "--all")
+    with freeze_time(ago(-121)):
+        assert (letters(), "Everything is muted" in omcd("status").out) == ([], True)
+        omcd("unmute", "--all")
+        assert letters() == ["session.waiting"]
+
+
+def test_a_skipped_event_is_not_sent(project, letters, monkeypatch):
+    monkeypatch.setenv("OMCD_NOTIFY_SKIP", "session.waiting")
+    at_a_prompt(project)
+    assert letters() == []
+
+
+@pytest.mark.parametrize("is_lifted", [False, True])
+def test_a_pause_is_told_only_while_it_stands(project, child, letters, monkeypatch, is_lifted):
+    monkeypatch.setenv("OMCD_PAUSE_ON", "spend_rate")
+    omcd("hook", "install")
+    project.register(pid=child.pid)
+    project.transcript([costing(30)])
+    sweep()
+    sweep()
+    if is_lifted:
+        omcd("unpause", A)
+    assert ("session.paused" in letters()) != is_lifted
+
+
+def test_details_are_sent_if_asked_for_and_mention_nobody(project, endpoint, start_daemon):
+    project.register(status="waiting", name="@everyone")
+    project.transcript([prompt(f"Ask <!channel> for {KEY}"), call("1", command="make deploy")], 9)
+    wait_for_deliveries(
+        start_daemon(notify_urls=endpoint.url, notify_details=True, sweep_interval="100ms")
+    )
+    text = json.dumps(endpoint.received, ensure_ascii=False)
+    assert ("Task: Ask <" in text, "Last: make deploy" in text) == (True, True)
+    assert not re.search(f"@everyone|<!channel|{KEY}", text)
+
+
+@pytest.mark.slow
+def test_a_thousand_troubles_are_one_message_from_one_sender(project, endpoint, start_daemon):
+    for team in range(1000):
+        for one, other in ("12", "21"):
+            task = {"id": one, "status": "pending", "owner": f"w{one}", "depends_on": [other]}
+            write(project.state / f"team/t{team}/tasks/task-{one}.json", task)
+    daemon = start_daemon(project, notify_urls=endpoint.url, notify_gather_time="2s")
+    senders = set()
+
+    def has_come():
+        for child in psutil.Process(daemon.process.pid).children():
+            with suppress(psutil.Error):
+                senders.update([child.pid] * ("omcd.notify.sender" in child.cmdline()))
+        return endpoint.received
+
+    [message] = eventually(has_come)
+    assert (message["title"][:12], len(senders)) == ("1,000 things", 1)
+    assert len(message["message"]) <= MAX_LENGTH
+    assert message["message"].endswith("more; see omcd status")
+
+
+def test_the_summary_goes_once_a_day_and_holds_nothing_that_was_typed(
+    project, endpoint, start_daemon
+):
+    at_a_prompt(project)
+    omcd("mute", "--all")
+    for _restart in range(2):
+        daemon = start_daemon(notify_urls=endpoint.url, report_at="00:00", sweep_interval="100ms")
+        eventually(lambda: endpoint.received, "the summary")
+        wait_for_deliveries(daemon)
+        daemon.stop()
+    [message] = endpoint.received
+    assert "db-choice: needs you" in message["message"]
+    assert not re.search("walrus|make deploy", str(message))
+
+
+@pytest.mark.isolated
+def test_a_full_disk_reaches_the_phone_and_stops_the_heartbeat(project, endpoint, start_daemon):
+    data_folder().mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", data_folder()], check=True)
+    beating = {"heartbeat_url": endpoint.url.replace("json", "http"), "heartbeat_interval": "1s"}
+    daemon = start_daemon(notify_urls=endpoint.url, grace="3s", sweep_interval="200ms", **beating)
+    eventually(lambda: endpoint.beats, "a heartbeat")
+    assert endpoint.received == []
+    with suppress(OSError):
+        (data_folder() / "ballast").write_bytes(bytes(5 << 20))
+    at_a_prompt(project)
+    [message] = eventually(lambda: endpoint.received, "the alarm")
+    assert (message["title"].endswith("cannot sweep"), message["type"]) == (True, "failure")
+    beats = endpoint.beats
+    daemon.wait_for_sweeps(10)
+    assert (endpoint.beats, len(endpoint.received)) == (beats, 1)
+    assert omcd("status").out.startswith("The daemon cannot sweep")
+    assert "omcd_daemon_healthy 0" in omcd("metrics").out
+    (data_folder() / "ballast").unlink()
+    eventually(lambda: endpoint.beats > beats and len(endpoint.received) == 2, "the recovery")

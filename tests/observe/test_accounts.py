@@ -59,7 +59,7 @@ def test_a_folder_anywhere_is_known_once_it_has_been_named_or_used(project, acco
         elif way:
             omcd(*way.split())
     assert [row["account"] for row in rows("attention")] == ([str(folder)] if way else [])
-    assert (" · ~/logins/client" in omcd("status").out) == bool(way)
+    assert ("api · client" in omcd("status").out) == bool(way)
 
 
 def test_two_names_for_one_folder_and_a_backup_give_one_row(home, project):

@@ -98,7 +98,12 @@ def test_the_rate_counts_agents_and_status_shows_it_without_writing(project, hom
         project.transcript([costing(10)], agent=f"a{number}")
     before = snapshot(home)
     assert attention() == ["session.runaway spend_rate"]
-    assert "$70.00, $30.00 in the last 10m" in omcd("status").out
+    [row] = [row for row in omcd("status", "--json").records if row["section"] == "working"]
+    assert (row["cost_usd"], row["recent_cost_usd"], "$70.00" in omcd("status").out) == (
+        70,
+        30,
+        True,
+    )
     assert snapshot(home) == before
 
 

@@ -14,6 +14,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200 if is_up else 503)
         self.end_headers()
 
+    def do_GET(self):
+        self.server.beats += 1
+        self.send_response(200)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -22,10 +27,16 @@ class _Handler(BaseHTTPRequestHandler):
 def notification_service():
     """Yield a server with a `url`, what it `received` and `refused`, and an `is_up` to switch."""
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.received, server.refused, server.is_up = [], [], True
+        server.received, server.refused, server.is_up, server.beats = [], [], True, 0
         server.url = f"json://127.0.0.1:{server.server_port}/hook"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server
         finally:
             server.shutdown()
+
+
+def troubles_in(messages):
+    """How many they tell of. The title of a message about several begins with their number."""
+    firsts = (message["title"].partition(" things ")[0].replace(",", "") for message in messages)
+    return sum(int(first) if first.isdecimal() else 1 for first in firsts)

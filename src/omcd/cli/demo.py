@@ -24,6 +24,7 @@ from omcd.model.events import (
     DeadlockDetected,
     ModeExpired,
     Reason,
+    SessionFinished,
     SessionWaiting,
 )
 from omcd.reflect.findings.store import Findings
@@ -77,8 +78,14 @@ def demo() -> None:
 @contextmanager
 def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, Iterator[EventLine]]]:
     say(("Two agents have been silent for 25 minutes: a ghost, and one in a long test.", "bold"))
-    say(("A lost session has left ralph switched on. The daemon starts.", "bold"))
+    say(
+        (
+            "A lost session has left ralph switched on. A long run has ended. The daemon starts.",
+            "bold",
+        )
+    )
     scene.add_agents_and_mode()
+    scene.add_long_run()
     command = [*_OMCD, "run", "--json", str(scene.project)]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as daemon:
         deadline = threading.Timer(_TIME_LIMIT_SECONDS, daemon.kill)
@@ -92,14 +99,14 @@ def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, It
 
 
 def _supervise(scene: Scene, pid: int, events: Iterator[EventLine]) -> None:
-    _show_until(events, AgentClosed, ModeExpired, AgentStale)
+    _show_until(events, AgentClosed, ModeExpired, AgentStale, SessionFinished)
     agents = json.loads(scene.tracking_file.read_bytes())["agents"]
     states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
     _narrate(f"The busy agent was spared: on disk, {states}.")
     say(("Now three workers come to wait on each other.", "bold"))
     scene.add_deadlock()
     _show_until(events, DeadlockDetected)
-    _narrate("Another session asked for a permission, and nobody has noticed.")
+    _narrate("Another session asked for a permission, and nobody has noticed. omcd tells of it.")
     scene.add_prompt(pid)
     _show_until(events, SessionWaiting)
 

@@ -14,6 +14,7 @@ LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
 LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
 WAITING_SESSION = "7c1e40b2-0000-4000-8000-000000000003"
 NIGHT_SESSION = "e93b6a57-0000-4000-8000-000000000004"
+LONG_SESSION = "5b20c8f1-0000-4000-8000-000000000005"
 GHOST_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
 
@@ -90,6 +91,13 @@ class Scene:
         process = {"pid": pid, "sessionId": WAITING_SESSION, "cwd": str(self.project)}
         process |= {"name": "release", "status": "waiting", "waitingFor": "permission prompt"}
         _write(self._claude / "sessions" / f"{pid}.json", process)
+
+    def add_long_run(self) -> None:
+        reply = self._said("assistant", "All nine reports are ported.", 8)
+        billed = {"id": "m", "model": "claude-opus-5", "usage": {"output_tokens": 90_000}}
+        reply["message"] = {**as_record(reply["message"]), **billed, "stop_reason": "end_turn"}
+        asked = self._said("user", "Port the nine reports.", 130)
+        _write(self._transcripts / f"{LONG_SESSION}.jsonl", asked, reply, minutes_old=8)
 
     def add_night(self) -> None:
         """A session that worked for hours, and ran into a rate limit."""

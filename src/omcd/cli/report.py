@@ -136,7 +136,7 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         legend = (
             p for shade, mark in _MARKS.items() for p in (mark, (f" {shade.name.lower()}  ", "dim"))
         )
-        yield line("  ", *legend)
+        yield from wrapped(2, *legend)
     for session in taken.sessions:
         is_left_open = session.left_open and session.state != "working"
         if is_full or is_left_open or session.state in ("needs_you", "failed", "unfinished"):

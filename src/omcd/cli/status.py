@@ -54,7 +54,8 @@ def status(
         from omcd.cli.watch import Watch
 
         given = settings_path(context, config)
-        Watch(look, known_accounts(settings), ["--config", str(given)] if given else []).run()
+        with suppress(KeyboardInterrupt):
+            Watch(look, known_accounts(settings), ["--config", str(given)] if given else []).run()
     elif watch:
         with suppress(KeyboardInterrupt):
             _keep_printing(look, known_accounts(settings), as_json)

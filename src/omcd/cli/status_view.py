@@ -119,7 +119,7 @@ def render(report: StatusReport) -> Iterator[Text]:
 
 
 def _account(folder: str | None, report: StatusReport) -> str:
-    return f" · {homely(folder)}" if folder and len(report.accounts) > 1 else ""
+    return f" · {os.path.basename(folder)}" if folder and len(report.accounts) > 1 else ""
 
 
 def _trouble(rows: Sequence[Row], report: StatusReport) -> Iterator[Text]:
@@ -171,7 +171,7 @@ def session_line(
     return columns(
         width,
         ((session.name or short(session.id), "bold"), 3),
-        ((project, "dim"), 3 if is_wide or len(report.accounts) > 1 else 2),
+        ((project, "dim"), 5 if len(report.accounts) > 1 else 3 if is_wide else 2),
         (work.words.task or work.words.title or "", 6),
         (state, 7),
         last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",

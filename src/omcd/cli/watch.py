@@ -96,8 +96,7 @@ def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
             if entry.work.words.task
             else []
         )
-        title, *rest = story(explain_session(case.session.id, case, projects))
-        return [title, *rest, *task]
+        return [*task, *story(explain_session(case.session.id, case, projects))]
     lines = []
     for event in (row.event for row in entry.troubles):
         lines += wrapped(0, event["message"])
@@ -105,6 +104,10 @@ def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
             command_line(2, event["command"], event.get("project")) if "command" in event else []
         )
     return lines
+
+
+class _List(DataTable[Text]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "select_cursor", "go to it")]
 
 
 class Watch(App[None]):
@@ -115,19 +118,18 @@ class Watch(App[None]):
     CSS = """
     * { scrollbar-size: 1 1; }
     #heading { height: auto; }
-    #list { height: 3fr; overflow-x: hidden; }
+    #list { height: auto; max-height: 60%; overflow-x: hidden; }
     #list > .datatable--cursor {
         text-style: reverse; background: ansi_default; color: ansi_default;
     }
-    #side { height: 2fr; border-top: solid ansi_default; }
+    #side { height: 1fr; border-top: solid ansi_default; }
     #why { width: auto; text-wrap: nowrap; }
     .-wide #body { layout: horizontal; }
-    .-wide #list { width: 3fr; height: 100%; }
+    .-wide #list { width: 3fr; height: 100%; max-height: 100%; }
     .-wide #side { width: 2fr; height: 100%; border-top: none; border-left: solid ansi_default; }
     Input { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "go", "go to it"),
         Binding("p", "command('pause')", "pause"),
         Binding("u", "command('unpause')", "unpause"),
         Binding("m", "mute", "mute/unmute"),
@@ -140,7 +142,7 @@ class Watch(App[None]):
     def __init__(
         self, look: Callable[[], StatusReport], accounts: Sequence[Account], options: Sequence[str]
     ) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
         self._look, self._accounts, self._options = look, accounts, options
         self._entries: Sequence[Entry] = ()
@@ -148,9 +150,7 @@ class Watch(App[None]):
         self._being_told: str | None = None
         self._muted: frozenset[str | None] = frozenset()
         self._is_closed = False
-        self._list: DataTable[Text] = DataTable(
-            id="list", show_header=False, cursor_type="row", cell_padding=0
-        )
+        self._list = _List(id="list", show_header=False, cursor_type="row", cell_padding=0)
 
     def compose(self) -> ComposeResult:
         yield Static("Looking…", id="heading")
@@ -230,9 +230,6 @@ class Watch(App[None]):
         self._chosen = self._entry.key if self._entry else None
 
     def on_data_table_row_selected(self) -> None:
-        self.action_go()
-
-    def action_go(self) -> None:
         case = self._entry.work.case if self._entry and self._entry.work else None
         if case is None or case.pane_command is None:
             self.notify("omcd knows no pane of this.")

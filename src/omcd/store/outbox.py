@@ -19,7 +19,7 @@ from omcd.store.mutes import read_mutes
 
 _MAX_DOUBLINGS = 10
 # The scope of what is told once, and has no end but its age.
-ONE_OFF = ""
+ONE_OFF = "once"
 SUMMARY = "summary"
 
 
