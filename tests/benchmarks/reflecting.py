@@ -76,8 +76,8 @@ def reflect(home):
     show(
         "omcd reflect run",
         f"{ours:.2f} s, {bare / ours:.2f}x the throughput",
-        "at least 0.5x",
-        ours <= 2 * bare,
+        "at least 0.7x",
+        bare >= 0.7 * ours,
     )
     for size in ("300 MB", "3 GB"):
         if size == "3 GB":

@@ -29,13 +29,15 @@ def test_review_in_a_real_terminal(project):
         for keys, answer in [
             ("e\n", "+Mind the name."),
             ("a\n", "Finding 2 of 3"),
-            ("a\nr\n", r"[red]tabs\x1b[2J"),
+            ("?\n", "reject it for good"),
+            ("a\nr not ours\n", r"[red]tabs\x1b[2J"),
             ("s\n", "Skipped"),
         ]:
             terminal.type(keys)
             terminal.wait_for(answer)
         assert terminal.exit_code() == 0
     assert [finding["status"] for finding in findings(project)] == ["open", "applied", "rejected"]
+    assert findings(project)[2]["history"][-1]["note"] == "not ours"
     assert project.git("show", "HEAD:CLAUDE.md").endswith("run_tests.sh first.\nMind the name.")
 
 
@@ -44,7 +46,7 @@ def test_a_finding_with_no_patch_can_be_given_one(project):
     mistake_in(project, 3)
     night(project)
     with Terminal(
-        "reflect", "review", "--project", project, EDITOR="sed -i.bak s/first/last/"
+        "reflect", "review", "--project", project, EDITOR="sh -c 'echo Look first. >> \"$0\"'"
     ) as terminal:
         terminal.type("e\n\nq\n")
         assert terminal.exit_code() == 0

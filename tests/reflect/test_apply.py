@@ -4,10 +4,7 @@ import signal
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from omcd.reflect.findings.patches import patch_between
 from tests.support.commands import OMCD, eventually, omcd_process
 from tests.support.crashes import crashes
 from tests.support.reflecting import (
@@ -263,14 +260,6 @@ def test_sigkill_at_every_step_of_a_run(project, home):
     for _ in crashes(home, "reflect", "run", "--project", project):
         assert night(project)["tool_errors"] == 3
         assert [sorted(finding["sessions"]) for finding in findings(project)] == [sorted(sessions)]
-
-
-@given(st.text("ab\n", max_size=12), st.text("ab\n", max_size=12))
-def test_an_edited_copy_becomes_a_patch_that_gives_the_same_text(before, after):
-    if before != after:
-        _, old, new = patch_between("f", before, after)
-        assert (before.replace(old, new, 1) if old else before + new) == after
-        assert not old or before.find(old) == before.rfind(old)
 
 
 def test_ctrl_c_during_a_hook_puts_the_file_back_at_once(project, home):

@@ -168,7 +168,8 @@ def test_a_refused_command_gets_the_form_that_worked(project, refused, complaint
     project.commit({"CLAUDE.md": "# Rules\n", "web/package.json": "{}"})
     sessions_with(project, 3, lambda: [*ran(refused, complaint), *ran(worked)])
     [finding] = opened(project)
-    assert rule in applied(project, finding) if rule else "patch" not in finding
+    file = "CLAUDE.local.md" if complaint.startswith(("zsh:", "(eval)")) else "CLAUDE.md"
+    assert rule in applied(project, finding, file) if rule else "patch" not in finding
     assert opened(project) == ([] if rule else [finding])
 
 
@@ -244,7 +245,7 @@ NO_ASKS = [
 
 
 def test_each_kind_of_request_is_heard_and_small_talk_is_not(project):
-    requests = Requests(Instructions(Repository.at(str(project.path)), ()), ())
+    requests = Requests(Instructions(Repository.at(str(project.path)), ()), (), ())
     heard = {
         text: [c.pattern for c in requests.asked_in(text)] for text in (*ASKS.values(), *NO_ASKS)
     }

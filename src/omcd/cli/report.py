@@ -139,7 +139,8 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         yield from wrapped(2, *legend)
     for session in taken.sessions:
         is_left_open = session.left_open and session.state != "working"
-        if is_full or is_left_open or session.state in ("needs_you", "failed", "unfinished"):
+        went_wrong = session.put_back or session.state in ("needs_you", "failed", "unfinished")
+        if is_full or is_left_open or went_wrong:
             yield Text()
             yield from _session(
                 session, len(taken.accounts) > 1 and not taken.only_account, is_full

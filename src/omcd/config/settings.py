@@ -140,6 +140,7 @@ class RequestKind(_Section):
     unless: Pattern | None = None
     stated: tuple[Pattern, ...] = ()
     heading: Pattern | None = None
+    command: Text | None = None
     enforce: Text = "a hook or a slash command"
 
 

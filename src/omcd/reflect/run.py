@@ -88,7 +88,11 @@ class Run:
             ledger.commit()
             if reflect.analyser == "claude":
                 claude = ClaudeAnalyser(
-                    self._repository, self._settings, self._known, self._dry_run
+                    self._repository,
+                    self._settings,
+                    self._known,
+                    partial(ledger.sent_before, reflect.min_messages),
+                    self._dry_run,
                 )
                 self._analyse(claude, ledger)
                 model, self.requests = None if self._dry_run else claude.outcome, claude.requests

@@ -125,7 +125,7 @@ def _about(
     about = Verdict(
         reason,
         subject,
-        f"{title} needs to be told ({reason})",
+        f"{title} has stalled ({reason})",
         "",
         {"session_id": session.id, "name": session.name},
         sessions=(session.id,),

@@ -22,6 +22,8 @@ from omcd.sessions.source import Identity, Parser, Search
 from omcd.wording import count
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
+# A shell command, as a string in a script's JavaScript.
+_IN_SCRIPT = re.compile(r"""\bcmd["']?\s*:\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`)""")
 _OUTPUT_LEAD = "\nOutput:\n"
 # An editor's extension puts the open files before this.
 _REQUEST_LEAD = "## My request for Codex:"
@@ -45,6 +47,7 @@ class _Payload(Struct):
     name: str | None = None
     call_id: str | None = None
     arguments: object = None
+    input: object = None
     output: object = None
 
 
@@ -147,10 +150,16 @@ def _parsed(text: object) -> Record:
     return {}
 
 
+def _unquoted(literal: str) -> str:
+    return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], literal[1:-1])
+
+
 def _call(payload: _Payload, at: datetime | None, offset: int) -> Call:
     arguments = dict(_parsed(payload.arguments))
     command = arguments.get("cmd") or arguments.get("command")
-    if isinstance(command, list):
+    if payload.name == "exec" and isinstance(payload.input, str):
+        command = "\n".join(map(_unquoted, _IN_SCRIPT.findall(payload.input)))
+    elif isinstance(command, list):
         words = list(map(str, command))
         command = words[-1] if words[1:2] in (["-c"], ["-lc"]) else shlex.join(words)
     given = json.dumps(arguments | {"command": command}).encode()
@@ -169,6 +178,8 @@ def _result(payload: _Payload, at: datetime | None, offset: int) -> Result:
         heading, lead, body = text.partition(_OUTPUT_LEAD)
         exited = _EXIT_CODE.search(heading) if lead else None
         code, text = int(exited[1]) if exited else None, body if lead else text
+        if "exit_code" in (printed := _parsed(text.strip())):  # A script printed the whole result.
+            code, text = as_int(printed["exit_code"]), text_of(printed.get("output"))
     if text.startswith(_DECLINED):
         return Result(at, offset, call_id, call_id, declined=True)
     error = f"Exit code {code}\n{text}" if code else None

@@ -8,6 +8,7 @@ import typer
 
 from omcd.cli.options import AsJson, Config, new_app, settings_of
 from omcd.cli.output import print_json, say, show
+from omcd.cli.reflect import skill
 from omcd.cli.reflect.finding_view import summary
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
@@ -19,6 +20,7 @@ from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
 
 app = new_app("Find what you and your agents repeat, and review the fixes.")
+app.add_typer(skill.app, name="skill")
 
 ProjectOption = Annotated[
     Path | None,

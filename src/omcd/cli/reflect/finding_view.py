@@ -7,11 +7,11 @@ from rich.text import Text
 from omcd.cli.output import diff_lines, line, wrapped
 from omcd.config.settings import ReflectSettings
 from omcd.errors import Refusal
-from omcd.host.values import as_record
+from omcd.host.values import as_record, as_time
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.repository import Repository
-from omcd.wording import count
+from omcd.wording import count, short
 
 
 def summary(finding: Finding) -> Iterator[Text]:
@@ -35,8 +35,15 @@ def details(finding: Finding, repository: Repository, settings: ReflectSettings)
             0, ("Closed: ", "cyan"), str(next(filter(None, notes), "by hand")), hang=2
         )
     yield line(("Evidence", "cyan"))
-    for quote in finding.items("evidence"):
-        yield from wrapped(2, ("> ", "dim"), str(as_record(quote).get("quote", quote)), hang=2)
+    for place, quote in enumerate(finding.items("evidence")):
+        origin = as_record(as_record(finding.record.get("evidence_from")).get(str(place)))
+        at = as_time(origin.get("at"))
+        note = f" ({at.astimezone():%b %d}, {short(str(origin.get('session')))})" if at else ""
+        yield from wrapped(
+            2, ("> ", "dim"), str(as_record(quote).get("quote", quote)), (note, "dim"), hang=2
+        )
+    if why := finding.record.get("disputed"):
+        yield from wrapped(0, ("The model disputes this: ", "yellow"), str(why), hang=2)
     if (patch := finding.patch) is None:
         yield line(("No patch yet", "cyan"))
         return

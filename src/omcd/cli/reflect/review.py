@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
-from omcd.cli.output import command_line, complain, homely, say, show, wrapped
+from omcd.cli.output import command_line, complain, homely, line, say, show, wrapped
 from omcd.cli.reflect.finding_view import details
 from omcd.cli.reflect.patch_editor import edit_patch
 from omcd.config.settings import ReflectSettings
@@ -16,7 +16,14 @@ from omcd.reflect.findings.finding import Finding, Patch, Status, best_first
 from omcd.reflect.repository import Repository
 from omcd.wording import shell
 
-_CHOICES = "[r]eject, [s]kip, [e]dit or [q]uit? "
+_CHOICES = "[r]eject, [s]kip, [e]dit, [?] or [q]uit? "
+_HELP = (
+    "a         apply the patch, and commit that one file",
+    "r [WHY]   reject it for good; the reason is kept with it",
+    "s         leave it open for another day",
+    "e         edit the patch's new text in $EDITOR",
+    "q         stop here",
+)
 
 
 class Reviewer:
@@ -67,6 +74,16 @@ class Reviewer:
     def apply(self, finding_id: str) -> None:
         with self._lock_store() as store:
             finding = store.apply(finding_id)
+        if finding.patch and (backup := finding.record.get("backup")):
+            say(
+                ("Applied ", "green"),
+                f"{finding.id} with no commit, since git does not keep {finding.patch.file}. "
+                "To go back:",
+            )
+            show(
+                command_line(2, shell("cp", backup, f"{self._repository.top}/{finding.patch.file}"))
+            )
+            return
         commit = finding.record["commit"][:12]
         say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
         show(command_line(2, shell("git", "revert", commit), self._repository.top))
@@ -88,10 +105,18 @@ class Reviewer:
     def decide(self, finding: Finding) -> bool:
         """Ask until the finding is dealt with, and say whether to go on."""
         while True:
-            decisions: dict[str, Callable[[str], None]] = {"reject": self.reject, "skip": self.skip}
-            decisions |= {"apply": self.apply} if finding.patch else {}
-            answer = input("[a]pply, " * bool(finding.patch) + _CHOICES).strip().lower()
-            choice = next((c for c in (*decisions, "edit", "quit") if answer in (c, c[0])), None)
+            typed = input("[a]pply, " * bool(finding.patch) + _CHOICES).strip()
+            answer, _, reason = typed.partition(" ")
+            decisions: dict[str, Callable[[str], None]] = {
+                "reject": partial(self.reject, reason=reason)
+            }
+            decisions |= {} if reason else {"skip": self.skip}
+            decisions |= {"apply": self.apply} if finding.patch and not reason else {}
+            choice = next(
+                (c for c in (*decisions, "edit", "quit") if answer.lower() in (c, c[0])), None
+            )
+            if choice is None:
+                show(map(line, _HELP))
             try:
                 if choice == "quit":
                     return False

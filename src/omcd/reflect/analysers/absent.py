@@ -9,6 +9,7 @@ from omcd.reflect.analysers.drafting import Drafter, Mention
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
 from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.refused import fix_of, recurring_fix
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.ingest.ledger import Queued, Signal
@@ -97,7 +98,11 @@ class AbsentThings:
             os.path.basename(fault)
         )
         heir = self._heirs.get(fault)
-        yield Clue(old or (heir.pattern if heir else _PATH + fault), quote, {"paths": path})
+        yield Clue(
+            old or (heir.pattern if heir else _PATH + fault),
+            quote,
+            {"paths": path} | fix_of(queued, signal.worked),
+        )
 
     def describe(self, history: History) -> Description | None:
         kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")
@@ -139,6 +144,10 @@ class AbsentThings:
             return Description(title, _WEIGHT_IF_DOUBTFUL, is_over=f"{shown} exists now")
         # Asking git costs a process, which a one-off guess is not worth.
         mention = self._drafter.path_mention(fault, lacking)
+        instead = recurring_fix(history.details) if len(paths) == 1 else None
+        title += f"; they then read {instead}" if instead else ""
+        if instead and not mention:
+            return Description(title, _WEIGHTS["script"])
         if (mention or history.sessions > 1) and tree.is_ignored(lacking[0]):
             return Description(f"{title}; git ignores it", _WEIGHT_IF_DOUBTFUL)
         if mention:

@@ -12,7 +12,7 @@ from omcd.reflect.findings.finding import Finding, Sighting, as_patch
 from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip
 
-_WEIGHT = 0.75
+_WEIGHT = 0.85  # That of a request which the rules find.
 _SHORTEST_QUOTE = 8
 _QUOTE_LENGTH = 300
 _TITLE_LENGTH = 160
@@ -54,6 +54,11 @@ def read_answer(
                 )
         if not (pattern in known and known[pattern].has_draft):
             sighting.patch = sighting.patch or as_patch(item.get("patch"))
-    return [
-        sighting for sighting in sightings.values() if sighting.pattern and sighting.occurrences
-    ]
+    found = [each for each in sightings.values() if each.pattern and each.occurrences]
+    for item in map(as_record, as_list(answer.get("disputes"))):
+        pattern, why = as_text(item.get("pattern")) or "", as_text(item.get("why"))
+        if why and pattern in known and pattern not in sightings:
+            found.append(
+                Sighting(pattern, "", 0, dispute=clip(_squeeze(redact(why)), _QUOTE_LENGTH))
+            )
+    return found

@@ -8,7 +8,15 @@ from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.model.facts import Probe, Record
 from omcd.reflect.analysers.answer import read_answer
-from omcd.reflect.analysers.batches import SCHEMA, SYSTEM_PROMPT, build_request, next_batch
+from omcd.reflect.analysers.batches import (
+    SCHEMA,
+    SYSTEM_PROMPT,
+    build_request,
+    digest_line,
+    next_batch,
+    relevant,
+    with_earlier,
+)
 from omcd.reflect.analysers.claude_turn import ask
 from omcd.reflect.analysers.cost_cap import spend
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
@@ -43,8 +51,10 @@ class ClaudeAnalyser:
         repository: Repository,
         settings: Settings,
         known: Callable[[], Mapping[str, Finding]],
+        earlier: Callable[[], Iterator[Queued]],
         dry_run: bool,
     ) -> None:
+        self._earlier = earlier
         self._repository = repository
         self._settings = settings
         self._reflect = settings.reflect
@@ -58,14 +68,18 @@ class ClaudeAnalyser:
         try:
             while batch := next_batch(waiting(), limit):
                 instructions = self._repository.instructions(self._reflect.instruction_files)
-                request = build_request(batch, instructions, self._known().values(), limit)
+                has_news = any(map(digest_line, batch))
+                sent = with_earlier(batch, self._earlier(), limit) if has_news else batch
+                request = build_request(
+                    sent, relevant(instructions, batch), self._known().values(), limit
+                )
                 sightings: list[Sighting] = []
                 if request and self._dry_run:
                     self.requests.append(request)
                 elif request:
                     if (answer := self._ask(request)) is None:
                         break
-                    sightings = read_answer(answer, batch, self._known())
+                    sightings = read_answer(answer, sent, self._known())
                     self.outcome.batches += 1
                 yield Analysis([queued.id for queued in batch], sightings)
         except Failure as failure:

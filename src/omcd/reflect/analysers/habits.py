@@ -30,9 +30,12 @@ class Habit(NamedTuple):
 
 def _pairs(text: str) -> Iterator[str]:
     for clause in re.split(r"[,;:!?()\n]|\.\s", re.sub("['\u2019]", "", text.casefold())):
-        for first, second in pairwise(clause.split()):
-            if first.isalpha() and second.isalpha() and _COMMON.isdisjoint((first, second)):
-                yield f"{first} {second}"
+        words = clause.split()
+        telling = [place for place, word in enumerate(words) if word not in _COMMON]
+        for first, second in pairwise(telling):
+            # One small word may stand between them.
+            if second - first <= 2 and (words[first] + words[second]).isalpha():
+                yield " ".join(words[first : second + 1])
 
 
 def find_habits(
@@ -47,11 +50,18 @@ def find_habits(
         for pair in _pairs(text) if len(text) <= _LONGEST_PROMPT else ():
             said[pair][session] = text
     written = " ".join(re.findall(r"\w+", " ".join(documents).casefold()))
+    ranked = sorted(said.items(), key=lambda item: (-len(item[1]), item[0].count(" "), item[0]))
     habits = (
-        Habit(pair, len(texts))
-        for pair, texts in sorted(said.items(), key=lambda item: (-len(item[1]), item[0]))
+        (pair, frozenset(texts))
+        for pair, texts in ranked
         if len(texts) >= min_sessions
         and pair not in written
         and 2 * sum(map(is_covered, islice(texts.values(), _SAMPLE))) < min(len(texts), _SAMPLE)
     )
-    return list(islice(habits, _SHOWN))
+    # Pairs that always come together are one habit.
+    shown: dict[frozenset[str], Habit] = {}
+    for pair, sessions in habits:
+        shown.setdefault(sessions, Habit(pair, len(sessions)))
+        if len(shown) == _SHOWN:
+            break
+    return list(shown.values())

@@ -2,18 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
-from omcd.reflect.repository import Repository
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+from omcd.sessions.claude.accounts import current_folder
 
 _GENERAL_HEADING = r"important|\brules\b|guidelines|conventions|workflow|principles"
 _HEADING = re.compile(r"(#{1,6}) +(.*)")
 _BULLET = re.compile(r"[-*+] ")
 _CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]+`", re.MULTILINE | re.DOTALL)
+_COMMAND = re.compile(r"`([\w./-]+(?: [\w:./-]+)+)`")
+_LOCAL_FILE = "CLAUDE.local.md"
 _FILES = {"codex": ("AGENTS.md",), "claude": ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")}
 
 
@@ -28,19 +33,23 @@ class _Section(NamedTuple):
 def _sections(text: str) -> list[_Section]:
     sections, position = [_Section(0, "", None, "", 0)], 0
     is_code = is_in_list = False
+    is_announced = False  # After a colon, a list is of something in particular.
     for line in text.split("\n"):
         end, position = position + len(line), position + len(line) + 1
         is_fence = line.lstrip().startswith("```")
         is_code ^= is_fence
         if not is_code and (heading := _HEADING.match(line)):
             sections.append(_Section(len(heading[1]), heading[2], None, "", end))
-            is_in_list = False
-        elif line.strip():
+            is_in_list = is_announced = False
+        elif line.strip(" -*_"):  # A ruler belongs to neither of its neighbours.
             is_item = not is_code and bool(_BULLET.match(line))
             is_in_list = is_item or (is_in_list and line[0] in " \t")
+            is_announced = is_announced if is_in_list else line.rstrip("* ").endswith(":")
             last = sections[-1]._replace(end=end)
             mark = line[:2] if is_item else last.mark
-            sections[-1] = last._replace(list_end=end, mark=mark) if is_in_list else last
+            sections[-1] = (
+                last._replace(list_end=end, mark=mark) if is_in_list and not is_announced else last
+            )
     return sections
 
 
@@ -78,9 +87,35 @@ class Instructions:
     def stating(self, patterns: Iterable[str], sources: Sequence[str]) -> str | None:
         """The file that has a line which matches."""
         shape = re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
+        texts = self.always_read(sources) | ({} if "codex" in sources else self._users)
+        return next((name for name, text in texts.items() if shape.search(text)), None)
+
+    @cached_property
+    def _users(self) -> dict[str, str]:
+        path = f"{current_folder()}/CLAUDE.md"
+        with suppress(FileNotFoundError, Unreadable):
+            return {
+                "your own CLAUDE.md": decode(
+                    path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True)
+                )
+            }
+        return {}
+
+    def with_section(self, is_about: Callable[[str], bool], sources: Sequence[str]) -> str | None:
+        """The file that gives a whole section to something."""
+        texts = self.always_read(sources).items()
         return next(
-            (name for name, text in self.always_read(sources).items() if shape.search(text)), None
+            (name for name, text in texts if any(is_about(s.title) for s in _sections(text))), None
         )
+
+    def command_in(self, quotes: Sequence[str]) -> str | None:
+        """The command that the instructions name, and that most of these quotes do too."""
+        named = (
+            found for text in self.always_read(()).values() for found in _COMMAND.findall(text)
+        )
+        counts = {each: sum(each in quote for quote in quotes) for each in named}
+        best = max(counts, key=lambda each: (counts[each], len(each)), default=None)
+        return best if best and 2 * counts[best] > len(quotes) > 1 else None
 
     def naming_in_code(self, words: str, *, or_after_slash: bool = False) -> str | None:
         """A word in prose names no program and no skill."""
@@ -94,9 +129,23 @@ class Instructions:
                 return name
         return None
 
-    def adding(self, rule: str, sources: Sequence[str], heading: str | None = None) -> Patch:
+    def amending(self, file: str, words: str, sentence: str) -> Patch | None:
+        """A sentence at the end of the one line that has these words."""
+        text = self.texts[file]
+        if text.count(words) != 1 or sentence in text:
+            return None
+        return _after(file, text, f"{text}\n".index("\n", text.index(words)), f" {sentence}")
+
+    def adding(
+        self,
+        rule: str,
+        sources: Sequence[str],
+        heading: str | None = None,
+        *,
+        is_local: bool = False,
+    ) -> Patch:
         """One line, in a list under a fitting heading, or else in the opening section."""
-        file = self.file_for(sources)
+        file = _LOCAL_FILE if is_local and "claude" in sources else self.file_for(sources)
         text = self.texts.get(file, "")
         sections = _sections(text)
         titled = [section for section in sections if section.level]
@@ -120,5 +169,9 @@ class Instructions:
 
 
 def _after(file: str, text: str, position: int, addition: str) -> Patch:
-    start, end = unique_span(text, text.rfind("\n", 0, position) + 1, position)
+    """Its old text ends where the addition goes, so that another added there leaves it whole."""
+    start = text.rfind("\n", 0, position) + 1
+    while start and text.count(text[start:position]) > 1:
+        start = text.rfind("\n", 0, start - 1) + 1
+    start, end = unique_span(text, start, position)
     return Patch(file, text[start:end], text[start:position] + addition + text[position:end])

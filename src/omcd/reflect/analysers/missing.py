@@ -71,7 +71,7 @@ def find_missing(failure: Signal) -> Missing | None:
             continue
         name = (found[1] if shape.groups else failure.target).strip()
         base_name = os.path.basename(name.rstrip("/"))
-        if not base_name or re.search(r"[*?$\n]|\[redacted", name):
+        if not base_name or re.search(r"[*?\n]|\[redacted", name) or (is_shell and "$" in name):
             continue
         # What a program misses deep inside is its own failure, not the agent's mistake.
         if is_shell and base_name not in failure.target and kind != "program":

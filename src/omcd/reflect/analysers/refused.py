@@ -11,6 +11,7 @@ from omcd.reflect.analysers.protocol import Clue, Description, History
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
+from omcd.reflect.ingest.refusals import is_meant_for_program
 from omcd.wording import clip
 
 _WEIGHT = 0.7
@@ -63,16 +64,33 @@ _WORDING = {
         None,
     ),
     "folder": ("`{subject}` is run in the wrong folder", "Run `{subject}` in `{fix}/`.", None),
+    "option": (
+        "`{subject}` fails with `{culprit}`",
+        "`{subject}` fails with `{culprit}`; use `{fix}`.",
+        "`{subject}` fails with `{culprit}`; leave it out.",
+    ),
+    "step": ("`{subject}` fails at first", "Run `{fix}` before `{subject}`.", None),
+    "block": ("a hook blocks {subject}: {culprit}", None, None),
     "address": ("`{subject} {culprit}` gives 404", None, None),
 }
 PREFIX = "refused:"
+_OF_ONE_MACHINE = ("missing-program:", f"{PREFIX}glob")
 
 
 def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
     if kind == "program":
         return f"missing-program:{subject}"
-    words = (subject, culprit) if kind in ("flag", "field", "address") else (subject,)
+    words = (
+        (subject, culprit)
+        if kind in ("flag", "field", "address", "option", "block", "step")
+        else (subject,)
+    )
     return PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)])
+
+
+def fix_of(queued: Queued, worked: str | None) -> dict[str, str]:
+    """A session's id may hold anything, and only has to be told from the others here."""
+    return {} if worked is None else {"fixes": f"{''.join(queued.session.split())[-12:]} {worked}"}
 
 
 def recurring_fix(details: Details) -> str | None:
@@ -97,16 +115,15 @@ class RefusedCommands:
             if kind == "folder" and worked:
                 folder = self._tree.path_in_repository(worked, signal.cwd)
                 worked = folder if self._tree.is_folder(folder) and folder != "." else None
-            # A session's id may hold anything, and only has to be told from the others here.
-            fix = (
-                {}
-                if worked is None
-                else {"fixes": f"{''.join(queued.session.split())[-12:]} {worked}"}
-            )
+            # A block's message may name a file or a line, which differ from call to call.
+            key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
+            details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
+            if kind == "glob":
+                details |= fix_of(
+                    queued, "quotes" if is_meant_for_program(culprit, signal.target) else ""
+                )
             yield Clue(
-                pattern_of(kind, subject, culprit),
-                quote,
-                {"culprit": culprit, "subject": subject} | fix,
+                pattern_of(kind, subject, worked or "" if kind == "step" else key), quote, details
             )
         elif signal.kind == "failure" and (missing := find_missing(signal)):
             quote = f"{clip(signal.target, 150)} -> {missing.line}"
@@ -119,6 +136,15 @@ class RefusedCommands:
         details = history.details
         family, _, rest = history.pattern.partition(":")
         kind, _, subject = rest.partition(" ") if f"{family}:" == PREFIX else ("program", "", rest)
+        # What an earlier release stored has no fixes, and keeps its rule.
+        if (
+            kind == "glob"
+            and "fixes" in details
+            and sum(each.endswith(" quotes") for each in details["fixes"]) < _SESSIONS_FOR_A_FIX
+        ):
+            return Description(
+                'Globs for files that are not there fail with zsh\'s "no matches found"', _WEIGHT
+            )
         if kind in _OF_THE_SHELL:
             title, rule, stated = _OF_THE_SHELL[kind]
             return self._with_rule(history, title, rule, stated)
@@ -135,7 +161,13 @@ class RefusedCommands:
             file := self._instructions.naming_in_code(names["subject"])
         ):
             title += f", though {file} names it"
-        fix = recurring_fix(details)
+        fix, program = recurring_fix(details), names["subject"].partition(" ")[0]
+        is_dropped = kind == "subcommand" and fix and program not in fix.split()
+        if is_dropped and (file := self._instructions.naming_in_code(program)):
+            # A line somewhere else would contradict that one.
+            patch = self._instructions.amending(file, f"`{program}`", f"Run `{fix}` without it.")
+            title += f"; `{fix}` works, but {file} prescribes `{program}`"
+            return Description(title, _WEIGHT_WITH_FIX, patch)
         wording = None if fix is None else with_other if fix else without
         if wording is None:
             return Description(title, _WEIGHT)
@@ -145,7 +177,10 @@ class RefusedCommands:
         ]
         line = wording.format(fix=fix, **names)
         return self._with_rule(
-            history, f"{title}; `{fix}` works" if fix else title, line, *(both if fix else ())
+            history,
+            f"{title}; `{fix}` {'cures that' if kind == 'step' else 'works'}" if fix else title,
+            line,
+            *(both if fix else ()),
         )
 
     def _with_rule(self, history: History, title: str, rule: str, *stated: str) -> Description:
@@ -153,6 +188,9 @@ class RefusedCommands:
         if file := self._instructions.stating([re.escape(rule), *stated], sources):
             title += f", though {file} says so already; try a PreToolUse hook instead"
             return Description(title, _WEIGHT, is_over=history.written_since(file))
-        return Description(
-            title, _WEIGHT_WITH_FIX, self._instructions.adding(rule, sources, _HEADING)
+        is_local = history.pattern.startswith(_OF_ONE_MACHINE) or any(
+            "illegal option" in quote
+            for quote in history.quotes  # As BSD's programs put it.
         )
+        patch = self._instructions.adding(rule, sources, _HEADING, is_local=is_local)
+        return Description(title, _WEIGHT_WITH_FIX, patch)

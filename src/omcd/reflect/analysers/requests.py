@@ -1,11 +1,13 @@
-"""What a person asks for after the agent has spoken, in whatever words."""
+"""What a person keeps asking for besides the task itself, in whatever words."""
 
 import re
 from collections.abc import Iterable, Iterator
+from zlib import crc32
 
 from omcd.config.settings import RequestKind, shipped_requests
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.findings.finding import Finding, Patch
 from omcd.reflect.ingest.ledger import Queued
 
 _WEIGHT = 0.85
@@ -25,7 +27,10 @@ _WAIVER = re.compile(
 class Requests:
     prefix = "request:"
 
-    def __init__(self, instructions: Instructions, added: Iterable[RequestKind]) -> None:
+    def __init__(
+        self, instructions: Instructions, added: Iterable[RequestKind], known: Iterable[Finding]
+    ) -> None:
+        self._tasks = {task for finding in known for task in finding.details.get("tasks", ())}
         self._instructions = instructions
         self._kinds = {kind.name: kind for kind in (*shipped_requests(), *added)}
         self._asks = {
@@ -47,11 +52,17 @@ class Requests:
         return False
 
     def notice(self, queued: Queued) -> Iterable[Clue]:
-        return (
-            self.asked_in(queued.signal.text)
-            if queued.signal.kind in ("prompt", "rejection")
-            else ()
-        )
+        kind, text = queued.signal[:2]
+        if kind != "opening":
+            return self.asked_in(text) if kind in ("prompt", "rejection") else ()
+        # An opening's first sentence is the task. What follows counts once for each task.
+        task, *added = _SENTENCE_END.split(text.strip(), 1)
+        key = f"{crc32(task.casefold().encode()):x}"
+        if len(text) > _LENGTH_SEARCHED or key in self._tasks:
+            return ()
+        clues = [clue._replace(details={"tasks": key}) for clue in self.asked_in("".join(added))]
+        self._tasks.update([key] if clues else [])
+        return clues
 
     def describe(self, history: History) -> Description | None:
         if (kind := self._kinds.get(history.pattern.removeprefix(self.prefix))) is None:
@@ -59,9 +70,22 @@ class Requests:
         sources = history.details.get("sources", [])
         verb = "You keep asking" if history.sessions > 1 else "In one session you asked"
         title = f"{verb} agents {kind.wish}" if kind.wish else f"{verb} for this: {kind.rule}"
-        if file := self._instructions.stating([re.escape(kind.rule), *kind.stated], sources):
+        instructions = self._instructions
+        file = instructions.stating([re.escape(kind.rule), *kind.stated], sources)
+        if file := file or instructions.with_section(
+            lambda heading: self._is_asked(kind.name, heading), sources
+        ):
             title += f", though {file} says so already; try {kind.enforce} instead"
             return Description(title, _WEIGHT_IF_STATED, is_over=history.written_since(file))
-        return Description(
-            title, _WEIGHT, self._instructions.adding(kind.rule, sources, kind.heading)
-        )
+        if kind.command and "claude" in sources:
+            file = f".claude/commands/{kind.name}.md"
+            if file in instructions.texts:
+                return Description(title, _WEIGHT_IF_STATED, is_over=f"/{kind.name} exists now")
+            return Description(
+                f"{title}; /{kind.name} would say it for you",
+                _WEIGHT,
+                Patch(file, "", f"{kind.command}\n"),
+            )
+        own = instructions.command_in(history.quotes)
+        rule = f"{kind.rule} Use `{own}`." if own else kind.rule
+        return Description(title, _WEIGHT, instructions.adding(rule, sources, kind.heading))

@@ -12,7 +12,7 @@ from omcd.reflect.analysers.protocol import Analysis, Clue, Detector, History
 from omcd.reflect.analysers.refused import RefusedCommands
 from omcd.reflect.analysers.requests import Requests
 from omcd.reflect.analysers.tree import Tree
-from omcd.reflect.findings.finding import Finding, Occurrence, Sighting, Status
+from omcd.reflect.findings.finding import Finding, Occurrence, Patch, Sighting, Status
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.wording import clip
@@ -33,7 +33,7 @@ class RulesAnalyser:
             Instructions(repository, settings.instruction_files),
             Tree(repository),
         )
-        self.requests = Requests(self.instructions, settings.requests)
+        self.requests = Requests(self.instructions, settings.requests, known.values())
         self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
         self._absent = AbsentThings(self.instructions, tree, known)
         self._failures: list[Detector] = [RefusedCommands(self.instructions, tree), self._absent]
@@ -131,4 +131,10 @@ class RulesAnalyser:
         detector = next((d for d in detectors if sighting.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             sighting.title, sighting.weight, sighting.patch, sighting.is_over = description
-        return bool(description)
+        elif ongoing and ongoing.patch and not ongoing.has_draft and self._is_made(ongoing.patch):
+            sighting.is_over = f"{ongoing.patch.file} has the rule now"  # A model drafted it.
+        return bool(description or sighting.is_over)
+
+    def _is_made(self, patch: Patch) -> bool:
+        new, text = patch.new_text.strip(), self.instructions.texts.get(patch.file, "")
+        return new not in patch.old_text and new in text

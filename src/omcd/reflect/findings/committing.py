@@ -1,6 +1,7 @@
 """Committing one patched file and nothing else, in steps that can be finished or rolled back."""
 
 import os
+import re
 import secrets
 import shutil
 from contextlib import suppress
@@ -26,6 +27,7 @@ _UNFINISHED = {
     "REVERT_HEAD": "a revert",
     "BISECT_LOG": "a bisect",
 }
+_CONVENTIONAL = re.compile(r"(build|chore|ci|docs|feat|fix|perf|refactor|style|test)(\(.*\))?!?: ")
 _PRIVATE_INDEX = "apply.index"
 
 
@@ -44,6 +46,21 @@ def _literal(name: str) -> str:
     return f":(literal){name}"
 
 
+def is_private(repository: Repository, name: str) -> bool:
+    """Whether a file is kept out of git on purpose."""
+    top = repository.top
+    if repository.checkout is None or git(top, "ls-files", "--", _literal(name)):
+        return False
+    return name.endswith(".local.md") or bool(git_text(top, "check-ignore", "--", name))
+
+
+def has_conventional_commits(top: str) -> bool:
+    subjects = (
+        git_text(top, "log", "--no-merges", "--max-count=30", "--format=%s") or ""
+    ).splitlines()
+    return 2 * sum(bool(_CONVENTIONAL.match(each)) for each in subjects) > len(subjects)
+
+
 def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
     """Refuse unless a commit would hold the patch and only the patch."""
     checkout, top, name = repository.checkout, repository.top, rewrite.name
@@ -57,7 +74,7 @@ def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
     if git(top, "status", "--porcelain", "--untracked-files=all", "--", _literal(name)):
         raise Refusal(f"{name} has uncommitted edits; commit or stash them first")
     listed = git(top, "ls-files", "-v", "--", _literal(name))
-    if not listed and (rewrite.old is not None or git_text(top, "check-ignore", "--", name)):
+    if not listed and rewrite.old is not None:
         raise Refusal(f"git does not track {name}, so it cannot be committed; edit it by hand")
     if listed and not listed.startswith(b"H"):
         raise Refusal(f"git is told to overlook changes to {name}, so it may hold edits of yours")

@@ -4,6 +4,7 @@ A decision is first written to state.json as an intent. Whoever opens the store 
 it out, so that commit, findings and log never stay in disagreement.
 """
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from omcd.config.settings import ReflectSettings
 from omcd.errors import Failure, Refusal, explain
 from omcd.host.flock import flock
 from omcd.host.values import as_record
-from omcd.host.writing import make_private_folder, remove_temp_files
+from omcd.host.writing import make_private_folder, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.redact import redact
 from omcd.reflect.findings import committing
@@ -110,18 +111,22 @@ class LockedStore:
         return self._decide(drafted, now, "drafted", name)
 
     def apply(self, prefix: str) -> Finding:
-        """Patch the file and commit it. The finding then has `commit`."""
+        """Patch the file. The finding then has `commit`, or `backup` if git ignores the file."""
         finding, now = self._undecided(prefix), datetime.now(UTC)
         if finding.patch is None:
             raise Refusal(
                 f"finding {finding.id} has no patch; draft one with omcd reflect set-patch"
             )
         rewrite = check_patch(self._repository, finding.patch, self._settings)
+        if committing.is_private(self._repository, rewrite.name):
+            return self._apply_privately(finding, rewrite, now)
         checkout = committing.check_checkout(self._repository, rewrite)
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
         self._intend(applied, now, "applied", rewrite.name, plan)
-        message = _commit_message(finding, rewrite)
+        message = _commit_message(
+            finding, rewrite, committing.has_conventional_commits(checkout.top)
+        )
         try:
             committing.commit(
                 plan,
@@ -142,6 +147,17 @@ class LockedStore:
             if not self.settle(after_crash=False, is_committed=True):
                 raise Failure(f"git made no commit that changes {rewrite.name}")
         return self.findings.find(finding.id)
+
+    def _apply_privately(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
+        """After a crash the file is old or new, and the backup is there if it is new."""
+        backup = str(
+            self.folder / f"{rewrite.name.replace('/', '-')}.before-{now:%Y%m%d-%H%M%S-%f}"
+        )
+        write_atomically(backup, rewrite.old or b"")
+        os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
+        write_atomically(rewrite.path, rewrite.new, mode=0o644)
+        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
+        return self._decide(applied, now, "applied", rewrite.name)
 
     def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
         self._intend(finding, now, event, note)
@@ -195,13 +211,14 @@ class LockedStore:
         return None
 
 
-def _commit_message(finding: Finding, rewrite: Rewrite) -> str:
+def _commit_message(finding: Finding, rewrite: Rewrite, is_conventional: bool) -> str:
     """Titles and evidence quote transcripts, so this says only what the diff shows."""
     marks = Counter(row[0] for row in rewrite.diff()[2:])
     added, removed = marks["+"], marks["-"]
     change = f"Correct {count(max(added, removed), 'line')} in"
     if not (added and removed):
         change = f"Add {count(added, 'line')} to" if added else f"Drop {count(removed, 'line')} of"
+    change = f"docs: {change.lower()}" if is_conventional else change
     room = _SUBJECT_LENGTH - len(change) - 1
     name = printable(rewrite.name)
     subject = f"{change} {name if len(name) <= room else '…' + name[1 - room :]}"

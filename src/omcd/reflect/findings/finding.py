@@ -65,6 +65,7 @@ class Sighting:
     # Only the rules give these. Their title and patch cover all sessions so far, not just new ones.
     details: Details | None = None
     is_over: str | None = None  # Why there is nothing to fix any more.
+    dispute: str | None = None  # Why a model takes the finding for wrong.
 
     def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:
         known = self.occurrences.get(session, Occurrence(began_at, at, at, quote))
@@ -208,6 +209,7 @@ def usefulness(finding: Finding) -> float:
         + 2 * (finding.regression_of is not None)
         + min(math.log10(max(len(finding.sessions), 1)), 2) / 4
         - min(finding.skips, 4) / 2
+        - 2 * ("disputed" in finding.record)
     )
 
 

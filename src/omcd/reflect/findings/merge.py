@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 
+from omcd.host.values import as_record
 from omcd.reflect.findings.finding import (
     FINDING_FORMAT,
     Finding,
@@ -39,6 +40,9 @@ def merge(
     occurrences: Mapping[str, Occurrence] = sighting.occurrences
     if newest and newest.status is Status.REJECTED:
         return None
+    if newest and sighting.dispute:
+        is_open = newest.status is Status.OPEN
+        return (newest.changed(disputed=sighting.dispute), Outcome.REVISED) if is_open else None
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         # A session that began before the patch never saw it.
         applied_at = newest.time("applied_at") or newest.time("closed_at")
@@ -97,14 +101,17 @@ def _blank(finding_id: str, sighting: Sighting) -> Finding:
 def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
     in_order = sorted(occurrences.items(), key=lambda item: item[1].first)
     evidence = list(finding.items("evidence"))
-    for _, occurrence in in_order:
+    origins = dict(as_record(finding.record.get("evidence_from")))
+    for session, occurrence in in_order:
         if len(evidence) < _QUOTES_KEPT and occurrence.quote not in evidence:
+            origins[str(len(evidence))] = {"session": session, "at": iso(occurrence.first)}
             evidence.append(occurrence.quote)
     firsts = [finding.time("first_seen"), *(o.first for o in occurrences.values())]
     lasts = [finding.time("last_seen"), *(o.last for o in occurrences.values())]
     return finding.changed(
         sessions=list(dict.fromkeys([*finding.sessions, *(session for session, _ in in_order)])),
         evidence=evidence,
+        evidence_from=origins or None,
         first_seen=iso(min(filter(None, firsts))),
         last_seen=iso(max(filter(None, lasts))),
     )

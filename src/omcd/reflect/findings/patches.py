@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from omcd.config.paths import data_folder
@@ -73,22 +73,6 @@ def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
         start = text.rfind("\n", 0, max(start - 1, 0)) + 1
         end = len(text) if (stop := text.find("\n", end + 1)) < 0 else stop
     return start, end
-
-
-def _shared_length(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(str.__eq__, one, other)))
-
-
-def patch_between(file: str, before: str, after: str) -> Patch:
-    """A small patch that turns one text into the other."""
-    if before == after:
-        raise Refusal("nothing was changed")
-    if after.startswith(before) and (not before or before.endswith("\n")):
-        return Patch(file, "", after.removeprefix(before))
-    start = _shared_length(before, after)
-    shared_end = _shared_length(before[start:][::-1], after[start:][::-1])
-    start, end = unique_span(before, before.rfind("\n", 0, start) + 1, len(before) - shared_end)
-    return Patch(file, before[start:end], after[start : end + len(after) - len(before)])
 
 
 def _resolve_target(repository: Repository, file: str, settings: ReflectSettings) -> str:

@@ -11,6 +11,9 @@ _SEPARATORS = "();|&\n"
 _REDIRECTION = re.compile(r"(?<!\S)(?:\d?>&\d|(?:\d|&)?>>? ?[^\s;|&)]+)")
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 _LEADS = frozenset({"do", "then", "else", "if", "while", "time", "env", "sudo", "!", "{"})
+# These run the program that follows. With an option they may only look.
+_PREFIXES = ("command", "nice", "nohup")
+_SYSTEM_FOLDER = re.compile(r"^/(?:usr/(?:local/)?|opt/homebrew/)?s?bin/")
 
 
 def simple_commands(line: str) -> list[list[str]]:
@@ -25,7 +28,13 @@ def simple_commands(line: str) -> list[list[str]]:
                 commands.append([])
             elif commands[-1] or not (word in _LEADS or _ASSIGNMENT.fullmatch(word)):
                 commands[-1].append(word)
-    return list(filter(None, commands))
+    return list(map(_from_program, filter(None, commands)))
+
+
+def _from_program(words: list[str]) -> list[str]:
+    while len(words) > 1 and words[0] in _PREFIXES and not words[1].startswith("-"):
+        words = words[1:]
+    return [_SYSTEM_FOLDER.sub("", words[0]), *words[1:]]
 
 
 def head_of(words: Sequence[str], at_most: int = 3) -> list[str]:

@@ -1,19 +1,24 @@
 """Streams the new lines of one transcript into the ledger."""
 
 import json
+import os
+import re
 from collections import defaultdict
 from datetime import datetime
 
 from omcd.host.values import as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
+from omcd.reflect.ingest.cures import CALLS_FOLLOWED, Failed, failed_command, follow
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
 from omcd.sessions.entries import (
     EDITING_TOOLS,
     SHELL_TOOLS,
     Call,
+    Command,
     Entry,
+    Place,
     Prompt,
     Reply,
     Result,
@@ -30,9 +35,10 @@ _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
-# How many commands after a refused one may still be its fix.
-_RETRIES_FOLLOWED = 3
 _WORDS_KEPT = 40
+# Programs post events as prompts, with no mark but a tag around the whole.
+_POSTED = re.compile(r"<([\w-]+)[ >].*</\1>\s*\Z", re.DOTALL)
+_BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)")
 
 
 def _tidy(text: str) -> str:
@@ -50,6 +56,10 @@ def _head_and_tail(text: str, length: int) -> str:
 def _target_of(arguments: Record) -> str:
     target = next(filter(None, (as_text(arguments.get(key)) for key in _TARGET_KEYS)), "")
     return clip(_tidy(target), _TARGET_LENGTH)
+
+
+def _are_siblings(one: str, other: str) -> bool:
+    return one != other and os.path.dirname(one) == os.path.dirname(other)
 
 
 class Digester:
@@ -70,6 +80,7 @@ class Digester:
         # A fork or a rewritten file begins with what has been read; the rest needs no look-up.
         self._may_be_copy = True
         self._cwd = cursor.cwd or ""
+        self._is_headless = False  # Then its prompts are a program's.
         self._start_batch()
 
     def _start_batch(self) -> None:
@@ -109,6 +120,10 @@ class Digester:
             self._take_reply(entry)
         elif isinstance(entry, Prompt) and not self._cursor.is_subagent and self._is_new(entry):
             self._take_prompt(entry)
+        elif isinstance(entry, Command) and (arguments := entry.text.partition(" ")[2]):
+            self._take(Prompt(entry.at, entry.offset, f"{entry.at} {entry.text}", arguments))
+        elif isinstance(entry, Place) and entry.entrypoint:
+            self._is_headless = entry.entrypoint == "sdk-cli"
 
     def _is_new(self, entry: Prompt | Reply | Result) -> bool:
         if entry.key:
@@ -138,6 +153,8 @@ class Digester:
             self._cursor.skipped = "analyser"
             return
         self._messages += 1
+        if self._is_headless or _POSTED.match(prompt.text):
+            return
         text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
         signal = Signal("prompt", text) if self._has_replied else Signal("opening", text)
         self._note(prompt, signal)
@@ -149,18 +166,58 @@ class Digester:
         tally = self._tallies[str(self._time_of(result).date())]
         tally[0] += 1
         tally[1] += bool(result.error)
+        cursor = self._cursor
         if call and call.tool in EDITING_TOOLS:
-            self._cursor.refused = None  # The edit, and not another form, may be what helps.
-        is_refusal = call and call.tool in SHELL_TOOLS and self._take_command(result, call)
-        if is_refusal or not (result.error or result.feedback):
+            cursor.refused = cursor.failed = None  # The edit may be what helps.
+        if call and call.tool in SHELL_TOOLS and self._take_command(result, call):
+            cursor.failed = None
+            return
+        if call and (result.error or cursor.failed):
+            self._follow(result, call)
+        if not (result.error or result.feedback):
             return
         tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
-        if result.error:
+        if result.error and (blocked := _BLOCKED.match(_tidy(result.error))):
+            said = clip(blocked[1].strip(), _TARGET_LENGTH)
+            self._note(result, Signal("refusal", said, tool, target, refusal=("block", tool, said)))
+        elif result.error:
             text = _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
             self._note(result, Signal("failure", text, tool, target, self._folder_of(result, call)))
         else:
             text = clip(_tidy(result.feedback or ""), _PROMPT_LENGTH)
             self._note(result, Signal("rejection", text, tool, target))
+
+    def _follow(self, result: Result, call: Call) -> None:
+        """Keep the last failed call, and note what cures it."""
+        cursor, failed, target = self._cursor, self._cursor.failed, _target_of(call.input)
+        is_shell = call.tool in SHELL_TOOLS
+        if result.error and is_shell:
+            cursor.failed = failed_command(
+                call.tool, target, _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
+            )
+        elif result.error:
+            line = clip(_tidy(result.error), _TARGET_LENGTH)
+            cursor.failed = (
+                Failed(tool=call.tool, words=[target], line=line) if call.tool == "Read" else None
+            )
+        elif failed and not result.declined:
+            failed.calls += 1
+            signal = Signal(
+                "failure",
+                failed.line,
+                failed.tool,
+                " ".join(failed.words),
+                self._folder_of(result, call),
+            )
+            if call.tool == failed.tool and is_shell and (cure := follow(failed, target)):
+                self._note(
+                    result, signal._replace(kind="refusal", refusal=cure[:3], worked=cure.worked)
+                )
+            elif call.tool == failed.tool == "Read" and _are_siblings(target, signal.target):
+                self._note(result, signal._replace(worked=os.path.basename(target)))
+            elif failed.calls < CALLS_FOLLOWED:
+                return
+            cursor.failed = None
 
     def _folder_of(self, result: Result, call: Call | None) -> str:
         given = as_text(call.input.get("workdir")) if call else None
@@ -174,6 +231,12 @@ class Digester:
         if find_refusal(command, output) and (
             refused := find_refusal(_tidy(command), _tidy(output))
         ):
+            if (
+                refused.kind == "folder"
+                and cursor.failed
+                and "cd" in cursor.failed.line.replace(":", " ").split()
+            ):
+                return True  # The `cd` that has just failed is the fault.
             words = [clip(word, _TARGET_LENGTH) for word in refused.words[:_WORDS_KEPT]]
             kept = {"words": words, "line": clip(refused.line, _TARGET_LENGTH)}
             cursor.refused, cursor.calls_since_refusal = refused.model_copy(update=kept), 0
@@ -184,7 +247,7 @@ class Digester:
             if worked is not None:
                 self._note_refusal(result, call, cursor.refused, worked)
             cursor.calls_since_refusal += 1
-            if worked is not None or cursor.calls_since_refusal == _RETRIES_FOLLOWED:
+            if worked is not None or cursor.calls_since_refusal == CALLS_FOLLOWED:
                 cursor.refused = None
         return False
 

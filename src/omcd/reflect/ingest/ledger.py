@@ -16,6 +16,7 @@ from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
 from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
 from omcd.model.stored import Stored
+from omcd.reflect.ingest.cures import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
 from omcd.reflect.ingest.refusals import Refused
 
@@ -80,6 +81,7 @@ class Cursor(Stored):
     open_calls: dict[str, list[str]] = Field({}, alias="open_calls")
     refused: Refused | None = Field(None, alias="refused")  # Whose fix may be yet to come.
     calls_since_refusal: int = Field(0, alias="calls_since_refusal")
+    failed: Failed | None = Field(None, alias="failed")  # Whose cure may be yet to come.
 
 
 def _number(key: str) -> int:
@@ -176,10 +178,13 @@ class Ledger:
 
     def waiting(self, queue: Queue, min_messages: int) -> Iterator[Queued]:
         """The digests of sessions that are long enough. The others wait until they are."""
+        return self._queued(f"awaits_{queue}", "session, signals.id", min_messages)
+
+    def _queued(self, condition: str, order: str, min_messages: int) -> Iterator[Queued]:
         query = (
             "SELECT signals.id, session, began_at, at, body FROM signals"
-            f" JOIN sessions ON sessions.id = session WHERE awaits_{queue} AND messages >= ?"
-            " ORDER BY session, signals.id"
+            f" JOIN sessions ON sessions.id = session WHERE {condition} AND messages >= ?"
+            f" ORDER BY {order}"
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
@@ -243,6 +248,11 @@ class Ledger:
         )
         for session, body in self._database.execute(query, (limit,)):
             yield session, _load_signal(body).text
+
+    def sent_before(self, min_messages: int) -> Iterator[Queued]:
+        """What was typed, and a model has been sent already, newest first."""
+        condition = "NOT awaits_model AND json_extract(body, '$.kind') IN ('prompt', 'rejection')"
+        return self._queued(condition, "at DESC", min_messages)
 
     def forget_digests(self, queued_before: datetime) -> None:
         """Drop old digests that the rules have seen, whether or not a model has."""

@@ -76,7 +76,20 @@ _HINTS = tuple(dict.fromkeys(hint for _, hints, _ in _SHAPES for hint in hints))
 _PRINTERS = frozenset(
     {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
 )
-_SCRATCH = ("/tmp/", "/var/folders/", "/private/")
+LOOKERS = _PRINTERS | {
+    "cp",
+    "diff",
+    "du",
+    "ls",
+    "mv",
+    "pwd",
+    "rm",
+    "sleep",
+    "sort",
+    "true",
+    "which",
+}
+SCRATCH = ("/tmp/", "/var/folders/", "/private/")
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
 _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "command"})
 
@@ -127,7 +140,7 @@ def _blame(
     if re.match(r"[-+]\s|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
         return None  # A diff, a search hit or a listing.
     for words in commands:
-        if words[0].startswith(_SCRATCH):
+        if words[0].startswith(SCRATCH):
             continue  # A program that has just been built is being tried out.
         culprit = _culprit_in(kind, name, words)
         if culprit is not None and (
@@ -159,6 +172,13 @@ def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
             paths = (word for word in words[1:] if word.count("/") > 1 and " " not in word)
             return next((re.sub(r"(?<=/)\d+\b|\?.*", "N", path) for path in paths), None)
     return ""
+
+
+def is_meant_for_program(glob: str, command: str) -> bool:
+    """Quotes would break a glob that stands for files."""
+    program, *rest = command.partition(glob)[0].split() or [""]
+    follows_option = bool(rest) and rest[-1].startswith("-") and program not in LOOKERS
+    return glob.startswith("-") or "*" not in glob or follows_option
 
 
 def form_that_worked(refused: Refused, command: str) -> str | None:

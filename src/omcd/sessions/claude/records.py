@@ -189,6 +189,7 @@ _BOOKKEEPING = (
 _RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
+_NOT_ANSWERED = "The user wants to clarify these questions"
 _FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
 _ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
 _CONVERSING = ("repl_main_thread", "sdk", "agent:")
@@ -431,7 +432,10 @@ def _result(
         is_denied = record.permission_decision == Permission("reject")
         return replace(result, error=text or "Error", is_denied=is_denied)
     feedback = _own_words(record.user_feedback or text.partition(_OLD_FEEDBACK_LEAD)[2])
-    return Result(at, offset, key, block.tool_use_id, declined=True, feedback=feedback or None)
+    is_own = feedback and not feedback.startswith(_NOT_ANSWERED)
+    return Result(
+        at, offset, key, block.tool_use_id, declined=True, feedback=feedback if is_own else None
+    )
 
 
 def is_understood(path: str) -> bool:

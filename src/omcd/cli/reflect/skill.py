@@ -1,0 +1,52 @@
+"""`omcd reflect skill`: the skill with which Claude Code goes through the findings."""
+
+import os
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from omcd.cli.options import new_app
+from omcd.cli.output import homely, say
+from omcd.errors import Refusal
+from omcd.host.writing import write_atomically
+from omcd.sessions.claude.accounts import current_folder
+
+app = new_app("Let Claude Code go through the findings with you.")
+_MARK = b"<!-- Installed by omcd."
+OnlyPrint = Annotated[bool, typer.Option("--print", help="Only show it, and change nothing.")]
+
+
+def _own_path() -> Path:
+    path = Path(current_folder(), "skills", "omcd-reflect", "SKILL.md")
+    if path.is_symlink() or (path.exists() and _MARK not in path.read_bytes()):
+        raise Refusal(f"{path} is not omcd's, and is left as it is")
+    return path
+
+
+@app.command()
+def install(only_print: OnlyPrint = False) -> None:
+    """Put the skill in Claude Code's folder."""
+    content = files("omcd.reflect").joinpath("SKILL.md").read_bytes()
+    if only_print:
+        print(content.decode(), end="")
+        return
+    (path := _own_path()).parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(str(path), content, mode=0o644)
+    say(("installed ", "green"), f"{homely(str(path))}; in Claude Code, type /omcd-reflect")
+
+
+@app.command()
+def uninstall(only_print: OnlyPrint = False) -> None:
+    """Remove the skill."""
+    if not (path := _own_path()).exists():
+        say("The skill is not installed.")
+    elif only_print:
+        say(f"would remove {homely(str(path))}")
+    else:
+        path.unlink()
+        with suppress(OSError):  # The user may keep something else there.
+            os.rmdir(path.parent)
+        say(("removed ", "green"), homely(str(path)))

@@ -1,0 +1,67 @@
+"""What cured a failed command, judged by what happened next and not by the error's words."""
+
+from typing import NamedTuple
+
+from pydantic import Field
+
+from omcd.model.stored import Stored
+from omcd.reflect.ingest.commands import head_of, simple_commands
+from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
+from omcd.sessions.entries import error_line
+
+# How many calls after a failed one may still be its cure.
+CALLS_FOLLOWED = 3
+_MOST_WORDS = 40
+_GIT_LOOKS = ("branch", "diff", "log", "show", "status")
+
+
+class Failed(Stored):
+    """A call that failed. For a tool other than the shell, `words` is its path."""
+
+    tool: str = Field(alias="tool")
+    words: list[str] = Field(alias="words")
+    line: str = Field(alias="line")
+    is_red_test: bool = Field(False, alias="is_red_test")
+    since: list[str] = Field([], alias="since")  # The commands that have done something since.
+    calls: int = Field(0, alias="calls")
+
+
+class Cure(NamedTuple):
+    kind: str  # "option" if one was left out or swapped, "step" if another command came first.
+    subject: str
+    culprit: str
+    worked: str
+
+
+def _doers(line: str) -> list[list[str]]:
+    return [
+        words
+        for words in simple_commands(line)
+        if words[0] not in LOOKERS
+        and not (words[0] == "git" and " ".join(words[1:2]) in _GIT_LOOKS)
+    ]
+
+
+def failed_command(tool: str, line: str, error: str) -> Failed | None:
+    """None unless one command of the line alone can be at fault."""
+    doers = _doers(line)
+    if len(doers) != 1 or len(doers[0]) > _MOST_WORDS or doers[0][0].startswith(SCRATCH):
+        return None
+    is_red_test = bool(TEST_REPORT.search(error))
+    return Failed(tool=tool, words=doers[0], line=error_line(error), is_red_test=is_red_test)
+
+
+def follow(failed: Failed, line: str) -> Cure | None:
+    """Take in a line that worked."""
+    subject = " ".join(head_of(failed.words))
+    for words in _doers(line):
+        if words == failed.words:
+            return Cure("step", subject, "", failed.since[0]) if len(failed.since) == 1 else None
+        lost = [word for word in failed.words if word not in words]
+        gained = [word for word in words if word not in failed.words]
+        is_swap = len(lost) == 1 >= len(gained) and all(w.startswith("-") for w in lost + gained)
+        # A test that passes without an option has not been cured.
+        if is_swap and not (failed.since or failed.is_red_test):
+            return Cure("option", subject, lost[0].partition("=")[0], "".join(gained))
+        failed.since = [*failed.since, " ".join(head_of(words))]
+    return None

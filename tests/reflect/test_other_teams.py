@@ -1,0 +1,229 @@
+"""Lessons in words that no list has, patches that fit their file, and the model across nights."""
+
+import json
+import re
+import uuid
+
+import pytest
+
+from tests.reflect.test_lessons import applied, opened, ran, said
+from tests.support.commands import omcd
+from tests.support.records import conversation, failure, prompt, reply, success
+from tests.support.reflecting import (
+    answer,
+    fake_claude,
+    findings,
+    night,
+    open_finding,
+    reflect,
+    sessions_with,
+)
+from tests.support.world import claude_home, jsonl, stamp, write
+
+RULES = {"CLAUDE.md": "# Rules\n\n- Be brief.\n"}
+CHANGELOG = ["update the changelog too"] * 3
+
+
+def fails(command, error="it went wrong"):
+    return failure(f"Exit code 1\n{error}", command=command)
+
+
+def edit():
+    return success("Edit", file_path="a")
+
+
+NEXT = {
+    "an option": (
+        lambda: [*fails("bake all --hot"), *ran("bake all")],
+        "fails with `--hot`; leave it out",
+    ),
+    "a step": (
+        lambda: [*fails("just vet"), *ran("git diff"), *ran("just gen"), *ran("just vet")],
+        "Run `just gen` before `just vet`",
+    ),
+    "a second try": (lambda: [*fails("just vet"), *ran("sleep 9"), *ran("just vet")], None),
+    "an edit": (lambda: [*fails("just vet"), *edit(), *ran("just gen"), *ran("just vet")], None),
+    "two steps": (
+        lambda: [*fails("just vet"), *ran("just a"), *ran("just b"), *ran("just vet")],
+        None,
+    ),
+    "a red test": (lambda: [*fails("go test -race", "--- FAIL: TestX"), *ran("go test")], None),
+    "a check passed over": (lambda: [*fails("git commit"), *ran("git commit --no-verify")], None),
+}
+
+
+@pytest.mark.parametrize("name", NEXT)
+def test_what_happened_next(project, name):
+    records, rule = NEXT[name]
+    project.commit(RULES)
+    sessions_with(project, 3, records)
+    found = opened(project)
+    assert rule in applied(project, *found) if rule else found == []
+
+
+def test_one_program_is_one_however_it_is_called(project):
+    for form in ("sed", "/usr/bin/sed", "command sed"):
+        sessions_with(project, 1, lambda f=form: fails(f"{f} -z p", "sed: illegal option -- z"))
+    assert [len(finding["sessions"]) for finding in opened(project)] == [3]
+
+
+def test_a_hooks_block_of_any_tool(project):
+    for name in "abc":
+        error = f"PreToolUse:Edit hook error: [guard]: gen/{name}.go is generated."
+        sessions_with(project, 1, lambda e=error: failure(e, "Edit", file_path="x"))
+    [finding] = opened(project)
+    assert finding["title"].startswith("A hook blocks Edit: gen/")
+
+
+def test_a_glob_that_stands_for_files_is_not_to_be_quoted(project):
+    sessions_with(
+        project, 3, lambda: fails("ls -l out/*.log", "zsh:1: no matches found: out/*.log")
+    )
+    [finding] = opened(project)
+    assert "patch" not in finding
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_codexs_commands_in_a_script(project, home, as_json):
+    project.commit({"AGENTS.md": "# Rules\n"})
+    for number in range(3):
+        rows = [("session_meta", {"id": f"s{number}", "cwd": str(project.path)})]
+        rows += [
+            ("event_msg", {"type": "user_message", "message": uuid.uuid4().hex}) for _ in range(4)
+        ]
+        for command, code, text in (
+            ("yarn up", 127, "zsh:1: command not found: yarn"),
+            ("pnpm up", 0, ""),
+        ):
+            key, script = uuid.uuid4().hex, f'await tools.exec_command({{cmd: "{command}"}})'
+            shown = json.dumps({"exit_code": code, "output": text}) if as_json else text
+            output = [{"text": "Script completed\nOutput:\n"}, {"text": shown}]
+            rows += [
+                (
+                    "response_item",
+                    {"type": "custom_tool_call", "call_id": key, "name": "exec", "input": script},
+                ),
+                (
+                    "response_item",
+                    {"type": "custom_tool_call_output", "call_id": key, "output": output},
+                ),
+            ]
+        lines = [{"timestamp": stamp(9), "type": kind, "payload": body} for kind, body in rows]
+        write(home / f".codex/sessions/rollout-{number}.jsonl", jsonl(lines))
+    assert "Run `pnpm`, not `yarn`" in applied(project, *opened(project), "AGENTS.md")
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "counts"),
+    [
+        (
+            "<command-name>/ship</command-name><command-args>update the changelog</command-args>",
+            {},
+            True,
+        ),
+        ("<robot>update the changelog</robot>", {}, False),
+        ("update the changelog", {"entrypoint": "sdk-cli"}, False),
+    ],
+)
+def test_whose_words_count(project, text, fields, counts):
+    for number in range(3):
+        records = [record | fields for record in conversation(prompt(text))]
+        project.transcript(records, 10 + number, str(uuid.uuid4()))
+    assert bool(opened(project)) == counts
+
+
+@pytest.mark.parametrize(("tasks", "counts"), [("abc", True), ("aaa", False)])
+def test_an_opening_counts_if_it_is_added_to_unlike_tasks(project, tasks, counts):
+    for task in tasks:
+        records = [prompt(f"Port {task}. Update the changelog too."), reply("Ok."), *conversation()]
+        project.transcript(records, 10, str(uuid.uuid4()))
+        found = opened(project)
+    assert bool(found) == counts
+
+
+def test_the_line_that_causes_it_is_amended(project):
+    project.commit({"CLAUDE.md": "Put `box` before each command.\n\nBe brief.\n"})
+    sessions_with(
+        project, 3, lambda: [*fails("box go vet", "unknown command 'go'"), *ran("go vet")]
+    )
+    assert "each command. Run `go` without it.\n" in applied(project, *opened(project))
+
+
+def test_what_the_users_own_instructions_say_is_not_drafted(project):
+    write(claude_home() / "CLAUDE.md", "Always update the changelog.")
+    said(project, *CHANGELOG)
+    [finding] = opened(project)
+    assert ("patch" in finding, "your own CLAUDE.md" in finding["title"]) == (False, True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_patches_apply_in_any_order_and_follow_the_teams_subjects(project, order):
+    project.commit(
+        {"CLAUDE.md": "# A\n\nSame.\n\n---\n\n# Rules\n\nHosts:\n- db\n\nSame.\n\n---\n"}
+    )
+    for number in range(3):
+        project.git("commit", "--allow-empty", "--message", f"fix(api): part {number}")
+    said(project, *CHANGELOG, *["open a draft PR"] * 3)
+    *_, text = (applied(project, finding) for finding in opened(project)[::order])
+    assert ("drafts" in text, "changelog" in text, "Hosts:\n- db\n\n" in text) == (True, True, True)
+    assert project.git("log", "-1", "--format=%s").startswith("docs: add ")
+
+
+def test_a_file_that_git_ignores_is_patched_and_can_be_put_back(project):
+    project.commit({".gitignore": "CLAUDE.md\n"})
+    path, head = write(project.path / "CLAUDE.md", "# Mine\n"), project.git("rev-parse", "HEAD")
+    said(project, *CHANGELOG)
+    [finding] = opened(project)
+    backup = re.search(r"\$ cp (\S+)", reflect(project, "apply", finding["id"]).out)[1]
+    assert ("changelog" in path.read_text(), project.git("rev-parse", "HEAD")) == (True, head)
+    assert (project.path / backup).read_text() == "# Mine\n"
+
+
+def test_evidence_shows_its_date_and_session(project):
+    shown = " ".join(reflect(project, "show", open_finding(project)).out.split())
+    assert re.search(r"directory \(\w{3} \d\d, [0-9a-f]{8}\)", shown)
+
+
+def test_the_model_sees_earlier_nights_and_what_worked_and_no_unrelated_skill(project, home):
+    project.commit(RULES | {".claude/skills/plots/SKILL.md": "Walruses"})
+    fake_claude(answer())
+    said(project, "tell the channel when done")
+    night(project)
+    sessions_with(project, 1, lambda: [*fails("bake all --hot"), *ran("bake all -w")])
+    night(project)
+    request = (home / "requests").read_text().splitlines()[-1]
+    parts = ("tell the channel", "then this worked: -w", "Be brief", "Walruses")
+    assert [part in request for part in parts] == [True, True, True, False]
+
+
+def test_the_model_may_dispute_a_finding_but_not_close_it(project):
+    said(project, *CHANGELOG)
+    dispute = {"findings": [], "disputes": [{"pattern": "request:changelog", "why": "A bot does."}]}
+    fake_claude(f"echo '{json.dumps({'is_error': False, 'structured_output': dispute})}'")
+    night(project)
+    [finding] = findings(project)
+    assert (finding["status"], "A bot does." in reflect(project, "show", finding["id"]).out) == (
+        "open",
+        True,
+    )
+
+
+def test_each_command_in_the_skill_exists():
+    commands = re.findall(
+        r"`omcd (reflect[^`]*)`", omcd("reflect", "skill", "install", "--print").out
+    )
+    assert len(commands) > 5
+    for words in map(str.split, commands):
+        usage = omcd(*(word for word in words if word.islower() and word[0] != "-"), "--help")
+        assert (usage.code, [w for w in words if w[0] == "-" and w not in usage.out]) == (0, [])
+    assert not claude_home().exists()
+
+
+def test_the_skill_never_takes_the_place_of_another_file():
+    path = claude_home() / "skills" / "omcd-reflect" / "SKILL.md"
+    for command in ("install", "install", "uninstall"):
+        assert (omcd("reflect", "skill", command).code, path.exists()) == (0, command == "install")
+    write(path, "Mine")
+    for command in ("install", "uninstall"):
+        assert "not omcd's" in omcd("reflect", "skill", command).refusal
+    assert path.read_text() == "Mine"
