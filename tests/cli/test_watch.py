@@ -26,8 +26,8 @@ from tests.support.records import call, prompt
 from tests.support.world import A, data_folder
 
 
-def look():
-    return take_status((), Snapshot(load_settings(), FileCache()))
+def look(between_scopes):
+    return take_status((), Snapshot(load_settings(), FileCache()), between_scopes)
 
 
 def screen_of(app):
@@ -80,7 +80,7 @@ def test_forty_sessions_scroll_and_their_words_stay_text(project):
 def test_the_keys_work_during_a_slow_look_and_a_failed_one_says_so():
     may_end = threading.Event()
 
-    def slow():
+    def slow(_between_scopes):
         may_end.wait()
         raise OSError(5, "Input/output error")
 

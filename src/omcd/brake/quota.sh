@@ -1,10 +1,11 @@
 # Sourced by the status line that `omcd hook install --quota` has wrapped, with that line's input in
-# $omcd_input. It keeps the plan's figures and the session's id, and nothing else. It starts no program.
+# $omcd_input. It keeps the plan's figures and the session's id, and nothing else.
 # shellcheck shell=sh disable=SC2154
 
 case $omcd_input in
     *\"rate_limits\"*\}\}*)
-        limits=${omcd_input#*\"rate_limits\"}
+        # The shell's own ${x#*y} takes time by the square of the length.
+        limits=$(printf '%s\n' "$omcd_input" | sed -n 's/.*"rate_limits"//p')
         session=${omcd_input#*\"session_id\"}
         session=${session#*\"}
         session=${session%%\"*}

@@ -41,10 +41,11 @@ def status(
     named, settings = resolve_named(projects or ()), settings_of(context, config)
     cache = FileCache()
 
-    def look() -> StatusReport:
+    def look(between_scopes: Callable[[], None] = lambda: None) -> StatusReport:
+        # Without writing, each refresh would read every transcript from its start.
+        report = take_status(named, Snapshot(settings, cache, may_write=watch), between_scopes)
         cache.forget_unused()
-        # Otherwise each refresh would read every transcript from its start.
-        return take_status(named, Snapshot(settings, cache, may_write=watch))
+        return report
 
     if one_line and (watch or as_json):
         raise Refusal("--short goes with neither --watch nor --json")

@@ -106,6 +106,15 @@ def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
     return lines
 
 
+class _Overtaken(Exception):
+    """A session has changed, so the look that is under way would be old when it ends."""
+
+
+def _give_up_if(has_news: Callable[[], bool]) -> None:
+    if has_news():
+        raise _Overtaken
+
+
 class _List(DataTable[Text]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "select_cursor", "go to it")]
 
@@ -140,7 +149,10 @@ class Watch(App[None]):
     ]
 
     def __init__(
-        self, look: Callable[[], StatusReport], accounts: Sequence[Account], options: Sequence[str]
+        self,
+        look: Callable[[Callable[[], None]], StatusReport],
+        accounts: Sequence[Account],
+        options: Sequence[str],
     ) -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
@@ -172,7 +184,11 @@ class Watch(App[None]):
         while not self._is_closed:
             has_news = news_since_now(self._accounts)
             try:
-                report = self._look()
+                try:
+                    report = self._look(partial(_give_up_if, has_news))
+                except _Overtaken:  # Only once, or a busy machine would never see an end.
+                    has_news = news_since_now(self._accounts)
+                    report = self._look(lambda: None)
                 while wait_for(partial(self._has_moved, self._show(report), has_news), REFRESH):
                     if has_news() or self._is_closed:
                         break

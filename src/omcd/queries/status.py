@@ -143,8 +143,10 @@ class StatusReport:
         return [standing for standing in self.working if standing.strangers]
 
 
-def take_status(named: Sequence[str], snapshot: Snapshot) -> StatusReport:
-    found = survey(named, snapshot)
+def take_status(
+    named: Sequence[str], snapshot: Snapshot, between_scopes: Callable[[], None] = lambda: None
+) -> StatusReport:
+    found = survey(named, snapshot, between_scopes)
     report = StatusReport(
         read_daemon_record(),
         snapshot.settings.runaway_window,

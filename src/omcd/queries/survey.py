@@ -1,7 +1,7 @@
 """Every scope assessed, with nothing written anywhere."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from omcd.errors import explain
@@ -30,7 +30,9 @@ class Survey(NamedTuple):
     failures: list[str]
 
 
-def survey(named: Sequence[str], snapshot: Snapshot) -> Survey:
+def survey(
+    named: Sequence[str], snapshot: Snapshot, between_scopes: Callable[[], None] = lambda: None
+) -> Survey:
     discovery = Discovery(named, snapshot)
     scopes, found = discovery.scopes(), Survey([], discovery.reflected_folders(), [])
     try:
@@ -43,6 +45,7 @@ def survey(named: Sequence[str], snapshot: Snapshot) -> Survey:
         found.failures.append(explain_database_error(database_path(), error))
     nothing: tuple[Memory, dict[str, Incident]] = Memory(), {}
     for scope in scopes:
+        between_scopes()
         incidents = stored.get(scope.key, nothing)[1]
         try:
             assessment = assess(snapshot, scope, lambda each: stored.get(each.key, nothing)[0])
