@@ -156,3 +156,14 @@ def test_a_daemon_of_another_version_is_never_taken_for_a_good_one(project):
         assert omcd_process("status", "--short").out.startswith("daemon failing")
         assert "another version" in omcd("doctor").out
         assert "restart it" in omcd("mute", A).err
+
+
+@pytest.mark.parametrize(
+    ("failure", "stalled_after", "expected"),
+    [(None, 9e9, (0, 2, 0)), ("full", 9e9, None), (None, 1, None)],
+)
+def test_the_line_of_a_failing_or_stalled_daemon_is_not_believed(failure, stalled_after, expected):
+    record = {"failure": failure, "stalled_after": stalled_after, "glance": [0, 2, 0]}
+    with flock(data_folder() / "daemon.lock", 0):
+        (data_folder() / "daemon.lock").write_text(json.dumps(record))
+        assert daemons_glance() == expected

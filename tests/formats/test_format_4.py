@@ -2,11 +2,15 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from freezegun import freeze_time
 
+from omcd.config.loading import load_settings
 from omcd.store import usage
+from omcd.store.database import open_database
+from omcd.store.outbox import Outbox
 from tests.support.commands import audit_log, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.formats import restore
@@ -69,3 +73,16 @@ def test_looking_migrates_nothing_on_disk(home):
     before = snapshot(home)
     assert omcd("status", "--json").records[-1]["failures"] == []
     assert (omcd("doctor").code, snapshot(home)) == (0, before)
+
+
+@pytest.mark.parametrize("was_waiting", [False, True])
+def test_only_a_message_that_was_still_waiting_is_sent_after_the_upgrade(project, was_waiting):
+    with closing(sqlite3.connect(data_folder() / "omcd.db")) as database, database:
+        if was_waiting:
+            database.execute(
+                "INSERT INTO outbox SELECT NULL, 'e', scope || key, '{}', '', 1, '' FROM incidents"
+            )
+    sweep(project)
+    with open_database() as database:
+        letters = Outbox(database, load_settings()).letters("json://phone", datetime.now(UTC))
+    assert bool(letters) == was_waiting

@@ -7,6 +7,7 @@ import pytest
 
 from omcd.host import platforms
 from omcd.host.platforms import PLATFORM, MacOS, ProcessState
+from omcd.host.process_table import with_descendants
 from omcd.host.processes import is_foreign, probe, probe_registered, probe_remembered, start_of
 from tests.support.world import GONE_PID, ago
 
@@ -81,3 +82,14 @@ def test_mounts_and_outputs_are_found(home):
     assert str(home / "out") in platforms.PLATFORM.outputs(process.pid)
     assert "/" in platforms.PLATFORM.mounts()
     process.communicate()
+
+
+def test_a_process_that_cannot_be_inspected_costs_only_itself(child, monkeypatch):
+    def connections(process):
+        if process.pid == child.pid:
+            raise RuntimeError("proc_pidinfo(PROC_PIDLISTFDS) 2/2 syscall failed")  # As on macOS.
+        return []
+
+    monkeypatch.setattr(psutil.Process, "net_connections", connections)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        assert [each.pid for each in with_descendants([child.pid, other.pid])] == [other.pid]

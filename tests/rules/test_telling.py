@@ -2,13 +2,16 @@
 
 import pytest
 
-from omcd.model.events import SessionPaused
+from omcd.config.settings import Settings
+from omcd.model.events import SessionPaused, SessionUnfinished
 from omcd.model.facts import Hindrance, Pause, Quota
 from omcd.model.memory import Line, Memory
+from omcd.rules import telling
 from omcd.rules.facts import Machine
+from omcd.rules.session_case import SessionCase
 from omcd.sessions.fold import digest
 from tests.rules.test_endings import GO, folded
-from tests.support.facts import JUST, at, conversation, decision, process, verdicts
+from tests.support.facts import JUST, NOW, at, conversation, decision, process, verdicts
 from tests.support.records import call, overload, prompt, reply, result
 
 HALT, TOLD = "session.halted api_error", "session.told api_error"
@@ -90,3 +93,31 @@ def test_a_pause_that_calls_have_got_past_is_a_failure():
     pause = Pause("1", at(9), SessionPaused.REQUESTED)
     facts = conversation(process(failed_pause=pause), main=folded(9, GO, 1, call("c")))
     assert verdicts(facts) == ["brake.failed not_holding"]
+
+
+def test_what_a_person_has_typed_in_since_is_not_told():
+    typed = prompt("<local-command-stdout>Set the model</local-command-stdout>")
+    assert TOLD in said(halted(9, overload()))
+    assert TOLD not in said(halted(9, overload(), 5, typed))
+
+
+def trouble_of(reason, **held):
+    """What the rule makes of one trouble, whichever rules would have found it."""
+    last = held.pop("last", reply("Done."))
+    facts = conversation(process("idle", **held), main=folded(99, GO, 30, last))
+    case = SessionCase(facts, Settings(tell_on=(reason.value,)), NOW)
+    case.found.append(case.verdict("k", reason, "has stalled", {}, found_at=at(20)))
+    return [each.reason.value for each in telling.RULE.judge(case) if each.change]
+
+
+@pytest.mark.parametrize(
+    ("held", "expected"),
+    [
+        ({}, ["mode"]),
+        ({"last": reply("Shall I go on?")}, []),
+        ({"pause": Pause("1", at(25), SessionPaused.REQUESTED)}, []),
+        ({"stopped_at": at(25)}, []),
+    ],
+)
+def test_a_run_at_rest_is_not_told_after_a_question_or_under_the_brake(held, expected):
+    assert trouble_of(SessionUnfinished.MODE, **dict(held)) == expected
