@@ -227,3 +227,10 @@ def test_the_skill_never_takes_the_place_of_another_file():
     for command in ("install", "uninstall"):
         assert "not omcd's" in omcd("reflect", "skill", command).refusal
     assert path.read_text() == "Mine"
+
+
+def test_three_sessions_open_a_request_only_if_their_words_are_alike(project):
+    said(project, "the build is broken", "fix the lint", "tests are failing")
+    assert opened(project) == []
+    said(project, "ci is red")
+    assert len(opened(project)) == 1

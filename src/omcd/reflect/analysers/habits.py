@@ -9,6 +9,7 @@ from typing import NamedTuple
 _SHOWN = 5
 _LONGEST_PROMPT = 300
 _SAMPLE = 20
+_STEM_LENGTH = 5
 _COMMON = frozenset(
     """a about actually add after again all already also am an and any are as at back be because
     been before being both but by can cant change changes check code commit could did didnt do
@@ -26,6 +27,13 @@ _COMMON = frozenset(
 class Habit(NamedTuple):
     words: str
     sessions: int
+
+
+def are_alike(texts: Iterable[str]) -> bool:
+    """Whether they all have a telling word in common, in whatever form."""
+    words = (set(re.findall(r"\w\w+", text.casefold())) - _COMMON for text in texts)
+    stems = [{word.removesuffix("s")[:_STEM_LENGTH] for word in each} for each in words]
+    return bool(stems and set.intersection(*stems))
 
 
 def _pairs(text: str) -> Iterator[str]:

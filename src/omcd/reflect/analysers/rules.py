@@ -7,6 +7,7 @@ from functools import cached_property
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.absent import AbsentThings
 from omcd.reflect.analysers.corrections import Corrections
+from omcd.reflect.analysers.habits import are_alike
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.protocol import Analysis, Clue, Detector, History
 from omcd.reflect.analysers.refused import RefusedCommands
@@ -131,6 +132,7 @@ class RulesAnalyser:
         detector = next((d for d in detectors if sighting.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             sighting.title, sighting.weight, sighting.patch, sighting.is_over = description
+            sighting.is_doubtful = detector is self.requests and not are_alike(history.quotes)
         elif ongoing and ongoing.patch and not ongoing.has_draft and self._is_made(ongoing.patch):
             sighting.is_over = f"{ongoing.patch.file} has the rule now"  # A model drafted it.
         return bool(description or sighting.is_over)

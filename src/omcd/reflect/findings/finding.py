@@ -65,6 +65,7 @@ class Sighting:
     # Only the rules give these. Their title and patch cover all sessions so far, not just new ones.
     details: Details | None = None
     is_over: str | None = None  # Why there is nothing to fix any more.
+    is_doubtful: bool = False  # Then it takes one more session than usual to open it.
     dispute: str | None = None  # Why a model takes the finding for wrong.
 
     def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:

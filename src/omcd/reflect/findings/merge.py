@@ -74,7 +74,7 @@ def merge(
     finding = finding.changed(details=sighting.details) if sighting.details else finding
     if (
         finding.status is Status.WATCH
-        and len(finding.sessions) >= min_sessions
+        and len(finding.sessions) >= min_sessions + sighting.is_doubtful
         and not sighting.is_over
     ):
         finding, outcome = (
