@@ -1,4 +1,4 @@
-"""Draws status.svg and report.svg from the real commands, beside a real daemon, in a scratch home.
+"""Draws the README's pictures from the real commands, beside a real daemon, in a scratch home.
 
 Run it from the top of the checkout: .venv/bin/python -m docs.draw
 """
@@ -8,9 +8,11 @@ import os
 import subprocess
 import tempfile
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 
 from rich.console import Console
+from rich.style import Style
 from rich.text import Text
 
 from tests.support.commands import Daemon
@@ -71,13 +73,30 @@ def draw(command: str, *options: str) -> None:
     with Terminal(command, *options) as terminal:
         terminal.exit_code()
         print(terminal.text)
+    text = Text.from_ansi(terminal.raw.decode().replace("\r\n", "\n").rstrip())
+    save(command, " ".join(["omcd", command, *options]), text)
+
+
+def draw_watch() -> None:
+    """It moves the cursor about, so its picture is taken from the screen."""
+    with Terminal("status", "--watch", rows=24) as terminal:
+        terminal.wait_for("To do")
+        terminal.wait_for("quit")
+    text, screen = Text(), terminal.screen
+    for row in range(screen.lines):
+        text.append("\n" if row else "")
+        cells = (screen.buffer[row][column] for column in range(screen.columns))
+        for (colour, bold, reverse), run in groupby(cells, lambda c: (c.fg, c.bold, c.reverse)):
+            style = Style(color=colour.replace("brown", "yellow"), bold=bold, reverse=reverse)
+            text.append("".join(cell.data for cell in run), style)
+    save("watch", "omcd status --watch", text)
+
+
+def save(name: str, title: str, text: Text) -> None:
     console = Console(record=True, width=80, file=io.StringIO())
-    console.print(Text.from_ansi(terminal.raw.decode().replace("\r\n", "\n").rstrip()))
-    picture, title = (
-        Path(__file__).with_name(f"{command}.svg"),
-        " ".join(["omcd", command, *options]),
-    )
-    console.save_svg(str(picture), title=title, code_format=TEMPLATE, unique_id=command)
+    console.print(text)
+    picture = Path(__file__).with_name(f"{name}.svg")
+    console.save_svg(str(picture), title=title, code_format=TEMPLATE, unique_id=name)
 
 
 def main() -> None:
@@ -92,6 +111,7 @@ def main() -> None:
         stack.callback(daemon.stop)
         daemon.wait_until_ready()
         draw("status")
+        draw_watch()
         draw("report", "--since", "10h")
 
 
