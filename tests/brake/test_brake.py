@@ -154,6 +154,7 @@ RELEASES = {
 def test_a_pause_holds_until_it_is_released(running, way):
     assert answer(start_hook(running))
     assert omcd("pause", "orders").out.startswith("asked the brake to hold orders")
+    assert "has been paused" not in omcd("status").out
     assert "has not held it yet" in " ".join(omcd("status").out.split())
     hook = held(running)
     assert "has been paused" in omcd("status").out

@@ -125,7 +125,7 @@ def _account(folder: str | None, report: StatusReport) -> str:
 def _trouble(rows: Sequence[Row], report: StatusReport) -> Iterator[Text]:
     for row in rows:
         event, work = row.event, report.standings.get(row.event.get("session_id", ""))
-        state = (row.kind.event().headline or "", LEVEL_STYLES[event["level"]])
+        state = (row.headline, LEVEL_STYLES[event["level"]])
         message = event["message"]
         if work and work.case:
             yield session_line(work, report, console().width, state if state[0] else None)

@@ -59,7 +59,7 @@ def _entries(report: StatusReport, width: int) -> list[Entry]:
         if key in entries:
             entries[key] = entries[key]._replace(troubles=[*entries[key].troubles, row])
             continue
-        state = (row.kind.event().headline or "cannot be seen", style)
+        state = (row.headline or "cannot be seen", style)
         text = (
             session_line(work, report, width, state)
             if work

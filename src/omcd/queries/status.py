@@ -50,6 +50,11 @@ class Row(NamedTuple):
     kind: type[Reason]
     event: EventLine
     detail: str | None = None
+    own_headline: str | None = None
+
+    @property
+    def headline(self) -> str:
+        return self.own_headline or self.kind.event().headline
 
 
 @dataclass
@@ -266,7 +271,10 @@ def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
             yield Section.ATTENTION, failed[verdict.subject]
         elif verdict.section:
             event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
-            yield verdict.section, Row(type(verdict.reason), event, read_quote(verdict.detail))
+            yield (
+                verdict.section,
+                Row(type(verdict.reason), event, read_quote(verdict.detail), verdict.headline),
+            )
 
 
 def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
