@@ -4,6 +4,7 @@ import json
 from typing import NamedTuple
 
 import pytest
+from msgspec.structs import replace
 
 from omcd.act import actor
 from omcd.act.actor import actor_of_command
@@ -12,7 +13,6 @@ from omcd.act.pause import apply_brake, look_at
 from omcd.brake.hook import with_hook
 from omcd.config.loading import load_settings
 from omcd.errors import Refusal
-from omcd.host.caching import FileCache
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import Account
 from omcd.model.subjects import WHOLE, Location, Subject
@@ -27,7 +27,7 @@ from tests.support.world import A, B, claude_home, data_folder, read, write
 
 def one_slice(project, meanwhile=lambda: None, echo=None):
     tools = Tools(
-        load_settings().model_copy(update={"slice_time": load_settings().debris_age}),
+        replace(load_settings(), slice_time=load_settings().debris_age),
         Audit(echo),
         False,
     )
@@ -62,7 +62,7 @@ def hooked(project, child):
 
 
 def test_no_marker_is_written_for_a_pid_that_has_become_anothers(hooked):
-    case = look_at(Snapshot(load_settings(), FileCache()), A)
+    case = look_at(Snapshot(load_settings()), A)
     earlier = case.process._replace(identity="an earlier process")
     assert apply_brake(case, SessionPaused.REQUESTED, [earlier]) == []
     assert (list(data_folder().glob("brake/*.marker")), audit_log()) == ([], [])

@@ -10,10 +10,7 @@ import uuid
 from tests.support.world import Project, write
 
 MIB = 1 << 20
-FOUR_LIBRARIES = (
-    "import structlog, watchdog.observers, apscheduler.schedulers.background, pydantic\n"
-    "class Model(pydantic.BaseModel): field: int\n"
-)
+FOUR_LIBRARIES = "import structlog, watchdog.observers, apscheduler.schedulers.background, msgspec"
 # Run by a small parent, since a child's peak memory starts from that of whoever forked it.
 _PEAK = """
 import resource, subprocess, sys

@@ -17,7 +17,6 @@ from omcd.cli.output import console
 from omcd.cli.watch import Watch
 from omcd.config.loading import load_settings
 from omcd.glance import daemons_glance
-from omcd.host.caching import FileCache
 from omcd.host.flock import flock
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import take_status
@@ -27,7 +26,7 @@ from tests.support.world import A, data_folder
 
 
 def look(between_scopes):
-    return take_status((), Snapshot(load_settings(), FileCache()), between_scopes)
+    return take_status((), Snapshot(load_settings()), between_scopes)
 
 
 def screen_of(app):

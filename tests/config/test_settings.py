@@ -1,10 +1,12 @@
+import pickle
 import tomllib
 from datetime import time, timedelta
 
 import pytest
 
-from omcd.config.loading import load_settings
-from omcd.config.settings import ReflectSettings, Settings, parse_duration
+from omcd.config.kinds import parse_duration
+from omcd.config.loading import load_settings, settings_from
+from omcd.config.settings import ReflectSettings, Settings
 from tests.support.commands import omcd
 from tests.support.world import REPOSITORY, write, write_settings
 
@@ -13,9 +15,9 @@ SHIPPED = REPOSITORY / "config" / "omcd.toml"
 
 def test_the_shipped_file_has_every_setting_with_its_default_and_a_comment():
     table = tomllib.loads(SHIPPED.read_text())
-    assert table.keys() == Settings.model_fields.keys()
-    assert table["reflect"].keys() == ReflectSettings.model_fields.keys()
-    assert Settings.model_validate(table).model_dump() == Settings().model_dump()
+    assert table.keys() == set(Settings.__struct_fields__)
+    assert table["reflect"].keys() == set(ReflectSettings.__struct_fields__)
+    assert settings_from(table) == Settings()
     lines = SHIPPED.read_text().splitlines()
     assert all(lines[n - 1].startswith("#") for n, line in enumerate(lines) if " = " in line)
 
@@ -56,6 +58,15 @@ def test_durations_are_written_as_people_write_them(text, seconds):
         ('[[reflect.requests]]\nname = "screen shots"\nasks = ["a"]\nrule = "A."', "only letters"),
         ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),
         ("format = 2", "format"),
+        ("discover = 2", "discover: must be true or false"),
+        ("loop_threshold = 1.5", "loop_threshold: must be int"),
+        ("daily_budget = nan", "daily_budget: must be a number"),
+        ('debris_age = "soon"', "debris_age: must be a duration"),
+        ('tell_on = ["api_eror"]', "tell_on: must be one of api_error, rate_limit"),
+        ('heartbeat_url = "example.com"', "must begin with http"),
+        ('prices = [{ model = "m", input = 1 }]', "prices: Object missing required field output"),
+        ('prices = [{ model = "m", input = 1, output = 1, cache_read = -1 }]', "prices.cache_read"),
+        ('[[reflect.requests]]\nname = "a"\nasks = ["("]\nrule = "A."', "regular expression"),
         ('grace = "1m"'.encode("utf-16"), "save it as UTF-8"),
         ("# café".encode("latin-1"), "UTF-8"),
         ("a = " + "[" * 5000, "nested"),
@@ -112,14 +123,19 @@ def test_a_named_file_must_exist(arguments):
     assert "no.toml" in omcd(*arguments).refusal
 
 
-def test_settings_survive_the_trip_to_a_child_process():
-    settings = load_settings()
-    assert (
-        Settings.model_validate(settings.model_dump(mode="json")).model_dump()
-        == settings.model_dump()
-    )
+@pytest.mark.parametrize(
+    ("word", "is_on"), [("yes", True), ("ON", True), ("1", True), ("Off", False), ("n", False)]
+)
+def test_a_switch_is_written_as_people_write_it(monkeypatch, word, is_on):
+    monkeypatch.setenv("OMCD_STOP_LOOPS", word)
+    assert load_settings().stop_loops is is_on
+
+
+def test_urls_reach_no_traceback_and_no_child_that_does_not_send():
+    settings = settings_from({"notify_urls": ["json://hunter2"], "heartbeat_url": "http://hunter2"})
+    assert "hunter2" not in f"{settings!r} {pickle.dumps(settings.public)}"
 
 
 def test_what_debris_age_once_governed_follows_it_unless_it_is_set():
-    settings = Settings(debris_age="2h", reprieve_time="3h")
+    settings = settings_from({"debris_age": "2h", "reprieve_time": "3h"})
     assert (settings.session_memory.seconds, settings.reprieve_time.seconds) == (7200, 10800)

@@ -10,6 +10,7 @@ import json
 import pkgutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from freezegun import freeze_time
@@ -124,11 +125,9 @@ def test_an_incident_of_format_1_is_neither_logged_again_nor_forgotten(project):
     assert kinds(audit_log()[logged:]) == ["incident.cleared cycle"]
 
 
-def test_no_stored_name_is_a_python_name():
+def test_no_stored_name_is_lost():
+    """A new field goes into names.txt. One that is renamed there needs a migration."""
     for module in pkgutil.walk_packages(package.__path__, "omcd."):
         importlib.import_module(module.name)
-    fields = {
-        (m.__name__, n): f for m in Stored.__subclasses__() for n, f in m.model_fields.items()
-    }
-    assert len(fields) > 30
-    assert [name for name, field in fields.items() if not field.alias] == []
+    stored = (" ".join(sorted(each.__struct_encode_fields__)) for each in Stored.__subclasses__())
+    assert sorted(stored) == Path(__file__).with_name("names.txt").read_text().splitlines()

@@ -1,7 +1,8 @@
 import pytest
+from msgspec import to_builtins
 
-from omcd.config.loading import load_settings
-from omcd.config.settings import Price, shipped_prices
+from omcd.config.loading import load_settings, settings_from
+from omcd.config.settings import shipped_prices
 from omcd.model.spend import Billed, PriceList, Tokens
 from tests.support.world import write_settings
 
@@ -54,6 +55,4 @@ def test_a_setting_adds_a_price():
 
 
 def test_the_shipped_prices_are_valid():
-    assert [
-        Price.model_validate(price.model_dump()) for price in shipped_prices()
-    ] == shipped_prices()
+    assert list(settings_from({"prices": to_builtins(shipped_prices())}).prices) == shipped_prices()

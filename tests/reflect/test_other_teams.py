@@ -234,3 +234,25 @@ def test_three_sessions_open_a_request_only_if_their_words_are_alike(project):
     assert opened(project) == []
     said(project, "ci is red")
     assert len(opened(project)) == 1
+
+
+def test_a_request_that_comes_after_the_turn_is_drafted_as_a_slash_command(project):
+    project.commit(RULES)
+    said(project, *["address the review comments"] * 3)
+    [finding] = opened(project)
+    assert finding["patch"]["file"] == ".claude/commands/review-comments.md"
+    write(project.path / finding["patch"]["file"], "Mine.")
+    assert opened(project) == []
+
+
+@pytest.mark.parametrize(("written", "status"), [("Use spaces.", "closed"), ("Be kind.", "open")])
+def test_a_models_finding_closes_once_its_rule_is_written(project, written, status):
+    project.commit(RULES)
+    sessions = sessions_with(project, 3, lambda: [prompt("Why are there tabs here?")])
+    evidence = [{"session": each, "quote": "Why are there tabs here?"} for each in sessions]
+    patch = {"file": "CLAUDE.md", "old_text": "", "new_text": "Use spaces."}
+    fake_claude(answer({"pattern": "tabs", "title": "Tabs", "evidence": evidence, "patch": patch}))
+    night(project)
+    project.commit({"CLAUDE.md": RULES["CLAUDE.md"] + written})
+    night(project)
+    assert [each["status"] for each in findings(project)] == [status]

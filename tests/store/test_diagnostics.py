@@ -1,5 +1,6 @@
 """A bug leaves a traceback and costs little, and no field gets past redaction."""
 
+import pickle
 import subprocess
 import sys
 
@@ -52,9 +53,13 @@ def test_a_rule_that_raises_costs_that_rule_and_clears_none_of_its_incidents(
 
 def test_a_child_that_fails_leaves_a_traceback():
     done = subprocess.run(
-        [sys.executable, "-m", "omcd.reflect.night"], input=b"{}", capture_output=True
+        [sys.executable, "-m", "omcd.reflect.night"], input=pickle.dumps({}), capture_output=True
     )
-    assert (done.returncode, done.stderr, "KeyError: 'settings'" in diagnostics()) == (1, b"", True)
+    assert (done.returncode, done.stderr, "TypeError: _main() missing" in diagnostics()) == (
+        1,
+        b"",
+        True,
+    )
 
 
 def test_verbose_shows_each_step_on_stderr(project):

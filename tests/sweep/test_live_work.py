@@ -6,7 +6,6 @@ import pytest
 
 from omcd.act.actor import Actor
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
 from omcd.observe.scopes import assess
@@ -183,9 +182,7 @@ def test_life_between_the_decision_and_the_write(project, sign):
     tracking = project.agent("a1", 99)
     project.transcript(minutes=99, agent="a1")
     location = Location(str(project.path), f"{project.path}/.omc")
-    [verdict] = assess(
-        Snapshot(Settings(), FileCache()), location, lambda _: Memory()
-    ).decision.verdicts
+    [verdict] = assess(Snapshot(Settings()), location, lambda _: Memory()).decision.verdicts
     if sign == "its transcript grows":
         project.transcript(agent="a1")
     else:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from omcd.act.change import Plan, Reversible, confirm
 from omcd.host.reading import status_of
 from omcd.model.events import StatePruned
@@ -37,7 +39,7 @@ class Quarantining(Reversible):
         event["message"] += f", but was cut short, and {len(stayed):,} stayed"
         if action.kind == StatePruned.event().name:
             event["files"] = len(files) - len(stayed)
-        cut_short = action.model_copy(update={"event": event})
+        cut_short = replace(action, event=event)
         self.journal.release(cut_short, stayed)
         return cut_short
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from omcd.act.change import Kind, Plan
 from omcd.model.events import TellFailed
 from omcd.model.subjects import Location
@@ -25,4 +27,4 @@ class Telling(Kind):
     def what_happened(self, action: Action) -> Action:
         """Nothing on omcd's side shows whether it went, so it counts as sent."""
         message = f"{action.event['message']}, unless omcd was killed just before that"
-        return action.model_copy(update={"event": action.event | {"message": message}})
+        return replace(action, event=action.event | {"message": message})

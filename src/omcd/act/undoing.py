@@ -7,7 +7,6 @@ from omcd.act.change import Reversible
 from omcd.act.kinds import kind_named
 from omcd.config.settings import Settings
 from omcd.errors import Failure, Refusal
-from omcd.host.caching import FileCache
 from omcd.model.events import ActionUndone
 from omcd.model.memory import Memory, Reprieve
 from omcd.observe.project import observe_project
@@ -69,7 +68,7 @@ class Undoing:
         self._journal.mark([self._action], State.UNDONE)
 
     def _last_activities(self) -> dict[str, datetime | None]:
-        snapshot = Snapshot(self._settings, FileCache())
+        snapshot = Snapshot(self._settings)
         case = ProjectCase(
             observe_project(snapshot, self._action.location, Memory()), self._settings, snapshot.now
         )

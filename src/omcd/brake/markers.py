@@ -11,8 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
-from pydantic import AwareDatetime, Field
-
 from omcd.config.paths import data_folder
 from omcd.host.caching import FileCache
 from omcd.host.processes import probe_remembered
@@ -20,7 +18,7 @@ from omcd.host.reading import Unreadable, list_names, modified_at, read_bytes
 from omcd.host.writing import remove, write_atomically
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Pause, Probe, Process
-from omcd.model.stored import Stored
+from omcd.model.stored import AwareTime, Stored
 from omcd.omc.names import is_safe_name
 
 _SUFFIX = ".marker"
@@ -29,14 +27,14 @@ _MAX_BYTES = 1 << 16
 
 
 class Marker(Stored):
-    kind: Literal["pause", "halt"] = Field(alias="kind")  # On disk, a stop is called "halt".
-    action_id: str = Field(alias="action_id")
-    at: AwareDatetime = Field(alias="at")
-    reason: SessionPaused = Field(alias="reason")
-    pid: int = Field(alias="pid")
-    identity: str | None = Field(alias="identity")
-    session_id: str = Field(alias="session_id")
-    format: Literal[1] = Field(1, alias="format")
+    kind: Literal["pause", "halt"]  # On disk, a stop is called "halt".
+    action_id: str
+    at: AwareTime
+    reason: SessionPaused
+    pid: int
+    identity: str | None
+    session_id: str
+    format: Literal[1] = 1
 
 
 def brake_folder() -> str:
@@ -69,9 +67,7 @@ def read_markers() -> dict[str, Marker]:
             with suppress(FileNotFoundError, Unreadable, ValueError):
                 if name.endswith((_SUFFIX, _SESSION_SUFFIX)):
                     content = read_bytes(path := f"{brake_folder()}/{name}", _MAX_BYTES)
-                    found[path] = Marker.model_validate(
-                        json.loads(content.rstrip().rpartition(b"\n")[2])
-                    )
+                    found[path] = Marker.load(json.loads(content.rstrip().rpartition(b"\n")[2]))
     return found
 
 

@@ -1,1 +1,1 @@
-"""One module for each command, named after it. They render, and decide nothing."""
+"""The commands: their arguments, their refusals and their output."""

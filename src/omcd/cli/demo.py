@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from omcd.cli.demo_scene import Scene
-from omcd.cli.options import new_app
 from omcd.cli.output import event_lines, say, show
 from omcd.cli.reflect.finding_view import details
 from omcd.config.settings import Settings
@@ -31,7 +30,6 @@ from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.store.audit import EventLine, parse_events
 
-app = new_app()
 _TIME_LIMIT_SECONDS = 60
 _KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
 _TERMINAL_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR")
@@ -54,9 +52,7 @@ def _show_until(events: Iterator[EventLine], *awaited: type[Reason]) -> None:
     raise Failure(f"the demo's daemon ended before it logged {', '.join(sorted(missing))}")
 
 
-@app.command()
 def demo() -> None:
-    """Watch the real daemon look after a throwaway project."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="omcd-demo-") as folder:
         home = Path(folder).resolve()

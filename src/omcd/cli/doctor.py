@@ -1,27 +1,19 @@
 """`omcd doctor`: check the set-up."""
 
-import typer
-
-from omcd.cli.options import AsJson, Config, new_app, settings_of, settings_path
+from omcd.cli.options import AsJson, read_settings, settings_path
 from omcd.cli.output import line, print_json, show, wrapped
-from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
 from omcd.daemon.service import service_for
 from omcd.errors import Refusal
 from omcd.queries.doctor import Check, check_all
 
-app = new_app()
-
-
 _RESULT_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
-@app.command()
-def doctor(context: typer.Context, as_json: AsJson = False, config: Config = None) -> None:
-    """Check the set-up, and say how to fix what is wrong."""
-    path, refusal = settings_path(context, config) or default_settings_path(), None
+def doctor(as_json: AsJson = False) -> None:
+    path, refusal = settings_path(), None
     try:
-        settings = settings_of(context, config)
+        settings = read_settings()
         first = Check("settings", "ok", f"read {path}" if path.exists() else "the defaults")
     except Refusal as error:
         settings, refusal = Settings(), error

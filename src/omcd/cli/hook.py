@@ -9,19 +9,17 @@ import typer
 from omcd.act.pause import release
 from omcd.brake.hook import hook_fault, may_have_hook, with_hook, without_hook, write_scripts
 from omcd.brake.markers import brake_folder, standing_markers
-from omcd.cli.options import Config, new_app, settings_of, settings_or_defaults
+from omcd.cli.app import new_app
+from omcd.cli.options import OnlyPrint, read_settings, settings_or_defaults
 from omcd.cli.output import homely, say
 from omcd.errors import Failure, Refusal
-from omcd.host.caching import FileCache
 from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
 from omcd.sessions.claude.accounts import account_at, current_folder
 from omcd.sessions.claude.policy import too_old
 from omcd.store.seen import remember_current_account
 
-app = new_app("Install the hook that pause and stop need.")
-
-Print = Annotated[bool, typer.Option("--print", help="Only show the settings as they would be.")]
+app = new_app()
 
 
 def _current(accounts: Iterable[Account]) -> Account:
@@ -30,15 +28,13 @@ def _current(accounts: Iterable[Account]) -> Account:
 
 @app.command()
 def install(
-    context: typer.Context,
     quota: Annotated[
         bool, typer.Option("--quota", help="Also wrap your status line, to read your plan's quota.")
     ] = False,
-    only_print: Print = False,
-    config: Config = None,
+    only_print: OnlyPrint = False,
 ) -> None:
     """Add the brake to the settings of the current Claude Code account."""
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(read_settings())
     account = _current(snapshot.evidence.accounts)
     # An old version drops the whole file, permission rules and all, for a hook that is new to it.
     if fault := too_old(snapshot.newest_version):
@@ -62,9 +58,9 @@ def install(
 
 
 @app.command()
-def uninstall(context: typer.Context, only_print: Print = False, config: Config = None) -> None:
+def uninstall(only_print: OnlyPrint = False) -> None:
     """Take the brake out of the current account, and let its held sessions go on."""
-    snapshot = Snapshot(settings_or_defaults(context, config), FileCache())
+    snapshot = Snapshot(settings_or_defaults())
     evidence = snapshot.evidence
     file = without_hook(_current(evidence.accounts))
     if only_print:

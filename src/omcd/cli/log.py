@@ -9,15 +9,13 @@ from typing import Annotated
 
 import typer
 
-from omcd.cli.options import AsJson, Config, Since, new_app, parse_since
+from omcd.cli.options import AsJson, Since, parse_since
 from omcd.cli.output import event_lines, show
 from omcd.host.caching import FileCache
 from omcd.host.values import as_time
 from omcd.omc.roots import RootFinder
 from omcd.store.audit import Audit, EventLine, to_json
 from omcd.store.audit_reading import read_log
-
-app = new_app()
 
 
 class LevelName(StrEnum):
@@ -26,7 +24,6 @@ class LevelName(StrEnum):
     ERROR = "error"
 
 
-@app.command()
 def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
     since: Since = None,
@@ -37,9 +34,7 @@ def log(
         Path | None, typer.Option(metavar="DIR", help="Only this project's events.")
     ] = None,
     as_json: AsJson = False,
-    _config: Config = None,
 ) -> None:
-    """Print the audit log, oldest first."""
     earliest = parse_since(since, datetime.now(UTC)) if since else None
     too_low = list(LevelName)[: list(LevelName).index(level)]
     folder = os.path.realpath(project) if project else None

@@ -2,49 +2,72 @@
 
 import difflib
 import importlib
-import sqlite3
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from omcd import __version__
-from omcd.cli.options import Config, new_app
-from omcd.cli.output import complain
+from omcd.cli.app import CONFIG_HELP, GIVEN, new_app
 from omcd.errors import Failure, Refusal, explain
-from omcd.host.sqlite import explain_database_error
-from omcd.store.daemon_record import read_daemon_record
-from omcd.store.database import database_path
-from omcd.store.diagnostics import diagnostic_path, log_unexpected
 
 _INTERRUPTED = 130
 
-_COMMANDS = (
-    "status", "why", "report", "log", "doctor", "pause", "unpause", "stop", "tell", "mute",
-    "unmute", "undo", "reflect", "sweep", "run", "service", "hook", "notify", "metrics", "demo",
-)  # fmt: skip
+# Each is a function of that name, or an `app` of subcommands, in the module of that name.
+_COMMANDS = {
+    "status": "Show what needs you, and what is working.",
+    "why": "Show the cause, the evidence, and what to do.",
+    "report": "Show what each session did and cost.",
+    "log": "Print the audit log, oldest first.",
+    "doctor": "Check the set-up, and say how to fix what is wrong.",
+    "pause": "Hold a session before its next tool call.",
+    "unpause": "Let a paused session go on, or lift a stop.",
+    "stop": "End a session's modes and, with the hook, its turn.",
+    "tell": "Put a line in a live session's inbox.",
+    "mute": "Send no message about a session.",
+    "unmute": "Lift a mute, and send what still stands.",
+    "undo": "Revert one of omcd's actions.",
+    "reflect": "Find what recurs in sessions, and review the fixes.",
+    "sweep": "Make one pass. This is safe beside a daemon.",
+    "run": "Run the daemon in the foreground.",
+    "service": "Run the daemon under systemd or launchd.",
+    "hook": "Install the hook that pause and stop need.",
+    "notify": "Try your notifications.",
+    "metrics": "Print the figures for Prometheus.",
+    "demo": "Watch the real daemon look after a throwaway project.",
+}
+_MODULES = {"unpause": "pause", "unmute": "mute"}
 
 
 class _Commands(TyperGroup):
-    """Imports a command's module only when it is wanted, so that each starts fast."""
+    """Imports a command's module only when it runs, so that each starts fast."""
 
     def list_commands(self, _context: Any) -> list[str]:
         return list(_COMMANDS)
 
+    def format_commands(self, _context: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
     def get_command(self, context: Any, name: str) -> Any:
-        if name in _COMMANDS:
-            command = typer.main.get_command(importlib.import_module(f"omcd.cli.{name}").app)
-            command.name = name
-            return command
-        if close := difflib.get_close_matches(name, _COMMANDS, n=1):
-            context.fail(f"No such command {name!r}. Did you mean {close[0]!r}?")
-        return None
+        if name not in _COMMANDS:
+            for close in difflib.get_close_matches(name, _COMMANDS, n=1):
+                context.fail(f"No such command {name!r}. Did you mean {close!r}?")
+            return None
+        module = importlib.import_module(f"omcd.cli.{_MODULES.get(name, name)}")
+        if (own := getattr(module, "app", None)) is None:
+            own = new_app()
+            own.command()(getattr(module, name))
+        command = typer.main.get_command(own)
+        command.name, command.help = name, _COMMANDS[name]
+        return command
 
 
 app = new_app(
-    "Supervises Claude Code sessions, and the state of oh-my-claudecode and ultrapower."
-    " It acts only on proof, and every edit can be undone.",
+    "Watches Claude Code while you are away, tells you when a session needs you,"
+    " and shows what each did.",
     top=_Commands,
 )
 
@@ -58,7 +81,7 @@ def _print_version(is_wanted: bool) -> None:
 @app.callback(invoke_without_command=True)
 def _before_any_command(
     context: typer.Context,
-    config: Config = None,  # noqa: ARG001 - Commands read it from the context.
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help=CONFIG_HELP)] = None,
     _version: Annotated[
         bool,
         typer.Option(
@@ -66,6 +89,7 @@ def _before_any_command(
         ),
     ] = False,
 ) -> None:
+    GIVEN.config = config
     if context.invoked_subcommand is None:
         print(context.get_help())
     elif context.invoked_subcommand not in ("status", "doctor", "service", "demo"):
@@ -73,6 +97,9 @@ def _before_any_command(
 
 
 def _warn_of_other_version() -> None:
+    from omcd.cli.output import complain
+    from omcd.store.daemon_record import read_daemon_record
+
     with suppress(OSError):
         if read_daemon_record().is_other_version:
             complain(
@@ -85,20 +112,26 @@ def run(arguments: list[str]) -> int:
     """Run a command, and return its exit code."""
     try:
         return int(app(arguments, prog_name="omcd", standalone_mode=False) or 0)
-    except typer.TyperException as error:
-        complain(f"{' '.join(error.format_message().split())} (see --help)")
-        return Refusal.exit_code
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
-    except Failure as error:
-        complain(explain(error))
-        return error.exit_code
-    except sqlite3.Error as error:
-        log_unexpected(error, "running a command")
-        complain(f"{explain_database_error(database_path(), error)}; see omcd doctor")
-    except OSError as error:
-        complain(explain(error))
+    except typer.TyperException as error:
+        return _fail(Refusal(f"{' '.join(error.format_message().split())} (see --help)"))
     except Exception as error:  # noqa: BLE001 - Its traceback goes to the diagnostic log.
-        log_unexpected(error, "running a command")
+        return _fail(error)
+
+
+def _fail(error: Exception) -> int:
+    import sqlite3
+
+    from omcd.cli.output import complain
+    from omcd.store.database import explain_store_error
+    from omcd.store.diagnostics import diagnostic_path, log_unexpected
+
+    log_unexpected(error, "running a command")
+    if isinstance(error, Failure | OSError):
+        complain(explain(error))
+    elif isinstance(error, sqlite3.Error):
+        complain(f"{explain_store_error(error)}; see omcd doctor")
+    else:
         complain(f"this is a bug: {explain(error)}; please report it with {diagnostic_path()}")
-    return Failure.exit_code
+    return error.exit_code if isinstance(error, Failure) else Failure.exit_code

@@ -1,14 +1,8 @@
 """`omcd metrics`: print what Prometheus would be given."""
 
-import typer
-
-from omcd.cli.options import Config, new_app, settings_of
+from omcd.cli.options import read_settings
 from omcd.queries.metrics import metrics_text
 
-app = new_app()
 
-
-@app.command()
-def metrics(context: typer.Context, config: Config = None) -> None:
-    """Print sessions, trouble and spend in Prometheus's text format."""
-    print(metrics_text((), settings_of(context, config)).decode(), end="")
+def metrics() -> None:
+    print(metrics_text((), read_settings()).decode(), end="")

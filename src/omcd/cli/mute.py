@@ -1,32 +1,27 @@
-"""`omcd mute`: keep a session's trouble off the phone."""
+"""`omcd mute` and `unmute`: keep a session's trouble off the phone."""
 
 from typing import Annotated
 
 import typer
 
 from omcd.cli.options import (
-    Config,
     Everyone,
     SessionOrAll,
     check_one_or_all,
-    new_app,
     parse_until,
-    settings_of,
+    read_settings,
+    settings_or_defaults,
 )
 from omcd.cli.output import command_line, say, show
-from omcd.host.caching import FileCache
+from omcd.errors import Refusal
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.store import mutes
 from omcd.store.database import open_database
 from omcd.wording import clock_time, session_title, shell, short
 
-app = new_app()
 
-
-@app.command()
 def mute(
-    context: typer.Context,
     session: SessionOrAll = None,
     everyone: Everyone = False,
     how_long: Annotated[
@@ -35,11 +30,9 @@ def mute(
             "--for", metavar="WHEN", help="Such as 2h or 07:00. By default, until unmute."
         ),
     ] = None,
-    config: Config = None,
 ) -> None:
-    """Send no message about a session. Its trouble stays in status."""
     check_one_or_all(session, everyone)
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(read_settings())
     until = parse_until(how_long, snapshot.now) if how_long else None
     chosen = find_session(session, snapshot, (), also=snapshot.sessions.recent) if session else None
     with open_database() as database:
@@ -48,3 +41,21 @@ def mute(
     end = clock_time(until, snapshot.now) if until else "you unmute it"
     say(("muted ", "green"), f"{title} until {end}")
     show(command_line(2, shell("omcd", "unmute", short(chosen) if chosen else "--all")))
+
+
+def unmute(
+    session: SessionOrAll = None,
+    everyone: Everyone = False,
+) -> None:
+    check_one_or_all(session, everyone)
+    snapshot = Snapshot(settings_or_defaults())
+    muted = mutes.current_mutes(snapshot.now).until
+    chosen = find_session(session, snapshot, (), also=filter(None, muted)) if session else None
+    title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
+    if chosen and None in muted:
+        raise Refusal("everything is muted; run omcd unmute --all")
+    if chosen and chosen not in muted:
+        raise Refusal(f"{title} is not muted")
+    with open_database() as database:
+        mutes.unmute(database, chosen)
+    say(("unmuted ", "green"), title)

@@ -1,16 +1,14 @@
 """`omcd notify`: try the endpoints."""
 
-import typer
-
-from omcd.cli.options import Config, new_app, settings_of, settings_path
+from omcd.cli.app import new_app
+from omcd.cli.options import read_settings, settings_path
 from omcd.cli.output import say
-from omcd.config.paths import default_settings_path
 from omcd.errors import Failure, Refusal
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise
 from omcd.notify.sender import try_endpoints
 from omcd.wording import count
 
-app = new_app("Try your notifications.")
+app = new_app()
 
 
 @app.callback()
@@ -19,11 +17,11 @@ def _group() -> None:
 
 
 @app.command("test")
-def send_test(context: typer.Context, config: Config = None) -> None:
+def send_test() -> None:
     """Send a message to each entry of notify_urls, and say which took it."""
-    settings = settings_of(context, config)
+    settings = read_settings()
     if not settings.notify_urls:
-        path = settings_path(context, config) or default_settings_path()
+        path = settings_path()
         raise Refusal(f'no endpoint is set; put notify_urls = ["ntfys://HOST/TOPIC"] in {path}')
     if not has_apprise():
         raise Refusal(NEEDS_APPRISE)

@@ -3,22 +3,21 @@
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
+from omcd.cli.app import GIVEN
 from omcd.cli.output import complain
+from omcd.config.kinds import parse_duration
 from omcd.config.loading import load_settings
-from omcd.config.settings import Settings, parse_duration
+from omcd.config.paths import default_settings_path
+from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.clock import local_time, start_of_day
 from omcd.host.values import as_time
-from omcd.observe.discovery import check_configured, missing_projects
+from omcd.observe.discovery import missing_projects
 
-Config = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="Read the settings from this file.")
-]
 Projects = Annotated[
     # Not Path, with which typer would refuse a project that cannot be read. That is to be reported.
     list[str] | None,
@@ -29,6 +28,7 @@ OnlyProjects = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show each step on stderr.")]
+OnlyPrint = Annotated[bool, typer.Option("--print", help="Only show it, and change nothing.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Decide and report, but change nothing.")]
 OneSession = Annotated[
     str, typer.Argument(metavar="SESSION", help="Its name, its id, or a unique prefix of that.")
@@ -44,69 +44,31 @@ Since = Annotated[
 ]
 
 
-class _Command(TyperCommand):
-    """typer's own help would show an argument in braces, and with its Python type."""
-
-    def _arguments(self) -> list[TyperArgument]:
-        return [each for each in self.params if isinstance(each, TyperArgument)]
-
-    def collect_usage_pieces(self, _context: Any) -> list[str]:
-        return ["[OPTIONS]", *(str(argument.metavar) for argument in self._arguments())]
-
-    def format_options(self, context: Any, formatter: Any) -> None:
-        arguments = [
-            (str(each.metavar).strip("[]."), each.help or "") for each in self._arguments()
-        ]
-        options = (each for each in self.get_params(context) if isinstance(each, TyperOption))
-        described = list(filter(None, (option.get_help_record(context) for option in options)))
-        for heading, rows in (("Arguments", arguments), ("Options", described)):
-            if rows:
-                with formatter.section(heading):
-                    formatter.write_dl(rows)
+def settings_path() -> Path:
+    return GIVEN.config or default_settings_path()
 
 
-class _App(typer.Typer):
-    def command(self, name: str | None = None, **options: Any) -> Any:
-        return super().command(name, cls=_Command, **options)
+def read_settings() -> Settings:
+    return load_settings(GIVEN.config)
 
 
-def new_app(summary: str | None = None, *, top: type[TyperGroup] | None = None) -> typer.Typer:
-    return _App(
-        cls=top,
-        help=summary,
-        add_completion=top is not None,
-        rich_markup_mode=None,
-        # Its tracebacks would print local variables, which may hold prompts and keys.
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-
-
-def settings_path(context: typer.Context, config: Path | None) -> Path | None:
-    """--config may stand before or after the command."""
-    given = config or context.find_root().params.get("config")
-    return Path(given) if given else None
-
-
-def settings_of(context: typer.Context, config: Path | None) -> Settings:
-    return load_settings(settings_path(context, config))
-
-
-def settings_or_defaults(context: typer.Context, config: Path | None) -> Settings:
+def settings_or_defaults() -> Settings:
     """For the commands that are a way out, which a slip in the settings must not lock."""
     try:
-        return settings_of(context, config)
+        return read_settings()
     except Refusal as refusal:
         complain(f"{refusal}; going on with the default settings")
         return Settings()
 
 
-def checked_settings(context: typer.Context, config: Path | None, is_named: bool) -> Settings:
-    settings = settings_of(context, config)
-    if not is_named:
-        check_configured(settings)
-        for path in missing_projects(settings):
-            complain(f"projects: {path} is not a folder; going on without it")
+def checked_settings(is_named: bool) -> Settings:
+    """Refuse `projects` that name no folder at all. One that is deleted must not stop the rest."""
+    settings = read_settings()
+    missing = [] if is_named else missing_projects(settings)
+    if missing and len(missing) == len(settings.projects):
+        raise Refusal(f"projects: {missing[0]} is not a folder")
+    for path in missing:
+        complain(f"projects: {path} is not a folder; going on without it")
     return settings
 
 

@@ -1,13 +1,17 @@
-"""`omcd pause`: hold a session before its next tool call."""
+"""`omcd pause` and `unpause`: hold a session before its next tool call, and let it go on."""
 
-import typer
-
-from omcd.act.pause import apply_brake, is_held, look_at, out_of_reach
+from omcd.act.pause import apply_brake, is_held, look_at, out_of_reach, release
 from omcd.brake.hook import has_script, hook_fault, write_scripts
-from omcd.cli.options import Config, Everyone, SessionOrAll, check_one_or_all, new_app, settings_of
+from omcd.brake.markers import standing_markers
+from omcd.cli.options import (
+    Everyone,
+    SessionOrAll,
+    check_one_or_all,
+    read_settings,
+    settings_or_defaults,
+)
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Failure, Refusal
-from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Hindrance
@@ -16,19 +20,13 @@ from omcd.queries.lookup import find_session
 from omcd.rules.session_case import SessionCase
 from omcd.wording import count, listing, shell, short
 
-app = new_app()
 
-
-@app.command()
 def pause(
-    context: typer.Context,
     session: SessionOrAll = None,
     everyone: Everyone = False,
-    config: Config = None,
 ) -> None:
-    """Hold a session and its agents before their next tool call."""
     check_one_or_all(session, everyone)
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(read_settings())
     chosen = (
         [find_session(session, snapshot, ())] if session else sorted(snapshot.evidence.processes)
     )
@@ -92,3 +90,30 @@ def _put_on(case: SessionCase) -> bool:
     unmarked = [process for process in case.session.running if not process.pause]
     write_scripts()
     return not unmarked or bool(apply_brake(case, SessionPaused.REQUESTED, unmarked))
+
+
+def unpause(
+    session: SessionOrAll = None,
+    everyone: Everyone = False,
+) -> None:
+    check_one_or_all(session, everyone)
+    snapshot = Snapshot(settings_or_defaults())
+    # After /clear, a process has another session than its marker names.
+    processes = snapshot.evidence.registry.processes
+    now_in = {m.action_id: p.session_id for p in processes if (m := snapshot.brakes.marker_of(p))}
+    held = [
+        (marker, now_in.get(marker.action_id, marker.session_id)) for marker in standing_markers()
+    ]
+    if session:
+        wanted = find_session(session, snapshot, (), also=(session_id for _, session_id in held))
+        held = [(marker, session_id) for marker, session_id in held if session_id == wanted]
+        if not held:
+            raise Refusal(f"session {short(wanted)} is neither paused nor stopped")
+    for marker, session_id in held:
+        release(marker, snapshot.settings)
+        done = "unpaused " if marker.kind == "pause" else "lifted the stop of "
+        say((done, "green"), look_at(snapshot, session_id).title)
+        if snapshot.sessions[session_id].was_stopped:
+            say('  The brake ended its turn, so type "continue" in it.')
+    if not held:
+        say("No session is paused.")

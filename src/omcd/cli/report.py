@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from omcd.cli.options import AsJson, Config, OnlyProjects, Since, new_app, parse_since, settings_of
+from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings
 from omcd.cli.output import (
     Piece,
     columns,
@@ -44,8 +44,6 @@ from omcd.wording import (
     short,
 )
 
-app = new_app()
-
 _WEIGHTS = (3, 6, 7, 4)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
@@ -63,9 +61,7 @@ _STATE_STYLES = {
 }
 
 
-@app.command()
 def report(
-    context: typer.Context,
     since: Since = None,
     projects: OnlyProjects = None,
     account: Annotated[
@@ -79,13 +75,11 @@ def report(
         bool, typer.Option("--full", help="Give the details of every session.")
     ] = False,
     as_json: AsJson = False,
-    config: Config = None,
 ) -> None:
-    """Show what each session did and cost. By default, in the last 24 hours."""
     now, named = datetime.now(UTC), resolve_named(projects or ())
     earliest = parse_since(since, now) if since else now - DEFAULT_PERIOD
     cells = STRIP_CELLS if as_json else shares(console().width, *_WEIGHTS)[2]
-    settings = settings_of(context, config)
+    settings = read_settings()
     taken = take_report(earliest, named, _account(account), settings, _with_progress, cells)
     if as_json:
         for record in _records(taken):

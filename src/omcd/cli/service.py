@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from omcd.cli.options import Config, new_app, settings_of, settings_path
+from omcd.cli.app import GIVEN, new_app
+from omcd.cli.options import OnlyPrint, read_settings
 from omcd.cli.output import complain, homely, say
 from omcd.daemon.service import service_for
 from omcd.errors import Failure, Refusal
@@ -13,10 +14,9 @@ from omcd.host.clock import wait_for
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.seen import remember_current_account
 
-app = new_app("Run the daemon under systemd or launchd.")
+app = new_app()
 
 
-OnlyPrint = Annotated[bool, typer.Option("--print", help="Show it, and change nothing.")]
 ChosenManager = Annotated[
     Literal["systemd", "launchd"] | None,
     typer.Option(help="By default launchd on macOS, and systemd elsewhere."),
@@ -25,21 +25,19 @@ ChosenManager = Annotated[
 
 @app.command()
 def install(
-    context: typer.Context,
     only_print: OnlyPrint = False,
     manager: ChosenManager = None,
-    config: Config = None,
 ) -> None:
     """Install and start the service for this user."""
-    settings = settings_of(context, config)  # A service with bad settings would never start.
+    settings = read_settings()  # A service with bad settings would never start.
     chosen = service_for(manager)
     if only_print:
-        sys.stdout.buffer.write(chosen.render(settings_path(context, config)))
+        sys.stdout.buffer.write(chosen.render(GIVEN.config))
         return
     if (record := read_daemon_record()).is_running and not chosen.path.exists():
         raise Refusal(f"omcd is running by hand, as pid {record.pid}; stop that first")
     remember_current_account()
-    chosen.install(settings_path(context, config))
+    chosen.install(GIVEN.config)
 
     def is_up() -> bool:
         new = read_daemon_record()

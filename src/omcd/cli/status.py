@@ -7,7 +7,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from omcd.cli.options import AsJson, Config, Projects, new_app, settings_of, settings_path
+from omcd.cli.app import GIVEN
+from omcd.cli.options import AsJson, Projects, read_settings
 from omcd.cli.output import (
     console,
     print_json,
@@ -25,20 +26,14 @@ from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_stat
 from omcd.store.seen import known_accounts
 from omcd.wording import iso
 
-app = new_app()
 
-
-@app.command()
 def status(
-    context: typer.Context,
     projects: Projects = None,
     as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date.")] = False,
     one_line: Annotated[bool, typer.Option("--short", help="One line, for a status bar.")] = False,
-    config: Config = None,
 ) -> None:
-    """Show what needs you, and what is working."""
-    named, settings = resolve_named(projects or ()), settings_of(context, config)
+    named, settings = resolve_named(projects or ()), read_settings()
     cache = FileCache()
 
     def look(between_scopes: Callable[[], None] = lambda: None) -> StatusReport:
@@ -54,9 +49,9 @@ def status(
     elif watch and not as_json and console().is_terminal and sys.stdin.isatty():
         from omcd.cli.watch import Watch
 
-        given = settings_path(context, config)
+        options = ["--config", str(GIVEN.config)] if GIVEN.config else []
         with suppress(KeyboardInterrupt):
-            Watch(look, known_accounts(settings), ["--config", str(given)] if given else []).run()
+            Watch(look, known_accounts(settings), options).run()
     elif watch:
         with suppress(KeyboardInterrupt):
             _keep_printing(look, known_accounts(settings), as_json)

@@ -7,10 +7,9 @@ import typer
 from omcd.act.pause import apply_brake, has_turn_ended, look_at
 from omcd.act.stop import plan_stops, stop_modes
 from omcd.brake.hook import hook_fault
-from omcd.cli.options import Config, OneSession, OnlyProjects, new_app, settings_or_defaults
+from omcd.cli.options import OneSession, OnlyProjects, settings_or_defaults
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
-from omcd.host.caching import FileCache
 from omcd.model.events import SessionStopped
 from omcd.model.facts import Hindrance
 from omcd.observe.discovery import Discovery, resolve_named
@@ -23,12 +22,8 @@ from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
 from omcd.wording import listing, shell, short, undo_command
 
-app = new_app()
 
-
-@app.command()
 def stop(
-    context: typer.Context,
     session: OneSession,
     mode: Annotated[
         str | None,
@@ -37,12 +32,10 @@ def stop(
         ),
     ] = None,
     projects: OnlyProjects = None,
-    config: Config = None,
 ) -> None:
-    """End a session's modes and, with the hook, its turn."""
     name = None if mode is None else validate_mode(mode)
-    settings = settings_or_defaults(context, config)
-    snapshot = Snapshot(settings, FileCache())
+    settings = settings_or_defaults()
+    snapshot = Snapshot(settings)
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
     case, plans = look_at(snapshot, session_id), plan_stops(snapshot, locations, session_id, name)

@@ -2,9 +2,7 @@
 
 import sys
 
-import typer
-
-from omcd.cli.options import AsJson, Config, DryRun, Projects, Verbose, checked_settings, new_app
+from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings
 from omcd.cli.output import complain, event_echo, say
 from omcd.errors import Failure
 from omcd.observe.discovery import resolve_named
@@ -13,22 +11,16 @@ from omcd.store.diagnostics import show_steps
 from omcd.sweep.sweeper import sweep_once
 from omcd.wording import count
 
-app = new_app()
 
-
-@app.command()
 def sweep(
-    context: typer.Context,
     projects: Projects = None,
     dry_run: DryRun = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
-    config: Config = None,
 ) -> None:
-    """Make one pass. This is safe beside a daemon."""
     show_steps(verbose)
     named = resolve_named(projects or ())
-    settings = checked_settings(context, config, bool(named))
+    settings = checked_settings(bool(named))
     echo, shown = event_echo(as_json), []
 
     def echo_and_count(event: EventLine) -> None:

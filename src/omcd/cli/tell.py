@@ -7,30 +7,23 @@ import typer
 
 from omcd.act.tell import is_taken
 from omcd.act.tell import tell as send_line
-from omcd.cli.options import Config, OneSession, new_app, settings_of
+from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
 from omcd.errors import Failure
-from omcd.host.caching import FileCache
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
 from omcd.wording import shell, short
 
-app = new_app()
 
-
-@app.command()
 def tell(
-    context: typer.Context,
     session: OneSession,
     text: Annotated[
         str, typer.Argument(metavar="TEXT", help="The model reads it as a peer's request.")
     ],
-    config: Config = None,
 ) -> None:
-    """Put a line in a live session's inbox. It cannot be taken back."""
-    snapshot = Snapshot(settings_of(context, config), FileCache())
+    snapshot = Snapshot(read_settings())
     found = snapshot.sessions[find_session(session, snapshot, ())]
     case = SessionCase(SessionFacts(found), snapshot.settings, snapshot.now)
     start = os.path.getsize(found.transcript) if found.transcript else 0

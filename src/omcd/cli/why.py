@@ -6,18 +6,14 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from omcd.cli.options import AsJson, Config, OnlyProjects, new_app, settings_of
+from omcd.cli.options import AsJson, OnlyProjects, read_settings
 from omcd.cli.output import command_line, homely, line, print_json, say, show, wrapped
 from omcd.observe.discovery import resolve_named
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
 
-app = new_app()
 
-
-@app.command()
 def why(
-    context: typer.Context,
     given: Annotated[
         str,
         typer.Argument(
@@ -27,10 +23,8 @@ def why(
     ],
     projects: OnlyProjects = None,
     as_json: AsJson = False,
-    config: Config = None,
 ) -> None:
-    """Show the cause, the evidence, and what to do."""
-    found = explain_id(given, resolve_named(projects or ()), settings_of(context, config))
+    found = explain_id(given, resolve_named(projects or ()), read_settings())
     for position, explanation in enumerate(found):
         if as_json:
             print_json(explanation._asdict())

@@ -7,9 +7,10 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import ValidationError
+from msgspec import Meta, Struct, ValidationError, convert
+from msgspec.structs import replace
 
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import ReflectSettings, Settings
@@ -17,6 +18,13 @@ from omcd.errors import Refusal, explain
 
 _MAX_FILE_BYTES = 1 << 20
 _VARIABLE_PREFIX = "OMCD_"
+_FOLLOWING_DEBRIS_AGE = (
+    "session_memory", "lost_evidence_limit", "reprieve_time", "budget_window", "notify_give_up_time"
+)  # fmt: skip
+
+
+class _BadSetting(ValueError):
+    """A key, and what is wrong with it. Never its value, which may be a credential."""
 
 
 def load_settings(named_path: Path | None = None) -> Settings:
@@ -25,9 +33,11 @@ def load_settings(named_path: Path | None = None) -> Settings:
     values = _lower_keys(_read_toml(path), path) if named_path or os.path.lexists(path) else {}
     origins = _apply_variables(values)
     try:
-        settings = Settings.model_validate(values)
-    except ValidationError as error:
-        raise Refusal(_describe(error, origins, path)) from None
+        settings = settings_from(values)
+    except _BadSetting as bad:
+        key, reason = bad.args
+        where = f"{origins.get(key, path)}: {key}" if key else "settings"
+        raise Refusal(f"{where}: {reason}") from None
 
     def anchor(key: str, given: str) -> str:
         """A daemon's working folder is arbitrary, so the file's paths start from the file."""
@@ -40,7 +50,7 @@ def load_settings(named_path: Path | None = None) -> Settings:
     }
     if settings.metrics_file:
         anchored["metrics_file"] = anchor("metrics_file", settings.metrics_file)
-    return settings.model_copy(update=anchored)
+    return replace(settings, **anchored)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -82,9 +92,8 @@ def _lower_keys(table: Mapping[str, Any], path: Path, nested: bool = False) -> d
 
 
 def _annotations() -> dict[str, object]:
-    fields = {name: field for name, field in Settings.model_fields.items() if name != "reflect"}
-    fields |= {f"reflect.{name}": field for name, field in ReflectSettings.model_fields.items()}
-    return {key: field.annotation for key, field in fields.items()}
+    own = {key: kind for key, kind in Settings.__annotations__.items() if key != "reflect"}
+    return own | {f"reflect.{key}": kind for key, kind in ReflectSettings.__annotations__.items()}
 
 
 def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
@@ -122,20 +131,48 @@ def _parse_list(variable: str, text: str, annotation: object) -> object:
         raise Refusal(f'{variable}: must be one value or a JSON list, as in ["a", "b"]') from None
 
 
-def _describe(error: ValidationError, origins: Mapping[str, str], path: Path) -> str:
-    # Values stay out of the message: a notification URL is a credential.
-    problem = error.errors(include_input=False)[0]
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-    if not key:
-        return f"settings: {reason}"
-    if problem["type"] == "extra_forbidden":
+def settings_from(values: dict[str, Any]) -> Settings:
+    if str(values.get("format", 1)) != "1":
+        raise _BadSetting("format", "this omcd reads format 1 only")
+    if "debris_age" in values:
+        values = values | dict.fromkeys(_FOLLOWING_DEBRIS_AGE, values["debris_age"]) | values
+    try:
+        return (
+            convert(_read(Settings, values, ""), Settings, strict=False) if values else Settings()
+        )
+    except ValidationError as error:
+        reason, _, route = str(error).partition(" - at `$.")
+        key = re.sub(r"\[\d+\]|`", "", route)
+        raise _BadSetting(key, reason.replace("Expected", "must be").replace("`", "")) from None
+
+
+def _read(kind: Any, value: Any, key: str) -> object:
+    """Give each value to the reader of its kind. msgspec then checks the types and the bounds."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        value = _read(parts[0], value, key)
+        try:
+            return value if isinstance(parts[1], Meta) else parts[1](value)
+        except ValueError as error:
+            raise _BadSetting(key, str(error)) from None
+    if origin is tuple:
+        if not isinstance(value, list | tuple):
+            raise _BadSetting(key, 'must be a list, such as ["a", "b"]')
+        return [_read(parts[0], each, key) for each in value]
+    if origin is Literal and value not in parts:
+        raise _BadSetting(key, f"must be one of {', '.join(parts)}")
+    if origin is Union and value is not None:
+        return _read(parts[0], value, key)
+    if isinstance(kind, type) and issubclass(kind, Struct):
+        return _read_table(kind.__annotations__, value, key)
+    return value
+
+
+def _read_table(kinds: Mapping[str, object], table: object, section: str) -> dict[str, object]:
+    if not isinstance(table, dict):
+        raise _BadSetting(section, f"must be a table, under [{section}]")
+    keys = {name: f"{section}.{name}".removeprefix(".") for name in table}
+    for key in (keys[name] for name in table if name not in kinds):
         close = difflib.get_close_matches(key, _annotations(), n=1)
-        reason = f"unknown setting; did you mean {close[0]}?" if close else "unknown setting"
-    elif problem["type"] == "tuple_type":
-        reason = 'must be a list, such as ["a", "b"]'
-    elif problem["type"] == "model_type":
-        reason = f"must be a table, under [{key}]"
-    elif key == "format":
-        reason = "this omcd reads format 1 only"
-    return f"{origins.get(key, path)}: {key}: {reason}"
+        raise _BadSetting(key, "unknown setting" + "".join(f"; did you mean {c}?" for c in close))
+    return {name: _read(kinds[name], value, keys[name]) for name, value in table.items()}

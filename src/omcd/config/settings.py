@@ -1,106 +1,22 @@
 """Every setting, with its type and its default."""
 
-import re
 import tomllib
 from datetime import time, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    model_validator,
-)
+from msgspec import Meta, Struct, convert
+from msgspec.structs import replace
 
+from omcd.config import kinds
+from omcd.config.kinds import Amount, Count, Duration, Flag, Pattern, Period, Rate, Text
 from omcd.wording import span
 
-_UNIT_SECONDS = {
-    name: seconds
-    for names, seconds in (
-        ("ms msec millisecond milliseconds", 0.001),
-        ("s sec secs second seconds", 1),
-        ("m min mins minute minutes", 60),
-        ("h hr hrs hour hours", 3600),
-        ("d day days", 86400),
-        ("w week weeks", 604800),
-    )
-    for name in names.split()
-}
-_DURATION_PART = r"(\d{1,15}(?:\.\d+)?)\s*([a-z]+)\s*"
-_LONGEST_DURATION = timedelta(days=36500)
 _DEBRIS_AGE = timedelta(hours=24)
-_DEFAULTING_TO_DEBRIS_AGE = (
-    "session_memory",
-    "lost_evidence_limit",
-    "reprieve_time",
-    "budget_window",
-    "notify_give_up_time",
-)
 
 
-def parse_duration(value: object) -> timedelta:
-    """Read "90s", "5 min" or "1h30m". A bare number is refused: upstream's are milliseconds."""
-    if isinstance(value, timedelta):
-        return value
-    text = value.strip().lower() if isinstance(value, str) else ""
-    parts = re.findall(_DURATION_PART, text) if re.fullmatch(f"({_DURATION_PART})+", text) else []
-    if not parts or any(unit not in _UNIT_SECONDS for _, unit in parts):
-        raise ValueError('must be a duration with a unit, such as "90s", "5m" or "1h"')
-    seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in parts)
-    if seconds > _LONGEST_DURATION.total_seconds():
-        raise ValueError("must be under 100 years")
-    return timedelta(seconds=seconds)
-
-
-def _above_zero(duration: timedelta) -> timedelta:
-    if not duration:
-        raise ValueError("must be longer than zero")
-    return duration
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    return text
-
-
-def _parse_time_of_day(value: object) -> time:
-    if isinstance(value, time):
-        return value
-    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(value).strip())
-    if not found:
-        raise ValueError('must be a local time on the 24-hour clock, such as "03:00"')
-    return time(int(found[1]), int(found[2]), int(found[3] or 0))
-
-
-Duration = Annotated[
-    timedelta,
-    BeforeValidator(parse_duration),
-    PlainSerializer(lambda duration: f"{duration.total_seconds():f}s", when_used="json"),
-]
-Period = Annotated[Duration, AfterValidator(_above_zero)]
-Text = Annotated[str, AfterValidator(_without_nul)]
-Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
-Amount = Annotated[float, BeforeValidator(_not_boolean), Field(gt=0, allow_inf_nan=False)]
-Rate = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Price(_Section):
+class Price(Struct, frozen=True, kw_only=True):
     """US dollars for a million tokens. prices.toml, beside this file, explains the fields."""
 
     model: Text
@@ -113,28 +29,11 @@ class Price(_Section):
     long_output_factor: Amount = 1
 
 
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return pattern
-
-
-Pattern = Annotated[str, Field(min_length=1), AfterValidator(_compiles)]
-
-
-def _is_one_word(name: str) -> str:
-    if not re.fullmatch(r"[\w-]+", name):
-        raise ValueError("may have only letters, digits, - and _")
-    return name
-
-
-class RequestKind(_Section):
+class RequestKind(Struct, frozen=True, kw_only=True):
     """A standing request. requests.toml, beside this file, explains the fields."""
 
-    name: Annotated[str, AfterValidator(_is_one_word)]
-    asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
+    name: kinds.Word
+    asks: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
     rule: Text
     wish: Text | None = None
     unless: Pattern | None = None
@@ -144,14 +43,14 @@ class RequestKind(_Section):
     enforce: Text = "a hook or a slash command"
 
 
-class ReflectSettings(_Section):
-    enabled: bool = True
-    at: Annotated[time, BeforeValidator(_parse_time_of_day)] = time(3, 0)
+class ReflectSettings(Struct, frozen=True, kw_only=True):
+    enabled: Flag = True
+    at: kinds.TimeOfDay = time(3, 0)
     time_limit: Period = timedelta(minutes=30)
     analyser: Literal["rules", "claude"] = "rules"
     min_messages: Count = 5
     min_sessions: Count = 3
-    correction_similarity: Annotated[Amount, Field(le=1)] = 0.8
+    correction_similarity: kinds.Share = 0.8
     requests: tuple[RequestKind, ...] = ()
     watch_retention: Period = timedelta(days=90)
     max_watched: Count = 1000
@@ -175,23 +74,23 @@ class ReflectSettings(_Section):
     model: Text = "sonnet"
     turn_time_limit: Period = timedelta(minutes=5)
     commit_time_limit: Period = timedelta(minutes=10)
-    batch_bytes: Annotated[Count, Field(ge=4096)] = 60_000
+    batch_bytes: kinds.BatchSize = 60_000
     batch_cost_cap: Amount = 0.5
     nightly_cost_cap: Amount = 2.0
     queue_retention: Period = timedelta(days=30)
 
 
-class Settings(_Section):
+class Settings(Struct, frozen=True, kw_only=True):
     """Every setting. config/omcd.toml explains each, and a test keeps the two alike."""
 
-    format: Annotated[Count, Field(le=1)] = 1
+    format: Count = 1
 
     projects: tuple[Text, ...] = ()
-    discover: bool = True
+    discover: Flag = True
     discovery_window: Period = timedelta(days=30)
     exclude: tuple[Text, ...] = ()
     claude_folders: tuple[Text, ...] = ()
-    inspect_processes: bool = True
+    inspect_processes: Flag = True
 
     agent_stale_threshold: Period = timedelta(minutes=5)
     agent_terminate_threshold: Period = timedelta(minutes=10)
@@ -212,7 +111,7 @@ class Settings(_Section):
     wait_call_threshold: Period = timedelta(seconds=15)
     poll_threshold: Period = timedelta(hours=2)
     spawning_threshold: Count = 40
-    find_leftovers: bool = True
+    find_leftovers: Flag = True
 
     repeat_threshold: Count = 10
     runaway_window: Period = timedelta(minutes=10)
@@ -246,7 +145,7 @@ class Settings(_Section):
     team_start_threshold: Period = timedelta(minutes=30)
     heartbeat_threshold: Period = timedelta(minutes=5)
     loop_threshold: Count = 10
-    stop_loops: bool = False
+    stop_loops: Flag = False
     stop_confirm_delay: Duration = timedelta(seconds=2)
 
     grace: Duration = timedelta(minutes=1)
@@ -275,13 +174,11 @@ class Settings(_Section):
     journal_retention: Period = timedelta(days=30)
     audit_max_bytes: Count = 10 << 20
     audit_backups: Count = 5
-    notify_urls: Annotated[tuple[str, ...], Field(repr=False)] = ()
-    notify_details: bool = False
+    notify_urls: tuple[str, ...] = ()
+    notify_details: Flag = False
     notify_skip: tuple[Text, ...] = ()
-    report_at: Annotated[
-        time | None, BeforeValidator(lambda at: _parse_time_of_day(at) if at else None)
-    ] = None
-    heartbeat_url: Annotated[str, Field(repr=False, pattern=r"^(https?://\S+)?$")] = ""
+    report_at: kinds.TimeOrNever = None
+    heartbeat_url: kinds.WebAddress = ""
     heartbeat_interval: Period = timedelta(minutes=5)
     notify_gather_time: Duration = timedelta(seconds=10)
     notify_repeat_window: Duration = timedelta(hours=1)
@@ -290,23 +187,22 @@ class Settings(_Section):
     notify_max_retry_delay: Period = timedelta(minutes=30)
     metrics_file: Text = ""
 
-    reflect: ReflectSettings = Field(default_factory=ReflectSettings.model_construct)
+    reflect: ReflectSettings = ReflectSettings()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _follow_debris_age(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if "debris_age" not in given:
-            return given
-        return dict.fromkeys(_DEFAULTING_TO_DEBRIS_AGE, given["debris_age"]) | given
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
+    def __post_init__(self) -> None:
         if self.agent_stale_threshold >= self.agent_terminate_threshold:
             raise ValueError(
                 f"agent_stale_threshold ({span(self.agent_stale_threshold)}) must be shorter than"
                 f" agent_terminate_threshold ({span(self.agent_terminate_threshold)})"
             )
-        return self
+
+    def __repr__(self) -> str:
+        return "Settings(...)"  # Its URLs are credentials.
+
+    @property
+    def public(self) -> Self:
+        """Without its URLs, for a child that needs none."""
+        return replace(self, notify_urls=(), heartbeat_url="")
 
 
 def _shipped(name: str) -> list[dict[str, Any]]:
@@ -316,12 +212,8 @@ def _shipped(name: str) -> list[dict[str, Any]]:
 
 @cache
 def shipped_prices() -> list[Price]:
-    return [Price.model_construct(**price) for price in _shipped("prices")]
+    return [Price(**price) for price in _shipped("prices")]
 
 
 def shipped_requests() -> list[RequestKind]:
-    return [RequestKind.model_validate(kind) for kind in _shipped("requests")]
-
-
-# They are credentials: no child gets them needlessly, and no service's environment.
-SECRET_SETTINGS = {"notify_urls", "heartbeat_url"}
+    return convert(_shipped("requests"), list[RequestKind])

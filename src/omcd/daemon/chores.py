@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from omcd.config.settings import SECRET_SETTINGS
 from omcd.host.children import Chore
 from omcd.observe.snapshot import Snapshot
 
@@ -23,35 +22,24 @@ class Chores:
 
     def start_what_is_due(self, snapshot: Snapshot) -> None:
         settings, last = snapshot.settings, self._history_read_at
-        if (
-            snapshot.transcripts.left_unread
-            or not last
-            or abs(snapshot.now - last) > settings.history_interval
-        ):
+        is_behind = snapshot.transcripts.left_unread
+        if is_behind or not last or abs(snapshot.now - last) > settings.history_interval:
             since = last or snapshot.now - settings.usage_retention
-            is_needed = snapshot.transcripts.left_unread or snapshot.sessions.written_since(since)
-            if not is_needed or self._history.start(
-                settings.model_dump(mode="json", exclude=SECRET_SETTINGS)
-            ):
+            is_needed = is_behind or snapshot.sessions.written_since(since)
+            if not is_needed or self._history.start(settings=settings.public):
                 self._history_read_at = snapshot.now
         if settings.metrics_file:
-            self._metrics.start(
-                {"settings": settings.model_dump(mode="json"), "named": self._named}
-            )
+            self._metrics.start(settings=settings, named=self._named)
 
     def sum_up_if_due(self, snapshot: Snapshot) -> None:
         """The child knows whether an earlier daemon has done so today."""
         settings, now = snapshot.settings, snapshot.now.astimezone()
         if self._summary.take_exit_code():
             self._summed_up = None
-        if (
-            settings.report_at
-            and now.time() >= settings.report_at
-            and self._summed_up != now.date()
-        ):
-            shared = settings.model_dump(mode="json", exclude=SECRET_SETTINGS)
-            if self._summary.start({"settings": shared, "named": self._named}):
-                self._summed_up = now.date()
+        is_time = settings.report_at and now.time() >= settings.report_at
+        is_due = is_time and self._summed_up != now.date()
+        if is_due and self._summary.start(settings=settings.public, named=self._named):
+            self._summed_up = now.date()
 
     def end(self) -> None:
         self._summary.end()

@@ -6,10 +6,6 @@ from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
 from omcd.host.children import Chore
-from omcd.redact import redact
-from omcd.wording import clip
-
-_CAUSE_LENGTH = 300
 
 
 class Health:
@@ -25,7 +21,7 @@ class Health:
         if settings.heartbeat_url and not (last and abs(now - last) < settings.heartbeat_interval):
             seconds, self._beat_at = settings.notify_time_limit.total_seconds(), now
             with suppress(OSError):
-                self._heartbeat.start({"url": settings.heartbeat_url, "seconds": seconds})
+                self._heartbeat.start(url=settings.heartbeat_url, seconds=seconds)
 
     def note(self, causes: Sequence[str], settings: Settings) -> None:
         """One message for each time of failing that outlasts the grace."""
@@ -37,11 +33,6 @@ class Health:
             self._is_failing = bool(causes)
             self._alarm_at = now + settings.grace if causes else None
         elif self._alarm_at and self._alarm_at <= now and settings.notify_urls:
-            request = {
-                "urls": settings.notify_urls,
-                "cause": clip(redact(causes[0]), _CAUSE_LENGTH),
-                "seconds": settings.notify_time_limit.total_seconds(),
-            }
             with suppress(OSError):
-                self._alarm.start(request)
+                self._alarm.start(settings=settings, cause=causes[0])
                 self._alarm_at = None

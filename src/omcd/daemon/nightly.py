@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 from datetime import time as TimeOfDay  # noqa: N812
 from typing import IO
 
-from omcd.config.settings import SECRET_SETTINGS, Settings
+from omcd.config.settings import Settings
 from omcd.host.children import start_child
 from omcd.model.events import ReflectFailed
 from omcd.store.audit import Audit, entry, parse_events
@@ -84,13 +84,9 @@ class Nightly:
         return following if following > datetime.now(UTC) else None
 
     def _start(self, folders: Sequence[str], settings: Settings, previous_run: str | None) -> None:
-        shared = settings.model_dump(mode="json", exclude=SECRET_SETTINGS)
         output = tempfile.TemporaryFile()  # noqa: SIM115 - It lives as long as the child.
-        request = {
-            "settings": shared,
-            "folders": folders,
-            "discovers": settings.discover and not self._is_named,
-        }
+        discovers = settings.discover and not self._is_named
+        request = {"settings": settings.public, "folders": list(folders), "discovers": discovers}
         process = start_child("omcd.reflect.night", request, stdout=output)
         self._child = _Child(process, output, time.monotonic(), previous_run)
 

@@ -1,8 +1,9 @@
 """Work that runs in a process of its own, so that sweeps go on and the daemon stays small."""
 
-import json
+import pickle
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -11,7 +12,7 @@ PYTHON = (sys.executable, "-P")
 
 
 def start_child(
-    module: str, request: object, stdout: IO[bytes] | int = subprocess.DEVNULL
+    module: str, request: Mapping[str, object], stdout: IO[bytes] | int = subprocess.DEVNULL
 ) -> subprocess.Popen[bytes]:
     """Run a module of omcd. The request may hold credentials, so it is not an argument."""
     child = subprocess.Popen(
@@ -24,12 +25,13 @@ def start_child(
     )
     assert child.stdin
     with suppress(BrokenPipeError), child.stdin:
-        child.stdin.write(json.dumps(request).encode())
+        child.stdin.write(pickle.dumps(request))
     return child
 
 
 def read_request() -> Any:
-    return json.load(sys.stdin)
+    """Only the parent can write to this pipe."""
+    return pickle.load(sys.stdin.buffer)
 
 
 class Chore:
@@ -50,7 +52,7 @@ class Chore:
         code, self._child = self._child.returncode, None
         return code
 
-    def start(self, request: object) -> bool:
+    def start(self, **request: object) -> bool:
         if self.is_running:
             return False
         self._child = start_child(self._module, request)

@@ -1,21 +1,28 @@
 """The base of every record that omcd stores."""
 
 import json
+from datetime import datetime
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict
+from msgspec import Meta, Struct, convert, to_builtins
+
+AwareTime = Annotated[datetime, Meta(tz=True)]
 
 
-class Stored(BaseModel):
-    """Each field has an alias, which is its name on disk, so Python names are free to change."""
+def as_builtin(value: str | datetime) -> str:
+    """msgspec writes no subclass of these by itself."""
+    return value.isoformat() if isinstance(value, datetime) else str(value)
 
-    model_config = ConfigDict(
-        populate_by_name=True,
-        serialize_by_alias=True,
-        # A record may hold a prompt, and an error goes to a log.
-        hide_input_in_errors=True,
-        defer_build=True,
-    )
 
-    def to_json(self) -> str:
-        # pydantic's own JSON refuses the lone surrogates of a path that is not UTF-8.
-        return json.dumps(self.model_dump(), default=lambda moment: moment.isoformat())
+class Stored(Struct):
+    """A field's name is its name on disk. To rename one, keep that with `field(name=...)`."""
+
+    @classmethod
+    def load(cls, value: object) -> Self:
+        """Raises ValueError, which names the field and never its value."""
+        return convert(value, cls)
+
+    def to_json(self, *but_for: str) -> str:
+        # msgspec's own JSON refuses the lone surrogates of a path that is not UTF-8.
+        fields = to_builtins(self, enc_hook=as_builtin)
+        return json.dumps({name: value for name, value in fields.items() if name not in but_for})

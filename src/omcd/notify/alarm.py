@@ -2,19 +2,24 @@
 
 import sys
 
+from omcd.config.settings import Settings
 from omcd.host.children import read_request
 from omcd.notify.delivery import Delivery
 from omcd.notify.messages import Message, as_text, machine
+from omcd.wording import clip
+
+_CAUSE_LENGTH = 300
 
 
-def _main() -> bool:
-    """Whether any endpoint took it."""
-    request = read_request()
-    text = as_text(f"Trouble may go unreported until this is put right: {request['cause']}")
+def _main(settings: Settings, cause: str) -> bool:
+    """Say whether any endpoint took it."""
+    cause = clip(as_text(cause), _CAUSE_LENGTH)
+    text = f"Trouble may go unreported until this is put right: {cause}"
     message = Message(f"omcd on {machine()} cannot sweep", text, "failure")
-    deliveries = [Delivery(url, message, request["seconds"]) for url in request["urls"]]
+    seconds = settings.notify_time_limit.total_seconds()
+    deliveries = [Delivery(url, message, seconds) for url in settings.notify_urls]
     return None in [delivery.wait() for delivery in deliveries]
 
 
 if __name__ == "__main__":
-    sys.exit(0 if _main() else 1)
+    sys.exit(0 if _main(**read_request()) else 1)

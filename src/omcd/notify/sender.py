@@ -10,7 +10,7 @@ from pathlib import Path
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.errors import explain
-from omcd.host.children import Chore, read_request
+from omcd.host.children import Chore
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.model.events import NotifyFailed
 from omcd.notify.delivery import NEEDS_APPRISE, Delivery, has_apprise
@@ -90,7 +90,7 @@ class Notifier:
         if has_crashed:
             return NotifyFailed.NOT_STARTED, "the sender failed; see diagnostic.log"
         try:
-            self._child.start(settings.model_dump(mode="json"))
+            self._child.start(settings=settings)
         except OSError as error:
             return NotifyFailed.NOT_STARTED, f"cannot start to notify: {explain(error)}"
         return None
@@ -135,8 +135,7 @@ def send_all(database: sqlite3.Connection, settings: Settings) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def _main() -> None:
-    settings = Settings.model_validate(read_request())
+def _main(settings: Settings) -> None:
     with suppress(Busy), flock(_lock_path(), _POLL_SECONDS), open_database() as database:
         send_all(database, settings)
 

@@ -45,13 +45,6 @@ def missing_projects(settings: Settings) -> list[str]:
     return [path for path in plain if not os.path.isdir(path)]
 
 
-def check_configured(settings: Settings) -> None:
-    """Refuse a list that names no folder at all. One deleted project must not stop the rest."""
-    missing = missing_projects(settings)
-    if missing and len(missing) == len(settings.projects):
-        raise Refusal(f"projects: {missing[0]} is not a folder")
-
-
 def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list[str]:
     folders = [folder for pattern in settings.projects for folder in _configured(pattern, may_look)]
     if settings.discover or not settings.projects:

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from omcd.brake.markers import quota_files
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
-from omcd.host.children import read_request
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.host.writing import remove
@@ -61,10 +60,10 @@ def read_history(
     return list(dict.fromkeys(unreadable))
 
 
-def _main() -> None:
+def _main(settings: Settings) -> None:
     """The daemon's child, which also keeps the store and the quota's files bounded."""
     os.nice(10)
-    settings, usage = Settings.model_validate(read_request()), Usage(may_write=True)
+    usage = Usage(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention
     read_history(usage, TranscriptIndex(FileCache(), known_accounts(settings)), oldest)
     usage.use(lambda store: store.forget(oldest, is_deleted))

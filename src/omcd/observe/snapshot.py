@@ -41,14 +41,14 @@ class Snapshot:
     def __init__(
         self,
         settings: Settings,
-        cache: FileCache,
+        cache: FileCache | None = None,
         *,
         may_write: bool = False,
         read_limit: int | None = None,
     ) -> None:
         """With `may_write`, what it reads of transcripts is kept for the next look."""
         self.settings = settings
-        self.cache = cache
+        self.cache = cache = cache or FileCache()
         self.now = datetime.now(UTC)
         self._memory = recall_machine()
         self.brakes = Brakes(cache)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
-from pydantic import Field
+from msgspec import field
 
 from omcd.host.reading import read_object_or_empty
 from omcd.host.values import as_id, as_int, as_list, as_record, as_time
@@ -20,14 +20,14 @@ Document = dict[str, Any]
 class Edit(Stored):
     """A key of `new` that `old` lacks was absent."""
 
-    path: str = Field(alias="path")
+    path: str
     # Fields that tell this record from a later one in its place.
-    identity: Document = Field(alias="identity")
-    old: Document = Field(alias="old")
-    new: Document = Field(alias="new")
+    identity: Document
+    old: Document
+    new: Document
     # The total that goes up by one. Only agents have one.
-    total: str | None = Field(None, alias="total")
-    old_totals: Document = Field({}, alias="old_totals")
+    total: str | None = None
+    old_totals: Document = field(default_factory=dict)
 
     def find(self, records: Iterable[Any], values: Record) -> Document | None:
         for record in records:

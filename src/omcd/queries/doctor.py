@@ -15,7 +15,6 @@ from omcd.brake.hook import has_script, hook_fault, install_command, is_hook_out
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
 from omcd.model.facts import Account, FailingEndpoint, Probe
@@ -60,7 +59,7 @@ class Check(NamedTuple):
 
 
 def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> Iterator[Check]:
-    snapshot = Snapshot(settings, FileCache())
+    snapshot = Snapshot(settings)
     states = [state_folder(place.root) for place in Discovery((), snapshot).locations()]
     yield from _own_files(settings, settings_path)
     yield from _usage()

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
-from omcd.host.caching import FileCache
 from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
 from omcd.observe.snapshot import Snapshot
@@ -101,7 +100,7 @@ def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str,
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
-    found = [each.assessment.case for each in survey(named, Snapshot(settings, FileCache())).scopes]
+    found = [each.assessment.case for each in survey(named, Snapshot(settings)).scopes]
     cases = [case for case in found if isinstance(case, ProjectCase)]
     sessions = {case.session.id: case for case in found if isinstance(case, SessionCase)}
     candidates = list(_current(cases, sessions))

@@ -7,8 +7,6 @@ from datetime import timedelta
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
-from omcd.host.children import read_request
 from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
 from omcd.observe.history import read_history
@@ -37,7 +35,7 @@ class _Gauges:
 
 
 def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
-    gauges, snapshot = _Gauges(), Snapshot(settings, FileCache(), may_write=True)
+    gauges, snapshot = _Gauges(), Snapshot(settings, may_write=True)
     unseen = _add_spend(gauges, snapshot)
     status = take_status(named, snapshot)
     swept = status.daemon.last_good_sweep
@@ -104,11 +102,9 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
     return len(unseen)
 
 
-def _write_file() -> None:
+def _write_file(settings: Settings, named: Sequence[str]) -> None:
     """The daemon's child. node_exporter runs as another user, and must never see half a file."""
-    request = read_request()
-    settings = Settings.model_validate(request["settings"])
-    write_atomically(settings.metrics_file, metrics_text(request["named"], settings), mode=0o644)
+    write_atomically(settings.metrics_file, metrics_text(named, settings), mode=0o644)
 
 
 if __name__ == "__main__":

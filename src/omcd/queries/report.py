@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.host.values import as_text
 from omcd.model.events import Section
 from omcd.model.facts import Account, Phase, Quota
@@ -89,7 +88,7 @@ def take_report(
     track: Track,
     cells: int = STRIP_CELLS,
 ) -> Report:
-    snapshot = Snapshot(settings, FileCache(), may_write=True)
+    snapshot = Snapshot(settings, may_write=True)
     view, usage = View(snapshot, named or None), snapshot.transcripts.usage
 
     def is_wanted(folder: str | None, of_account: str | None) -> bool:

@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
-from omcd.host.children import read_request
 from omcd.notify.messages import machine
 from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
 from omcd.store.database import open_database, read_note, write_note
@@ -36,12 +35,12 @@ def summary_of(report: Report) -> Notice:
     )
 
 
-def _main() -> None:
-    request, now = read_request(), datetime.now(UTC)
-    settings, day = Settings.model_validate(request["settings"]), str(now.astimezone().date())
+def _main(settings: Settings, named: list[str]) -> None:
+    now = datetime.now(UTC)
+    day = str(now.astimezone().date())
     with open_database() as database:
         if read_note(database, _LAST_DAY) != day:
-            report = take_report(now - DEFAULT_PERIOD, request["named"], None, settings, iter)
+            report = take_report(now - DEFAULT_PERIOD, named, None, settings, iter)
             posting = Posting(SUMMARY, None, day, summary_of(report))
             Outbox(database, settings).post(ONE_OFF, {SUMMARY: posting}, now)
             write_note(database, _LAST_DAY, day)

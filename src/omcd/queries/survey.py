@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from omcd.errors import explain
-from omcd.host.sqlite import explain_database_error
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
 from omcd.observe.discovery import Discovery
 from omcd.observe.scopes import assess
 from omcd.observe.snapshot import Snapshot
 from omcd.rules.decide import Assessment
-from omcd.store.database import database_path, open_database
+from omcd.store.database import explain_store_error, open_database
 from omcd.store.diagnostics import log_unexpected
 from omcd.store.incidents import Incident, open_incidents
 from omcd.store.memory import recall
@@ -42,7 +41,7 @@ def survey(
             }
     except sqlite3.Error as error:
         stored = {}
-        found.failures.append(explain_database_error(database_path(), error))
+        found.failures.append(explain_store_error(error))
     nothing: tuple[Memory, dict[str, Incident]] = Memory(), {}
     for scope in scopes:
         between_scopes()

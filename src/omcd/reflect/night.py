@@ -13,7 +13,6 @@ from typing import NoReturn
 
 from omcd.config.settings import Settings
 from omcd.errors import explain
-from omcd.host.children import read_request
 from omcd.host.git import ancestors
 from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
@@ -112,14 +111,12 @@ def _leave(_signal: int, _frame: FrameType | None) -> NoReturn:
     sys.exit(1)
 
 
-def _main() -> None:
+def _main(settings: Settings, folders: list[str], discovers: bool) -> None:
     signal.signal(signal.SIGTERM, _leave)
     os.nice(10)
-    request = read_request()
-    settings = Settings.model_validate(request["settings"])
     audit = Audit(lambda event: print(to_json(event), flush=True))
     deadline = time.monotonic() + settings.reflect.time_limit.total_seconds()
-    folders = [*request["folders"], *(_codex_folders(settings) if request["discovers"] else ())]
+    folders += _codex_folders(settings) if discovers else ()
     repositories = list(_worth_a_night(folders, settings))
     signal.signal(signal.SIGALRM, _give_up)
     for repository in repositories:

@@ -1,6 +1,6 @@
 """One run of reflect for one repository: distil, analyse, merge, report."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,6 +11,7 @@ from omcd.host.flock import Busy, flock
 from omcd.host.values import as_int, as_list, as_record
 from omcd.reflect.analysers.claude import ClaudeAnalyser
 from omcd.reflect.analysers.habits import Habit, find_habits
+from omcd.reflect.analysers.migration import migrated
 from omcd.reflect.analysers.protocol import Analyser
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
@@ -80,6 +81,7 @@ class Run:
                 folder=transcripts,
                 on_progress=on_progress,
             )
+            self._store(self._migrate)
             rules = RulesAnalyser(self._repository, reflect, self._known())
             self._analyse(rules, ledger)
             habits = self._habits(rules, ledger, has_news=bool(coverage.read))
@@ -137,7 +139,7 @@ class Run:
         waiting = partial(ledger.waiting, analyser.queue, self._reflect.min_messages)
         for taken, sightings in analyser.analyse(waiting):
             # Findings first: merging twice after a crash changes nothing, but not merging would.
-            self._store(sightings)
+            self._store(partial(self._merge, sightings))
             ledger.mark_analysed(analyser.queue, taken)
             ledger.commit()
 
@@ -155,14 +157,19 @@ class Run:
             self._reflect.min_sessions,
         )
 
-    def _store(self, sightings: Iterable[Sighting]) -> None:
+    def _store(self, change: Callable[[], None]) -> None:
         if self._dry_run:
-            self._merge(sightings)
+            change()
             return
         with self._lock_store() as store:
             self._findings = store.findings  # A reviewer may have decided something meanwhile.
-            self._merge(sightings)
+            change()
             self._findings.save()
+
+    def _migrate(self) -> None:
+        rules = RulesAnalyser(self._repository, self._reflect, self._known())
+        for finding in migrated(self._findings, rules, self._now):
+            self._findings.put(finding)
 
     def _merge(self, sightings: Iterable[Sighting]) -> None:
         findings, newest = self._findings, self._known()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
-from pydantic import AwareDatetime, Field, ValidationError
+from msgspec.structs import replace
 
 from omcd import __version__
 from omcd.config.paths import daemon_lock_path
@@ -15,7 +15,7 @@ from omcd.host.clock import Jump, clock_offset, jump_since
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.host.reading import Unreadable, read_object
 from omcd.model.facts import Hindrance
-from omcd.model.stored import Stored
+from omcd.model.stored import AwareTime, Stored
 from omcd.redact import redact
 from omcd.store.migrations import MIGRATIONS
 from omcd.wording import clip, span
@@ -28,17 +28,17 @@ _BUILD = f"{__version__}, format {len(MIGRATIONS)}"
 
 
 class DaemonRecord(Stored):
-    is_running: bool = Field(False, alias="is_running", exclude=True)
-    pid: int | None = Field(None, alias="pid")
-    last_sweep: AwareDatetime | None = Field(None, alias="last_sweep")
-    dry_run: bool = Field(False, alias="dry_run")
-    clock_offset: float | None = Field(None, alias="clock_offset")
-    failure: str | None = Field(None, alias="failure")  # What keeps it from sweeping everything.
-    build: str | None = Field(None, alias="build")
-    last_good_sweep: AwareDatetime | None = Field(None, alias="last_good_sweep")
+    is_running: bool = False
+    pid: int | None = None
+    last_sweep: AwareTime | None = None
+    dry_run: bool = False
+    clock_offset: float | None = None
+    failure: str | None = None  # What keeps it from sweeping everything.
+    build: str | None = None
+    last_good_sweep: AwareTime | None = None
     # These two are for `status --short`, which reads no settings.
-    stalled_after: float | None = Field(None, alias="stalled_after")
-    glance: tuple[int, ...] | None = Field(None, alias="glance")
+    stalled_after: float | None = None
+    glance: tuple[int, ...] | None = None
 
     @property
     def is_other_version(self) -> bool:
@@ -59,11 +59,11 @@ class DaemonRecord(Stored):
 def read_daemon_record() -> DaemonRecord:
     is_running = is_locked(daemon_lock_path())
     try:
-        record = DaemonRecord.model_validate(read_object(str(daemon_lock_path()), _RECORD_BYTES))
-    except (FileNotFoundError, Unreadable, ValidationError):
+        record = DaemonRecord.load(read_object(str(daemon_lock_path()), _RECORD_BYTES))
+    except (FileNotFoundError, Unreadable, ValueError):
         return DaemonRecord(is_running=is_running)
     if is_running:
-        return record.model_copy(update={"is_running": True})
+        return replace(record, is_running=True)
     return DaemonRecord(last_sweep=record.last_sweep, last_good_sweep=record.last_good_sweep)
 
 
@@ -84,10 +84,11 @@ class RecordWriter:
         fields["failure"] = clip(redact("; ".join(causes)), _FAILURE_LENGTH) or None
         if all(getattr(self._record, name) == value for name, value in fields.items()):
             return
-        self._record = self._record.model_copy(update=fields)
+        self._record = replace(self._record, **fields)
         # In place, since the lock is on this inode; of one size, so that no reader finds it empty.
         with suppress(OSError):
-            os.pwrite(self._descriptor, self._record.to_json().encode().ljust(_RECORD_BYTES), 0)
+            content = self._record.to_json("is_running").encode()
+            os.pwrite(self._descriptor, content.ljust(_RECORD_BYTES), 0)
 
 
 @contextmanager

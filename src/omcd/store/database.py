@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from omcd.config.paths import data_folder
-from omcd.host.sqlite import connect, load_json
+from omcd.errors import explain
+from omcd.host.sqlite import connect, explain_database_error, load_json
 from omcd.store.migrations import MIGRATIONS
 
 
@@ -18,6 +19,13 @@ def database_path() -> Path:
 
 def open_database(*, read_only: bool = False) -> AbstractContextManager[sqlite3.Connection]:
     return closing(connect(database_path(), MIGRATIONS, read_only=read_only))
+
+
+def explain_store_error(error: BaseException) -> str:
+    """As `explain`, for an error that may be this file's."""
+    if isinstance(error, sqlite3.Error):
+        return explain_database_error(database_path(), error)
+    return explain(error)
 
 
 def encode_time(moment: datetime) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from omcd.config.paths import data_folder
 from omcd.errors import Failure
+from omcd.host.children import read_request
 from omcd.host.writing import append_line
 from omcd.model.subjects import Scope
 from omcd.model.verdicts import Decision
@@ -82,10 +83,10 @@ def log_unexpected(error: BaseException, doing: str) -> None:
         _logger().error(f"failed while {doing}", pid=os.getpid(), exc_info=error)
 
 
-def run_as_child(main: Callable[[], None]) -> None:
-    """A child has no terminal, so whatever ends it goes to the diagnostic log."""
+def run_as_child(main: Callable[..., None]) -> None:
+    """Call it with the parent's request. Whatever ends a child goes to the diagnostic log."""
     try:
-        main()
+        main(**read_request())
     except Exception as error:  # noqa: BLE001
         _logger().error("a child process failed", pid=os.getpid(), exc_info=error)
         sys.exit(1)

@@ -7,13 +7,11 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from pydantic import AwareDatetime, Field
-
 from omcd.host.reading import is_within
 from omcd.host.sqlite import load_json
 from omcd.model.events import IncidentCleared, StateUnreadable
 from omcd.model.facts import Obstacle
-from omcd.model.stored import Stored
+from omcd.model.stored import AwareTime, Stored
 from omcd.model.subjects import Scope, SessionScope
 from omcd.model.verdicts import Verdict
 from omcd.redact import redact_all
@@ -33,13 +31,13 @@ _IDENTIFYING_FIELDS = (
 )
 
 
-class Incident(Stored):
-    event: str = Field(alias="event")
-    subject: str = Field(alias="subject")
-    paths: tuple[str, ...] = Field(alias="paths")  # What must be readable before it can clear.
-    needs_person: bool = Field(alias="needs_person")
-    opened_at: AwareDatetime | None = Field(None, alias="opened_at")
-    opening: EventLine = Field(alias="opening")  # Only ever logged and shown.
+class Incident(Stored, kw_only=True):
+    event: str
+    subject: str
+    paths: tuple[str, ...]  # What must be readable before it can clear.
+    needs_person: bool
+    opened_at: AwareTime | None = None
+    opening: EventLine  # Only ever logged and shown.
 
 
 class News(NamedTuple):
@@ -61,7 +59,7 @@ def open_incidents(
     """A dry run has incidents of its own, so that it never silences a real one."""
     query = "SELECT key, body FROM incidents WHERE scope = ? AND dry_run = ?"
     rows = database.execute(query, (json.dumps(scope.key), dry_run))
-    return {key: Incident.model_validate(load_json(body)) for key, body in rows}
+    return {key: Incident.load(load_json(body)) for key, body in rows}
 
 
 def incidents_of_kind(database: sqlite3.Connection, event: str, but_for: Scope) -> list[Incident]:
@@ -70,7 +68,7 @@ def incidents_of_kind(database: sqlite3.Connection, event: str, but_for: Scope) 
         " WHERE scope != ? AND NOT dry_run AND json_extract(body, '$.event') = ?"
     )
     rows = database.execute(query, (json.dumps(but_for.key), event))
-    return [Incident.model_validate(load_json(body)) for (body,) in rows]
+    return [Incident.load(load_json(body)) for (body,) in rows]
 
 
 def is_told_already(database: sqlite3.Connection, verdict: Verdict) -> bool:

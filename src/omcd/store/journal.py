@@ -6,10 +6,10 @@ import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 
-from pydantic import AwareDatetime, Field
+from msgspec import field
 
 from omcd.host.sqlite import load_json
-from omcd.model.stored import Stored
+from omcd.model.stored import AwareTime, Stored
 from omcd.model.subjects import Location
 from omcd.omc.edits import Edit
 from omcd.omc.quarantine import StoredFile
@@ -25,30 +25,34 @@ class State(StrEnum):
 
 
 class StoredLocation(Stored):
-    path: str = Field(alias="path")
-    root: str = Field(alias="root")
-    checkouts: tuple[str, ...] = Field(alias="checkouts")
+    path: str
+    root: str
+    checkouts: tuple[str, ...]
 
 
-class Action(Stored):
+class Action(Stored, kw_only=True):
     """One change, with what its kind needs to undo it. `subjects` then get a reprieve."""
 
     # These three are columns, and the rest is the body.
-    id: str = Field(alias="id", exclude=True)
-    at: AwareDatetime = Field(alias="at", exclude=True)
-    state: State = Field(State.INTENDED, alias="state", exclude=True)
+    id: str
+    at: AwareTime
+    state: State = State.INTENDED
 
-    place: StoredLocation = Field(alias="location")
-    kind: str = Field(alias="kind")  # The name of its event.
-    session_id: str | None = Field(alias="session_id")
-    target: str | None = Field(alias="target")  # The agent's id, or the mode's name.
-    subjects: tuple[str, ...] = Field(alias="subjects")
-    event: EventLine = Field(alias="event")  # Only ever logged and shown.
-    change: str = Field(alias="change")  # The name of its kind of change.
-    edits: tuple[Edit, ...] = Field((), alias="edits")
-    cancel_signal: str | None = Field(None, alias="cancel_signal")
-    digest: int = Field(0, alias="digest")  # Of a line, by which its transcript shows it taken.
-    marker: str | None = Field(None, alias="marker")
+    place: StoredLocation = field(name="location")
+    kind: str  # The name of its event.
+    session_id: str | None
+    target: str | None  # The agent's id, or the mode's name.
+    subjects: tuple[str, ...]
+    event: EventLine  # Only ever logged and shown.
+    change: str  # The name of its kind of change.
+    edits: tuple[Edit, ...] = ()
+    cancel_signal: str | None = None
+    digest: int = 0  # Of a line, by which its transcript shows it taken.
+    marker: str | None = None
+
+    @property
+    def body(self) -> str:
+        return self.to_json("id", "at", "state")
 
     @property
     def location(self) -> Location:
@@ -70,7 +74,7 @@ class Journal:
                 root, at = json.dumps(action.location.root), encode_time(action.at)
                 self.database.execute(
                     "INSERT INTO actions VALUES (?, ?, ?, ?, ?)",
-                    (action.id, root, at, action.state.value, action.to_json()),
+                    (action.id, root, at, action.state.value, action.body),
                 )
                 self.database.executemany(
                     "INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)",
@@ -92,7 +96,7 @@ class Journal:
     def _select(self, condition: str, *values: object) -> list[Action]:
         query = f"SELECT id, at, state, body FROM actions WHERE {condition} ORDER BY at"
         return [
-            Action.model_validate(load_json(body) | {"id": action_id, "at": at, "state": state})
+            Action.load(load_json(body) | {"id": action_id, "at": at, "state": state})
             for action_id, at, state, body in self.database.execute(query, values).fetchall()
         ]
 
@@ -133,7 +137,7 @@ class Journal:
         """Drop the copies of files that the action did not get to take, and amend its event."""
         with self.database:
             self.database.execute(
-                "UPDATE actions SET body = ? WHERE id = ?", (action.to_json(), action.id)
+                "UPDATE actions SET body = ? WHERE id = ?", (action.body, action.id)
             )
             self.database.executemany(
                 "DELETE FROM quarantine WHERE action_id = ? AND path = ?",

@@ -7,8 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from pydantic import Field
-
 from omcd.config.settings import Settings
 from omcd.host.sqlite import load_json
 from omcd.model.events import NotifyFailed
@@ -26,13 +24,13 @@ SUMMARY = "summary"
 class Notice(Stored):
     """What a message says of one trouble. It only points to what was typed."""
 
-    who: str = Field(alias="who")
-    headline: str = Field(alias="headline")
-    story: str = Field(alias="story")
-    place: str = Field("", alias="place")
-    kind: Literal["info", "success", "warning", "failure"] = Field("warning", alias="kind")
+    who: str
+    headline: str
+    story: str
+    place: str = ""
+    kind: Literal["info", "success", "warning", "failure"] = "warning"
     # Each is a label, and the path, offset and call of a quote.
-    quotes: tuple[tuple[str, str, int, str | None], ...] = Field((), alias="quotes")
+    quotes: tuple[tuple[str, str, int, str | None], ...] = ()
 
 
 class Posting(NamedTuple):
@@ -112,7 +110,7 @@ class Outbox:
             (_endpoint(url), oldest),
         )
         return [
-            Letter(key, datetime.fromisoformat(at), event, Notice.model_validate(load_json(body)))
+            Letter(key, datetime.fromisoformat(at), event, Notice.load(load_json(body)))
             for key, at, event, session, body in rows
             if event == SUMMARY
             or not (event in settings.notify_skip or mutes.covers(load_json(session)))

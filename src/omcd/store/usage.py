@@ -26,6 +26,7 @@ from omcd.host.sqlite import (
     migrate,
 )
 from omcd.model.spend import Billed, PriceList, Tokens
+from omcd.model.stored import as_builtin
 from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, fold_version
 from omcd.sessions.claude.index import agent_of
 from omcd.sessions.claude.source import session_of
@@ -95,8 +96,7 @@ ON CONFLICT DO UPDATE SET
 """
 
 
-# msgspec writes no subclass of datetime by itself.
-_encode_thread = msgspec.json.Encoder(enc_hook=lambda moment: moment.isoformat()).encode
+_encode_thread = msgspec.json.Encoder(enc_hook=as_builtin).encode
 _decode_thread = msgspec.json.Decoder(Thread).decode
 
 

@@ -1,15 +1,12 @@
 """What keeps failing. The database may be the cause, so this is remembered in memory."""
 
-import sqlite3
 from collections.abc import Sequence
 
 from omcd.config.settings import Settings
-from omcd.errors import explain
-from omcd.host.sqlite import explain_database_error
 from omcd.model.events import SweepFailed, SweepRecovered
 from omcd.model.verdicts import RuleFailure
 from omcd.store.audit import Audit, entry
-from omcd.store.database import database_path
+from omcd.store.database import explain_store_error
 from omcd.store.diagnostics import log_unexpected
 from omcd.store.lock import announce
 
@@ -29,9 +26,7 @@ class Failures:
     def note(
         self, what: str, error: Exception, project: str | None = None, rule: str | None = None
     ) -> None:
-        cause = explain(error)
-        if isinstance(error, sqlite3.Error):
-            cause = explain_database_error(database_path(), error)
+        cause = explain_store_error(error)
         cause = f"the rule for {rule} failed: {cause}" if rule else cause
         if self._causes.get((what, rule)) != cause:
             self._causes[what, rule] = cause

@@ -5,21 +5,22 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from msgspec.structs import replace
 
-from omcd.cli.options import AsJson, Config, new_app, settings_of
+from omcd.cli.app import new_app
+from omcd.cli.options import AsJson, read_settings
 from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect import skill
 from omcd.cli.reflect.finding_view import summary
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
 from omcd.errors import Refusal
-from omcd.host.caching import FileCache
 from omcd.observe.discovery import Discovery, resolve_named
 from omcd.observe.snapshot import Snapshot
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
 
-app = new_app("Find what you and your agents repeat, and review the fixes.")
+app = new_app()
 app.add_typer(skill.app, name="skill")
 
 ProjectOption = Annotated[
@@ -29,12 +30,12 @@ ProjectOption = Annotated[
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or a unique prefix.")]
 
 
-def _reviewers(context: typer.Context, project: Path | None, config: Path | None) -> list[Reviewer]:
+def _reviewers(project: Path | None) -> list[Reviewer]:
     """From a folder that is no repository, those of all repositories."""
-    settings, here = settings_of(context, config), Repository.at(resolve_named([project or "."])[0])
+    settings, here = read_settings(), Repository.at(resolve_named([project or "."])[0])
     if project or here.checkout:
         return [Reviewer(here, settings.reflect)]
-    folders = Discovery((), Snapshot(settings, FileCache())).reflected_folders()
+    folders = Discovery((), Snapshot(settings)).reflected_folders()
     repositories = with_stores([here.top, *folders]) or [here]
     return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]
 
@@ -50,7 +51,6 @@ def _holder(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
 
 @app.command()
 def run(
-    context: typer.Context,
     project: ProjectOption = None,
     transcripts: Annotated[
         Path | None,
@@ -63,12 +63,11 @@ def run(
         bool, typer.Option("--dry-run", help="Show what would be sent, and store nothing.")
     ] = False,
     as_json: AsJson = False,
-    config: Config = None,
 ) -> None:
     """Read new transcripts and update the findings."""
-    settings = settings_of(context, config)
-    chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
-    settings = settings.model_copy(update={"reflect": chosen})
+    settings = read_settings()
+    chosen = replace(settings.reflect, analyser=analyser or settings.reflect.analyser)
+    settings = replace(settings, reflect=chosen)
     repository = Repository.at(resolve_named([project or "."])[0])
     folder = resolve_named([transcripts])[0] if transcripts else None
     (preview if dry_run else run_by_hand)(repository, settings, folder, as_json)
@@ -76,15 +75,13 @@ def run(
 
 @app.command(name="list")
 def list_findings(
-    context: typer.Context,
     project: ProjectOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Not only the open ones.")] = False,
     as_json: AsJson = False,
-    config: Config = None,
 ) -> None:
     """List the open findings, best first."""
     has_any = False
-    for reviewer in _reviewers(context, project, config):
+    for reviewer in _reviewers(project):
         findings = reviewer.findings(everything=everything)
         has_any |= bool(findings)
         if findings and not as_json:
@@ -100,14 +97,12 @@ def list_findings(
 
 @app.command(name="show")
 def show_finding(
-    context: typer.Context,
     finding_id: FindingId,
     project: ProjectOption = None,
     as_json: AsJson = False,
-    config: Config = None,
 ) -> None:
     """Show a finding's evidence and patch."""
-    reviewer = _holder(_reviewers(context, project, config), finding_id)
+    reviewer = _holder(_reviewers(project), finding_id)
     finding = reviewer.find(finding_id)
     if as_json:
         print_json(reviewer.record_of(finding))
@@ -116,50 +111,43 @@ def show_finding(
 
 
 @app.command()
-def review(context: typer.Context, project: ProjectOption = None, config: Config = None) -> None:
+def review(project: ProjectOption = None) -> None:
     """Go through the open findings, one by one."""
-    walk(_reviewers(context, project, config))
+    walk(_reviewers(project))
 
 
 @app.command()
 def apply(
-    context: typer.Context,
     finding_id: FindingId,
     project: ProjectOption = None,
-    config: Config = None,
 ) -> None:
     """Apply a finding's patch, and commit that one file."""
-    _holder(_reviewers(context, project, config), finding_id).apply(finding_id)
+    _holder(_reviewers(project), finding_id).apply(finding_id)
 
 
 @app.command()
 def reject(
-    context: typer.Context,
     finding_id: FindingId,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Kept in the finding's history.")
     ] = None,
     project: ProjectOption = None,
-    config: Config = None,
 ) -> None:
     """Never raise this pattern again."""
-    _holder(_reviewers(context, project, config), finding_id).reject(finding_id, reason)
+    _holder(_reviewers(project), finding_id).reject(finding_id, reason)
 
 
 @app.command()
 def skip(
-    context: typer.Context,
     finding_id: FindingId,
     project: ProjectOption = None,
-    config: Config = None,
 ) -> None:
     """Leave a finding open for another day."""
-    _holder(_reviewers(context, project, config), finding_id).skip(finding_id)
+    _holder(_reviewers(project), finding_id).skip(finding_id)
 
 
 @app.command(name="set-patch")
 def set_patch(
-    context: typer.Context,
     finding_id: FindingId,
     file: Annotated[
         str, typer.Option(metavar="FILE", help="An instruction file, from the top of the checkout.")
@@ -171,8 +159,7 @@ def set_patch(
         str, typer.Option(metavar="TEXT", help="Occurs exactly once. Empty means append.")
     ] = "",
     project: ProjectOption = None,
-    config: Config = None,
 ) -> None:
     """Draft a finding's patch yourself."""
-    reviewer = _holder(_reviewers(context, project, config), finding_id)
+    reviewer = _holder(_reviewers(project), finding_id)
     reviewer.show(reviewer.set_patch(finding_id, Patch(file, old_text, new_text)))

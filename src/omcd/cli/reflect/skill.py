@@ -4,11 +4,9 @@ import os
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from omcd.cli.options import new_app
+from omcd.cli.app import new_app
+from omcd.cli.options import OnlyPrint
 from omcd.cli.output import homely, say
 from omcd.errors import Refusal
 from omcd.host.writing import write_atomically
@@ -16,7 +14,6 @@ from omcd.sessions.claude.accounts import current_folder
 
 app = new_app("Let Claude Code go through the findings with you.")
 _MARK = b"<!-- Installed by omcd."
-OnlyPrint = Annotated[bool, typer.Option("--print", help="Only show it, and change nothing.")]
 
 
 def _own_path() -> Path:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 
 from omcd.reflect.analysers.drafting import Drafter, Mention
 from omcd.reflect.analysers.instructions import Instructions
@@ -11,8 +11,8 @@ from omcd.reflect.analysers.missing import find_missing, is_lost_cd
 from omcd.reflect.analysers.protocol import Clue, Description, History
 from omcd.reflect.analysers.refused import fix_of, recurring_fix
 from omcd.reflect.analysers.tree import Tree
-from omcd.reflect.findings.finding import Finding, Status
-from omcd.reflect.ingest.ledger import Queued, Signal
+from omcd.reflect.findings.finding import Finding
+from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip
 
 _TITLE_LENGTH = 100
@@ -23,53 +23,18 @@ _WEIGHT_IF_DOUBTFUL = 0.1
 _SCRATCH_FOLDERS = ("/tmp/", "/var/folders/", "/private/", "/proc/")
 # Claude Code looks for its memory whether or not there is any, and git's own files come and go.
 _OWN_PROBE = re.compile(r"(^|/)\.claude/.*/memory/|(^|/)MEMORY\.md$|(^|/)\.git/")
-_PATH = "missing-path:"
-# The first release knew a path by its last part alone.
-_BY_BASE_NAME = ("missing-file:", "missing-folder:")
+PATH = "missing-path:"
+ANYWHERE = f"{PATH}**/"  # Before a name that is one finding in every folder.
 
 
 class AbsentThings:
     prefix = "missing-"
 
-    def __init__(
-        self, instructions: Instructions, tree: Tree, known: Mapping[str, Finding]
-    ) -> None:
+    def __init__(self, instructions: Instructions, tree: Tree, known: Container[str]) -> None:
         self._instructions = instructions
         self._tree = tree
         self._drafter = Drafter(instructions, tree)
-        old = sorted(
-            (f for f in known.values() if f.pattern.startswith(_BY_BASE_NAME)), key=_precedence
-        )
-        self._rejected = {
-            f.pattern.partition(":")[2]: f.pattern for f in old if f.status is Status.REJECTED
-        }
-        self._heirs: dict[str, Finding] = {}
-        self._twins: dict[str, Finding] = {}
-        for finding in old:
-            faults = Counter(map(tree.first_missing, self._paths_in_evidence(finding)))
-            for fault, _ in faults.most_common(1):
-                heir = self._heirs.setdefault(fault, finding)
-                if (
-                    heir is not finding
-                    and len(faults) == 1
-                    and heir.is_undecided
-                    and not finding.is_touched
-                ):
-                    self._twins[finding.pattern] = heir
-
-    def twins(self) -> Iterator[tuple[str, str]]:
-        """The patterns of old findings that share a fault, each with the one that goes on."""
-        return ((pattern, heir.pattern) for pattern, heir in self._twins.items())
-
-    def _paths_in_evidence(self, finding: Finding) -> Iterator[str]:
-        for quote in finding.items("evidence"):
-            call, _, line = str(quote).rpartition(" -> ")
-            tool, _, target = call.partition(" ")
-            if missing := find_missing(Signal("failure", line, tool, target)):
-                yield self._tree.path_in_repository(
-                    missing.name,
-                    os.path.dirname(missing.name) if os.path.isabs(missing.name) else "",
-                )
+        self._known = known
 
     def notice(self, queued: Queued) -> Iterator[Clue]:
         signal = queued.signal
@@ -94,30 +59,15 @@ class AbsentThings:
         ):
             return
         fault = self._tree.first_missing(path)
-        old = self._rejected.get(os.path.basename(path)) or self._rejected.get(
-            os.path.basename(fault)
-        )
-        heir = self._heirs.get(fault)
-        yield Clue(
-            old or (heir.pattern if heir else _PATH + fault),
-            quote,
-            {"paths": path} | fix_of(queued, signal.worked),
-        )
+        by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
+        pattern = next((each for each in by_name if each in self._known), PATH + fault)
+        yield Clue(pattern, quote, {"paths": path} | fix_of(queued, signal.worked))
 
     def describe(self, history: History) -> Description | None:
         kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")
-        stored = history.stored
-        if heir := self._twins.get(history.pattern):
-            return Description(
-                stored.title if stored else name,
-                _WEIGHTS["path"],
-                is_over=f"it is the same fault as {heir.id}",
-            )
-        if kind in ("path", "file", "folder"):
-            old = self._paths_in_evidence(stored) if stored and kind != "path" else ()
-            paths = list(dict.fromkeys([*history.details.get("paths", ()), *old]))
-            return self._of_paths(history, paths) if paths else None
-        if kind not in _WEIGHTS:
+        if paths := history.details.get("paths"):
+            return self._of_paths(history, paths)
+        if kind not in _WEIGHTS or kind == "path":
             return None
         if kind == "script":
             if name in self._drafter.scripts():
@@ -131,7 +81,7 @@ class AbsentThings:
         if mention:
             return self._instructed(kind, mention)
         return Description(
-            _asked_for(history, kind, name), _WEIGHTS[kind], is_over=self._unnamed(stored, name)
+            _asked_for(history, kind, name), _WEIGHTS[kind], is_over=_unnamed(history.stored, name)
         )
 
     def _of_paths(self, history: History, paths: list[str]) -> Description:
@@ -153,7 +103,7 @@ class AbsentThings:
         if mention:
             return self._instructed(_kind_of(mention.wrong, paths), mention)
         return Description(
-            title, _WEIGHTS["path"], is_over=self._unnamed(history.stored, os.path.basename(shown))
+            title, _WEIGHTS["path"], is_over=_unnamed(history.stored, os.path.basename(shown))
         )
 
     def _instructed(self, kind: str, mention: Mention) -> Description:
@@ -161,20 +111,11 @@ class AbsentThings:
         title = f"{mention.file} names the {kind} {mention.wrong}, which does not exist{better}"
         return Description(title, _WEIGHT_IF_INSTRUCTED, self._drafter.patch_for(mention))
 
-    def _unnamed(self, stored: Finding | None, name: str) -> str | None:
-        """For what the instructions do not name now: whether someone has taken it out of them."""
-        if not (stored and stored.is_undecided and stored.weight == _WEIGHT_IF_INSTRUCTED):
-            return None
-        # The first release took any word for a mention, so there the word itself must have gone.
-        is_gone = "details" in stored.record or not any(
-            name in text for text in self._instructions.texts.values()
-        )
-        return f"the instructions no longer name {name}" if is_gone else None
 
-
-def _precedence(finding: Finding) -> tuple[object, ...]:
-    order = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH, Status.CLOSED)
-    return order.index(finding.status), not finding.has_draft, not finding.skips, -finding.weight
+def _unnamed(stored: Finding | None, name: str) -> str | None:
+    """For what the instructions do not name now: whether someone has taken it out of them."""
+    was_named = stored and stored.is_undecided and stored.weight == _WEIGHT_IF_INSTRUCTED
+    return f"the instructions no longer name {name}" if was_named else None
 
 
 def _kind_of(path: str, asked_for: Iterable[str]) -> str:

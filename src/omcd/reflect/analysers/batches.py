@@ -85,8 +85,8 @@ def _size(value: object) -> int:
 
 def digest_line(queued: Queued) -> str | None:
     """None for what holds no lesson: a "yes", a red test, a tool's own guard."""
-    kind, text, tool, target = queued.signal[:4]
-    call = f"{tool} {clip(target, _TARGET_LENGTH)}".strip()
+    kind, text, tool = queued.signal.kind, queued.signal.text, queued.signal.tool
+    call = f"{tool} {clip(queued.signal.target, _TARGET_LENGTH)}".strip()
     if kind in ("failure", "refusal"):
         if kind == "failure" and (
             TEST_REPORT.search(text) or not (tool in SHELL_TOOLS or find_missing(queued.signal))

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from pydantic import Field
+from msgspec import field
 
 from omcd.config.paths import data_folder
 from omcd.host.flock import flock
@@ -15,18 +15,16 @@ _MAX_BYTES = 4096
 
 
 class _Spending(Stored):
-    format: int = Field(1, alias="format")
-    day: str = Field(alias="date")
-    dollars: float = Field(alias="usd")
+    day: str = field(name="date")
+    dollars: float = field(name="usd")
+    format: int = 1
 
 
 def spend(amount: float, *, up_to: float | None = None) -> float:
     """Add to today's total as much of `amount` as fits under `up_to`, and return that much."""
     path, today = data_folder() / "spending.json", str(datetime.now(UTC).astimezone().date())
     with flock(data_folder() / "spending.lock", _LOCK_WAIT_SECONDS):
-        last = (
-            _Spending.model_validate(read_object(str(path), _MAX_BYTES)) if path.exists() else None
-        )
+        last = _Spending.load(read_object(str(path), _MAX_BYTES)) if path.exists() else None
         spent = last.dollars if last and last.day == today else 0.0
         if up_to is not None:
             amount = max(0.0, min(amount, up_to - spent))

@@ -52,7 +52,7 @@ class Requests:
         return False
 
     def notice(self, queued: Queued) -> Iterable[Clue]:
-        kind, text = queued.signal[:2]
+        kind, text = queued.signal.kind, queued.signal.text
         if kind != "opening":
             return self.asked_in(text) if kind in ("prompt", "rejection") else ()
         # An opening's first sentence is the task. What follows counts once for each task.

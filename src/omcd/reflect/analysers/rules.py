@@ -2,7 +2,8 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+
+from msgspec.structs import replace
 
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.absent import AbsentThings
@@ -13,7 +14,7 @@ from omcd.reflect.analysers.protocol import Analysis, Clue, Detector, History
 from omcd.reflect.analysers.refused import RefusedCommands
 from omcd.reflect.analysers.requests import Requests
 from omcd.reflect.analysers.tree import Tree
-from omcd.reflect.findings.finding import Finding, Occurrence, Patch, Sighting, Status
+from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.wording import clip
@@ -30,14 +31,12 @@ class RulesAnalyser:
     ) -> None:
         self._known = known
         self._max_watched = settings.max_watched
-        self.instructions, tree = (
-            Instructions(repository, settings.instruction_files),
-            Tree(repository),
-        )
+        self.tree = Tree(repository)
+        self.instructions = Instructions(repository, settings.instruction_files)
         self.requests = Requests(self.instructions, settings.requests, known.values())
         self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
-        self._absent = AbsentThings(self.instructions, tree, known)
-        self._failures: list[Detector] = [RefusedCommands(self.instructions, tree), self._absent]
+        self._absent = AbsentThings(self.instructions, self.tree, known)
+        self._refused = RefusedCommands(self.instructions, self.tree)
         self._sightings: dict[str, Sighting] = {}
 
     def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
@@ -47,39 +46,26 @@ class RulesAnalyser:
             for clue in self._clues(queued):
                 self._take(clue, queued)
         self._drop_excess()
-        for twin, heir in self._absent.twins():
-            self._inherit(self._known[twin], heir)
         # What is open is looked at afresh each time: someone may have fixed it by hand.
         for finding in self._known.values():
             if finding.status is Status.OPEN:
                 self._sighting(finding.pattern)
         yield Analysis(taken, list(filter(self._describe, self._sightings.values())))
 
-    def _clues(self, queued: Queued) -> Iterable[Clue]:
-        if queued.signal.kind in ("failure", "refusal"):
-            return [clue for detector in self._failures for clue in detector.notice(queued)]
-        if asked := list(self.requests.notice(queued)):
-            return [
-                clue._replace(pattern=self._told_as.get(clue.pattern, clue.pattern))
-                for clue in asked
-            ]
-        return self._corrections.notice(queued)
+    def patch_for(self, finding: Finding) -> Patch | None:
+        sighting = Sighting(finding.pattern, "", 0, details=finding.details)
+        self._describe(sighting)
+        return sighting.patch
 
-    @cached_property
-    def _told_as(self) -> dict[str, str]:
-        """A request that stands as a correction already stays that finding, with its decisions."""
-        corrections = (
-            finding
-            for finding in self._known.values()
-            if finding.pattern.startswith(self._corrections.prefix)
-            and (finding.status is not Status.WATCH or finding.is_touched)
-        )
-        return {
-            clue.pattern: finding.pattern
-            for finding in sorted(corrections, key=lambda each: each.status is Status.REJECTED)
-            for quote in finding.items("evidence")[:1]
-            for clue in self.requests.asked_in(str(quote))
-        }
+    def _clues(self, queued: Queued) -> Iterable[Clue]:
+        signal = queued.signal
+        if signal.kind not in ("failure", "refusal"):
+            return list(self.requests.notice(queued)) or self._corrections.notice(queued)
+        is_cure = signal.refusal and signal.refusal[0] in ("step", "option")
+        failure = queued._replace(signal=replace(signal, kind="failure", refusal=None))
+        if is_cure and self._clues(failure):
+            return ()  # One fault is one finding, so the cure of a missing thing is no second one.
+        return [*self._refused.notice(queued), *self._absent.notice(queued)]
 
     def _sighting(self, pattern: str) -> Sighting:
         if pattern not in self._sightings:
@@ -98,15 +84,6 @@ class RulesAnalyser:
             values = sighting.details.setdefault(key, [])
             if value not in values and len(values) < _DETAILS_KEPT:
                 values.append(value)
-
-    def _inherit(self, twin: Finding, heir: str) -> None:
-        first, last = twin.time("first_seen"), twin.time("last_seen")
-        if first and last and twin.is_undecided:
-            seen = Occurrence(
-                first, first, last, str(next(iter(twin.items("evidence")), twin.title))
-            )
-            occurrences = self._sighting(heir).occurrences
-            occurrences |= dict.fromkeys(twin.sessions, seen) | occurrences
 
     def _drop_excess(self) -> None:
         """More new one-offs than are kept would only be stored in order to be forgotten."""
@@ -128,7 +105,7 @@ class RulesAnalyser:
             quotes=[*map(str, ongoing.items("evidence") if ongoing else ()), *quotes],
             stored=stored,
         )
-        detectors = (*self._failures, self.requests, self._corrections)
+        detectors: list[Detector] = [self._refused, self._absent, self.requests, self._corrections]
         detector = next((d for d in detectors if sighting.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             sighting.title, sighting.weight, sighting.patch, sighting.is_over = description

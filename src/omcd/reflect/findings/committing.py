@@ -8,8 +8,6 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from pydantic import Field
-
 from omcd.errors import Failure, Refusal
 from omcd.host.git import Checkout, git, git_text
 from omcd.host.reading import Unreadable, read_bytes
@@ -34,12 +32,12 @@ _PRIVATE_INDEX = "apply.index"
 class Plan(Stored):
     """Enough to find the commit, or put the file back, after a crash. Contents are git's blobs."""
 
-    top: str = Field(alias="top")
-    name: str = Field(alias="name")
-    old_blob: str | None = Field(alias="old_blob")
-    new_blob: str = Field(alias="new_blob")
-    trailer: str = Field(alias="trailer")
-    base: str | None = Field(None, alias="base")  # HEAD, before anything was changed.
+    top: str
+    name: str
+    old_blob: str | None
+    new_blob: str
+    trailer: str
+    base: str | None = None  # HEAD, before anything was changed.
 
 
 def _literal(name: str) -> str:

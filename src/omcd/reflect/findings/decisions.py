@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field
+from msgspec import field, to_builtins
 
 from omcd.config.settings import ReflectSettings
 from omcd.errors import Failure, Refusal, explain
@@ -37,9 +37,9 @@ Warn = Callable[[str], None]
 
 
 class _Intent(Stored):
-    finding: dict[str, Any] = Field(alias="finding")
-    line: str = Field(alias="log")
-    plan: Plan | None = Field(None, alias="plan")
+    finding: dict[str, Any]
+    line: str = field(name="log")
+    plan: Plan | None = None
 
 
 @contextmanager
@@ -170,16 +170,13 @@ class LockedStore:
         noted = finding.noting(now, event, **({"note": note} if note else {}))
         words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
         line = printable(redact(" ".join(words)))
-        update_state(
-            self.folder,
-            intent=_Intent(finding=dict(noted.record), line=line, plan=plan).model_dump(),
-        )
+        update_state(self.folder, intent=to_builtins(_Intent(dict(noted.record), line, plan)))
 
     def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
         """Carry out the intent, or drop it if its commit was never made. Say which."""
         if not (stored := read_state(self.folder).get("intent")):
             return False
-        intent = _Intent.model_validate(stored)
+        intent = _Intent.load(stored)
         finding, line = Finding(intent.finding), intent.line
         if plan := intent.plan:
             commit_id = self._settle_commit(plan, after_crash, is_committed)

@@ -147,13 +147,7 @@ class Finding:
 
     @property
     def has_rules_patch(self) -> bool:
-        """Before `patch_by` was stored, the rules drafted only for what was missing."""
-        usual = "rules" if self.pattern.startswith("missing-") else "model"
-        return (
-            bool(self.patch)
-            and not self.has_draft
-            and self.record.get("patch_by", usual) == "rules"
-        )
+        return not self.has_draft and self.record.get("patch_by") == "rules"
 
     @property
     def opened_at(self) -> datetime | None:
@@ -185,6 +179,10 @@ class Finding:
         return self.changed(
             history=[*self.items("history"), {"at": iso(now), "event": event, **details}]
         )
+
+    def closed(self, now: datetime, why: str) -> "Finding":
+        closed = self.changed(status=Status.CLOSED.value, closed_at=iso(now))
+        return closed.noting(now, "closed", note=why)
 
     def with_patch(
         self, patch: Patch | None, now: datetime, by: Literal["you", "rules", "model"]

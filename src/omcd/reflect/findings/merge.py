@@ -65,8 +65,7 @@ def merge(
         outcome = Outcome.FOLDED if before.status is Status.OPEN else Outcome.WATCHED
     finding = _fold(before, occurrences) if occurrences else before
     if sighting.is_over and finding.status is Status.OPEN:
-        closed = finding.changed(status=Status.CLOSED.value, closed_at=iso(now))
-        return closed.noting(now, "closed", note=sighting.is_over), Outcome.CLOSED
+        return finding.closed(now, sighting.is_over), Outcome.CLOSED
     outcome = outcome if finding != before else Outcome.REVISED
     finding = _offer(finding, sighting, now, passes_check, is_news=finding != before)
     if sighting.details is not None or sighting.weight > finding.weight:
@@ -125,23 +124,14 @@ def _offer(
     is_news: bool,
 ) -> Finding:
     """Only a new fix, on new evidence, may take the place of a person's draft."""
-    patch, offered, by_rules = (
-        sighting.patch,
-        finding.items("offered"),
-        sighting.details is not None,
-    )
-    patch = patch if patch and passes_check(patch) else None
+    offered, by_rules = finding.items("offered"), sighting.details is not None
+    patch = sighting.patch if sighting.patch and passes_check(sighting.patch) else None
     # What the rules drafted follows the instructions as they change, and goes if it is wrong.
     if not (by_rules and finding.has_rules_patch):
-        only_adds = patch is not None and patch.new_text.startswith(
-            patch.old_text + "\n" * bool(patch.old_text)
-        )
+        only_adds = patch is not None and patch.new_text.startswith(patch.old_text)
         is_second_best = by_rules and finding.patch and (only_adds or not is_news)
         if patch is None or patch.digest in offered or is_second_best:
             return finding
-        # A fix that is new only because the rules are, counts as offered.
-        if by_rules and finding.has_draft and not finding.details:
-            return finding.changed(offered=[*offered, patch.digest])
     if patch and patch.digest not in offered:
         finding = finding.changed(offered=[*offered, patch.digest])
     return (

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.commands import head_of, simple_commands
@@ -18,12 +18,12 @@ _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
 class Failed(Stored):
     """A call that failed. For a tool other than the shell, `words` is its path."""
 
-    tool: str = Field(alias="tool")
-    words: list[str] = Field(alias="words")
-    line: str = Field(alias="line")
-    is_red_test: bool = Field(False, alias="is_red_test")
-    since: list[str] = Field([], alias="since")  # The commands that have done something since.
-    calls: int = Field(0, alias="calls")
+    tool: str
+    words: list[str]
+    line: str
+    is_red_test: bool = False
+    since: list[str] = field(default_factory=list)  # The commands that have done something since.
+    calls: int = 0
 
 
 class Cure(NamedTuple):

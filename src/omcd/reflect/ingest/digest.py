@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from omcd.host.values import as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
@@ -160,7 +162,7 @@ class Digester:
         self._note(prompt, signal)
 
     def _note(self, entry: Prompt | Result, signal: Signal) -> None:
-        self._signals.append((self._time_of(entry), signal._replace(source=self._cursor.source)))
+        self._signals.append((self._time_of(entry), replace(signal, source=self._cursor.source)))
 
     def _take_result(self, result: Result, call: Call | None) -> None:
         tally = self._tallies[str(self._time_of(result).date())]
@@ -211,10 +213,10 @@ class Digester:
             )
             if call.tool == failed.tool and is_shell and (cure := follow(failed, target)):
                 self._note(
-                    result, signal._replace(kind="refusal", refusal=cure[:3], worked=cure.worked)
+                    result, replace(signal, kind="refusal", refusal=cure[:3], worked=cure.worked)
                 )
             elif call.tool == failed.tool == "Read" and _are_siblings(target, signal.target):
-                self._note(result, signal._replace(worked=os.path.basename(target)))
+                self._note(result, replace(signal, worked=os.path.basename(target)))
             elif failed.calls < CALLS_FOLLOWED:
                 return
             cursor.failed = None
@@ -238,8 +240,8 @@ class Digester:
             ):
                 return True  # The `cd` that has just failed is the fault.
             words = [clip(word, _TARGET_LENGTH) for word in refused.words[:_WORDS_KEPT]]
-            kept = {"words": words, "line": clip(refused.line, _TARGET_LENGTH)}
-            cursor.refused, cursor.calls_since_refusal = refused.model_copy(update=kept), 0
+            cursor.refused = replace(refused, words=words, line=clip(refused.line, _TARGET_LENGTH))
+            cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)
             return True
         if cursor.refused and not result.declined:

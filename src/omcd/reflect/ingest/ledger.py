@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import Field
+from msgspec import field
 
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
@@ -24,7 +24,7 @@ SignalKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
 Queue = Literal["rules", "model"]
 
 
-class Signal(NamedTuple):
+class Signal(Stored):
     """One line of a digest, redacted and cut short."""
 
     kind: SignalKind
@@ -38,25 +38,6 @@ class Signal(NamedTuple):
     worked: str | None = None
 
 
-class _StoredSignal(Stored):
-    kind: SignalKind = Field(alias="kind")
-    text: str = Field(alias="text")
-    tool: str = Field("", alias="tool")
-    target: str = Field("", alias="target")
-    cwd: str = Field("", alias="cwd")
-    source: str = Field("", alias="source")
-    refusal: tuple[str, str, str] | None = Field(None, alias="refusal")
-    worked: str | None = Field(None, alias="worked")
-
-
-def _store_signal(signal: Signal) -> str:
-    return _StoredSignal(**signal._asdict()).to_json()
-
-
-def _load_signal(body: str) -> Signal:
-    return Signal(**vars(_StoredSignal.model_validate(load_json(body))))
-
-
 class Queued(NamedTuple):
     id: int
     session: str
@@ -68,20 +49,20 @@ class Queued(NamedTuple):
 class Cursor(Stored):
     """How far a transcript has been read, and what its next lines may refer back to."""
 
-    session: str = Field(alias="session")
-    source: str = Field(alias="source")
-    is_subagent: bool = Field(False, alias="is_subagent")
-    cwd: str | None = Field(None, alias="cwd")
-    skipped: str | None = Field(None, alias="skipped")
-    stamp: list[int] = Field([], alias="stamp")
-    offset: int = Field(0, alias="offset")
-    anchor: str = Field("", alias="anchor")
-    has_replied: bool = Field(False, alias="has_replied")
-    last_message_id: str | None = Field(None, alias="last_message_id")
-    open_calls: dict[str, list[str]] = Field({}, alias="open_calls")
-    refused: Refused | None = Field(None, alias="refused")  # Whose fix may be yet to come.
-    calls_since_refusal: int = Field(0, alias="calls_since_refusal")
-    failed: Failed | None = Field(None, alias="failed")  # Whose cure may be yet to come.
+    session: str
+    source: str
+    is_subagent: bool = False
+    cwd: str | None = None
+    skipped: str | None = None
+    stamp: list[int] = field(default_factory=list)
+    offset: int = 0
+    anchor: str = ""
+    has_replied: bool = False
+    last_message_id: str | None = None
+    open_calls: dict[str, list[str]] = field(default_factory=dict)
+    refused: Refused | None = None  # Whose fix may be yet to come.
+    calls_since_refusal: int = 0
+    failed: Failed | None = None  # Whose cure may be yet to come.
 
 
 def _number(key: str) -> int:
@@ -130,7 +111,7 @@ class Ledger:
     def cursor_of(self, path: str) -> Cursor | None:
         query = "SELECT body FROM cursors WHERE path = ?"
         row = self._database.execute(query, (os.fsencode(path),)).fetchone()
-        return Cursor.model_validate(load_json(row[0])) if row else None
+        return Cursor.load(load_json(row[0])) if row else None
 
     def save_cursor(self, path: str, cursor: Cursor) -> None:
         values = os.fsencode(path), cursor.to_json()
@@ -169,7 +150,7 @@ class Ledger:
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
-            [(session, at.timestamp(), now.timestamp(), _store_signal(s)) for at, s in signals],
+            [(session, at.timestamp(), now.timestamp(), s.to_json()) for at, s in signals],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
@@ -188,7 +169,7 @@ class Ledger:
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
-            yield Queued(signal_id, session, began_at, at, _load_signal(body))
+            yield Queued(signal_id, session, began_at, at, Signal.load(load_json(body)))
 
     def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
         update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id = ?"
@@ -247,7 +228,7 @@ class Ledger:
             " ORDER BY id DESC LIMIT ?"
         )
         for session, body in self._database.execute(query, (limit,)):
-            yield session, _load_signal(body).text
+            yield session, Signal.load(load_json(body)).text
 
     def sent_before(self, min_messages: int) -> Iterator[Queued]:
         """What was typed, and a model has been sent already, newest first."""

@@ -3,8 +3,6 @@
 import re
 from itertools import pairwise, takewhile
 
-from pydantic import Field
-
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.commands import head_of, simple_commands
 
@@ -97,10 +95,10 @@ _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "comman
 class Refused(Stored):
     """`words` are the refused command's. `culprit` is the one that was refused, if it was named."""
 
-    kind: str = Field(alias="kind")
-    words: list[str] = Field(alias="words")
-    culprit: str = Field(alias="culprit")
-    line: str = Field(alias="line")
+    kind: str
+    words: list[str]
+    culprit: str
+    line: str
 
     @property
     def subject(self) -> str:

@@ -1,0 +1,103 @@
+"""Gives each finding that an earlier release stored the pattern that the rules use today.
+
+Its id, sessions, draft, skips and decision stay. A finding that is up to date is left alone, so
+this runs before every analysis.
+"""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from omcd.reflect.analysers.absent import ANYWHERE, PATH
+from omcd.reflect.analysers.corrections import PATTERN_PREFIX
+from omcd.reflect.analysers.missing import find_missing
+from omcd.reflect.analysers.refused import PREFIX, pattern_of
+from omcd.reflect.analysers.rules import RulesAnalyser
+from omcd.reflect.findings.finding import Finding, Status
+from omcd.reflect.findings.store import newest_by_pattern
+from omcd.reflect.ingest.commands import simple_commands
+from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.ingest.refusals import find_refusal
+
+_PRECEDENCE = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH, Status.CLOSED)
+# The first release took any word of the instructions for a mention, and weighed it as sure.
+_UNSURE = 0.4
+
+
+def migrated(findings: Iterable[Finding], rules: RulesAnalyser, now: datetime) -> Iterator[Finding]:
+    """The findings that change. Of two with one id, the later counts."""
+    stored = list(findings)
+    for place, old in enumerate(stored):
+        # Before `patch_by` was stored, the rules drafted only for what was missing.
+        if old.pattern.startswith("missing-") and old.patch and "patch_by" not in old.record:
+            by = "you" if old.has_draft else "rules"
+            stored[place] = old.changed(patch_by=by)
+            yield stored[place]
+    newest, rivals = newest_by_pattern(stored), defaultdict(list)
+    for finding in newest.values():
+        rivals[_pattern_today(finding, rules)].append(finding)
+    for pattern, group in rivals.items():
+        if [each.pattern for each in group] == [pattern]:
+            continue
+        heir, *twins = sorted(group, key=_precedence)
+        for twin in twins:
+            if twin.is_undecided and not twin.is_touched:
+                if heir.is_undecided:
+                    heir = heir.changed(sessions=list(dict.fromkeys(heir.sessions + twin.sessions)))
+                twin = twin.closed(now, f"it is the same fault as {heir.id}")  # noqa: PLW2901
+            yield twin.changed(pattern=f"twin:{twin.pattern}")
+        yield _with_details(heir, rules, pattern)
+        # What it is a regression of goes along, and so does what a twin is.
+        names = {each.pattern: f"twin:{each.pattern}" for each in twins} | {heir.pattern: pattern}
+        earlier = (f for f in stored if f.pattern in names and f is not newest[f.pattern])
+        yield from (each.changed(pattern=names[each.pattern]) for each in earlier)
+
+
+def _precedence(finding: Finding) -> tuple[object, ...]:
+    status = _PRECEDENCE.index(finding.status)
+    return status, not finding.has_draft, not finding.skips, -finding.weight
+
+
+def _pattern_today(finding: Finding, rules: RulesAnalyser) -> str:
+    pattern, quote = finding.pattern, str(next(iter(finding.items("evidence")), ""))
+    if pattern.startswith(("missing-file:", "missing-folder:")):
+        # A path was known by its last part alone, and a rejection covered every folder.
+        faults = Counter(map(rules.tree.first_missing, _paths(finding, rules)))
+        is_known = faults and finding.status is not Status.REJECTED
+        return (
+            PATH + faults.most_common(1)[0][0] if is_known else ANYWHERE + pattern.split(":", 1)[1]
+        )
+    if pattern.startswith(PATTERN_PREFIX) and (
+        finding.status is not Status.WATCH or finding.is_touched
+    ):
+        return next((clue.pattern for clue in rules.requests.asked_in(quote)), pattern)
+    if pattern.startswith(PREFIX) and (subject := "".join(finding.details.get("subject", [])[:1])):
+        # A program was another one by its path, or behind `command`.
+        command, _, line = quote.rpartition(" -> ")
+        if simple_commands(subject) != [subject.split()] and (found := find_refusal(command, line)):
+            return pattern_of(found.kind, found.subject, found.culprit)
+    return pattern
+
+
+def _paths(finding: Finding, rules: RulesAnalyser) -> Iterator[str]:
+    yield from finding.details.get("paths", ())
+    for quote in finding.items("evidence"):
+        call, _, line = str(quote).rpartition(" -> ")
+        if missing := find_missing(Signal("failure", line, *call.partition(" ")[::2])):
+            folder = os.path.dirname(missing.name) if os.path.isabs(missing.name) else ""
+            yield rules.tree.path_in_repository(missing.name, folder)
+
+
+def _with_details(old: Finding, rules: RulesAnalyser, pattern: str) -> Finding:
+    """Add what the rules now keep. A fix that is new only because they are counts as offered."""
+    finding = old.changed(pattern=pattern)
+    if pattern.startswith(PATH) and (paths := list(dict.fromkeys(_paths(old, rules)))):
+        weight = old.weight if old.details else min(old.weight, _UNSURE)
+        finding = finding.changed(details=old.details | {"paths": paths}, weight=weight)
+    elif pattern.startswith(PREFIX) and pattern != old.pattern:
+        subject = pattern.partition(" ")[2].removesuffix(f" {old.details.get('culprit', [''])[0]}")
+        finding = finding.changed(details=old.details | {"subject": [subject]})
+    if old.has_draft and (patch := rules.patch_for(finding)):
+        finding = finding.changed(offered=[*old.items("offered"), patch.digest])
+    return finding
