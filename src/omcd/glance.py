@@ -22,7 +22,7 @@ class Glance(NamedTuple):
 
 
 def daemons_glance() -> Glance | None:
-    """None unless a daemon runs, and has lately swept everything."""
+    """What the daemon last saw, if it acts on that and has lately swept everything."""
     with (
         suppress(OSError, ValueError, LookupError, TypeError),
         daemon_lock_path().open("rb") as file,
@@ -31,6 +31,7 @@ def daemons_glance() -> Glance | None:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             record = json.load(file)
-            if not record["failure"] and time.time() < record["stalled_after"]:
+            is_sound = not (record["failure"] or record.get("dry_run"))
+            if is_sound and time.time() < record["stalled_after"]:
                 return Glance(*record["glance"])
     return None

@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 # Control characters, line separators, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-PRICE_NOTE = "Dollars are list prices and a floor"
+LIST_PRICES = "at list prices, and may be a little low"
 _LISTED_ITEMS = 8
 _UUID_LENGTH = 36
 
@@ -17,6 +18,7 @@ def iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@lru_cache(maxsize=16)  # Each verdict words the same few thresholds.
 def span(duration: timedelta) -> str:
     """Write a duration in its two largest units."""
     minutes, seconds = divmod(max(0, int(duration.total_seconds())), 60)
@@ -101,3 +103,8 @@ def rounded(number: int) -> str:
     return next(
         (f"{number / size:.1f}{unit}" for size, unit in units if number >= size), str(number)
     )
+
+
+def price_note(is_estimated: bool) -> str:
+    guessed = " ~ marks a guessed price." if is_estimated else ""
+    return f"Costs are {LIST_PRICES}.{guessed}"

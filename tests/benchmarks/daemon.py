@@ -10,7 +10,8 @@ from datetime import datetime
 import psutil
 
 from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
-from tests.support.commands import Daemon
+from tests.support.commands import OMCD, Daemon
+from tests.support.endpoint import notification_service
 from tests.support.world import Project, data_folder, stamp
 
 # Long enough to hold one full sweep.
@@ -38,11 +39,22 @@ def running(*projects, **settings):
         daemon.stop()
 
 
-def _memory_after_60_sweeps():
-    with running(sweep_interval="1s", full_sweep_interval="10s", **PATIENT) as daemon:
-        daemon.wait_for_sweeps(60)
-        assert len(daemon.events()) == 1
-        return psutil.Process(daemon.process.pid).memory_info().rss / MIB
+@contextmanager
+def every_feature_on(home):
+    """It sweeps once a second."""
+    subprocess.run([*OMCD, "hook", "install", "--quota"], check=True, stdout=subprocess.DEVNULL)
+    with notification_service() as service:
+        settings = {"notify_urls": service.url, "heartbeat_url": "http" + service.url[4:]}
+        settings |= {"daily_budget": 9999, "pause_on": "daily", "tell_on": "api_error"}
+        settings |= {"metrics_file": home / "omcd.prom", "reflect_enabled": True}
+        settings |= {"sweep_interval": "1s", "full_sweep_interval": "10s"}
+        with running(**settings | PATIENT) as daemon:
+            yield daemon
+
+
+def memory_after_60_sweeps(daemon):
+    daemon.wait_for_sweeps(60)
+    return psutil.Process(daemon.process.pid).memory_info().rss / MIB
 
 
 def _percent_of_a_core():
@@ -56,11 +68,16 @@ def _percent_of_a_core():
         return 100 * (sum(process.cpu_times()[:2]) - before) / IDLE_SECONDS
 
 
+def memory(home):
+    fleet(home, 200, 10, with_transcripts=True)
+    with every_feature_on(home) as daemon:
+        used = memory_after_60_sweeps(daemon)
+    show("200 projects x 10 sessions, every feature on", f"{used:.1f} MiB", "64 MiB", used <= 64)
+
+
 def idle(home):
-    fleet(home, 200, 1, with_transcripts=True)
     show("the four libraries alone", f"{peak_mib([sys.executable, '-c', FOUR_LIBRARIES]):.1f} MiB")
-    memory = _memory_after_60_sweeps()
-    show("200 projects, after 60 sweeps", f"{memory:.1f} MiB", "at most 64 MiB", memory <= 64)
+    fleet(home, 200, 1, with_transcripts=True)
     share = _percent_of_a_core()
     show("processor time", f"{share:.2f}% of a core", "at most 0.2%", share <= 0.2)
 

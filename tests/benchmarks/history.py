@@ -10,10 +10,15 @@ from contextlib import ExitStack
 
 import psutil
 
-from tests.benchmarks.daemon import IDLE_SECONDS, PATIENT, running
-from tests.benchmarks.measuring import MIB, cpu_seconds, seconds, show
+from tests.benchmarks.daemon import (
+    IDLE_SECONDS,
+    PATIENT,
+    every_feature_on,
+    memory_after_60_sweeps,
+    running,
+)
+from tests.benchmarks.measuring import cpu_seconds, seconds, show
 from tests.support.commands import OMCD, eventually
-from tests.support.endpoint import notification_service
 from tests.support.records import billed, call, costing, prompt
 from tests.support.terminal import Terminal
 from tests.support.world import DAY, HOUR, Project, scratch_environment, write
@@ -150,10 +155,10 @@ def _until_watch_shows(project, process, session):
 
 def history(home):
     projects = month(home)
-    subprocess.run([*OMCD, "hook", "install"], check=True, stdout=subprocess.DEVNULL)
     with ExitStack() as stack:
         sessions = [at_work(project, stack) for project in projects[:3]]
-        show("omcd status", f"{seconds([*OMCD, 'status'])[0]:.2f} s")
+        [taken] = seconds([*OMCD, "status"])
+        show("omcd status", f"{taken:.2f} s", "at most 0.5 s", taken <= 0.5)
         delay = _until_watch_shows(projects[0], *sessions[0][:2])
         show(
             "a prompt until status --watch shows it, worst of 10",
@@ -161,16 +166,8 @@ def history(home):
             "at most 1 s",
             delay <= 1,
         )
-        everything = {"daily_budget": 9999, "pause_on": "daily", "metrics_file": home / "omcd.prom"}
-        everything |= {"notify_urls": stack.enter_context(notification_service()).url}
-        everything |= {
-            "sweep_interval": "1s",
-            "full_sweep_interval": "10s",
-            "reflect_enabled": True,
-        }
-        with running(**everything | PATIENT) as daemon:
-            daemon.wait_for_sweeps(60)
-            memory = psutil.Process(daemon.process.pid).memory_info().rss / MIB
+        with every_feature_on(home) as daemon:
+            memory = memory_after_60_sweeps(daemon)
             [short] = seconds([*OMCD, "status", "--short"])
         show("status --short beside the daemon", f"{short:.3f} s", "at most 0.1 s", short <= 0.1)
         show(

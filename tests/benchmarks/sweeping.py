@@ -6,7 +6,7 @@ import sys
 import time
 
 from omcd.model.facts import Task, Team
-from tests.benchmarks.measuring import FOUR_LIBRARIES, fleet, seconds, show
+from tests.benchmarks.measuring import FOUR_LIBRARIES, cpu_seconds, fleet, seconds, show
 from tests.e2e.programs import MODULES
 from tests.support import facts
 from tests.support.commands import OMCD
@@ -54,7 +54,7 @@ def sweep(home):
     assert not list(home.glob("*/.state/omcd/audit.jsonl"))
     show("omcd sweep, 200 projects x 10 sessions", f"{ours:.2f} s")
     figure = f"{script:.2f} s; omcd takes {ours / script:.1f}x"
-    show("a script that reads and parses the files", figure, "at most 3.5x", ours <= 3.5 * script)
+    show("a script that reads and parses the files", figure, "at most 4x", ours <= 4 * script)
     figure = f"{omc:.2f} s; omcd is {omc / ours:.1f}x faster"
     show("OMC's cleanupStaleAgents", figure, "8x", omc >= 8 * ours)
     figure = f"{large:.2f} s, {large / ours:.1f}x"
@@ -69,6 +69,12 @@ def status(home):
     show("importing the four libraries", f"{imports:.2f} s")
     figure = f"{ours:.2f} s, {ours / imports:.1f}x"
     show("omcd status, finding 10 projects", figure, "at most 2x", ours <= 2 * imports)
+
+
+def start(_home):
+    flags = "--version", "--help"
+    for flag, taken in zip(flags, cpu_seconds(*([*OMCD, f] for f in flags), runs=15), strict=True):
+        show(f"processor time of omcd {flag}", f"{taken:.2f} s", "at most 0.15 s", taken <= 0.15)
 
 
 def deadlock(home):

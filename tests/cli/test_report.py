@@ -72,7 +72,7 @@ def test_the_morning_after(night):
         "  ralph of session lost was silent for 1h 39m; expired it",
         f"    $ omcd undo {action_id}",
         "",
-        "Dollars are list prices and a floor; ~ marks a guess at an unknown model's.",
+        "Costs are at list prices, and may be a little low. ~ marks a guessed price.",
         "The daemon is not running, so past permission prompts may not show.",
     ]
     full = omcd("report", "--full").out

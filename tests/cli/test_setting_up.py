@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -193,3 +194,20 @@ def test_no_help_shows_a_python_type_or_braces():
     texts = list(helps())
     assert len(texts) > 25
     assert re.findall(r"<(?:str|list|Path)\S*|\{\w+\}|\[\[", "".join(texts)) == []
+
+
+@pytest.mark.parametrize(
+    ("file_mode", "folder_mode", "warns"),
+    [(0o644, 0o755, True), (0o600, 0o755, False), (0o644, 0o700, False)],
+)
+def test_doctor_warns_of_urls_only_if_others_can_reach_them(file_mode, folder_mode, warns):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        path = write(Path(folder, "omcd.toml"), 'notify_urls = ["json://127.0.0.1:9"]')
+        path.chmod(file_mode)
+        path.parent.chmod(folder_mode)
+        assert ("others can read" in omcd("doctor", "--config", path).out) is warns
+
+
+def test_doctor_has_no_complaint_of_someone_without_omc():
+    checks = omcd("doctor", "--json").records
+    assert [check["result"] for check in checks if check["name"] == "projects"] == ["ok"]

@@ -54,7 +54,7 @@ def test_status_in_order_of_urgency_changing_nothing(troubled, home):
         "    enclosed in double quotes: line 1 column 2 (char 1); left as it is",
         "",
         "Old debris: 1 ghost agent; see omcd sweep",
-        "1 project with OMC state.",
+        "1 open session; OMC keeps state in 1 project.",
         "No open findings.",
     ]
     assert snapshot(home) == before

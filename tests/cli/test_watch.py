@@ -147,6 +147,17 @@ def test_one_line_comes_from_the_daemon_and_says_when_that_is_gone(project, star
     assert omcd_process("status", "--short").out == "no daemon · 1 needs you · 0 working\n"
 
 
+def test_one_line_counts_a_session_that_the_daemon_cannot_see(project, start_daemon):
+    project.register(pidDomain="linux:elsewhere:pid:[1]", minutes=1)
+    start_daemon()
+    eventually(lambda: daemons_glance() == (0, 0, 1), "the daemon's count")
+
+
+def test_one_line_says_that_a_dry_run_tells_nobody(project, start_daemon):
+    start_daemon("--dry-run").wait_for_sweeps(1)
+    assert omcd_process("status", "--short").out == "dry run · 0 working\n"
+
+
 def test_a_daemon_of_another_version_is_never_taken_for_a_good_one(project):
     project.register()
     with flock(data_folder() / "daemon.lock", 0):

@@ -73,14 +73,8 @@ def demo() -> None:
 
 @contextmanager
 def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, Iterator[EventLine]]]:
-    say(("Two agents have been silent for 25 minutes: a ghost, and one in a long test.", "bold"))
-    say(
-        (
-            "A lost session has left ralph switched on. A long run has ended. The daemon starts.",
-            "bold",
-        )
-    )
-    scene.add_agents_and_mode()
+    say(("While you are away, one session asks for a permission and another ends.", "bold"))
+    scene.add_prompt()
     scene.add_long_run()
     command = [*_OMCD, "run", "--json", str(scene.project)]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as daemon:
@@ -95,16 +89,17 @@ def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, It
 
 
 def _supervise(scene: Scene, pid: int, events: Iterator[EventLine]) -> None:
-    _show_until(events, AgentClosed, ModeExpired, AgentStale, SessionFinished)
+    _show_until(events, SessionWaiting, SessionFinished)
+    _narrate("With OMC: two agents have been silent for 25 minutes, a ghost and one in a test.")
+    say(("A lost session has left ralph switched on.", "bold"))
+    scene.add_agents_and_mode(pid)
+    _show_until(events, AgentClosed, ModeExpired, AgentStale)
     agents = json.loads(scene.tracking_file.read_bytes())["agents"]
     states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
     _narrate(f"The busy agent was spared: on disk, {states}.")
     say(("Now three workers come to wait on each other.", "bold"))
     scene.add_deadlock()
     _show_until(events, DeadlockDetected)
-    _narrate("Another session asked for a permission, and nobody has noticed. omcd tells of it.")
-    scene.add_prompt(pid)
-    _show_until(events, SessionWaiting)
 
 
 def _reflect(scene: Scene, environment: dict[str, str]) -> None:

@@ -24,9 +24,12 @@ def _ago(minutes: float) -> datetime:
 
 
 def _write(path: Path, *records: object, minutes_old: float = 0) -> None:
+    """The daemon is watching, so it must never see a file before it has been made old."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
-    os.utime(path, (_ago(minutes_old).timestamp(),) * 2)
+    draft = path.with_name(".draft")
+    draft.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
+    os.utime(draft, (_ago(minutes_old).timestamp(),) * 2)
+    draft.rename(path)
 
 
 class Scene:
@@ -37,6 +40,7 @@ class Scene:
         self._transcripts = self._claude / "projects" / slug(str(self.project))
         # It marks the top of the project, so that nothing above the folder is ever looked at.
         (self.project / ".git").mkdir(parents=True)
+        os.makedirs(names.state_folder(self._root))
 
     @property
     def tracking_file(self) -> Path:
@@ -55,42 +59,30 @@ class Scene:
         call = {"type": "tool_use", "id": "call-1", "name": "Bash", "input": {"command": command}}
         return self._said("assistant", [call], minutes_ago)
 
-    def add_agents_and_mode(self) -> None:
-        """This very process stands in for the live session's Claude Code."""
-        process = {"pid": os.getpid(), "sessionId": LIVE_SESSION, "cwd": str(self.project)}
-        process |= {
-            "startedAt": int(_ago(60).timestamp() * 1000),
-            "status": "busy",
-            "name": "basket",
-        }
-        _write(self._claude / "sessions" / f"{os.getpid()}.json", process)
-        agents = [
-            {
-                "agent_id": agent_id,
-                "agent_type": kind,
-                "started_at": iso(_ago(40)),
-                "status": "running",
-            }
-            for agent_id, kind in ((GHOST_AGENT, "explore"), (BUSY_AGENT, "executor"))
-        ]
-        _write(self.tracking_file, {"agents": agents, "total_spawned": 2, "total_failed": 0})
-        subagents = self._transcripts / LIVE_SESSION / "subagents"
-        _write(
-            subagents / f"agent-{GHOST_AGENT}.jsonl",
-            self._said("assistant", "Looking around.", 25),
-            minutes_old=25,
-        )
-        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e", 25), minutes_old=25)
-        mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}
-        _write(Path(names.session_folder(self._root, LOST_SESSION), "ralph-state.json"), mode)
+    def _register(self, pid: int, session_id: str, **fields: object) -> None:
+        """Any live process can stand in for a session's Claude Code."""
+        entry = {"pid": pid, "sessionId": session_id, "cwd": str(self.project), **fields}
+        entry["startedAt"] = int(_ago(60).timestamp() * 1000)
+        _write(self._claude / "sessions" / f"{pid}.json", entry)
 
-    def add_prompt(self, pid: int) -> None:
-        """A second session, for whose Claude Code another live process stands in."""
+    def add_prompt(self) -> None:
         said = self._said("user", "Release the new checkout.", 50), self._call("make deploy", 42)
         _write(self._transcripts / f"{WAITING_SESSION}.jsonl", *said, minutes_old=42)
-        process = {"pid": pid, "sessionId": WAITING_SESSION, "cwd": str(self.project)}
-        process |= {"name": "release", "status": "waiting", "waitingFor": "permission prompt"}
-        _write(self._claude / "sessions" / f"{pid}.json", process)
+        waiting = {"status": "waiting", "waitingFor": "permission prompt"}
+        self._register(os.getpid(), WAITING_SESSION, name="release", **waiting)
+
+    def add_agents_and_mode(self, pid: int) -> None:
+        subagents = self._transcripts / LIVE_SESSION / "subagents"
+        looking = self._said("assistant", "Looking around.", 25)
+        _write(subagents / f"agent-{GHOST_AGENT}.jsonl", looking, minutes_old=25)
+        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e", 25), minutes_old=25)
+        self._register(pid, LIVE_SESSION, name="basket", status="busy")
+        running = {"started_at": iso(_ago(40)), "status": "running"}
+        kinds = {GHOST_AGENT: "explore", BUSY_AGENT: "executor"}
+        agents = [{"agent_id": key, "agent_type": kind, **running} for key, kind in kinds.items()]
+        _write(self.tracking_file, {"agents": agents, "total_spawned": 2, "total_failed": 0})
+        mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}
+        _write(Path(names.session_folder(self._root, LOST_SESSION), "ralph-state.json"), mode)
 
     def add_long_run(self) -> None:
         reply = self._said("assistant", "All nine reports are ported.", 8)

@@ -90,9 +90,8 @@ def columns(width: int, *cells: tuple[Piece | Text, int], last: str) -> Text:
     for (content, _), room in zip(cells, shares(width, *(n for _, n in cells)), strict=True):
         cell = line(content) if isinstance(content, str | tuple) else content
         cell.truncate(room, overflow="ellipsis", pad=True)
-        row += line(" ") + cell + line(" ")
-    row += line(f"{last:>{_LAST_COLUMN}}")
-    row.rstrip()
+        row.append(" ").append_text(cell).append(" ")
+    row.append(f"{last:>{_LAST_COLUMN}}").rstrip()
     return row
 
 

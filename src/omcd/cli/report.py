@@ -33,11 +33,11 @@ from omcd.sessions.claude.folding import Unread
 from omcd.sessions.fold import Ending
 from omcd.store.audit import EventLine
 from omcd.wording import (
-    PRICE_NOTE,
     clock_time,
     count,
     dollars,
     iso,
+    price_note,
     rounded,
     session_title,
     shell,
@@ -149,8 +149,7 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
     )
     yield Text()
     yield from quota_lines(taken.quotas, taken.now, names_account=len(taken.accounts) > 1)
-    guessed = "; ~ marks a guess at an unknown model's" * taken.cost.is_estimated
-    yield from wrapped(0, (f"{PRICE_NOTE}{guessed}.", "dim"))
+    yield from wrapped(0, (price_note(taken.cost.is_estimated), "dim"))
     if taken.only_account and len(taken.accounts) > 1:
         only = f"This is only {homely(taken.only_account)}; --account all shows every account."
         yield from wrapped(0, (only, "dim"))
@@ -269,5 +268,5 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
         "sessions": len(taken.sessions),
         **_fields(taken.cost),
         "unseen": taken.unseen,
-        "note": PRICE_NOTE,
+        "note": price_note(taken.cost.is_estimated),
     }

@@ -79,11 +79,9 @@ def _keep_printing(
 def _short(report: StatusReport) -> str:
     if not report.daemon.is_running:
         return f"no daemon · {report.glance}"
-    return (
-        f"daemon failing · {report.glance}"
-        if report.daemon.fault(report.now)
-        else str(report.glance)
-    )
+    if report.daemon.fault(report.now):
+        return f"daemon failing · {report.glance}"
+    return f"dry run · {report.glance}" if report.daemon.dry_run else str(report.glance)
 
 
 def _records(report: StatusReport) -> Iterator[dict[str, object]]:

@@ -25,11 +25,11 @@ from omcd.queries.status import Row, Standing, StatusReport
 from omcd.redact import redact
 from omcd.sessions.session import Session
 from omcd.wording import (
-    PRICE_NOTE,
     clip,
     clock_time,
     count,
     dollars,
+    price_note,
     rough_span,
     shell,
     short,
@@ -146,7 +146,8 @@ def _state_of(work: Standing, now: datetime, *, is_brief: bool) -> str:
         since, until = work.case.stage.since, work.case.stage.until
         doing = f"{work.phase} {rough_span(now - since)}" if since else str(work.phase)
         doing = f"goes on by {clock_time(until, now)}" if until and work.is_idle else doing
-        doing = "stopped" if work.case.session.stopped_at else doing
+        if work.case.session.stopped_at:
+            doing = "stopped" if work.is_idle else "told to stop"
     is_elsewhere = session and any(each.probe is Probe.FOREIGN for each in session.processes)
     facts = [doing or ("elsewhere" if is_elsewhere else _WITHOUT_PROCESS[work.liveness])]
     facts += work.modes
@@ -201,16 +202,15 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
         yield f"Old debris: {counted}; see omcd sweep"
     costs = [work.cost for work in report.working if work.cost and work.cost.tokens]
     if costs or any("cost_usd" in row.event for row in report.rows[Section.ATTENTION]):
-        guessed = "; ~ marks a guess at an unknown model's" * any(c.is_estimated for c in costs)
-        yield f"{PRICE_NOTE}{guessed}."
+        yield price_note(any(cost.is_estimated for cost in costs))
     if report.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
-    record, projects = report.daemon, f"{count(report.projects, 'project')} with OMC state"
-    swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
+    record, live = report.daemon, sum(work.doing is not None for work in report.working)
+    state = f"; OMC keeps state in {count(report.projects, 'project')}" if report.projects else ""
+    yield f"{count(live, 'open session')}{state}."
     if record.is_running:
         dry = " as a dry run" if record.dry_run else ""
-        yield f"{projects}. The daemon is running{dry} (pid {record.pid}){swept}."
-    else:
-        yield f"{projects}."
+        swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
+        yield f"The daemon is running{dry} (pid {record.pid}){swept}."
     if not report.open_findings and not report.failures:
         yield "No open findings."

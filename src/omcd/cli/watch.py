@@ -24,6 +24,7 @@ from omcd.model.events import Section
 from omcd.model.facts import Account
 from omcd.queries.status import REFRESH, Row, Standing, StatusReport, news_since_now
 from omcd.queries.why import explain_session
+from omcd.rules.panes import pane_command
 from omcd.wording import count, printable
 
 _SIDE_BY_SIDE_COLUMNS = 140
@@ -247,13 +248,11 @@ class Watch(App[None]):
 
     def on_data_table_row_selected(self) -> None:
         case = self._entry.work.case if self._entry and self._entry.work else None
-        if case is None or case.pane_command is None:
+        if not (command := pane_command(case.process, case.account) if case else None):
             self.notify("omcd knows no pane of this.")
             return
         with self.suspend():
-            has_failed = subprocess.run(
-                ["/bin/sh", "-c", case.pane_command], check=False
-            ).returncode
+            has_failed = subprocess.run(["/bin/sh", "-c", command], check=False).returncode
         if has_failed:
             self.notify("Its pane could not be reached.", severity="error")
 

@@ -42,7 +42,8 @@ def as_time(value: object) -> datetime | None:
     """Read ISO 8601 (local if it has no zone), epoch seconds or epoch milliseconds."""
     try:
         if isinstance(value, str) and "-" in value:
-            moment = datetime.fromisoformat(value.strip().upper()).astimezone(UTC)
+            moment = datetime.fromisoformat(value.strip().upper())
+            moment = moment if moment.tzinfo is UTC else moment.astimezone(UTC)
         elif isinstance(value, str | int | float):
             number = float(value)
             seconds = number / 1000 if number >= _MILLISECONDS_FROM else number

@@ -13,7 +13,7 @@ from omcd.redact import redact
 from omcd.sessions.claude.quotes import read_quote
 from omcd.sessions.session import Session
 from omcd.store.outbox import Letter, Notice, Posting
-from omcd.wording import PRICE_NOTE, clip, clock_time, printable, session_title, short
+from omcd.wording import LIST_PRICES, clip, clock_time, printable, session_title, short
 
 # Pushover takes 1,024 characters, which is the least of the common services.
 MAX_LENGTH = 1000
@@ -53,7 +53,7 @@ def posting_for(verdict: Verdict, session: Session | None, project: str | None) 
                 "Last": verdict.detail,
             }
     story += f"; {verdict.advice}" if verdict.advice else ""
-    story += f" ({PRICE_NOTE.lower()})" * ("cost_usd" in verdict.fields)
+    story += f" ({LIST_PRICES})" * ("cost_usd" in verdict.fields)
     branch = f" ({session.branch})" if session and session.branch else ""
     is_bad = verdict.level == "error"
     notice = Notice(

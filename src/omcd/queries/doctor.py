@@ -3,7 +3,6 @@
 import os
 import shutil
 import sqlite3
-import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -77,7 +76,11 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
 
 
 def _is_private(path: Path) -> bool:
-    return not stat.S_IMODE(path.stat().st_mode) & 0o077
+    """Whether it, or a folder above it, is closed to other users."""
+    real = path.resolve()
+    return not real.stat().st_mode & 0o077 or any(
+        not folder.stat().st_mode & 0o011 for folder in real.parents
+    )
 
 
 def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
@@ -87,7 +90,7 @@ def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
         cure = "make it a folder that you can write to, or set XDG_STATE_HOME"
         yield Check("permissions", "fail", f"omcd cannot write in {nearest}", cure)
         return
-    if folder.exists() and not _is_private(folder):
+    if folder.exists() and folder.stat().st_mode & 0o077:
         cure = shell("chmod", "-R", "go-rwx", str(folder))
         yield Check("permissions", "warn", f"others can look into {folder}", cure)
     else:
@@ -142,11 +145,10 @@ def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
                 "projects", "fail", f"{state} is read-only", shell("chmod", "-R", "u+w", state)
             )
     if present:
-        yield Check("projects", "ok", f"{count(len(present), 'project')} with OMC state")
+        yield Check("projects", "ok", f"OMC keeps state in {count(len(present), 'project')}")
     else:
-        detail = "no project with OMC state was found; sessions are watched all the same"
-        cure = "if you use OMC, list your repositories under `projects` in the settings"
-        yield Check("projects", "warn", detail, cure)
+        detail = "no OMC state was found; if you use OMC, list `projects` in the settings"
+        yield Check("projects", "ok", detail)
 
 
 def _watch_limits(states: list[str]) -> Iterator[Check]:

@@ -9,7 +9,7 @@ from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
 from omcd.store.outbox import ONE_OFF, SUMMARY, Notice, Outbox, Posting
-from omcd.wording import PRICE_NOTE, count, dollars, short
+from omcd.wording import LIST_PRICES, count, dollars, short
 
 _LAST_DAY = "summary_date"
 
@@ -18,7 +18,7 @@ def summary_of(report: Report) -> Notice:
     states = Counter(session.state.replace("_", " ") for session in report.sessions)
     counted = "".join(f", {number:,} {state}" for state, number in states.items())
     cost = dollars(report.cost.usd, report.cost.is_estimated)
-    lines = [f"{count(len(report.sessions), 'session')}{counted}; {cost} ({PRICE_NOTE.lower()})"]
+    lines = [f"{count(len(report.sessions), 'session')}{counted}; {cost} ({LIST_PRICES})"]
     if report.unseen or report.other_trouble:
         others, unseen = count(len(report.other_trouble), "other trouble"), len(report.unseen)
         lines.append(f"{others}, and {count(unseen, 'thing')} that omcd could not see")

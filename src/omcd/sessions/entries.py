@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Literal
 
+import msgspec
 from msgspec import Raw, Struct
 
 from omcd.model.facts import Record
@@ -242,7 +243,10 @@ _LINES_SEARCHED = 200
 
 
 def decoded(raw: Raw | bytes) -> object:
-    return json.loads(bytes(raw).decode(errors="replace") or "null")
+    try:
+        return msgspec.json.decode(raw)
+    except ValueError:  # It is empty, or has a lone surrogate or a stray byte.
+        return json.loads(bytes(raw).decode(errors="replace") or "null")
 
 
 def text_of(content: object) -> str:

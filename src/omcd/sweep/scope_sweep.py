@@ -146,10 +146,11 @@ class ScopeSweep:
         case, decision = self.assessment
         found = [*(v for v in decision.verdicts if not v.change), *self._setbacks]
         phase = case.stage.phase if isinstance(case, SessionCase) else None
+        is_hidden = isinstance(case, SessionCase) and case.is_unknown and case.session.processes
         return Glance(
             needs_you=sum(verdict.needs_user for verdict in found),
             working=int(phase in (Phase.WORKING, Phase.RETRYING)),
-            unseen=sum(verdict.section is Section.UNREADABLE for verdict in found),
+            unseen=bool(is_hidden) + sum(v.section is Section.UNREADABLE for v in found),
         )
 
     def _act(self, database: sqlite3.Connection) -> None:

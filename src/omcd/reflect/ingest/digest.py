@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from datetime import datetime
+from datetime import date, datetime
 
 from msgspec.structs import replace
 
@@ -89,7 +89,7 @@ class Digester:
         self._keys: list[str] = []
         self._entries = self._messages = 0
         self._began_at: datetime | None = None
-        self._tallies: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+        self._tallies: dict[date, list[int]] = defaultdict(lambda: [0, 0])
         self._signals: list[tuple[datetime, Signal]] = []
 
     def read(self) -> int:
@@ -165,7 +165,7 @@ class Digester:
         self._signals.append((self._time_of(entry), replace(signal, source=self._cursor.source)))
 
     def _take_result(self, result: Result, call: Call | None) -> None:
-        tally = self._tallies[str(self._time_of(result).date())]
+        tally = self._tallies[self._time_of(result).date()]
         tally[0] += 1
         tally[1] += bool(result.error)
         cursor = self._cursor

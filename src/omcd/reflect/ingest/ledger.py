@@ -128,7 +128,7 @@ class Ledger:
         keys: Iterable[str],
         messages: int,
         began_at: datetime,
-        tallies: Mapping[str, list[int]],
+        tallies: Mapping[date, list[int]],
         signals: Iterable[tuple[datetime, Signal]],
         now: datetime,
     ) -> None:
@@ -146,7 +146,7 @@ class Ledger:
         run(
             "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (day, session) DO UPDATE SET"
             " calls = calls + excluded.calls, errors = errors + excluded.errors",
-            [(day, session, *tally) for day, tally in tallies.items()],
+            [(str(day), session, *tally) for day, tally in tallies.items()],
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
@@ -208,17 +208,12 @@ class Ledger:
         gone = [
             session for (session,) in self._database.execute(query, (began_before.timestamp(),))
         ]
-        for table, column, values in (
-            (
-                ("seen", "owner", list(map(_owner, gone))),
-                ("tallies", "session", gone),
-                ("sessions", "id", gone),
-            )
-            if gone
-            else ()
-        ):
-            delete = f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))"
-            self._database.execute(delete, (json.dumps(values),))
+        if gone:
+            run = self._database.execute
+            among = "IN (SELECT value FROM json_each(?))"
+            run(f"DELETE FROM seen WHERE owner {among}", [json.dumps(list(map(_owner, gone)))])
+            run(f"DELETE FROM tallies WHERE session {among}", [json.dumps(gone)])
+            run(f"DELETE FROM sessions WHERE id {among}", [json.dumps(gone)])
 
     def latest_prompts(self, limit: int) -> Iterator[tuple[str, str]]:
         """The session and the text of what was typed after the agent had spoken."""

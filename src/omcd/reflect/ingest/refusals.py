@@ -23,53 +23,27 @@ _WRONG_FOLDER = (
     r"|no targets specified and no makefile|no `?(?:pyproject\.toml|package\.json)`? .*found"
     r"|no configuration file provided"
 )
-# Kind, lower-case hints of which one must occur, and a pattern whose group names the culprit.
+# Kind, and a pattern whose group names the culprit.
 _SHAPES = (
-    ("hook", ("hook error",), r"pretooluse:\w+ hook error: (?!.*omcd)"),
-    ("glob", ("no matches found",), r"no matches found: (\S+)"),
-    ("field", ("unknown ",), rf"unknown (?:json )?field:? {_NAME}"),
-    (
-        "flag",
-        (
-            "unknown ",
-            "unrecognized ",
-            "unexpected ",
-            "no such option",
-            "invalid option",
-            "bad option",
-        ),
-        _UNKNOWN_FLAG,
-    ),
-    (
-        "flag",
-        ("option -- ", "shorthand flag"),
-        r"(?:(?:invalid|illegal) option --|unknown shorthand flag:) '?(\w)",
-    ),
-    (
-        "subcommand",
-        ("unknown ", "unrecognized ", "no such command", "invalid "),
-        rf"(?:{_SUBCOMMAND}|invalid choice: ){_NAME}",
-    ),
-    ("subcommand", ("is not a ",), rf"{_NAME} is not a \w+ command"),
-    ("program", ("command not found",), r"command not found: (\S+)$"),
-    ("program", ("not found",), r"(?:^|: )([^\s:]+): (?:command )?not found$"),
-    ("program", ("is not recognized",), rf"{_NAME} is not recognized as"),
-    (
-        "folder",
-        (
-            "not a git",
-            "go.mod",
-            "main module",
-            ".toml",
-            "package.json",
-            "no makefile",
-            "no configuration",
-        ),
-        _WRONG_FOLDER,
-    ),
-    ("address", ("http 404",), r"not found \(http 404\)"),
+    ("hook", r"pretooluse:\w+ hook error: (?!.*omcd)"),
+    ("glob", r"no matches found: (\S+)"),
+    ("field", rf"unknown (?:json )?field:? {_NAME}"),
+    ("flag", _UNKNOWN_FLAG),
+    ("flag", r"(?:(?:invalid|illegal) option --|unknown shorthand flag:) '?(\w)"),
+    ("subcommand", rf"(?:{_SUBCOMMAND}|invalid choice: ){_NAME}"),
+    ("subcommand", rf"(?<!\S){_NAME} is not a \w+ command"),
+    ("program", r"command not found: (\S+)$"),
+    ("program", r"(?:^|: )([^\s:]+): (?:command )?not found$"),
+    ("program", rf"(?<!\S){_NAME} is not recognized as"),
+    ("folder", _WRONG_FOLDER),
+    ("address", r"not found \(http 404\)"),
 )
-_HINTS = tuple(dict.fromkeys(hint for _, hints, _ in _SHAPES for hint in hints))
+# Each shape has one of these, and most output has none, which is quick to see.
+_HINTS = (
+    *("no such ", "no match", "no targets", "no config", "not f", "not a ", "not re", "not con"),
+    *("unknown ", "unrecognized ", "unexpected ", "invalid ", "bad ", "illegal "),
+    *("hook error", "package.json", ".toml"),
+)
 # Their output is other text, which may well quote a complaint.
 _PRINTERS = frozenset(
     {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
@@ -118,16 +92,14 @@ def find_refusal(command: str, output: str) -> Refused | None:
         if len(output) <= _HEAD_LENGTH + _TAIL_LENGTH
         else f"{output[:_HEAD_LENGTH]}\n{output[-_TAIL_LENGTH:]}"
     )
-    lowered = ends.lower()
-    if not any(map(lowered.__contains__, _HINTS)) or TEST_REPORT.search(output):
+    if not any(map(ends.lower().__contains__, _HINTS)) or TEST_REPORT.search(output):
         return None
-    commands = simple_commands(command)
-    for kind, hints, pattern in _SHAPES:
-        if any(map(lowered.__contains__, hints)):
-            for found in re.finditer(pattern, ends, re.IGNORECASE | re.MULTILINE):
-                line = ends[ends.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
-                if blamed := _blame(kind, found[1] if found.re.groups else "", commands, line):
-                    return Refused(kind=kind, words=blamed[0], culprit=blamed[1], line=line)
+    for kind, pattern in _SHAPES:
+        for found in re.finditer(pattern, ends, re.IGNORECASE | re.MULTILINE):
+            line = ends[ends.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
+            name = found[1] if found.re.groups else ""
+            if blamed := _blame(kind, name, simple_commands(command), line):
+                return Refused(kind=kind, words=blamed[0], culprit=blamed[1], line=line)
     return None
 
 

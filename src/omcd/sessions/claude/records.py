@@ -268,12 +268,12 @@ def _period(cron: str) -> timedelta | None:
 
 def _text(content: Content) -> str:
     if isinstance(content, list):
-        return "\n".join(block.text for block in content if block.text)
+        return "\n".join([block.text for block in content if block.text])
     return content or ""
 
 
-def _blocks(content: Content, kind: str) -> list[Block]:
-    return [block for block in content if block.type == kind] if isinstance(content, list) else []
+def _blocks(content: Content) -> Sequence[Block]:
+    return content if isinstance(content, list) else ()
 
 
 def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
@@ -282,22 +282,17 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         return _api_error(record, at, offset), *_billed(record, at, offset)
     if message.model == _SYNTHETIC:
         return (TurnEnd(at, offset, "program"),)
-    text, calls = _text(message.content), _blocks(message.content, "tool_use")
+    text = _text(message.content)
     is_partial = not text or message.stop_reason in (None, "tool_use", "refusal")
-    return (
-        Reply(
-            at,
-            offset,
-            record.uuid,
-            message.id,
-            record.request_id,
-            text,
-            is_partial,
-            record.is_sidechain,
-        ),
-        *(Call(at, offset, block.id, block.name or "a tool", block.input) for block in calls),
-        *_billed(record, at, offset),
-    )
+    ids = record.uuid, message.id, record.request_id
+    entries: list[Entry] = [Reply(at, offset, *ids, text, is_partial, record.is_sidechain)]
+    entries += [
+        Call(at, offset, block.id, block.name or "a tool", block.input)
+        for block in _blocks(message.content)
+        if block.type == "tool_use"
+    ]
+    entries += _billed(record, at, offset)
+    return entries
 
 
 def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]:
@@ -307,9 +302,10 @@ def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]
     model = message.model or UNKNOWN_MODEL
     if record.is_api_error_message:
         return (Usage(at, offset, key, model, Tokens(), step=Step.ERROR),)
-    tools = [block.name for block in _blocks(message.content, "tool_use")]
-    is_question = any(tool in _ASKING_TOOLS for tool in tools)
-    step = Step.QUESTION if is_question else Step.CALL if tools else Step.NOTHING
+    step = Step.NOTHING
+    for block in _blocks(message.content):
+        if block.type == "tool_use":
+            step = max(step, Step.QUESTION if block.name in _ASKING_TOOLS else Step.CALL)
     return () if model == _SYNTHETIC else usages(message.usage, at, offset, key, model, step)
 
 
@@ -328,13 +324,13 @@ def _api_error(record: Record, at: datetime | None, offset: int) -> ApiError:
 
 def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
     content = record.message.content
-    if not isinstance(content, list) or not _blocks(content, "tool_result"):
-        return _from_text(record, content, record.origin, at, offset)
     entries: list[Entry] = [
         _result(record, block, position, at, offset)
-        for position, block in enumerate(content)
+        for position, block in enumerate(_blocks(content))
         if block.type == "tool_result"
     ]
+    if not entries:
+        return _from_text(record, content, record.origin, at, offset)
     outcome = record.tool_use_result
     return [*entries, *_effects(outcome, at, offset)] if isinstance(outcome, Outcome) else entries
 
