@@ -2,6 +2,7 @@ import os
 import plistlib
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -211,3 +212,18 @@ def test_doctor_warns_of_urls_only_if_others_can_reach_them(file_mode, folder_mo
 def test_doctor_has_no_complaint_of_someone_without_omc():
     checks = omcd("doctor", "--json").records
     assert [check["result"] for check in checks if check["name"] == "projects"] == ["ok"]
+
+
+def test_doctor_fails_until_the_daemon_has_read_the_changed_settings(start_daemon):
+    def service():
+        return next(c for c in omcd("doctor", "--json").records if c["name"] == "service")
+
+    write_settings("grace = '2m'")
+    daemon = start_daemon()
+    daemon.wait_for_sweeps(1)
+    assert service()["result"] == "ok"
+    write_settings("grace = '3m'")
+    assert (service()["result"], service()["cure"]) == ("fail", f"kill -HUP {daemon.process.pid}")
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for("settings.reloaded")
+    assert service()["result"] == "ok"

@@ -1,4 +1,5 @@
 import pickle
+import re
 import tomllib
 from datetime import time, timedelta
 
@@ -20,6 +21,12 @@ def test_the_shipped_file_has_every_setting_with_its_default_and_a_comment():
     assert settings_from(table) == Settings()
     lines = SHIPPED.read_text().splitlines()
     assert all(lines[n - 1].startswith("#") for n, line in enumerate(lines) if " = " in line)
+
+
+def test_the_manual_and_the_shipped_file_put_the_same_settings_first():
+    common = tomllib.loads(SHIPPED.read_text().partition("# ===== Advanced")[0])
+    page = (REPOSITORY / "docs" / "settings.md").read_text().partition("## Advanced")[0]
+    assert re.findall(r"(?m)^\| `(\w+)`", page) == list(common)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -174,6 +175,7 @@ class Daemon:
             message = f"keeping the old settings: {explain(refusal)}"
             self._announce(entry("error", SettingsRejected, message))
         else:
+            self._record_writer.update(self._sweeper.failures.causes, settings_read_at=time.time())
             self._announce(entry("info", SettingsReloaded, "read the settings again"))
             self._sweep_afresh()
         self._service.ready()

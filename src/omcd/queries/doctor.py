@@ -65,7 +65,7 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _projects(settings, states)
     yield from _watch_limits(states)
     yield from _evidence(snapshot)
-    yield _service(snapshot, service)
+    yield _service(snapshot, service, settings_path)
     yield from _reflect(settings)
     for account in snapshot.evidence.reachable:
         yield _brake(settings, account, len(snapshot.evidence.accounts) > 1)
@@ -231,7 +231,7 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
 
 
-def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
+def _service(snapshot: Snapshot, service: ServiceFile, settings_path: Path) -> Check:
     record = read_daemon_record()
     is_installed = service.path.exists()
     if not record.is_running:
@@ -240,6 +240,10 @@ def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
         return Check("service", "warn", "not installed, and no daemon runs", "omcd service install")
     if fault := record.fault(snapshot.now):
         return Check("service", "fail", f"pid {record.pid} {fault.cause}", fault.cure)
+    changed_at = settings_path.stat().st_mtime if settings_path.exists() else 0
+    if record.settings_read_at and record.settings_read_at < changed_at <= snapshot.now.timestamp():
+        detail = "the daemon has not read the settings since you changed them"
+        return Check("service", "fail", detail, f"kill -HUP {record.pid}")
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 

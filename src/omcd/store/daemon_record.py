@@ -1,6 +1,7 @@
 """How a daemon shows that it runs, to a second daemon and to the commands."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -36,6 +37,7 @@ class DaemonRecord(Stored):
     failure: str | None = None  # What keeps it from sweeping everything.
     build: str | None = None
     last_good_sweep: AwareTime | None = None
+    settings_read_at: float | None = None
     # These two are for `status --short`, which reads no settings.
     stalled_after: float | None = None
     glance: tuple[int, ...] | None = None
@@ -99,5 +101,5 @@ def only_daemon(dry_run: bool) -> Iterator[RecordWriter]:
         except Busy:
             raise Refusal(f"omcd is running already, as pid {read_daemon_record().pid}") from None
         record_writer = RecordWriter(descriptor, dry_run)
-        record_writer.update(clock_offset=clock_offset())
+        record_writer.update(clock_offset=clock_offset(), settings_read_at=time.time())
         yield record_writer
