@@ -108,3 +108,7 @@ def rounded(number: int) -> str:
 def price_note(is_estimated: bool) -> str:
     guessed = " ~ marks a guessed price." if is_estimated else ""
     return f"Costs are {LIST_PRICES}.{guessed}"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

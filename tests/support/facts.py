@@ -12,7 +12,7 @@ from omcd.rules.decide import decide
 from omcd.rules.facts import Project, SessionFacts
 from omcd.sessions.fold import OpenCall, Thread
 from omcd.sessions.session import Session
-from omcd.store.verdict_events import event_of
+from omcd.store.audit import event_of
 from tests.support.catalogue import assert_in_catalogue
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -13,8 +13,8 @@ from omcd.model.verdicts import Verdict
 from omcd.omc.quarantine import StoredFile
 from omcd.omc.writing import Outdated
 from omcd.redact import redact_all
+from omcd.store.audit import event_of
 from omcd.store.journal import Action, Journal, StoredLocation
-from omcd.store.verdict_events import event_of
 from omcd.wording import undo_command
 
 

@@ -16,7 +16,7 @@ from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
-from omcd.store import mutes
+from omcd.store import outbox
 from omcd.store.database import open_database
 from omcd.wording import clock_time, session_title, shell, short
 
@@ -36,20 +36,17 @@ def mute(
     until = parse_until(how_long, snapshot.now) if how_long else None
     chosen = find_session(session, snapshot, (), also=snapshot.sessions.recent) if session else None
     with open_database() as database:
-        mutes.mute(database, chosen, until)
+        outbox.mute(database, chosen, until)
     title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
     end = clock_time(until, snapshot.now) if until else "you unmute it"
     say(("muted ", "green"), f"{title} until {end}")
     show(command_line(2, shell("omcd", "unmute", short(chosen) if chosen else "--all")))
 
 
-def unmute(
-    session: SessionOrAll = None,
-    everyone: Everyone = False,
-) -> None:
+def unmute(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(settings_or_defaults())
-    muted = mutes.current_mutes(snapshot.now).until
+    muted = outbox.current_mutes(snapshot.now).until
     chosen = find_session(session, snapshot, (), also=filter(None, muted)) if session else None
     title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
     if chosen and None in muted:
@@ -57,5 +54,5 @@ def unmute(
     if chosen and chosen not in muted:
         raise Refusal(f"{title} is not muted")
     with open_database() as database:
-        mutes.unmute(database, chosen)
+        outbox.unmute(database, chosen)
     say(("unmuted ", "green"), title)

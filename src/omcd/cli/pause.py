@@ -21,10 +21,7 @@ from omcd.rules.session_case import SessionCase
 from omcd.wording import count, listing, shell, short
 
 
-def pause(
-    session: SessionOrAll = None,
-    everyone: Everyone = False,
-) -> None:
+def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(read_settings())
     chosen = (
@@ -92,10 +89,7 @@ def _put_on(case: SessionCase) -> bool:
     return not unmarked or bool(apply_brake(case, SessionPaused.REQUESTED, unmarked))
 
 
-def unpause(
-    session: SessionOrAll = None,
-    everyone: Everyone = False,
-) -> None:
+def unpause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(settings_or_defaults())
     # After /clear, a process has another session than its marker names.

@@ -1,10 +1,9 @@
 """`omcd report`: the morning after."""
 
 import os
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Annotated
 
 import typer
@@ -18,7 +17,10 @@ from omcd.cli.output import (
     console,
     homely,
     line,
+    paragraphs,
     print_json,
+    progress_bar,
+    section,
     shares,
     show,
     wrapped,
@@ -96,17 +98,13 @@ def _account(given: str | None) -> str | None:
 
 def _with_progress(files: Sequence[Unread]) -> Iterator[Unread]:
     size = sum(file.size for file in files)
-    if size < _BYTES_WORTH_A_BAR or not sys.stderr.isatty():
+    if size < _BYTES_WORTH_A_BAR:
         yield from files
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Reading transcripts", total=size)
-        for file in files:
+    with progress_bar("Reading transcripts") as show_progress:
+        for file, done in zip(files, accumulate(file.size for file in files), strict=True):
             yield file
-            progress.advance(task, file.size)
+            show_progress(done, size)
 
 
 def _amounts(cost: Cost) -> str:
@@ -139,14 +137,10 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
             yield from _session(
                 session, len(taken.accounts) > 1 and not taken.only_account, is_full
             )
-    yield from _section("Also needs you", "bold red", _events(taken.other_trouble))
-    yield from _section("What omcd did", "bold", _actions(taken))
-    yield from _section("New findings", "bold", _findings(taken))
-    yield from _section(
-        "Could not be seen",
-        "bold yellow",
-        (row for each in taken.unseen for row in wrapped(2, each, hang=2)),
-    )
+    yield from section("Also needs you", "bold red", _events(taken.other_trouble))
+    yield from section("What omcd did", "bold", _actions(taken))
+    yield from section("New findings", "bold", _findings(taken))
+    yield from section("Could not be seen", "bold yellow", paragraphs(taken.unseen))
     yield Text()
     yield from quota_lines(taken.quotas, taken.now, names_account=len(taken.accounts) > 1)
     yield from wrapped(0, (price_note(taken.cost.is_estimated), "dim"))
@@ -157,11 +151,6 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         yield from wrapped(
             0, ("The daemon is not running, so past permission prompts may not show.", "dim")
         )
-
-
-def _section(heading: str, style: str, rows: Iterable[Text]) -> list[Text]:
-    body = list(rows)
-    return [Text(), line((heading, style)), *body] if body else []
 
 
 def _row(session: SessionReport) -> Text:
@@ -224,7 +213,7 @@ def _actions(taken: Report) -> Iterator[Text]:
 
 def _findings(taken: Report) -> Iterator[Text]:
     for project, found in groupby(taken.findings, key=lambda pair: pair[0]):
-        yield from (row for _, finding in found for row in wrapped(2, finding.title, hang=2))
+        yield from paragraphs(finding.title for _, finding in found)
         yield from command_line(4, shell("omcd", "reflect", "review", "--project", project))
 
 

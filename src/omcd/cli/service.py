@@ -24,10 +24,7 @@ ChosenManager = Annotated[
 
 
 @app.command()
-def install(
-    only_print: OnlyPrint = False,
-    manager: ChosenManager = None,
-) -> None:
+def install(only_print: OnlyPrint = False, manager: ChosenManager = None) -> None:
     """Install and start the service for this user."""
     settings = read_settings()  # A service with bad settings would never start.
     chosen = service_for(manager)

@@ -9,11 +9,7 @@ import typer
 
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, Projects, read_settings
-from omcd.cli.output import (
-    console,
-    print_json,
-    show,
-)
+from omcd.cli.output import console, print_json, show
 from omcd.cli.quota import quota_records
 from omcd.cli.status_view import render
 from omcd.errors import Refusal

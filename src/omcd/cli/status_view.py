@@ -15,6 +15,8 @@ from omcd.cli.output import (
     console,
     homely,
     line,
+    paragraphs,
+    section,
     wrapped,
 )
 from omcd.cli.quota import quota_lines
@@ -58,17 +60,10 @@ def banner(report: StatusReport) -> Iterator[Text]:
     """What would keep trouble from reaching a person."""
     record = report.daemon
     if not record.is_running:
-        swept = (
-            f"; its last sweep was {span(report.now - record.last_sweep)} ago"
-            if record.last_sweep
-            else ""
-        )
-        yield from wrapped(
-            0,
-            ("The daemon is not running", "bold red"),
-            f"{swept}; see omcd service install",
-            hang=2,
-        )
+        last = record.last_sweep
+        swept = f"; its last sweep was {span(report.now - last)} ago" if last else ""
+        heading = ("The daemon is not running", "bold red")
+        yield from wrapped(0, heading, f"{swept}; see omcd service install", hang=2)
     elif fault := record.fault(report.now):
         yield from wrapped(0, (f"The daemon {fault.cause}", "bold red"), f"; {fault.cure}", hang=2)
     if report.mutes.covers(None):
@@ -94,19 +89,15 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(4, "omcd sweep")
     shown = {row.event.get("session_id") for row in report.rows[Section.ATTENTION]} - {None}
     rest = [work for work in report.working if not (work.session_id in shown or work.strangers)]
-    for heading, style, works in (
-        ("Working", "bold green", [work for work in rest if not work.is_idle]),
-        ("Idle", "bold", [work for work in rest if work.is_idle]),
-        ("Gone, with state left on", "bold", [w for w in report.down if w.session_id not in shown]),
-    ):
-        if works:
-            yield from (Text(), line((heading, style)))
-            yield from _work(works, report)
+    down = [work for work in report.down if work.session_id not in shown]
+    yield from section("Working", "bold green", _work([w for w in rest if not w.is_idle], report))
+    yield from section("Idle", "bold", _work([w for w in rest if w.is_idle], report))
+    yield from section("Gone, with state left on", "bold", _work(down, report))
     if report.has_blind_spots:
         yield from (Text(), line(("Could not be seen", "bold yellow")))
         yield from _work([*report.hidden, *report.spared], report)
         yield from _trouble(report.rows[Section.UNREADABLE], report)
-        yield from (text for failure in report.failures for text in wrapped(2, failure, hang=2))
+        yield from paragraphs(report.failures)
     yield Text()
     yield from quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1)
     for summary in _summary(report, report.now):

@@ -7,7 +7,7 @@ import typer
 from rich.text import Text
 
 from omcd.cli.options import AsJson, OnlyProjects, read_settings
-from omcd.cli.output import command_line, homely, line, print_json, say, show, wrapped
+from omcd.cli.output import command_line, homely, line, paragraphs, print_json, say, show, wrapped
 from omcd.observe.discovery import resolve_named
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
@@ -47,7 +47,7 @@ def story(explanation: Explanation) -> Iterator[Text]:
     ):
         if rows:
             yield line((heading, "cyan"))
-            yield from (text for row in rows for text in wrapped(2, row, hang=2))
+            yield from paragraphs(rows)
     yield line(("To do", "cyan"))
     yield from wrapped(2, advice, hang=2) if advice else ()
     yield from command_line(2, command, project) if command else ()

@@ -12,8 +12,8 @@ from omcd.host.caching import Trail
 from omcd.model.facts import Obstacle, Quota
 from omcd.model.subjects import Scope
 from omcd.observe.snapshot import Snapshot
+from omcd.sessions.claude.evidence import Stats
 from omcd.sessions.claude.registry import Registry
-from omcd.sessions.claude.stats import Stats
 
 
 class Inputs(NamedTuple):

@@ -13,8 +13,7 @@ from apscheduler.schedulers.base import BaseScheduler
 
 from omcd import __version__
 from omcd.config.settings import Settings
-from omcd.daemon.chores import Chores
-from omcd.daemon.health import Health
+from omcd.daemon.chores import Chores, Health
 from omcd.daemon.idle import Pass, inputs_of
 from omcd.daemon.inbox import Inbox, Request
 from omcd.daemon.nightly import Nightly

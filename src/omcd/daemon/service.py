@@ -16,7 +16,7 @@ from omcd.errors import Failure, explain
 from omcd.host.children import PYTHON
 from omcd.host.writing import make_private_folder, write_atomically
 from omcd.sessions.claude.accounts import chosen_folder
-from omcd.wording import shell
+from omcd.wording import one_line, shell
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 # A service inherits none of these, and notifications may need them.
@@ -68,7 +68,7 @@ def _run(*command: str) -> str | None:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return explain(error)
-    said = " ".join(done.stderr.decode(errors="replace").split())
+    said = one_line(done.stderr.decode(errors="replace"))
     return (said or f"exit {done.returncode}") if done.returncode else None
 
 

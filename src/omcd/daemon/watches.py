@@ -3,7 +3,7 @@
 import errno
 import os
 import resource
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,6 +42,13 @@ _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
 # A state folder that is not there yet is awaited from its root, or from the project.
 _AWAITING_LEVELS = 3
 _DESCRIPTORS = 10_240  # The most that macOS allows.
+
+
+REGISTRY = "registry:"  # The start of the key of an account's registry.
+_LIMITS = {
+    errno.ENOSPC: "fs.inotify.max_user_watches",
+    errno.EMFILE: "fs.inotify.max_user_instances",
+}
 
 
 class _Target(NamedTuple):
@@ -119,8 +126,18 @@ def _target_for(folder: str) -> _Target | None:
     return None
 
 
-class _Observer:
-    def __init__(self, inbox: Inbox) -> None:
+def _last_change(location: Location) -> float:
+    try:
+        return os.stat(state_folder(location.root)).st_mtime
+    except OSError:
+        return 0
+
+
+class Watches:
+    def __init__(self, inbox: Inbox, announce: Callable[[EventLine], None]) -> None:
+        self._announce = announce
+        self._folders: dict[str, str] = {}
+        self._failing: set[str] = set()
         self._inbox = inbox
         self._watches: dict[str, _Watch] = {}
         _allow_more_descriptors()
@@ -131,18 +148,46 @@ class _Observer:
         self._observer.stop()
         self._observer.join()
 
-    def keep_only(self, keys: Mapping[str, object]) -> None:
-        """Drop every other watch, and any whose thread has ended."""
+    def cover(self, locations: Sequence[Location], accounts: Sequence[Account], limit: int) -> None:
+        if len(locations) > limit:
+            locations = sorted(locations, key=_last_change, reverse=True)[:limit]
+        self._folders = {location.root: state_folder(location.root) for location in locations}
+        self._folders |= {REGISTRY + each: each for each in distinct(a.registry for a in accounts)}
+        self._drop_unwanted()
+        self._failing.intersection_update(self._folders)
+        for key in self._folders:
+            self.rearm(key)
+
+    def rearm(self, key: str) -> None:
+        if key not in self._folders:
+            return
+        try:
+            self._arm(key, self._folders[key])
+        except (OSError, RuntimeError) as error:
+            # A limit fails every folder after it, and one event says enough.
+            if not self._failing:
+                limit = _LIMITS.get(getattr(error, "errno", 0))
+                cause = f"{limit} is used up" if limit else explain(error)
+                message = f"cannot watch {self._folders[key]}: {cause}; periodic sweeps go on"
+                reason = WatchFailed.LIMIT if limit else WatchFailed.ERROR
+                self._announce(entry("warning", reason, message, path=self._folders[key]))
+            self._failing.add(key)
+        else:
+            self._failing.discard(key)
+
+    def _drop_unwanted(self) -> None:
+        """Drop the watches that are no longer needed, and any whose thread has ended."""
         alive = {emitter.watch for emitter in tuple(self._observer.emitters) if emitter.is_alive()}
         for key, watch in list(self._watches.items()):
-            if key not in keys or watch.handle not in alive:
+            if key not in self._folders or watch.handle not in alive:
                 self._drop(key)
 
     def hears(self, key: str) -> bool:
+        """Whether a change in its folder would be noted."""
         watch = self._watches.get(key)
         return watch is not None and watch.target.is_wanted and not watch.handler.is_lost
 
-    def arm(self, key: str, folder: str) -> None:
+    def _arm(self, key: str, folder: str) -> None:
         """Make sure that changes in `folder`, or its making, wake `key`. May raise OSError.
 
         What happened before this call may have gone unseen, so look at the folder afterwards.
@@ -179,59 +224,3 @@ class _Observer:
             self._inbox.note_change(other)
         with suppress(KeyError, OSError):
             self._observer.unschedule(handle)
-
-
-REGISTRY = "registry:"  # The start of the key of an account's registry.
-_LIMITS = {
-    errno.ENOSPC: "fs.inotify.max_user_watches",
-    errno.EMFILE: "fs.inotify.max_user_instances",
-}
-
-
-def _last_change(location: Location) -> float:
-    try:
-        return os.stat(state_folder(location.root)).st_mtime
-    except OSError:
-        return 0
-
-
-class Watches:
-    def __init__(self, inbox: Inbox, announce: Callable[[EventLine], None]) -> None:
-        self._watcher = _Observer(inbox)
-        self._announce = announce
-        self._folders: dict[str, str] = {}
-        self._failing: set[str] = set()
-
-    def close(self) -> None:
-        self._watcher.close()
-
-    def hears(self, key: str) -> bool:
-        """Whether a change in its folder would be noted."""
-        return self._watcher.hears(key)
-
-    def cover(self, locations: Sequence[Location], accounts: Sequence[Account], limit: int) -> None:
-        if len(locations) > limit:
-            locations = sorted(locations, key=_last_change, reverse=True)[:limit]
-        self._folders = {location.root: state_folder(location.root) for location in locations}
-        self._folders |= {REGISTRY + each: each for each in distinct(a.registry for a in accounts)}
-        self._watcher.keep_only(self._folders)
-        self._failing.intersection_update(self._folders)
-        for key in self._folders:
-            self.rearm(key)
-
-    def rearm(self, key: str) -> None:
-        if key not in self._folders:
-            return
-        try:
-            self._watcher.arm(key, self._folders[key])
-        except (OSError, RuntimeError) as error:
-            # A limit fails every folder after it, and one event says enough.
-            if not self._failing:
-                limit = _LIMITS.get(getattr(error, "errno", 0))
-                cause = f"{limit} is used up" if limit else explain(error)
-                message = f"cannot watch {self._folders[key]}: {cause}; periodic sweeps go on"
-                reason = WatchFailed.LIMIT if limit else WatchFailed.ERROR
-                self._announce(entry("warning", reason, message, path=self._folders[key]))
-            self._failing.add(key)
-        else:
-            self._failing.discard(key)

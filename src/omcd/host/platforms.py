@@ -14,10 +14,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from omcd.model.facts import START_SLACK
+
 if TYPE_CHECKING:
     import psutil
 
-START_SLACK_SECONDS = 2
+START_SLACK_SECONDS = START_SLACK.total_seconds()
 _ZONE_STEP_SECONDS = 900
 _PS_SECONDS = 5
 _PS_TIME = "%a %b %d %H:%M:%S %Y"

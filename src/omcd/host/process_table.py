@@ -1,6 +1,6 @@
 """The user's processes. No environment is ever read, and no command line is kept.
 
-A glance at all of them is cheap. psutil is imported only to look closer at a few.
+A sketch of all of them is cheap. psutil is imported only to look closer at a few.
 """
 
 import os
@@ -14,7 +14,7 @@ from omcd.host import platforms
 from omcd.model.facts import Probe, Process
 
 
-class Glance(NamedTuple):
+class Sketch(NamedTuple):
     pid: int
     group: int
     outputs: list[str]
@@ -31,11 +31,11 @@ class CloseUp(NamedTuple):
     ports: tuple[int, ...]
 
 
-def glance_at_all() -> Iterator[Glance]:
+def sketch_all() -> Iterator[Sketch]:
     """Other users' processes refuse the look."""
     for pid in platforms.PLATFORM.pids():
         with suppress(OSError):
-            yield Glance(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
+            yield Sketch(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
 
 
 def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:

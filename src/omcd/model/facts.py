@@ -14,6 +14,7 @@ from omcd.model.subjects import Subject
 
 Record = Mapping[str, Any]
 WEEK = timedelta(days=7)
+START_SLACK = timedelta(seconds=2)  # Start times of processes are known only to the second.
 _NO_RECORD: Record = MappingProxyType({})
 
 

@@ -17,10 +17,10 @@ from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
-from omcd.sessions.claude.folders import first_folder, newest_in_each_folder
+from omcd.sessions.claude.index import first_folder, newest_in_each_folder
 from omcd.sessions.fold import Ending, Thread
 from omcd.store.diagnostics import log_step
-from omcd.store.repositories import reflected_repositories
+from omcd.store.seen import reflected_repositories
 
 
 def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:

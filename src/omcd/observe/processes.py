@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from omcd.host import platforms
-from omcd.host.process_table import glance_at_all, running_programs, with_descendants
+from omcd.host.process_table import running_programs, sketch_all, with_descendants
 from omcd.host.processes import probe
 from omcd.host.reading import Unreadable, modified_at
 from omcd.model.facts import Output, Probe, Process, Suspect
@@ -28,14 +28,14 @@ def find_strangers(evidence: Evidence) -> list[Process]:
 
 
 class Ties:
-    """The processes that something ties to a session, from one glance at all."""
+    """The processes that something ties to a session, from one look at all."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._writers: dict[str, set[int]] = defaultdict(set)
         self._members: dict[int, set[int]] = defaultdict(set)
         self._outputs: dict[str, set[int]] = defaultdict(set)
-        for pid, group, outputs in glance_at_all():
+        for pid, group, outputs in sketch_all():
             self._members[group].add(pid)
             for path in outputs:
                 if session_id := session_of_output(path):

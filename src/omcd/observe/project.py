@@ -19,10 +19,10 @@ from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.rules.facts import Project
+from omcd.sessions.claude.losses import Witness
 from omcd.sessions.claude.quotes import read_error
 from omcd.sessions.fold import UNDATED
 from omcd.sessions.session import Session
-from omcd.sessions.witness import Witness
 
 
 def observe_project(

@@ -15,8 +15,7 @@ from omcd.model.facts import Hindrance, Obstacle, Probe, Quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
 from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.folders import first_folder
-from omcd.sessions.claude.index import AgentFiles
+from omcd.sessions.claude.index import AgentFiles, first_folder
 from omcd.sessions.claude.policy import Policy
 from omcd.sessions.claude.quotes import read_quote
 from omcd.sessions.fold import Thread

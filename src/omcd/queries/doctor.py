@@ -27,14 +27,13 @@ from omcd.reflect.analysers.claude_turn import find_claude
 from omcd.rules.quotas import describe
 from omcd.sessions.claude.accounts import same_folder
 from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.folders import recent_transcripts
+from omcd.sessions.claude.index import recent_transcripts
 from omcd.sessions.claude.policy import Policy
 from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
-from omcd.store.mutes import current_mutes
-from omcd.store.outbox import failing_endpoints
+from omcd.store.outbox import current_mutes, failing_endpoints
 from omcd.store.usage import usage_path
 from omcd.wording import count, session_title, shell
 

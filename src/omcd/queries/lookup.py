@@ -5,10 +5,9 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import TypeVar
 
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
+from omcd.errors import Refusal, only_one
 from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
 from omcd.observe.snapshot import Snapshot
@@ -30,19 +29,8 @@ from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.wording import listing, short
 
-T = TypeVar("T")
 Explainer = Callable[[], Explanation]
-
-
-def _choose(given: str, named: Iterable[tuple[str, T]], what: str) -> tuple[str, list[T]]:
-    """Everything that has the one name which `given` is, or begins."""
-    matching = [(name, thing) for name, thing in named if given and name.startswith(given)]
-    names = sorted({name for name, _ in matching})
-    if not names:
-        raise Refusal(f"no {what} is called {given}; see omcd status, or name its --project")
-    if given not in names and len(names) > 1:
-        raise Refusal(f"{given} could be any of {listing(names)}")
-    return names[0], [thing for name, thing in matching if name == names[0]]
+_UNKNOWN = "no {} is called {}; see omcd status, or name its --project"
 
 
 def _places_of(process: Process) -> set[str]:
@@ -73,7 +61,7 @@ def find_session(
     known = {*snapshot.evidence.processes, *also}
     known.update(*(session_ids_in(scanner, location.root) for location in locations))
     given = _by_name(given, snapshot.evidence.registry.processes, known)
-    return _choose(given, ((session_id, None) for session_id in known), "session")[0]
+    return only_one(given, known, _UNKNOWN.format("session", given))
 
 
 def _current(
@@ -118,4 +106,5 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Exp
             (n, partial(explain, a)) for n, a in latest.items() if n and n not in current
         ]
     what = "session, running agent, active mode, team, task or action"
-    return [explainer() for explainer in _choose(given, candidates, what)[1]]
+    chosen = only_one(given, dict(candidates), _UNKNOWN.format(what, given))
+    return [explainer() for name, explainer in candidates if name == chosen]

@@ -13,7 +13,7 @@ from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import StatusReport, take_status
 from omcd.store.diagnostics import run_as_child
-from omcd.wording import price_note
+from omcd.wording import LIST_PRICES
 
 _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
 _STATES = ("working", "idle", "needs_you", "hidden")
@@ -97,7 +97,7 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
                 tokens[period, model, kind] += number
     gauges.add_labelled("tokens", "Tokens used in the last period.", "period model kind", tokens)
     gauges.add_labelled(
-        "cost_usd", f"Spend in the last period. {price_note}.", "period model", costs
+        "cost_usd", f"Spend in the last period, {LIST_PRICES}.", "period model", costs
     )
     return len(unseen)
 

@@ -38,10 +38,9 @@ from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.quotes import read_quote
 from omcd.sessions.claude.registry import registry_marks
 from omcd.sessions.session import Session
-from omcd.store.audit import EventLine
+from omcd.store.audit import EventLine, event_of
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
-from omcd.store.mutes import Mutes, current_mutes
-from omcd.store.verdict_events import event_of
+from omcd.store.outbox import Mutes, current_mutes
 
 REFRESH = timedelta(seconds=1)
 
@@ -117,7 +116,6 @@ class Standing:
 @dataclass
 class StatusReport:
     daemon: DaemonRecord
-    window: timedelta
     accounts: Sequence[Account]
     quotas: Sequence[Quota]
     mutes: Mutes
@@ -154,7 +152,6 @@ def take_status(
     found = survey(named, snapshot, between_scopes)
     report = StatusReport(
         read_daemon_record(),
-        snapshot.settings.runaway_window,
         snapshot.evidence.accounts,
         snapshot.quotas,
         current_mutes(snapshot.now),

@@ -10,18 +10,7 @@ from omcd.act.change import Reversible
 from omcd.act.kinds import kind_named
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
-from omcd.model.facts import (
-    Agent,
-    Liveness,
-    Mode,
-    Phase,
-    Probe,
-    Process,
-    Quote,
-    Sign,
-    Task,
-    Team,
-)
+from omcd.model.facts import Agent, Liveness, Mode, Phase, Probe, Process, Quote, Sign, Task, Team
 from omcd.model.subjects import Subject
 from omcd.queries.activity import activity_of, stranger_note
 from omcd.queries.rulings import Ruling, name_of, narrowed, replay, when

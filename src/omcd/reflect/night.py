@@ -29,8 +29,7 @@ from omcd.sessions.source import Search
 from omcd.store.audit import Audit, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.lock import announce
-from omcd.store.repositories import note_reflected
-from omcd.store.seen import known_accounts
+from omcd.store.seen import known_accounts, note_reflected
 
 
 def reflect(

@@ -11,7 +11,7 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Close, NoVerdict, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import pane_command, where
-from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
+from omcd.rules.rule import Conclusion, Rule, cannot_tell, intervention, not_yet, spared_by_stranger
 from omcd.wording import span, why_command
 
 
@@ -93,9 +93,11 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
     is_overdue = case.is_over(last, settings.agent_terminate_threshold)
     if not is_overdue or _may_work_unseen(case, agent):
         story = f"has been silent for {silence}"
-        return verdict(AgentStale.SILENT, story, intervention=_kill(False))
+        return verdict(AgentStale.SILENT, story, intervention=intervention(False))
     story = f"was silent for {silence}"
-    return verdict(AgentClosed.TIMEOUT, story, Close(agent, "failed"), intervention=_kill(True))
+    return verdict(
+        AgentClosed.TIMEOUT, story, Close(agent, "failed"), intervention=intervention(True)
+    )
 
 
 def _verdict(
@@ -157,11 +159,6 @@ def _asking_process(case: ProjectCase, agent: Agent, last: datetime) -> Process 
     in_calls = (a for a in case.project.agents if a.pending_tool and session_id in a.holders)
     newest = max(in_calls, key=lambda other: other.last_activity or last)
     return process if newest is agent else None
-
-
-def _kill(auto_execute: bool) -> dict[str, object]:
-    """Upstream's words for it. A subagent has no process, so omcd only closes its record."""
-    return {"type": "timeout", "suggested_action": "kill", "auto_execute": auto_execute}
 
 
 RULE = Rule("agents", (AgentStale, AgentClosed), _judge_all, heeds_undo=True)

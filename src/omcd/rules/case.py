@@ -3,15 +3,7 @@
 from datetime import datetime, timedelta
 
 from omcd.config.settings import Settings
-from omcd.model.facts import (
-    Agent,
-    Liveness,
-    Mode,
-    Obstacle,
-    Probe,
-    Process,
-    Sign,
-)
+from omcd.model.facts import Agent, Liveness, Mode, Obstacle, Probe, Process, Sign
 from omcd.model.memory import Baseline, Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict

@@ -11,7 +11,7 @@ from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
-from omcd.rules.rule import Conclusion, Rule, cannot_tell, not_yet, spared_by_stranger
+from omcd.rules.rule import Conclusion, Rule, cannot_tell, intervention, not_yet, spared_by_stranger
 from omcd.rules.stopping import describe, next_command
 from omcd.wording import span
 
@@ -44,9 +44,8 @@ def _judge(case: ProjectCase, mode: Mode) -> Conclusion:
     last_seen = max((p.last_seen for p in keepers if p.last_seen), default=None)
     if last_seen and not case.is_over(last_seen, settings.stale_marker_threshold):
         return NoVerdict(mode.subject, f"its process was alive {span(case.now - last_seen)} ago")
-    intervention = {"type": "timeout", "suggested_action": "kill", "auto_execute": True}
     story = f"was silent for {span(case.now - last)}"
-    return _verdict(case, mode, ModeExpired.TIMEOUT, story, intervention=intervention)
+    return _verdict(case, mode, ModeExpired.TIMEOUT, story, intervention=intervention(True))
 
 
 def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:

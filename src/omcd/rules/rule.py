@@ -38,3 +38,8 @@ def spared_by_stranger(subject: Subject) -> NoVerdict:
 
 def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> NoVerdict:
     return NoVerdict(subject, f"silent for {span(silence)}, and stale only after {span(threshold)}")
+
+
+def intervention(is_made: bool) -> dict[str, object]:
+    """Describe a timeout in upstream's words. omcd only edits a record, and kills nothing."""
+    return {"type": "timeout", "suggested_action": "kill", "auto_execute": is_made}

@@ -15,11 +15,7 @@ from omcd.sessions.source import EntrySource, Identity, Search, TranscriptSource
 
 _ANCHOR_BYTES = 512
 # The first that recognises a file reads it.
-_IN_ORDER: list[TranscriptSource] = [
-    Nanobot(),
-    Codex(),
-    ClaudeCode(),
-]
+_IN_ORDER: list[TranscriptSource] = [Nanobot(), Codex(), ClaudeCode()]
 SOURCES = {source.name: source for source in _IN_ORDER}
 
 

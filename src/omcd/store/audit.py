@@ -13,6 +13,7 @@ from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.host.writing import append_line
 from omcd.model.events import Level, Reason
+from omcd.model.verdicts import Verdict
 from omcd.redact import redact_all
 from omcd.wording import iso
 
@@ -152,3 +153,24 @@ def parse_events(lines: Iterable[bytes]) -> Iterator[EventLine]:
                 isinstance(event.get(key), str) for key in ("timestamp", "level", "event")
             ):
                 yield event
+
+
+def event_of(
+    verdict: Verdict, project: str | None, *, dry_run: bool, action_id: str | None = None
+) -> EventLine:
+    message = f"{verdict.message}; {verdict.advice}" if verdict.advice else verdict.message
+    if verdict.change:
+        planned, done = verdict.change.remedy
+        message += f"; would {planned}" if dry_run else f"; {done}"
+    return entry(
+        verdict.level,
+        verdict.reason,
+        message,
+        account=verdict.account,
+        project=project,
+        **verdict.fields,
+        path=verdict.path or None,
+        action_id=action_id,
+        command=verdict.command,
+        dry_run=dry_run,
+    )

@@ -16,8 +16,7 @@ from omcd.model.subjects import Scope, SessionScope
 from omcd.model.verdicts import Verdict
 from omcd.redact import redact_all
 from omcd.rules.decide import Assessment
-from omcd.store.audit import Audit, EventLine, entry
-from omcd.store.verdict_events import event_of
+from omcd.store.audit import Audit, EventLine, entry, event_of
 
 _IDENTIFYING_FIELDS = (
     "account",

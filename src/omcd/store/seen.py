@@ -1,16 +1,21 @@
-"""The processes and the evidence that omcd has seen, so that their loss is not taken for death."""
+"""What omcd has seen: processes, evidence, accounts and repositories.
+
+It is kept so that their loss is not taken for death.
+"""
 
 import json
 import os
 import sqlite3
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
-from omcd.host.mounts import silent_mount
+from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json
+from omcd.host.values import as_list
 from omcd.model.facts import Account, Probe, Process, Quota, Seen
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
@@ -158,3 +163,24 @@ def remember_current_account() -> None:
     """So that a daemon which was started elsewhere supervises it too."""
     with open_database() as database:
         remember_accounts(database, [current_folder()])
+
+
+_NOTE = "reflected"
+
+
+def reflected_repositories() -> list[str]:
+    """Whoever reports on the database does so elsewhere."""
+    with suppress(sqlite3.Error, Refusal), open_database(read_only=True) as database:
+        return [
+            top
+            for top in as_list(read_note(database, _NOTE))
+            if not silent_mount(top) and os.path.isdir(top)
+        ]
+    return []
+
+
+def note_reflected(top: str) -> None:
+    with suppress(sqlite3.Error, Refusal, OSError), open_database() as database:
+        known = as_list(read_note(database, _NOTE))
+        if top not in known:
+            write_note(database, _NOTE, [*(each for each in known if not is_deleted(each)), top])

@@ -19,12 +19,7 @@ from typing import NamedTuple
 import msgspec
 
 from omcd.config.paths import data_folder
-from omcd.host.sqlite import (
-    Migration,
-    connect,
-    load_json,
-    migrate,
-)
+from omcd.host.sqlite import Migration, connect, load_json, migrate
 from omcd.model.spend import Billed, PriceList, Tokens
 from omcd.model.stored import as_builtin
 from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, fold_version

@@ -21,7 +21,7 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.session import Session
-from omcd.store.audit import Audit, EventLine
+from omcd.store.audit import Audit, EventLine, event_of
 from omcd.store.diagnostics import log_decision, log_step
 from omcd.store.incidents import (
     Incident,
@@ -36,7 +36,6 @@ from omcd.store.journal import Journal
 from omcd.store.lock import acting
 from omcd.store.memory import recall
 from omcd.store.outbox import ONE_OFF, Outbox
-from omcd.store.verdict_events import event_of
 
 # What one fresh look covers. A slice seldom has time for more.
 _SESSIONS_PER_LOOK = 40

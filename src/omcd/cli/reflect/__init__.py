@@ -97,9 +97,7 @@ def list_findings(
 
 @app.command(name="show")
 def show_finding(
-    finding_id: FindingId,
-    project: ProjectOption = None,
-    as_json: AsJson = False,
+    finding_id: FindingId, project: ProjectOption = None, as_json: AsJson = False
 ) -> None:
     """Show a finding's evidence and patch."""
     reviewer = _holder(_reviewers(project), finding_id)
@@ -117,10 +115,7 @@ def review(project: ProjectOption = None) -> None:
 
 
 @app.command()
-def apply(
-    finding_id: FindingId,
-    project: ProjectOption = None,
-) -> None:
+def apply(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Apply a finding's patch, and commit that one file."""
     _holder(_reviewers(project), finding_id).apply(finding_id)
 
@@ -138,10 +133,7 @@ def reject(
 
 
 @app.command()
-def skip(
-    finding_id: FindingId,
-    project: ProjectOption = None,
-) -> None:
+def skip(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Leave a finding open for another day."""
     _holder(_reviewers(project), finding_id).skip(finding_id)
 

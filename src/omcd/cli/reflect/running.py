@@ -2,35 +2,16 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from omcd.cli.output import complain, event_echo, print_json, say, show, wrapped
+from omcd.cli.output import complain, event_echo, print_json, progress_bar, say, show, wrapped
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.reflect.analysers.batches import SCHEMA, SYSTEM_PROMPT
-from omcd.reflect.ingest.distil import OnProgress
 from omcd.reflect.night import reflect
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Run
 from omcd.store.audit import Audit
-
-
-@contextmanager
-def _progress_bar() -> Iterator[OnProgress]:
-    if not sys.stderr.isatty():
-        yield lambda _done, _total: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
-
-    columns = ("Reflecting", BarColumn(), DownloadColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _print_report(report: Report, as_json: bool) -> None:
@@ -53,7 +34,7 @@ def run_by_hand(
     # Unwinding ends the analyser, which has a session of its own.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     audit = Audit(event_echo(as_json) if as_json else None)
-    with _progress_bar() as on_progress:
+    with progress_bar("Reflecting") as on_progress:
         report = reflect(repository, settings, audit, folder, on_progress)
     _print_report(report, as_json)
     if report.model and report.model.failure:
@@ -62,7 +43,7 @@ def run_by_hand(
 
 def preview(repository: Repository, settings: Settings, folder: str | None, as_json: bool) -> None:
     run = Run(repository, settings, dry_run=True)
-    with _progress_bar() as on_progress:
+    with progress_bar("Reflecting") as on_progress:
         report = run.perform(folder, on_progress)
     _print_report(report, as_json)
     for number, request in enumerate(run.requests, 1):

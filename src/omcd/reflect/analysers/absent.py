@@ -13,6 +13,7 @@ from omcd.reflect.analysers.refused import fix_of, recurring_fix
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
 from omcd.reflect.ingest.ledger import Queued
+from omcd.reflect.ingest.refusals import SCRATCH
 from omcd.wording import clip
 
 _TITLE_LENGTH = 100
@@ -20,7 +21,6 @@ _TITLE_LENGTH = 100
 _WEIGHTS = {"skill": 0.7, "agent": 0.7, "script": 0.7, "module": 0.6, "resource": 0.5, "path": 0.4}
 _WEIGHT_IF_INSTRUCTED = 1.0
 _WEIGHT_IF_DOUBTFUL = 0.1
-_SCRATCH_FOLDERS = ("/tmp/", "/var/folders/", "/private/", "/proc/")
 # Claude Code looks for its memory whether or not there is any, and git's own files come and go.
 _OWN_PROBE = re.compile(r"(^|/)\.claude/.*/memory/|(^|/)MEMORY\.md$|(^|/)\.git/")
 PATH = "missing-path:"
@@ -49,7 +49,7 @@ class AbsentThings:
         has_moved = re.search(r"(?:^|[;&(]\s*)cd ", signal.target) and missing.kind == "file"
         path = self._tree.path_in_repository(missing.name, signal.cwd)
         if (
-            path.startswith(_SCRATCH_FOLDERS)
+            path.startswith((*SCRATCH, "/proc/"))
             or _OWN_PROBE.search(path)
             or (
                 has_moved

@@ -10,7 +10,7 @@ from omcd.redact import redact
 from omcd.reflect.analysers.batches import digest_line
 from omcd.reflect.findings.finding import Finding, Sighting, as_patch
 from omcd.reflect.ingest.ledger import Queued
-from omcd.wording import clip
+from omcd.wording import clip, one_line
 
 _WEIGHT = 0.85  # That of a request which the rules find.
 _SHORTEST_QUOTE = 8
@@ -19,15 +19,11 @@ _TITLE_LENGTH = 160
 _PATTERN_LENGTH = 80
 
 
-def _squeeze(text: str) -> str:
-    return " ".join(text.split())
-
-
 def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queued | None:
     for queued in batch:
         if queued.session == session:
-            texts = [_squeeze(queued.signal.text), _squeeze(queued.signal.target)]
-            texts.append(_squeeze(digest_line(queued) or ""))
+            texts = [one_line(queued.signal.text), one_line(queued.signal.target)]
+            texts.append(one_line(digest_line(queued) or ""))
             is_long_enough = len(quote) >= _SHORTEST_QUOTE
             if quote and (quote in texts or (is_long_enough and any(quote in t for t in texts))):
                 return queued
@@ -44,10 +40,10 @@ def read_answer(
         pattern = as_text(item.get("pattern")) or ""
         if pattern not in known:
             pattern = "-".join(re.findall(r"[^\W_]+", redact(pattern).casefold()))[:_PATTERN_LENGTH]
-        title = clip(_squeeze(redact(as_text(item.get("title")) or pattern)), _TITLE_LENGTH)
+        title = clip(one_line(redact(as_text(item.get("title")) or pattern)), _TITLE_LENGTH)
         sighting = sightings.setdefault(pattern, Sighting(pattern, title, _WEIGHT))
         for evidence in map(as_record, as_list(item.get("evidence"))):
-            quote = _squeeze(as_text(evidence.get("quote")) or "").removesuffix("…")
+            quote = one_line(as_text(evidence.get("quote")) or "").removesuffix("…")
             if source := _source_of(quote, as_id(evidence.get("session")), batch):
                 sighting.add(
                     source.session, source.session_began_at, source.at, clip(quote, _QUOTE_LENGTH)
@@ -59,6 +55,6 @@ def read_answer(
         pattern, why = as_text(item.get("pattern")) or "", as_text(item.get("why"))
         if why and pattern in known and pattern not in sightings:
             found.append(
-                Sighting(pattern, "", 0, dispute=clip(_squeeze(redact(why)), _QUOTE_LENGTH))
+                Sighting(pattern, "", 0, dispute=clip(one_line(redact(why)), _QUOTE_LENGTH))
             )
     return found

@@ -13,7 +13,7 @@ from omcd.reflect.ingest.digest import PREAMBLE
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import TEST_REPORT
 from omcd.sessions.entries import SHELL_TOOLS, error_line
-from omcd.wording import clip
+from omcd.wording import clip, one_line
 
 SYSTEM_PROMPT = """\
 You review digests of many coding-agent sessions from one repository. A digest holds what the
@@ -102,7 +102,7 @@ def digest_line(queued: Queued) -> str | None:
         return None
     if kind == "opening":
         return f"task: {clip(' '.join(text.split()), _TARGET_LENGTH)}"
-    said = clip(" ".join(text.split()), _TEXT_LENGTH)
+    said = clip(one_line(text), _TEXT_LENGTH)
     return f"rejected {tool}: {said}" if kind == "rejection" else said
 
 

@@ -15,7 +15,7 @@ from omcd.errors import explain
 from omcd.host.values import as_list, as_record
 from omcd.model.facts import Record
 from omcd.redact import redact
-from omcd.wording import clip, span
+from omcd.wording import clip, one_line, span
 
 _ISOLATION = ("--safe-mode", "--tools", "", "--strict-mcp-config", "--no-session-persistence")
 _VARIABLES = {
@@ -119,5 +119,5 @@ def read_turn(exit_code: int, printed: bytes, complaint: bytes) -> Turn:
         or complaint.decode(errors="replace")
         or "it printed no result"
     )
-    cause = clip(" ".join(redact(str(said)).split()), _COMPLAINT_LENGTH)
+    cause = clip(one_line(redact(str(said))), _COMPLAINT_LENGTH)
     return Turn(problem=f"claude failed (exit {exit_code}): {cause}", cost=cost)

@@ -9,7 +9,7 @@ from itertools import chain
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.protocol import Clue, Description, History
 from omcd.reflect.ingest.ledger import Queued, Signal
-from omcd.wording import clip
+from omcd.wording import clip, one_line
 
 PATTERN_PREFIX = "correction:"
 _LONGEST = 300
@@ -104,7 +104,7 @@ class Wordings:
 
 def as_rule(said: str) -> str | None:
     """The correction as a line of the instructions, if it can stand there by itself."""
-    text = _LEAD_IN.sub("", " ".join(said.split())).removesuffix(" please").rstrip(" ,.!")
+    text = _LEAD_IN.sub("", one_line(said)).removesuffix(" please").rstrip(" ,.!")
     if not _IMPERATIVE.match(text) or _POINTING.search(text):
         return None
     return f"{text[0].upper()}{text[1:]}."
@@ -122,7 +122,7 @@ class Corrections:
             yield Clue(self._wordings.pattern_of(words), queued.signal.text)
 
     def describe(self, history: History) -> Description:
-        said = clip(" ".join(history.quotes[0].split()), _TITLE_LENGTH) if history.quotes else ""
+        said = clip(one_line(history.quotes[0]), _TITLE_LENGTH) if history.quotes else ""
         if history.sessions == 1:
             return Description(f'In one session you said: "{said}"', _WEIGHT)
         title, sources = f'You keep saying: "{said}"', history.details.get("sources", [])

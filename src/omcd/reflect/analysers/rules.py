@@ -17,7 +17,7 @@ from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
-from omcd.wording import clip
+from omcd.wording import clip, one_line
 
 _QUOTE_LENGTH = 300
 _DETAILS_KEPT = 30
@@ -62,8 +62,9 @@ class RulesAnalyser:
         if signal.kind not in ("failure", "refusal"):
             return list(self.requests.notice(queued)) or self._corrections.notice(queued)
         is_cure = signal.refusal and signal.refusal[0] in ("step", "option")
-        failure = queued._replace(signal=replace(signal, kind="failure", refusal=None))
-        if is_cure and self._clues(failure):
+        if is_cure and self._clues(
+            queued._replace(signal=replace(signal, kind="failure", refusal=None))
+        ):
             return ()  # One fault is one finding, so the cure of a missing thing is no second one.
         return [*self._refused.notice(queued), *self._absent.notice(queued)]
 
@@ -77,7 +78,7 @@ class RulesAnalyser:
 
     def _take(self, clue: Clue, queued: Queued) -> None:
         sighting = self._sighting(clue.pattern)
-        quote = clip(" ".join(clue.quote.split()), _QUOTE_LENGTH)
+        quote = clip(one_line(clue.quote), _QUOTE_LENGTH)
         sighting.add(queued.session, queued.session_began_at, queued.at, quote)
         assert sighting.details is not None
         for key, value in {"sources": queued.signal.source or "claude", **clue.details}.items():

@@ -9,12 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from omcd.errors import Refusal
+from omcd.errors import Refusal, only_one
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object
 from omcd.host.values import as_int
 from omcd.host.writing import write_atomically
 from omcd.reflect.findings.finding import FINDING_FORMAT, Finding
-from omcd.wording import listing
 
 STORE_FORMAT = 1
 FINDINGS_FILE = "findings.jsonl"
@@ -74,14 +73,8 @@ class Findings:
         return iter(self._by_id.values())
 
     def find(self, prefix: str) -> Finding:
-        if prefix in self._by_id:
-            return self._by_id[prefix]
-        found = [finding for finding in self if prefix and finding.id.startswith(prefix)]
-        if not found:
-            raise Refusal(f"no finding has the id {prefix}; see omcd reflect list --all")
-        if len(found) > 1:
-            raise Refusal(f"{prefix} could be any of {listing([finding.id for finding in found])}")
-        return found[0]
+        unknown = f"no finding has the id {prefix}; see omcd reflect list --all"
+        return self._by_id[only_one(prefix, self._by_id, unknown)]
 
     def new_id(self) -> str:
         while (finding_id := secrets.token_hex(4)) in self._by_id:

@@ -11,7 +11,7 @@ from omcd.sessions.entries import error_line
 
 # How many calls after a failed one may still be its cure.
 CALLS_FOLLOWED = 3
-_MOST_WORDS = 40
+MOST_WORDS = 40
 _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
 
 
@@ -45,7 +45,7 @@ def _doers(line: str) -> list[list[str]]:
 def failed_command(tool: str, line: str, error: str) -> Failed | None:
     """None unless one command of the line alone can be at fault."""
     doers = _doers(line)
-    if len(doers) != 1 or len(doers[0]) > _MOST_WORDS or doers[0][0].startswith(SCRATCH):
+    if len(doers) != 1 or len(doers[0]) > MOST_WORDS or doers[0][0].startswith(SCRATCH):
         return None
     is_red_test = bool(TEST_REPORT.search(error))
     return Failed(tool=tool, words=doers[0], line=error_line(error), is_red_test=is_red_test)

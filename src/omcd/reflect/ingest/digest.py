@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from omcd.host.values import as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
-from omcd.reflect.ingest.cures import CALLS_FOLLOWED, Failed, failed_command, follow
+from omcd.reflect.ingest.cures import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
 from omcd.sessions.entries import (
@@ -37,7 +37,6 @@ _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
-_WORDS_KEPT = 40
 # Programs post events as prompts, with no mark but a tag around the whole.
 _POSTED = re.compile(r"<([\w-]+)[ >].*</\1>\s*\Z", re.DOTALL)
 _BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)")
@@ -239,7 +238,7 @@ class Digester:
                 and "cd" in cursor.failed.line.replace(":", " ").split()
             ):
                 return True  # The `cd` that has just failed is the fault.
-            words = [clip(word, _TARGET_LENGTH) for word in refused.words[:_WORDS_KEPT]]
+            words = [clip(word, _TARGET_LENGTH) for word in refused.words[:MOST_WORDS]]
             cursor.refused = replace(refused, words=words, line=clip(refused.line, _TARGET_LENGTH))
             cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from omcd.model.events import SessionStuck
-from omcd.model.facts import Phase, Process
+from omcd.model.facts import START_SLACK, Phase, Process
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.facts import SessionFacts
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
@@ -16,8 +16,6 @@ from omcd.sessions.session import Session
 from omcd.wording import span
 
 _KIND = "hang"
-# Start times are known only to the second.
-_START_SLACK = timedelta(seconds=2)
 
 
 class Wait(NamedTuple):
@@ -64,7 +62,7 @@ def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
     calls = [call for thread in threads for call in thread.calls if call.tool == "Bash"]
     found = {}
     for output in sorted(facts.outputs, key=lambda output: output.written_at):
-        earlier = [call for call in calls if call.at <= output.began_at + _START_SLACK]
+        earlier = [call for call in calls if call.at <= output.began_at + START_SLACK]
         if earlier and not any(output.task_id in thread.tasks for thread in threads):
             found[max(earlier, key=lambda call: call.at)] = output.written_at
     return found

@@ -1,18 +1,15 @@
 """Processes that provably belong to a Claude Code process that is gone."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
 from omcd.model.events import SessionLeftovers
-from omcd.model.facts import Probe, Suspect
+from omcd.model.facts import START_SLACK, Probe, Suspect
 from omcd.model.verdicts import NoVerdict
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.wording import listing, shell
 
 _KIND = "leftovers"
-# Start times are known only to the second.
-_START_SLACK = timedelta(seconds=2)
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
@@ -63,7 +60,7 @@ def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
     session = case.session
     if not suspect.writes_to_session or case.facts.goes_on_elsewhere:
         return False
-    began = suspect.began_at + _START_SLACK
+    began = suspect.began_at + START_SLACK
     if any(p.probe is Probe.RUNNING and p.began_before(began) for p in session.processes):
         return False
     if (crashed := case.crashed_process(session)) and not crashed.is_remembered:
@@ -88,7 +85,7 @@ def _shared_its_group(case: SessionCase, suspect: Suspect) -> bool:
             filter(None, (process.last_seen, process.status_since, own_step)), default=None
         )
         if process.pid == suspect.orphan_of_group and process.started_at and alive_at:
-            return process.started_at - _START_SLACK <= suspect.began_at <= alive_at
+            return process.started_at - START_SLACK <= suspect.began_at <= alive_at
     return False
 
 

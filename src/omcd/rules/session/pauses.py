@@ -86,15 +86,7 @@ def braking(
     change = Brake(process, case.account, (case.subject(KIND), *causes), case.session.transcript)
     fields = {"pid": process.pid, "held": False if isinstance(reason, SessionPaused) else None}
     level: Level = "info" if reason == "requested" else "warning"
-    return case.verdict(
-        KIND,
-        reason,
-        story,
-        fields,
-        change=change,
-        level=level,
-        command=None,
-    )
+    return case.verdict(KIND, reason, story, fields, change=change, level=level, command=None)
 
 
 def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:

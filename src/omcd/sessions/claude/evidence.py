@@ -2,26 +2,51 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.jsonl import Shape
-from omcd.host.reading import Unreadable, modified_at, read_object
+from omcd.host.reading import Unreadable, modified_at, read_object, status_of
+from omcd.host.values import as_record, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Obstacle, Probe, Process, Sign
 from omcd.model.memory import MachineMemory
 from omcd.sessions.claude.accounts import find_accounts
 from omcd.sessions.claude.index import AgentFiles, TranscriptIndex
-from omcd.sessions.claude.losses import Losses
+from omcd.sessions.claude.losses import Losses, Witness
 from omcd.sessions.claude.registry import read_registry, with_remembered
-from omcd.sessions.claude.stats import read_stats
-from omcd.sessions.witness import Witness
+
+
+class Stats(NamedTuple):
+    last_tool_call: Mapping[str, datetime]
+    obstacle: Obstacle | None = None
+
+
+def read_stats(cache: FileCache, account: Account, size_limit: int) -> Stats:
+    path, status = f"{account.folder}/.session-stats.json", None
+    try:
+        status = status_of(path)
+        return Stats(cache.load(path, status, _read_times, size_limit) if status else {})
+    except FileNotFoundError:
+        return Stats({})
+    except Unreadable as problem:
+        return Stats({}, problem.obstacle(status))
+
+
+def _read_times(path: str, size_limit: int) -> dict[str, datetime]:
+    sessions = as_record(read_object(path, size_limit, follow=True).get("sessions"))
+    return {
+        session_id: moment
+        for session_id, record in sessions.items()
+        if (moment := as_time(as_record(record).get("updated_at")))
+    }
+
 
 T = TypeVar("T")
 

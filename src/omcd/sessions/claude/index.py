@@ -1,19 +1,22 @@
-"""Which transcripts exist, found from the names in Claude Code's folders alone."""
+"""Which transcripts exist in Claude Code's folders, and where their sessions began."""
 
 import os
 import stat
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from omcd.host.caching import FileCache
+from omcd.host.jsonl import read_head
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, is_dangling, list_names
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Account, Obstacle
 from omcd.sessions.claude.accounts import distinct
-from omcd.sessions.claude.names import slug
+from omcd.sessions.claude.names import as_folder, slug
+from omcd.sessions.claude.records import RECORD
 
 _AGENT_PREFIX = "agent-"
 _WORKFLOW_DEPTH = 2
@@ -203,3 +206,29 @@ def is_agent_transcript(path: str) -> bool:
 def agent_of(path: str) -> str | None:
     name = os.path.basename(path).removesuffix(".jsonl")
     return name.removeprefix(_AGENT_PREFIX) if is_agent_transcript(path) else None
+
+
+# The sessions of one transcript folder began in one place, so the newest few speak for all.
+_TRANSCRIPTS_ASKED = 5
+
+
+def first_folder(path: str) -> str | None:
+    return next(filter(None, (as_folder(record.cwd) for record in read_head(path, RECORD))), None)
+
+
+def newest_in_each_folder(index: TranscriptIndex, since: datetime) -> Iterator[tuple[str, float]]:
+    """Some main transcripts that were written since then, each with its mtime."""
+    written_at, oldest = index.written_at, since.timestamp()
+    for listing in index.listings.values():
+        recent = [
+            path for path in listing.transcripts.values() if written_at.get(path, 0) >= oldest
+        ]
+        for path in sorted(recent, key=written_at.__getitem__)[-_TRANSCRIPTS_ASKED:]:
+            yield path, written_at[path]
+
+
+def recent_transcripts(index: TranscriptIndex, since: datetime) -> list[str]:
+    """The main transcripts that were written since then, newest first."""
+    written_at, oldest = index.written_at, since.timestamp()
+    recent = [path for path, at in written_at.items() if at >= oldest]
+    return sorted(recent, key=written_at.__getitem__, reverse=True)

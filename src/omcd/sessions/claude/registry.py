@@ -10,12 +10,7 @@ from msgspec import Struct
 from omcd.host.caching import FileCache
 from omcd.host.jsonl import Shape
 from omcd.host.mounts import silent_mount
-from omcd.host.processes import (
-    is_foreign,
-    may_have_written,
-    probe_registered,
-    probe_remembered,
-)
+from omcd.host.processes import is_foreign, may_have_written, probe_registered, probe_remembered
 from omcd.host.reading import Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_id, as_time
 from omcd.model.events import StateUnreadable

@@ -11,8 +11,7 @@ from omcd.host.values import as_text, as_time
 from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
 from omcd.sessions.claude import records
-from omcd.sessions.claude.folders import first_folder
-from omcd.sessions.claude.index import TranscriptIndex, is_agent_transcript
+from omcd.sessions.claude.index import TranscriptIndex, first_folder, is_agent_transcript
 from omcd.sessions.claude.names import as_folder
 from omcd.sessions.claude.records import RECORD, Attachment, RecordParser
 from omcd.sessions.claude.usage import usages
