@@ -1,4 +1,4 @@
-"""omcd supervises the state of oh-my-claudecode and ultrapower.
+"""omcd watches Claude Code sessions, and the state of oh-my-claudecode and ultrapower.
 
 The command line is the public interface; every module here is private.
 """

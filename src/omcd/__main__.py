@@ -11,7 +11,7 @@ _COLLECTION_THRESHOLD = 50_000
 
 
 def _use_utf8() -> None:
-    """The names in OMC's and Claude Code's files are UTF-8, whatever the locale says."""
+    """Switch to UTF-8, which the names in OMC's and Claude Code's files are in any locale."""
     if sys.getfilesystemencoding() != "utf-8" and os.environ.get("PYTHONUTF8") != "1":
         os.environ["PYTHONUTF8"] = "1"  # Children inherit it.
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -32,7 +32,7 @@ def span(duration: timedelta) -> str:
 
 
 def rough_span(duration: timedelta) -> str:
-    """Without the seconds, once there are minutes."""
+    """Write a duration as `span` does, but without the seconds once there are minutes."""
     return re.sub(r" \d+s$", "", span(duration))
 
 

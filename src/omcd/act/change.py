@@ -45,12 +45,12 @@ class Kind(ABC):
             KINDS[cls.name] = cls
 
     def batch_of(self, verdict: Verdict) -> str:
-        """Verdicts that give the same answer are planned together."""
+        """Name the batch of a verdict. Those with one name are planned together."""
         return verdict.subject
 
     @abstractmethod
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
-        """It and its `write` raise Outdated if the facts have changed."""
+        """Prepare the change. This and `write` raise Outdated if the facts have changed."""
 
     @abstractmethod
     def what_happened(self, action: Action) -> Action | None:
@@ -93,14 +93,14 @@ class Reversible(Kind):
 
     @abstractmethod
     def revert(self, action: Action) -> None:
-        """It may be called again after a crash, and then does what is left."""
+        """Undo the action. Called again after a crash, it does what is left."""
 
     @abstractmethod
     def has_begun_to_revert(self, action: Action) -> bool: ...
 
 
 def confirm(verdicts: Iterable[Verdict]) -> None:
-    """Fresh evidence vetoes an action, up to the last moment."""
+    """Raise Outdated if a file that showed silence has been written since."""
     for verdict in verdicts:
         for sign in verdict.signs:
             status = status_of(sign.path) if sign.path else None

@@ -23,7 +23,7 @@ class Editing(Reversible):
     def apply(
         self, root: str, edits: Sequence[tuple[Edit, Record | None]], verdicts: Sequence[Verdict]
     ) -> None:
-        """Each edit comes with the record that it expects to find, if any."""
+        """Make these edits. Each comes with the record that it expects to find, if any."""
 
         def change(documents: dict[str, Document]) -> None:
             records = Records(documents.__getitem__)
@@ -42,7 +42,7 @@ class Editing(Reversible):
 
     @cached_property
     def _after_crash(self) -> Records:
-        """Many actions may be open in one file, which is read once."""
+        """The records on disk, read once for all the actions that are open in a file."""
         return records_on_disk(self.size_limit)
 
     def what_happened(self, action: Action) -> Action | None:
@@ -90,7 +90,7 @@ class Closing(Editing):
     name = "close"
 
     def batch_of(self, verdict: Verdict) -> str:
-        """All closes in one file are one write."""
+        """Batch by file, since all closes in one file are one write."""
         return verdict.path
 
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:

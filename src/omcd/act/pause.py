@@ -24,7 +24,7 @@ from omcd.store.journal import Action
 
 
 def look_at(snapshot: Snapshot, session_id: str) -> SessionCase:
-    """Only what the brake needs, so that a long transcript does not delay it."""
+    """Look at a session without its threads, so that a long transcript delays no pause."""
     facts = SessionFacts(snapshot.sessions.named(session_id))
     return SessionCase(facts, snapshot.settings, snapshot.now)
 
@@ -32,7 +32,7 @@ def look_at(snapshot: Snapshot, session_id: str) -> SessionCase:
 def apply_brake(
     case: SessionCase, reason: SessionPaused | SessionStopped, processes: Iterable[Process]
 ) -> list[Action]:
-    """Those that have gone meanwhile are passed over."""
+    """Pause or stop these processes. Those that have gone meanwhile are passed over."""
     story = "is to be held" if isinstance(reason, SessionPaused) else "is to end its turn"
     place, actions = place_of(SessionScope(case.session.id), case), []
     with actor_of_command(Audit(), case.settings) as actor:
@@ -43,7 +43,7 @@ def apply_brake(
 
 
 def release(marker: Marker, settings: Settings) -> None:
-    """By an undo, so that it is logged. Trouble with the journal must not keep a session held."""
+    """Lift a marker by a logged undo, and remove it even if the journal fails."""
     try:
         with suppress(Refusal):
             undo_action(marker.action_id, Audit(), settings)
@@ -58,7 +58,7 @@ def is_held(process: Process) -> bool:
 
 
 def has_turn_ended(session_id: str, account: Account, settings: Settings) -> bool:
-    """Wait a little for that."""
+    """Wait a little for a session to come to rest, and say whether it has."""
 
     def is_at_rest() -> bool:
         processes = read_registry(FileCache(), [account], settings.max_state_file_bytes).processes

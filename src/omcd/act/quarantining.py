@@ -28,7 +28,7 @@ class Quarantining(Reversible):
         )
 
     def what_happened(self, action: Action) -> Action | None:
-        """Files go one by one, so some may have stayed."""
+        """The action as far as it got. Files go one by one, so some may have stayed."""
         files = self.journal.files_of(action)
         stayed = [file for file in files if status_of(file.path, follow=False)]
         if len(stayed) == len(files):

@@ -30,7 +30,7 @@ _LOOKS = 5
 def plan_stops(
     snapshot: Snapshot, locations: Iterable[Location], session_id: str, name: str | None
 ) -> list[tuple[Location, Stopping]]:
-    """Other sessions' files are passed over, so that a long history does not slow this down."""
+    """Work out what to stop in each project, reading only this session's files."""
     projects = (
         observe_project(snapshot, place, Memory(), Part({session_id})) for place in locations
     )
@@ -92,7 +92,7 @@ def _make(actor: Actor, location: Location, verdict: Verdict, *, is_first: bool)
 
 
 def _holds(action: Action, journal: Journal, audit: Audit, settings: Settings) -> bool:
-    """OMC's Stop hook writes state without the lock, so it can put back what it read before."""
+    """Repeat the edit until it stays. OMC's Stop hook writes modes back without the lock."""
     for _ in range(_LOOKS):
         time.sleep(settings.stop_confirm_delay.total_seconds())
         with acting(audit, settings), suppress(Busy, Outdated, Unreadable):

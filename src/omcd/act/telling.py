@@ -25,6 +25,6 @@ class Telling(Kind):
         return Plan([action], lambda: send(change.process, change.text))
 
     def what_happened(self, action: Action) -> Action:
-        """Nothing on omcd's side shows whether it went, so it counts as sent."""
+        """Count the line as sent, since nothing on omcd's side shows whether it went."""
         message = f"{action.event['message']}, unless omcd was killed just before that"
         return replace(action, event=action.event | {"message": message})

@@ -35,7 +35,7 @@ def install_command(account: Account) -> str:
 
 
 def _folder_word() -> str:
-    """By way of $HOME, so that machines can share their settings through dotfiles."""
+    """The brake's folder for a shell, by way of $HOME so that machines can share it."""
     folder, home = brake_folder(), os.path.expanduser("~").rstrip("/")
     is_at_home = home and is_within(folder, home)
     return f'"$HOME"{shlex.quote(folder.removeprefix(home))}' if is_at_home else shlex.quote(folder)
@@ -94,7 +94,7 @@ def without_hook(account: Account) -> UserSettings:
 
 
 def write_scripts() -> None:
-    """The hook holds nothing without the link `omcd`, which a user can remove by hand."""
+    """Write the hook's scripts, and the link `omcd` without which it holds nothing."""
     folder = brake_folder()
     make_private_folder(folder)
     for name in ("brake.sh", "quota.sh"):
@@ -105,7 +105,7 @@ def write_scripts() -> None:
 
 
 def renew_scripts() -> None:
-    """An earlier release's link led into its package, and so nowhere once that had moved."""
+    """Replace an earlier release's link, which led into a package that may have moved."""
     link = f"{brake_folder()}/omcd"
     if os.path.islink(link) and os.readlink(link) != "brake.sh":
         write_scripts()
@@ -123,7 +123,7 @@ def may_have_hook(account: Account) -> bool:
 
 
 def is_hook_outdated(account: Account) -> bool:
-    """An earlier release's entry works, but does not follow a session to a new process."""
+    """Whether the hook is an earlier release's, which loses a session that restarts."""
     return any(".session" not in command for _, command in _commands(UserSettings(account)))
 
 

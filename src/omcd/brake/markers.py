@@ -50,7 +50,7 @@ def _session_path(session_id: str) -> str | None:
 
 
 def write_marker(marker: Marker, for_hook: Sequence[object]) -> None:
-    """The hook reads the first lines, which brake.sh names. omcd reads the last."""
+    """Write a marker. The hook reads the first lines, which brake.sh names, and omcd the last."""
     values = (marker.kind, marker.action_id, marker.session_id, *for_hook, marker.to_json())
     content = os.fsencode("".join(str(value).replace("\n", " ") + "\n" for value in values))
     write_atomically(marker_path(marker.pid), content)
@@ -60,7 +60,7 @@ def write_marker(marker: Marker, for_hook: Sequence[object]) -> None:
 
 
 def read_markers() -> dict[str, Marker]:
-    """By path."""
+    """Every marker, by its path."""
     found = {}
     with suppress(Unreadable):
         for name in list_names(brake_folder()):

@@ -23,7 +23,7 @@ def _note_config(path: Path | None) -> None:
 
 
 def _config_option() -> Any:
-    """typer makes options only from a function's signature."""
+    """Make the --config option. typer makes options only from a function's signature."""
     option = typer.Option(
         metavar="FILE", help=CONFIG_HELP, expose_value=False, callback=_note_config
     )

@@ -24,7 +24,7 @@ def _ago(minutes: float) -> datetime:
 
 
 def _write(path: Path, *records: object, minutes_old: float = 0) -> None:
-    """The daemon is watching, so it must never see a file before it has been made old."""
+    """Write a file that is old from the start, since the daemon is watching."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(".draft")
     draft.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
@@ -60,7 +60,7 @@ class Scene:
         return self._said("assistant", [call], minutes_ago)
 
     def _register(self, pid: int, session_id: str, **fields: object) -> None:
-        """Any live process can stand in for a session's Claude Code."""
+        """Enter a session in the registry. Any live process can stand in for Claude Code."""
         entry = {"pid": pid, "sessionId": session_id, "cwd": str(self.project), **fields}
         entry["startedAt"] = int(_ago(60).timestamp() * 1000)
         _write(self._claude / "sessions" / f"{pid}.json", entry)

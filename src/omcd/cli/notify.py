@@ -13,7 +13,7 @@ app = new_app()
 
 @app.callback()
 def _group() -> None:
-    """Without this, typer would take the one subcommand for the command itself."""
+    """Keep `test` a subcommand. typer would take a lone one for the command itself."""
 
 
 @app.command("test")

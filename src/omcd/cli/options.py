@@ -53,7 +53,7 @@ def read_settings() -> Settings:
 
 
 def settings_or_defaults() -> Settings:
-    """For the commands that are a way out, which a slip in the settings must not lock."""
+    """Read the settings, or use the defaults, so that a slip never locks a way out."""
     try:
         return read_settings()
     except Refusal as refusal:
@@ -78,7 +78,7 @@ def check_one_or_all(session: str | None, everyone: bool) -> None:
 
 
 def parse_since(text: str, now: datetime) -> datetime:
-    """A time of day is the last time that the clock showed it."""
+    """Read a time in the past. A time of day is the last time that the clock showed it."""
     word = text.strip().lower()
     if word in ("today", "yesterday"):
         return start_of_day(now, days_back=int(word == "yesterday"))
@@ -93,7 +93,7 @@ def parse_since(text: str, now: datetime) -> datetime:
 
 
 def parse_until(text: str, now: datetime) -> datetime:
-    """A time of day is the next time that the clock shows it."""
+    """Read a time to come. A time of day is the next time that the clock shows it."""
     word = text.strip().lower()
     with suppress(ValueError):
         return now + parse_duration(word)

@@ -39,7 +39,7 @@ def console() -> Console:
 
     class Unfazed(Console):
         def on_broken_pipe(self) -> None:
-            """rich would exit, even in the middle of an action."""
+            """Raise, where rich would exit in the middle of an action."""
             raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
 
     return Unfazed(highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -58,7 +58,7 @@ def say(*pieces: Piece) -> None:
 
 
 def show(lines: Iterable[Text]) -> None:
-    """Many at a time, since each call costs rich more than a line does."""
+    """Print lines, many at a time, since each call costs rich more than a line does."""
     from rich.text import Text
 
     remaining = iter(lines)

@@ -83,7 +83,7 @@ def _fault_of(snapshot: Snapshot, case: SessionCase) -> Hindrance | None:
 
 
 def _put_on(case: SessionCase) -> bool:
-    """Say whether it has a pause now. One that stands gets its script again, in case that went."""
+    """Pause a session, and say whether it has a pause now."""
     unmarked = [process for process in case.session.running if not process.pause]
     write_scripts()
     return not unmarked or bool(apply_brake(case, SessionPaused.REQUESTED, unmarked))

@@ -49,7 +49,7 @@ class Looked(Message):
 
 
 def _entries(report: StatusReport, width: int) -> list[Entry]:
-    """What needs a person comes first."""
+    """The rows of the list, with what needs a person first."""
     entries: dict[str, Entry] = {}
     for row in (*report.rows[Section.ATTENTION], *report.rows[Section.UNREADABLE]):
         event, work = row.event, report.standings.get(row.event.get("session_id", ""))
@@ -121,7 +121,7 @@ class _List(DataTable[Text]):
 
 
 class Watch(App[None]):
-    """One thread does all the looking, so that a slow look never freezes the keys."""
+    """The screen. One thread does all the looking, so that a slow look never freezes the keys."""
 
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_SIDE_BY_SIDE_COLUMNS, "-wide")]  # noqa: RUF012
@@ -203,7 +203,7 @@ class Watch(App[None]):
         return self._is_closed or shown != (self._chosen, self.size.width) or has_news()
 
     def _show(self, report: StatusReport) -> object:
-        """Return what it was drawn for."""
+        """Draw a report, and return the choice and the width that it was drawn for."""
         chosen, width = self._chosen, self.size.width
         left = width * 3 // 5 if width >= _SIDE_BY_SIDE_COLUMNS else width
         self._muted, console().width = frozenset(report.mutes.until), width
@@ -281,7 +281,7 @@ class Watch(App[None]):
         self.action_close_input()
 
     def _start(self, name: str, *arguments: str) -> None:
-        """A key runs the very command that a person would type."""
+        """Run the very command that a person would type, and show its first line."""
 
         def run() -> None:
             command = [*PYTHON, "-m", "omcd", name, *self._options, "--", *arguments]

@@ -40,7 +40,7 @@ def load_settings(named_path: Path | None = None) -> Settings:
         raise Refusal(f"{where}: {reason}") from None
 
     def anchor(key: str, given: str) -> str:
-        """A daemon's working folder is arbitrary, so the file's paths start from the file."""
+        """Make a path absolute. One from the file starts from the file's folder."""
         start = "" if key in origins else path.parent
         return os.path.abspath(os.path.join(start, os.path.expanduser(given)))
 

@@ -201,7 +201,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     @property
     def public(self) -> Self:
-        """Without its URLs, for a child that needs none."""
+        """These settings without their URLs, for a child that needs none."""
         return replace(self, notify_urls=(), heartbeat_url="")
 
 

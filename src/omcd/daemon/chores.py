@@ -34,7 +34,7 @@ class Chores:
             self._metrics.start(settings=settings, named=self._named)
 
     def sum_up_if_due(self, snapshot: Snapshot) -> None:
-        """The child knows whether an earlier daemon has done so today."""
+        """Start the summary's child, which knows whether today's has been sent."""
         settings, now = snapshot.settings, snapshot.now.astimezone()
         if self._summary.take_exit_code():
             self._summed_up = None
@@ -65,7 +65,7 @@ class Health:
                 self._heartbeat.start(url=settings.heartbeat_url, seconds=seconds)
 
     def note(self, causes: Sequence[str], settings: Settings) -> None:
-        """One message for each time of failing that outlasts the grace."""
+        """Send one message for each time of failing that outlasts the grace."""
         now = datetime.now(UTC)
         self._heartbeat.take_exit_code()
         if self._alarm.take_exit_code():

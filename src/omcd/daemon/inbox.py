@@ -15,7 +15,7 @@ class Request(Enum):
 
 
 class Inbox:
-    """Safe to fill from any thread and from a signal handler. It holds each thing once."""
+    """What the worker is to do. Any thread and any signal handler may fill it."""
 
     def __init__(self) -> None:
         # Unlike a Condition, a SimpleQueue may be entered again by a signal handler.
@@ -38,13 +38,13 @@ class Inbox:
         return request in self._requests
 
     def note_change(self, key: str) -> None:
-        """The debounce runs from a folder's first change, so a busy one is never starved."""
+        """Note a change. The debounce runs from the first, so a busy folder never starves."""
         if key not in self._first_change:
             self._first_change[key] = time.monotonic()
             self._bell.put(None)
 
     def note_touched(self, key: str, session_id: str | None) -> None:
-        """A session's files have changed, or with None, anyone's may have."""
+        """Note that a session's files have changed or, with None, that anyone's may have."""
         self._touched.add((key, session_id))
 
     def take_touched(self) -> Iterator[tuple[str, str | None]]:

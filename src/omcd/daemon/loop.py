@@ -206,7 +206,7 @@ class Daemon:
             sweeper.remember(snapshot)
 
     def _is_time_for_whole(self, now: datetime) -> bool:
-        """Now and then nothing is passed over, for the sake of what no event or `stat` shows."""
+        """Whether to pass over nothing, for the sake of what no event or `stat` shows."""
         last = self._swept_whole_at
         return last is None or not last <= now < last + self._settings.full_sweep_interval
 

@@ -28,7 +28,7 @@ _DAY = timedelta(days=1)
 
 
 def is_due(local_now: datetime, last_run: date | None, at: TimeOfDay) -> bool:
-    """Asking this on every sweep covers DST, sleep and downtime together."""
+    """Whether reflect should run. Asked on every sweep, this covers DST, sleep and downtime."""
     today = local_now.date()
     # A last run far in the future means that the clock was wrong then.
     if last_run is not None and today <= last_run <= today + _DAY:

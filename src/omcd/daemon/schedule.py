@@ -44,7 +44,7 @@ class Schedule:
         self._set_one_off("crossing", at + _JUST_AFTER if at else None, Request.SWEEP_DUE)
 
     def set_night(self, at: datetime | None) -> None:
-        """A one-off, because a cron trigger skips or repeats days around DST."""
+        """Wake at reflect's time. A cron trigger would skip or repeat days around DST."""
         self._set_one_off("reflect", at, Request.SWEEP_ALL)
 
     def _set_one_off(self, name: str, at: datetime | None, request: Request) -> None:

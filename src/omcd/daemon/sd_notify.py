@@ -38,7 +38,7 @@ class ServiceManager:
         self._send(f"STATUS={text}")
 
     def ping(self) -> None:
-        """Only the worker calls this, so that a stuck worker gets the daemon restarted."""
+        """Ping systemd's watchdog. Only the worker does, so a stuck one is restarted."""
         if self.ping_seconds and time.monotonic() - self._pinged_at >= self.ping_seconds / 2:
             self._pinged_at = time.monotonic()
             self._send("WATCHDOG=1")

@@ -174,7 +174,7 @@ class _LaunchdService(Service):
         return [("launchctl", "bootstrap", self._domain, str(self.path))]
 
     def _run_start(self, command: Sequence[str]) -> str | None:
-        """`bootout` returns before the label is free, and until it is, this fails with error 5."""
+        """Bootstrap, and retry on error 5: `bootout` returns before the label is free."""
         for _ in range(_BOOTSTRAP_TRIES):
             complaint = _run(*command)
             if not complaint or not re.search(r"\b5\b", complaint):

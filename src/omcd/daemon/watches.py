@@ -59,7 +59,7 @@ class _Target(NamedTuple):
 
 
 class _Handler(events.FileSystemEventHandler):
-    """Must never raise, since that would end the observer's thread for every project."""
+    """Passes a folder's events to the inbox. If it raised, every project would lose its watch."""
 
     def __init__(self, folder: str, key: str, inbox: Inbox) -> None:
         self._folder = folder
@@ -102,7 +102,7 @@ def _is_home_or_above(folder: str) -> bool:
 
 
 def _allow_more_descriptors() -> None:
-    """On macOS a watch holds one for each folder above it, and the usual limit is 256."""
+    """Raise the limit on open files. On macOS a watch holds one for each folder above it."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
     if 0 <= soft < wanted:

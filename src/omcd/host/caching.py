@@ -75,7 +75,7 @@ class FileCache:
         return (self._trail.status if self._trail else status_of)(path, follow=follow)
 
     def doubt(self) -> None:
-        """The look that is under way has left something out, so the next must not be spared."""
+        """Note that this look has left something out, so that the next is not spared."""
         if self._trail:
             self._trail.is_doubtful = True
 

@@ -30,12 +30,12 @@ def start_child(
 
 
 def read_request() -> Any:
-    """Only the parent can write to this pipe."""
+    """Read what the parent has sent. Only it can write to this pipe."""
     return pickle.load(sys.stdin.buffer)
 
 
 class Chore:
-    """One child at a time. It is named, not imported, so that the daemon stays small."""
+    """Runs a module as a child, one at a time. The daemon stays small by not importing it."""
 
     def __init__(self, module: str) -> None:
         self._module = module
@@ -46,7 +46,7 @@ class Chore:
         return self._child is not None and self._child.poll() is None
 
     def take_exit_code(self) -> int | None:
-        """Once, for a child that has ended."""
+        """Return the exit code of a child that has ended, once."""
         if self._child is None or self.is_running:
             return None
         code, self._child = self._child.returncode, None

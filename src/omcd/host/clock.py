@@ -32,7 +32,7 @@ def jump_since(offset: float, settings: Settings) -> Jump | None:
 
 
 class ClockWatch:
-    """Must be checked at least once in each sweep interval."""
+    """Notices jumps of the clock. It must be checked at least once in each sweep interval."""
 
     def __init__(self) -> None:
         self.offset = clock_offset()
@@ -55,12 +55,12 @@ def start_of_day(moment: datetime, days_back: int = 0) -> datetime:
 
 
 def local_time(day: date, clock: TimeOfDay) -> datetime:
-    """`astimezone` would put a time that DST skips before the gap, and so in the day before."""
+    """That time on that local day. One that DST skips lies after the gap, not before it."""
     return datetime.fromtimestamp(datetime.combine(day, clock).timestamp(), UTC)
 
 
 def wait_for(condition: Callable[[], object], at_most: timedelta) -> bool:
-    """Say whether it came about."""
+    """Wait for a condition, and say whether it came about."""
     for _ in range(math.ceil(at_most.total_seconds() / _LOOK_SECONDS)):
         if condition():
             return True

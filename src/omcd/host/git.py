@@ -28,7 +28,7 @@ class GitFailure(Failure):
 
 
 class GitTimeout(Failure):
-    """Not a GitFailure, since no answer is not the answer no."""
+    """Git gave no answer. This is no GitFailure, since no answer is not the answer no."""
 
 
 class Checkout(NamedTuple):
@@ -126,7 +126,7 @@ def git(
 
 
 def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
-    """git shares omcd's process group, so that a hook or gpg can ask at the terminal."""
+    """End git and its children. It has no group of its own, so that gpg can use the terminal."""
     import psutil
 
     family = []

@@ -96,7 +96,7 @@ def surround(text: str, route: Route, before: str, after: str) -> str:
 
 
 def trim(text: str, route: Route, before: str, after: str) -> str:
-    """This undoes `surround` exactly, unless another program has respelled the string."""
+    """Undo `surround`: exactly, unless another program has respelled the string."""
     start, end = _inside(text, route)
     inner = text[start:end].removeprefix(_spelled(before)).removesuffix(_spelled(after))
     wanted = json.loads(f'"{text[start:end]}"').removeprefix(before).removesuffix(after)

@@ -39,7 +39,7 @@ class Shape(Generic[T]):
         return None
 
     def convert(self, value: object) -> T:
-        """Raises ValueError if too little of it fits. `value` loses the fields that do not."""
+        """Convert a value, dropping fields that do not fit. Too many raise ValueError."""
         for _ in range(_MAX_BAD_FIELDS):
             try:
                 # JavaScript leaves a lone surrogate where it cuts a text, and msgspec refuses one.

@@ -53,7 +53,7 @@ _mounts = _Mounts()
 
 
 def _ask(mount: str, path: str) -> subprocess.Popen[bytes]:
-    """A process, since a thread that is stuck in the kernel would keep omcd from exiting."""
+    """Ask a mount in a process. A thread that is stuck in the kernel would keep omcd alive."""
     # What `df` asks is never answered from a cache. An error is an answer too.
     script = 'df -P -- "$1"; ls -d -- "$2"'
     return subprocess.Popen(

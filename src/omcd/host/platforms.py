@@ -37,7 +37,7 @@ class Platform(Protocol):
     watches_whole_trees: bool
 
     def look_at(self, pid: int) -> ProcessState:
-        """Raises FileNotFoundError or ProcessLookupError if it is absent, or another OSError."""
+        """A process's state. If it is absent, FileNotFoundError or ProcessLookupError."""
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
         """Whether a start time that another program recorded is provably not this process's."""
@@ -105,7 +105,7 @@ class Linux:
 
 
 def _boot_time() -> int:
-    """It moves when the clock is set, so it is not kept."""
+    """When the machine booted. This moves when the clock is set, so it is not kept."""
     return int(Path("/proc/stat").read_bytes().partition(b"\nbtime ")[2].split()[0])
 
 
@@ -136,7 +136,7 @@ class MacOS:
         return ProcessState(is_zombie=False, start=str(began * 1000), began=began, parent=parent)
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
-        """`start` is in epoch milliseconds, or as `ps -o lstart` gives it."""
+        """Compare a start in epoch milliseconds, or as `ps -o lstart` gives it."""
         try:
             claimed = int(start) / 1000 if start.isdecimal() else _parse_ps_time(start)
         except (ValueError, OverflowError):
@@ -175,7 +175,7 @@ class MacOS:
 
 @contextmanager
 def inspecting(pid: int) -> Iterator["psutil.Process"]:
-    """Whatever psutil raises becomes an OSError. On macOS that may be a plain RuntimeError."""
+    """Yield psutil's view of a process. Whatever psutil raises becomes an OSError."""
     import psutil
 
     try:
@@ -186,7 +186,7 @@ def inspecting(pid: int) -> Iterator["psutil.Process"]:
 
 @lru_cache(maxsize=1024)
 def _start_by_ps(pid: int, _which_process: float) -> int:
-    """psutil's start times shift whenever NTP moves the boot time. Those of `ps` do not."""
+    """A start time from `ps`. Those of psutil shift whenever NTP moves the boot time."""
     command = ["/bin/ps", "-o", "lstart=", "-p", str(pid)]
     variables = {"LC_ALL": "C", "TZ": "UTC"}
     printed = subprocess.check_output(command, env=variables, text=True, timeout=_PS_SECONDS)

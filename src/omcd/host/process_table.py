@@ -32,7 +32,7 @@ class CloseUp(NamedTuple):
 
 
 def sketch_all() -> Iterator[Sketch]:
-    """Other users' processes refuse the look."""
+    """Sketch each of the user's processes. Those of other users refuse the look."""
     for pid in platforms.PLATFORM.pids():
         with suppress(OSError):
             yield Sketch(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))

@@ -56,7 +56,7 @@ def is_dangling(path: str) -> bool:
 
 
 def folder_key(path: str) -> object:
-    """The same for every spelling of a folder. APFS ignores case, and `realpath` does not."""
+    """A key that every spelling of a folder shares. APFS ignores case; `realpath` does not."""
     try:
         status = os.stat(path)
     except OSError:

@@ -66,7 +66,7 @@ def throwaway_copy(database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def _run_script(database: sqlite3.Connection, script: str) -> None:
-    """Unlike `executescript`, this stays inside the open transaction."""
+    """Run statements inside the open transaction, which `executescript` would leave."""
     for statement in script.split(";"):
         database.execute(statement)
 
@@ -82,7 +82,7 @@ def _format_of(database: sqlite3.Connection) -> int:
 
 
 def migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
-    """All steps are one transaction, so a kill leaves the old format whole."""
+    """Bring a database up to date in one transaction, so a kill leaves the old format whole."""
     if not _format_of(database):
         database.execute("PRAGMA auto_vacuum = FULL")
     with database:

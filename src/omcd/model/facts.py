@@ -110,7 +110,7 @@ class Quota(NamedTuple):
 
     @property
     def runs_out_at(self) -> datetime | None:
-        """At the pace since the window began, if that is before its reset."""
+        """When it runs out at the pace so far, if that is before its reset."""
         length = timedelta(hours=5) if self.window == "five_hour" else WEEK
         began = self.resets_at - length
         lasted = self.seen_at - began
@@ -158,12 +158,12 @@ class Process(NamedTuple):
 
     @property
     def may_be_busy(self) -> bool:
-        """With the status `shell`, only commands in the background are running."""
+        """Whether it may be in a turn. With the status `shell`, only commands are running."""
         return self.status not in ("idle", "shell")
 
     @property
     def is_at_prompt(self) -> bool:
-        """A menu that a person has opened holds nothing up."""
+        """Whether it waits for an answer. A menu that a person has opened is no prompt."""
         return self.status == "waiting" and self.waiting_for != "dialog open"
 
     @property

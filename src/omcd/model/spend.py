@@ -62,7 +62,7 @@ class Spend(NamedTuple):
         return total((self.earlier, *(cost for _, cost in self.charges)))
 
     def within(self, window: timedelta, now: datetime) -> Cost:
-        """A reply that is dated ahead was not paid for in this window."""
+        """The cost in a window that ends now. A reply that is dated ahead is not in it."""
         return total(cost for at, cost in self.charges if now - window <= at <= now)
 
 

@@ -10,16 +10,16 @@ AwareTime = Annotated[datetime, Meta(tz=True)]
 
 
 def as_builtin(value: str | datetime) -> str:
-    """msgspec writes no subclass of these by itself."""
+    """Write a subclass of str or datetime, which msgspec does not by itself."""
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
 class Stored(Struct):
-    """A field's name is its name on disk. To rename one, keep that with `field(name=...)`."""
+    """A stored record. To rename a field, keep its name on disk with `field(name=...)`."""
 
     @classmethod
     def load(cls, value: object) -> Self:
-        """Raises ValueError, which names the field and never its value."""
+        """Read one from JSON's types. A ValueError names the field, never its value."""
         return convert(value, cls)
 
     def to_json(self, *but_for: str) -> str:

@@ -8,7 +8,7 @@ SESSION_KEY_PREFIX = "session:"
 
 
 class Subject(str):
-    """Its spelling is stored with incidents and reprieves, so it never changes."""
+    """What a verdict is about. Its spelling is stored, so it never changes."""
 
     __slots__ = ()
 
@@ -32,7 +32,7 @@ class Subject(str):
 
     @property
     def owner(self) -> str:
-        """Of a `trouble`."""
+        """The session or the machine that a `trouble` belongs to."""
         return self.rpartition("#")[0]
 
     @classmethod

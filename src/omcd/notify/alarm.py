@@ -12,7 +12,7 @@ _CAUSE_LENGTH = 300
 
 
 def _main(settings: Settings, cause: str) -> bool:
-    """Say whether any endpoint took it."""
+    """Send the alarm to every endpoint, and say whether any took it."""
     cause = clip(as_text(cause), _CAUSE_LENGTH)
     text = f"Trouble may go unreported until this is put right: {cause}"
     message = Message(f"omcd on {machine()} cannot sweep", text, "failure")

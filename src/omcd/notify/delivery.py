@@ -36,7 +36,7 @@ def unknown_urls(urls: Sequence[str]) -> list[int]:
 
 
 class Delivery:
-    """It runs in a thread of its own, which is abandoned at the time limit."""
+    """One message on its way, in a thread that is abandoned at the time limit."""
 
     def __init__(self, url: str, message: Message, seconds: float) -> None:
         self.cause: str | None = "it did not answer in time"  # None once it has been taken.

@@ -37,7 +37,7 @@ def machine() -> str:
 
 
 def occasion_of(verdict: Verdict, session: Session | None) -> str:
-    """Trouble that comes back after a person has been there is new to them."""
+    """What tells this trouble from the last. After a person has been there, it is new."""
     return str(verdict.occasion or (session and session.main and session.main.attended_at))
 
 

@@ -28,7 +28,7 @@ def _lock_path() -> Path:
 
 
 def _fail(outbox: Outbox, audit: Audit, url: str, reason: NotifyFailed, message: str) -> None:
-    """A failure is logged when it begins, and not at each try."""
+    """Note an endpoint's failure, and log it if it has just begun."""
     if outbox.note_failure(url, reason, datetime.now(UTC)):
         audit.report(entry("warning", reason, message, command="omcd notify test"))
 
@@ -107,7 +107,7 @@ def try_endpoints(settings: Settings) -> Iterator[tuple[int, str | None]]:
 
 
 def send_all(database: sqlite3.Connection, settings: Settings) -> None:
-    """Until nothing is due. Each endpoint goes at its own pace."""
+    """Send until nothing is due. Each endpoint goes at its own pace."""
     outbox, limit = Outbox(database, settings), settings.notify_time_limit
     under_way: dict[str, tuple[Delivery, list[Letter]]] = {}
     while True:

@@ -27,7 +27,7 @@ class Holding(NamedTuple):
 
 
 class AgentEvidence:
-    """What cannot be read is noted in `obstacles`."""
+    """Reads agents' files. What cannot be read is noted in `obstacles`."""
 
     def __init__(self, evidence: Evidence, transcripts: Transcripts, grace: timedelta) -> None:
         self._transcripts = transcripts

@@ -140,7 +140,7 @@ class Discovery:
 
 
 def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
-    """Those that run or lately did, that ended untidily, or that have incidents or suspects."""
+    """The sessions that run or lately did, ended untidily, or have incidents or suspects."""
     settings, sessions = snapshot.settings, snapshot.sessions
     oldest = snapshot.now - settings.session_memory
 
@@ -191,7 +191,7 @@ class View:
         return self._answers[folder]
 
     def _holds(self, folder: str | None) -> bool:
-        """One that names no folder is looked at in any case, so that its incidents can clear."""
+        """Whether a folder counts. None always does, so that its incidents can clear."""
         snapshot = self._snapshot
         if folder is None or self._only_in is None:
             return folder is None or not snapshot.places.is_excluded(folder)

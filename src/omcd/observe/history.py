@@ -61,7 +61,7 @@ def read_history(
 
 
 def _main(settings: Settings) -> None:
-    """The daemon's child, which also keeps the store and the quota's files bounded."""
+    """Read the history as the daemon's child, and forget old usage and quota files."""
     os.nice(10)
     usage = Usage(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention

@@ -25,7 +25,7 @@ class Places:
         self._locations: dict[str, list[Location]] = {}
 
     def is_excluded(self, folder: str) -> bool:
-        """This touches neither the folder nor an excluded mount that does not answer."""
+        """Whether the settings exclude a folder. No silent mount is touched for this."""
         patterns = self._excluded
         return bool(patterns) and any(matches_any(place, patterns) for place in ancestors(folder))
 
@@ -35,7 +35,7 @@ class Places:
         return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
 
     def can_reach(self, folder: str) -> bool:
-        """A mount that does not answer is reported, unless the folder is excluded anyway."""
+        """Whether a folder can be touched. A silent mount is reported, unless excluded."""
         if self.is_excluded(folder):
             return not silent_mount(folder)
         return self._evidence.losses.can_reach(folder)
@@ -55,7 +55,7 @@ class Places:
         return checkout.top if checkout else None
 
     def project_of(self, folder: str) -> str:
-        """The root in the home folder serves every folder outside git, and so names none."""
+        """A folder's project, or itself if its root is the one in the home folder."""
         places = (location.path for location in self.locations_of(folder))
         return next((path for path in places if path != self.roots.home), folder)
 

@@ -17,7 +17,7 @@ from omcd.sessions.claude.names import session_of_output
 
 
 def _looks_like_claude_code(name: str, path: str) -> bool:
-    """The native installer names the program after its version."""
+    """Whether a program may be Claude Code. The native one is named after its version."""
     return name in ("claude", "claude.exe") or "/claude/versions/" in path
 
 
@@ -43,7 +43,7 @@ class Ties:
                     self._outputs[path].add(pid)
 
     def outputs_of(self, process: Process) -> Iterator[Output]:
-        """After /clear the path still names the process's first session, so this goes by parent."""
+        """The output files of a process's commands, by parent: after /clear the path misleads."""
         for path, pids in self._outputs.items():
             for pid in pids:
                 with suppress(OSError, Unreadable):
@@ -55,14 +55,14 @@ class Ties:
                         )
 
     def _gone_groups(self, session_id: str) -> list[int]:
-        """Started from a shell, Claude Code leads a process group, which its MCP servers share."""
+        """The process groups that a session's gone processes led, as its MCP servers share."""
         gone = (
             p.pid for p in self._evidence.processes.get(session_id, ()) if p.probe is Probe.GONE
         )
         return [pid for pid in gone if pid in self._members and probe(pid) is Probe.GONE]
 
     def pids_of(self, session_id: str) -> frozenset[int]:
-        """None for a session that has only ever had the process that still runs it."""
+        """The pids that are tied to a session, unless its only process still runs."""
         probes = {process.probe for process in self._evidence.processes.get(session_id, ())}
         is_known = probes or self._evidence.index.folders_of(session_id)
         if probes == {Probe.RUNNING} or not is_known:

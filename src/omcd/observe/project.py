@@ -239,7 +239,7 @@ class _Look:
         return not is_growing
 
     def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
-        """git is asked only once there is something that could be tidied."""
+        """The files that git tracks. It is asked only once something could be tidied."""
         state, oldest = self._state, self._snapshot.now - self._settings.prune_age
         times = [session.silent_since for session in sessions if session.old_files]
         times += [file.modified_at for file in state.loose_files]
@@ -314,7 +314,7 @@ class _Look:
         return since is not None and self._snapshot.now - since <= self._settings.prune_age
 
     def _with_all_old_files(self, session: Session) -> Session:
-        """An end job is some thirty files, so this waits until the session could be tidied."""
+        """Add the end job's thirty files, which waits until the session could be tidied."""
         old_files = (*session.old_files, *self._state.finished_end_job(session.id))
         self._old_bytes[session.id] = total_size(old_files)
         if denied := next((file.path for file in old_files if not may_take_away(file)), None):

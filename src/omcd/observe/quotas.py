@@ -63,7 +63,7 @@ def read_quotas(evidence: Evidence, paths: Iterable[str]) -> Iterator[Quota]:
 
 
 def current(figures: Iterable[Quota], now: datetime) -> tuple[Quota, ...]:
-    """An idle session repeats its old figure, so the highest for the latest reset counts."""
+    """The highest figure for each window's latest reset. Idle sessions repeat old ones."""
     best: dict[tuple[str, str], Quota] = {}
     for quota in figures:
         if now < quota.resets_at <= now + 2 * WEEK:

@@ -74,7 +74,7 @@ def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
 
 
 def _with_projects(session: Session, projects: list[Project]) -> Session:
-    """With what each project's state adds, so that its liveness is the same in every scope."""
+    """Add what each project's state shows, so that its liveness is the same in every scope."""
     parts = [project.sessions[session.id] for project in projects if session.id in project.sessions]
     if not parts:
         return session
@@ -88,7 +88,7 @@ def _with_projects(session: Session, projects: list[Project]) -> Session:
 
 
 def _still_stands(snapshot: Snapshot, expiry: Expiry) -> bool:
-    """omcd's edits keep a file's old mtime, so a later one is someone else's."""
+    """Whether nobody has written the mode since. omcd's own edits keep the old mtime."""
     with suppress(Unreadable):
         status = None if silent_mount(expiry.path) else snapshot.cache.status(expiry.path)
         return status is not None and modified_at(status) <= expiry.at

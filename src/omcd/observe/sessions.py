@@ -60,7 +60,7 @@ class Sessions:
         return self._known[session_id]
 
     def dated(self, session_id: str) -> Session:
-        """With only its processes and its signs of life."""
+        """A session with only its processes and its signs of life."""
         evidence = self._evidence
         processes = tuple(evidence.processes.get(session_id, ()))
         try:
@@ -70,7 +70,7 @@ class Sessions:
         return Session(session_id, signs, processes, hidden=evidence.is_hidden)
 
     def named(self, session_id: str) -> Session:
-        """With all but its threads, which is enough to put the brake on without delay."""
+        """A session with all but its threads, which is enough to put the brake on."""
         evidence, session = self._evidence, self.dated(session_id)
         newest = sorted(
             session.processes, key=lambda p: (p.probe is not Probe.RUNNING, p.is_remembered)

@@ -46,7 +46,7 @@ class Snapshot:
         may_write: bool = False,
         read_limit: int | None = None,
     ) -> None:
-        """With `may_write`, what it reads of transcripts is kept for the next look."""
+        """Look at the machine. With `may_write`, what is read of transcripts is kept."""
         self.settings = settings
         self.cache = cache = cache or FileCache()
         self.now = datetime.now(UTC)
@@ -83,7 +83,7 @@ class Snapshot:
 
     @cached_property
     def spent_today(self) -> Cost | None:
-        """By the whole machine since local midnight, if it has a budget and that is known."""
+        """The machine's spend since local midnight, if it has a budget and that is known."""
         if not self.settings.daily_budget:
             return None
         today, paths = (start_of_day(self.now), self.now), []
@@ -114,7 +114,7 @@ class Snapshot:
 
     @property
     def newest_version(self) -> str | None:
-        """Of Claude Code, of those that omcd has seen in a registry."""
+        """The newest version of Claude Code that omcd has seen in a registry."""
         versions = (process.version for process in self.evidence.registry.processes)
         return max(
             filter(None, (*versions, self._memory.newest_version)), key=version_of, default=None

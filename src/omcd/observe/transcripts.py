@@ -36,7 +36,7 @@ class Usage:
         self._store: UsageStore | None = None
 
     def use(self, work: Callable[[UsageStore], T]) -> T:
-        """Without `may_write`, whatever the work saves holds only until its end."""
+        """Run some work on the store. Without `may_write`, what it saves is rolled back."""
         if not self.obstacle:
             try:
                 return self._try(work)
@@ -75,7 +75,7 @@ class Usage:
 
 
 class Transcripts:
-    """`read_limit` bounds the bytes that one look at a scope reads. The rest is left unread."""
+    """Reads transcripts on demand. One look at a scope reads at most `read_limit` bytes."""
 
     def __init__(
         self, evidence: Evidence, cache: FileCache, usage: Usage, read_limit: int | None
@@ -135,7 +135,7 @@ class Transcripts:
         return reading
 
     def thread(self, path: str | None) -> Thread | None:
-        """None if there is no such transcript. One that could not be read `is_hidden`."""
+        """A transcript's thread, if it exists. One that could not be read `is_hidden`."""
         if path is None:
             return None
         self.read([path])
@@ -145,7 +145,7 @@ class Transcripts:
         )
 
     def last_known(self, path: str) -> Thread | None:
-        """As it was when it was last read, if it ever was."""
+        """A transcript's thread as it was when it was last read, if it ever was."""
         bookmark = self.usage.use(lambda store: store.bookmark(path))
         return bookmark.thread if bookmark else None
 
@@ -166,7 +166,7 @@ class Transcripts:
         return self.usage.use(ask)
 
     def spend(self, session_id: str, prices: PriceList, apart_from: datetime) -> Spend | None:
-        """None if it is not known. From a given time on, each reply stays apart."""
+        """A session's spend, if it is known. From a given time on, each reply stays apart."""
         sums = None
         with suppress(Unreadable):  # Whoever lists its threads says why.
             if paths := self._evidence.index.files_of(session_id):
@@ -186,12 +186,12 @@ class Transcripts:
 
 
 def oldest_first(files: Iterable[Unread]) -> list[Unread]:
-    """Where a fork bears its parent's times, this tells which was first."""
+    """Sort by mtime, which tells a parent from a fork that bears its times."""
     return sorted(files, key=lambda file: file.status.st_mtime)
 
 
 def _as_found(path: str, status: os.stat_result, bookmark: Bookmark) -> Thread:
-    """Bookkeeping and retries touch the file too, so the last step is dated by its record."""
+    """Add the file's facts. Its last step is dated by its record, since more touches a file."""
     thread, written_at = bookmark.thread, modified_at(status)
     return replace(
         thread,

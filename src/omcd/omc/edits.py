@@ -18,7 +18,7 @@ Document = dict[str, Any]
 
 
 class Edit(Stored):
-    """A key of `new` that `old` lacks was absent."""
+    """A change to some fields of one record. A key of `new` that `old` lacks was absent."""
 
     path: str
     # Fields that tell this record from a later one in its place.

@@ -137,7 +137,7 @@ def reap_abandoned(path: str) -> None:
 
 
 def _ultrapower_holds(path: str) -> bool:
-    """ultrapower locks a mode with a folder. A mode file does not show whose it is."""
+    """Whether ultrapower holds its lock, a folder. A mode file does not show whose it is."""
     status = status_of(f"{path}.lock", follow=False)
     if status is None:
         return False

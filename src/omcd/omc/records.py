@@ -92,7 +92,7 @@ def as_object(value: object) -> Record:
 
 
 def as_nothing(_value: object) -> None:
-    """For files that are read only to find credentials."""
+    """Interpret nothing, for a file that is read only to find credentials."""
 
 
 def says_active(value: object) -> bool:

@@ -101,7 +101,7 @@ class StateFolder:
     def _children(
         self, folder: str, status: os.stat_result | None, name_for: str
     ) -> list[tuple[str, str, os.stat_result]]:
-        """`name_for` is how a session's id becomes a name in this folder."""
+        """A folder's entries that this look covers. `name_for` makes a name of an id."""
         if self._part is WHOLE:
             return self.scanner.children(folder, status)
         before, _, after = name_for.partition("{}")

@@ -29,7 +29,7 @@ class Words(NamedTuple):
 
 
 def words_of(session: Session, since: datetime) -> Words:
-    """Its task is the first thing that it was asked since then, or else the last before."""
+    """A session's title, task and last words. The task is the first since then, or the last."""
     named = next((excerpt(process.title) for process in session.processes if process.title), None)
     if (main := session.main) is None:
         return Words(named)

@@ -218,7 +218,7 @@ def _lost_transcripts() -> Iterator[Check]:
 
 
 def _formats(snapshot: Snapshot) -> Iterator[Check]:
-    """A new version of Claude Code may change its files, and omcd would then see nothing."""
+    """Check that omcd understands Claude Code's files, which a new version may change."""
     registry = snapshot.evidence.registry
     if registry.misread and all(process.is_remembered for process in registry.processes):
         detail = f"omcd understands none of {count(registry.misread, 'file')} in the registry"

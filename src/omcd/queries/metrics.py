@@ -78,7 +78,7 @@ def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
 
 
 def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
-    """Say how many files could not be read."""
+    """Add the gauges of spend, and return how many files could not be read."""
     now, prices, usage = snapshot.now, snapshot.prices, snapshot.transcripts.usage
     tokens: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[tuple[str, ...], float] = defaultdict(float)
@@ -103,7 +103,7 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
 
 
 def _write_file(settings: Settings, named: Sequence[str]) -> None:
-    """The daemon's child. node_exporter runs as another user, and must never see half a file."""
+    """Write the metrics whole, and readable by node_exporter, which is another user."""
     write_atomically(settings.metrics_file, metrics_text(named, settings), mode=0o644)
 
 

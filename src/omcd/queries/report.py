@@ -178,7 +178,7 @@ def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[
 def _add_results(
     report: SessionReport, case: SessionCase, standing: Standing | None, since: datetime
 ) -> None:
-    """What it was asked in the period, and what came of that."""
+    """Fill in what a session was asked in the period, and what came of that."""
     session, main, phase = case.session, case.session.main, case.stage.phase
     report.phase, report.words = phase, words_of(session, since)
     if main is None:

@@ -287,6 +287,6 @@ def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
 
 
 def news_since_now(accounts: Sequence[Account]) -> Callable[[], bool]:
-    """A prompt shows in the registry, which is cheap to ask often."""
+    """Return a cheap test of whether the registry, where prompts show, has changed."""
     before = registry_marks(accounts)
     return lambda: registry_marks(accounts) != before

@@ -13,7 +13,7 @@ from omcd.store.audit import EventLine
 
 
 class Shade(IntEnum):
-    """Where two overlap, the higher is what the session was doing."""
+    """What a session was doing. Where two overlap, the higher counts."""
 
     IDLE = 0
     WORKED = 1
@@ -22,7 +22,7 @@ class Shade(IntEnum):
 
 
 class Stretch(NamedTuple):
-    """In epoch seconds."""
+    """A time in one shade, in epoch seconds."""
 
     shade: Shade
     start: float
@@ -40,7 +40,7 @@ _SHADES = {
 def from_replies(
     steps: Sequence[tuple[bool, int, int, int]], longest_call: float
 ) -> Iterator[Stretch]:
-    """A reply says what its thread did until the next. A long gap after a call proves nothing."""
+    """The stretches that replies show. A long gap after a call proves nothing."""
     for (is_main, thread, at, step), (_, next_thread, next_at, _) in pairwise(
         [*steps, (False, -1, 0, 0)]
     ):
@@ -58,7 +58,7 @@ def from_replies(
 def from_events(
     events: Iterable[EventLine], standing: Iterable[EventLine], now: datetime
 ) -> Iterator[Stretch]:
-    """Only the daemon sees a permission prompt or a pause. `standing` is what holds now."""
+    """The stretches that only the daemon saw, such as prompts. `standing` holds now."""
     opened: dict[str, float] = {}
     for event in events:
         at = (as_time(event["timestamp"]) or now).timestamp()

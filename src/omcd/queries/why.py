@@ -161,7 +161,7 @@ def _rule_on_state(case: ProjectCase, session: Session) -> Ruling:
 
 
 def _joined(parts: Sequence[Ruling]) -> Ruling:
-    """The first that has something for the user to do says what."""
+    """Join rulings. The first that has something for the user to do says what."""
     first = next((part for part in parts if part.command or part.advice), Ruling([], []))
     return first._replace(
         rule=list(dict.fromkeys(line for part in parts for line in part.rule)),
@@ -172,7 +172,7 @@ def _joined(parts: Sequence[Ruling]) -> Ruling:
 def explain_session(
     session_id: str, own: SessionCase | None, projects: Sequence[ProjectCase]
 ) -> Explanation:
-    """It has a case of its own while it runs, and a part in each project where it has state."""
+    """Explain a session from its own case, and its part in each project with its state."""
     parts = [(case, case.project.sessions[session_id]) for case in projects]
     rulings, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]

@@ -86,7 +86,7 @@ def _is_ours(path: str, repository: Repository) -> bool:
 
 
 def _codex_folders(settings: Settings) -> Iterator[str]:
-    """Codex keeps no registry, and the daemon does not look at its sessions."""
+    """The folders that Codex has lately worked in. The daemon does not see its sessions."""
     for folder in set(recent_codex_folders(datetime.now(UTC) - settings.discovery_window)):
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
         if not is_excluded and not silent_mount(folder) and os.path.isdir(folder):
@@ -98,7 +98,7 @@ def _is_home(folder: str) -> bool:
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, so that nothing on the way out takes it for its own."""
+    """A repository's time is up. It is no Exception, so that nothing on the way catches it."""
 
 
 def _give_up(_signal: int, _frame: FrameType | None) -> NoReturn:

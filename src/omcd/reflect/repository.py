@@ -35,7 +35,7 @@ class Repository:
 
     @property
     def store_folder(self) -> Path:
-        """Inside git's own folder, worktrees share the store and `git clean` cannot erase it."""
+        """The store. In git's own folder, worktrees share it and `git clean` spares it."""
         if self.checkout:
             return Path(self.checkout.common_dir, "omcd", "reflect")
         return Path(self.top, ROOT_NAME, "reflect")

@@ -51,7 +51,7 @@ def only_run(repository: Repository) -> AbstractContextManager[object]:
 
 
 class Run:
-    """A dry run does all that a real one does up to the model's turn, in memory."""
+    """One run. A dry run does all that a real one does up to the model's turn, in memory."""
 
     def __init__(self, repository: Repository, settings: Settings, *, dry_run: bool) -> None:
         self._repository = repository

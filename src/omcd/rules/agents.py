@@ -142,7 +142,7 @@ def _may_be_waiting(case: ProjectCase, session_id: str | None, last: datetime) -
 
 
 def _may_work_unseen(case: ProjectCase, agent: Agent) -> bool:
-    """With no transcript, nothing could show that it works."""
+    """Whether an agent may be at work though it has no transcript that could show it."""
     session_id = case.session_of(agent)
     if agent.has_transcript or session_id is None:
         return False
@@ -151,7 +151,7 @@ def _may_work_unseen(case: ProjectCase, agent: Agent) -> bool:
 
 
 def _asking_process(case: ProjectCase, agent: Agent, last: datetime) -> Process | None:
-    """A prompt goes up as its call is made, so only the newest open call can be the one asking."""
+    """The process whose prompt is this agent's. Only the newest open call can be asking."""
     session_id = case.session_of(agent)
     process = next((p for p in case.running(session_id) if p.is_at_prompt and session_id), None)
     if process is None or (process.status_since or last) - last > case.settings.grace:

@@ -52,7 +52,7 @@ class BaseCase:
         return last is None or self.is_over(last, threshold)
 
     def own_processes(self, session: Session) -> list[Process]:
-        """One that was last seen long before the session's activity says nothing of it."""
+        """A session's processes, but for those last seen long before its activity."""
         last, lag = session.last_activity, self.settings.sweep_interval + self.settings.grace
         return [
             process
@@ -98,7 +98,7 @@ class BaseCase:
         return None if is_unproven or session.has_exited or went_on else last
 
     def may_be_live(self, session: Session) -> bool:
-        """One that the registry does not name shows it only by writing."""
+        """Whether it may be open. One that no registry names shows that only by writing."""
         if session.processes or session.has_exited or self.liveness_of(session) is Liveness.ENDED:
             return session.process is not None
         has_begun = any(thread.has_begun for thread in session.threads)
@@ -151,7 +151,7 @@ class ProjectCase(BaseCase):
         return self._liveness[session_id]
 
     def _of_unnamed(self) -> Liveness:
-        """A record that names no session may belong to any of the project's."""
+        """The liveness of a record that names no session, and so may belong to any."""
         may_be_hidden = self.project.hidden or any(
             self.liveness(process.session_id) is Liveness.UNKNOWN
             for process in self.project.processes
@@ -178,7 +178,7 @@ class ProjectCase(BaseCase):
         return self.liveness(session_id) is Liveness.ALIVE and not self.running(session_id)
 
     def may_be_busy(self, session_id: str | None) -> bool:
-        """A teammate works while its leader idles, so no status but a session's own counts."""
+        """Whether it may be at work. A teammate works while its leader idles."""
         is_busy = any(process.may_be_busy for process in self.running(session_id))
         return is_busy or self.is_unregistered(session_id)
 

@@ -143,7 +143,7 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
 
 
 def _one_each(facts: SessionFacts, assessment: Assessment) -> Assessment:
-    """One trouble is one row. Where a project's rule reports it too, the session's gives way."""
+    """Keep one row for one trouble. Where a project's rule has it too, that one stays."""
     case, decision = assessment
     if not decision.verdicts:
         return assessment
@@ -173,7 +173,7 @@ def _with_account(case: BaseCase, verdict: Verdict) -> Verdict:
 
 
 def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
-    """What was undone is left alone until it shows new activity, or its reprieve ends."""
+    """Spare what was undone, until it shows new activity or its reprieve ends."""
     if verdict.since is None or case.reprieve_end(verdict.subject) is None:
         return None
     if verdict.since > case.memory.reprieves[verdict.subject].activity:

@@ -49,7 +49,7 @@ def _judge(case: ProjectCase, mode: Mode) -> Conclusion:
 
 
 def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:
-    """A live session's mode never expires."""
+    """Judge the mode of a live session, which never expires."""
     sessions = (case.project.sessions.get(process.session_id) for process in live)
     threshold = case.settings.stale_marker_threshold
     if any(
@@ -70,7 +70,7 @@ def _judge_kept(case: ProjectCase, mode: Mode, last: datetime, live: list[Proces
 
 
 def _has_known_cause(case: ProjectCase, process: Process) -> bool:
-    """The session's own rules speak for these. Without a transcript they cannot see a hang."""
+    """Whether the session's own rules speak for it. Without a transcript they see no hang."""
     session = case.project.sessions[process.session_id]
     phase = stage_of(case, session).phase
     return phase is not Phase.ENDED and (phase is not Phase.WORKING or session.main is not None)

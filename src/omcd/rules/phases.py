@@ -69,7 +69,7 @@ def _alive(case: BaseCase, session: Session, process: Process | None) -> Stage:
 
 
 def _is_at_work(case: BaseCase, thread: Thread, process: Process | None) -> bool:
-    """Esc can end a turn and leave no record, so where the registry speaks, it decides."""
+    """Whether a thread works. Esc may leave no record, so the registry decides if it can."""
     if not thread.is_unfinished or (process and not process.began_before(thread.at)):
         return False
     if process is None or process.status in (None, "busy"):
@@ -99,7 +99,7 @@ def quiet_since(session: Session) -> datetime | None:
 
 
 def timers_of(case: BaseCase, session: Session, process: Process | None = None) -> list[Timer]:
-    """A timer may die with its process, so only those that this one has set or fired count."""
+    """The timers that this process has set or fired. Others may have died with theirs."""
     process = process or session.process
     return [
         timer
@@ -110,7 +110,7 @@ def timers_of(case: BaseCase, session: Session, process: Process | None = None) 
 
 
 def is_overdue(case: BaseCase, session: Session, timer: Timer) -> bool:
-    """A timer waits for the end of a turn."""
+    """Whether a timer should have fired by now. It waits for the end of a turn."""
     if timer.due is None:
         return False
     since = max(filter(None, (timer.due, quiet_since(session), case.woke_at)))

@@ -17,7 +17,7 @@ Conclusion = Verdict | NoVerdict
 
 @dataclass(frozen=True)
 class Rule(Generic[C_contra]):
-    """`judge` goes through the subjects of one scope, and concludes something of each."""
+    """A rule. `judge` goes through the subjects of one scope, and concludes something of each."""
 
     name: str
     events: tuple[type[Reason], ...]

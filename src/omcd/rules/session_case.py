@@ -50,7 +50,7 @@ class SessionCase(BaseCase):
 
     @cached_property
     def modes(self) -> list[Mode]:
-        """Those that are on. One with no owner counts if it was written while this ran alone."""
+        """Its modes that are on, and ownerless ones that were written while it ran alone."""
         found = []
         for project, _ in self.facts.projects:
             live = {p.session_id for p in project.processes if p.probe is Probe.RUNNING}
@@ -66,7 +66,7 @@ class SessionCase(BaseCase):
 
     @property
     def worked(self) -> timedelta:
-        """From the person's last word to its last step."""
+        """The time from the person's last word to its last step."""
         main = self.session.main
         return (
             main.at - main.attended_at
@@ -86,7 +86,7 @@ class SessionCase(BaseCase):
         return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
-        """Time in a pause or a suspend does not count, but a suspend ends no incident."""
+        """Whether trouble has lasted. Time in a pause or a suspend does not count at first."""
         if unpaused := self.memory.reprieves.get(self.subject("pause")):
             since = max(since, unpaused.at)
         if self.woke_at and self.subject(kind) not in self.memory.reported:
@@ -94,7 +94,7 @@ class SessionCase(BaseCase):
         return self.is_over(since, threshold)
 
     def asking_thread(self) -> tuple[Thread, OpenCall] | None:
-        """A prompt goes up as its call is made, so the newest open call is the one that asks."""
+        """The thread and the call that a prompt is about, which is the newest open call."""
         found = [(thread, call) for thread in self.session.threads for call in thread.calls]
         return max(found, key=lambda pair: (not pair[1].delegates, pair[0].at), default=None)
 

@@ -14,7 +14,7 @@ class Cure(NamedTuple):
 
 
 def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> Cure:
-    """`cuts` has, for some tasks, the dependencies that they are to lose."""
+    """The cure that takes from each task in `cuts` the dependencies given there."""
     waits = listing([f"{waiter}'s wait for {listing(sorted(cuts[waiter]))}" for waiter in cuts])
     if team.dialect is Dialect.CLAUDE_CODE:
         # Its TaskUpdate can add a blocker or delete a task, but cannot take a blocker away.
@@ -38,7 +38,7 @@ def copy_subject(task: Task) -> str:
 
 
 def run_again(team: Team, task: Task) -> Cure:
-    """No command reopens a task or takes it from its owner, so a copy takes its place."""
+    """The cure that runs a task again as a copy, since no command reopens one."""
     if team.dialect is not Dialect.OMC_5 or team.next_task_id is None:
         return Cure(f"tell its leader to have another worker run task {task.id} again")
     copy = str(team.next_task_id)
@@ -64,7 +64,7 @@ def run_again(team: Team, task: Task) -> Cure:
 
 
 def cure_for(team: Team, cause: str) -> Cure:
-    """For one task at fault: one that failed, was abandoned, or does not exist."""
+    """The cure for one task that failed, was abandoned, or does not exist."""
     if task := next((task for task in team.tasks if task.id == cause), None):
         return run_again(team, task)
     return drop_waits(team, {task.id: {cause} for task in team.tasks if cause in task.depends_on})

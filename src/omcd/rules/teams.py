@@ -144,7 +144,7 @@ def _stalled_tasks(case: BaseCase, team: Team, has_live_leader: bool) -> Iterato
 
 
 def _redone(team: Team) -> set[str]:
-    """A task cannot be taken back from its owner, so it is run again as a copy."""
+    """The tasks that have been run again as a copy."""
     originals = {copy_subject(task): task.id for task in team.tasks}
     return {originals[task.subject] for task in team.tasks if task.subject in originals}
 

@@ -54,7 +54,7 @@ _CLOCK_SLACK = timedelta(seconds=1)
 
 
 def _judge(case: BaseCase) -> Iterator[Conclusion]:
-    """Trouble that is being told comes back as quiet, or with why it is not."""
+    """Send lines. Trouble that is being told comes back as quiet, or with why it is not."""
     for trouble in list(case.found):
         session = case.session_named(trouble.sessions[0]) if trouble.sessions else None
         if session and session.main and trouble.needs_user:
@@ -92,7 +92,7 @@ def _last_work(session: Session) -> datetime:
 def _lines_so_far(
     case: BaseCase, trouble: Verdict, reason: SessionTold, session: Session
 ) -> list[Line]:
-    """A leader's other work undoes no deadlock, and a loop's calls succeed."""
+    """The lines since the last new work, which for a deadlock or a loop only a person is."""
     since = _last_work(session)
     if reason in (SessionTold.DEADLOCK, SessionTold.REPEATING):
         since = (session.main and session.main.attended_at) or UNDATED

@@ -11,7 +11,7 @@ from omcd.rules.rule import Conclusion, Rule
 
 
 def is_settled(case: BaseCase, obstacle: Obstacle) -> bool:
-    """Upstream overwrites files in place, so one failed parse is not corruption."""
+    """Whether a file has been unreadable for long enough. Upstream overwrites in place."""
     written, delay = obstacle.modified_at, case.settings.unreadable_delay
     if not obstacle.may_be_mid_write or written is None or written - case.now > delay:
         return True

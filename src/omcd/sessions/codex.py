@@ -91,7 +91,7 @@ class Codex:
     shape = _LINE
 
     def find(self, search: Search) -> list[str]:
-        """Their names say nothing of the folder, so all are given."""
+        """All rollouts, since their names say nothing of the folder."""
         paths = list(_rollouts(search.unreadable))
         if packed := sum(path.endswith(".zst") for path in paths):
             rollouts = count(packed, "compressed rollout")
@@ -102,7 +102,7 @@ class Codex:
         return first.get("type") == "session_meta"
 
     def identify(self, path: str) -> Identity | None:
-        """A fork repeats its parent's `session_meta` after its own."""
+        """Go by the first `session_meta`. A fork repeats its parent's after its own."""
         if (first := next(read_head(path, _LINE), None)) is None:
             return None
         meta = first.payload

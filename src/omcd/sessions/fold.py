@@ -351,7 +351,7 @@ def fold(thread: Thread, entry: Entry) -> Thread:  # noqa: C901 - One case for e
 
 @lru_cache(maxsize=16)  # A reply's records and its bill repeat their ids.
 def digest(text: str | None) -> int:
-    """Fits SQLite's integers. Stored replies are known by it, so it never changes."""
+    """A digest that fits SQLite's integers. Replies are stored by it, so it never changes."""
     if not text:
         return 0
     hashed = hashlib.blake2b(text.encode(errors="replace"), digest_size=8)
@@ -369,7 +369,7 @@ def _without(known: Mapping[K, V], key: K) -> dict[K, V]:
 
 
 def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
-    """Any step leaves behind how the last turn ended."""
+    """Take a step, which leaves behind how the last turn ended."""
     # As it shuts down, Claude Code may still write what became of the work that it has killed.
     is_aftermath = thread.has_exited and isinstance(entry, Result | Notice | TurnEnd)
     return replace(
@@ -387,13 +387,13 @@ def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
 
 
 def _opened(thread: Thread, entry: Entry) -> Thread:
-    """Something has been put before the model."""
+    """Open a turn, since something has been put before the model."""
     reply = replace(thread.reply, is_answered=True)
     return _stepped(thread, entry, owes_reply=not thread.calls, reply=reply)
 
 
 def _afresh(thread: Thread) -> Thread:
-    """Whatever a person or an agent says is something new."""
+    """Start the count of repeats again. Whatever a person or an agent says is new."""
     return replace(thread, repetition=Repetition())
 
 
@@ -541,7 +541,7 @@ def _succeeded(thread: Thread, call: OpenCall) -> Thread:
 
 
 def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
-    """A reply counts as nothing new once all its calls have been answered as they were before."""
+    """Count a reply as nothing new once all its calls are answered as they were before."""
     before = thread.repetition
     told = (
         _VOLATILE.sub("", result.error).encode(errors="replace") if result.error else result.output
@@ -617,7 +617,7 @@ def _delivered(thread: Thread, delivery: Delivery) -> Thread:
 
 
 def _compacted(thread: Thread, compaction: Compaction) -> Thread:
-    """It neither opens a turn nor ends one, but a full context is then no longer full."""
+    """Note a compaction. It neither opens a turn nor ends one, but cures a full context."""
     if thread.is_unfinished:
         return replace(thread, at=compaction.at or UNDATED)
     is_cured = thread.halt and thread.halt.reason is SessionHalted.CONTEXT
@@ -625,7 +625,7 @@ def _compacted(thread: Thread, compaction: Compaction) -> Thread:
 
 
 def _ended(thread: Thread, end: TurnEnd) -> Thread:
-    """What a person does at the terminal after a turn leaves that turn's ending as it is."""
+    """End a turn. What a person then does at the terminal leaves its ending as it is."""
     by: str | None = end.by
     if end.by in ("local", "interrupt"):
         thread = replace(_afresh(thread), attended_at=end.at)

@@ -70,7 +70,7 @@ _BY_STATUS = {401: "authentication_failed", 408: "server_error", 429: "rate_limi
 
 
 def cause_of(error: ApiError) -> str:
-    """Its key in `CAUSES`. The finest thing that the record says counts."""
+    """An error's key in `CAUSES`. The finest thing that the record says counts."""
     by_text = (name for name, pattern in _BY_TEXT.items() if re.match(pattern, error.text))
     status = error.status or 0
     by_status = "server_error" if status >= 500 else _BY_STATUS.get(status)

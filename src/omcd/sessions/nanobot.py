@@ -105,7 +105,7 @@ def _entries_of(row: Record, offset: int, session_key: str) -> Sequence[Entry]:
 
 
 def _without_context(text: str, marker: Record) -> str:
-    """nanobot adds to what was typed, and notes what it added."""
+    """What was typed, without what nanobot has added and noted."""
     added = as_text(marker.get("suffix")) or text_of(marker.get("blocks"))
     return text.removesuffix(added).strip()
 

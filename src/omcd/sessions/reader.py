@@ -24,7 +24,7 @@ def find_transcripts(search: Search) -> list[str]:
 
 
 def identify(path: str) -> tuple[TranscriptSource, Identity] | None:
-    """None if the file says too little yet."""
+    """A transcript's source and identity, or None if the file says too little yet."""
     for record in read_head(path, UNTYPED):
         for source in SOURCES.values():
             if source.recognises(record):

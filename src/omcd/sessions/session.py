@@ -48,7 +48,7 @@ class Session(NamedTuple):
 
     @property
     def process(self) -> Process | None:
-        """If a session is open twice, the one that needs a person or works speaks for it."""
+        """Its live process. Of two, the one that needs a person or works speaks for it."""
         return max(self.running, key=lambda p: (p.is_at_prompt, p.may_be_busy), default=None)
 
     @property
@@ -72,7 +72,7 @@ class Session(NamedTuple):
         return None if at and prompts and prompts[-1].at > at else at
 
     def with_brake_judged(self) -> "Session":
-        """A pause that a later call has run through is no pause, until the hook holds one again."""
+        """Mark as failed each pause that a later call has run through."""
         last_run = max(filter(None, (thread.last_run for thread in self.threads)), default=None)
 
         def judged(process: Process) -> Process:

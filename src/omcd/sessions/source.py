@@ -50,4 +50,4 @@ class TranscriptSource(EntrySource, Protocol):
         """Whether a file that begins with this record is one of its own."""
 
     def identify(self, path: str) -> Identity | None:
-        """None if the file says too little yet."""
+        """Whose transcript it is, or None if the file says too little yet."""

@@ -62,7 +62,7 @@ def read_log(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
 
 
 def read_since(audit: Audit, since: datetime) -> Iterator[EventLine]:
-    """A file that was last written before then is passed over."""
+    """Yield the events since a given time, passing over files that are older."""
     with ExitStack() as stack:
         for file in _open_all(audit, stack):
             if os.fstat(file.fileno()).st_mtime >= since.timestamp():

@@ -29,7 +29,7 @@ def explain_store_error(error: BaseException) -> str:
 
 
 def encode_time(moment: datetime) -> str:
-    """Times are text that sorts in order and keeps every microsecond."""
+    """Write a time as text that sorts in order and keeps every microsecond."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 

@@ -84,7 +84,7 @@ def log_unexpected(error: BaseException, doing: str) -> None:
 
 
 def run_as_child(main: Callable[..., None]) -> None:
-    """Call it with the parent's request. Whatever ends a child goes to the diagnostic log."""
+    """Call `main` with the parent's request. Whatever ends it goes to the diagnostic log."""
     try:
         main(**read_request())
     except Exception as error:  # noqa: BLE001

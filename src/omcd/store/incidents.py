@@ -55,7 +55,7 @@ def key_of(verdict: Verdict) -> str:
 def open_incidents(
     database: sqlite3.Connection, scope: Scope, dry_run: bool
 ) -> dict[str, Incident]:
-    """A dry run has incidents of its own, so that it never silences a real one."""
+    """A scope's open incidents. A dry run has its own, so that it silences no real one."""
     query = "SELECT key, body FROM incidents WHERE scope = ? AND dry_run = ?"
     rows = database.execute(query, (json.dumps(scope.key), dry_run))
     return {key: Incident.load(load_json(body)) for key, body in rows}
@@ -85,7 +85,7 @@ def compare(
     assessment: Assessment,
     untried: Iterable[Verdict] = (),
 ) -> News:
-    """Only a successful look clears an incident: no hold, failed read or failed rule does."""
+    """Compare a look with the open incidents. Only a successful look clears one."""
     current = {key_of(verdict): verdict for verdict in holding}
     cleared = {key: incident for key, incident in known.items() if key not in current}
     if cleared:

@@ -119,7 +119,7 @@ class Journal:
         return [action for action in found if action.kind == kind and action.state is State.DONE]
 
     def lines(self, root: str) -> list[Action]:
-        """Those that were sent for a scope, or may have been."""
+        """The lines that were sent for a scope, or may have been."""
         condition = "root = ? AND json_valid(body) AND json_extract(body, '$.change') = 'tell'"
         return self._select(condition, json.dumps(root))
 

@@ -74,7 +74,7 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
 def save_baselines(
     database: sqlite3.Connection, root: str, baselines: Mapping[Subject, Baseline]
 ) -> None:
-    """The caller commits."""
+    """Replace a project's baselines. The caller commits."""
     database.execute("DELETE FROM baselines WHERE root = ?", (json.dumps(root),))
     database.executemany(
         "INSERT INTO baselines VALUES (?, ?, ?, ?)",

@@ -32,7 +32,7 @@ CREATE TABLE quarantine (
 
 
 def _key_by_scope(database: sqlite3.Connection) -> None:
-    """Format 1 knew only projects, and kept what it went by inside the audit event."""
+    """Key incidents by scope, and copy what omcd goes by out of the audit event."""
 
     def incident(body: dict[str, Any]) -> dict[str, Any]:
         opening = body["opening"]
@@ -84,7 +84,7 @@ CREATE TABLE failing_endpoints (
 
 
 def _name_changes(database: sqlite3.Connection) -> None:
-    """An action's kind of change could be told only from the fields that it had."""
+    """Name each action's kind of change, which only its fields showed before."""
 
     def action(body: dict[str, Any]) -> dict[str, Any]:
         edit = "close" if body["kind"] == "agent.closed" else "deactivate"

@@ -32,7 +32,7 @@ def read_mutes(database: sqlite3.Connection, now: datetime) -> Mutes:
 
 
 def current_mutes(now: datetime) -> Mutes:
-    """For a look, which reports a store that cannot be read by other means."""
+    """The mutes, or none if the store cannot be read, which a look reports otherwise."""
     with suppress(sqlite3.Error, Failure), open_database(read_only=True) as database:
         return read_mutes(database, now)
     return Mutes()
@@ -45,7 +45,7 @@ def mute(database: sqlite3.Connection, session_id: str | None, until: datetime |
 
 
 def unmute(database: sqlite3.Connection, session_id: str | None) -> None:
-    """None lifts every mute."""
+    """Lift a session's mute or, with None, every mute."""
     with database:
         delete = "DELETE FROM mutes WHERE ? IN (session, 'null')"
         database.execute(delete, (json.dumps(session_id),))
@@ -100,7 +100,7 @@ class Outbox:
         return dict(self._database.execute(query, (json.dumps(scope),)))
 
     def post(self, scope: str, postings: Mapping[str, Posting], now: datetime) -> None:
-        """Trouble that comes back soon, and is the same, is not sent to those who have had it."""
+        """Post notices. The same trouble, back soon, is not sent to those who have had it."""
         lately = encode_time(now - self._settings.notify_repeat_window)
         for key, (event, session_id, occasion, notice) in postings.items():
             named = (json.dumps(scope), key, occasion)
@@ -115,14 +115,14 @@ class Outbox:
             )
 
     def end(self, scope: str, keys: Collection[str], now: datetime) -> None:
-        """An alarm that arrived after its trouble had ended would be a false one."""
+        """End notices, since an alarm that came after its trouble would be a false one."""
         self._database.executemany(
             "UPDATE notices SET ended_at = ? WHERE scope = ? AND key = ?",
             [(encode_time(now), json.dumps(scope), key) for key in keys],
         )
 
     def forget(self, scopes_in_use: Collection[str], now: datetime) -> None:
-        """What is no longer looked at has ended, unless it is still an incident."""
+        """End what is neither looked at nor an incident, and drop what ended long ago."""
         self._database.execute(
             "UPDATE notices SET ended_at = ?1 WHERE ended_at IS NULL AND CASE scope WHEN ?2"
             " THEN written_at < ?3 ELSE scope NOT IN (SELECT value FROM json_each(?4))"
@@ -174,7 +174,7 @@ class Outbox:
         )
 
     def note_failure(self, url: str, reason: NotifyFailed, now: datetime) -> bool:
-        """Say whether this is news."""
+        """Note that an endpoint fails, and say whether that is news."""
         insert = "INSERT OR IGNORE INTO failing_endpoints VALUES (?, ?, ?)"
         row = (_endpoint(url), encode_time(now), reason.value)
         return bool(self._database.execute(insert, row).rowcount)

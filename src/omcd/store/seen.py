@@ -26,7 +26,7 @@ _ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
 
 
 def _place(process: Process) -> str:
-    """Commands that share this database may differ in what pids mean."""
+    """Where a pid means this process. Commands that share this database may differ in that."""
     return json.dumps([process.account, *own_domain()])
 
 
@@ -43,7 +43,7 @@ def recall_seen(database: sqlite3.Connection, scope_key: str) -> dict[str, Seen]
 
 
 def save_seen(database: sqlite3.Connection, scope_key: str, seen: Mapping[str, Seen]) -> None:
-    """The caller commits."""
+    """Replace what a scope has seen. The caller commits."""
     scope = json.dumps(scope_key)
     database.execute("DELETE FROM evidence WHERE scope = ?", (scope,))
     database.executemany(
@@ -107,7 +107,7 @@ def _processes(database: sqlite3.Connection) -> Iterator[Process]:
 def remember_processes(
     database: sqlite3.Connection, processes: Iterable[Process], now: datetime
 ) -> None:
-    """The caller commits."""
+    """Note which processes run, and which have gone. The caller commits."""
     for process in processes:
         key = _place(process), process.pid, process.identity
         if process.probe is Probe.RUNNING:
@@ -132,12 +132,12 @@ def remember_processes(
 
 
 def forget_processes(database: sqlite3.Connection, seen_before: datetime) -> None:
-    """The caller commits."""
+    """Drop the processes that have not been seen since then. The caller commits."""
     database.execute("DELETE FROM processes WHERE last_seen < ?", (encode_time(seen_before),))
 
 
 def known_accounts(settings: Settings) -> tuple[Account, ...]:
-    """Those that can be touched, for whoever takes no snapshot."""
+    """The accounts that can be touched, for whoever takes no snapshot."""
     accounts = find_accounts((*settings.claude_folders, *recall_machine().accounts))
     return tuple(account for account in accounts if not silent_mount(account.transcripts))
 
@@ -154,13 +154,13 @@ def remember_accounts(
 def remember_figures(
     database: sqlite3.Connection, quotas: Iterable[Quota], version: str | None
 ) -> None:
-    """The files that show these go when their sessions do."""
+    """Keep the quotas and the version, whose files go when their sessions do."""
     write_note(database, _QUOTAS, [(*each[:3], *map(encode_time, each[3:])) for each in quotas])
     write_note(database, _VERSION, version)
 
 
 def remember_current_account() -> None:
-    """So that a daemon which was started elsewhere supervises it too."""
+    """Note this shell's account, so that a daemon started elsewhere supervises it too."""
     with open_database() as database:
         remember_accounts(database, [current_folder()])
 
@@ -169,7 +169,7 @@ _NOTE = "reflected"
 
 
 def reflected_repositories() -> list[str]:
-    """Whoever reports on the database does so elsewhere."""
+    """The repositories that reflect has run in, or none if the database cannot be read."""
     with suppress(sqlite3.Error, Refusal), open_database(read_only=True) as database:
         return [
             top

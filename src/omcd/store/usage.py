@@ -51,7 +51,7 @@ CREATE INDEX replies_by_thread ON replies (thread, at)
 
 
 def _keep_threads(database: sqlite3.Connection) -> None:
-    """Format 1 had no accounts, and no threads to go on from. Its replies stay as they are."""
+    """Add accounts and stored threads, which format 1 lacked. Its replies stay as they are."""
     database.execute("ALTER TABLE threads ADD COLUMN account TEXT NOT NULL DEFAULT 'null'")
     for (path,) in database.execute("SELECT path FROM files").fetchall():
         if found := re.fullmatch(r"(.*)/projects/[^/]+/([^/]+)\.jsonl", load_json(path)):
@@ -107,7 +107,7 @@ def usage_path() -> Path:
 
 
 def open_usage(*, may_write: bool) -> "UsageStore":
-    """Without `may_write`, an absent or older file is used as a throwaway copy."""
+    """Open usage.db. Without `may_write`, an absent or older one is a throwaway copy."""
     database = connect(usage_path(), MIGRATIONS, read_only=not may_write)
     store = UsageStore(database)
     database.execute("PRAGMA query_only = OFF")
@@ -123,7 +123,7 @@ def throwaway_usage() -> "UsageStore":
 
 
 class UsageStore:
-    """The caller commits. The file is closed when nothing uses it any more."""
+    """The open file, which is closed when nothing uses it any more. The caller commits."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database

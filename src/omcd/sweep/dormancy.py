@@ -31,7 +31,7 @@ class Dormancy:
             self._by_root.pop(root, None)
 
     def wake(self, root: str, session_ids: Iterable[str]) -> bool:
-        """Say whether any was dormant."""
+        """Have the next look cover these sessions, and say whether any was dormant."""
         sessions = self._by_root[root].sessions if root in self._by_root else set()
         woken = sessions.intersection(session_ids)
         sessions -= woken

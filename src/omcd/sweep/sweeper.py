@@ -48,7 +48,7 @@ class Sweeper:
         dormancy: Dormancy | None = None,
         fatal: tuple[type[Exception], ...] = (),
     ) -> None:
-        """`fatal` errors end the work. Any other is logged, and costs one scope or one pass."""
+        """Begin with no work. Only `fatal` errors end it; any other costs a scope or a pass."""
         self.tools = tools
         self.failures = Failures(tools.audit, tools.settings)
         self.notifier = Notifier(tools.audit)

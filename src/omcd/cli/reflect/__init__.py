@@ -31,7 +31,7 @@ FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or
 
 
 def _reviewers(project: Path | None) -> list[Reviewer]:
-    """From a folder that is no repository, those of all repositories."""
+    """The reviewer of this repository or, outside one, those of all repositories."""
     settings, here = read_settings(), Repository.at(resolve_named([project or "."])[0])
     if project or here.checkout:
         return [Reviewer(here, settings.reflect)]

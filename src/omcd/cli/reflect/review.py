@@ -27,7 +27,7 @@ _HELP = (
 
 
 class Reviewer:
-    """The store is locked for each decision, and never while a person thinks."""
+    """Shows and decides one repository's findings. No lock is held while a person thinks."""
 
     def __init__(
         self, repository: Repository, settings: ReflectSettings, *, is_elsewhere: bool = False

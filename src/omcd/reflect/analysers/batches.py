@@ -84,7 +84,7 @@ def _size(value: object) -> int:
 
 
 def digest_line(queued: Queued) -> str | None:
-    """None for what holds no lesson: a "yes", a red test, a tool's own guard."""
+    """A signal as the model sees it, or None if it holds no lesson, as a red test."""
     kind, text, tool = queued.signal.kind, queued.signal.text, queued.signal.tool
     call = f"{tool} {clip(queued.signal.target, _TARGET_LENGTH)}".strip()
     if kind in ("failure", "refusal"):
@@ -127,7 +127,7 @@ def with_earlier(
 
 
 def relevant(instructions: Mapping[str, str], batch: Iterable[Queued]) -> dict[str, str]:
-    """Those that every session reads, and the skills and commands that a digest names."""
+    """The instructions that every session reads, and the skills that a digest names."""
     said = "\n".join(f"{queued.signal.target} {queued.signal.text}" for queued in batch)
 
     def matters(name: str) -> bool:
@@ -169,7 +169,7 @@ def build_request(
     findings: Iterable[Finding],
     size_limit: int,
 ) -> str | None:
-    """None if the batch holds nothing that is worth asking about."""
+    """The model's input, or None if the batch holds nothing worth asking about."""
     digests: dict[str, dict[str, None]] = {}
     for queued in batch:
         if line := digest_line(queued):

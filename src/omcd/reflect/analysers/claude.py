@@ -72,7 +72,7 @@ class ModelPass:
 
 
 class ClaudeAnalyser:
-    """In a dry run it only keeps its requests."""
+    """Asks a model about the waiting digests. In a dry run it only keeps its requests."""
 
     queue: Queue = "model"
 

@@ -167,7 +167,7 @@ def _is_code(text: str, position: int) -> bool:
 
 
 def _checked(mention: Mention, text: str) -> Mention:
-    """No fix is certain where a line hedges, or names the other thing as well."""
+    """Drop the fix if a line hedges, or names the other thing as well."""
     lines = [_line_at(text, start).replace(mention.wrong, "") for start, _ in mention.spans]
     is_doubtful = any(_HEDGE.search(line) or (mention.right or "") in line for line in lines)
     return mention._replace(right=None) if is_doubtful else mention

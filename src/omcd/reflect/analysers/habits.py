@@ -52,7 +52,7 @@ def find_habits(
     is_covered: Callable[[str], bool],
     min_sessions: int,
 ) -> list[Habit]:
-    """`prompts` has each one's session and text. What a finding covers is left out."""
+    """The habits in `prompts`, each a session and a text, that no finding covers."""
     said: dict[str, dict[str, str]] = defaultdict(dict)
     for session, text in prompts:
         for pair in _pairs(text) if len(text) <= _LONGEST_PROMPT else ():

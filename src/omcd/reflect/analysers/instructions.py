@@ -63,7 +63,7 @@ class Instructions:
         return self._repository.instructions(self._patterns)
 
     def file_for(self, sources: Sequence[str]) -> str:
-        """The one that these programs read."""
+        """The instruction file that these programs read."""
         names = _FILES["codex" if set(sources) <= {"codex", "nanobot"} and sources else "claude"]
         for name in names:
             real = self._repository.relative(os.path.realpath(f"{self._repository.top}/{name}"))
@@ -73,7 +73,7 @@ class Instructions:
         return names[0]
 
     def always_read(self, sources: Sequence[str]) -> dict[str, str]:
-        """A skill's text is not read unless the skill is used, so it states no rule."""
+        """The texts that every session reads. A skill's is read only when it is used."""
         main = self.file_for(sources)
         imported = re.findall(r"(?<!\S)@(?:\./)?(\S+)", self.texts.get(main, ""))
         is_claudes = "codex" not in sources
@@ -118,7 +118,7 @@ class Instructions:
         return best if best and 2 * counts[best] > len(quotes) > 1 else None
 
     def naming_in_code(self, words: str, *, or_after_slash: bool = False) -> str | None:
-        """A word in prose names no program and no skill."""
+        """The file that names these words as code. In prose they name no program."""
         shape = re.compile(rf"(?:^|[`;&|(]|\$ )\s*/?{re.escape(words)}(?![\w.-])", re.MULTILINE)
         as_command = re.compile(rf"(?<![\w./])/{re.escape(words)}(?![\w/-]|\.\w)")
         for name, text in self.texts.items():
@@ -130,7 +130,7 @@ class Instructions:
         return None
 
     def amending(self, file: str, words: str, sentence: str) -> Patch | None:
-        """A sentence at the end of the one line that has these words."""
+        """A patch that adds a sentence to the one line that has these words."""
         text = self.texts[file]
         if text.count(words) != 1 or sentence in text:
             return None
@@ -144,7 +144,7 @@ class Instructions:
         *,
         is_local: bool = False,
     ) -> Patch:
-        """One line, in a list under a fitting heading, or else in the opening section."""
+        """A patch that adds a rule: to a list under a fitting heading, or to the opening."""
         file = _LOCAL_FILE if is_local and "claude" in sources else self.file_for(sources)
         text = self.texts.get(file, "")
         sections = _sections(text)
@@ -169,7 +169,7 @@ class Instructions:
 
 
 def _after(file: str, text: str, position: int, addition: str) -> Patch:
-    """Its old text ends where the addition goes, so that another added there leaves it whole."""
+    """A patch whose old text ends where the addition goes, so that it survives others there."""
     start = text.rfind("\n", 0, position) + 1
     while start and text.count(text[start:position]) > 1:
         start = text.rfind("\n", 0, start - 1) + 1

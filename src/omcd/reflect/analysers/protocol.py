@@ -17,7 +17,7 @@ class Analyser(Protocol):
     queue: Queue
 
     def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
-        """Each is stored before the next is asked for, so an interruption loses nothing."""
+        """Yield analyses. Each is stored before the next, so an interruption loses none."""
 
 
 class Clue(NamedTuple):
@@ -43,7 +43,7 @@ class History(NamedTuple):
     stored: Finding | None
 
     def written_since(self, file: str) -> str | None:
-        """For a rule that is there now. The rules draft one only while it is lacking."""
+        """Say why the finding is over, if the rule that was drafted is in `file` now."""
         stored = self.stored
         was_lacking = stored and stored.is_undecided and stored.items("offered") and stored.patch
         return f"{file} has the rule now" if was_lacking else None
@@ -52,9 +52,9 @@ class History(NamedTuple):
 class Detector(Protocol):
     @property
     def prefix(self) -> str | tuple[str, ...]:
-        """That of its patterns."""
+        """How its patterns begin."""
 
     def notice(self, queued: Queued) -> Iterable[Clue]: ...
 
     def describe(self, history: History) -> Description | None:
-        """As the repository stands now. None leaves a stored finding as it is."""
+        """Describe a pattern as the repository stands now. None leaves it as it is stored."""

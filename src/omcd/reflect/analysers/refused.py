@@ -89,7 +89,7 @@ def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
 
 
 def fix_of(queued: Queued, worked: str | None) -> dict[str, str]:
-    """A session's id may hold anything, and only has to be told from the others here."""
+    """The detail that notes what worked, after enough of the session's id to count it once."""
     return {} if worked is None else {"fixes": f"{''.join(queued.session.split())[-12:]} {worked}"}
 
 

@@ -39,7 +39,7 @@ class Requests:
         }
 
     def asked_in(self, text: str) -> Iterator[Clue]:
-        """A sentence counts for the first kind that it fits."""
+        """The requests in a text. A sentence counts for the first kind that it fits."""
         for sentence in _SENTENCE_END.split(_CODE_BLOCK.sub("", text)[:_LENGTH_SEARCHED]):
             if name := next((name for name in self._kinds if self._is_asked(name, sentence)), None):
                 yield Clue(self.prefix + name, sentence)

@@ -87,7 +87,7 @@ class RulesAnalyser:
                 values.append(value)
 
     def _drop_excess(self) -> None:
-        """More new one-offs than are kept would only be stored in order to be forgotten."""
+        """Drop the new one-offs that would be stored only to be forgotten."""
         sightings = self._sightings.values()
         once = [s for s in sightings if len(s.occurrences) == 1 and s.pattern not in self._known]
         once.sort(key=lambda sighting: max(o.last for o in sighting.occurrences.values()))
@@ -95,7 +95,7 @@ class RulesAnalyser:
             del self._sightings[sighting.pattern]
 
     def _describe(self, sighting: Sighting) -> bool:
-        """Say whether it is one of the rules' own patterns, and is to be stored."""
+        """Fill in a sighting's title and patch, and say whether it is to be stored."""
         stored = self._known.get(sighting.pattern)
         ongoing = stored if stored and stored.is_undecided else None
         quotes = [occurrence.quote for occurrence in sighting.occurrences.values()]

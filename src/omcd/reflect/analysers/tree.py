@@ -69,7 +69,7 @@ class Tree:
         ][-1]
 
     def path_in_repository(self, given: str, cwd: str) -> str:
-        """From the top, even if the session's checkout has since moved or gone. Else absolute."""
+        """A session's path from the top, even if its checkout has gone; or else absolute."""
         cwd = _posix(cwd)
         path = os.path.normpath(os.path.join(cwd, _posix(given)))
         inside = self.repository.relative(path)

@@ -149,7 +149,7 @@ class LockedStore:
         return self.findings.find(finding.id)
 
     def _apply_privately(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
-        """After a crash the file is old or new, and the backup is there if it is new."""
+        """Patch a file that git does not keep, after making a backup of it."""
         backup = str(
             self.folder / f"{rewrite.name.replace('/', '-')}.before-{now:%Y%m%d-%H%M%S-%f}"
         )
@@ -209,7 +209,7 @@ class LockedStore:
 
 
 def _commit_message(finding: Finding, rewrite: Rewrite, is_conventional: bool) -> str:
-    """Titles and evidence quote transcripts, so this says only what the diff shows."""
+    """Describe only what the diff shows, since titles and evidence quote transcripts."""
     marks = Counter(row[0] for row in rewrite.diff()[2:])
     added, removed = marks["+"], marks["-"]
     change = f"Correct {count(max(added, removed), 'line')} in"

@@ -38,7 +38,7 @@ class Effect(NamedTuple):
 
 
 def effect_of(finding: Finding, others: Iterable[Finding], now: datetime) -> Effect | None:
-    """The sessions that show the pattern after the patch are those of its regressions."""
+    """An applied finding's rates before and after. Those after are its regressions'."""
     first, applied = finding.time("first_seen"), finding.time("applied_at")
     if finding.status is not Status.APPLIED or not (first and applied):
         return None

@@ -123,7 +123,7 @@ def _offer(
     passes_check: Callable[[Patch], bool],
     is_news: bool,
 ) -> Finding:
-    """Only a new fix, on new evidence, may take the place of a person's draft."""
+    """Take the sighting's patch. Only a new fix, on new evidence, replaces a person's draft."""
     offered, by_rules = finding.items("offered"), sighting.details is not None
     patch = sighting.patch if sighting.patch and passes_check(sighting.patch) else None
     # What the rules drafted follows the instructions as they change, and goes if it is wrong.

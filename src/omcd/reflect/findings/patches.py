@@ -93,7 +93,7 @@ def _resolve_target(repository: Repository, file: str, settings: ReflectSettings
 
 
 def _is_protected(repository: Repository, path: str) -> bool:
-    """Compare without letter case, since some file systems do."""
+    """Whether a path may never be patched, in any letter case, as some file systems have it."""
     folded = path.casefold()
     folders = [repository.store_folder, data_folder()]
     parts = folded.removeprefix(repository.top.casefold()).split("/")

@@ -69,7 +69,7 @@ class Findings:
         self._by_id[finding.id], self._position_of[finding.id] = finding, position
 
     def __iter__(self) -> Iterator[Finding]:
-        """Oldest first."""
+        """Yield the findings, oldest first."""
         return iter(self._by_id.values())
 
     def find(self, prefix: str) -> Finding:

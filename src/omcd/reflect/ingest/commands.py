@@ -17,7 +17,7 @@ _SYSTEM_FOLDER = re.compile(r"^/(?:usr/(?:local/)?|opt/homebrew/)?s?bin/")
 
 
 def simple_commands(line: str) -> list[list[str]]:
-    """Each as its words, from the program's name on. What follows an open quote is left out."""
+    """Split a line into commands, each from its program on. An open quote ends it."""
     text = _REDIRECTION.sub("", line[:_MAX_LENGTH].replace("\\\n", " "))
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_SEPARATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""

@@ -43,7 +43,7 @@ def _doers(line: str) -> list[list[str]]:
 
 
 def failed_command(tool: str, line: str, error: str) -> Failed | None:
-    """None unless one command of the line alone can be at fault."""
+    """The command that failed, if one of the line alone can be at fault."""
     doers = _doers(line)
     if len(doers) != 1 or len(doers[0]) > MOST_WORDS or doers[0][0].startswith(SCRATCH):
         return None
@@ -52,7 +52,7 @@ def failed_command(tool: str, line: str, error: str) -> Failed | None:
 
 
 def follow(failed: Failed, line: str) -> Cure | None:
-    """Take in a line that worked."""
+    """Take in a line that worked, and return the cure that it shows, if any."""
     subject = " ".join(head_of(failed.words))
     for words in _doers(line):
         if words == failed.words:

@@ -48,7 +48,7 @@ def _tidy(text: str) -> str:
 
 
 def _head_and_tail(text: str, length: int) -> str:
-    """A long output says what went wrong at one end or the other."""
+    """Cut the middle out of a long output. What went wrong stands at one end."""
     if len(text) <= length:
         return text
     return f"{text[: length // 2]}\n…\n{text[-(length // 2 - 3) :]}"
@@ -225,7 +225,7 @@ class Digester:
         return _tidy(given or result.folder or self._cwd)
 
     def _take_command(self, result: Result, call: Call) -> bool:
-        """Say whether it was refused."""
+        """Note a shell command's refusal, or what worked instead. Say if it was refused."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
         output = result.error or result.text
         # Once more when redacted, so that no piece of a credential is kept as a word.

@@ -98,7 +98,7 @@ def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
 
 
 class Ledger:
-    """Nothing is kept until `commit`, so a file's cursor and its digest move together."""
+    """The ledger. Nothing is kept until `commit`, so a cursor and its digest move together."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database

@@ -24,7 +24,7 @@ CREATE INDEX signals_by_age ON signals (queued_at) WHERE NOT awaits_rules
 
 
 def _name_sources_and_fields(database: sqlite3.Connection) -> None:
-    """Format 1 knew two sources, and kept a signal as a list."""
+    """Name each cursor's source and each signal's fields, which format 1 did not."""
 
     def with_source(cursor: dict[str, Any]) -> dict[str, Any]:
         return {"source": "nanobot" if cursor.pop("is_nanobot") else "claude", **cursor}
@@ -35,7 +35,7 @@ def _name_sources_and_fields(database: sqlite3.Connection) -> None:
 
 
 def _look_again(database: sqlite3.Connection) -> None:
-    """The digests that are left go before the rules again, without what no person typed."""
+    """Put the digests that are left before the rules again, without what no person typed."""
 
     def as_typed(signal: dict[str, Any]) -> dict[str, Any]:
         text = signal["text"].partition("Note: The user's next message may contain a correction")[0]

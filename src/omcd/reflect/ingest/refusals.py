@@ -67,7 +67,7 @@ _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "comman
 
 
 class Refused(Stored):
-    """`words` are the refused command's. `culprit` is the one that was refused, if it was named."""
+    """A refused command's `words`, and the `culprit` among them if one was named."""
 
     kind: str
     words: list[str]
@@ -145,7 +145,7 @@ def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
 
 
 def is_meant_for_program(glob: str, command: str) -> bool:
-    """Quotes would break a glob that stands for files."""
+    """Whether a glob is for the program. Quotes would break one that stands for files."""
     program, *rest = command.partition(glob)[0].split() or [""]
     follows_option = bool(rest) and rest[-1].startswith("-") and program not in LOOKERS
     return glob.startswith("-") or "*" not in glob or follows_option
@@ -184,7 +184,7 @@ def _other_options(refused: Refused, words: list[str]) -> list[str] | None:
 
 
 def _other_beginning(refused: Refused, words: list[str]) -> list[str] | None:
-    """The same arguments, after something else."""
+    """The words that took the place of the refused beginning, before the same arguments."""
     head = refused.subject.split()
     rest = refused.words[len(head) :]
     if words[: len(head)] == head:

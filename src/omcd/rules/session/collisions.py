@@ -33,7 +33,7 @@ def _judge(case: SessionCase) -> Iterator[Verdict]:
 
 
 def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
-    """The last of each file by its present process. A fork's earlier ones are its parent's."""
+    """Its present process's last edit of each file. A fork's earlier ones are its parent's."""
     process = session.process
     edits = [
         (t, call)

@@ -59,7 +59,7 @@ def _left_in_mid_run(main: Thread) -> bool:
 
 
 def _cut_off(case: SessionCase, main: Thread) -> Conclusion:
-    """An exit bears no time, but it is the last thing that its transcript is given."""
+    """Judge an exit in mid-run. It bears no time, so the transcript's mtime stands in."""
     settings, subject, own = case.settings, case.subject(_KIND), main.written_at
     if case.is_over(own, settings.session_memory):
         return NoVerdict(subject, "it exited too long ago to report")

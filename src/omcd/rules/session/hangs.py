@@ -47,7 +47,7 @@ def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
 
 
 def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
-    """Older versions leave finished replies partial, so nothing else may keep it busy."""
+    """Whether a reply has stopped half-way. Old versions leave finished ones partial too."""
     if thread is not session.main or not thread.is_partial or process.status != "busy":
         return False
     tasks = (thread.tasks[each] for each in thread.in_background("agent", "command"))

@@ -56,7 +56,7 @@ def _left_behind(case: SessionCase) -> list[Suspect]:
 
 
 def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
-    """The session in an output's path is the first that its process had, and may be long over."""
+    """Whether it writes for a gone process. Its path names that one's first session only."""
     session = case.session
     if not suspect.writes_to_session or case.facts.goes_on_elsewhere:
         return False
@@ -78,7 +78,7 @@ def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
 
 
 def _shared_its_group(case: SessionCase, suspect: Suspect) -> bool:
-    """A group's id is its leader's pid, which another may have had before or since."""
+    """Whether it was in a gone process's group. Another may have had that pid since."""
     for process in case.session.processes:
         own_step = case.session.last_activity if case.process is None else None
         alive_at = max(

@@ -107,7 +107,7 @@ def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:
 
 
 def _is_spared(case: SessionCase, subject: Subject, reason: SessionPaused) -> bool:
-    """An unpause accepts a budget for good, and a runaway for as long as one is measured."""
+    """Whether an unpause has accepted this: a budget for good, a runaway for its window."""
     reprieve = case.memory.reprieves.get(subject)
     is_budget = reason in (SessionPaused.SESSION, SessionPaused.DAILY)
     lasts = case.settings.budget_window if is_budget else case.settings.runaway_window

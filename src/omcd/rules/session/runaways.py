@@ -65,7 +65,7 @@ def _repeating(case: SessionCase) -> Verdict | None:
 def _is_too_much(
     case: SessionCase, amounts: Sequence[tuple[datetime, float]], limit: float
 ) -> bool:
-    """Going back from the newest, the one that passes the limit says how long this holds."""
+    """Whether the amounts within the window pass the limit."""
     reached = 0.0
     for at, amount in reversed(amounts):
         if at <= case.now and (reached := reached + amount) > limit:

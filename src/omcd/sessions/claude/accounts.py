@@ -27,7 +27,7 @@ def current_folder() -> str:
 
 
 def same_folder(folder: str) -> object:
-    """Equal for two names of one folder. A mount that does not answer is not touched."""
+    """A key that two names of one folder share. A silent mount is not touched."""
     return folder if silent_mount(folder) else folder_key(folder)
 
 

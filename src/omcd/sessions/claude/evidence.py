@@ -112,7 +112,7 @@ class Evidence:
         return is_closed or is_lost or StateUnreadable.DENIED in unread
 
     def account_of(self, session_id: str) -> Account | None:
-        """That of its live process, or else the one in which it was last written."""
+        """A session's account: that of its live process, or where it was last written."""
         processes = self.processes.get(session_id, ())
         live = (process.account for process in processes if process.probe is Probe.RUNNING)
         path = self.main_transcript(session_id)
@@ -162,7 +162,7 @@ class Evidence:
         return signs
 
     def main_transcript(self, session_id: str) -> str | None:
-        """The one that was written last, if it has been moved from folder to folder."""
+        """A session's transcript: the one written last, if it has been moved."""
         paths = self.index.main_transcripts(session_id)
         if len(paths) < 2:
             return next(iter(paths), None)

@@ -90,7 +90,7 @@ def _head(path: str, position: Position) -> str:
 
 
 def read_new(file: Unread) -> Reading | None:
-    """None if the file has gone. May raise Unreadable."""
+    """Read what is new in a file, unless it has gone. May raise Unreadable."""
     with suppress(FileNotFoundError):
         return _read_new(file)
     return None
@@ -117,7 +117,7 @@ def _read_new(file: Unread) -> Reading:
 
 
 def _key_of(usage: Usage, thread: Thread) -> int:
-    """Its message's id, unless the fold has found that id to be an earlier reply's too."""
+    """A bill's key: its message's id, unless that was an earlier reply's too."""
     reply = thread.reply
     if reply.key != reply.message and digest(usage.key) == reply.message:
         return digest(f"{reply.key}{usage.part}")

@@ -23,7 +23,7 @@ def line_for(text: str) -> bytes:
 
 
 def send(process: Process, text: str) -> None:
-    """Raises Failure, and only if nothing has been taken."""
+    """Put a line in a process's inbox. A Failure means that nothing has been taken."""
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as inbox:
             inbox.setblocking(False)

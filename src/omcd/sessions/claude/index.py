@@ -96,7 +96,7 @@ class TranscriptIndex:
             self._enter(folder, listing)
 
     def _enter(self, name: str, listing: Listing) -> None:
-        """This runs at every look, so it has no loop over the sessions."""
+        """Note a folder's sessions. This runs at every look, so it has no loop over them."""
         known, own = self._folders_of_session, dict.fromkeys(listing.sessions, (name,))
         moved = {session_id: (*known[session_id], name) for session_id in own.keys() & known.keys()}
         known.update(own)

@@ -40,7 +40,7 @@ class Witness:
         return self.loses(key, before.path, EvidenceLost.MISSING) if before else None
 
     def loses(self, key: str, path: str, reason: EvidenceLost, size: int = 0) -> Obstacle | None:
-        """The loss, unless it has lasted too long to count."""
+        """Note a loss, and return it unless it has lasted too long to count."""
         lost_at = self.known.get(key, Seen(path)).lost_at or self._now
         self.seen[key] = Seen(path, size, lost_at)
         is_over = self._now - lost_at > self._lasts
@@ -58,19 +58,19 @@ class Losses:
                 self.can_reach(path)
 
     def note(self, path: str, reason: EvidenceLost) -> bool:
-        """Say whether the loss still counts."""
+        """Note a loss, and say whether it still counts."""
         if loss := self.witness.loses(path, path, reason):
             self.found[path] = loss
         return loss is not None
 
     def can_reach(self, path: str) -> bool:
-        """Ask this before touching a path that someone else has named."""
+        """Whether a path can be touched. Ask this of any that someone else has named."""
         if mount := silent_mount(path):
             self.note(mount, EvidenceLost.MOUNT)
         return mount is None
 
     def check_account(self, account: Account) -> bool:
-        """Say whether it can be touched. One that never existed is no loss."""
+        """Whether an account can be touched. One that never existed is no loss."""
         home, parts = account.folder, (account.registry, account.transcripts)
         if mount := next(filter(None, map(silent_mount, parts)), None):
             self.hides_every_session |= self.note(mount, EvidenceLost.MOUNT)

@@ -9,7 +9,7 @@ _TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
 
 
 def own_team_name(session_id: str) -> str:
-    """Claude Code gives each session one team, whatever name its leader asks for."""
+    """The name of a session's one team, whatever name its leader asks for."""
     return f"session-{session_id[:8]}"
 
 

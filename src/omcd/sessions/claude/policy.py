@@ -136,7 +136,7 @@ class Policy:
         )
 
     def against_lines(self, *, may_bypass: bool) -> Hindrance | None:
-        """A project can only tighten this. For a value that it does not know, Claude Code holds."""
+        """Why no line may be sent, if none may. A project can only tighten the setting."""
         given = [file for file in (*self._managed, *self._user) if _INBOUND in file.values][:1]
         for path, values, _ in (*given, *self._project):
             if (value := values.get(_INBOUND, "accept")) != "accept":

@@ -29,7 +29,7 @@ _TELLING_KEYS = ("command", "file_path", "url", "query", "question", "descriptio
 
 
 def entry_at(quote: Quote) -> Entry | None:
-    """None if the transcript has gone, or changed."""
+    """The entry that a quote points to, unless the transcript has gone or changed."""
     reader = LineReader(quote.path, RECORD, quote.offset)
     lines = iter(reader)
     with suppress(FileNotFoundError, Unreadable), closing(lines):
@@ -42,7 +42,7 @@ def entry_at(quote: Quote) -> Entry | None:
 
 
 def read_quote(quote: Quote | str | None) -> str | None:
-    """One line of it, redacted and cut."""
+    """The text of a quote as one line, redacted and cut."""
     if not isinstance(quote, Quote):
         return quote
     match entry := entry_at(quote):

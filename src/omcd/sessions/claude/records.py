@@ -106,7 +106,7 @@ class GitOperation(_Camel):
 
 
 class Outcome(_Camel):
-    """Each tool has a result of its own shape, so a plain name may hold anything."""
+    """A tool's result. Each tool has its own shape, so a plain name may hold anything."""
 
     status: object = None
     agent_id: str | None = None
@@ -124,7 +124,7 @@ class Limits(_Camel):
 
 
 class Progress(_Camel):
-    """Older versions kept subagents' replies in these."""
+    """A progress note, in which older versions kept subagents' replies."""
 
     agent_id: str | None = None
     message: "Record | str | None" = None
@@ -199,7 +199,7 @@ _SYNTHETIC = "<synthetic>"
 
 
 class RecordParser:
-    """Nearly every record says where it was written, so only a change makes an entry."""
+    """Turns one file's records into entries. Only a change of place makes a `Place`."""
 
     def __init__(self) -> None:
         self._place: object = None
@@ -256,7 +256,7 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
 
 
 def _period(cron: str) -> timedelta | None:
-    """Only of a schedule that is the same on every day, as those of /loop are."""
+    """The longest gap of a schedule that is the same on every day, as those of /loop are."""
     found = re.fullmatch(r"(?:(\*)(?:/(\d\d?))?|\S+) (?:(\*)(?:/(\d\d?))?|\S+) \* \* \*", cron)
     if found is None:
         return None

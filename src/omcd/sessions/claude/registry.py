@@ -93,7 +93,7 @@ def _entry_paths(folder: str) -> list[str]:
 
 
 def entry_paths(accounts: Iterable[Account]) -> list[str]:
-    """May raise Unreadable."""
+    """The files of all accounts' entries. May raise Unreadable."""
     folders = distinct(account.registry for account in accounts)
     return [path for each in folders if not silent_mount(each) for path in _entry_paths(each)]
 
@@ -103,7 +103,7 @@ def _pid_of(path: str) -> int:
 
 
 def _newest_of_each(processes: Iterable[Process]) -> tuple[Process, ...]:
-    """A backup of an account names the same processes, with the status that they once had."""
+    """One entry for each process. A backup of an account has older ones for the same."""
     found: dict[object, Process] = {}
     for process in processes:
         key = process.pid, process.identity or process.session_id

@@ -68,7 +68,7 @@ class ClaudeCode:
 
 
 class ModelCalls:
-    """Compactions. One record names the model and a later one the usage, so all are read anew."""
+    """The bills of compactions. Model and usage lie in two records, so all are read anew."""
 
     only_appends = False
     shape = RECORD

@@ -21,7 +21,7 @@ _EMPTY_STATUS_LINE = {"type": "command", "command": "cat >/dev/null # Added by o
 
 
 class UserSettings:
-    """Raises Refusal if the file cannot be understood."""
+    """An account's settings.json. Raises Refusal if the file cannot be understood."""
 
     def __init__(self, account: Account) -> None:
         self.path = account.settings
@@ -83,7 +83,7 @@ class UserSettings:
             self.text = json_text.surround(self.text, _STATUS_COMMAND, before, after)
 
     def unwrap_status_line(self, wrapped: re.Pattern[str]) -> None:
-        """The pattern's two groups are what `wrap_status_line` put there."""
+        """Take off what `wrap_status_line` put there, which is the pattern's two groups."""
         if found := wrapped.fullmatch(self.status_command or ""):
             self.text = json_text.trim(self.text, _STATUS_COMMAND, *found.groups())
             if json.loads(self.text)["statusLine"] == _EMPTY_STATUS_LINE:
@@ -94,7 +94,7 @@ class UserSettings:
         return as_text(as_record(json.loads(self.text).get("statusLine")).get("command"))
 
     def save(self) -> bool:
-        """Say whether anything had changed. A link stays a link."""
+        """Write the file if it has changed, and say whether it had. A link stays a link."""
         if self.text == self._unchanged:
             return False
         if self._read() != self._original:
