@@ -18,6 +18,7 @@ sessions = st.sampled_from([A, B, None])
 extras = st.sampled_from([{}, {"output_summary": None}, {"duration_ms": "5"}, {"status": "failed"}])
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.lists(st.tuples(minutes, sessions, extras), max_size=5),

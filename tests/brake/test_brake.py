@@ -200,6 +200,7 @@ def test_a_pause_that_outlasts_the_limit_ends_in_a_halt(running, monkeypatch):
     assert not answer(start_hook(running))
 
 
+@pytest.mark.slow
 def test_the_daemons_own_pause_ends_in_a_halt_once_it_is_killed(
     running, project, endpoint, start_daemon
 ):

@@ -155,6 +155,7 @@ def test_bash_completes_commands(monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_the_demo_shows_it_all_and_touches_only_a_temporary_folder(project, home, monkeypatch):
     write_settings("not even TOML")
     project.agent("ghost", 99)

@@ -161,6 +161,7 @@ def test_a_suggested_command_can_be_pasted(home):
     assert shlex.split(command)[1:5] == ["cd", str(project.path), "&&", "omc"]
 
 
+@pytest.mark.slow
 def test_watch_is_live_in_a_real_terminal(project):
     with Terminal("status", "--watch", project, columns=400) as terminal:
         terminal.wait_for("0 working")

@@ -58,6 +58,7 @@ def garble(path, chance):
     write(path, content[:start] + b"\0" * 9 + chance.randbytes(20) + content[start + 29 :])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(48))
 def test_no_harm_to_its_evidence_in_any_order_ends_live_work(clock, home, project, seed):
     chance = random.Random(seed)

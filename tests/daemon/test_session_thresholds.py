@@ -41,6 +41,7 @@ def alarms(events):
     return kinds(event for event in events if event["level"] != "info")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_it_is_reported_once_on_time_and_clears(clock, project, trouble):
     status, last_records, minutes = TROUBLES[trouble]
@@ -67,6 +68,7 @@ def test_a_suspend_raises_no_false_alarm(clock, project, trouble):
         assert alarms(world.run_for(seconds=1)) == [trouble]
 
 
+@pytest.mark.slow
 def test_a_crash_lasts_for_the_debris_age(clock, project, child):
     project.register(pid=child.pid)
     project.transcript([call("1")])

@@ -26,6 +26,7 @@ def any_sweep_interval(request, monkeypatch):
     monkeypatch.setenv("OMCD_SWEEP_INTERVAL", request.param)
 
 
+@pytest.mark.slow
 def test_an_agent_is_reported_just_after_5_minutes_and_closed_just_after_10(
     clock, project, any_sweep_interval
 ):

@@ -18,6 +18,7 @@ from tests.support.records import call, prompt
 URL, NAMES = "json://phone", ("ann", "bob", "cat")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_open_and_unmuted_trouble_is_delivered_and_no_other(project, seed):
     chance, waiting, muted, told = random.Random(seed), set(), set(), set()

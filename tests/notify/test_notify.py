@@ -24,6 +24,7 @@ def wait_for_deliveries(daemon):
     daemon.wait_for_children()
 
 
+@pytest.mark.slow
 def test_nineteen_old_ghosts_and_one_live_deadlock_give_one_notification(
     project, endpoint, start_daemon
 ):
@@ -99,6 +100,7 @@ def test_a_message_names_the_session_once_and_no_pane_and_nothing_that_was_typed
     assert "> make deploy" in omcd("status").out
 
 
+@pytest.mark.slow
 def test_a_failed_message_shows_and_is_sent_again_after_a_restart(
     project, endpoint, start_daemon, monkeypatch
 ):
@@ -251,6 +253,7 @@ def test_a_thousand_troubles_are_one_message_from_one_sender(project, endpoint, 
     assert message["message"].endswith("more; see omcd status")
 
 
+@pytest.mark.slow
 def test_the_summary_goes_once_a_day_and_holds_nothing_that_was_typed(
     project, endpoint, start_daemon
 ):

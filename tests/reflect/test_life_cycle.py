@@ -140,6 +140,7 @@ def test_a_store_from_a_newer_omcd_is_refused_and_left(project, name):
     assert snapshot(store(project)) == before
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.lists(

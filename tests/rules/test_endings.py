@@ -498,6 +498,7 @@ def test_a_collision_is_one_row_for_the_pair(name):
     assert found == [expected, []]
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(transcripts(), st.sampled_from(["idle", "shell", "waiting"]), st.booleans())
 def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interrupted(

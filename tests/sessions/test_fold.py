@@ -52,6 +52,7 @@ def move_onto(path, other):
 PADDING = [make.prompt("x" * 600)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [truncate, rewrite, move_onto])
 @given(transcripts(), transcripts())
 # Of the same size, and alike at both ends.

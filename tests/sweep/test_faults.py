@@ -58,6 +58,7 @@ def test_sigkill_at_every_step_of_an_action(project, home, trouble):
     assert (seen[0], seen[-1]) == (old, snapshot(project.state))
 
 
+@pytest.mark.slow
 def test_tidying_that_was_cut_short_counts_only_the_files_that_it_took(project, home):
     TROUBLE["leftovers"](project)
     counts = set()

@@ -64,6 +64,7 @@ def test_a_backlog_is_moved_in_parts_of_bounded_size(project, monkeypatch):
         assert [event["sessions"] for event in sweep(project)] == [["s2"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["too large", "unreadable file", "unwritable folder"])
 def test_a_session_that_cannot_be_moved_stays_whole_and_holds_up_no_other(
     project, monkeypatch, fault

@@ -242,6 +242,7 @@ CONTENTS = st.binary() | st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(CONTENTS)
 def test_no_bytes_crash_a_sweep(project, content):
