@@ -48,6 +48,12 @@ def test_a_line_that_is_not_taken_is_not_called_told_and_its_words_are_not_logge
     assert "cannot be taken back" in omcd("undo", audit_log()[0]["action_id"]).refusal
 
 
+def test_a_line_past_the_limit_is_refused_and_not_sent(project, inbox):
+    halted(project, inbox.getsockname())
+    assert "4,000 bytes" in omcd("tell", A, "é" * 2000).refusal
+    assert received(inbox) == []
+
+
 @pytest.mark.parametrize("fault", ["missing", "stale", "another's"])
 def test_an_inbox_that_is_not_its_own_gets_nothing(project, inbox, child, fault):
     path = inbox.getsockname() + "x" * (fault != "another's")

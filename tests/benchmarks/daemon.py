@@ -12,7 +12,7 @@ import psutil
 from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
 from tests.support.commands import OMCD, Daemon
 from tests.support.endpoint import notification_service
-from tests.support.world import Project, data_folder, stamp
+from tests.support.world import Project, data_folder, scratch_environment, stamp
 
 # Long enough to hold one full sweep.
 IDLE_SECONDS = 660
@@ -69,10 +69,14 @@ def _percent_of_a_core():
 
 
 def memory(home):
-    fleet(home, 200, 10, with_transcripts=True)
-    with every_feature_on(home) as daemon:
-        used = memory_after_60_sweeps(daemon)
-    show("200 projects x 10 sessions, every feature on", f"{used:.1f} MiB", "64 MiB", used <= 64)
+    for with_transcripts in (False, True):
+        folder = home / str(with_transcripts)
+        os.environ.update(scratch_environment(folder))
+        fleet(folder, 200, 10, with_transcripts=with_transcripts)
+        with every_feature_on(folder) as daemon:
+            used = memory_after_60_sweeps(daemon)
+        work = "with 8,000 fresh transcripts" if with_transcripts else "200 projects x 10 sessions"
+        show(f"{work}, every feature on", f"{used:.1f} MiB", "64 MiB", used <= 64)
 
 
 def idle(home):

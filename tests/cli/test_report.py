@@ -125,6 +125,7 @@ def test_promtool_accepts_the_metrics(night):
         'omcd_needs_person{event="session.crashed",reason="died"} 0.0',
         'omcd_cost_usd{model="claude-opus-5",period="24h"} 4.8',
         'omcd_tokens{kind="output",model="unknown",period="24h"} 100.0',
+        "# HELP omcd_cost_usd Spend in the last period, at list prices",
     )
     assert ([line for line in wanted if line not in text], A[:8] in text) == ([], False)
 

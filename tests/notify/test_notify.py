@@ -11,6 +11,7 @@ from freezegun import freeze_time
 
 from omcd.config.loading import load_settings
 from omcd.host import children
+from omcd.host.flock import flock
 from omcd.notify.messages import MAX_LENGTH
 from omcd.store.database import open_database
 from omcd.store.outbox import Outbox
@@ -137,6 +138,34 @@ def test_the_delay_doubles_up_to_its_limit(project, endpoint, monkeypatch):
             waits.append((due - datetime.now(UTC)).total_seconds())
             clock.move_to(due)
     assert waits == [30, 60, 120, 240, 240]
+
+
+def test_no_second_sender_is_tried_beside_one_that_is_at_work(project, endpoint, monkeypatch):
+    monkeypatch.setenv("OMCD_NOTIFY_URLS", endpoint.url)
+    monkeypatch.setattr(children, "PYTHON", ("/nowhere/python",))
+    at_a_prompt(project)
+    with flock(data_folder() / "sender.lock", 0):
+        sweep()
+    assert kinds(audit_log()) == ["session.waiting permission"]
+
+
+def test_a_sender_that_is_killed_in_mid_try_leaves_the_next_try_for_later(
+    project, start_daemon, monkeypatch
+):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"json://127.0.0.1:{silent.getsockname()[1]}/?rto=600"
+        monkeypatch.setenv("OMCD_NOTIFY_URLS", url)
+        at_a_prompt(project)
+        daemon = start_daemon()
+        with silent.accept()[0]:
+            senders = psutil.Process(daemon.process.pid).children(recursive=True)
+            daemon.process.kill()
+            for sender in senders:
+                with suppress(psutil.NoSuchProcess):
+                    sender.kill()
+    with open_database() as database:
+        now = datetime.now(UTC)
+        assert Outbox(database, load_settings()).due_at(url, now) > now
 
 
 def test_a_message_is_withdrawn_if_its_trouble_ends_first(project, endpoint, start_daemon):

@@ -488,3 +488,14 @@ def test_old_findings_keep_their_ids_and_decisions_and_are_not_doubled(project):
         9,
     )
     assert "patch" not in now[wrong]
+
+
+def test_two_old_findings_of_one_fault_both_stay_open_if_each_was_worked_on(project):
+    project.commit({"CLAUDE.md": "See `.lint.yml`.\n"})
+    quote = "Grep .lint.yml -> Path does not exist: .lint.yml"
+    ids = {
+        as_first_released(project, f"missing-{kind}:.lint.yml", "open", quote, skipped={"count": 1})
+        for kind in ("file", "folder")
+    }
+    night(project)
+    assert {each["id"]: each["status"] for each in findings(project)} == dict.fromkeys(ids, "open")

@@ -48,6 +48,7 @@ NEXT = {
         None,
     ),
     "a red test": (lambda: [*fails("go test -race", "--- FAIL: TestX"), *ran("go test")], None),
+    "a throwaway program": (lambda: [*fails("/tmp/try --hot"), *ran("/tmp/try")], None),
     "a check passed over": (lambda: [*fails("git commit"), *ran("git commit --no-verify")], None),
 }
 
@@ -227,6 +228,9 @@ def test_the_skill_never_takes_the_place_of_another_file():
     for command in ("install", "uninstall"):
         assert "not omcd's" in omcd("reflect", "skill", command).refusal
     assert path.read_text() == "Mine"
+    path.unlink()
+    path.symlink_to("kept-with-my-dotfiles.md")
+    assert "not omcd's" in omcd("reflect", "skill", "install").refusal
 
 
 def test_three_sessions_open_a_request_only_if_their_words_are_alike(project):

@@ -444,6 +444,20 @@ def test_sessions_that_exit_in_mid_turn_together_were_cut_off(others, reported, 
     assert found == ["session.crashed cut_off"] * is_cut_off
 
 
+def test_sessions_that_go_on_in_the_background_were_not_cut_off():
+    moved = {"type": "continued-in", "continuedInSessionId": "t"}
+    exits = {key: folded(9, GO, call("1"), 5, moved) for key in "abc"}
+    assert said(conversation(main=exits["a"], recent=exits)) == []
+
+
+@pytest.mark.parametrize(
+    ("is_hidden", "expected"), [(False, ["session.stuck no_reply"]), (True, [])]
+)
+def test_an_agent_that_cannot_be_read_is_not_called_stuck(is_hidden, expected):
+    agent = replace(folded(60, GO), agent_id="a1", is_hidden=is_hidden)
+    assert said(live("busy", 1, GO, agents=(agent,))) == expected
+
+
 @pytest.mark.parametrize(
     ("number", "entrypoint", "expected"), [(40, "sdk-cli", 0), (41, "sdk-py", 1), (41, "cli", 0)]
 )
@@ -483,16 +497,18 @@ PAIRS = {
         [],
     ),
     "with no edits": ((3, on("main", success()), *MOVED[2:]), (2, success()), []),
+    "beside another checkout": (MOVED, (2, success()), [], {"checkout": "/q"}),
+    "before it was resumed": ((1, edit()), (5, edit()), [], {"started": 2}),
 }
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_collision_is_one_row_for_the_pair(name):
-    *steps, expected = PAIRS[name]
-    both = [
-        conversation(process(), main=folded(*own, DONE), id=key, checkout="/p")
-        for key, own in zip("st", steps, strict=True)
-    ]
+    def one(key, steps, checkout="/p", **own):
+        return conversation(process(**own), main=folded(*steps, DONE), id=key, checkout=checkout)
+
+    first, second, expected, *how = PAIRS[name]
+    both = one("s", first), one("t", second, **dict(*how))
     sessions = tuple(facts.session for facts in both)
     found = [said(type(facts)(facts.session, live=sessions)) for facts in both]
     assert found == [expected, []]

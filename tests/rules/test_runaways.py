@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from omcd.model.events import SessionPaused
-from omcd.model.facts import Pause, Probe
+from omcd.model.facts import Account, Pause, Probe, Quota
 from omcd.model.memory import Memory, Reprieve
 from omcd.model.spend import Cost, Spend
 from omcd.rules.facts import Machine
@@ -123,6 +123,17 @@ def test_the_daemon_pauses_only_on_what_is_listed_and_heeds_an_unpause(cause):
 def test_a_session_that_has_gone_idle_is_not_paused():
     facts = live(running=process("idle"), spend=spend((60, 110)))
     assert (verdicts(facts), pauses(facts, pause_on=["session"])) == ([BUDGET], [])
+
+
+def test_a_session_that_is_told_to_stop_is_not_paused_as_well():
+    facts = live(running=process(stopped_at=at(0)), spend=spend((60, 110)))
+    assert (verdicts(facts), pauses(facts, pause_on=["session"])) == ([BUDGET], [])
+
+
+@pytest.mark.parametrize(("account", "expected"), [("/a", 1), ("/b", 0)])
+def test_a_weeks_quota_pauses_only_the_sessions_of_its_account(account, expected):
+    facts = live(account=Account("/a"), quotas=(Quota(account, "seven_day", 99, at(-99), at(1)),))
+    assert len(pauses(facts, pause_on=["seven_day"])) == expected
 
 
 HELD = Pause("7f3a9c21", at(99), SessionPaused.REQUESTED, held_at=at(99))

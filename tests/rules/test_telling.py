@@ -3,14 +3,14 @@
 import pytest
 
 from omcd.config.settings import Settings
-from omcd.model.events import SessionPaused, SessionUnfinished
+from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, SessionUnfinished
 from omcd.model.facts import Hindrance, Pause, Quota
 from omcd.model.memory import Line, Memory
 from omcd.rules import telling
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.fold import digest
-from tests.rules.test_endings import GO, folded
+from tests.rules.test_endings import DONE, GO, folded
 from tests.support.facts import JUST, NOW, at, conversation, decision, process, verdicts
 from tests.support.records import call, overload, prompt, reply, result
 
@@ -101,23 +101,38 @@ def test_what_a_person_has_typed_in_since_is_not_told():
     assert TOLD not in said(halted(9, overload(), 5, typed))
 
 
-def trouble_of(reason, **held):
-    """What the rule makes of one trouble, whichever rules would have found it."""
-    last = held.pop("last", reply("Done."))
-    facts = conversation(process("idle", **held), main=folded(99, GO, 30, last))
-    case = SessionCase(facts, Settings(tell_on=(reason.value,)), NOW)
-    case.found.append(case.verdict("k", reason, "has stalled", {}, found_at=at(20)))
-    return [each.reason.value for each in telling.RULE.judge(case) if each.change]
+def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
+    """What the rule sends about one trouble, whichever rules would have found it."""
+    facts = conversation(process(status, **held), main=folded(age + 79, GO, age + 10, last))
+    case = SessionCase(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
+    case.found.append(case.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
+    return [each.change.text for each in telling.RULE.judge(case) if each.change]
 
 
 @pytest.mark.parametrize(
-    ("held", "expected"),
+    ("given", "lines"),
     [
-        ({}, ["mode"]),
-        ({"last": reply("Shall I go on?")}, []),
-        ({"pause": Pause("1", at(25), SessionPaused.REQUESTED)}, []),
-        ({"stopped_at": at(25)}, []),
+        ({}, 1),
+        ({"last": reply("Shall I go on?")}, 0),
+        ({"pause": Pause("1", at(25), SessionPaused.REQUESTED)}, 0),
+        ({"stopped_at": at(25)}, 0),
+        ({"status": "waiting", "waiting_for": "dialog open"}, 0),
+        ({"age": 24 * 60}, 1),
+        ({"age": 24 * 60 + JUST}, 0),
     ],
 )
-def test_a_run_at_rest_is_not_told_after_a_question_or_under_the_brake(held, expected):
-    assert trouble_of(SessionUnfinished.MODE, **dict(held)) == expected
+def test_a_run_at_rest_is_not_told_if_it_is_a_persons_or_long_over(given, lines):
+    assert len(lines_for(SessionUnfinished.MODE, **given)) == lines
+
+
+@pytest.mark.parametrize(("agent_id", "lines"), [(None, 1), ("a1", 0)])
+def test_the_main_thread_is_not_told_of_an_agents_loop(agent_id, lines):
+    assert len(lines_for(SessionRunaway.REPEATING, {"agent_id": agent_id})) == lines
+
+
+@pytest.mark.parametrize(
+    ("tasks", "named"), [(["1", "2"], ": tasks 1, 2 wait"), (["1", "ralph"], ": 2 tasks wait")]
+)
+def test_a_line_quotes_a_tasks_id_only_if_it_is_a_number(tasks, named):
+    [line] = lines_for(DeadlockDetected.CYCLE, {"tasks": tasks})
+    assert named in line
