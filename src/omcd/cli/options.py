@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
@@ -15,8 +17,8 @@ from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.clock import local_time, start_of_day
+from omcd.host.mounts import missing_folders, silent_mount
 from omcd.host.values import as_time
-from omcd.observe.discovery import missing_projects
 
 Projects = Annotated[
     # Not Path, with which typer would refuse a project that cannot be read. That is to be reported.
@@ -64,12 +66,21 @@ def settings_or_defaults() -> Settings:
 def checked_settings(is_named: bool) -> Settings:
     """Refuse `projects` that name no folder at all. One that is deleted must not stop the rest."""
     settings = read_settings()
-    missing = [] if is_named else missing_projects(settings)
+    missing = [] if is_named else missing_folders(settings.projects)
     if missing and len(missing) == len(settings.projects):
         raise Refusal(f"projects: {missing[0]} is not a folder")
     for path in missing:
         complain(f"projects: {path} is not a folder; going on without it")
     return settings
+
+
+def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    for folder in folders:
+        if mount := silent_mount(os.path.abspath(folder)):
+            raise Refusal(f"{folder} lies on {mount}, a mount that does not answer")
+        if not os.path.isdir(folder):
+            raise Refusal(f"{folder} is not a folder")
+    return tuple(os.path.realpath(folder) for folder in folders)
 
 
 def check_one_or_all(session: str | None, everyone: bool) -> None:

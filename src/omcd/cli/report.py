@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings
+from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
     Piece,
     columns,
@@ -27,7 +27,6 @@ from omcd.cli.output import (
 )
 from omcd.cli.quota import quota_lines, quota_records
 from omcd.model.spend import Cost
-from omcd.observe.discovery import resolve_named
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Shade
 from omcd.sessions.claude.accounts import chosen_folder

@@ -1,11 +1,10 @@
 """`omcd run`: the daemon."""
 
-from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings
+from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo
 from omcd.daemon.loop import run_daemon
 from omcd.daemon.service import is_launchd_agent
 from omcd.errors import Refusal
-from omcd.observe.discovery import resolve_named
 from omcd.store.audit import Audit
 from omcd.store.diagnostics import show_steps
 

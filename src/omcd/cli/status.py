@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from omcd.cli.app import GIVEN
-from omcd.cli.options import AsJson, Projects, read_settings
+from omcd.cli.options import AsJson, Projects, read_settings, resolve_named
 from omcd.cli.output import console, print_json, show
 from omcd.cli.quota import quota_records
 from omcd.cli.status_view import render
@@ -16,7 +16,6 @@ from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
 from omcd.model.facts import Account
-from omcd.observe.discovery import resolve_named
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
 from omcd.store.seen import known_accounts

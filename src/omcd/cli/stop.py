@@ -7,12 +7,12 @@ import typer
 from omcd.act.pause import apply_brake, has_turn_ended, look_at
 from omcd.act.stop import plan_stops, stop_modes
 from omcd.brake.hook import hook_fault
-from omcd.cli.options import OneSession, OnlyProjects, settings_or_defaults
+from omcd.cli.options import OneSession, OnlyProjects, resolve_named, settings_or_defaults
 from omcd.cli.output import command_line, say, show
 from omcd.errors import Refusal
 from omcd.model.events import SessionStopped
 from omcd.model.facts import Hindrance
-from omcd.observe.discovery import Discovery, resolve_named
+from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session

@@ -2,10 +2,9 @@
 
 import sys
 
-from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings
+from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
 from omcd.errors import Failure
-from omcd.observe.discovery import resolve_named
 from omcd.store.audit import Audit, EventLine
 from omcd.store.diagnostics import show_steps
 from omcd.sweep.sweeper import sweep_once

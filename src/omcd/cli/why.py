@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from omcd.cli.options import AsJson, OnlyProjects, read_settings
+from omcd.cli.options import AsJson, OnlyProjects, read_settings, resolve_named
 from omcd.cli.output import command_line, homely, line, paragraphs, print_json, say, show, wrapped
-from omcd.observe.discovery import resolve_named
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
 

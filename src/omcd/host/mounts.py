@@ -1,8 +1,10 @@
 """Whether a path can be touched. A call on a mount that does not answer may never return."""
 
+import glob
 import os
 import subprocess
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -88,3 +90,9 @@ def silent_mount(path: str) -> str | None:
 
 def is_deleted(path: str) -> bool:
     return not silent_mount(path) and not os.path.exists(path)
+
+
+def missing_folders(paths: Iterable[str]) -> list[str]:
+    """The paths that are neither a folder nor a pattern. One on a silent mount may be a folder."""
+    plain = (path for path in paths if glob.escape(path) == path and not silent_mount(path))
+    return [path for path in plain if not os.path.isdir(path)]

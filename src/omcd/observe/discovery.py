@@ -8,9 +8,7 @@ from datetime import datetime
 from functools import cached_property
 
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.git import ancestors, find_checkout, worktrees
-from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
@@ -23,26 +21,11 @@ from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
 
 
-def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
-    for folder in folders:
-        if mount := silent_mount(os.path.abspath(folder)):
-            raise Refusal(f"{folder} lies on {mount}, a mount that does not answer")
-        if not os.path.isdir(folder):
-            raise Refusal(f"{folder} is not a folder")
-    return tuple(os.path.realpath(folder) for folder in folders)
-
-
 def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
     if not may_look(pattern):
         return []
     matches = [pattern] if os.path.isdir(pattern) else glob.glob(pattern)
     return [os.path.realpath(match) for match in filter(may_look, matches) if os.path.isdir(match)]
-
-
-def missing_projects(settings: Settings) -> list[str]:
-    """The settings' projects that are neither a folder nor a pattern."""
-    plain = (p for p in settings.projects if glob.escape(p) == p and not silent_mount(p))
-    return [path for path in plain if not os.path.isdir(path)]
 
 
 def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list[str]:

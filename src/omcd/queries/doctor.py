@@ -15,11 +15,12 @@ from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.git import ancestors
+from omcd.host.mounts import missing_folders
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
 from omcd.model.facts import Account, FailingEndpoint, Probe
 from omcd.model.subjects import MACHINE
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise, unknown_urls
-from omcd.observe.discovery import Discovery, missing_projects
+from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.observe.transcripts import Usage
 from omcd.omc.names import state_folder
@@ -123,7 +124,7 @@ def _usage() -> Iterator[Check]:
 
 
 def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
-    for path in missing_projects(settings):
+    for path in missing_folders(settings.projects):
         yield Check(
             "projects", "fail", f"{path} is not a folder", "correct `projects` in the settings"
         )

@@ -8,15 +8,13 @@ import typer
 from msgspec.structs import replace
 
 from omcd.cli.app import new_app
-from omcd.cli.options import AsJson, read_settings
+from omcd.cli.options import AsJson, read_settings, resolve_named
 from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect import skill
 from omcd.cli.reflect.finding_view import summary
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
 from omcd.errors import Refusal
-from omcd.observe.discovery import Discovery, resolve_named
-from omcd.observe.snapshot import Snapshot
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
 
@@ -35,6 +33,10 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
     settings, here = read_settings(), Repository.at(resolve_named([project or "."])[0])
     if project or here.checkout:
         return [Reviewer(here, settings.reflect)]
+    # They are slow to import, and inside a repository no command needs them.
+    from omcd.observe.discovery import Discovery
+    from omcd.observe.snapshot import Snapshot
+
     folders = Discovery((), Snapshot(settings)).reflected_folders()
     repositories = with_stores([here.top, *folders]) or [here]
     return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from msgspec import field
+import msgspec
 
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
@@ -22,9 +22,10 @@ from omcd.reflect.ingest.refusals import Refused
 
 SignalKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
 Queue = Literal["rules", "model"]
+_AMONG = "IN (SELECT value FROM json_each(?))"
 
 
-class Signal(Stored):
+class Signal(Stored, omit_defaults=True):
     """One line of a digest, redacted and cut short."""
 
     kind: SignalKind
@@ -54,12 +55,12 @@ class Cursor(Stored):
     is_subagent: bool = False
     cwd: str | None = None
     skipped: str | None = None
-    stamp: list[int] = field(default_factory=list)
+    stamp: list[int] = msgspec.field(default_factory=list)
     offset: int = 0
     anchor: str = ""
     has_replied: bool = False
     last_message_id: str | None = None
-    open_calls: dict[str, list[str]] = field(default_factory=dict)
+    open_calls: dict[str, list[str]] = msgspec.field(default_factory=dict)
     refused: Refused | None = None  # Whose fix may be yet to come.
     calls_since_refusal: int = 0
     failed: Failed | None = None  # Whose cure may be yet to come.
@@ -72,6 +73,11 @@ def _number(key: str) -> int:
 
 def _owner(session: str) -> int:
     return _number(session) >> 16
+
+
+def _array(numbers: Iterable[int]) -> str:
+    """Write numbers for `json_each`. One statement over many is twice as fast as one for each."""
+    return msgspec.json.encode(list(numbers)).decode()
 
 
 def _is_deleted(path: str) -> bool:
@@ -133,10 +139,9 @@ class Ledger:
         now: datetime,
     ) -> None:
         run = self._database.executemany
-        owner = _owner(session)
-        run(
-            "INSERT OR IGNORE INTO seen VALUES (?, ?)",
-            [(n, owner) for n in sorted(map(_number, keys))],
+        self._database.execute(
+            "INSERT OR IGNORE INTO seen SELECT value, ? FROM json_each(?)",
+            (_owner(session), _array(map(_number, keys))),
         )
         self._database.execute(
             "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
@@ -172,8 +177,8 @@ class Ledger:
             yield Queued(signal_id, session, began_at, at, Signal.load(load_json(body)))
 
     def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
-        update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id = ?"
-        self._database.executemany(update, ((signal_id,) for signal_id in signal_ids))
+        update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id {_AMONG}"
+        self._database.execute(update, [_array(signal_ids)])
 
     def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
         """Tool calls, and the errors among them."""
@@ -210,10 +215,9 @@ class Ledger:
         ]
         if gone:
             run = self._database.execute
-            among = "IN (SELECT value FROM json_each(?))"
-            run(f"DELETE FROM seen WHERE owner {among}", [json.dumps(list(map(_owner, gone)))])
-            run(f"DELETE FROM tallies WHERE session {among}", [json.dumps(gone)])
-            run(f"DELETE FROM sessions WHERE id {among}", [json.dumps(gone)])
+            run(f"DELETE FROM seen WHERE owner {_AMONG}", [_array(map(_owner, gone))])
+            run(f"DELETE FROM tallies WHERE session {_AMONG}", [json.dumps(gone)])
+            run(f"DELETE FROM sessions WHERE id {_AMONG}", [json.dumps(gone)])
 
     def latest_prompts(self, limit: int) -> Iterator[tuple[str, str]]:
         """The session and the text of what was typed after the agent had spoken."""
