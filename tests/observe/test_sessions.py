@@ -262,6 +262,6 @@ def test_why_gives_the_phase_and_takes_a_pane_or_a_folder_that_is_unique(home, p
     for name in ("%7", "work:@0.%7", "api"):
         [story] = omcd("why", name, "--json").records
         assert (story["title"], story["phase"]) == (f"session {A}", "ended")
-    assert "its phase is ended since 3m" in story["evidence"][0]
+    assert "its phase is ended, which began 3m" in story["evidence"][0]
     project.register(B, child.pid)
     assert "api could be any of aaaaaaaa, bbbbbbbb" in omcd("why", "api").refusal

@@ -155,7 +155,7 @@ def _watch_limits(states: list[str]) -> Iterator[Check]:
     with suppress(OSError, ValueError):
         limit = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes())
         needed = sum(1 for state in states for _ in os.walk(state))
-        detail = f"omcd needs about {needed:,} of your {limit:,} inotify watches"
+        detail = f"OMC's state takes about {needed:,} of your {limit:,} inotify watches"
         # Editors and build tools draw on the same allowance.
         if 2 * needed >= limit:
             cure = f"sudo sysctl fs.inotify.max_user_watches={max(4 * needed, 524288)}"

@@ -185,7 +185,7 @@ def explain_session(
         rulings.insert(0, ruling._replace(rule=list(map(name_of, verdicts))))
         processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
-    since = f" since {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
+    since = f", which began {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
     evidence = [f"its phase is {stage.phase}{since}: {stage.evidence}"]
     evidence += dict.fromkeys(_processes(processes))
     for case, session in parts[:1]:
