@@ -30,7 +30,7 @@ from omcd.queries.activity import Words, activity_of, words_of
 from omcd.queries.survey import Surveyed, survey
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
-from omcd.reflect.repository import with_stores
+from omcd.reflect.repository import Repository, with_stores
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import Assessment
 from omcd.rules.facts import SessionFacts
@@ -182,7 +182,7 @@ def take_status(
     unreadable = report.rows[Section.UNREADABLE]
     unreadable[:] = {row.event.get("path"): row for row in unreadable}.values()
     report.rows[Section.ATTENTION].sort(key=lambda row: row.kind.event().urgency)
-    _count_findings(report, found.folders)
+    _count_findings(report, with_stores(found.folders, snapshot.places.roots.checkout_of))
     return report
 
 
@@ -274,8 +274,8 @@ def _rows_of(surveyed: Surveyed) -> Iterator[tuple[Section, Row]]:
             )
 
 
-def _count_findings(report: StatusReport, folders: Iterable[str]) -> None:
-    for repository in with_stores(folders):
+def _count_findings(report: StatusReport, repositories: Iterable[Repository]) -> None:
+    for repository in repositories:
         try:
             findings = Findings(repository.store_folder)
         except Failure as failure:

@@ -1,7 +1,7 @@
 """The repository that reflect works for: its checkouts, its store and its files."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,8 @@ _NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
 # Some people keep these out of git, and their agents read them all the same.
 _TOP_INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 
+FindCheckout = Callable[[str], Checkout | None]
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -28,8 +30,8 @@ class Repository:
     checkout: Checkout | None
 
     @classmethod
-    def at(cls, folder: str) -> Self:
-        if checkout := find_checkout(folder):
+    def at(cls, folder: str, checkout_of: FindCheckout = find_checkout) -> Self:
+        if checkout := checkout_of(folder):
             return cls(checkout.top, checkout)
         return cls(folder, None)
 
@@ -95,9 +97,10 @@ class Repository:
         return texts
 
 
-def with_stores(folders: Iterable[str]) -> list[Repository]:
+def with_stores(folders: Iterable[str], checkout_of: FindCheckout) -> list[Repository]:
     """Each repository once, by its main checkout, if reflect has run there."""
-    found = {repository.store_folder: repository for repository in map(Repository.at, folders)}
+    repositories = (Repository.at(folder, checkout_of) for folder in folders)
+    found = {repository.store_folder: repository for repository in repositories}
     return [
         Repository.at(repository.checkout.main_top) if repository.checkout else repository
         for store, repository in sorted(found.items())

@@ -37,8 +37,9 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
     from omcd.observe.discovery import Discovery
     from omcd.observe.snapshot import Snapshot
 
-    folders = Discovery((), Snapshot(settings)).reflected_folders()
-    repositories = with_stores([here.top, *folders]) or [here]
+    snapshot = Snapshot(settings)
+    folders = Discovery((), snapshot).reflected_folders()
+    repositories = with_stores([here.top, *folders], snapshot.places.roots.checkout_of) or [here]
     return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]
 
 
