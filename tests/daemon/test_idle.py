@@ -67,9 +67,12 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("is_after_full_sweep", [False, True])
 @pytest.mark.parametrize("change", CHANGES)
-def test_the_next_sweep_notices(world, project, child, change):
+def test_the_next_sweep_notices(world, project, child, change, is_after_full_sweep):
     make, expected = CHANGES[change]
+    if is_after_full_sweep:
+        assert world.run_for(minutes=7) == []
     make(project, child)
     assert expected in kinds(world.run_for(minutes=1))
 
@@ -91,6 +94,16 @@ def test_a_file_that_has_only_just_been_written_may_change_unseen(home):
     with cache.leaving_trail() as fresh:
         cache.status(str(write(home / "other", "a")))
     assert (settled.is_unchanged(), fresh.is_unchanged()) == (True, False)
+
+
+@pytest.mark.parametrize(("paths", "is_proof"), [(2, True), (3, False)])
+def test_a_trail_that_grows_too_long_proves_nothing(home, paths, is_proof):
+    cache = FileCache()
+    with cache.leaving_trail() as trail:
+        trail.most_paths = 2
+        for number in range(paths):
+            cache.status(f"{home}/absent{number}")
+    assert trail.is_unchanged() is is_proof
 
 
 def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child):

@@ -43,6 +43,8 @@ _LONGEST_SLEEP_SECONDS = 10.0
 _CHILD_POLL_SECONDS = 0.5
 # About a slice's worth of transcript. More than this is left to a child.
 _BYTES_PER_LOOK = 32 << 20
+# A full sweep's trail holds all of history. Past this, another pass for a shorter one costs less.
+_MOST_PATHS_OF_HISTORY = 8000
 _MISSED_SWEEPS = 3
 _WORKER = "the worker"
 _SIGNALS = {
@@ -194,7 +196,7 @@ class Daemon:
         if self._is_time_for_whole(snapshot.now):
             self._dormancy.forget()
             last, self._swept_whole_at = None, snapshot.now
-            trail.is_doubtful = True  # It would hold all of history. The next pass's will not.
+            trail.most_paths = _MOST_PATHS_OF_HISTORY
         for root in self._projects.by_root:
             if not self._projects.watches.hears(root):
                 self._dormancy.forget(root)

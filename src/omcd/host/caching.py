@@ -1,5 +1,6 @@
 """Telling from `stat` alone that a file is as it was, so that work need not be done again."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ class Trail:
     def __init__(self) -> None:
         self._marks: dict[tuple[str, bool], int | None] = {}
         self.is_doubtful = False  # Then it proves nothing, and need not be kept.
+        self.most_paths = math.inf  # A longer one is given up.
 
     def status(self, path: str, *, follow: bool) -> os.stat_result | None:
         try:
@@ -38,7 +40,7 @@ class Trail:
         except Unreadable:
             self.is_doubtful = True
             raise
-        if status and not _is_settled(status):
+        if (status and not _is_settled(status)) or len(self._marks) >= self.most_paths:
             self.is_doubtful = True
         if not self.is_doubtful:
             self._marks.setdefault((path, follow), _mark(status))
