@@ -57,7 +57,9 @@ def _beside_a_backlog(home):
         daemon.wait_for("agent.closed")
         [stop] = seconds([*OMCD, "stop", A], runs=1)
         assert len(daemon.events("mode.expired")) < SESSIONS
-        eventually(lambda: time.sleep(1) or len(daemon.events("mode.expired")) == SESSIONS)
+        eventually(
+            lambda: time.sleep(1) or len(daemon.events("mode.expired")) == SESSIONS, patience=5
+        )
         daemon.stop()
     gap = max(later - earlier for earlier, later in pairwise(pings))
     show("the whole backlog", f"{pings[-1] - pings[0]:.0f} s")
