@@ -40,7 +40,7 @@ def running(*projects, **settings):
 
 
 @contextmanager
-def every_feature_on(home):
+def every_feature_on(home, *projects):
     """It sweeps once a second."""
     subprocess.run([*OMCD, "hook", "install", "--quota"], check=True, stdout=subprocess.DEVNULL)
     with notification_service() as service:
@@ -48,7 +48,7 @@ def every_feature_on(home):
         settings |= {"daily_budget": 9999, "pause_on": "daily", "tell_on": "api_error"}
         settings |= {"metrics_file": home / "omcd.prom", "reflect_enabled": True}
         settings |= {"sweep_interval": "1s", "full_sweep_interval": "10s"}
-        with running(**settings | PATIENT) as daemon:
+        with running(*projects, **settings | PATIENT) as daemon:
             yield daemon
 
 
@@ -72,8 +72,10 @@ def memory(home):
     for with_transcripts in (False, True):
         folder = home / str(with_transcripts)
         os.environ.update(scratch_environment(folder))
-        fleet(folder, 200, 10, with_transcripts=with_transcripts)
-        with every_feature_on(folder) as daemon:
+        projects = fleet(folder, 200, 10, with_transcripts=with_transcripts)
+        # Without transcripts, nothing would point the daemon to them.
+        with every_feature_on(folder, *(() if with_transcripts else projects)) as daemon:
+            assert len(daemon.wait_for("daemon.started")["projects"]) >= len(projects)
             used = memory_after_60_sweeps(daemon)
         work = "with 8,000 fresh transcripts" if with_transcripts else "200 projects x 10 sessions"
         show(f"{work}, every feature on", f"{used:.1f} MiB", "64 MiB", used <= 64)
