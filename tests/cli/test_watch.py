@@ -34,7 +34,7 @@ def screen_of(app):
 
 
 def pilot(steps, looks=look):
-    """Each step is a key to press, or a test of the screen to wait for."""
+    """Each step is a key to press, a new size, or a test of the screen to wait for."""
 
     async def fly():
         app = Watch(looks, (), ())
@@ -42,6 +42,9 @@ def pilot(steps, looks=look):
             for step in steps:
                 if isinstance(step, str):
                     await flying.press(step)
+                    continue
+                if isinstance(step, tuple):
+                    await flying.resize_terminal(*step)
                     continue
                 for _ in range(600):
                     if step(screen_of(app)):
@@ -74,6 +77,30 @@ def test_forty_sessions_scroll_and_their_words_stay_text(project):
                 lambda s: "muted · working" in s,
             ]
         )
+
+
+def test_a_row_that_grows_is_shown_whole_however_soon_it_is_drawn(project, monkeypatch):
+    take_in = Watch.on_looked
+
+    def draw_at_once(app, looked):
+        take_in(app, looked)
+        screen_of(app)
+
+    def row_has(words):
+        return lambda s: any("orders" in row and words in row for row in s.splitlines())
+
+    monkeypatch.setattr(Watch, "on_looked", draw_at_once)
+    project.register(name="orders", status="busy")
+    project.transcript([prompt("Go"), call("1")], 1)
+    pilot(
+        [
+            row_has("working 1m"),
+            "m",
+            row_has("muted · working 1m"),
+            (130, 24),
+            row_has("muted · in Bash"),
+        ]
+    )
 
 
 def test_the_keys_work_during_a_slow_look_and_a_failed_one_says_so():

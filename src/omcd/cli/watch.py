@@ -42,10 +42,14 @@ class Entry(NamedTuple):
 
 class Looked(Message):
     def __init__(
-        self, heading: Sequence[Text], entries: Sequence[Entry] | None, why: Sequence[Text]
+        self,
+        heading: Sequence[Text],
+        entries: Sequence[Entry] | None = None,
+        row_width: int = 0,
+        why: Sequence[Text] = (),
     ) -> None:
         super().__init__()
-        self.heading, self.entries, self.why = heading, entries, why
+        self.heading, self.entries, self.row_width, self.why = heading, entries, row_width, why
 
 
 def _entries(report: StatusReport, width: int) -> list[Entry]:
@@ -159,6 +163,7 @@ class Watch(App[None]):
         self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
         self._look, self._accounts, self._options = look, accounts, options
         self._entries: Sequence[Entry] = ()
+        self._row_width: int | None = None
         self._chosen: str | None = None
         self._being_told: str | None = None
         self._muted: frozenset[str | None] = frozenset()
@@ -174,7 +179,6 @@ class Watch(App[None]):
         yield Footer()
 
     def on_mount(self) -> None:
-        self._list.add_column("", key="line")
         self._list.focus()
         threading.Thread(target=self._keep_looking, daemon=True).start()
 
@@ -195,7 +199,7 @@ class Watch(App[None]):
                         break
             except Exception as error:  # noqa: BLE001 - An old list must not pass for a fresh one.
                 self.post_message(
-                    Looked([line((f"omcd cannot look: {explain(error)}", "bold red"))], None, ())
+                    Looked([line((f"omcd cannot look: {explain(error)}", "bold red"))])
                 )
                 wait_for(has_news, REFRESH)
 
@@ -207,11 +211,12 @@ class Watch(App[None]):
         chosen, width = self._chosen, self.size.width
         left = width * 3 // 5 if width >= _SIDE_BY_SIDE_COLUMNS else width
         self._muted, console().width = frozenset(report.mutes.until), width
-        entries = _entries(report, left - _SCROLLBAR)
+        row_width = left - _SCROLLBAR
+        entries = _entries(report, row_width)
         heading = _heading(report, len(entries))
         console().width = (width - left or width) - _SCROLLBAR - 1
         entry = next((each for each in entries if each.key == chosen), next(iter(entries), None))
-        self.post_message(Looked(heading, entries, _why(entry, report)))
+        self.post_message(Looked(heading, entries, row_width, _why(entry, report)))
         return chosen, width
 
     def on_looked(self, looked: Looked) -> None:
@@ -220,20 +225,22 @@ class Watch(App[None]):
         if looked.entries is None:
             return
         keys = [entry.key for entry in looked.entries]
-        if keys == [entry.key for entry in self._entries]:
+        if looked.row_width == self._row_width and keys == [entry.key for entry in self._entries]:
             for old, new in zip(self._entries, looked.entries, strict=True):
                 if old.text != new.text:
-                    self._list.update_cell(new.key, "line", new.text, update_width=True)
+                    self._list.update_cell(new.key, "line", new.text)
         else:
             # The cursor stays on its session, or a key would act on another.
             chosen = self._entry
-            self._list.clear()
+            self._list.clear(columns=True)
+            # Textual would measure the rows late, and leave cut what it had drawn meanwhile.
+            self._list.add_column("", key="line", width=looked.row_width)
             for entry in looked.entries:
                 self._list.add_row(entry.text, key=entry.key)
             self._list.move_cursor(
                 row=keys.index(chosen.key) if chosen and chosen.key in keys else 0
             )
-        self._entries = looked.entries
+        self._entries, self._row_width = looked.entries, looked.row_width
 
     @property
     def _entry(self) -> Entry | None:
