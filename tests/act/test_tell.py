@@ -66,6 +66,18 @@ def test_an_inbox_that_is_not_its_own_gets_nothing(project, inbox, child, fault)
     assert received(inbox) == []
 
 
+def test_an_inbox_whose_queue_is_full_is_not_waited_for(project, inbox):
+    inbox.listen(0)
+    with suppress(BlockingIOError, ConnectionRefusedError):
+        while True:
+            with socket.socket(socket.AF_UNIX) as earlier:
+                earlier.setblocking(False)
+                earlier.connect(inbox.getsockname())
+    halted(project, inbox.getsockname())
+    outcome = omcd("tell", A, "Go on")
+    assert (outcome.code, "cannot be reached" in outcome.err, received(inbox)) == (1, True, [])
+
+
 @pytest.mark.parametrize("value", ["refuse", "hold", 7])
 def test_the_inbound_setting_is_obeyed(project, inbox, monkeypatch, value):
     monkeypatch.setenv("OMCD_TELL_ON", "api_error")
