@@ -41,6 +41,43 @@ NEXT = {
         lambda: [*fails("just vet"), *ran("git diff"), *ran("just gen"), *ran("just vet")],
         "Run `just gen` before `just vet`",
     ),
+    "a step that is a script": (
+        lambda: [*fails("npm run db:check"), *ran("npm run db:sync"), *ran("npm run db:check")],
+        "Run `npm run db:sync` before `npm run db:check`",
+    ),
+    "a step behind an option": (
+        lambda: [*fails("python -m vet"), *ran("python -m gen --all"), *ran("python -m vet")],
+        "Run `python -m gen --all` before `python -m vet`",
+    ),
+    "an option of one script": (
+        lambda: [*fails("node tools/bake.js --hot"), *ran("node tools/bake.js")],
+        "`node tools/bake.js` fails with `--hot`",
+    ),
+    "a step that is no line of text": (
+        lambda: [*fails("just vet"), *ran("node -e 'a(`b`)\nc()'"), *ran("just vet")],
+        None,
+    ),
+    "long commands that only begin alike": (
+        lambda: [
+            *fails(f"ask -q '{'x ' * 300}a'"),
+            *ran("whoami"),
+            *ran(f"ask -q '{'x ' * 300}b'"),
+        ],
+        None,
+    ),
+    "the work put aside": (
+        lambda: [*fails("just vet"), *ran("git stash && just vet; git stash pop")],
+        None,
+    ),
+    "a folder": (
+        lambda: [*fails("make", "No targets specified and no makefile"), *ran("cd web && make")],
+        "Run `make` in `web/`",
+    ),
+    "a folder that is only looked at": (
+        lambda: fails("cd ../notes && git status", "fatal: not a git repository"),
+        None,
+    ),
+    "a complaint in a diff": (lambda: ran("git diff --all", "+# unknown flag: --all"), None),
     "a second try": (lambda: [*fails("just vet"), *ran("sleep 9"), *ran("just vet")], None),
     "an edit": (lambda: [*fails("just vet"), *edit(), *ran("just gen"), *ran("just vet")], None),
     "two steps": (
@@ -56,7 +93,7 @@ NEXT = {
 @pytest.mark.parametrize("name", NEXT)
 def test_what_happened_next(project, name):
     records, rule = NEXT[name]
-    project.commit(RULES)
+    project.commit(RULES | {"web/Makefile": ""})
     sessions_with(project, 3, records)
     found = opened(project)
     assert rule in applied(project, *found) if rule else found == []
@@ -142,12 +179,15 @@ def test_an_opening_counts_if_it_is_added_to_unlike_tasks(project, tasks, counts
     assert bool(found) == counts
 
 
-def test_the_line_that_causes_it_is_amended(project):
-    project.commit({"CLAUDE.md": "Put `box` before each command.\n\nBe brief.\n"})
+@pytest.mark.parametrize(
+    ("before", "after"), [("", "Be brief."), ("# On `box`\n", "`box` is safe.")]
+)
+def test_the_line_that_causes_it_is_amended(project, before, after):
+    project.commit({"CLAUDE.md": f"{before}Put `box` before each command.\n\n{after}\n"})
     sessions_with(
         project, 3, lambda: [*fails("box go vet", "unknown command 'go'"), *ran("go vet")]
     )
-    assert "each command. Run `go` without it.\n" in applied(project, *opened(project))
+    assert "each command. Run `go` without `box`.\n" in applied(project, *opened(project))
 
 
 def test_what_the_users_own_instructions_say_is_not_drafted(project):

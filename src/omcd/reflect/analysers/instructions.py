@@ -130,11 +130,12 @@ class Instructions:
         return None
 
     def amending(self, file: str, words: str, sentence: str) -> Patch | None:
-        """A patch that adds a sentence to the one line that has these words."""
+        """A patch that adds a sentence to the first line of prose that has these words."""
         text = self.texts[file]
-        if text.count(words) != 1 or sentence in text:
+        line = re.search(rf"^(?! *[#|]).*{re.escape(words)}.*", text, re.MULTILINE)
+        if line is None or sentence in text:
             return None
-        return _after(file, text, f"{text}\n".index("\n", text.index(words)), f" {sentence}")
+        return _after(file, text, line.end(), f" {sentence}")
 
     def adding(
         self,

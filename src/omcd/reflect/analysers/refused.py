@@ -112,7 +112,9 @@ class RefusedCommands:
         quote = f"{clip(signal.target, 150)} -> {signal.text}"
         if signal.refusal:
             kind, subject, culprit = signal.refusal
-            if kind == "folder" and worked:
+            if kind == "folder":
+                if not worked:
+                    return  # Until it works in another folder, the agent may only be looking.
                 folder = self._tree.path_in_repository(worked, signal.cwd)
                 worked = folder if self._tree.is_folder(folder) and folder != "." else None
             # A block's message may name a file or a line, which differ from call to call.
@@ -165,7 +167,8 @@ class RefusedCommands:
         is_dropped = kind == "subcommand" and fix and program not in fix.split()
         if is_dropped and (file := self._instructions.naming_in_code(program)):
             # A line somewhere else would contradict that one.
-            patch = self._instructions.amending(file, f"`{program}`", f"Run `{fix}` without it.")
+            sentence = f"Run `{fix}` without `{program}`."
+            patch = self._instructions.amending(file, f"`{program}`", sentence)
             title += f"; `{fix}` works, but {file} prescribes `{program}`"
             return Description(title, _WEIGHT_WITH_FIX, patch)
         wording = None if fix is None else with_other if fix else without

@@ -1,11 +1,13 @@
 """What cured a failed command, judged by what happened next and not by the error's words."""
 
+import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import field
 
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.commands import head_of, simple_commands
+from omcd.reflect.ingest.commands import simple_commands
 from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
 from omcd.sessions.entries import error_line
 
@@ -13,6 +15,10 @@ from omcd.sessions.entries import error_line
 CALLS_FOLLOWED = 3
 MOST_WORDS = 40
 _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
+# A check that passes with the work put aside has not been cured.
+_GIT_UNDOES = ("checkout", "reset", "restore", "stash", "switch")
+_PLAIN_WORD = re.compile(r"[\w@:./=+,-]+")
+_CUT = "…"
 
 
 class Failed(Stored):
@@ -22,7 +28,8 @@ class Failed(Stored):
     words: list[str]
     line: str
     is_red_test: bool = False
-    since: list[str] = field(default_factory=list)  # The commands that have done something since.
+    # The commands that have done something since. One that no rule could prescribe is "".
+    since: list[str] = field(default_factory=list)
     calls: int = 0
 
 
@@ -33,13 +40,20 @@ class Cure(NamedTuple):
     worked: str
 
 
+def _is_git(words: list[str], subcommands: tuple[str, ...]) -> bool:
+    return words[0] == "git" and " ".join(words[1:2]) in subcommands
+
+
 def _doers(line: str) -> list[list[str]]:
-    return [
-        words
-        for words in simple_commands(line)
-        if words[0] not in LOOKERS
-        and not (words[0] == "git" and " ".join(words[1:2]) in _GIT_LOOKS)
-    ]
+    # A line that was cut may have done anything, so it stands for a command that no rule can give.
+    commands = [[_CUT]] if line.endswith(_CUT) else simple_commands(line)
+    return [words for words in commands if not (words[0] in LOOKERS or _is_git(words, _GIT_LOOKS))]
+
+
+def _for_a_rule(words: list[str]) -> str:
+    """The whole command, since a part of it is another command, or "" if no rule can give it."""
+    is_plain = all(map(_PLAIN_WORD.fullmatch, words))
+    return " ".join(words) if is_plain and not _is_git(words, _GIT_UNDOES) else ""
 
 
 def failed_command(tool: str, line: str, error: str) -> Failed | None:
@@ -53,15 +67,17 @@ def failed_command(tool: str, line: str, error: str) -> Failed | None:
 
 def follow(failed: Failed, line: str) -> Cure | None:
     """Take in a line that worked, and return the cure that it shows, if any."""
-    subject = " ".join(head_of(failed.words))
     for words in _doers(line):
         if words == failed.words:
-            return Cure("step", subject, "", failed.since[0]) if len(failed.since) == 1 else None
+            subject, step = _for_a_rule(words), failed.since[0] if len(failed.since) == 1 else ""
+            return Cure("step", subject, "", step) if subject and step else None
         lost = [word for word in failed.words if word not in words]
         gained = [word for word in words if word not in failed.words]
         is_swap = len(lost) == 1 >= len(gained) and all(w.startswith("-") for w in lost + gained)
         # A test that passes without an option has not been cured.
         if is_swap and not (failed.since or failed.is_red_test):
+            head = takewhile(re.compile(r"\w[\w:./-]*").fullmatch, failed.words[1:3])
+            subject = " ".join([failed.words[0], *head])
             return Cure("option", subject, lost[0].partition("=")[0], "".join(gained))
-        failed.since = [*failed.since, " ".join(head_of(words))]
+        failed.since = [*failed.since, _for_a_rule(words)]
     return None

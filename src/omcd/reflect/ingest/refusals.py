@@ -107,7 +107,7 @@ def _blame(
     kind: str, name: str, commands: list[list[str]], line: str
 ) -> tuple[list[str], str] | None:
     """The command with the culprit. A complaint that names none of its words is only quoted."""
-    if re.match(r"[-+]\s|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
+    if re.match(r"[-+](?!\w*sh: )|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
         return None  # A diff, a search hit or a listing.
     for words in commands:
         if words[0].startswith(SCRATCH):
