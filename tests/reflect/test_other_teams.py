@@ -33,10 +33,6 @@ def edit():
 
 
 NEXT = {
-    "an option": (
-        lambda: [*fails("bake all --hot"), *ran("bake all")],
-        "fails with `--hot`; leave it out",
-    ),
     "a step": (
         lambda: [*fails("just vet"), *ran("git diff"), *ran("just gen"), *ran("just vet")],
         "Run `just gen` before `just vet`",
@@ -48,10 +44,6 @@ NEXT = {
     "a step behind an option": (
         lambda: [*fails("python -m vet"), *ran("python -m gen --all"), *ran("python -m vet")],
         "Run `python -m gen --all` before `python -m vet`",
-    ),
-    "an option of one script": (
-        lambda: [*fails("node tools/bake.js --hot"), *ran("node tools/bake.js")],
-        "`node tools/bake.js` fails with `--hot`",
     ),
     "a step that is no line of text": (
         lambda: [*fails("just vet"), *ran("node -e 'a(`b`)\nc()'"), *ran("just vet")],
@@ -97,6 +89,23 @@ def test_what_happened_next(project, name):
     sessions_with(project, 3, records)
     found = opened(project)
     assert rule in applied(project, *found) if rule else found == []
+
+
+@pytest.mark.parametrize(
+    ("failed", "worked", "title"),
+    [
+        ("bake all --hot", "bake all", "`bake all` fails with `--hot`"),
+        ("node bin/a.js --hot", "node bin/a.js", "`node bin/a.js` fails with `--hot`"),
+        ("tidy --check", "tidy --write", "`tidy` fails with `--check`; `--write` works"),
+    ],
+)
+def test_an_option_may_be_a_check_that_did_its_job_so_no_rule_drops_it(
+    project, failed, worked, title
+):
+    project.commit(RULES)
+    sessions_with(project, 3, lambda: [*fails(failed), *ran(worked)])
+    [finding] = opened(project)
+    assert (finding["title"], "patch" in finding) == (title, False)
 
 
 def test_one_program_is_one_however_it_is_called(project):

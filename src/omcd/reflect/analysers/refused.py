@@ -64,11 +64,8 @@ _WORDING = {
         None,
     ),
     "folder": ("`{subject}` is run in the wrong folder", "Run `{subject}` in `{fix}/`.", None),
-    "option": (
-        "`{subject}` fails with `{culprit}`",
-        "`{subject}` fails with `{culprit}`; use `{fix}`.",
-        "`{subject}` fails with `{culprit}`; leave it out.",
-    ),
+    # It may be a check that did its job, such as `--check` or `--locked`, so no rule drops it.
+    "option": ("`{subject}` fails with `{culprit}`", None, None),
     "step": ("`{subject}` fails at first", "Run `{fix}` before `{subject}`.", None),
     "block": ("a hook blocks {subject}: {culprit}", None, None),
     "address": ("`{subject} {culprit}` gives 404", None, None),
@@ -171,6 +168,8 @@ class RefusedCommands:
             patch = self._instructions.amending(file, f"`{program}`", sentence)
             title += f"; `{fix}` works, but {file} prescribes `{program}`"
             return Description(title, _WEIGHT_WITH_FIX, patch)
+        if fix:
+            title += f"; `{fix}` {'cures that' if kind == 'step' else 'works'}"
         wording = None if fix is None else with_other if fix else without
         if wording is None:
             return Description(title, _WEIGHT)
@@ -179,12 +178,7 @@ class RefusedCommands:
             for a, b in permutations((f"`{fix}", f"`{names['culprit'] or names['subject']}"))
         ]
         line = wording.format(fix=fix, **names)
-        return self._with_rule(
-            history,
-            f"{title}; `{fix}` {'cures that' if kind == 'step' else 'works'}" if fix else title,
-            line,
-            *(both if fix else ()),
-        )
+        return self._with_rule(history, title, line, *(both if fix else ()))
 
     def _with_rule(self, history: History, title: str, rule: str, *stated: str) -> Description:
         sources = history.details.get("sources", [])
