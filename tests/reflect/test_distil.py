@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from freezegun import freeze_time
@@ -45,6 +47,16 @@ def test_a_second_run_with_no_new_lines_changes_no_finding(project):
     (store(project) / "ledger.db").unlink()
     assert night(project)["folded"] == 0
     assert (store(project) / "findings.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize("body", ["{", '{"kind": 3}'])
+def test_a_damaged_digest_is_named_with_its_cure(project, body):
+    project.transcript(conversation(*mistake()))
+    night(project)
+    with closing(sqlite3.connect(store(project) / "ledger.db")) as ledger, ledger:
+        ledger.execute("UPDATE signals SET awaits_rules = 1, body = ?", [body])
+    outcome = reflect(project, "run")
+    assert (outcome.code, "a row is damaged; delete it" in outcome.err) == (1, True)
 
 
 @pytest.mark.parametrize("is_read_first", [True, False])

@@ -48,7 +48,7 @@ from tests.support.sequences import transcripts
 
 def folded(*steps, path="/t", **common):
     """A number among the steps sets the time of the records that follow."""
-    thread, parse, minutes = Thread(), RecordParser(), 0
+    thread, parse, minutes = Thread(), RecordParser().parse, 0
     for step in steps:
         if isinstance(step, int | float):
             minutes = step

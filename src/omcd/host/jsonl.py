@@ -83,23 +83,22 @@ class LineReader(Generic[T]):
         with open_regular(self.path) as file:
             file.seek(self.offset)
             while line := file.readline(MAX_LINE_BYTES):
-                is_whole = line.endswith(b"\n")
-                length = len(line)
-                if is_whole or length < MAX_LINE_BYTES:
-                    records = self._shape.records(line)
-                else:
-                    records = None
-                    while not is_whole and (line := file.readline(_BLOCK_BYTES)):
-                        is_whole = line.endswith(b"\n")
-                        length += len(line)
-                        if length > _MAX_SKIPPED_BYTES:
-                            detail = f"has a line of over {_MAX_SKIPPED_BYTES:,} bytes"
-                            raise Unreadable(self.path, StateUnreadable.TOO_LARGE, detail)
-                if records is None and not is_whole:
+                start, length = self.offset, len(line)
+                is_cut = length == MAX_LINE_BYTES and not line.endswith(b"\n")
+                if not is_cut and (records := self._shape.records(line)) is not None:
+                    self.offset += length
+                    for record in records:
+                        yield record, start
+                    continue
+                while is_cut and line and not line.endswith(b"\n"):
+                    length += len(line := file.readline(_BLOCK_BYTES))
+                    if length > _MAX_SKIPPED_BYTES:
+                        detail = f"has a line of over {_MAX_SKIPPED_BYTES:,} bytes"
+                        raise Unreadable(self.path, StateUnreadable.TOO_LARGE, detail)
+                if not line.endswith(b"\n"):
                     return  # Half-written: it waits for the next read.
-                start, self.offset = self.offset, self.offset + length
-                for record in (None,) if records is None else records:
-                    yield record, start
+                self.offset += length
+                yield None, start
 
 
 def read_head(path: str, shape: Shape[T]) -> Iterator[T]:

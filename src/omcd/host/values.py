@@ -6,7 +6,7 @@ from typing import Any
 
 # As seconds this is the year 5138 and as milliseconds 1973, so real times never meet it.
 _MILLISECONDS_FROM = 1e11
-_USABLE_YEARS = range(1971, 9000)
+_FIRST_YEAR, _LAST_YEAR = 1971, 8999
 
 
 def as_text(value: object) -> str | None:
@@ -52,4 +52,4 @@ def as_time(value: object) -> datetime | None:
             return None
     except (ValueError, OverflowError, OSError):
         return None
-    return moment if moment.year in _USABLE_YEARS else None
+    return moment if _FIRST_YEAR <= moment.year <= _LAST_YEAR else None

@@ -4,7 +4,10 @@ import json
 import os
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import date, datetime
+from functools import lru_cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -42,6 +45,7 @@ _POSTED = re.compile(r"<([\w-]+)[ >].*</\1>\s*\Z", re.DOTALL)
 _BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)")
 
 
+@lru_cache(maxsize=4)  # A failed call's texts are each needed several times.
 def _tidy(text: str) -> str:
     """Redact, and replace what is not valid Unicode."""
     return redact(text).encode(errors="replace").decode()
@@ -96,8 +100,17 @@ class Digester:
         cursor = self._cursor
         after = Position(cursor.offset, cursor.anchor)
         reader = EntryReader(SOURCES[cursor.source], cursor.session, self._path, after)
+        takers: dict[type[Entry], Callable[[Any], None]] = {
+            Call: self._take_call,
+            Result: self._take_result,
+            Reply: self._take_reply,
+            Prompt: self._take_prompt,
+            Command: self._take_slash_command,
+            Place: self._take_place,
+        }
         for entry in reader:
-            self._take(entry)
+            if take := takers.get(type(entry)):
+                take(entry)
             if cursor.skipped:
                 return 0
             if self._entries >= _ENTRIES_PER_FLUSH:
@@ -108,23 +121,18 @@ class Digester:
         cursor.has_replied, cursor.last_message_id = self._has_replied, self._last_message_id
         return reader.bad_lines
 
-    def _take(self, entry: Entry) -> None:
-        if isinstance(entry, Call):
-            self._calls[entry.id] = entry
-            if len(self._calls) > _OPEN_CALLS_KEPT:
-                del self._calls[next(iter(self._calls))]
-        elif isinstance(entry, Result):
-            call = self._calls.pop(entry.call_id, None)
-            if self._is_new(entry):
-                self._take_result(entry, call)
-        elif isinstance(entry, Reply):
-            self._take_reply(entry)
-        elif isinstance(entry, Prompt) and not self._cursor.is_subagent and self._is_new(entry):
-            self._take_prompt(entry)
-        elif isinstance(entry, Command) and (arguments := entry.text.partition(" ")[2]):
-            self._take(Prompt(entry.at, entry.offset, f"{entry.at} {entry.text}", arguments))
-        elif isinstance(entry, Place) and entry.entrypoint:
-            self._is_headless = entry.entrypoint == "sdk-cli"
+    def _take_call(self, call: Call) -> None:
+        self._calls[call.id] = call
+        if len(self._calls) > _OPEN_CALLS_KEPT:
+            del self._calls[next(iter(self._calls))]
+
+    def _take_slash_command(self, typed: Command) -> None:
+        if arguments := typed.text.partition(" ")[2]:
+            self._take_prompt(Prompt(typed.at, typed.offset, f"{typed.at} {typed.text}", arguments))
+
+    def _take_place(self, place: Place) -> None:
+        if place.entrypoint:
+            self._is_headless = place.entrypoint == "sdk-cli"
 
     def _is_new(self, entry: Prompt | Reply | Result) -> bool:
         if entry.key:
@@ -150,6 +158,8 @@ class Digester:
             self._messages += self._is_new(reply)
 
     def _take_prompt(self, prompt: Prompt) -> None:
+        if self._cursor.is_subagent or not self._is_new(prompt):
+            return
         if not self._has_replied and prompt.text.startswith(PREAMBLE):
             self._cursor.skipped = "analyser"
             return
@@ -163,7 +173,10 @@ class Digester:
     def _note(self, entry: Prompt | Result, signal: Signal) -> None:
         self._signals.append((self._time_of(entry), replace(signal, source=self._cursor.source)))
 
-    def _take_result(self, result: Result, call: Call | None) -> None:
+    def _take_result(self, result: Result) -> None:
+        call = self._calls.pop(result.call_id, None)
+        if not self._is_new(result):
+            return
         tally = self._tallies[self._time_of(result).date()]
         tally[0] += 1
         tally[1] += bool(result.error)

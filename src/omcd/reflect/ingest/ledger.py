@@ -14,7 +14,14 @@ import msgspec
 
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
-from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
+from omcd.host.sqlite import (
+    Damaged,
+    connect,
+    explain_database_error,
+    is_damage,
+    load_json,
+    throwaway_copy,
+)
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.cures import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
@@ -23,10 +30,11 @@ from omcd.reflect.ingest.refusals import Refused
 SignalKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
 Queue = Literal["rules", "model"]
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_HASHER = hashlib.blake2b(digest_size=8)
 
 
 class Signal(Stored, omit_defaults=True):
-    """One line of a digest, redacted and cut short."""
+    """One line of a digest, redacted, cut short and made valid Unicode."""
 
     kind: SignalKind
     text: str
@@ -67,17 +75,29 @@ class Cursor(Stored):
 
 
 def _number(key: str) -> int:
-    digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    hasher = _HASHER.copy()  # Quicker than making one.
+    hasher.update(key.encode("utf-8", "surrogatepass"))
+    return int.from_bytes(hasher.digest(), signed=True)
 
 
 def _owner(session: str) -> int:
     return _number(session) >> 16
 
 
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _signal(body: str) -> Signal:
+    try:
+        return msgspec.json.decode(body, type=Signal)
+    except (ValueError, TypeError):
+        raise Damaged("a row is damaged") from None
+
+
 def _array(numbers: Iterable[int]) -> str:
     """Write numbers for `json_each`. One statement over many is twice as fast as one for each."""
-    return msgspec.json.encode(list(numbers)).decode()
+    return _json(list(numbers))
 
 
 def _is_deleted(path: str) -> bool:
@@ -155,7 +175,7 @@ class Ledger:
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
-            [(session, at.timestamp(), now.timestamp(), s.to_json()) for at, s in signals],
+            [(session, at.timestamp(), now.timestamp(), _json(s)) for at, s in signals],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
@@ -174,7 +194,7 @@ class Ledger:
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
-            yield Queued(signal_id, session, began_at, at, Signal.load(load_json(body)))
+            yield Queued(signal_id, session, began_at, at, _signal(body))
 
     def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
         update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id {_AMONG}"
@@ -227,7 +247,7 @@ class Ledger:
             " ORDER BY id DESC LIMIT ?"
         )
         for session, body in self._database.execute(query, (limit,)):
-            yield session, Signal.load(load_json(body)).text
+            yield session, _signal(body).text
 
     def sent_before(self, min_messages: int) -> Iterator[Queued]:
         """What was typed, and a model has been sent already, newest first."""

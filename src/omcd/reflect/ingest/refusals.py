@@ -38,12 +38,16 @@ _SHAPES = (
     ("folder", _WRONG_FOLDER),
     ("address", r"not found \(http 404\)"),
 )
-# Each shape has one of these, and most output has none, which is quick to see.
-_HINTS = (
-    *("no such ", "no match", "no targets", "no config", "not f", "not a ", "not re", "not con"),
-    *("unknown ", "unrecognized ", "unexpected ", "invalid ", "bad ", "illegal "),
-    *("hook error", "package.json", ".toml"),
-)
+# Each shape has one of these, and most output has none. That is quick to see as long as each
+# pattern begins with plain letters.
+_HINTS = [
+    re.compile(hint)
+    for hint in (
+        r"no(?: such | match| targets| config|t f|t a |t re|t con)",
+        r"un(?:known|recognized|expected) ",
+        *("invalid ", "bad ", "illegal ", "hook error", r"package\.json", r"\.toml"),
+    )
+]
 # Their output is other text, which may well quote a complaint.
 _PRINTERS = frozenset(
     {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
@@ -92,7 +96,8 @@ def find_refusal(command: str, output: str) -> Refused | None:
         if len(output) <= _HEAD_LENGTH + _TAIL_LENGTH
         else f"{output[:_HEAD_LENGTH]}\n{output[-_TAIL_LENGTH:]}"
     )
-    if not any(map(ends.lower().__contains__, _HINTS)) or TEST_REPORT.search(output):
+    lowered = ends.lower()
+    if not any(hint.search(lowered) for hint in _HINTS) or TEST_REPORT.search(output):
         return None
     for kind, pattern in _SHAPES:
         for found in re.finditer(pattern, ends, re.IGNORECASE | re.MULTILINE):

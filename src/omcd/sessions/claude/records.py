@@ -173,6 +173,7 @@ class Record(_Camel):
 
 
 RECORD = Shape(Record)
+_NO_OUTCOME = Outcome()
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")
@@ -204,7 +205,7 @@ class RecordParser:
     def __init__(self) -> None:
         self._place: object = None
 
-    def __call__(self, record: Record, offset: int) -> Sequence[Entry]:
+    def parse(self, record: Record, offset: int) -> Sequence[Entry]:
         entries = entries_of(record, offset)
         if record.permission_mode:
             entries = Permissions(None, offset, record.permission_mode), *entries
@@ -222,7 +223,9 @@ def entries_of(record: Record, offset: int) -> Sequence[Entry]:
             return _from_assistant(record, as_time(record.timestamp), offset)
         case "user":
             return _from_user(record, as_time(record.timestamp), offset)
-        case "progress" if record.data and isinstance(inner := record.data.message, Record):
+        case "progress":
+            if not (record.data and isinstance(inner := record.data.message, Record)):
+                return ()
             billed = _billed(inner, as_time(inner.timestamp), offset)
             return [replace(usage, agent_id=record.data.agent_id) for usage in billed]
         case "attachment" if record.attachment:
@@ -282,17 +285,25 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         return _api_error(record, at, offset), *_billed(record, at, offset)
     if message.model == _SYNTHETIC:
         return (TurnEnd(at, offset, "program"),)
-    text = _text(message.content)
+    texts, calls = [], []
+    for block in _blocks(message.content):
+        if block.text:
+            texts.append(block.text)
+        if block.type == "tool_use":
+            calls.append(Call(at, offset, block.id, block.name or "a tool", block.input))
+    text = message.content if isinstance(message.content, str) else "\n".join(texts)
     is_partial = not text or message.stop_reason in (None, "tool_use", "refusal")
-    ids = record.uuid, message.id, record.request_id
-    entries: list[Entry] = [Reply(at, offset, *ids, text, is_partial, record.is_sidechain)]
-    entries += [
-        Call(at, offset, block.id, block.name or "a tool", block.input)
-        for block in _blocks(message.content)
-        if block.type == "tool_use"
-    ]
-    entries += _billed(record, at, offset)
-    return entries
+    reply = Reply(
+        at,
+        offset,
+        record.uuid,
+        message.id,
+        record.request_id,
+        text,
+        is_partial,
+        record.is_sidechain,
+    )
+    return reply, *calls, *_billed(record, at, offset)
 
 
 def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]:
@@ -324,15 +335,16 @@ def _api_error(record: Record, at: datetime | None, offset: int) -> ApiError:
 
 def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
     content = record.message.content
-    entries: list[Entry] = [
-        _result(record, block, position, at, offset)
-        for position, block in enumerate(_blocks(content))
-        if block.type == "tool_result"
-    ]
+    entries: list[Entry] = []
+    for position, block in enumerate(_blocks(content)):
+        if block.type == "tool_result":
+            entries.append(_result(record, block, position, at, offset))
     if not entries:
         return _from_text(record, content, record.origin, at, offset)
-    outcome = record.tool_use_result
-    return [*entries, *_effects(outcome, at, offset)] if isinstance(outcome, Outcome) else entries
+    # Most results have none of the fields that omcd reads.
+    if isinstance(outcome := record.tool_use_result, Outcome) and outcome != _NO_OUTCOME:
+        entries += _effects(outcome, at, offset)
+    return entries
 
 
 def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Iterator[Entry]:

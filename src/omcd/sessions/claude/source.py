@@ -64,7 +64,7 @@ class ClaudeCode:
         return Identity(session, folder, is_subagent, first_time=first_time or "")
 
     def parser(self, session: str) -> Parser:  # noqa: ARG002
-        return RecordParser()
+        return RecordParser().parse
 
 
 class ModelCalls:
