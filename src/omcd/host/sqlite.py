@@ -95,8 +95,8 @@ def migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> No
             database.execute(f"PRAGMA user_version = {number}")
 
 
-def load_json(text: str) -> Any:
+def load_json(text: str, decode: Callable[[str], Any] = json.loads) -> Any:
     try:
-        return json.loads(text)
+        return decode(text)
     except (ValueError, TypeError):
         raise Damaged("a row is damaged") from None

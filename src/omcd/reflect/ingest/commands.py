@@ -14,6 +14,7 @@ _LEADS = frozenset({"do", "then", "else", "if", "while", "time", "env", "sudo", 
 # These run the program that follows. With an option they may only look.
 _PREFIXES = ("command", "nice", "nohup")
 _SYSTEM_FOLDER = re.compile(r"^/(?:usr/(?:local/)?|opt/homebrew/)?s?bin/")
+_SUBCOMMAND = re.compile(r"[a-z][a-z-]{1,19}")
 
 
 def simple_commands(line: str) -> list[list[str]]:
@@ -37,7 +38,9 @@ def _from_program(words: list[str]) -> list[str]:
     return [_SYSTEM_FOLDER.sub("", words[0]), *words[1:]]
 
 
-def head_of(words: Sequence[str], at_most: int = 3) -> list[str]:
+def head_of(
+    words: Sequence[str], at_most: int = 3, word: re.Pattern[str] = _SUBCOMMAND
+) -> list[str]:
     """The program and its subcommands."""
-    subcommands = takewhile(re.compile(r"[a-z][a-z-]{1,19}").fullmatch, words[1:at_most])
+    subcommands = takewhile(word.fullmatch, words[1:at_most])
     return [words[0], *subcommands]

@@ -1,13 +1,12 @@
 """What cured a failed command, judged by what happened next and not by the error's words."""
 
 import re
-from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import field
 
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.commands import simple_commands
+from omcd.reflect.ingest.commands import head_of, simple_commands
 from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
 from omcd.sessions.entries import error_line
 
@@ -18,6 +17,7 @@ _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
 # A check that passes with the work put aside has not been cured.
 _GIT_UNDOES = ("checkout", "reset", "restore", "stash", "switch")
 _PLAIN_WORD = re.compile(r"[\w@:./=+,-]+")
+_SUBCOMMAND_OR_SCRIPT = re.compile(r"\w[\w:./-]*")
 _CUT = "…"
 
 
@@ -76,8 +76,7 @@ def follow(failed: Failed, line: str) -> Cure | None:
         is_swap = len(lost) == 1 >= len(gained) and all(w.startswith("-") for w in lost + gained)
         # A test that passes without an option has not been cured.
         if is_swap and not (failed.since or failed.is_red_test):
-            head = takewhile(re.compile(r"\w[\w:./-]*").fullmatch, failed.words[1:3])
-            subject = " ".join([failed.words[0], *head])
+            subject = " ".join(head_of(failed.words, word=_SUBCOMMAND_OR_SCRIPT))
             return Cure("option", subject, lost[0].partition("=")[0], "".join(gained))
         failed.since = [*failed.since, _for_a_rule(words)]
     return None

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import date, datetime
-from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -45,7 +44,6 @@ _POSTED = re.compile(r"<([\w-]+)[ >].*</\1>\s*\Z", re.DOTALL)
 _BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)")
 
 
-@lru_cache(maxsize=4)  # A failed call's texts are each needed several times.
 def _tidy(text: str) -> str:
     """Redact, and replace what is not valid Unicode."""
     return redact(text).encode(errors="replace").decode()
@@ -186,31 +184,30 @@ class Digester:
         if call and call.tool in SHELL_TOOLS and self._take_command(result, call):
             cursor.failed = None
             return
-        if call and (result.error or cursor.failed):
-            self._follow(result, call)
-        if not (result.error or result.feedback):
+        if not (result.error or result.feedback or cursor.failed):
             return
         tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
-        if result.error and (blocked := _BLOCKED.match(_tidy(result.error))):
+        error = _tidy(result.error) if result.error else ""
+        if call and (error or cursor.failed):
+            self._follow(result, call, target, error)
+        if blocked := _BLOCKED.match(error):
             said = clip(blocked[1].strip(), _TARGET_LENGTH)
             self._note(result, Signal("refusal", said, tool, target, refusal=("block", tool, said)))
-        elif result.error:
-            text = _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
+        elif error:
+            text = _head_and_tail(error, _ERROR_LENGTH)
             self._note(result, Signal("failure", text, tool, target, self._folder_of(result, call)))
-        else:
-            text = clip(_tidy(result.feedback or ""), _PROMPT_LENGTH)
+        elif result.feedback:
+            text = clip(_tidy(result.feedback), _PROMPT_LENGTH)
             self._note(result, Signal("rejection", text, tool, target))
 
-    def _follow(self, result: Result, call: Call) -> None:
-        """Keep the last failed call, and note what cures it."""
-        cursor, failed, target = self._cursor, self._cursor.failed, _target_of(call.input)
+    def _follow(self, result: Result, call: Call, target: str, error: str) -> None:
+        """Keep the last failed call, and note what cures it. Both texts come redacted."""
+        cursor, failed = self._cursor, self._cursor.failed
         is_shell = call.tool in SHELL_TOOLS
-        if result.error and is_shell:
-            cursor.failed = failed_command(
-                call.tool, target, _head_and_tail(_tidy(result.error), _ERROR_LENGTH)
-            )
-        elif result.error:
-            line = clip(_tidy(result.error), _TARGET_LENGTH)
+        if error and is_shell:
+            cursor.failed = failed_command(call.tool, target, _head_and_tail(error, _ERROR_LENGTH))
+        elif error:
+            line = clip(error, _TARGET_LENGTH)
             cursor.failed = (
                 Failed(tool=call.tool, words=[target], line=line) if call.tool == "Read" else None
             )

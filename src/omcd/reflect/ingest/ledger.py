@@ -14,14 +14,7 @@ import msgspec
 
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
-from omcd.host.sqlite import (
-    Damaged,
-    connect,
-    explain_database_error,
-    is_damage,
-    load_json,
-    throwaway_copy,
-)
+from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.cures import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
@@ -45,6 +38,9 @@ class Signal(Stored, omit_defaults=True):
     # Of a refusal: its kind, what was refused, the word at fault, and what worked in its place.
     refusal: tuple[str, str, str] | None = None
     worked: str | None = None
+
+
+_decode_signal = msgspec.json.Decoder(Signal).decode
 
 
 class Queued(NamedTuple):
@@ -86,13 +82,6 @@ def _owner(session: str) -> int:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def _signal(body: str) -> Signal:
-    try:
-        return msgspec.json.decode(body, type=Signal)
-    except (ValueError, TypeError):
-        raise Damaged("a row is damaged") from None
 
 
 def _array(numbers: Iterable[int]) -> str:
@@ -194,7 +183,7 @@ class Ledger:
         )
         for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
-            yield Queued(signal_id, session, began_at, at, _signal(body))
+            yield Queued(signal_id, session, began_at, at, load_json(body, _decode_signal))
 
     def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
         update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id {_AMONG}"
@@ -247,7 +236,7 @@ class Ledger:
             " ORDER BY id DESC LIMIT ?"
         )
         for session, body in self._database.execute(query, (limit,)):
-            yield session, _signal(body).text
+            yield session, load_json(body, _decode_signal).text
 
     def sent_before(self, min_messages: int) -> Iterator[Queued]:
         """What was typed, and a model has been sent already, newest first."""

@@ -285,7 +285,7 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         return _api_error(record, at, offset), *_billed(record, at, offset)
     if message.model == _SYNTHETIC:
         return (TurnEnd(at, offset, "program"),)
-    texts, calls = [], []
+    texts, calls = [], []  # In one pass, without `_text`: this runs for most lines that are read.
     for block in _blocks(message.content):
         if block.text:
             texts.append(block.text)
