@@ -30,6 +30,8 @@ def test_the_skill_loads_and_its_commands_reach_a_commit(project):
         pane = Tmux(api, project).claude(project)
         pane.type("/omcd-reflect please")
         pane.wait_for("Shall I apply it?")
+        # The script knows the id beforehand. A model would have it only from the list.
+        assert any(finding in sent and patch not in sent for sent in api.requests)
         pane.type("Yes, go on")
         eventually(lambda: findings(project)[0]["status"] == "applied", lambda: pane.text)
     assert "run_tests.sh -q first" in project.git("show", "HEAD:CLAUDE.md")

@@ -162,6 +162,7 @@ def test_one_fault_is_one_finding_and_three_are_three(project):
             None,
         ),
         ("tool sync", "tool: 'sync' is not a tool command", "tool --help", None),
+        ("frob x | head", "-bash: frob: command not found", "true", None),
     ],
 )
 def test_a_refused_command_gets_the_form_that_worked(project, refused, complaint, worked, rule):
