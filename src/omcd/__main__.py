@@ -28,8 +28,13 @@ def main() -> NoReturn:
         )
         sys.exit(2)
     _use_utf8()
+    from omcd import __version__
     from omcd.glance import daemons_glance
 
+    # Scripts and status bars ask these two often, so they load no library.
+    if sys.argv[1:2] == ["--version"]:
+        print(f"omcd {__version__}")
+        sys.exit(0)
     if sys.argv[1:] == ["status", "--short"] and (glance := daemons_glance()):
         print(glance)
         sys.exit(0)

@@ -4,7 +4,6 @@ import json
 from typing import NamedTuple
 
 import pytest
-from msgspec.structs import replace
 
 from omcd.act import actor
 from omcd.act.actor import actor_of_command
@@ -27,7 +26,7 @@ from tests.support.world import A, B, claude_home, data_folder, read, write
 
 def one_slice(project, meanwhile=lambda: None, echo=None):
     tools = Tools(
-        replace(load_settings(), slice_time=load_settings().debris_age),
+        load_settings().model_copy(update={"slice_time": load_settings().debris_age}),
         Audit(echo),
         False,
     )

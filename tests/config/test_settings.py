@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 import tomllib
@@ -6,9 +7,9 @@ from datetime import time, timedelta
 import pytest
 
 from omcd.config.kinds import parse_duration
-from omcd.config.loading import load_settings, settings_from
+from omcd.config.loading import load_settings
 from omcd.config.settings import ReflectSettings, Settings
-from tests.support.commands import omcd
+from tests.support.commands import eventually, omcd, omcd_process
 from tests.support.world import REPOSITORY, write, write_settings
 
 SHIPPED = REPOSITORY / "config" / "omcd.toml"
@@ -16,9 +17,9 @@ SHIPPED = REPOSITORY / "config" / "omcd.toml"
 
 def test_the_shipped_file_has_every_setting_with_its_default_and_a_comment():
     table = tomllib.loads(SHIPPED.read_text())
-    assert table.keys() == set(Settings.__struct_fields__)
-    assert table["reflect"].keys() == set(ReflectSettings.__struct_fields__)
-    assert settings_from(table) == Settings()
+    assert table.keys() == set(Settings.model_fields)
+    assert table["reflect"].keys() == set(ReflectSettings.model_fields)
+    assert Settings.model_validate(table) == Settings()
     lines = SHIPPED.read_text().splitlines()
     assert all(lines[n - 1].startswith("#") for n, line in enumerate(lines) if " = " in line)
 
@@ -65,13 +66,13 @@ def test_durations_are_written_as_people_write_them(text, seconds):
         ('[[reflect.requests]]\nname = "screen shots"\nasks = ["a"]\nrule = "A."', "only letters"),
         ('grace = "1m"\nGRACE = "2m"', "grace: is given twice"),
         ("format = 2", "format"),
-        ("discover = 2", "discover: must be true or false"),
-        ("loop_threshold = 1.5", "loop_threshold: must be int"),
-        ("daily_budget = nan", "daily_budget: must be a number"),
+        ("discover = 2", "discover: must be a valid boolean"),
+        ("loop_threshold = 1.5", "loop_threshold: must be a valid integer"),
+        ("daily_budget = nan", "daily_budget: must be a finite number"),
         ('debris_age = "soon"', "debris_age: must be a duration"),
-        ('tell_on = ["api_eror"]', "tell_on: must be one of api_error, rate_limit"),
+        ('tell_on = ["api_eror"]', "tell_on: must be 'api_error', 'rate_limit'"),
         ('heartbeat_url = "example.com"', "must begin with http"),
-        ('prices = [{ model = "m", input = 1 }]', "prices: Object missing required field output"),
+        ('prices = [{ model = "m", input = 1 }]', "prices.output: Field required"),
         ('prices = [{ model = "m", input = 1, output = 1, cache_read = -1 }]', "prices.cache_read"),
         ('[[reflect.requests]]\nname = "a"\nasks = ["("]\nrule = "A."', "regular expression"),
         ('grace = "1m"'.encode("utf-16"), "save it as UTF-8"),
@@ -139,10 +140,42 @@ def test_a_switch_is_written_as_people_write_it(monkeypatch, word, is_on):
 
 
 def test_urls_reach_no_traceback_and_no_child_that_does_not_send():
-    settings = settings_from({"notify_urls": ["json://hunter2"], "heartbeat_url": "http://hunter2"})
+    settings = Settings.model_validate(
+        {"notify_urls": ["json://hunter2"], "heartbeat_url": "http://hunter2"}
+    )
     assert "hunter2" not in f"{settings!r} {pickle.dumps(settings.public)}"
 
 
 def test_what_debris_age_once_governed_follows_it_unless_it_is_set():
-    settings = settings_from({"debris_age": "2h", "reprieve_time": "3h"})
+    settings = Settings.model_validate({"debris_age": "2h", "reprieve_time": "3h"})
     assert (settings.session_memory.seconds, settings.reprieve_time.seconds) == (7200, 10800)
+
+
+@pytest.mark.parametrize("written", ["4.0", '"4e0"', '" 4 "', '"+4"'])
+def test_a_whole_number_may_be_written_as_any_number(written):
+    write_settings(f"loop_threshold = {written}")
+    assert load_settings().loop_threshold == 4
+
+
+@pytest.mark.parametrize("written", ['""', "false"])
+def test_the_summary_can_be_switched_off_in_words(written):
+    write_settings(f"report_at = {written}")
+    assert load_settings().report_at is None
+
+
+def test_a_path_need_not_be_utf_8(monkeypatch):
+    monkeypatch.setenv("OMCD_EXCLUDE", "/caf\udce9")
+    assert load_settings().exclude == ("/caf\udce9",)
+
+
+def libraries_loaded_by(*arguments):
+    done = omcd_process(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.code == 0
+    return {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+
+
+def test_what_is_asked_often_does_not_load_pydantic(start_daemon):
+    start_daemon()
+    assert "pydantic" in libraries_loaded_by("status")
+    assert "pydantic" not in libraries_loaded_by("--version")
+    eventually(lambda: "pydantic" not in libraries_loaded_by("status", "--short"))

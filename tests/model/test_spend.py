@@ -1,8 +1,7 @@
 import pytest
-from msgspec import to_builtins
 
-from omcd.config.loading import load_settings, settings_from
-from omcd.config.settings import shipped_prices
+from omcd.config.loading import load_settings
+from omcd.config.settings import Settings, shipped_prices
 from omcd.model.spend import Billed, PriceList, Tokens
 from tests.support.world import write_settings
 
@@ -55,4 +54,11 @@ def test_a_setting_adds_a_price():
 
 
 def test_the_shipped_prices_are_valid():
-    assert list(settings_from({"prices": to_builtins(shipped_prices())}).prices) == shipped_prices()
+    assert (
+        list(
+            Settings.model_validate(
+                {"prices": [each.model_dump() for each in shipped_prices()]}
+            ).prices
+        )
+        == shipped_prices()
+    )

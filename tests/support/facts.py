@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from omcd.config.loading import settings_from
+from omcd.config.settings import Settings
 from omcd.model.facts import Agent, Mode, Probe, Process, Sign
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
@@ -57,7 +57,7 @@ def project(*sessions, **facts):
 
 
 def decision(facts, memory=None, **settings):
-    decided = decide(facts, memory or Memory(), settings_from(settings), NOW).decision
+    decided = decide(facts, memory or Memory(), Settings.model_validate(settings), NOW).decision
     for failure in decided.failures:
         raise failure.error
     for verdict in decided.verdicts:

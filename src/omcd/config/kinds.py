@@ -1,16 +1,10 @@
-"""The kinds of value that a setting can have, each with the function that reads it.
+"""The kinds of value that a setting can have, where pydantic's own do not fit."""
 
-People write "5 min", "yes" and "4". A reader turns that into the type, or raises ValueError.
-"""
-
-import math
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import time, timedelta
 from typing import Annotated
 
-from msgspec import Meta
+from pydantic import AfterValidator, BeforeValidator, Field
 
 _UNIT_SECONDS = {
     name: seconds
@@ -26,7 +20,6 @@ _UNIT_SECONDS = {
 }
 _DURATION_PART = r"(\d{1,15}(?:\.\d+)?)\s*([a-z]+)\s*"
 _LONGEST_DURATION = timedelta(days=36500)
-_YES, _NO = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 
 
 def parse_duration(value: object) -> timedelta:
@@ -50,16 +43,11 @@ def _period(value: object) -> timedelta:
 
 
 def _number(value: object) -> float:
-    with suppress(ValueError):
-        if math.isfinite(number := float(str(value))):
-            return number
-    raise ValueError("must be a number")
-
-
-def _flag(value: object) -> bool:
-    if (word := str(value).lower()) not in (*_YES, *_NO):
-        raise ValueError("must be true or false")
-    return word in _YES
+    """Read a number. By itself pydantic takes `true` for 1, and "1e3" for no integer."""
+    try:
+        return float(str(value))
+    except ValueError:
+        raise ValueError("must be a number") from None
 
 
 def _time_of_day(value: object) -> time:
@@ -71,34 +59,37 @@ def _time_of_day(value: object) -> time:
     return time(int(found[1]), int(found[2]), int(found[3] or 0))
 
 
-def _matching(pattern: str, complaint: str) -> Callable[[object], object]:
-    def read(value: object) -> object:
-        if isinstance(value, str) and not re.fullmatch(pattern, value):
+def _matching(pattern: str, complaint: str) -> AfterValidator:
+    """Check a text. pydantic's own `pattern` refuses a path that is not UTF-8."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
             raise ValueError(complaint)
-        return value
+        return text
 
-    return read
+    return AfterValidator(check)
 
 
-def _pattern(value: object) -> object:
+def _pattern(text: str) -> str:
     try:
-        re.compile(str(value))
+        re.compile(text)
     except re.error as error:
         raise ValueError(f"is not a regular expression: {error}") from None
-    return value
+    return text
 
 
-Duration = Annotated[timedelta, parse_duration]
-Period = Annotated[timedelta, _period]
-TimeOfDay = Annotated[time, _time_of_day]
-TimeOrNever = Annotated[time | None, lambda value: _time_of_day(value) if value else None]
-Flag = Annotated[bool, _flag]
-Count = Annotated[int, _number, Meta(ge=1)]
-Amount = Annotated[float, _number, Meta(gt=0)]
-Rate = Annotated[float, _number, Meta(ge=0)]
-Share = Annotated[float, _number, Meta(gt=0, le=1)]
-BatchSize = Annotated[int, _number, Meta(ge=4096)]
+_NUMBER = BeforeValidator(_number)
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Period = Annotated[timedelta, BeforeValidator(_period)]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+TimeOrNever = Annotated[TimeOfDay | None, BeforeValidator(lambda value: value or None)]
+Count = Annotated[int, Field(ge=1), _NUMBER]
+Amount = Annotated[float, Field(gt=0), _NUMBER]
+Rate = Annotated[float, Field(ge=0), _NUMBER]
+Share = Annotated[float, Field(gt=0, le=1), _NUMBER]
+BatchSize = Annotated[int, Field(ge=4096), _NUMBER]
 Text = Annotated[str, _matching(r"[^\0]*", "must not hold a NUL character")]
 Word = Annotated[str, _matching(r"[\w-]+", "may have only letters, digits, - and _")]
 WebAddress = Annotated[str, _matching(r"(https?://\S+)?", "must begin with http:// or https://")]
-Pattern = Annotated[str, _pattern, Meta(min_length=1)]
+Pattern = Annotated[str, Field(min_length=1), AfterValidator(_pattern)]

@@ -7,10 +7,9 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
-from msgspec import Meta, Struct, ValidationError, convert
-from msgspec.structs import replace
+from pydantic import ValidationError
 
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import ReflectSettings, Settings
@@ -18,13 +17,6 @@ from omcd.errors import Refusal, explain
 
 _MAX_FILE_BYTES = 1 << 20
 _VARIABLE_PREFIX = "OMCD_"
-_FOLLOWING_DEBRIS_AGE = (
-    "session_memory", "lost_evidence_limit", "reprieve_time", "budget_window", "notify_give_up_time"
-)  # fmt: skip
-
-
-class _BadSetting(ValueError):
-    """A key, and what is wrong with it. Never its value, which may be a credential."""
 
 
 def load_settings(named_path: Path | None = None) -> Settings:
@@ -32,10 +24,12 @@ def load_settings(named_path: Path | None = None) -> Settings:
     path = named_path or default_settings_path()
     values = _lower_keys(_read_toml(path), path) if named_path or os.path.lexists(path) else {}
     origins = _apply_variables(values)
+    if str(values.get("format", 1)) != "1":
+        raise Refusal(f"{origins.get('format', path)}: format: this omcd reads format 1 only")
     try:
-        settings = settings_from(values)
-    except _BadSetting as bad:
-        key, reason = bad.args
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        key, reason = _first_fault(error)
         where = f"{origins.get(key, path)}: {key}" if key else "settings"
         raise Refusal(f"{where}: {reason}") from None
 
@@ -50,7 +44,23 @@ def load_settings(named_path: Path | None = None) -> Settings:
     }
     if settings.metrics_file:
         anchored["metrics_file"] = anchor("metrics_file", settings.metrics_file)
-    return replace(settings, **anchored)
+    return settings.model_copy(update=anchored)
+
+
+def _first_fault(error: ValidationError) -> tuple[str, str]:
+    """A key, and what is wrong with it."""
+    fault = error.errors()[0]
+    key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    match fault["type"]:
+        case "extra_forbidden":
+            close = difflib.get_close_matches(key, _annotations(), n=1)
+            return key, f"unknown setting; did you mean {close[0]}?" if close else "unknown setting"
+        # pydantic words these two in Python's terms.
+        case "tuple_type":
+            return key, 'must be a list, such as ["a", "b"]'
+        case "model_type":
+            return key, "must be a table"
+    return key, fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -129,50 +139,3 @@ def _parse_list(variable: str, text: str, annotation: object) -> object:
         return json.loads(text)
     except ValueError:
         raise Refusal(f'{variable}: must be one value or a JSON list, as in ["a", "b"]') from None
-
-
-def settings_from(values: dict[str, Any]) -> Settings:
-    if str(values.get("format", 1)) != "1":
-        raise _BadSetting("format", "this omcd reads format 1 only")
-    if "debris_age" in values:
-        values = values | dict.fromkeys(_FOLLOWING_DEBRIS_AGE, values["debris_age"]) | values
-    try:
-        return (
-            convert(_read(Settings, values, ""), Settings, strict=False) if values else Settings()
-        )
-    except ValidationError as error:
-        reason, _, route = str(error).partition(" - at `$.")
-        key = re.sub(r"\[\d+\]|`", "", route)
-        raise _BadSetting(key, reason.replace("Expected", "must be").replace("`", "")) from None
-
-
-def _read(kind: Any, value: Any, key: str) -> object:
-    """Give each value to the reader of its kind. msgspec then checks the types and the bounds."""
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin is Annotated:
-        value = _read(parts[0], value, key)
-        try:
-            return value if isinstance(parts[1], Meta) else parts[1](value)
-        except ValueError as error:
-            raise _BadSetting(key, str(error)) from None
-    if origin is tuple:
-        if not isinstance(value, list | tuple):
-            raise _BadSetting(key, 'must be a list, such as ["a", "b"]')
-        return [_read(parts[0], each, key) for each in value]
-    if origin is Literal and value not in parts:
-        raise _BadSetting(key, f"must be one of {', '.join(parts)}")
-    if origin is Union and value is not None:
-        return _read(parts[0], value, key)
-    if isinstance(kind, type) and issubclass(kind, Struct):
-        return _read_table(kind.__annotations__, value, key)
-    return value
-
-
-def _read_table(kinds: Mapping[str, object], table: object, section: str) -> dict[str, object]:
-    if not isinstance(table, dict):
-        raise _BadSetting(section, f"must be a table, under [{section}]")
-    keys = {name: f"{section}.{name}".removeprefix(".") for name in table}
-    for key in (keys[name] for name in table if name not in kinds):
-        close = difflib.get_close_matches(key, _annotations(), n=1)
-        raise _BadSetting(key, "unknown setting" + "".join(f"; did you mean {c}?" for c in close))
-    return {name: _read(kinds[name], value, keys[name]) for name, value in table.items()}

@@ -6,17 +6,30 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from msgspec import Meta, Struct, convert
-from msgspec.structs import replace
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from omcd.config import kinds
-from omcd.config.kinds import Amount, Count, Duration, Flag, Pattern, Period, Rate, Text
+from omcd.config.kinds import Amount, Count, Duration, Pattern, Period, Rate, Text
 from omcd.wording import span
 
 _DEBRIS_AGE = timedelta(hours=24)
+_FOLLOWING_DEBRIS_AGE = (
+    "session_memory",
+    "lost_evidence_limit",
+    "reprieve_time",
+    "budget_window",
+    "notify_give_up_time",
+)
 
 
-class Price(Struct, frozen=True, kw_only=True):
+class _Table(BaseModel):
+    # A value may be a credential, so no error quotes one.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True
+    )
+
+
+class Price(_Table):
     """US dollars for a million tokens. prices.toml, beside this file, explains the fields."""
 
     model: Text
@@ -29,11 +42,11 @@ class Price(Struct, frozen=True, kw_only=True):
     long_output_factor: Amount = 1
 
 
-class RequestKind(Struct, frozen=True, kw_only=True):
+class RequestKind(_Table):
     """A standing request. requests.toml, beside this file, explains the fields."""
 
     name: kinds.Word
-    asks: Annotated[tuple[Pattern, ...], Meta(min_length=1)]
+    asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
     rule: Text
     wish: Text | None = None
     unless: Pattern | None = None
@@ -43,8 +56,8 @@ class RequestKind(Struct, frozen=True, kw_only=True):
     enforce: Text = "a hook or a slash command"
 
 
-class ReflectSettings(Struct, frozen=True, kw_only=True):
-    enabled: Flag = True
+class ReflectSettings(_Table):
+    enabled: bool = True
     at: kinds.TimeOfDay = time(3, 0)
     time_limit: Period = timedelta(minutes=30)
     analyser: Literal["rules", "claude"] = "rules"
@@ -80,17 +93,17 @@ class ReflectSettings(Struct, frozen=True, kw_only=True):
     queue_retention: Period = timedelta(days=30)
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Settings(_Table):
     """Every setting. config/omcd.toml explains each, and a test keeps the two alike."""
 
     format: Count = 1
 
     projects: tuple[Text, ...] = ()
-    discover: Flag = True
+    discover: bool = True
     discovery_window: Period = timedelta(days=30)
     exclude: tuple[Text, ...] = ()
     claude_folders: tuple[Text, ...] = ()
-    inspect_processes: Flag = True
+    inspect_processes: bool = True
 
     agent_stale_threshold: Period = timedelta(minutes=5)
     agent_terminate_threshold: Period = timedelta(minutes=10)
@@ -111,7 +124,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     wait_call_threshold: Period = timedelta(seconds=15)
     poll_threshold: Period = timedelta(hours=2)
     spawning_threshold: Count = 40
-    find_leftovers: Flag = True
+    find_leftovers: bool = True
 
     repeat_threshold: Count = 10
     runaway_window: Period = timedelta(minutes=10)
@@ -145,7 +158,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     team_start_threshold: Period = timedelta(minutes=30)
     heartbeat_threshold: Period = timedelta(minutes=5)
     loop_threshold: Count = 10
-    stop_loops: Flag = False
+    stop_loops: bool = False
     stop_confirm_delay: Duration = timedelta(seconds=2)
 
     grace: Duration = timedelta(minutes=1)
@@ -164,6 +177,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     sweep_interval: Period = timedelta(seconds=60)
     full_sweep_interval: Period = timedelta(minutes=10)
+    reload_interval: Period = timedelta(seconds=5)
     write_debounce: Duration = timedelta(milliseconds=100)
     slice_time: Period = timedelta(milliseconds=100)
     retry_delay: Period = timedelta(seconds=2)
@@ -174,11 +188,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     journal_retention: Period = timedelta(days=30)
     audit_max_bytes: Count = 10 << 20
     audit_backups: Count = 5
-    notify_urls: tuple[str, ...] = ()
-    notify_details: Flag = False
+    notify_urls: tuple[str, ...] = Field(default=(), repr=False)
+    notify_details: bool = False
     notify_skip: tuple[Text, ...] = ()
     report_at: kinds.TimeOrNever = None
-    heartbeat_url: kinds.WebAddress = ""
+    heartbeat_url: kinds.WebAddress = Field(default="", repr=False)
     heartbeat_interval: Period = timedelta(minutes=5)
     notify_gather_time: Duration = timedelta(seconds=10)
     notify_repeat_window: Duration = timedelta(hours=1)
@@ -189,20 +203,26 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     reflect: ReflectSettings = ReflectSettings()
 
-    def __post_init__(self) -> None:
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_debris_age(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "debris_age" not in given:
+            return given
+        return dict.fromkeys(_FOLLOWING_DEBRIS_AGE, given["debris_age"]) | given
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
         if self.agent_stale_threshold >= self.agent_terminate_threshold:
             raise ValueError(
                 f"agent_stale_threshold ({span(self.agent_stale_threshold)}) must be shorter than"
                 f" agent_terminate_threshold ({span(self.agent_terminate_threshold)})"
             )
-
-    def __repr__(self) -> str:
-        return "Settings(...)"  # Its URLs are credentials.
+        return self
 
     @property
     def public(self) -> Self:
         """These settings without their URLs, for a child that needs none."""
-        return replace(self, notify_urls=(), heartbeat_url="")
+        return self.model_copy(update={"notify_urls": (), "heartbeat_url": ""})
 
 
 def _shipped(name: str) -> list[dict[str, Any]]:
@@ -216,4 +236,4 @@ def shipped_prices() -> list[Price]:
 
 
 def shipped_requests() -> list[RequestKind]:
-    return convert(_shipped("requests"), list[RequestKind])
+    return [RequestKind(**kind) for kind in _shipped("requests")]

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from msgspec.structs import replace
 
 from omcd.cli.app import new_app
 from omcd.cli.options import AsJson, read_settings, resolve_named
@@ -69,8 +68,8 @@ def run(
 ) -> None:
     """Read new transcripts and update the findings."""
     settings = read_settings()
-    chosen = replace(settings.reflect, analyser=analyser or settings.reflect.analyser)
-    settings = replace(settings, reflect=chosen)
+    chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
+    settings = settings.model_copy(update={"reflect": chosen})
     repository = Repository.at(resolve_named([project or "."])[0])
     folder = resolve_named([transcripts])[0] if transcripts else None
     (preview if dry_run else run_by_hand)(repository, settings, folder, as_json)

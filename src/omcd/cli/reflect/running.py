@@ -6,7 +6,8 @@ import sys
 from omcd.cli.output import complain, event_echo, print_json, progress_bar, say, show, wrapped
 from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.reflect.analysers.batches import SCHEMA, SYSTEM_PROMPT
+from omcd.reflect.analysers.answer import SCHEMA
+from omcd.reflect.analysers.batches import SYSTEM_PROMPT
 from omcd.reflect.night import reflect
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from pydantic import BaseModel, ConfigDict, ValidationError
+
 from omcd.errors import Failure
-from omcd.host.values import as_id, as_list, as_record, as_text
 from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.reflect.analysers.batches import digest_line
-from omcd.reflect.findings.finding import Finding, Sighting, as_patch
+from omcd.reflect.findings.finding import Finding, Patch, Sighting
 from omcd.reflect.ingest.ledger import Queued
 from omcd.wording import clip, one_line
 
@@ -17,6 +18,41 @@ _SHORTEST_QUOTE = 8
 _QUOTE_LENGTH = 300
 _TITLE_LENGTH = 160
 _PATTERN_LENGTH = 80
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+
+class _Citation(_Part):
+    session: str
+    quote: str
+
+
+class _ProposedPatch(_Part):
+    file: str
+    old_text: str = ""
+    new_text: str
+
+
+class _Lesson(_Part):
+    pattern: str
+    title: str
+    evidence: list[_Citation]
+    patch: _ProposedPatch | None = None
+
+
+class _Dispute(_Part):
+    pattern: str
+    why: str
+
+
+class Answer(_Part):
+    findings: list[_Lesson]
+    disputes: list[_Dispute] = []
+
+
+SCHEMA = Answer.model_json_schema()
 
 
 def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queued | None:
@@ -31,30 +67,33 @@ def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queu
 
 
 def read_answer(
-    answer: Record, batch: Sequence[Queued], known: Mapping[str, Finding]
+    given: Record, batch: Sequence[Queued], known: Mapping[str, Finding]
 ) -> list[Sighting]:
-    if not isinstance(answer.get("findings"), list):
-        raise Failure("the model's answer has no list of findings")
+    try:
+        answer = Answer.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise Failure(f"the model's answer is malformed at {place}: {fault['msg']}") from None
     sightings: dict[str, Sighting] = {}
-    for item in map(as_record, answer["findings"]):
-        pattern = as_text(item.get("pattern")) or ""
+    for lesson in answer.findings:
+        pattern = lesson.pattern
         if pattern not in known:
             pattern = "-".join(re.findall(r"[^\W_]+", redact(pattern).casefold()))[:_PATTERN_LENGTH]
-        title = clip(one_line(redact(as_text(item.get("title")) or pattern)), _TITLE_LENGTH)
+        title = clip(one_line(redact(lesson.title or pattern)), _TITLE_LENGTH)
         sighting = sightings.setdefault(pattern, Sighting(pattern, title, _WEIGHT))
-        for evidence in map(as_record, as_list(item.get("evidence"))):
-            quote = one_line(as_text(evidence.get("quote")) or "").removesuffix("…")
-            if source := _source_of(quote, as_id(evidence.get("session")), batch):
+        for citation in lesson.evidence:
+            quote = one_line(citation.quote).removesuffix("…")
+            if source := _source_of(quote, citation.session, batch):
                 sighting.add(
                     source.session, source.session_began_at, source.at, clip(quote, _QUOTE_LENGTH)
                 )
-        if not (pattern in known and known[pattern].has_draft):
-            sighting.patch = sighting.patch or as_patch(item.get("patch"))
+        has_draft = pattern in known and known[pattern].has_draft
+        if lesson.patch and not has_draft and not sighting.patch:
+            sighting.patch = Patch(**lesson.patch.model_dump())
     found = [each for each in sightings.values() if each.pattern and each.occurrences]
-    for item in map(as_record, as_list(answer.get("disputes"))):
-        pattern, why = as_text(item.get("pattern")) or "", as_text(item.get("why"))
-        if why and pattern in known and pattern not in sightings:
-            found.append(
-                Sighting(pattern, "", 0, dispute=clip(one_line(redact(why)), _QUOTE_LENGTH))
-            )
+    for dispute in answer.disputes:
+        if dispute.why and dispute.pattern in known and dispute.pattern not in sightings:
+            why = clip(one_line(redact(dispute.why)), _QUOTE_LENGTH)
+            found.append(Sighting(dispute.pattern, "", 0, dispute=why))
     return found

@@ -15,9 +15,8 @@ from omcd.host.reading import read_object
 from omcd.host.writing import write_atomically
 from omcd.model.facts import Probe, Record
 from omcd.model.stored import Stored
-from omcd.reflect.analysers.answer import read_answer
+from omcd.reflect.analysers.answer import SCHEMA, read_answer
 from omcd.reflect.analysers.batches import (
-    SCHEMA,
     SYSTEM_PROMPT,
     build_request,
     digest_line,

@@ -10,9 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel, NonNegativeFloat
+
 from omcd.config.settings import ReflectSettings
 from omcd.errors import explain
-from omcd.host.values import as_list, as_record
+from omcd.host.values import as_list
 from omcd.model.facts import Record
 from omcd.redact import redact
 from omcd.wording import clip, one_line, span
@@ -35,6 +37,17 @@ class Turn(NamedTuple):
     answer: Record | None = None
     problem: str | None = None
     cost: float | None = None
+
+
+class _Printed(BaseModel):
+    """The result that `claude -p` prints."""
+
+    is_error: bool | None = None
+    subtype: str | None = None
+    result: str | None = None
+    errors: list[str] = []
+    total_cost_usd: NonNegativeFloat | None = None
+    structured_output: dict[str, object] | None = None
 
 
 def find_claude(settings: ReflectSettings) -> str | None:
@@ -101,23 +114,22 @@ def _ends_in_time(process: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def read_turn(exit_code: int, printed: bytes, complaint: bytes) -> Turn:
     """Accept only exit 0 with no error and a structured answer: `subtype` says success anyway."""
-    result: Record = {}
+    turn = _Printed()
     with suppress(ValueError, RecursionError):
         parsed = json.loads(printed)
         # With `verbose` in the user's settings, every message is printed and the result is last.
-        result = as_record(parsed[-1] if as_list(parsed) else parsed)
-    spent, answer = result.get("total_cost_usd"), result.get("structured_output")
-    cost = float(spent) if isinstance(spent, int | float) and spent >= 0 else None
-    if exit_code == 0 and result.get("is_error") is False:
-        if isinstance(answer, dict):
-            return Turn(answer=answer, cost=cost)
+        turn = _Printed.model_validate(parsed[-1] if as_list(parsed) else parsed)
+    cost = turn.total_cost_usd
+    if exit_code == 0 and turn.is_error is False:
+        if turn.structured_output is not None:
+            return Turn(answer=turn.structured_output, cost=cost)
         return Turn(problem="the model answered in prose, not in the JSON asked for", cost=cost)
     said = (
-        result.get("result")
-        or "; ".join(map(str, as_list(result.get("errors"))))
-        or result.get("subtype")
+        turn.result
+        or "; ".join(turn.errors)
+        or turn.subtype
         or complaint.decode(errors="replace")
         or "it printed no result"
     )
-    cause = clip(one_line(redact(str(said))), _COMPLAINT_LENGTH)
+    cause = clip(one_line(redact(said)), _COMPLAINT_LENGTH)
     return Turn(problem=f"claude failed (exit {exit_code}): {cause}", cost=cost)
