@@ -119,3 +119,34 @@ def test_what_only_resembles_one_is_left_alone(text):
 def test_omcs_own_tokens_and_ids_are_no_credentials():
     state = {"claim": {"token": A}, "idempotencyKey": "ab" * 32, "token_usage": {"in": 1}}
     assert list(find_secrets(state | {"summary": f'claim_token={A} "token": "{A}"'})) == []
+
+
+COOKIE = {"domain": ".example.com", "httpOnly": True, "name": "ct0", "path": "/", "value": BODY}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps([COOKIE], indent=1),
+        json.dumps(json.dumps([COOKIE])),
+        json.dumps(dict(reversed(COOKIE.items()))),
+        json.dumps({"name": "x", "domain": "a.b", "partitionKey": {"a": 1}, "value": BODY}),
+        json.dumps(COOKIE | {"value": f"%7B{BODY}"}),
+        json.dumps(COOKIE)[:-3],
+        repr(COOKIE),
+        json.dumps({"name": "DB_PASSWORD", "value": BODY}),
+        json.dumps({"Name": "/shop/api-key", "Type": "SecureString", "Value": BODY}),
+        json.dumps({"key": "Authorization", "value": BODY}),
+        f"{{ name: 'connect.sid', value: '{BODY}' }}",
+        f"curl -H 'Cookie: theme=dark; sid={BODY}'",
+    ],
+)
+def test_a_secret_that_comes_as_a_name_and_a_value_is_removed(text):
+    cleaned = redact(text)
+    assert "a1B2c3" not in cleaned
+    assert (redact(cleaned), secret_kind(cleaned)) == (cleaned, None)
+
+
+def test_a_value_is_not_taken_for_its_neighbours_secret():
+    pairs = [{"name": "TOKEN", "value": "$TOKEN"}, {"name": "max_tokens", "value": BODY}]
+    assert redact(json.dumps(pairs)) == json.dumps(pairs)

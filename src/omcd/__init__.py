@@ -4,3 +4,4 @@ The command line is the public interface; every module here is private.
 """
 
 __version__ = "0.2.0"
+PACKAGE = __path__[0]

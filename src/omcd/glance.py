@@ -31,7 +31,7 @@ def daemons_glance() -> Glance | None:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             record = json.load(file)
-            is_sound = not (record["failure"] or record.get("dry_run"))
+            is_sound = not (record["failure"] or record["upgrade_failure"] or record["dry_run"])
             if is_sound and time.time() < record["stalled_after"]:
                 return Glance(*record["glance"])
     return None

@@ -5,9 +5,9 @@ nonces and hashes. Every look-around is bounded, so that matching is linear in t
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -18,11 +18,13 @@ _SECRET_NAME = (
     r"|storage|subscription)[_-]?key)(?:[_-]?(?:base|value|string|b64|\d{1,3}))?)"
 )
 _QUOTE = r"\\{0,7}[\"']"
-# To its closing quote, or else to the end of the word.
+_COLON = rf"(?:{_QUOTE})?\s{{0,8}}:\s{{0,8}}"
+_TO_CLOSING_QUOTE = (
+    r"(?<=')[^'\n]++|(?<=\\\")(?:[^\"\\\n]|\\++[^\"\n])++|(?<=[^\\]\")(?:[^\"\\\n]|\\.)++"
+)
 _VALUE = (
     rf"(?:{_QUOTE})?+{_NOT_A_PLACEHOLDER}(?!{_UUID}|(?i:true|false|null|none)\b)"
-    r"((?<=')[^'\n]++|(?<=\\\")(?:[^\"\\\n]|\\++[^\"\n])++|(?<=[^\\]\")(?:[^\"\\\n]|\\.)++"
-    r"|(?<![\"'])[^\s\"'`=-][^\s\"'`]*+)"
+    rf"({_TO_CLOSING_QUOTE}|(?<![\"'])[^\s\"'`=-][^\s\"'`]*+)"
 )
 _IS_CODE = r"(?![\w.]{1,80}[(\[])"
 # Programs whose short flag takes a password.
@@ -34,36 +36,62 @@ _PASSWORD_FLAGS = (
 )
 _HAS_DIGIT = r"(?=[A-Za-z_./+=~!@#%^&*-]{0,200}\d)"
 
-# Kind, lower-case hints of which one must occur, pattern. The hints keep clean text cheap.
-# Where a pattern has a group, only that group is the credential.
+# How JSON gives a name and a value as two fields of one object, as for cookies and variables.
+_NAMED_SECRET = (
+    rf"(?i:name|key){_COLON}{_QUOTE}[\w./:-]{{0,80}}?"
+    rf"(?:{_SECRET_NAME}|(?i:auth(?:orization)?|cookie|csrf|jwt|sess(?:ion)?(?:id)?"
+    rf"|(?<![a-z])sid)){_QUOTE}"
+)
+# Any cookie may be a login, whatever it is called.
+_COOKIE_FIELD = rf"(?i:http_?only|host_?only|same_?site|expirationDate|domain){_COLON}"
+_LONGEST_OBJECT = 600
+
+
+def _is_value_of_secret(found: re.Match[str]) -> bool:
+    """Whether the other fields of the object around a value name a secret, or make a cookie."""
+    text, (start, end) = found.string, found.span()
+    sides = text[max(start - _LONGEST_OBJECT, 0) : start], text[end : end + _LONGEST_OBJECT]
+    before, after = (re.sub(r"\{[^{}]*\}", "", side) for side in sides)
+    fields = before.rpartition("{")[2] + after.partition("}")[0]
+    is_cookie = "name" in fields.lower() and _compiled(_COOKIE_FIELD).search(fields)
+    return bool(is_cookie or _compiled(_NAMED_SECRET).search(fields))
+
+
+class _Shape(NamedTuple):
+    kind: str
+    hints: tuple[str, ...]  # In lower case. One must occur, which keeps clean text cheap.
+    pattern: str  # If it has a group, only that is the credential.
+    is_secret: Callable[[re.Match[str]], bool] = bool
+
+
 _SHAPES = (
-    (
+    _Shape(
         "private_key",
         ("private key",),
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?s:.*?)(?:-----END [A-Z ]*-----|\Z)",
     ),
-    ("anthropic_key", ("sk-ant-",), r"sk-ant-[\w-]{16,}"),
-    ("api_key", ("sk-",), _START + r"sk-(?:(?:proj|svcacct|admin|or)-[\w-]{20,}|\w{20,})"),
-    (
+    _Shape("anthropic_key", ("sk-ant-",), r"sk-ant-[\w-]{16,}"),
+    _Shape("api_key", ("sk-",), _START + r"sk-(?:(?:proj|svcacct|admin|or)-[\w-]{20,}|\w{20,})"),
+    _Shape(
         "github_token",
         ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
         r"gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}",
     ),
-    ("gitlab_token", ("glpat-",), r"glpat-[\w-]{20,}"),
-    ("aws_key", ("akia", "asia"), _START + r"A[KS]IA[A-Z0-9]{16}"),
-    ("google_key", ("aiza",), _START + r"AIza[\w-]{30,}"),
-    ("slack_token", ("xox",), r"xox[abeprs]-[\w-]{10,}"),
-    ("stripe_key", ("k_live_", "k_test_"), _START + r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
-    ("npm_token", ("npm_",), _START + r"npm_[A-Za-z0-9]{30,}"),
-    ("pypi_token", ("pypi-",), r"pypi-Ag[\w-]{30,}"),
-    ("huggingface_token", ("hf_",), _START + r"hf_[A-Za-z0-9]{30,}"),
-    ("jwt", ("eyj",), r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
-    (
+    _Shape("gitlab_token", ("glpat-",), r"glpat-[\w-]{20,}"),
+    _Shape("aws_key", ("akia", "asia"), _START + r"A[KS]IA[A-Z0-9]{16}"),
+    _Shape("google_key", ("aiza",), _START + r"AIza[\w-]{30,}"),
+    _Shape("slack_token", ("xox",), r"xox[abeprs]-[\w-]{10,}"),
+    _Shape("stripe_key", ("k_live_", "k_test_"), _START + r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    _Shape("npm_token", ("npm_",), _START + r"npm_[A-Za-z0-9]{30,}"),
+    _Shape("pypi_token", ("pypi-",), r"pypi-Ag[\w-]{30,}"),
+    _Shape("huggingface_token", ("hf_",), _START + r"hf_[A-Za-z0-9]{30,}"),
+    _Shape("jwt", ("eyj",), r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    _Shape(
         "webhook",
         ("hooks.slack", "/webhooks/"),
         r"(?:hooks\.slack\.com/services|/api/webhooks)/([\w/-]{20,})",
     ),
-    (
+    _Shape(
         "authorization",
         ("bearer", "authorization"),
         (
@@ -71,25 +99,27 @@ _SHAPES = (
             r"([\w.~+/-]{12,}=*)"
         ),
     ),
-    (
+    _Shape(
         "url_password",
         ("://",),
         # To the last @, unless what follows the colon is a port and a path.
         rf"://[^\s:/@]{{0,100}}:{_NOT_A_PLACEHOLDER}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{3,200}})@",
     ),
-    (
+    _Shape(
         "password",
         ("curl ", "--user", "--proxy-user"),
         rf"(?<= )(?:-[uU]|--(?:proxy-)?user)[ =]?[\"']?[^\s:/\"']{{0,100}}:(?!//|\d+\b){_VALUE}",
     ),
-    (
+    _Shape(
         "password",
         ("mysql", "mariadb", "sshpass", "login ", "mongo", "redis-cli", "sqlcmd", "zip ", "ldap"),
         rf"(?:{_PASSWORD_FLAGS}){_VALUE}",
     ),
-    ("password", ("sig=",), r"[?&;]sig=([\w%+/=-]{16,})"),
-    ("password", ("identified by", "password '"), r"(?i:identified by|password) '([^'\n]++)'"),
-    (
+    _Shape("password", ("sig=",), r"[?&;]sig=([\w%+/=-]{16,})"),
+    _Shape(
+        "password", ("identified by", "password '"), r"(?i:identified by|password) '([^'\n]++)'"
+    ),
+    _Shape(
         "password",
         ("pass", "pwd", "secret", "token", "credential", "key", "_auth"),
         (
@@ -103,7 +133,7 @@ _SHAPES = (
             rf"){_VALUE}"
         ),
     ),
-    (
+    _Shape(
         "password",
         ("pass", "secret", "token", "key"),
         (
@@ -112,8 +142,22 @@ _SHAPES = (
             rf"{_SECRET_NAME} +(?=[\"']|\S{{6}}){_VALUE}"
         ),
     ),
+    _Shape(
+        "password",
+        ('value"', "value'", "value\\", "value:"),
+        rf"(?i:value){_COLON}{_QUOTE}(?![$<*\[]|\{{\{{)({_TO_CLOSING_QUOTE})",
+        _is_value_of_secret,
+    ),
+    _Shape(
+        "cookie",
+        ("cookie",),
+        (
+            rf"(?i:cookie){_COLON}(?:{_QUOTE})?+"
+            rf"([\w.-]{{1,80}}={_NOT_A_PLACEHOLDER}[^\n\"'\\]{{8,}}+)"
+        ),
+    ),
 )
-_ALL_HINTS = {hint for _, hints, _ in _SHAPES for hint in hints}
+_ALL_HINTS = {hint for shape in _SHAPES for hint in shape.hints}
 _HINTS = [hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint})]
 _compiled = cache(re.compile)
 
@@ -123,25 +167,29 @@ def may_hold_secret(text: str) -> bool:
     return any(map(text.lower().__contains__, _HINTS))
 
 
-def _shapes_hinted_at(text: str) -> Iterator[tuple[str, re.Pattern[str]]]:
-    if may_hold_secret(text):
-        lowered = text.lower()
-        for kind, hints, pattern in _SHAPES:
-            if any(hint in lowered for hint in hints):
-                yield kind, _compiled(pattern)
+def _shapes_hinted_at(text: str) -> list[_Shape]:
+    if not may_hold_secret(text):
+        return []
+    lowered = text.lower()
+    return [shape for shape in _SHAPES if any(hint in lowered for hint in shape.hints)]
+
+
+def _matches(shape: _Shape, text: str) -> Iterator[re.Match[str]]:
+    return filter(shape.is_secret, _compiled(shape.pattern).finditer(text))
 
 
 def secret_kind(text: str) -> str | None:
-    return next((kind for kind, shape in _shapes_hinted_at(text) if shape.search(text)), None)
+    shapes = _shapes_hinted_at(text)
+    return next((shape.kind for shape in shapes if any(_matches(shape, text))), None)
 
 
 def redact(text: str) -> str:
     """Replace each credential. Call this before cutting a text, or half a key would get by."""
-    for kind, shape in _shapes_hinted_at(text):
+    for shape in _shapes_hinted_at(text):
         pieces, position = [], 0
-        for found in shape.finditer(text):
-            start, end = found.span(shape.groups)
-            pieces += [text[position:start], f"[redacted {kind}]"]
+        for found in _matches(shape, text):
+            start, end = found.span(found.re.groups)
+            pieces += [text[position:start], f"[redacted {shape.kind}]"]
             position = end
         text = "".join([*pieces, text[position:]])
     return text

@@ -12,16 +12,21 @@ from omcd.act.pause import apply_brake, look_at
 from omcd.brake.hook import with_hook
 from omcd.config.loading import load_settings
 from omcd.errors import Refusal
+from omcd.host.reading import modified_at
 from omcd.model.events import SessionPaused, SessionStopped
-from omcd.model.facts import Account
+from omcd.model.facts import Account, StateFile
+from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, Subject
 from omcd.model.verdicts import Remedy, Verdict
+from omcd.observe.scopes import assess
 from omcd.observe.snapshot import Snapshot
+from omcd.omc.quarantine import capture, take_away
+from omcd.omc.writing import Outdated
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.sweep.scope_sweep import ScopeSweep, Tools
 from tests.support.commands import audit_log, kinds, omcd, sweep
-from tests.support.world import A, B, claude_home, data_folder, read, write
+from tests.support.world import DAY, A, B, claude_home, data_folder, read, write
 
 
 def one_slice(project, meanwhile=lambda: None, echo=None):
@@ -120,3 +125,23 @@ def test_a_kind_of_change_answers_for_its_own_crash_and_its_lack_of_an_undo(monk
     assert "command" not in event
     assert "cannot be taken back" in omcd("undo", event["action_id"]).refusal
     assert kinds(audit_log()) == ["session.stopped requested"]
+
+
+def test_quarantine_takes_nothing_from_a_session_that_has_just_come_back(project):
+    old = project.mode("ralph", 99 * DAY, active=False)
+    project.transcript(minutes=99 * DAY)
+    location = Location(str(project.path), f"{project.path}/.omc")
+    settings = load_settings()
+    [verdict] = assess(Snapshot(settings), location, lambda _: Memory()).decision.verdicts
+    project.transcript()
+    with actor_of_command(Audit(), settings) as acting, pytest.raises(Outdated):
+        acting.make(location, [verdict])
+    assert old.exists()
+
+
+def test_quarantine_takes_no_file_that_is_written_just_before_its_lock_is_taken(project):
+    path = project.mode("ralph", 99, active=False)
+    stored = capture(StateFile(str(path), modified_at(path.stat())), 9999)
+    with pytest.raises(Outdated):
+        take_away(f"{project.path}/.omc", [stored], lambda: project.mode("ralph", 0))
+    assert read(path)["active"]

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, sweep
 from tests.support.records import blocked_stop, failure, reply, success
-from tests.support.world import KEY, A, B, read, snapshot, write
+from tests.support.world import KEY, A, B, data_folder, read, snapshot, write
 
 
 def active(project, session=A):
@@ -102,18 +102,26 @@ def ralph(project):
     return project
 
 
-def test_a_loop_is_reported_at_the_tenth_rise_with_its_error_and_clears_on_work(ralph):
+@pytest.mark.parametrize(
+    ("details", "error"),
+    [("no", "Bash fails"), ("yes", "error: [redacted anthropic_key] was refused")],
+)
+def test_a_loop_is_reported_at_the_tenth_rise_with_its_error_and_clears_on_work(
+    ralph, monkeypatch, details, error
+):
+    monkeypatch.setenv("OMCD_NOTIFY_DETAILS", details)
+
     def turn():
         return failure(f"Exit code 1\nerror: {KEY} was refused")
 
     assert go_round(ralph, 9, turn) == []
     [event] = go_round(ralph, 1, turn)
     assert (event["event"], event["command"]) == ("mode.looping", f"omcd stop {A}")
-    assert (event["error"], active(ralph)) == (
-        "error: [redacted anthropic_key] was refused",
-        ["ralph"],
-    )
+    assert (event["error"], active(ralph)) == (error, ["ralph"])
+    assert "was refused" in omcd("status").out
     assert kinds(go_round(ralph, 1, progress)) == ["incident.cleared no_progress"]
+    stored = b"".join(content for content, _ in snapshot(data_folder()).values())
+    assert (b"was refused" in stored) == (details == "yes")
 
 
 @pytest.mark.parametrize("agent", [None, "background"])

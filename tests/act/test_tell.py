@@ -1,6 +1,7 @@
 """Lines for an inbox that this test's own process listens on."""
 
 import json
+import os
 import socket
 import tempfile
 from contextlib import suppress
@@ -8,6 +9,11 @@ from contextlib import suppress
 import pytest
 from freezegun import freeze_time
 
+from omcd.errors import Failure
+from omcd.host.processes import probe_registered
+from omcd.model.facts import Process
+from omcd.sessions.claude import policy
+from omcd.sessions.claude.inbox import send
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.records import overload, prompt
@@ -109,3 +115,38 @@ def test_sigkill_at_any_step_never_sends_a_line_twice(project, inbox, home, monk
         counts.add(len(received(inbox)))
         assert kinds(audit_log()).count("session.told api_error") == 1
     assert max(counts) == 1
+
+
+@pytest.mark.parametrize("name", ["settings.json", "settings.local.json"])
+def test_a_project_can_refuse_lines_that_the_user_accepts(project, inbox, name):
+    halted(project, inbox.getsockname())
+    write(claude_home() / "settings.json", {"crossSessionInbound": "accept"})
+    path = write(project.path / ".claude" / name, {"crossSessionInbound": "refuse"})
+    assert (str(path) in omcd("tell", A, "Go on").refusal, received(inbox)) == (True, [])
+
+
+def test_an_administrator_can_refuse_lines_that_the_user_accepts(project, inbox, home, monkeypatch):
+    monkeypatch.setattr(policy, "MANAGED_FOLDER", str(home / "managed"))
+    halted(project, inbox.getsockname())
+    write(claude_home() / "settings.json", {"crossSessionInbound": "accept"})
+    path = write(home / "managed" / "managed-settings.json", {"crossSessionInbound": "hold"})
+    assert (str(path) in omcd("tell", A, "Go on").refusal, received(inbox)) == (True, [])
+
+
+@pytest.mark.parametrize("is_absent", [True, False])
+def test_without_a_readable_transcript_it_may_be_bypassing_permissions(project, inbox, is_absent):
+    project.register(status="idle", messagingSocketPath=inbox.getsockname())
+    if not is_absent:
+        write(project.transcripts / f"{A}.jsonl", '{"type": "user"}\n'.encode("utf-16") * 2)
+    assert ("bypassing" in omcd("tell", A, "Go on").refusal, received(inbox)) == (True, [])
+
+
+@pytest.mark.parametrize("differs", ["pid", "identity"])
+def test_an_inbox_must_belong_to_the_very_process_that_was_seen(inbox, differs):
+    probe, identity = probe_registered(os.getpid(), None, None)
+    seen = Process(os.getpid(), A, probe, identity=identity, inbox=inbox.getsockname())
+    other = {"pid": os.getppid(), "identity": f"{identity}0"}[differs]
+    with pytest.raises(Failure, match="belongs to another process"):
+        send(seen._replace(**{differs: other}), "Go on")
+    send(seen, "Hello")
+    assert received(inbox) == ["Hello"]

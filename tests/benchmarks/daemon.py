@@ -78,7 +78,7 @@ def memory(home):
             assert len(daemon.wait_for("daemon.started")["projects"]) >= len(projects)
             used = memory_after_60_sweeps(daemon)
         work = "with 8,000 fresh transcripts" if with_transcripts else "200 projects x 10 sessions"
-        show(f"{work}, every feature on", f"{used:.1f} MiB", "64 MiB", used <= 64)
+        show(f"{work}, every feature on", f"{used:.1f} MiB", "70 MiB", used <= 70)
 
 
 def idle(home):

@@ -14,14 +14,17 @@ from omcd.brake import hook as hooks
 from tests.support.commands import PATIENCE_SECONDS, audit_log, eventually, kinds, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.formats import restore
-from tests.support.records import call, costing, prompt, result
+from tests.support.hook_settings import FORMS, lay_out
+from tests.support.records import call, costing, prompt, reply, result
 from tests.support.world import REPOSITORY, A, B, ago, claude_home, data_folder, read, stamp, write
 
 FILES = {
     "empty object": "{}",
     "two spaces": '{\n  "model": "opus",\n  "env": {"É": "\\u00e9"}\n}\n',
     "tabs, CRLF and a BOM": '\ufeff{\r\n\t"a": 1.50,\r\n\t"hooks": {}\r\n}',
-    "minified": '{"hooks":{"Stop":[],"PreToolUse":[{"hooks":[{"command":"mine"}]}]},"z":1}',
+    "minified": (
+        '{"hooks":{"Stop":[],"PreToolUse":[{"hooks":[{"type":"command","command":"mine"}]}]},"z":1}'
+    ),
     "others' hooks": json.dumps({"hooks": {"Stop": [{"hooks": [{"command": "a"}]}]}}, indent=4),
 }
 
@@ -342,3 +345,38 @@ def test_a_wrapped_status_line_shows_what_it_did_and_is_put_back(project, settin
     assert shown() == before
     omcd("hook", "uninstall")
     assert settings_file.read_text() == text
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_pause_refuses_with_the_cause_wherever_the_hook_would_not_run(project, child, form):
+    omcd("hook", "install")
+    project.register(pid=child.pid, cwd=str(lay_out(project, form)))
+    outcome, cause = omcd("pause", A), FORMS[form][2]
+    assert cause in outcome.refusal if cause else outcome.code == 0
+
+
+@pytest.mark.parametrize(("form", "code"), [("unknown word", 0), ("zero days", 2)])
+def test_a_newer_claude_code_may_know_more_words(project, child, form, code):
+    omcd("hook", "install")
+    project.register(pid=child.pid, cwd=str(lay_out(project, form)), version="3.0.0")
+    assert omcd("pause", A).code == code
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ((9, 93), (1, 2), 2),  # The plan is reset early.
+        ((1, 85), (240, 30), 85),  # An idle session repeats a low figure.
+        ((1, 2), (240, 93), 2),
+        ((9, 85), (None, 30), 85),  # A session with no reply yet, as after /clear.
+    ],
+)
+def test_the_quota_is_that_of_the_session_that_had_a_reply_last(project, first, second, expected):
+    for session, (minutes, percent) in {A: first, B: second}.items():
+        project.transcript([reply("Done.") if minutes else prompt("Go")], minutes or 0, session)
+        window = {"used_percentage": percent, "resets_at": ago(-999).timestamp()}
+        figures = {"session_id": session, "rate_limits": {"seven_day": window}}
+        write(project.state / "hud-stdin-cache.json", figures)
+        sweep()
+    rows = omcd("status", "--json").records
+    assert [row["used_percent"] for row in rows if row["section"] == "quota"] == [expected]

@@ -2,7 +2,6 @@ import os
 import plistlib
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +12,7 @@ import pytest
 
 from tests.support.commands import omcd, omcd_process
 from tests.support.isolation import require, unprivileged
+from tests.support.records import prompt, reply
 from tests.support.world import (
     GONE_PID,
     REPOSITORY,
@@ -76,18 +76,25 @@ def test_launchd_is_asked_to_load_and_unload_the_agent(home, monkeypatch):
     write(home / "bin" / "launchctl", f'#!/bin/sh\necho "$@" >> {home}/calls\n').chmod(0o755)
     monkeypatch.setenv("PATH", str(home / "bin"))
     agent, domain = home / "Library" / "LaunchAgents" / "dev.omcd.plist", f"gui/{os.getuid()}"
-    for command, code in (("install", 1), ("uninstall", 0)):  # This launchctl starts no daemon.
-        assert omcd("service", command, "--manager", "launchd").code == code
-        assert agent.exists() == (command == "install")
-    assert (
-        home / "calls"
-    ).read_text() == f"bootstrap {domain} {agent}\nbootout {domain}/dev.omcd\n"
+    # This launchctl starts no daemon, so the agent is taken away again.
+    assert (omcd("service", "install", "--manager", "launchd").code, agent.exists()) == (1, False)
+    write(agent, "")
+    assert (omcd("service", "uninstall", "--manager", "launchd").code, agent.exists()) == (0, False)
+    calls = (home / "calls").read_text().splitlines()
+    assert calls == [f"bootstrap {domain} {agent}", *[f"bootout {domain}/dev.omcd"] * 2]
 
 
-def test_without_a_service_manager_install_says_what_is_left_to_do(monkeypatch):
+@pytest.mark.parametrize("before", [None, "an earlier unit"])
+def test_without_a_service_manager_install_says_so_and_leaves_things_as_they_were(
+    home, monkeypatch, before
+):
     monkeypatch.setenv("PATH", "/nowhere")
+    unit = home / ".config/systemd/user/omcd.service"
+    if before:
+        write(unit, before)
     outcome = omcd("service", "install", "--manager", "systemd")
     assert (outcome.code, "systemctl --user daemon-reload" in outcome.err) == (1, True)
+    assert (unit.read_text() if unit.exists() else None) == before
 
 
 def test_doctor_passes_a_sound_set_up(project, start_daemon, monkeypatch):
@@ -217,16 +224,21 @@ def test_doctor_has_no_complaint_of_someone_without_omc():
     assert [check["result"] for check in checks if check["name"] == "projects"] == ["ok"]
 
 
-def test_doctor_fails_until_the_daemon_has_read_the_changed_settings(start_daemon):
-    def service():
-        return next(c for c in omcd("doctor", "--json").records if c["name"] == "service")
-
-    write_settings("grace = '2m'")
-    daemon = start_daemon()
-    daemon.wait_for_sweeps(1)
-    assert service()["result"] == "ok"
-    write_settings("grace = '3m'")
-    assert (service()["result"], service()["cure"]) == ("fail", f"kill -HUP {daemon.process.pid}")
-    daemon.process.send_signal(signal.SIGHUP)
-    daemon.wait_for("settings.reloaded")
-    assert service()["result"] == "ok"
+@pytest.mark.parametrize(
+    ("status", "record", "named"),
+    [
+        ("suspended", reply("Done."), "suspended"),
+        ("busy", {"type": "model"}, "model"),
+        ("busy", reply({"type": "action"}), "assistant/action"),
+        ("shell", reply({"type": "thinking"}, {"type": "web_search_tool_result"}), None),
+        ("idle", {"type": "system", "subtype": "anything"}, None),
+    ],
+)
+def test_doctor_names_the_shapes_that_omcd_does_not_know(project, status, record, named):
+    project.register(status=status)
+    project.transcript([prompt("Go"), record])
+    checks = omcd("doctor", "--json").records
+    unknown = [
+        each["detail"].rpartition(": ")[2] for each in checks if "not know" in each["detail"]
+    ]
+    assert unknown == ([named] if named else [])

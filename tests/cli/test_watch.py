@@ -201,6 +201,7 @@ def test_a_daemon_of_another_version_is_never_taken_for_a_good_one(project):
 )
 def test_the_line_of_a_failing_or_stalled_daemon_is_not_believed(failure, stalled_after, expected):
     record = {"failure": failure, "stalled_after": stalled_after, "glance": [0, 2, 0]}
+    record |= {"dry_run": False, "upgrade_failure": None}
     with flock(data_folder() / "daemon.lock", 0):
         (data_folder() / "daemon.lock").write_text(json.dumps(record))
         assert daemons_glance() == expected

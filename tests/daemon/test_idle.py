@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 import pytest
 from freezegun import freeze_time
 
+from omcd.daemon import loop
 from omcd.host.caching import FileCache
+from omcd.host.children import Chore
 from omcd.observe.snapshot import Snapshot
-from tests.support.commands import kinds
+from tests.support.commands import kinds, omcd
 from tests.support.records import call
 from tests.support.time_travel import travelling_daemon
-from tests.support.world import A, B, Project, claude_home, data_folder, write
+from tests.support.world import A, B, Project, ago, claude_home, data_folder, write
 
 
 @pytest.fixture
@@ -120,3 +122,14 @@ def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child
             assert sum(type(each) is Snapshot for each in gc.get_objects()) == 0
     finally:
         gc.enable()
+
+
+def test_a_transcript_that_was_left_to_the_child_is_judged_by_the_next_pass(project, monkeypatch):
+    monkeypatch.setattr(loop, "_BYTES_PER_LOOK", 1)
+    monkeypatch.setattr(Chore, "start", lambda *_, **__: True)  # So that the test sets its time.
+    project.register()
+    project.transcript([call("1")], 99)
+    with freeze_time(ago(-1)) as clock, travelling_daemon(clock) as traveller:
+        assert traveller.run_for(minutes=3) == []
+        assert omcd("report").code == 0  # It reads the history, as the child does.
+        assert kinds(traveller.run_for(minutes=1)) == ["session.stuck tool"]

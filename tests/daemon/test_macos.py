@@ -22,7 +22,7 @@ def test_bootstrap_is_tried_again_while_the_label_is_still_taken(home, monkeypat
     monkeypatch.setenv("PATH", str(home / "bin"))
     monkeypatch.setenv("OMCD_SERVICE_START_LIMIT", "1s")
     outcome = omcd("service", "install", "--manager", "launchd")
-    assert (outcome.code, "but the daemon has not come up" in outcome.err) == (1, True)
+    assert (outcome.code, "the daemon has not come up" in outcome.err) == (1, True)
 
 
 def test_bad_settings_end_launchds_agent_without_a_restart(monkeypatch):

@@ -16,7 +16,7 @@ from omcd.notify.messages import MAX_LENGTH
 from omcd.store.database import open_database
 from omcd.store.outbox import Outbox
 from tests.support.commands import audit_log, eventually, kinds, omcd, omcd_process, sweep
-from tests.support.records import call, costing, prompt, result
+from tests.support.records import call, costing, overload, prompt, reply, result, success, tick
 from tests.support.world import DAY, KEY, A, B, ago, data_folder, snapshot, write
 
 
@@ -318,3 +318,36 @@ def test_a_full_disk_reaches_the_phone_and_stops_the_heartbeat(project, endpoint
     assert "omcd_daemon_healthy 0" in omcd("metrics").out
     (data_folder() / "ballast").unlink()
     eventually(lambda: endpoint.beats > beats and len(endpoint.received) == 2, "the recovery")
+
+
+@pytest.mark.parametrize("is_seen_between", [True, False])
+@pytest.mark.parametrize(
+    ("status", "trouble", "between", "is_sent"),
+    [
+        ("busy", lambda: call("hang"), lambda: [result("hang")], True),
+        ("idle", overload, lambda: [*tick(), *success()], True),
+        ("idle", overload, lambda: [*tick(), reply("Still red.")], True),
+        ("idle", overload, tick, False),
+    ],
+)
+def test_trouble_that_comes_again_is_sent_again_only_after_real_work(
+    project, status, trouble, between, is_sent, is_seen_between
+):
+    def deliver():
+        sweep(project)
+        with open_database() as database, database:
+            outbox = Outbox(database, load_settings())
+            letters = outbox.letters("json://phone", datetime.now(UTC))
+            outbox.note_success("json://phone", letters)
+        return len(letters)
+
+    with freeze_time(datetime.now(UTC)) as clock:
+        project.register(status=status)
+        project.transcript([prompt("Go"), trouble()], 31)
+        assert deliver() == 1
+        project.transcript(between(), append=True)
+        if is_seen_between:
+            assert deliver() == 0
+        project.transcript([trouble()], append=True)
+        clock.tick(31 * 60)
+        assert (deliver(), deliver()) == (is_sent, 0)

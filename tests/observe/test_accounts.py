@@ -8,16 +8,19 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.commands import audit_log, kinds, omcd, sweep
-from tests.support.records import call, costing, success
+from tests.support.records import call, costing, prompt, success
 from tests.support.reflecting import findings, mistake_in, night
 from tests.support.world import (
+    DAY,
     GONE_PID,
     A,
     B,
     claude_home,
     data_folder,
+    jsonl,
     read,
     waiting,
+    write,
     write_settings,
 )
 
@@ -183,3 +186,21 @@ def test_a_claude_code_of_no_known_account_spares_what_is_unseen(
         sweep(project)
     assert [project.statuses(each)["a1"] == "running" for each in (A, None)] == [is_spared] * 2
     assert [read(mode)["active"] for mode in modes] == [is_spared] * 2
+
+
+@pytest.mark.parametrize(
+    ("unused_for", "expected"), [(40 * DAY, "session.crashed died"), (60, "evidence.lost missing")]
+)
+def test_deleting_an_account_hides_a_crash_only_if_it_was_in_use(
+    home, project, child, unused_for, expected
+):
+    other = home / ".claude-old"
+    write(other / "projects" / "-elsewhere" / "old.jsonl", jsonl([prompt("Go")]), unused_for)
+    project.register(pid=child.pid)
+    project.transcript([prompt("Go"), call("1")], 2)
+    sweep()
+    shutil.rmtree(other)
+    found = sweep()
+    child.kill()
+    child.wait()
+    assert set(kinds(found + sweep())) == {expected}

@@ -2,11 +2,13 @@ import json
 import os
 import re
 import uuid
+from datetime import UTC, datetime
 
 import pytest
+from freezegun import freeze_time
 
 from omcd.omc.locks import upstream_lock
-from tests.support.commands import audit_log, kinds, omcd, sweep
+from tests.support.commands import audit_log, eventually, kinds, omcd, sweep
 from tests.support.world import GONE_PID, ago, proc_start, read, snapshot, stamp, write
 
 ME = os.getpid()
@@ -109,3 +111,16 @@ def test_a_broken_mode_lock_goes_after_an_hour_and_can_come_back(project, conten
     assert (kinds([event]), lock.exists()) == (["lock.removed malformed"], False)
     omcd("undo", event["action_id"])
     assert (sweep(project), lock.read_text()) == ([], content)
+
+
+def test_our_lock_on_a_tracking_file_stays_just_short_of_old_however_long_it_is_held(project):
+    tracking = project.agent("a1", 0)
+    lock = tracking.with_suffix(".json.lock")
+
+    def is_nearly_old():
+        return 29.5 < datetime.now(UTC).timestamp() - lock.stat().st_mtime < 30
+
+    with freeze_time(datetime.now(UTC), ignore=[]) as clock, upstream_lock(str(tracking)):
+        assert is_nearly_old()
+        clock.tick(5)
+        eventually(is_nearly_old, "the lock to be renewed")

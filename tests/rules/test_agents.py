@@ -39,8 +39,8 @@ FINISHED = ["agent.closed finished"]
         (session("alive"), agent(999, has_transcript=False), STALE),
         (session("alive", status="idle"), agent(11, has_transcript=False), TIMEOUT),
         (session("unseen"), agent(11, has_transcript=False), TIMEOUT),
-        (session("alive"), agent(999, is_torn=True), []),
-        (session("dead"), agent(2, is_torn=True), ORPHANED),
+        (session("alive"), agent(999, is_obscure=True), []),
+        (session("dead"), agent(2, is_obscure=True), ORPHANED),
     ],
 )
 def test_the_first_row_that_fits(owner, facts, expected):

@@ -16,7 +16,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.beats += 1
-        self.send_response(200)
+        self.server.login = self.headers["authorization"]
+        self.send_response(200 if self.server.is_up else 503)
         self.end_headers()
 
     def log_message(self, *_):

@@ -54,3 +54,5 @@ def _key_incidents(database):
             identity = json.dumps([opening["event"], subject, opening["reason"]])
             new = hashlib.sha256(identity.encode()).hexdigest()
             database.execute("UPDATE incidents SET key = ? WHERE key = ?", (new, key))
+            if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'notices'").fetchone():
+                database.execute("UPDATE notices SET key = ? WHERE key = ?", (new, key))

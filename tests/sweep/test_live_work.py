@@ -13,9 +13,9 @@ from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from tests.support.commands import kinds, omcd_process, sweep
+from tests.support.commands import kinds, omcd, omcd_process, sweep
 from tests.support.isolation import unprivileged
-from tests.support.records import call, prompt, reply, result
+from tests.support.records import call, prompt, reply, result, success
 from tests.support.world import (
     GONE_PID,
     A,
@@ -278,3 +278,49 @@ def test_an_outcome_comes_from_the_transcripts(project, last_step, told, minutes
     project.transcript([call("1", "Agent"), told], minutes)
     sweep(project)
     assert project.statuses() == {"a1": expected}
+
+
+ASKED = {"type": "api-request", "querySource": "agent:builtin:general-purpose"}
+
+
+@pytest.mark.parametrize(
+    ("records", "status", "expected"),
+    [
+        ([*success(), ASKED], "busy", "running"),
+        ([*success(), ASKED | {"querySource": "compact"}], "busy", "running"),
+        ([reply("Half of it"), ASKED], "busy", "running"),
+        ([*success(), call("1") | {"type": "model"}], "busy", "running"),
+        ([*success(), reply({"type": "action"})], "busy", "running"),
+        ([*success(), ASKED], "suspended", "running"),
+        # Esc leaves the request as the last record, and the session at rest.
+        ([*success(), ASKED], "idle", "failed"),
+        ([*success(), ASKED, reply("Done.")], "busy", "failed"),
+        ([{"type": "model"}, *success()], "busy", "failed"),
+    ],
+)
+def test_an_agent_that_may_wait_unseen_in_a_busy_session(project, records, status, expected):
+    project.register(status=status)
+    project.agent("a1", 99)
+    project.transcript([prompt("Build it"), *records], 20, agent="a1")
+    sweep(project)
+    assert project.statuses() == {"a1": expected}
+
+
+def test_an_unknown_status_is_neither_an_ending_nor_taken_for_well(project):
+    project.register(status="suspended")
+    project.transcript([prompt("Go", timestamp=stamp(99)), call("1")], 20)
+    assert sweep(project) == []
+    shown = omcd("status").out
+    assert ("Nothing that omcd could see" in shown, "suspended" in shown) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "minutes", "expected"),
+    [("idle", 20, []), ("busy", 20, []), ("busy", 40, ["session.stuck no_reply"])],
+)
+def test_an_unknown_record_may_have_been_a_call_or_the_reply(project, status, minutes, expected):
+    project.register(status=status)
+    asked, *worked = ({"timestamp": stamp(at)} for at in (99, 60, 60))
+    steps = [prompt("Go") | asked, *(a | b for a, b in zip(success(), worked, strict=True))]
+    project.transcript([*steps, {"type": "model"}], minutes)
+    assert kinds(sweep(project)) == expected

@@ -139,7 +139,7 @@ def hook_fault(account: Account, process: Process | None = None) -> Hindrance | 
     spellings = (f"d={_folder_word()};", shlex.quote(f"{brake_folder()}/brake.sh"))
     if {event for event, text in ours if any(each in text for each in spellings)} != set(_EVENTS):
         return Hindrance("the brake's hook is incomplete, or looks in another folder", install)
-    policy = Policy(FileCache(), account, process.cwd if process else None)
+    policy = Policy(FileCache(), account, process)
     return too_old(process.version if process else None) or policy.against_hooks()
 
 

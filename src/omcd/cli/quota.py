@@ -19,6 +19,12 @@ def quota_lines(quotas: Iterable[Quota], now: datetime, *, names_account: bool) 
 
 def quota_records(quotas: Iterable[Quota]) -> Iterator[dict[str, object]]:
     for quota in quotas:
-        times = {"resets_at": iso(quota.resets_at), "seen_at": iso(quota.seen_at)}
-        runs_out_at = quota.runs_out_at and iso(quota.runs_out_at)
-        yield {"section": "quota", **quota._asdict(), **times, "runs_out_at": runs_out_at}
+        yield {
+            "section": "quota",
+            "account": quota.account,
+            "window": quota.window,
+            "used_percent": quota.used_percent,
+            "resets_at": iso(quota.resets_at),
+            "seen_at": iso(quota.seen_at),
+            "runs_out_at": quota.runs_out_at and iso(quota.runs_out_at),
+        }

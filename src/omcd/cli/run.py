@@ -1,11 +1,17 @@
 """`omcd run`: the daemon."""
 
+from typing import Annotated
+
+import typer
+
+from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
-from omcd.cli.output import complain, event_echo
+from omcd.cli.output import complain, event_echo, say
 from omcd.daemon.loop import run_daemon
 from omcd.daemon.service import is_launchd_agent
 from omcd.errors import Refusal
 from omcd.store.audit import Audit
+from omcd.store.database import open_database
 from omcd.store.diagnostics import show_steps
 
 
@@ -14,12 +20,22 @@ def run(
     dry_run: DryRun = False,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only check that the daemon could start.")
+    ] = False,
 ) -> None:
     show_steps(verbose)
     named = resolve_named(projects or ())
+    if check:
+        checked_settings(bool(named))
+        with open_database(read_only=True):  # It refuses the format of a newer omcd.
+            say("The daemon could start.")
+        return
     audit = Audit(event_echo(as_json))
     try:
-        run_daemon(named, lambda: checked_settings(bool(named)), audit, dry_run=dry_run)
+        run_daemon(
+            named, GIVEN.config, lambda: checked_settings(bool(named)), audit, dry_run=dry_run
+        )
     except Refusal as refusal:
         if not is_launchd_agent():
             raise

@@ -9,7 +9,7 @@ from omcd.cli.app import GIVEN, new_app
 from omcd.cli.options import OnlyPrint, read_settings
 from omcd.cli.output import complain, homely, say
 from omcd.daemon.service import service_for
-from omcd.errors import Failure, Refusal
+from omcd.errors import Refusal
 from omcd.host.clock import wait_for
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.seen import remember_current_account
@@ -34,16 +34,12 @@ def install(only_print: OnlyPrint = False, manager: ChosenManager = None) -> Non
     if (record := read_daemon_record()).is_running and not chosen.path.exists():
         raise Refusal(f"omcd is running by hand, as pid {record.pid}; stop that first")
     remember_current_account()
-    chosen.install(GIVEN.config)
 
     def is_up() -> bool:
         new = read_daemon_record()
         return new.is_running and new.pid not in (None, record.pid)
 
-    if not wait_for(is_up, settings.service_start_limit):
-        raise Failure(
-            f"wrote {chosen.path}, but the daemon has not come up; see {chosen.status_command}"
-        )
+    chosen.install(GIVEN.config, lambda: wait_for(is_up, settings.service_start_limit))
     say(f"Installed and started {homely(str(chosen.path))}. Next: omcd status")
 
 

@@ -139,6 +139,8 @@ def _state_of(work: Standing, now: datetime, *, is_brief: bool) -> str:
         doing = f"goes on by {clock_time(until, now)}" if until and work.is_idle else doing
         if work.case.session.stopped_at:
             doing = "stopped" if work.is_idle else "told to stop"
+    if work.case and work.case.process and work.case.process.has_unknown_status:
+        doing = f"{work.status}: unknown"
     is_elsewhere = session and any(each.probe is Probe.FOREIGN for each in session.processes)
     facts = [doing or ("elsewhere" if is_elsewhere else _WITHOUT_PROCESS[work.liveness])]
     facts += work.modes

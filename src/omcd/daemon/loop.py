@@ -2,18 +2,21 @@
 
 import os
 import signal
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.schedulers.base import BaseScheduler
 
 from omcd import __version__
+from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
-from omcd.daemon.chores import Chores, Health
+from omcd.daemon.chores import Chores
+from omcd.daemon.following import SettledChange, Upgrade, start_again
+from omcd.daemon.health import Alarm, Heartbeat
 from omcd.daemon.idle import Pass, inputs_of
 from omcd.daemon.inbox import Inbox, Request
 from omcd.daemon.nightly import Nightly
@@ -26,7 +29,13 @@ from omcd.glance import Glance
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
-from omcd.model.events import DaemonStarted, DaemonStopped, SettingsRejected, SettingsReloaded
+from omcd.model.events import (
+    DaemonStarted,
+    DaemonStopped,
+    SettingsRejected,
+    SettingsReloaded,
+    UpgradeFailed,
+)
 from omcd.model.subjects import Location, Scope
 from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import Audit, EventLine, entry
@@ -61,6 +70,7 @@ class Daemon:
         named: Sequence[str],
         settings: Settings,
         reload_settings: Callable[[], Settings],
+        config: Path | None = None,
         audit: Audit,
         scheduler: BaseScheduler,
         record_writer: RecordWriter,
@@ -76,32 +86,36 @@ class Daemon:
         self._sweeper = Sweeper(tools, self._dormancy)
         self._cache = self._sweeper.tools.cache
         self._schedule = Schedule(scheduler, self.inbox)
-        self._service = ServiceManager()
+        self.service = ServiceManager()
         self._clock = ClockWatch()
         self._projects = Projects(named, self.inbox, self._announce)
         self._nightly = Nightly(audit, bool(named))
         self._chores = Chores(named)
-        self._health = Health()
+        self._heartbeat = Heartbeat(self._announce)
+        self._alarm = Alarm()
+        self._settings_file = SettledChange(lambda: [config or default_settings_path()])
+        self._rejection: str | None = None
+        options = ["--config", str(config.absolute())] if config else []
+        self._upgrade = Upgrade([*options, "--", *named])
         self._snapshot: Snapshot | None = None  # That of the pass under way.
         self._pass: Pass | None = None
         self._last_pass: Pass | None = None
         self._swept_whole_at: datetime | None = None
 
     def serve(self) -> None:
-        """Work until told to stop."""
-        while not self.inbox.has(Request.STOP):
+        """Work until told to stop, or until a new package is ready to take over."""
+        while not (self.inbox.has(Request.STOP) or self.is_handing_over):
             self.work()
             self.inbox.wait(self._settings.write_debounce.total_seconds(), self._longest_sleep())
 
     def work(self) -> bool:
         """Do one round, which is short, and say whether more is waiting."""
         try:
-            self._service.ping()
+            self.service.ping()
             if jump := self._clock.check(self._settings):
                 self._sweeper.hold(jump)
                 self._sweep_afresh()
-            if self.inbox.take(Request.RELOAD):
-                self._reload()
+            self._follow_changes()
             self._wake_what_was_touched()
             if not self._pass and self.inbox.take(Request.SWEEP_ALL):
                 self._begin_pass()
@@ -113,6 +127,7 @@ class Daemon:
                 self._end_pass(self._pass)
             self._sweeper.notifier.reap()
             self._nightly.poll(self._settings)
+            self._heartbeat.poll()
             self._schedule.set_crossing(self._sweeper.next_due)
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
@@ -120,15 +135,24 @@ class Daemon:
         causes, glances = self._sweeper.failures.causes, self._sweeper.glances.values()
         if not self._pass:
             self._record_writer.update(
-                causes, glance=tuple(map(sum, zip(Glance(), *glances, strict=True)))
+                causes,
+                glance=tuple(map(sum, zip(Glance(), *glances, strict=True))),
+                heartbeat_failure=self._heartbeat.failure,
+                upgrade_failure=self._upgrade.failure,
             )
         if not self._dry_run:
-            self._health.note(causes, self._settings)
+            self._alarm.note(causes, self._settings)
         return self._sweeper.has_work
 
     @property
     def _settings(self) -> Settings:
         return self._sweeper.tools.settings
+
+    @property
+    def is_handing_over(self) -> bool:
+        """Whether to start again. A message that is under way is first seen to its end."""
+        is_busy = self._sweeper.notifier.is_sending or self.inbox.has(Request.STOP)
+        return self._upgrade.is_ready and not is_busy
 
     def _announce(self, event: EventLine) -> None:
         announce(self._audit, self._settings, event)
@@ -139,15 +163,23 @@ class Daemon:
         message = f"omcd {__version__} is supervising {count(len(paths), 'project')}"
         about = {"pid": os.getpid(), "version": __version__, "dry_run": self._dry_run}
         self._announce(entry("info", DaemonStarted, message, projects=paths, **about))
-        self._service.ready()
+        self.service.ready()
         self._sweep_afresh()
 
     def close(self) -> None:
-        self._service.stopping()
+        if self.is_handing_over:
+            self.service.reloading()
+        else:
+            self.service.stopping()
         self._nightly.abort(self._settings)
         self._chores.end()
         self._projects.watches.close()
-        self._announce(entry("info", DaemonStopped, "omcd has stopped", pid=os.getpid()))
+        message = (
+            "omcd has been upgraded, and starts again"
+            if self.is_handing_over
+            else "omcd has stopped"
+        )
+        self._announce(entry("info", DaemonStopped, message, pid=os.getpid()))
 
     def _longest_sleep(self) -> float:
         if self._sweeper.has_work:
@@ -156,11 +188,13 @@ class Daemon:
             self._chores.are_running
             or self._nightly.is_running
             or self._sweeper.notifier.is_sending
+            or self._upgrade.is_on_trial
         )
         return min(
             _CHILD_POLL_SECONDS if has_children else _LONGEST_SLEEP_SECONDS,
             self._settings.sweep_interval.total_seconds(),
-            self._service.ping_seconds or _LONGEST_SLEEP_SECONDS,
+            self._settings.reload_interval.total_seconds(),
+            self.service.ping_seconds or _LONGEST_SLEEP_SECONDS,
         )
 
     def _sweep_afresh(self) -> None:
@@ -168,18 +202,34 @@ class Daemon:
         self._schedule.restart_sweeps(self._settings)
         self.inbox.request(Request.SWEEP_ALL)
 
+    def _follow_changes(self) -> None:
+        interval = self._settings.reload_interval.total_seconds()
+        if self.inbox.take(Request.RELOAD):
+            self._rejection = None  # Whoever asks gets an answer.
+            self._reload()
+        elif self._settings_file.has_come(interval):
+            self._reload()
+        known = self._upgrade.failure
+        self._upgrade.poll(interval)
+        if (failure := self._upgrade.failure) and not known:
+            message = f"omcd's package has changed, but the new one cannot start: {failure}"
+            self._announce(entry("error", UpgradeFailed, message, command="omcd doctor"))
+
     def _reload(self) -> None:
-        self._service.reloading()
+        self.service.reloading()
+        self._settings_file.accept()
         try:
             self._sweeper.reconfigure(self._reload_settings())
         except Refusal as refusal:
             message = f"keeping the old settings: {explain(refusal)}"
-            self._announce(entry("error", SettingsRejected, message))
+            if message != self._rejection:
+                self._announce(entry("error", SettingsRejected, message))
+            self._rejection = message
         else:
-            self._record_writer.update(self._sweeper.failures.causes, settings_read_at=time.time())
+            self._rejection = None
             self._announce(entry("info", SettingsReloaded, "read the settings again"))
             self._sweep_afresh()
-        self._service.ready()
+        self.service.ready()
 
     def _begin_pass(self) -> None:
         sweeper, last = self._sweeper, self._last_pass
@@ -225,13 +275,13 @@ class Daemon:
             stalled_after=(ended.at + patience).timestamp(),
             **({} if failures.causes else {"last_good_sweep": ended.at}),
         )
-        self._service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
+        self.service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
         snapshot, self._snapshot = self._snapshot, None
         if snapshot:
             self._chores.start_what_is_due(snapshot)
         if not self._dry_run:
             if snapshot and not failures.causes:
-                self._health.note_good_sweep(self._settings)
+                self._heartbeat.beat(self._settings)
                 self._chores.sum_up_if_due(snapshot)
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)
@@ -264,7 +314,12 @@ class Daemon:
 
 
 def run_daemon(
-    named: Sequence[str], load_settings: Callable[[], Settings], audit: Audit, *, dry_run: bool
+    named: Sequence[str],
+    config: Path | None,
+    load_settings: Callable[[], Settings],
+    audit: Audit,
+    *,
+    dry_run: bool,
 ) -> None:
     settings = load_settings()
     with ExitStack() as stack:
@@ -276,6 +331,7 @@ def run_daemon(
             named=named,
             settings=settings,
             reload_settings=load_settings,
+            config=config,
             audit=audit,
             scheduler=scheduler,
             record_writer=record_writer,
@@ -291,3 +347,5 @@ def run_daemon(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         daemon.start()
         daemon.serve()
+    if daemon.is_handing_over:
+        start_again(daemon.service.variables, _SIGNALS)

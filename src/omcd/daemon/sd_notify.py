@@ -13,8 +13,10 @@ class ServiceManager:
 
     def __init__(self) -> None:
         # Taken out of the environment, so that no child speaks in the daemon's name.
-        address = os.environ.pop("NOTIFY_SOCKET", "")
-        microseconds = as_int(os.environ.pop("WATCHDOG_USEC", ""))
+        names = ("NOTIFY_SOCKET", "WATCHDOG_USEC")
+        self.variables = {name: os.environ.pop(name) for name in names if name in os.environ}
+        address = self.variables.get("NOTIFY_SOCKET", "")
+        microseconds = as_int(self.variables.get("WATCHDOG_USEC"))
         self._address = f"\0{address[1:]}" if address.startswith("@") else address
         self.ping_seconds = microseconds / 1e6 / 3 if microseconds else None
         self._pinged_at = 0.0

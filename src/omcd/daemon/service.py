@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -95,19 +95,32 @@ class Service(ABC):
     def render(self, config: Path | None) -> bytes:
         return self._render(_command(config), _environment())
 
-    def install(self, config: Path | None) -> None:
+    def install(self, config: Path | None, comes_up: Callable[[], bool]) -> None:
+        """Install and start the service. If that fails, what was there before is put back."""
         make_private_folder(data_folder())
         make_private_folder(self.path.parent)
         content = self.render(config)
+        before = self.path.read_bytes() if self.path.exists() else None
+        try:
+            if complaint := self._start_with(content):
+                raise Failure(f"nothing was installed: {complaint}; {self._advice()}")
+            if not comes_up():
+                raise Failure("nothing was installed: the daemon has not come up; try omcd run")
+        except BaseException:
+            if before is not None:
+                self._start_with(before)
+            elif self.path.exists():
+                self.uninstall()
+            raise
+
+    def _start_with(self, content: bytes) -> str | None:
         if self.path.exists():
             self._stop()
         write_atomically(str(self.path), content, mode=0o644)
         for command in self._start_commands():
             if complaint := self._run_start(command):
-                raise Failure(
-                    f"wrote {self.path}, but `{shell(*command)}` failed: {complaint}; "
-                    f"{self._advice()}"
-                )
+                return f"`{shell(*command)}` failed: {complaint}"
+        return None
 
     def uninstall(self) -> str | None:
         """Remove the service, and return the manager's complaint if it could not be stopped."""
@@ -151,6 +164,8 @@ class _SystemdService(Service):
 
     def uninstall(self) -> str | None:
         complaint = super().uninstall()
+        # `enable` makes this link, and `disable` needs a manager that answers.
+        (self.path.parent / "default.target.wants" / self._NAME).unlink(missing_ok=True)
         return complaint or _run("systemctl", "--user", "daemon-reload")
 
 
@@ -183,8 +198,7 @@ class _LaunchdService(Service):
         return complaint
 
     def _advice(self) -> str:
-        instead = shell("launchctl", "bootstrap", f"user/{os.getuid()}", str(self.path))
-        return f"if nobody is logged in at this Mac's desktop, run `{instead}`"
+        return "if nobody is logged in at this Mac's desktop, keep `omcd run` going in tmux instead"
 
     def _stop(self) -> str | None:
         complaint = _run("launchctl", "bootout", f"{self._domain}/{_LAUNCHD_LABEL}")

@@ -3,15 +3,21 @@
 import json
 import os
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import convert
 
 from omcd.errors import Refusal
 from omcd.host.writing import make_private_folder
 
 _BUSY_WAIT_SECONDS = 10
+
+T = TypeVar("T")
 
 # Entry n of a list turns format n into format n + 1: SQL statements, or a function.
 Migration = str | Callable[[sqlite3.Connection], None]
@@ -25,6 +31,29 @@ def is_damage(error: BaseException) -> bool:
     """Tell a damaged file from one that is locked or denied, and from a bug in omcd."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _text(stored: bytes) -> str:
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        raise Damaged("a text in it is damaged") from None
+
+
+def _read_schema(database: sqlite3.Connection) -> None:
+    try:
+        database.execute("SELECT * FROM sqlite_master").fetchall()
+    except UnicodeDecodeError:  # SQLite's complaint has quoted the bad bytes.
+        raise Damaged("its schema is damaged") from None
+
+
+def check_whole(database: sqlite3.Connection) -> None:
+    """Raise on any damage. SQLite's own check reads the pages, but not the texts in them."""
+    [verdict] = database.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise Damaged(verdict)
+    for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+        deque(database.execute(f'SELECT * FROM "{table}"'), maxlen=0)
 
 
 def explain_database_error(path: Path, error: sqlite3.Error) -> str:
@@ -42,7 +71,9 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
     # Not mode=ro, which cannot roll back the journal that a killed writer leaves.
     target = f"{path.absolute().as_uri()}?mode=rw" if path.exists() else ":memory:"
     database = sqlite3.connect(target, uri=True, timeout=_BUSY_WAIT_SECONDS)
+    database.text_factory = _text
     try:
+        _read_schema(database)
         found, known = _format_of(database), len(migrations)
         if found > known:
             raise Refusal(f"{path} has format {found}, from a newer omcd; this one reads {known}")
@@ -61,6 +92,7 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
 
 def throwaway_copy(database: sqlite3.Connection) -> sqlite3.Connection:
     copy = sqlite3.connect("")
+    copy.text_factory = _text
     database.backup(copy)
     return copy
 
@@ -100,3 +132,15 @@ def load_json(text: str, decode: Callable[[str], Any] = json.loads) -> Any:
         return decode(text)
     except (ValueError, TypeError):
         raise Damaged("a row is damaged") from None
+
+
+def load_record(text: str, kind: type[T]) -> T:
+    record: T = load_json(text, lambda each: convert(json.loads(each), kind))
+    return record
+
+
+def load_time(text: str) -> datetime:
+    moment: datetime = load_json(text, datetime.fromisoformat)
+    if moment.tzinfo is None:
+        raise Damaged("a time in it is damaged")
+    return moment

@@ -440,12 +440,27 @@ class ProjectDropped(Reason):
 
 @_event("settings.reloaded")
 class SettingsReloaded(Reason):
-    """The settings were read again, after SIGHUP."""
+    """The settings were read again, after a change to their file or SIGHUP."""
 
 
 @_event("settings.rejected")
 class SettingsRejected(Reason):
-    """The settings were bad after SIGHUP, so the old ones stay."""
+    """The settings were bad when they were read again, so the last good ones stay."""
+
+
+@_event("upgrade.failed")
+class UpgradeFailed(Reason):
+    """omcd's package has changed, but the new one cannot start. The old daemon goes on."""
+
+
+@_event("heartbeat.failed")
+class HeartbeatFailed(Reason):
+    """`heartbeat_url` cannot be fetched. It is tried again at each beat."""
+
+
+@_event("heartbeat.recovered")
+class HeartbeatRecovered(Reason):
+    """`heartbeat_url` is fetched again."""
 
 
 @_event("clock.jumped", "seconds hold_until")

@@ -107,13 +107,14 @@ class Quota(NamedTuple):
     used_percent: float
     resets_at: datetime
     seen_at: datetime
+    replied_at: datetime | None = None  # When the reply came that brought the figure.
 
     @property
     def runs_out_at(self) -> datetime | None:
         """When it runs out at the pace so far, if that is before its reset."""
         length = timedelta(hours=5) if self.window == "five_hour" else WEEK
         began = self.resets_at - length
-        lasted = self.seen_at - began
+        lasted = (self.replied_at or self.seen_at) - began
         is_too_fast = lasted > timedelta() and self.used_percent > 100 * (lasted / length)
         return began + lasted * 100 / self.used_percent if is_too_fast else None
 
@@ -162,6 +163,10 @@ class Process(NamedTuple):
         return self.status not in ("idle", "shell")
 
     @property
+    def has_unknown_status(self) -> bool:
+        return self.status not in (None, "busy", "idle", "shell", "waiting")
+
+    @property
     def is_at_prompt(self) -> bool:
         """Whether it waits for an answer. A menu that a person has opened is no prompt."""
         return self.status == "waiting" and self.waiting_for != "dialog open"
@@ -187,7 +192,8 @@ class Progress(NamedTuple):
 
     last_success: datetime | None = None
     blocked_stops: int = 0
-    repeated_error: str | None = None
+    repeated_error: str | None = None  # Such as "Bash fails".
+    error_text: str | None = None  # What the call said, which may hold anything.
 
 
 class Agent(NamedTuple):
@@ -205,7 +211,8 @@ class Agent(NamedTuple):
     hidden: bool = False
     has_transcript: bool = True
     has_meta: bool = False
-    is_torn: bool = False  # Its transcript's end cannot be read, so a call may be open.
+    is_requesting: bool = False  # A request to the model is in flight.
+    is_obscure: bool = False  # Its transcript's end cannot be understood, so a call may be open.
     record: Record = _NO_RECORD
 
     @property

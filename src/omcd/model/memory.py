@@ -55,5 +55,6 @@ class MachineMemory(NamedTuple):
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
     accounts: tuple[str, ...] = ()
+    unused_accounts: tuple[str, ...] = ()  # These held no session when they were last seen.
     quotas: tuple[Quota, ...] = ()
     newest_version: str | None = None

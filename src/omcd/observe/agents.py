@@ -77,7 +77,8 @@ class AgentEvidence:
         marks = evidence.newest([path for path, meta in metas if meta.finished], "meta")
         # An agent that was sent more work after it finished keeps its old mark.
         is_resumed = marks and own and own.at - marks[0].at > self._grace
-        is_marked = bool(marks) and not (is_resumed and (call or thread.is_torn))
+        may_work = call or thread.is_torn or thread.is_obscure or thread.is_requesting
+        is_marked = bool(marks) and not (is_resumed and may_work)
         outcome = None if is_marked else self._outcome(agent, holdings, own)
         has_failed = thread.halt is not None or any(meta.success is False for _, meta in metas)
         return agent._replace(
@@ -85,7 +86,8 @@ class AgentEvidence:
             ended_badly=has_failed or outcome not in (None, "completed"),
             pending_tool=call.tool if call else None,
             pending_detail=thread.quote(call),
-            is_torn=thread.is_torn,
+            is_requesting=thread.is_requesting,
+            is_obscure=thread.is_torn or thread.is_obscure,
         )
 
     def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:

@@ -55,7 +55,8 @@ def read_history(
                 readings, size = [], 0
         store.save(readings)
 
-    usage.use(read_all)
+    usage.fill(read_all)
+    usage.use(UsageStore.check_threads)
     unreadable += [f"{usage.obstacle.path} {usage.obstacle.detail}"] if usage.obstacle else []
     return list(dict.fromkeys(unreadable))
 

@@ -327,9 +327,6 @@ def _progress_of(session: Session) -> Progress | None:
     if (main := session.main) is None:
         return None
     failure = max(reversed(list(main.failures.values())), key=lambda each: each.times, default=None)
-    quote = (
-        Quote(main.path, failure.offset, failure.call_id) if failure and failure.times > 1 else None
-    )
     # A record with no time is as new as its file.
     successes = {
         thread.path: thread.written_at if thread.last_success == UNDATED else thread.last_success
@@ -338,4 +335,7 @@ def _progress_of(session: Session) -> Progress | None:
     }
     last = max(successes.values(), default=None)
     blocked_stops = main.blocked_stops if last == successes.get(main.path) else 0
-    return Progress(last, blocked_stops, read_error(quote) if quote else None)
+    if failure is None or failure.times == 1:
+        return Progress(last, blocked_stops)
+    text = read_error(Quote(main.path, failure.offset, failure.call_id))
+    return Progress(last, blocked_stops, failure.summary, text)

@@ -10,8 +10,11 @@ from omcd.host.jsonl import Shape
 from omcd.host.reading import Unreadable, modified_at, read_object
 from omcd.host.values import as_time
 from omcd.model.facts import WEEK, Quota
+from omcd.observe.sessions import Sessions
 from omcd.sessions.claude.accounts import account_at
 from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.fold import UNDATED
+from omcd.sessions.session import Session
 
 _MAX_BYTES = 1 << 20
 # One window's reset may be given a little differently from one answer to the next.
@@ -41,7 +44,7 @@ def _read(path: str) -> _StatusInput:
     return _INPUT.convert(read_object(path, _MAX_BYTES))
 
 
-def read_quotas(evidence: Evidence, paths: Iterable[str]) -> Iterator[Quota]:
+def read_quotas(evidence: Evidence, sessions: Sessions, paths: Iterable[str]) -> Iterator[Quota]:
     for path in paths:
         with suppress(Unreadable):  # It is overwritten all the time, and the last figure is kept.
             if (status := evidence.status(path)) and (given := evidence.load(path, _read)):
@@ -59,20 +62,32 @@ def read_quotas(evidence: Evidence, paths: Iterable[str]) -> Iterator[Quota]:
                             window.used_percentage,
                             resets_at,
                             modified_at(status),
+                            _replied_at(sessions[given.session_id], modified_at(status)),
                         )
 
 
+def _replied_at(session: Session, written_at: datetime) -> datetime | None:
+    """When a session last had a reply, which is when its figure was true."""
+    last = max(filter(None, (thread.replied_at for thread in session.threads)), default=None)
+    return last and min(last, written_at)
+
+
+def _freshness(quota: Quota) -> tuple[datetime, ...] | tuple[datetime, datetime, float]:
+    if quota.replied_at:
+        return quota.replied_at, quota.seen_at
+    return UNDATED, quota.resets_at, quota.used_percent
+
+
 def current(figures: Iterable[Quota], now: datetime) -> tuple[Quota, ...]:
-    """The highest figure for each window's latest reset. Idle sessions repeat old ones."""
+    """For each window, the figure of the session that had a reply last. Idle ones repeat theirs.
+
+    It can fall: a plan is reset early, or another login takes over the folder.
+    """
     best: dict[tuple[str, str], Quota] = {}
     for quota in figures:
         if now < quota.resets_at <= now + 2 * WEEK:
-            known = best.setdefault(quota[:2], quota)
-            if quota.resets_at > known.resets_at + _SAME_RESET:
-                best[quota[:2]] = quota
-            elif (
-                quota.resets_at >= known.resets_at - _SAME_RESET
-                and quota.used_percent > known.used_percent
-            ):
-                best[quota[:2]] = quota._replace(resets_at=known.resets_at)
-    return tuple(sorted(best.values()))
+            known = best.setdefault((quota.account, quota.window), quota)
+            is_same_reset = abs(quota.resets_at - known.resets_at) <= _SAME_RESET
+            figure = quota._replace(resets_at=known.resets_at) if is_same_reset else quota
+            best[quota.account, quota.window] = max(known, figure, key=_freshness)
+    return tuple(best[key] for key in sorted(best))

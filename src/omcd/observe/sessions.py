@@ -130,7 +130,7 @@ class Sessions:
         if process is None or session.account is None:
             return Hindrance("it has no live process that omcd can reach", "see omcd status")
         may_bypass = main is None or main.is_hidden or main.bypasses
-        policy = Policy(self._cache, session.account, process.cwd)
+        policy = Policy(self._cache, session.account, process)
         no_inbox = Hindrance(
             "it has no inbox, as under --bare, on a cloud provider or in an old version",
             "type in it yourself",

@@ -1,5 +1,6 @@
 """The machine at one moment."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -23,6 +24,7 @@ from omcd.observe.transcripts import Transcripts, Usage
 from omcd.omc.names import hud_caches
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import own_teams_by_leader
+from omcd.sessions.claude.accounts import same_folder
 from omcd.sessions.claude.evidence import Evidence
 from omcd.sessions.claude.policy import version_of
 from omcd.sessions.claude.registry import entry_paths
@@ -31,6 +33,7 @@ from omcd.store.seen import (
     remember_accounts,
     remember_figures,
     remember_processes,
+    remember_unused_accounts,
     save_seen,
 )
 
@@ -109,7 +112,7 @@ class Snapshot:
             if not silent_mount(place.root)
             for path in hud_caches(place.root, session_id)
         }
-        found = read_quotas(self.evidence, sorted({*paths, *quota_files()}))
+        found = read_quotas(self.evidence, self.sessions, sorted({*paths, *quota_files()}))
         return current((*self._memory.quotas, *found), self.now)
 
     @property
@@ -159,4 +162,21 @@ class Snapshot:
         gone = [f for f in folders if f not in self.evidence.losses.found and is_deleted(f)]
         remember_accounts(
             database, (f for f in folders if f not in self.settings.claude_folders), gone
+        )
+        if (unused := self._unused_accounts()) != self._memory.unused_accounts:
+            remember_unused_accounts(database, unused)
+
+    def _unused_accounts(self) -> tuple[str, ...]:
+        """Those with no process and no recent transcript. One that is lost stays as it was."""
+        evidence = self.evidence
+        if evidence.is_hidden:
+            return self._memory.unused_accounts
+        recent = self.sessions.written_since(self.now - self.settings.session_memory)
+        written = {os.path.dirname(f) for each in recent for f in evidence.index.folders_of(each)}
+        shared = set(map(same_folder, written))  # Accounts may share their transcripts.
+        with_process = {process.account for process in evidence.registry.processes}
+        return tuple(
+            account.folder
+            for account in evidence.accounts
+            if account.folder not in with_process and same_folder(account.transcripts) not in shared
         )

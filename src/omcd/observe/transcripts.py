@@ -34,6 +34,13 @@ class Usage:
         self.may_write = may_write
         self.obstacle: Obstacle | None = None
         self._store: UsageStore | None = None
+        self.is_replaced = False
+        self._fill: Callable[[UsageStore], None] = lambda _: None
+
+    def fill(self, read: Callable[[UsageStore], None]) -> None:
+        """Read into the store, and into any that takes its place and would else show zero."""
+        self.use(read)
+        self._fill = read
 
     def use(self, work: Callable[[UsageStore], T]) -> T:
         """Run some work on the store. Without `may_write`, what it saves is rolled back."""
@@ -42,6 +49,8 @@ class Usage:
                 return self._try(work)
             except (sqlite3.Error, OSError, Refusal) as error:
                 self._replace(error)
+                self.is_replaced = True
+                self._try(self._fill)
         return self._try(work)
 
     def _try(self, work: Callable[[UsageStore], T]) -> T:
@@ -93,6 +102,9 @@ class Transcripts:
 
     def read(self, paths: Iterable[str]) -> None:
         """Bring these up to date. Whatever goes wrong with one costs that one alone."""
+        if self.usage.is_replaced:
+            self.usage.is_replaced = False
+            self._threads.clear()
         statuses = {}
         for path in paths:
             if path not in self._threads:
@@ -155,11 +167,11 @@ class Transcripts:
 
     def query(self, paths: Sequence[str], question: Callable[[UsageStore], T]) -> T | None:
         """Ask the store, as it is with these files read. None if one is left to be read later."""
-        self.read(paths)
-        if any(isinstance(t := self._threads[path], Thread) and t.is_hidden for path in paths):
-            return None
 
-        def ask(store: UsageStore) -> T:
+        def ask(store: UsageStore) -> T | None:
+            self.read(paths)  # In here, so that a store which replaces a damaged one gets them.
+            if any(isinstance(t := self._threads[path], Thread) and t.is_hidden for path in paths):
+                return None
             store.save(filter(None, map(self._unsaved.get, paths)))
             return question(store)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -22,9 +23,11 @@ from omcd.wording import iso
 # Upstream's own ages for abandoned locks. They are protocol, so they are not settings.
 _OLD_TRACKING_STALE_AGE = timedelta(seconds=5)
 _STALE_AGE = timedelta(seconds=30)
+_NEARLY_STALE_AGE = _STALE_AGE - timedelta(milliseconds=400)
 _MAX_LOCK_BYTES = 4096
 _TRIES = 10
 _PAUSE_SECONDS = 0.005
+_RENEW_SECONDS = 0.05
 
 
 class _Format(NamedTuple):
@@ -51,7 +54,7 @@ def _old_tracking_is_abandoned(content: bytes, status: os.stat_result, now: date
 
 
 def _tracking_is_abandoned(content: bytes, status: os.stat_result, now: datetime) -> bool:
-    is_old = now - modified_at(status) >= _STALE_AGE
+    is_old = now - modified_at(status) >= _NEARLY_STALE_AGE
     return is_old and _is_holder_gone(as_int(_object_in(content).get("pid")), status)
 
 
@@ -79,9 +82,10 @@ _OLD_TRACKING = _Format(lambda now: f"{os.getpid()}:{_epoch_ms(now)}", _old_trac
 _TRACKING = _Format(
     lambda now: json.dumps({"pid": os.getpid(), "timestamp": _epoch_ms(now)}),
     _tracking_is_abandoned,
-    # Hooks reap this lock only if it is old and its pid is dead, and drop events meanwhile.
-    # Born old, ours still holds while we live, and blocks no hook if we are killed.
-    backdating=2 * _STALE_AGE,
+    # Hooks wait 500 ms for this lock, then drop their event. They reap it only once it is old,
+    # and take an old one that vanishes as they read it for abandoned. So ours is kept just short
+    # of old: no hook doubts it while we live, and it blocks none if we are killed.
+    backdating=_NEARLY_STALE_AGE,
 )
 _MODE = _Format(_describe_mode_holder, _mode_is_abandoned)
 
@@ -170,6 +174,29 @@ def wait_until_free(path: str) -> None:
     raise Busy(obstruction)
 
 
+def _ns_ago(age: timedelta) -> int:
+    return _epoch_ms(datetime.now(UTC) - age) * 1_000_000
+
+
+@contextmanager
+def _kept_at_age(lock: str, age: timedelta) -> Iterator[None]:
+    """Keep a lock from growing older, should a slow disk draw the hold out."""
+    is_released = threading.Event()
+
+    def renew() -> None:
+        with suppress(OSError):
+            while not is_released.wait(_RENEW_SECONDS):
+                os.utime(lock, ns=(_ns_ago(age),) * 2)
+
+    renewer = threading.Thread(target=renew)
+    renewer.start()
+    try:
+        yield
+    finally:
+        is_released.set()
+        renewer.join()
+
+
 @contextmanager
 def upstream_lock(path: str) -> Iterator[None]:
     """Hold the lock that upstream takes for `path`, if it takes one, or raise Busy at once."""
@@ -182,13 +209,14 @@ def upstream_lock(path: str) -> Iterator[None]:
     now = datetime.now(UTC)
     ours = lock_format.describe_us(now).encode()
     try:
-        mtime_ns = _epoch_ms(now - lock_format.backdating) * 1_000_000
+        mtime_ns = _ns_ago(lock_format.backdating)
         # An empty mode lock, as a power cut could leave without the sync, is never reaped.
         create_atomically(lock, ours, mtime_ns=mtime_ns, sync=lock_format is _MODE)
     except FileExistsError:
         raise Busy(f"{lock} is held") from None
     try:
-        yield
+        with _kept_at_age(lock, lock_format.backdating):
+            yield
     finally:
         with suppress(FileNotFoundError, Unreadable):
             if read_bytes(lock, _MAX_LOCK_BYTES) == ours:

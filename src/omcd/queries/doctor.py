@@ -16,6 +16,7 @@ from omcd.config.settings import Settings
 from omcd.errors import Failure
 from omcd.host.git import ancestors
 from omcd.host.mounts import missing_folders
+from omcd.host.sqlite import check_whole
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
 from omcd.model.facts import Account, FailingEndpoint, Probe
 from omcd.model.subjects import MACHINE
@@ -36,7 +37,7 @@ from omcd.store.database import database_path, open_database
 from omcd.store.incidents import incidents_of_kind
 from omcd.store.outbox import current_mutes, failing_endpoints
 from omcd.store.usage import usage_path
-from omcd.wording import count, session_title, shell
+from omcd.wording import count, listing, session_title, shell
 
 _LOW_DISK_BYTES = 50 << 20
 _TRANSCRIPTS_TRIED = 20
@@ -65,7 +66,8 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _projects(settings, states)
     yield from _watch_limits(states)
     yield from _evidence(snapshot)
-    yield _service(snapshot, service, settings_path)
+    yield _service(snapshot, service)
+    yield from _heartbeat(settings)
     yield from _reflect(settings)
     for account in snapshot.evidence.reachable:
         yield _brake(settings, account, len(snapshot.evidence.accounts) > 1)
@@ -103,22 +105,18 @@ def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
         yield Check("journal", "fail", detail, "free some space")
     try:
         with open_database(read_only=True) as database:
-            verdict = database.execute("PRAGMA quick_check(1)").fetchone()[0]
-    except (sqlite3.Error, Failure) as error:
-        verdict = str(error)
-    if verdict == "ok":
+            check_whole(database)
         yield Check("journal", "ok", "the database is sound")
-    else:
+    except (sqlite3.Error, Failure) as error:
         cure = shell("mv", str(database_path()), f"{database_path()}.old")
-        yield Check("journal", "fail", verdict, f"give up undoing earlier actions: {cure}")
+        yield Check("journal", "fail", str(error), f"give up undoing earlier actions: {cure}")
 
 
 def _usage() -> Iterator[Check]:
     usage = Usage(may_write=False)
-    verdict = usage.use(lambda store: store.database.execute("PRAGMA quick_check(1)").fetchone()[0])
-    if usage.obstacle or verdict != "ok":
-        fault = usage.obstacle.detail if usage.obstacle else f"is damaged: {verdict}"
-        detail = f"{usage_path()} {fault}"
+    usage.use(lambda store: check_whole(store.database))
+    if usage.obstacle:
+        detail = f"{usage_path()} {usage.obstacle.detail}"
         move = shell("mv", str(usage_path()), f"{usage_path()}.old")
         yield Check("usage", "fail", detail, f"give up the usage of deleted transcripts: {move}")
 
@@ -229,9 +227,17 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
     if tried and not any(map(is_understood, tried)):
         detail = f"omcd understands none of the {count(len(tried), 'newest transcript')}"
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
+    statuses = {str(each.status) for each in registry.processes if each.has_unknown_status}
+    agents = (thread for session in snapshot.sessions.live for thread in session.agents)
+    threads = (*snapshot.sessions.recent.values(), *agents)
+    kinds = {kind or "(none)" for thread in threads for kind in thread.unfamiliar}
+    for what, names in (("statuses in the registry", statuses), ("kinds of record", kinds)):
+        if names:
+            detail = f"Claude Code writes {what} that omcd does not know: {listing(sorted(names))}"
+            yield Check("evidence", "warn", detail, _CURE_FOR_FORMAT)
 
 
-def _service(snapshot: Snapshot, service: ServiceFile, settings_path: Path) -> Check:
+def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
     record = read_daemon_record()
     is_installed = service.path.exists()
     if not record.is_running:
@@ -240,11 +246,15 @@ def _service(snapshot: Snapshot, service: ServiceFile, settings_path: Path) -> C
         return Check("service", "warn", "not installed, and no daemon runs", "omcd service install")
     if fault := record.fault(snapshot.now):
         return Check("service", "fail", f"pid {record.pid} {fault.cause}", fault.cure)
-    changed_at = settings_path.stat().st_mtime if settings_path.exists() else 0
-    if record.settings_read_at and record.settings_read_at < changed_at <= snapshot.now.timestamp():
-        detail = "the daemon has not read the settings since you changed them"
-        return Check("service", "fail", detail, f"kill -HUP {record.pid}")
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
+
+
+def _heartbeat(settings: Settings) -> Iterator[Check]:
+    if cause := read_daemon_record().heartbeat_failure:
+        cure = "correct it; a monitor that has never been reached does not ring"
+        yield Check("heartbeat", "fail", f"heartbeat_url cannot be fetched: {cause}", cure)
+    elif settings.heartbeat_url:
+        yield Check("heartbeat", "ok", "heartbeat_url is set, and no fetch is failing")
 
 
 def _brake(settings: Settings, account: Account, has_others: bool) -> Check:

@@ -90,6 +90,11 @@ class Standing:
         return self.case.process.status if self.case and self.case.process else None
 
     @property
+    def is_hidden(self) -> bool:
+        has_process = self.case is not None and self.case.process is not None
+        return self.liveness is Liveness.UNKNOWN or (has_process and self.phase is Phase.UNKNOWN)
+
+    @property
     def is_idle(self) -> bool:
         return self.phase in (Phase.HALTED, Phase.WAITING, Phase.SCHEDULED, Phase.ENDED)
 
@@ -174,7 +179,7 @@ def take_status(
             report.standings[standing.session_id] = standing
         if not (standing.modes or standing.agents or _is_present(standing)):
             continue
-        if standing.liveness is Liveness.UNKNOWN:
+        if standing.is_hidden:
             report.hidden.append(standing)
         else:
             is_down = standing.liveness in (Liveness.DEAD, Liveness.ENDED)

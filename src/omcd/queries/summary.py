@@ -39,7 +39,7 @@ def _main(settings: Settings, named: list[str]) -> None:
     now = datetime.now(UTC)
     day = str(now.astimezone().date())
     with open_database() as database:
-        if read_note(database, _LAST_DAY) != day:
+        if read_note(database, _LAST_DAY, str) != day:
             report = take_report(now - DEFAULT_PERIOD, named, None, settings, iter)
             posting = Posting(SUMMARY, None, day, summary_of(report))
             Outbox(database, settings).post(ONE_OFF, {SUMMARY: posting}, now)

@@ -88,7 +88,10 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
             command=command,
             stands_for=Subject.trouble(asking.session_id, "prompt"),
         )
-    if agent.is_torn and _may_be_waiting(case, session_id, last):
+    if agent.is_requesting and _may_be_waiting(case, session_id, last):
+        story = f"has been waiting on the model for {silence}"
+        return replace(verdict(AgentStale.WAITING, story), level="info")
+    if agent.is_obscure and _may_be_waiting(case, session_id, last):
         return cannot_tell(agent.subject)
     is_overdue = case.is_over(last, settings.agent_terminate_threshold)
     if not is_overdue or _may_work_unseen(case, agent):

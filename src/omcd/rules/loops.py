@@ -63,16 +63,19 @@ def _judge(
         why = f"{count(rises, 'round')} with no successful call; a loop takes {threshold}"
         yield NoVerdict(mode.subject, why)
         return
-    error, signs = mode.progress.repeated_error, case.signs_of(mode)
+    signs, text = case.signs_of(mode), mode.progress.error_text
+    is_quoted = text and case.settings.notify_details
+    error = text if is_quoted else mode.progress.repeated_error
     story = f"{describe(mode)} went round {rises} times with no successful tool call"
     fields = {"session_id": session_id, "mode": mode.name}
     looping = Verdict(
         reason=ModeLooping.NO_PROGRESS,
         subject=mode.subject,
-        message=f"{story}; it keeps getting: {error}" if error else story,
+        message=f"{story}; again and again: {error}" if error else story,
         path=mode.path,
         fields=fields | {"rises": rises, "error": error},
         target=mode.name,
+        detail=None if is_quoted else text,
         sessions=(session_id,),
         stands_for=Subject.trouble(session_id, SessionRunaway.REPEATING),
         since=max(signs).at if signs else None,
@@ -93,6 +96,7 @@ def _judge(
             fields=fields | {"modes": [linked.name for linked in modes]},
             command=None,
             stands_for=None,
+            detail=None,
             change=Deactivate(modes, cancel_for=session_id),
         )
 

@@ -23,6 +23,9 @@ def stage_of(case: BaseCase, session: Session) -> Stage:
         return Stage(Phase.UNKNOWN, session.last_activity, "its evidence cannot be read or probed")
     if process and process.pause:
         return Stage(Phase.PAUSED, process.pause.at, "omcd has left a marker for the brake")
+    if process and process.has_unknown_status:
+        evidence = f"the registry says: {process.status}, which omcd does not know"
+        return Stage(Phase.UNKNOWN, process.status_since, evidence)
     if process or (session.main and case.may_be_live(session)):
         return _alive(case, session, process)
     if liveness is Liveness.ALIVE and not session.has_exited and not session.processes:

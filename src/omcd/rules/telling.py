@@ -112,6 +112,7 @@ def _about(
         or process.pause
         or session.stopped_at
         or process.status == "waiting"
+        or process.has_unknown_status
         or is_attended
     ):
         return

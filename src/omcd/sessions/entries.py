@@ -136,6 +136,14 @@ class Permissions(_Entry, frozen=True):
 class Request(_Entry, frozen=True):
     """One try at asking the model."""
 
+    is_for_reply: bool = True  # Others, such as for a summary, are no step of the conversation.
+
+
+class Unfamiliar(_Entry, frozen=True):
+    """A record of a kind that omcd does not know. It may be any step at all."""
+
+    kind: str
+
 
 class Announcement(_Entry, frozen=True):
     """What the program says of the run."""
@@ -224,6 +232,7 @@ Entry = (
     | Title
     | Exit
     | Damage
+    | Unfamiliar
     | Usage
 )
 

@@ -46,6 +46,7 @@ from omcd.sessions.entries import (
     TimerSet,
     Title,
     TurnEnd,
+    Unfamiliar,
     Usage,
     error_line,
 )
@@ -59,6 +60,8 @@ _ERRORS_KEPT = 16
 _DURATIONS_KEPT = 10
 _PROMPTS_KEPT = 200
 _QUEUED_KEPT = 16
+_KINDS_KEPT = 8
+_KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
 # While one of these is open, its thread waits for other threads.
@@ -150,6 +153,7 @@ class Failure(_Part, frozen=True):
     times: int
     offset: int
     call_id: str | None
+    summary: str  # It names the tool, and nothing that the call said.
 
 
 class Task(_Part, frozen=True):
@@ -205,12 +209,17 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     was_denied: bool = False  # Its last call was.
     last_run: datetime | None = None  # The start of the last call that ran to its end.
     tries: tuple[datetime, ...] = ()  # The first and the last request for the reply that it owes.
+    is_requesting: bool = False  # A request to the model is in flight.
+    replied_at: datetime | None = None  # When the API last answered it.
+    worked_at: datetime | None = None  # When a call last ran to its end, or a reply was finished.
     halt: Halt | None = None
     halts: int = 0  # Since the model last replied.
     ended_by: str | None = None
     has_exited: bool = False  # Its transcript ends as a clean exit, or /clear, leaves it.
     continued_in: str | None = None
     is_torn: bool = False  # A line since its last reply cannot be read, so a call may be open.
+    is_obscure: bool = False  # A record since its last step is of a kind that omcd does not know.
+    unfamiliar: tuple[str, ...] = ()  # The kinds of all such records.
 
     prompts: tuple[Mark, ...] = ()
     command: Mark | None = None  # A slash command, until it shows whether it asks for work.
@@ -274,6 +283,11 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
         """Whether its turn is open, or it waits for an agent in the background."""
         return self.is_unfinished or bool(self.in_background("agent"))
 
+    @property
+    def last_progress(self) -> datetime:
+        """When it last did real work, or had a word from a person. Trouble after that is new."""
+        return max(filter(None, (self.worked_at, self.attended_at, self.began_at)), default=UNDATED)
+
     def in_background(self, *kinds: str) -> list[str]:
         return [task_id for task_id, task in self.tasks.items() if task.status in kinds]
 
@@ -322,8 +336,9 @@ def fold(thread: Thread, entry: Entry) -> Thread:  # noqa: C901 - One case for e
             stays = entry.mode == "plan" and thread.bypasses
             return replace(thread, bypasses=stays or entry.mode == "bypassPermissions")
         case Request():
-            tries = (*thread.tries[:1], entry.at or thread.at)
-            return replace(thread, tries=tries) if thread.owes_reply else thread
+            return _requested(thread, entry)
+        case Unfamiliar():
+            return _obscured(thread, entry)
         case Announcement():
             return _announced(thread, entry)
         case TimerSet():
@@ -382,6 +397,8 @@ def _stepped(thread: Thread, entry: Entry, **changes: object) -> Thread:
         command=None,
         is_partial=False,
         tries=(),
+        is_requesting=False,
+        is_obscure=False,
         **changes,
     )
 
@@ -390,6 +407,19 @@ def _opened(thread: Thread, entry: Entry) -> Thread:
     """Open a turn, since something has been put before the model."""
     reply = replace(thread.reply, is_answered=True)
     return _stepped(thread, entry, owes_reply=not thread.calls, reply=reply)
+
+
+def _requested(thread: Thread, request: Request) -> Thread:
+    if not (request.is_for_reply and thread.owes_reply):
+        return replace(thread, is_requesting=True)
+    return replace(thread, is_requesting=True, tries=(*thread.tries[:1], request.at or thread.at))
+
+
+def _obscured(thread: Thread, record: Unfamiliar) -> Thread:
+    """Take an unfamiliar record for a sign of life. It moves no turn that is over."""
+    kinds = dict.fromkeys((*thread.unfamiliar, record.kind[:_KIND_LENGTH]))
+    at = max(thread.at, record.at) if record.at and thread.is_unfinished else thread.at
+    return replace(thread, at=at, is_obscure=True, unfamiliar=tuple(kinds)[:_KINDS_KEPT])
 
 
 def _afresh(thread: Thread) -> Thread:
@@ -444,10 +474,15 @@ def _replied(thread: Thread, reply: Reply) -> Thread:
         thread = replace(
             thread, is_told=False, revivals=(*thread.revivals[1 - _LISTED :], thread.at)
         )
+    thread = replace(thread, is_partial=reply.is_partial, halts=0, replied_at=reply.at)
     if not reply.text.strip():
-        return replace(thread, is_partial=reply.is_partial, halts=0)
-    words, asks = Mark(thread.at, reply.offset), is_question(reply.text)
-    return replace(thread, is_partial=reply.is_partial, halts=0, last_words=words, asks=asks)
+        return thread
+    return replace(
+        thread,
+        last_words=Mark(thread.at, reply.offset),
+        asks=is_question(reply.text),
+        worked_at=thread.worked_at if reply.is_partial else thread.at,
+    )
 
 
 def _with_reply(thread: Thread, reply: Reply) -> Thread:
@@ -518,9 +553,14 @@ def _answered(thread: Thread, result: Result) -> Thread:
     if result.declined or (call and call.tool in _ANSWERED_BY_PERSON and not result.error):
         return replace(_afresh(thread), attended_at=thread.at)
     if call and (not result.error or result.error.startswith("Exit code")):
-        thread = replace(thread, last_run=max(call.at, thread.last_run or UNDATED))
+        last_run = max(call.at, thread.last_run or UNDATED)
+        thread = replace(thread, last_run=last_run, worked_at=thread.at)
     if result.error:
-        thread = _failed(thread, error_line(result.error), result.offset, result.call_id)
+        summary = (
+            f"{call.tool if call else 'a call'} {'is denied' if result.is_denied else 'fails'}"
+        )
+        failure = Failure(1, result.offset, result.call_id, summary)
+        thread = _failed(thread, error_line(result.error), failure)
     else:
         thread = replace(thread, last_success=thread.at, blocked_stops=0, failures={})
         thread = _succeeded(thread, call) if call else thread
@@ -556,10 +596,10 @@ def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
     return replace(before, replies=before.replies + 1, call=call, is_counted=True, seconds=seconds)
 
 
-def _failed(thread: Thread, error: str, offset: int, call_id: str | None = None) -> Thread:
+def _failed(thread: Thread, error: str, failure: Failure) -> Thread:
     key = digest(_VOLATILE.sub("", error))
-    times = thread.failures[key].times if key in thread.failures else 0
-    failure = Failure(times + 1, offset, call_id)
+    if key in thread.failures:
+        failure = replace(failure, times=thread.failures[key].times + 1)
     return replace(thread, failures=_with(thread.failures, key, failure, _ERRORS_KEPT))
 
 
@@ -567,10 +607,10 @@ def _halted(thread: Thread, error: ApiError) -> Thread:
     name = cause_of(error)
     resets_at = error.resets_at if CAUSES[name].reason is SessionHalted.USAGE_LIMIT else None
     thread = _stepped(_asked(thread, thread.command), error, calls=(), owes_reply=False)
-    thread = _failed(thread, f"{error.status or error.kind}", error.offset)
-    return replace(
-        thread, halt=Halt(name, error.status, resets_at, error.offset), halts=thread.halts + 1
-    )
+    summary = f"API error {error.status or error.kind}"
+    thread = _failed(thread, summary, Failure(1, error.offset, None, summary))
+    halt = Halt(name, error.status, resets_at, error.offset)
+    return replace(thread, halt=halt, halts=thread.halts + 1, replied_at=error.at)
 
 
 def _announced(thread: Thread, announcement: Announcement) -> Thread:
@@ -635,4 +675,4 @@ def _ended(thread: Thread, end: TurnEnd) -> Thread:
     if by == "interrupt":
         thread = replace(thread, timers=_without(thread.timers, digest(WAKEUP)))
     thread = replace(_stepped(thread, end), ended_by=by) if by else thread
-    return replace(thread, calls=(), owes_reply=False, is_partial=False)
+    return replace(thread, calls=(), owes_reply=False, is_partial=False, is_requesting=False)

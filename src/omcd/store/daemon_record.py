@@ -1,14 +1,13 @@
 """How a daemon shows that it runs, to a second daemon and to the commands."""
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from omcd import __version__
+from omcd import PACKAGE, __version__
 from omcd.config.paths import daemon_lock_path
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
@@ -37,20 +36,27 @@ class DaemonRecord(Stored):
     failure: str | None = None  # What keeps it from sweeping everything.
     build: str | None = None
     last_good_sweep: AwareTime | None = None
-    settings_read_at: float | None = None
+    package: str | None = None  # The folder whose upgrades it follows.
+    upgrade_failure: str | None = None
+    heartbeat_failure: str | None = None
     # These two are for `status --short`, which reads no settings.
     stalled_after: float | None = None
     glance: tuple[int, ...] | None = None
 
     @property
     def is_other_version(self) -> bool:
-        return self.is_running and self.pid is not None and self.build != _BUILD
+        """Whether it differs from this command, and is not about to follow it."""
+        differs = self.is_running and self.pid is not None and self.build != _BUILD
+        return differs and self.package != PACKAGE
 
     def fault(self, now: datetime) -> Hindrance | None:
         """What is wrong with a daemon that runs."""
         restart = "restart it: omcd service install"
         if self.is_other_version:
             return Hindrance("is another version of omcd, and may no longer sweep", restart)
+        if self.upgrade_failure:
+            cause = f"cannot follow its upgrade: {self.upgrade_failure}"
+            return Hindrance(cause, "put that right, and it follows by itself")
         if self.failure:
             return Hindrance(f"cannot sweep: {self.failure}", "see omcd log --level error")
         if self.last_sweep and self.stalled_after and now.timestamp() > self.stalled_after:
@@ -80,7 +86,7 @@ def unnoticed_jump(settings: Settings) -> Jump | None:
 class RecordWriter:
     def __init__(self, descriptor: int, dry_run: bool) -> None:
         self._descriptor = descriptor
-        self._record = DaemonRecord(pid=os.getpid(), dry_run=dry_run, build=_BUILD)
+        self._record = DaemonRecord(pid=os.getpid(), dry_run=dry_run, build=_BUILD, package=PACKAGE)
 
     def update(self, causes: Sequence[str] = (), **fields: object) -> None:
         fields["failure"] = clip(redact("; ".join(causes)), _FAILURE_LENGTH) or None
@@ -101,5 +107,5 @@ def only_daemon(dry_run: bool) -> Iterator[RecordWriter]:
         except Busy:
             raise Refusal(f"omcd is running already, as pid {read_daemon_record().pid}") from None
         record_writer = RecordWriter(descriptor, dry_run)
-        record_writer.update(clock_offset=clock_offset(), settings_read_at=time.time())
+        record_writer.update(clock_offset=clock_offset())
         yield record_writer

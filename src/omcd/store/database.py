@@ -5,12 +5,15 @@ import sqlite3
 from contextlib import AbstractContextManager, closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from omcd.config.paths import data_folder
 from omcd.errors import explain
-from omcd.host.sqlite import connect, explain_database_error, load_json
+from omcd.host.sqlite import connect, explain_database_error, load_record
+from omcd.model.stored import as_builtin
 from omcd.store.migrations import MIGRATIONS
+
+T = TypeVar("T")
 
 
 def database_path() -> Path:
@@ -33,11 +36,13 @@ def encode_time(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
-def read_note(database: sqlite3.Connection, name: str) -> Any:
+def read_note(database: sqlite3.Connection, name: str, kind: type[T]) -> T | None:
     row = database.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
-    return load_json(row[0]) if row else None
+    return load_record(row[0], kind) if row and row[0] != "null" else None
 
 
 def write_note(database: sqlite3.Connection, name: str, value: object) -> None:
     with database:
-        database.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+        database.execute(
+            "REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value, default=as_builtin))
+        )

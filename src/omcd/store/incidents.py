@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from omcd.host.reading import is_within
-from omcd.host.sqlite import load_json
+from omcd.host.sqlite import load_record
 from omcd.model.events import IncidentCleared, StateUnreadable
 from omcd.model.facts import Obstacle
 from omcd.model.stored import AwareTime, Stored
@@ -58,16 +58,13 @@ def open_incidents(
     """A scope's open incidents. A dry run has its own, so that it silences no real one."""
     query = "SELECT key, body FROM incidents WHERE scope = ? AND dry_run = ?"
     rows = database.execute(query, (json.dumps(scope.key), dry_run))
-    return {key: Incident.load(load_json(body)) for key, body in rows}
+    return {key: load_record(body, Incident) for key, body in rows}
 
 
 def incidents_of_kind(database: sqlite3.Connection, event: str, but_for: Scope) -> list[Incident]:
-    query = (
-        "SELECT body FROM incidents"
-        " WHERE scope != ? AND NOT dry_run AND json_extract(body, '$.event') = ?"
-    )
-    rows = database.execute(query, (json.dumps(but_for.key), event))
-    return [Incident.load(load_json(body)) for (body,) in rows]
+    query = "SELECT body FROM incidents WHERE scope != ? AND NOT dry_run"
+    rows = database.execute(query, (json.dumps(but_for.key),))
+    return [each for (body,) in rows if (each := load_record(body, Incident)).event == event]
 
 
 def is_told_already(database: sqlite3.Connection, verdict: Verdict) -> bool:

@@ -5,6 +5,7 @@ import secrets
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
+from functools import partial
 
 from msgspec import field
 
@@ -59,6 +60,10 @@ class Action(Stored, kw_only=True):
         return Location(self.place.path, self.place.root, self.place.checkouts)
 
 
+def _action(body: str, **columns: str) -> Action:
+    return Action.load(json.loads(body) | columns)
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
@@ -96,7 +101,7 @@ class Journal:
     def _select(self, condition: str, *values: object) -> list[Action]:
         query = f"SELECT id, at, state, body FROM actions WHERE {condition} ORDER BY at"
         return [
-            Action.load(load_json(body) | {"id": action_id, "at": at, "state": state})
+            load_json(body, partial(_action, id=action_id, at=at, state=state))
             for action_id, at, state, body in self.database.execute(query, values).fetchall()
         ]
 

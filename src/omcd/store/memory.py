@@ -9,7 +9,7 @@ from datetime import datetime
 
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
-from omcd.host.sqlite import load_json
+from omcd.host.sqlite import load_json, load_time
 from omcd.model.events import ModeExpired
 from omcd.model.facts import WEEK, Expiry
 from omcd.model.memory import Baseline, Line, Memory, Reprieve
@@ -24,8 +24,8 @@ _HOLD = "hold_until"
 
 
 def read_hold(database: sqlite3.Connection) -> datetime | None:
-    stored = read_note(database, _HOLD)
-    return datetime.fromisoformat(stored) if stored else None
+    stored = read_note(database, _HOLD, str)
+    return load_time(stored) if stored else None
 
 
 def write_hold(database: sqlite3.Connection, until: datetime) -> None:
@@ -36,21 +36,20 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
     def rows(query: str) -> sqlite3.Cursor:
         return database.execute(query, (json.dumps(scope.key),))
 
-    when = datetime.fromisoformat
     [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
     incidents = open_incidents(database, scope, dry_run=False).values()
     memory = Memory(
         hold_until=read_hold(database),
         reprieves={
-            Subject(load_json(subject)): Reprieve(when(at), when(activity))
+            Subject(load_json(subject)): Reprieve(load_time(at), load_time(activity))
             for _, subject, at, activity in rows("SELECT * FROM reprieves WHERE root = ?")
         },
         baselines={
-            Subject(load_json(subject)): Baseline(int(counter), when(at))
+            Subject(load_json(subject)): Baseline(load_json(counter, int), load_time(at))
             for _, subject, counter, at in rows("SELECT * FROM baselines WHERE root = ?")
         },
         seen=recall_seen(database, scope.key),
-        edited_at=when(edited_at) if edited_at else None,
+        edited_at=load_time(edited_at) if edited_at else None,
         logged={incident.subject: incident.opened_at for incident in incidents},
         reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
         lines=tuple(

@@ -120,6 +120,12 @@ CREATE TABLE retries (endpoint TEXT PRIMARY KEY, attempts INTEGER NOT NULL, due_
 CREATE TABLE mutes (session TEXT PRIMARY KEY, until TEXT)
 """
 
+# These events now have another kind of occasion. With none, what was sent is not sent again.
+_FORGET_OCCASIONS = """
+UPDATE notices SET occasion = NULL
+    WHERE event IN ('session.crashed', 'session.halted', 'session.stuck', 'session.unfinished')
+"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -129,4 +135,5 @@ MIGRATIONS: list[Migration] = [
     _name_changes,
     _LINES,
     _NOTICES,
+    _FORGET_OCCASIONS,
 ]

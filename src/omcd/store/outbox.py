@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from omcd.config.settings import Settings
 from omcd.errors import Failure
-from omcd.host.sqlite import load_json
+from omcd.host.sqlite import load_json, load_record, load_time
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import FailingEndpoint
 from omcd.model.stored import Stored
@@ -28,7 +28,7 @@ class Mutes(NamedTuple):
 def read_mutes(database: sqlite3.Connection, now: datetime) -> Mutes:
     query = "SELECT session, until FROM mutes WHERE coalesce(until > ?, 1)"
     rows = database.execute(query, (encode_time(now),))
-    return Mutes({load_json(key): datetime.fromisoformat(at) if at else None for key, at in rows})
+    return Mutes({load_json(key): load_time(at) if at else None for key, at in rows})
 
 
 def current_mutes(now: datetime) -> Mutes:
@@ -146,7 +146,7 @@ class Outbox:
             (_endpoint(url), oldest),
         )
         return [
-            Letter(key, datetime.fromisoformat(at), event, Notice.load(load_json(body)))
+            Letter(key, load_time(at), event, load_record(body, Notice))
             for key, at, event, session, body in rows
             if event == SUMMARY
             or not (event in settings.notify_skip or mutes.covers(load_json(session)))
@@ -161,7 +161,7 @@ class Outbox:
         """When to try this endpoint, if it has any letters. A clock put back delays nothing."""
         if not self.letters(url, now):
             return None
-        at = datetime.fromisoformat(retry[1]) if (retry := self._retry(url)) else now
+        at = load_time(retry[1]) if (retry := self._retry(url)) else now
         longest = self._settings.notify_max_retry_delay + self._settings.notify_time_limit
         return now if at > now + longest else at
 
@@ -198,8 +198,8 @@ def failing_endpoints(settings: Settings, now: datetime) -> tuple[FailingEndpoin
         return tuple(
             FailingEndpoint(
                 position,
-                datetime.fromisoformat(since),
-                NotifyFailed(reason),
+                load_time(since),
+                load_json(reason, NotifyFailed),
                 len(outbox.letters(url, now)),
             )
             for position, url in enumerate(settings.notify_urls, 1)

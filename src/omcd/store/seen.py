@@ -14,8 +14,7 @@ from omcd.config.settings import Settings
 from omcd.errors import Refusal
 from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
-from omcd.host.sqlite import is_damage, load_json
-from omcd.host.values import as_list
+from omcd.host.sqlite import is_damage, load_json, load_time
 from omcd.model.facts import Account, Probe, Process, Quota, Seen
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
@@ -23,6 +22,7 @@ from omcd.sessions.claude.accounts import current_folder, find_accounts
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
 
 _ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
+_UNUSED_ACCOUNTS = "unused_accounts"
 
 
 def _place(process: Process) -> str:
@@ -31,7 +31,7 @@ def _place(process: Process) -> str:
 
 
 def _optional_time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
+    return load_time(text) if text else None
 
 
 def recall_seen(database: sqlite3.Connection, scope_key: str) -> dict[str, Seen]:
@@ -64,12 +64,10 @@ def recall_machine() -> MachineMemory:
                 tuple(_processes(database)),
                 recall_seen(database, MACHINE.key),
                 troubled_sessions=_troubled_sessions(database),
-                accounts=tuple(read_note(database, _ACCOUNTS) or ()),
-                quotas=tuple(
-                    Quota(account, window, used, *map(datetime.fromisoformat, times))
-                    for account, window, used, *times in read_note(database, _QUOTAS) or ()
-                ),
-                newest_version=read_note(database, _VERSION),
+                accounts=read_note(database, _ACCOUNTS, tuple[str, ...]) or (),
+                unused_accounts=read_note(database, _UNUSED_ACCOUNTS, tuple[str, ...]) or (),
+                quotas=read_note(database, _QUOTAS, tuple[Quota, ...]) or (),
+                newest_version=read_note(database, _VERSION, str),
             )
     except (sqlite3.Error, Refusal) as error:
         # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
@@ -145,17 +143,21 @@ def known_accounts(settings: Settings) -> tuple[Account, ...]:
 def remember_accounts(
     database: sqlite3.Connection, found: Iterable[str], gone: Container[str] = ()
 ) -> None:
-    known = read_note(database, _ACCOUNTS) or []
+    known = read_note(database, _ACCOUNTS, list[str]) or []
     folders = [folder for folder in dict.fromkeys((*known, *found)) if folder not in gone]
     if folders != known:
         write_note(database, _ACCOUNTS, folders)
+
+
+def remember_unused_accounts(database: sqlite3.Connection, folders: Iterable[str]) -> None:
+    write_note(database, _UNUSED_ACCOUNTS, list(folders))
 
 
 def remember_figures(
     database: sqlite3.Connection, quotas: Iterable[Quota], version: str | None
 ) -> None:
     """Keep the quotas and the version, whose files go when their sessions do."""
-    write_note(database, _QUOTAS, [(*each[:3], *map(encode_time, each[3:])) for each in quotas])
+    write_note(database, _QUOTAS, list(quotas))
     write_note(database, _VERSION, version)
 
 
@@ -173,7 +175,7 @@ def reflected_repositories() -> list[str]:
     with suppress(sqlite3.Error, Refusal), open_database(read_only=True) as database:
         return [
             top
-            for top in as_list(read_note(database, _NOTE))
+            for top in read_note(database, _NOTE, list[str]) or ()
             if not silent_mount(top) and os.path.isdir(top)
         ]
     return []
@@ -181,6 +183,6 @@ def reflected_repositories() -> list[str]:
 
 def note_reflected(top: str) -> None:
     with suppress(sqlite3.Error, Refusal, OSError), open_database() as database:
-        known = as_list(read_note(database, _NOTE))
+        known = read_note(database, _NOTE, list[str]) or []
         if top not in known:
             write_note(database, _NOTE, [*(each for each in known if not is_deleted(each)), top])

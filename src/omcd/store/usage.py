@@ -80,7 +80,7 @@ _BEGAN = "(SELECT began FROM threads WHERE id = {})"
 # A fork repeats its parent's replies, sometimes cut down. The largest counts, for the first.
 _SAVE_REPLY = f"""
 INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT DO UPDATE SET
+ON CONFLICT (id) DO UPDATE SET
     step = max(step, excluded.step),
     thread = iif({_BEGAN.format("excluded.thread")} < {_BEGAN.format("replies.thread")},
         excluded.thread, thread),
@@ -166,13 +166,19 @@ class UsageStore:
         began = thread.began_at.timestamp() if thread.began_at else reading.written_at
         account = json.dumps(path.rpartition("/projects/")[0])
         self.database.execute(
-            "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+            "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (session, agent) DO UPDATE SET"
             " began = min(began, excluded.began), account = excluded.account,"
             " folder = iif(folder = 'null', excluded.folder, folder)",
             (*key, json.dumps(thread.first_folder), began, account),
         )
         query = "SELECT id FROM threads WHERE (session, agent) = (?, ?)"
         return int(self.database.execute(query, key).fetchone()[0])
+
+    def check_threads(self) -> None:
+        """Raise on a damaged name, which a search by session would only fail to find."""
+        for (session,) in self.database.execute("SELECT session FROM threads"):
+            load_json(session)
 
     def forget(self, before: datetime, is_gone: Callable[[str], bool]) -> None:
         paths = self.database.execute("SELECT path FROM bookmarks").fetchall()

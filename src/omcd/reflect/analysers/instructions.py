@@ -10,6 +10,7 @@ from typing import NamedTuple
 from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
+from omcd.reflect.marked_blocks import without_blocks
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 from omcd.sessions.claude.accounts import current_folder
 
@@ -62,6 +63,11 @@ class Instructions:
     def texts(self) -> Mapping[str, str]:
         return self._repository.instructions(self._patterns)
 
+    @cached_property
+    def own_texts(self) -> Mapping[str, str]:
+        """What the team wrote itself. Another program's block holds no rule of theirs."""
+        return {name: without_blocks(text) for name, text in self.texts.items()}
+
     def file_for(self, sources: Sequence[str]) -> str:
         """The instruction file that these programs read."""
         names = _FILES["codex" if set(sources) <= {"codex", "nanobot"} and sources else "claude"]
@@ -79,7 +85,7 @@ class Instructions:
         is_claudes = "codex" not in sources
         return {
             name: text
-            for name, text in self.texts.items()
+            for name, text in self.own_texts.items()
             if name in (main, *imported)
             or (is_claudes and name.startswith(("CLAUDE.", ".claude/CLAUDE.", ".claude/rules/")))
         }
@@ -95,8 +101,8 @@ class Instructions:
         path = f"{current_folder()}/CLAUDE.md"
         with suppress(FileNotFoundError, Unreadable):
             return {
-                "your own CLAUDE.md": decode(
-                    path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True)
+                "your own CLAUDE.md": without_blocks(
+                    decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True))
                 )
             }
         return {}
@@ -132,7 +138,7 @@ class Instructions:
     def amending(self, file: str, words: str, sentence: str) -> Patch | None:
         """A patch that adds a sentence to the first line of prose that has these words."""
         text = self.texts[file]
-        line = re.search(rf"^(?! *[#|]).*{re.escape(words)}.*", text, re.MULTILINE)
+        line = re.search(rf"^(?! *[#|]).*{re.escape(words)}.*", self.own_texts[file], re.MULTILINE)
         if line is None or sentence in text:
             return None
         return _after(file, text, line.end(), f" {sentence}")
@@ -148,7 +154,7 @@ class Instructions:
         """A patch that adds a rule: to a list under a fitting heading, or to the opening."""
         file = _LOCAL_FILE if is_local and "claude" in sources else self.file_for(sources)
         text = self.texts.get(file, "")
-        sections = _sections(text)
+        sections = _sections(self.own_texts.get(file, ""))
         titled = [section for section in sections if section.level]
         for wanted in filter(None, (heading, _GENERAL_HEADING)):
             # A deep section is about some detail, whatever its heading's words.

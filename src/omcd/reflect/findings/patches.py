@@ -15,6 +15,7 @@ from omcd.omc.roots import ROOT_NAME
 from omcd.redact import secret_kind
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.store import FINDINGS_FILE, LOG_FILE
+from omcd.reflect.marked_blocks import block_changed_by
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 from omcd.store.audit import AUDIT_FILE
 
@@ -58,8 +59,14 @@ def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings)
     if old and b"\0" in old:
         raise Refusal(f"{name} is not text to git; save it as UTF-8")
     content = (old or b"").decode(errors="surrogateescape")
+    patched = _replace(content, old_text, new_text, name)
+    if mark := block_changed_by(content, patched):
+        raise Refusal(
+            f"another program rewrites the block at {mark} in {name}, and the change would be"
+            " lost; put it outside that block"
+        )
     try:
-        new = _replace(content, old_text, new_text, name).encode(errors="surrogateescape")
+        new = patched.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         raise Refusal("the new text is not valid Unicode") from None
     return Rewrite(name, path, old, new)

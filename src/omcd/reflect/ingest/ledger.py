@@ -14,7 +14,14 @@ import msgspec
 
 from omcd.errors import Failure
 from omcd.host.reading import Unreadable, status_of
-from omcd.host.sqlite import connect, explain_database_error, is_damage, load_json, throwaway_copy
+from omcd.host.sqlite import (
+    connect,
+    explain_database_error,
+    is_damage,
+    load_json,
+    load_record,
+    throwaway_copy,
+)
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.cures import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
@@ -126,7 +133,7 @@ class Ledger:
     def cursor_of(self, path: str) -> Cursor | None:
         query = "SELECT body FROM cursors WHERE path = ?"
         row = self._database.execute(query, (os.fsencode(path),)).fetchone()
-        return Cursor.load(load_json(row[0])) if row else None
+        return load_record(row[0], Cursor) if row else None
 
     def save_cursor(self, path: str, cursor: Cursor) -> None:
         values = os.fsencode(path), cursor.to_json()

@@ -94,6 +94,7 @@ def _verdict(case: SessionCase, reason: SessionCrashed, story: str, pid: int | N
         story,
         {"pid": pid, "tool": call and call.tool},
         level="error",
+        occasion=main.last_progress if main else None,
         detail=main and main.quote(call),
         advice=f"resume it; {RESUMING}"
         if case.resume_command

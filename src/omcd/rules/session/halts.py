@@ -17,7 +17,7 @@ _KIND = "halt"
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
     main, phase, subject = case.session.main, case.stage.phase, case.subject(_KIND)
-    if case.is_unknown or (case.process and (main is None or phase is Phase.PAUSED)):
+    if phase is Phase.UNKNOWN or (case.process and (main is None or phase is Phase.PAUSED)):
         yield cannot_tell(subject)
     elif main is None or main.halt is None:
         return
@@ -102,6 +102,7 @@ def _verdict(case: SessionCase, main: Thread, halt: Halt) -> Verdict:
         fields,
         detail=main.quote(halt),
         found_at=main.at + case.settings.grace,
+        occasion=main.last_progress,
     )
 
 

@@ -77,7 +77,10 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         return
     waits = sorted(waits_of(case.facts, process), key=lambda w: (w.call is None, w.since))
     for since, thread, call in waits:
-        threshold = settings.stuck_tool_threshold if call else settings.stuck_reply_threshold
+        may_be_in_call = call or thread.is_obscure
+        threshold = (
+            settings.stuck_tool_threshold if may_be_in_call else settings.stuck_reply_threshold
+        )
         if thread.is_retrying:
             # Each try may take as long as a reply, and the next comes minutes later.
             if case.has_lasted(_KIND, thread.tries[0], settings.stuck_retry_threshold):
@@ -112,6 +115,7 @@ def _verdict(case: SessionCase, wait: Wait) -> Verdict:
         fields,
         advice=advice,
         detail=thread.quote(call),
+        occasion=thread.last_progress,
         headline="cannot reach the API" if reason is SessionStuck.RETRYING else None,
     )
 

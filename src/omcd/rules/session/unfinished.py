@@ -48,6 +48,11 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
             )
 
 
+def _is_cut(main: Thread) -> bool:
+    """Whether its turn was left open. A record that omcd does not know may have ended it."""
+    return main.ending is Ending.CUT and not main.is_obscure
+
+
 def _left_by_live(case: SessionCase, main: Thread) -> tuple[SessionUnfinished, str] | None:
     process = case.process
     if case.modes:
@@ -59,7 +64,7 @@ def _left_by_live(case: SessionCase, main: Thread) -> tuple[SessionUnfinished, s
         return SessionUnfinished.GOAL, "with its goal paused and not met"
     if timers_of(case, case.session):
         return SessionUnfinished.WAKEUP, "to wait for a timer, which is overdue"
-    if process and main.ending is Ending.CUT:
+    if process and _is_cut(main):
         # Whoever resumes a session is at it, but Claude Code restarts a background one by itself.
         is_restarted = not process.began_before(main.at)
         if (
@@ -79,7 +84,7 @@ def _left_by_headless(case: SessionCase, main: Thread) -> tuple[SessionUnfinishe
         )
     if main.goal == "paused":
         return SessionUnfinished.GOAL, "with its goal not met"
-    if main.ending is Ending.CUT and case.worked > case.settings.long_turn_threshold:
+    if _is_cut(main) and case.worked > case.settings.long_turn_threshold:
         return SessionUnfinished.CUT, "in the middle of a turn"
     return None
 
@@ -93,6 +98,7 @@ def _verdict(
         story,
         {"modes": [mode.name for mode in case.modes] or None},
         advice=advice,
+        occasion=main.last_progress,
         detail=main.quote(main.last_words),
         command=case.pane_command if case.process else case.resume_command,
     )

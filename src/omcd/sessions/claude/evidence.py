@@ -84,7 +84,13 @@ class Evidence:
         self._is_memory_unreadable = memory.is_unreadable
         self.losses = Losses(Witness(memory.seen, now, settings.lost_evidence_limit))
         self.accounts = find_accounts((*settings.claude_folders, *memory.accounts))
-        self.reachable = tuple(filter(self.losses.check_account, self.accounts))
+        self.reachable = tuple(
+            account
+            for account in self.accounts
+            if self.losses.check_account(
+                account, was_in_use=account.folder not in memory.unused_accounts
+            )
+        )
         limit = settings.max_state_file_bytes
         registry = read_registry(cache, self.reachable, limit)
         self.stats = [read_stats(cache, account, limit) for account in self.reachable]

@@ -69,23 +69,24 @@ class Losses:
             self.note(mount, EvidenceLost.MOUNT)
         return mount is None
 
-    def check_account(self, account: Account) -> bool:
-        """Whether an account can be touched. One that never existed is no loss."""
+    def check_account(self, account: Account, *, was_in_use: bool) -> bool:
+        """Whether an account can be touched. Only one that was in use can hide a session."""
         home, parts = account.folder, (account.registry, account.transcripts)
         if mount := next(filter(None, map(silent_mount, parts)), None):
-            self.hides_every_session |= self.note(mount, EvidenceLost.MOUNT)
+            self.hides_every_session |= self.note(mount, EvidenceLost.MOUNT) and was_in_use
             return False
-        for folder in parts if self._is_there(home) else ():
-            self._is_there(folder)
+        for folder in parts if self._is_there(home, was_in_use) else ():
+            self._is_there(folder, was_in_use)
         return True
 
-    def _is_there(self, folder: str) -> bool:
+    def _is_there(self, folder: str, was_in_use: bool) -> bool:
         with suppress(Unreadable):  # What is denied is reported by whoever reads it.
             if status_of(folder):
                 self.witness.sees(folder, folder)
                 return True
             if is_dangling(folder):
-                self.hides_every_session |= self.note(folder, EvidenceLost.DANGLING_LINK)
-            elif folder in self.witness.known:
+                is_lost = self.note(folder, EvidenceLost.DANGLING_LINK)
+                self.hides_every_session |= is_lost and was_in_use
+            elif folder in self.witness.known and was_in_use:
                 self.hides_every_session |= self.note(folder, EvidenceLost.MISSING)
         return False

@@ -59,13 +59,9 @@ def read_quote(quote: Quote | str | None) -> str | None:
 
 
 def read_error(quote: Quote) -> str | None:
-    """What a failure is called in the audit log."""
-    match entry := entry_at(quote):
-        case Result(error=str(error)):
-            return excerpt(error_line(error))
-        case ApiError():
-            return f"API error {entry.status or entry.kind}"
-    return None
+    """The line of a failed call that says most."""
+    entry = entry_at(quote)
+    return excerpt(error_line(entry.error)) if isinstance(entry, Result) and entry.error else None
 
 
 def excerpt(text: str) -> str | None:

@@ -41,6 +41,7 @@ from omcd.sessions.entries import (
     TimerSet,
     Title,
     TurnEnd,
+    Unfamiliar,
     Usage,
     decoded,
     text_of,
@@ -183,10 +184,21 @@ _LOCAL = ("<command-", "<local-command-", "<bash-", "Caveat: The messages below 
 _PLAN = "Implement the following plan"
 _SUMMARY = "This session is being continued from a previous conversation"
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
-_BOOKKEEPING = (
-    *("attachment", "custom-title", "file-history-snapshot", "last-prompt", "mode"),
-    *("permission-mode", "queue-operation", "summary", "system"),
+# The kinds of record that are no step of the conversation.
+_BOOKKEEPING = frozenset(
+    """
+    agent-color agent-name agent-setting ai-title api-request-blob api-request-route
+    api-request-shape artifact-autoreact-ledger artifact-comment-monitor atis-latch attachment
+    attribution-snapshot bridge-session call-started content-replacement curious-sprout
+    custom-title data-flow-incomplete data-flow-records declined-call derived-from ended-by-model
+    file-history-delta file-history-snapshot fork-context-ref frame-link history-suppression
+    hybrid-organization isolation-latch last-prompt memory-mode mode observer-ref permission-mode
+    pr-link queue-operation relocated repl-mode session-owner summary system tag tools-used
+    worktree-state
+    """.split()  # noqa: SIM905
 )
+# The parts of a reply that leave nothing open in Claude Code. The API runs its own tools.
+_CLOSED_BLOCK = re.compile(r"text|\w*thinking|(server|mcp)_tool_use|\w+_tool_result|fallback")
 _RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
 _OLD_FEEDBACK_LEAD = "the user said:"
@@ -238,9 +250,9 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
     match kind:
         case "turn_duration":
             return (TurnEnd(as_time(record.timestamp), offset, "model"),)
-        # Other requests, such as for a title, are no step of the conversation.
-        case "api-request" if record.query_source.startswith(_CONVERSING):
-            return (Request(as_time(record.timestamp), offset),)
+        case "api-request":
+            is_for_reply = record.query_source.startswith(_CONVERSING)
+            return (Request(as_time(record.timestamp), offset, is_for_reply),)
         case "informational" if _WILL_GO_ON in bytes(record.content):
             return (Announcement(None, offset, "will_go_on"),)
         case "informational" if bytes(record.content).startswith(b'"Goal paused'):
@@ -255,6 +267,8 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
             return (Title(None, offset, title, is_chosen=bool(record.custom_title)),)
         case "cost-state" | "continued-in":
             return (Exit(None, offset, record.continued_in_session_id),)
+        case _ if record.type not in _BOOKKEEPING:
+            return (Unfamiliar(as_time(record.timestamp), offset, record.type),)
     return ()
 
 
@@ -285,12 +299,15 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         return _api_error(record, at, offset), *_billed(record, at, offset)
     if message.model == _SYNTHETIC:
         return (TurnEnd(at, offset, "program"),)
-    texts, calls = [], []  # In one pass, without `_text`: this runs for most lines that are read.
+    texts = []  # In one pass, without `_text`: this runs for most lines that are read.
+    steps: list[Entry] = []
     for block in _blocks(message.content):
         if block.text:
             texts.append(block.text)
-        if block.type == "tool_use":
-            calls.append(Call(at, offset, block.id, block.name or "a tool", block.input))
+        elif block.type == "tool_use":
+            steps.append(Call(at, offset, block.id, block.name or "a tool", block.input))
+        elif not _CLOSED_BLOCK.fullmatch(block.type):
+            steps.append(Unfamiliar(at, offset, f"assistant/{block.type}"))
     text = message.content if isinstance(message.content, str) else "\n".join(texts)
     is_partial = not text or message.stop_reason in (None, "tool_use", "refusal")
     reply = Reply(
@@ -303,7 +320,7 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         is_partial,
         record.is_sidechain,
     )
-    return reply, *calls, *_billed(record, at, offset)
+    return reply, *steps, *_billed(record, at, offset)
 
 
 def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]:
