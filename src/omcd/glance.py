@@ -9,7 +9,7 @@ from typing import NamedTuple
 from omcd.config.paths import daemon_lock_path
 
 
-class Glance(NamedTuple):
+class ShortStatus(NamedTuple):
     needs_you: int = 0
     working: int = 0
     unseen: int = 0
@@ -21,7 +21,7 @@ class Glance(NamedTuple):
         return " · ".join([*parts, f"{self.unseen:,} unseen"] if self.unseen else parts)
 
 
-def daemons_glance() -> Glance | None:
+def daemons_glance() -> ShortStatus | None:
     """What the daemon last saw, if it acts on that and has lately swept everything."""
     with (
         suppress(OSError, ValueError, LookupError, TypeError),
@@ -33,5 +33,5 @@ def daemons_glance() -> Glance | None:
             record = json.load(file)
             is_sound = not (record["failure"] or record["upgrade_failure"] or record["dry_run"])
             if is_sound and time.time() < record["stalled_after"]:
-                return Glance(*record["glance"])
+                return ShortStatus(*record["glance"])
     return None

@@ -15,31 +15,29 @@ from omcd.errors import Refusal
 from omcd.host.reading import modified_at
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import Account, StateFile
-from omcd.model.memory import Memory
-from omcd.model.subjects import WHOLE, Location, Subject
+from omcd.model.subjects import Location, Subject
 from omcd.model.verdicts import Remedy, Verdict
-from omcd.observe.scopes import assess
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.quarantine import capture, take_away
 from omcd.omc.writing import Outdated
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
-from omcd.sweep.scope_sweep import ScopeSweep, Tools
+from omcd.sweep.cycle import ScopeSweep, SweepOptions
 from tests.support.commands import audit_log, kinds, omcd, sweep
+from tests.support.looking import result_of
 from tests.support.world import DAY, A, B, claude_home, data_folder, read, write
 
 
 def one_slice(project, meanwhile=lambda: None, echo=None):
-    tools = Tools(
+    options = SweepOptions(
         load_settings().model_copy(update={"slice_time": load_settings().debris_age}),
         Audit(echo),
         False,
     )
-    location = Location(str(project.path), f"{project.path}/.omc")
     with open_database() as database:
-        begun = ScopeSweep(tools, database, location, tools.snapshot(), WHOLE)
+        begun = ScopeSweep(options, result_of(project))
         meanwhile()
-        begun.step(database)
+        begun.go_on(database)
 
 
 @pytest.mark.parametrize("is_handed_over", [False, True])
@@ -132,7 +130,7 @@ def test_quarantine_takes_nothing_from_a_session_that_has_just_come_back(project
     project.transcript(minutes=99 * DAY)
     location = Location(str(project.path), f"{project.path}/.omc")
     settings = load_settings()
-    [verdict] = assess(Snapshot(settings), location, lambda _: Memory()).decision.verdicts
+    [verdict] = result_of(project).decision.verdicts
     project.transcript()
     with actor_of_command(Audit(), settings) as acting, pytest.raises(Outdated):
         acting.make(location, [verdict])

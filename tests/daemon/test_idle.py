@@ -1,4 +1,4 @@
-"""A periodic sweep ends early only if nothing that it would go by has changed."""
+"""A periodic sweep finds what no file event has woken the daemon for."""
 
 import gc
 from datetime import UTC, datetime
@@ -7,7 +7,6 @@ import pytest
 from freezegun import freeze_time
 
 from omcd.daemon import loop
-from omcd.host.caching import FileCache
 from omcd.host.children import Chore
 from omcd.observe.snapshot import Snapshot
 from tests.support.commands import kinds, omcd
@@ -79,33 +78,13 @@ def test_the_next_sweep_notices(world, project, child, change, is_after_full_swe
     assert expected in kinds(world.run_for(minutes=1))
 
 
-def test_what_no_stat_shows_waits_for_the_next_full_sweep(project, child):
+def test_what_no_stat_shows_is_found_by_the_next_sweep(project, child):
     with freeze_time("2026-03-01 09:00:00") as clock:
         write(project.folder(A) / "ralph-state.json.mutation.lock", {"pid": child.pid}, 99)
         with travelling_daemon(clock, project) as world:
             assert world.run_for(minutes=3) == []
             end(child)
-            assert world.run_for(minutes=5) == []
-            assert kinds(world.run_for(minutes=4)) == ["lock.removed malformed"]
-
-
-def test_a_file_that_has_only_just_been_written_may_change_unseen(home):
-    path, cache = write(home / "file", "a"), FileCache()
-    with freeze_time("2026-03-01"), cache.leaving_trail() as settled:
-        cache.status(str(path))
-    with cache.leaving_trail() as fresh:
-        cache.status(str(write(home / "other", "a")))
-    assert (settled.is_unchanged(), fresh.is_unchanged()) == (True, False)
-
-
-@pytest.mark.parametrize(("paths", "is_proof"), [(2, True), (3, False)])
-def test_a_trail_that_grows_too_long_proves_nothing(home, paths, is_proof):
-    cache = FileCache()
-    with cache.leaving_trail() as trail:
-        trail.most_paths = 2
-        for number in range(paths):
-            cache.status(f"{home}/absent{number}")
-    assert trail.is_unchanged() is is_proof
+            assert kinds(world.run_for(minutes=1)) == ["lock.removed malformed"]
 
 
 def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child):

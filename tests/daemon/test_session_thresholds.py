@@ -121,7 +121,9 @@ def test_a_mode_that_is_left_on_is_one_row_and_one_message(clock, project, endpo
         assert (kinds(world.run_for(minutes=20)), rows()) == (["mode.stale idle"],) * 2
         eventually(lambda: endpoint.received, "the message")
         with open_database() as database:
-            assert database.execute("SELECT seq FROM sqlite_sequence").fetchall() == [(1,)]
+            assert database.execute("SELECT count(notification) FROM incidents").fetchall() == [
+                (1,)
+            ]
     assert {message["title"] for message in endpoint.received} == {
         "api aaaaaaaa has stopped unfinished"
     }

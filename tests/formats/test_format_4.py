@@ -84,5 +84,5 @@ def test_only_a_message_that_was_still_waiting_is_sent_after_the_upgrade(project
             )
     sweep(project)
     with open_database() as database:
-        letters = Outbox(database, load_settings()).letters("json://phone", datetime.now(UTC))
+        letters = Outbox(database, load_settings()).unsent("json://phone", datetime.now(UTC))
     assert bool(letters) == was_waiting

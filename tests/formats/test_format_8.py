@@ -48,8 +48,11 @@ def test_nothing_is_logged_again_and_only_the_message_that_waited_is_sent(projec
     logged = len(audit_log())
     sweep(project)
     with open_database() as database:
-        letters = Outbox(database, load_settings()).letters("json://phone", datetime.now(UTC))
-    assert (audit_log()[logged:], [each.event for each in letters]) == ([], ["deadlock.detected"])
+        letters = Outbox(database, load_settings()).unsent("json://phone", datetime.now(UTC))
+    assert (audit_log()[logged:], [each.event for each in letters.values()]) == (
+        [],
+        ["deadlock.detected"],
+    )
 
 
 def test_each_action_can_be_undone(project):

@@ -35,10 +35,12 @@ def test_open_and_unmuted_trouble_is_delivered_and_no_other(project, seed):
         def try_to_send(is_taken):
             with open_database() as database, database:
                 outbox, now = Outbox(database, load_settings()), datetime.now(UTC)
-                letters = outbox.letters(URL, now)
-                names = {letter.notice.who for letter in letters}
+                letters = outbox.unsent(URL, now)
+                names = {each.who for each in letters.values()}
                 assert names == waiting - muted - told
-                assert not letters or "walrus" not in str(compose(letters, now, with_details=False))
+                assert not letters or "walrus" not in str(
+                    compose(letters.values(), now, with_details=False)
+                )
                 if is_taken:
                     outbox.note_success(URL, letters)
                     told.update(names)

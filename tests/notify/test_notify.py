@@ -177,7 +177,7 @@ def test_a_message_is_withdrawn_if_its_trouble_ends_first(project, endpoint, sta
     daemon.wait_for("incident.cleared", incident="session.waiting")
     with open_database(read_only=True) as database:
         outbox = Outbox(database, load_settings())
-        eventually(lambda: not outbox.letters(endpoint.url, datetime.now(UTC)), "an empty outbox")
+        eventually(lambda: not outbox.unsent(endpoint.url, datetime.now(UTC)), "an empty outbox")
 
 
 def test_notify_test_says_which_endpoint_took_the_message(endpoint, monkeypatch):
@@ -199,9 +199,9 @@ def letters(monkeypatch):
         sweep()
         with open_database() as database, database:
             outbox = Outbox(database, load_settings())
-            found = outbox.letters("json://phone", datetime.now(UTC))
+            found = outbox.unsent("json://phone", datetime.now(UTC))
             outbox.note_success("json://phone", found)
-        return [letter.event for letter in found]
+        return [each.event for each in found.values()]
 
     return take
 
@@ -337,7 +337,7 @@ def test_trouble_that_comes_again_is_sent_again_only_after_real_work(
         sweep(project)
         with open_database() as database, database:
             outbox = Outbox(database, load_settings())
-            letters = outbox.letters("json://phone", datetime.now(UTC))
+            letters = outbox.unsent("json://phone", datetime.now(UTC))
             outbox.note_success("json://phone", letters)
         return len(letters)
 

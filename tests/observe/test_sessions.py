@@ -253,7 +253,7 @@ def test_sessions_are_listed_whatever_has_become_of_their_folder_or_main_thread(
     project.transcript([call("1", "Agent")], 25, B)
     project.transcript([call("1")], 0, B, agent="a1")
     rows = omcd("status", "--json").records
-    assert [row["session_id"] for row in rows if row["section"] == "working"] == [A, B]
+    assert sorted(row["session_id"] for row in rows if row["section"] == "working") == [A, B]
 
 
 def test_why_gives_the_phase_and_takes_a_pane_or_a_folder_that_is_unique(home, project, child):

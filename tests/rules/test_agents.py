@@ -1,6 +1,7 @@
 import pytest
 
 from omcd.model.memory import Memory, Reprieve
+from omcd.model.verdicts import Urgency
 from tests.support.facts import JUST, agent, at, decision, project, session, verdicts
 
 STALE, WAITING = ["agent.stale silent"], ["agent.stale waiting"]
@@ -73,7 +74,7 @@ def test_a_permission_prompt_is_named_and_needs_the_user():
     owner = session("alive", status="waiting", waiting_for="permission prompt")
     [verdict] = decision(project(owner, agents=(agent(6, pending_tool="Read"),))).verdicts
     assert "a permission prompt for Read" in verdict.message
-    assert verdict.needs_user
+    assert verdict.urgency.needs_person
 
 
 @pytest.mark.parametrize("holders", [("old", "new"), ("new", "old")])
@@ -109,4 +110,4 @@ def test_an_undo_holds_until_new_activity_or_the_debris_age(undone, activity_the
 @pytest.mark.parametrize(("silent", "level"), [(24 * 60, "warning"), (24 * 60 + JUST, "info")])
 def test_old_trouble_is_debris(silent, level):
     [verdict] = decision(project(session("unseen"), agents=(agent(silent),))).verdicts
-    assert (verdict.level, verdict.debris) == (level, level == "info")
+    assert (verdict.level, verdict.urgency is Urgency.OLD) == (level, level == "info")

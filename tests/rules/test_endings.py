@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from omcd.config.settings import Settings
 from omcd.model.facts import Account, Output, Phase, Probe
 from omcd.model.memory import Memory
+from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.records import RECORD, RecordParser
@@ -81,7 +82,7 @@ def said(facts, memory=None):
     """Each verdict, with whether it needs a person, is only news, or is neither."""
     return [
         f"{v.event} {v.reason}"
-        + ("" if v.needs_user and not v.only_shown else " (news)" if v.is_news else " (quietly)")
+        + {Urgency.ALARM: "", Urgency.NEWS: " (news)"}.get(v.urgency, " (quietly)")
         for v in decision(facts, memory).verdicts
     ]
 
@@ -94,7 +95,7 @@ DENIED = [
 ]
 PARTIAL = reply("Half of it") | {"message": {"id": "m", "content": "Half", "stop_reason": None}}
 DIALOG = {"waiting_for": "dialog open"}
-RALPH = {"projects": ((project(session("alive", 6), modes=(mode(6),)), Memory()),)}
+RALPH = {"projects": (project(session("alive", 6), modes=(mode(6),)),)}
 HOOK = {"type": "attachment", "attachment": {"type": "hook_stopped_continuation", "message": "No"}}
 BRAKE = HOOK | {"attachment": HOOK["attachment"] | {"message": "omcd stop ended this turn."}}
 
@@ -526,7 +527,7 @@ def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interru
     case = SessionCase(facts, Settings(), NOW)
     told = [verdict for verdict in decision(facts).verdicts if verdict.event != "session.runaway"]
     if case.stage.phase is Phase.SCHEDULED:
-        assert not any(verdict.needs_user for verdict in told)
+        assert not any(verdict.urgency.needs_person for verdict in told)
     elif main.ending is Ending.INTERRUPT:
         assert len(told) <= 1
     else:

@@ -1,7 +1,7 @@
 import pytest
 
-from omcd.model.facts import Progress, StateFile
-from omcd.model.memory import Baseline, Memory
+from omcd.model.facts import Baseline, Progress, StateFile
+from omcd.model.memory import Memory
 from omcd.rules.stopping import with_linked
 from tests.support.facts import JUST, at, decision, mode, project, session, thread, verdicts
 

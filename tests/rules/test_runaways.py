@@ -141,7 +141,7 @@ HELD = Pause("7f3a9c21", at(99), SessionPaused.REQUESTED, held_at=at(99))
 
 def test_a_paused_session_is_shown_and_is_neither_stuck_nor_silent():
     [verdict] = decision(conversation(process(pause=HELD), main=thread(99, "Bash"))).verdicts
-    assert (verdict.command, verdict.only_shown) == ("omcd unpause s", True)
+    assert (verdict.command, verdict.urgency.is_logged) == ("omcd unpause s", False)
     held = session("alive", 99, pause=HELD)
     assert verdicts(project(held, agents=(agent(99),), modes=(mode(99),))) == []
 

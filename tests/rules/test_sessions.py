@@ -5,6 +5,7 @@ import pytest
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import Expiry, FailingEndpoint, Probe, Suspect
 from omcd.model.memory import Memory
+from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
 from omcd.sessions.fold import Halt
 from omcd.sessions.halts import CAUSES
@@ -19,7 +20,7 @@ CRASHED, IN_TOOL, NO_REPLY = "session.crashed died", "session.stuck tool", "sess
 def logged(facts, memory=None):
     """What is notified. One that is only shown, or can wait, is marked."""
     return [
-        f"{v.event} {v.reason}{'' if v.needs_user and not v.only_shown else ' (quietly)'}"
+        f"{v.event} {v.reason}{'' if v.urgency is Urgency.ALARM else ' (quietly)'}"
         for v in decision(facts, memory).verdicts
     ]
 

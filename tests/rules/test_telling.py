@@ -6,6 +6,7 @@ from omcd.config.settings import Settings
 from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, SessionUnfinished
 from omcd.model.facts import Hindrance, Pause, Quota
 from omcd.model.memory import Line, Memory
+from omcd.model.verdicts import Urgency
 from omcd.rules import telling
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
@@ -36,7 +37,7 @@ def said(facts, *minutes):
     lines = tuple(Line(at(each), trouble.subject, "s", digest(TEXT)) for each in minutes)
     found = decision(facts, Memory(lines=lines), tell_on=("api_error",)).verdicts
     return sorted(
-        f"{v.event} {v.reason}" + " (quietly)" * (v.is_quiet and not v.change) for v in found
+        f"{v.event} {v.reason}" + " (quietly)" * (v.urgency is Urgency.QUIET) for v in found
     )
 
 

@@ -61,6 +61,7 @@ def decision(facts, memory=None, **settings):
     for failure in decided.failures:
         raise failure.error
     for verdict in decided.verdicts:
+        assert verdict.reason.event().needs_person or not verdict.urgency.needs_person
         assert_in_catalogue(event_of(verdict, None, dry_run=True))
     return decided
 

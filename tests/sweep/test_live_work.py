@@ -6,15 +6,13 @@ import pytest
 
 from omcd.act.actor import Actor
 from omcd.config.settings import Settings
-from omcd.model.memory import Memory
 from omcd.model.subjects import Location
-from omcd.observe.scopes import assess
-from omcd.observe.snapshot import Snapshot
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from tests.support.commands import kinds, omcd, omcd_process, sweep
 from tests.support.isolation import unprivileged
+from tests.support.looking import result_of
 from tests.support.records import call, prompt, reply, result, success
 from tests.support.world import (
     GONE_PID,
@@ -182,7 +180,7 @@ def test_life_between_the_decision_and_the_write(project, sign):
     tracking = project.agent("a1", 99)
     project.transcript(minutes=99, agent="a1")
     location = Location(str(project.path), f"{project.path}/.omc")
-    [verdict] = assess(Snapshot(Settings()), location, lambda _: Memory()).decision.verdicts
+    [verdict] = result_of(project).decision.verdicts
     if sign == "its transcript grows":
         project.transcript(agent="a1")
     else:

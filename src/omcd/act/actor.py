@@ -16,8 +16,8 @@ from omcd.errors import Failure, explain
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.model.events import ActionDeferred, StateUnreadable
-from omcd.model.subjects import Location, Scope
-from omcd.model.verdicts import Verdict
+from omcd.model.subjects import Location
+from omcd.model.verdicts import Urgency, Verdict
 from omcd.omc.writing import Outdated
 from omcd.rules.case import BaseCase
 from omcd.store.audit import Audit
@@ -27,10 +27,10 @@ from omcd.store.lock import acting
 
 
 class Attempt(NamedTuple):
-    setbacks: list[Verdict]  # A verdict on each change that could not be made.
+    failed: list[Verdict]  # A verdict on each change that could not be made.
     should_retry: bool
     untried: list[Verdict]
-    made: list[tuple[Verdict, Action]]
+    made: list[Verdict]
 
 
 class Actor:
@@ -49,23 +49,24 @@ class Actor:
         batches: dict[str, list[Verdict]] = defaultdict(list)
         for verdict in verdicts:
             batches[self._kind_for(verdict).batch_of(verdict)].append(verdict)
-        waiting, setbacks, should_retry = deque(batches.values()), [], False
-        made: list[tuple[Verdict, Action]] = []
+        waiting, should_retry = deque(batches.values()), False
+        failed: list[Verdict] = []
+        made: list[Verdict] = []
         while waiting:
             batch = waiting.popleft()
             try:
-                actions = self.make(location, batch)
+                self.make(location, batch)
             except (Outdated, FileNotFoundError):
                 should_retry = True
             except (OSError, Failure) as error:
-                setbacks += [_setback(verdict, error) for verdict in batch]
+                failed += [_failed_action(verdict, error) for verdict in batch]
                 should_retry = should_retry or _is_passing(error)
             else:
-                made += zip(batch, actions, strict=True)
+                made += batch
             if not may_go_on():
                 break
         return Attempt(
-            setbacks, should_retry, [verdict for batch in waiting for verdict in batch], made
+            failed, should_retry, [verdict for batch in waiting for verdict in batch], made
         )
 
     def _kind_for(self, verdict: Verdict) -> Kind:
@@ -152,25 +153,26 @@ def _is_passing(error: Exception) -> bool:
     )
 
 
-def _setback(verdict: Verdict, error: Exception) -> Verdict:
+def _failed_action(verdict: Verdict, error: Exception) -> Verdict:
     assert verdict.change is not None
     is_passing, planned = _is_passing(error), verdict.change.remedy.planned
     outcome = f"will {planned} later" if is_passing else f"could not {planned}"
-    failure = kind_of(verdict.change).failure
+    kind = kind_of(verdict.change)
     identifying = {key: verdict.fields.get(key) for key in ("session_id", "agent_id", "mode")}
     return Verdict(
-        reason=ActionDeferred.LOCKED if is_passing else failure,
+        reason=ActionDeferred.LOCKED if is_passing else kind.failure,
         subject=verdict.subject,
         message=f"{verdict.message}; {outcome}: {explain(error)}",
         path=verdict.path,
         fields={**identifying, "action": verdict.event},
         level="info" if is_passing else "error",
         account=verdict.account,
-        is_quiet=verdict.is_quiet,
+        urgency=Urgency.LOGGED if is_passing else kind.failure_urgency,
         command=None if is_passing else "omcd doctor",
     )
 
 
-def place_of(scope: Scope, case: BaseCase) -> Location:
+def place_of(case: BaseCase) -> Location:
     """Where the journal files a scope's actions."""
+    scope = case.scope
     return scope if isinstance(scope, Location) else Location(case.project_path or "", scope.key)

@@ -9,7 +9,7 @@ from omcd.config.settings import Settings
 from omcd.host.reading import modified_at, status_of
 from omcd.model.events import ActionFailed, Reason
 from omcd.model.subjects import Location, Subject
-from omcd.model.verdicts import Verdict
+from omcd.model.verdicts import Urgency, Verdict
 from omcd.omc.quarantine import StoredFile
 from omcd.omc.writing import Outdated
 from omcd.redact import redact_all
@@ -34,6 +34,7 @@ class Kind(ABC):
 
     name: ClassVar[str]  # It is stored with each action, so it never changes.
     failure: ClassVar[Reason] = ActionFailed.UNWRITABLE  # What is logged if it cannot be made.
+    failure_urgency: ClassVar[Urgency] = Urgency.ALARM
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self.journal = journal

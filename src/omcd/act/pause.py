@@ -12,7 +12,6 @@ from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import Account, Probe, Process
-from omcd.model.subjects import SessionScope
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.writing import Outdated
 from omcd.rules.facts import SessionFacts
@@ -34,7 +33,7 @@ def apply_brake(
 ) -> list[Action]:
     """Pause or stop these processes. Those that have gone meanwhile are passed over."""
     story = "is to be held" if isinstance(reason, SessionPaused) else "is to end its turn"
-    place, actions = place_of(SessionScope(case.session.id), case), []
+    place, actions = place_of(case), []
     with actor_of_command(Audit(), case.settings) as actor:
         for process in processes:
             with suppress(Outdated):
@@ -53,7 +52,7 @@ def release(marker: Marker, settings: Settings) -> None:
 
 def is_held(process: Process) -> bool:
     """Whether the hook has given a receipt for its pause."""
-    pause = Brakes(FileCache()).put_on(process).pause
+    pause = Brakes().put_on(process).pause
     return pause is not None and pause.held_at is not None
 
 

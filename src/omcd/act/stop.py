@@ -12,7 +12,7 @@ from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.model.events import ActionFailed, ModeStopped
 from omcd.model.memory import Memory
-from omcd.model.subjects import Location, Part, Subject
+from omcd.model.subjects import Location, SessionFilter, Subject
 from omcd.model.verdicts import Change, Deactivate, Quarantine, Verdict
 from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
@@ -32,7 +32,8 @@ def plan_stops(
 ) -> list[tuple[Location, Stopping]]:
     """Work out what to stop in each project, reading only this session's files."""
     projects = (
-        observe_project(snapshot, place, Memory(), Part({session_id})) for place in locations
+        observe_project(snapshot, place, Memory(), SessionFilter({session_id}))
+        for place in locations
     )
     return [(project.location, plan_stop(project, session_id, name)) for project in projects]
 

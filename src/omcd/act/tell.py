@@ -8,7 +8,6 @@ from omcd.errors import Failure, Refusal
 from omcd.host.clock import wait_for
 from omcd.host.reading import Unreadable
 from omcd.model.events import SessionTold
-from omcd.model.subjects import SessionScope
 from omcd.model.verdicts import Tell
 from omcd.rules.session_case import SessionCase
 from omcd.sessions.claude.inbox import MAX_LINE_BYTES, line_for
@@ -42,7 +41,7 @@ def tell(case: SessionCase, text: str) -> Action:
     )
     with actor_of_command(Audit(), case.settings) as actor:
         try:
-            return actor.make(place_of(SessionScope(session.id), case), [verdict])[0]
+            return actor.make(place_of(case), [verdict])[0]
         except Failure as failure:
             raise Failure(f"nothing was sent to {case.title}: {failure}") from None
 

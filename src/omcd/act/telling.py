@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from omcd.act.change import Kind, Plan
 from omcd.model.events import TellFailed
 from omcd.model.subjects import Location
-from omcd.model.verdicts import Tell, Verdict
+from omcd.model.verdicts import Tell, Urgency, Verdict
 from omcd.sessions.claude.inbox import send
 from omcd.sessions.fold import digest
 from omcd.store.journal import Action
@@ -16,6 +16,7 @@ from omcd.store.journal import Action
 class Telling(Kind):
     name = "tell"
     failure = TellFailed.UNREACHABLE
+    failure_urgency = Urgency.QUIET  # The trouble that the line was about is sent instead.
 
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
         verdict, change = batch[0], batch[0].change

@@ -12,9 +12,8 @@ from datetime import datetime
 from typing import Literal
 
 from omcd.config.paths import data_folder
-from omcd.host.caching import FileCache
 from omcd.host.processes import probe_remembered
-from omcd.host.reading import Unreadable, list_names, modified_at, read_bytes
+from omcd.host.reading import Unreadable, list_names, modified_at, read_bytes, status_of
 from omcd.host.writing import remove, write_atomically
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Pause, Probe, Process
@@ -105,8 +104,7 @@ def forget_markers(before: datetime) -> None:
 class Brakes:
     """The markers and receipts at one moment."""
 
-    def __init__(self, cache: FileCache) -> None:
-        self._cache = cache
+    def __init__(self) -> None:
         self._markers = read_markers()
 
     def marker_of(self, process: Process) -> Marker | None:
@@ -124,9 +122,7 @@ class Brakes:
             return process._replace(stopped_at=marker.at)
         receipt = None
         with suppress(Unreadable):
-            receipt = self._cache.status(
-                f"{brake_folder()}/{marker.action_id}.receipts/{process.pid}/held"
-            )
+            receipt = status_of(f"{brake_folder()}/{marker.action_id}.receipts/{process.pid}/held")
         held_at = modified_at(receipt) if receipt else None
         return process._replace(pause=Pause(marker.action_id, marker.at, marker.reason, held_at))
 

@@ -15,9 +15,12 @@ from omcd.cli.status_view import render
 from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
+from omcd.model.events import Section
 from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
+from omcd.queries.rows import RowState, SessionRow
 from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
+from omcd.sessions.session import Session
 from omcd.store.seen import known_accounts
 from omcd.wording import iso
 
@@ -31,9 +34,9 @@ def status(
     named, settings = resolve_named(projects or ()), read_settings()
     cache = FileCache()
 
-    def look(between_scopes: Callable[[], None] = lambda: None) -> StatusReport:
+    def look(between_looks: Callable[[], None] = lambda: None) -> StatusReport:
         # Without writing, each refresh would read every transcript from its start.
-        report = take_status(named, Snapshot(settings, cache, may_write=watch), between_scopes)
+        report = take_status(named, Snapshot(settings, cache, may_write=watch), between_looks)
         cache.forget_unused()
         return report
 
@@ -73,46 +76,60 @@ def _keep_printing(
 
 def _short(report: StatusReport) -> str:
     if not report.daemon.is_running:
-        return f"no daemon · {report.glance}"
+        return f"no daemon · {report.short_status}"
     if report.daemon.fault(report.now):
-        return f"daemon failing · {report.glance}"
-    return f"dry run · {report.glance}" if report.daemon.dry_run else str(report.glance)
+        return f"daemon failing · {report.short_status}"
+    return f"dry run · {report.short_status}" if report.daemon.dry_run else str(report.short_status)
+
+
+_SECTIONS = {
+    RowState.WORKING: "working",
+    RowState.UNSEEN: "working",
+    RowState.IDLE: "working",
+    RowState.DOWN: "down",
+    RowState.HIDDEN: "hidden",
+    RowState.GONE: None,
+}
+
+
+def _session_fields(row: SessionRow) -> dict[str, object]:
+    session = row.case.session if row.case else Session("")
+    return {
+        "project": row.project,
+        "session_id": row.id,
+        "account": session.account and session.account.folder,
+        "name": row.name,
+        "branch": session.branch,
+        "phase": row.case and row.case.stage.phase,
+        **row.words._asdict(),
+        "stopped_at": session.stopped_at and iso(session.stopped_at),
+        "doing": row.doing,
+        "liveness": row.liveness.value,
+        "status": session.process and session.process.status,
+        "modes": row.modes,
+        "agents": row.agents,
+        "spared_for": sorted({process.pid for process in row.strangers}),
+        "last_activity": row.last_activity and iso(row.last_activity),
+    }
+
+
+def _cost_fields(row: SessionRow) -> dict[str, object]:
+    return {
+        "tokens": row.cost and row.cost.tokens,
+        "cost_usd": row.cost and round(row.cost.usd, 8),
+        "recent_cost_usd": row.recent_cost and round(row.recent_cost.usd, 8),
+        "estimated": row.cost and row.cost.is_estimated,
+    }
 
 
 def _records(report: StatusReport) -> Iterator[dict[str, object]]:
-    for section, rows in report.rows.items():
-        for row in rows:
-            is_muted = report.mutes.covers(row.event.get("session_id"))
-            yield {"section": section.value, **row.event, "muted": is_muted}
-    for name, works in (
-        ("working", report.working),
-        ("down", report.down),
-        ("hidden", report.hidden),
-    ):
-        for work in works:
-            session = work.session
-            yield {
-                "section": name,
-                "project": work.project,
-                "session_id": work.session_id,
-                "account": session and session.account and session.account.folder,
-                "name": session and session.name,
-                "branch": session and session.branch,
-                "phase": work.phase,
-                **work.words._asdict(),
-                "stopped_at": session and session.stopped_at and iso(session.stopped_at),
-                "doing": work.doing,
-                "tokens": work.cost and work.cost.tokens,
-                "cost_usd": work.cost and round(work.cost.usd, 8),
-                "recent_cost_usd": work.recent_cost and round(work.recent_cost.usd, 8),
-                "estimated": work.cost and work.cost.is_estimated,
-                "liveness": work.liveness.value,
-                "status": work.status,
-                "modes": work.modes,
-                "agents": [agent.id for agent in work.agents],
-                "spared_for": sorted({process.pid for process in work.strangers}),
-                "last_activity": work.last_activity and iso(work.last_activity),
-            }
+    for section in Section:
+        for trouble in report.rows.in_section(section):
+            is_muted = report.mutes.covers(trouble.session_id)
+            yield {"section": section.value, **trouble.event, "muted": is_muted}
+    for row in report.rows.sessions:
+        if name := _SECTIONS[row.presence]:
+            yield {"section": name, **_session_fields(row), **_cost_fields(row)}
     yield from quota_records(report.quotas)
     record = report.daemon
     yield {

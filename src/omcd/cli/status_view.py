@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from rich.text import Text
@@ -23,8 +23,11 @@ from omcd.cli.quota import quota_lines
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Liveness, Probe
 from omcd.queries.activity import stranger_note
-from omcd.queries.status import Row, Standing, StatusReport
+from omcd.queries.rows import RowState, SessionRow, Trouble
+from omcd.queries.status import StatusReport
 from omcd.redact import redact
+from omcd.rules.session_case import SessionCase
+from omcd.sessions.claude.quotes import read_quote
 from omcd.sessions.session import Session
 from omcd.wording import (
     clip,
@@ -48,6 +51,11 @@ _WITHOUT_PROCESS = {
     Liveness.DEAD: "its process is gone",
     Liveness.UNSEEN: "no process known",
 }
+_HEADINGS = (
+    ("Working", "bold green", (RowState.WORKING, RowState.UNSEEN)),
+    ("Idle", "bold", (RowState.IDLE,)),
+    ("Gone, with state left on", "bold", (RowState.DOWN,)),
+)
 _DEBRIS_NOUNS: dict[type[Reason], str] = {
     AgentClosed: "ghost agent",
     ModeExpired: "abandoned mode",
@@ -74,30 +82,28 @@ def banner(report: StatusReport) -> Iterator[Text]:
 
 def render(report: StatusReport) -> Iterator[Text]:
     yield from banner(report)
-    if report.rows[Section.ATTENTION]:
+    rows = report.rows
+    if report.short_status.needs_you:
         yield line(("Needs you", "bold red"))
-        yield from _trouble(report.rows[Section.ATTENTION], report)
+        yield from _rows(rows.in_state(RowState.NEEDS_YOU), report)
+        yield from _troubles(rows.other_trouble, report)
     elif report.has_blind_spots:
         yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
         yield line(("Nothing needs you.", "bold green"))
-    if report.rows[Section.DUE]:
-        yield from (Text(), line(("Due to be swept", "bold yellow")))
-        yield from _trouble(report.rows[Section.DUE][:_DUE_SHOWN], report)
-        if len(report.rows[Section.DUE]) > _DUE_SHOWN:
-            yield line(f"  and {len(report.rows[Section.DUE]) - _DUE_SHOWN:,} more")
+    if due := rows.in_section(Section.DUE):
+        yield from section("Due to be swept", "bold yellow", _troubles(due[:_DUE_SHOWN], report))
+        if len(due) > _DUE_SHOWN:
+            yield line(f"  and {len(due) - _DUE_SHOWN:,} more")
         yield from command_line(4, "omcd sweep")
-    shown = {row.event.get("session_id") for row in report.rows[Section.ATTENTION]} - {None}
-    rest = [work for work in report.working if not (work.session_id in shown or work.strangers)]
-    down = [work for work in report.down if work.session_id not in shown]
-    yield from section("Working", "bold green", _work([w for w in rest if not w.is_idle], report))
-    yield from section("Idle", "bold", _work([w for w in rest if w.is_idle], report))
-    yield from section("Gone, with state left on", "bold", _work(down, report))
-    if report.has_blind_spots:
-        yield from (Text(), line(("Could not be seen", "bold yellow")))
-        yield from _work([*report.hidden, *report.spared], report)
-        yield from _trouble(report.rows[Section.UNREADABLE], report)
-        yield from paragraphs(report.failures)
+    for heading, style, states in _HEADINGS:
+        yield from section(heading, style, _rows(rows.in_state(*states), report))
+    unseen = (
+        *_rows(rows.in_state(RowState.HIDDEN), report),
+        *_troubles(rows.in_section(Section.UNREADABLE), report),
+        *paragraphs(report.failures),
+    )
+    yield from section("Could not be seen", "bold yellow", unseen)
     yield Text()
     yield from quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1)
     for summary in _summary(report, report.now):
@@ -113,92 +119,96 @@ def _account(folder: str | None, report: StatusReport) -> str:
     return f" · {os.path.basename(folder)}" if folder and len(report.accounts) > 1 else ""
 
 
-def _trouble(rows: Sequence[Row], report: StatusReport) -> Iterator[Text]:
-    for row in rows:
-        event, work = row.event, report.standings.get(row.event.get("session_id", ""))
-        state = (row.headline, LEVEL_STYLES[event["level"]])
-        message = event["message"]
-        if work and work.case:
-            yield session_line(work, report, console().width, state if state[0] else None)
-            message = message.removeprefix(f"{work.case.title} ")
-        elif "project" in event:
+def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Text]:
+    """Troubles that stand under no session's line."""
+    for trouble in troubles:
+        event = trouble.event
+        if "project" in event:
             place = homely(event["project"]) + _account(event.get("account"), report)
             yield from wrapped(2, (place, "bold"), hang=2)
-        yield from wrapped(4 if work or "project" in event else 2, message)
-        if row.detail:
-            yield from wrapped(4, (f"> {clip(redact(row.detail), _DETAIL_LENGTH)}", "dim"), hang=2)
-        if "command" in event:
-            yield from command_line(4, event["command"], event.get("project"))
+        yield from _story(trouble, event["message"], 4 if "project" in event else 2)
 
 
-def _state_of(work: Standing, now: datetime, *, is_brief: bool) -> str:
-    session, doing = work.session, work.doing
-    if work.case and doing and is_brief:
-        since, until = work.case.stage.since, work.case.stage.until
-        doing = f"{work.phase} {rough_span(now - since)}" if since else str(work.phase)
-        doing = f"goes on by {clock_time(until, now)}" if until and work.is_idle else doing
-        if work.case.session.stopped_at:
-            doing = "stopped" if work.is_idle else "told to stop"
-    if work.case and work.case.process and work.case.process.has_unknown_status:
-        doing = f"{work.status}: unknown"
-    is_elsewhere = session and any(each.probe is Probe.FOREIGN for each in session.processes)
-    facts = [doing or ("elsewhere" if is_elsewhere else _WITHOUT_PROCESS[work.liveness])]
-    facts += work.modes
-    facts += [count(len(work.agents), "agent")] if work.agents and "agent" not in facts[0] else []
-    if work.last_activity and not doing:
-        facts.append(f"active {rough_span(now - work.last_activity)} ago")
-    return " · ".join(facts)
+def _story(trouble: Trouble, message: str, indent: int) -> Iterator[Text]:
+    yield from wrapped(indent, message)
+    if detail := read_quote(trouble.detail):
+        yield from wrapped(4, (f"> {clip(redact(detail), _DETAIL_LENGTH)}", "dim"), hang=2)
+    if "command" in trouble.event:
+        yield from command_line(4, trouble.event["command"], trouble.event.get("project"))
 
 
-def session_line(
-    work: Standing, report: StatusReport, width: int, state: Piece | None = None
-) -> Text:
+def _briefly(case: SessionCase) -> str:
+    phase, since, _, until = case.stage
+    if case.session.stopped_at:
+        return "told to stop" if phase.is_at_work else "stopped"
+    if until:
+        return f"goes on by {clock_time(until, case.now)}"
+    return f"{phase} {rough_span(case.now - since)}" if since else str(phase)
+
+
+def _without_process(row: SessionRow) -> str:
+    processes = row.case.session.processes if row.case else ()
+    if unknown := next((each for each in processes if each.has_unknown_status), None):
+        return f"{unknown.status}: unknown"
+    is_elsewhere = any(each.probe is Probe.FOREIGN for each in processes)
+    return "elsewhere" if is_elsewhere else _WITHOUT_PROCESS[row.liveness]
+
+
+def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
+    if row.troubles:
+        return row.troubles[0].headline, LEVEL_STYLES[row.troubles[0].event["level"]]
+    doing = _briefly(row.case) if row.case and row.doing and is_brief else row.doing
+    facts = [doing or _without_process(row), *row.modes]
+    if row.agents and "agent" not in facts[0]:
+        facts.append(count(len(row.agents), "agent"))
+    if row.last_activity and not doing:
+        facts.append(f"active {rough_span(now - row.last_activity)} ago")
+    return " · ".join(facts), ""
+
+
+def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     """Name, project, task, phase and cost, in exactly this width."""
-    session, cost = work.session or Session("(none)"), work.cost
-    project = os.path.basename(session.project or work.project or "")
+    session = row.case.session if row.case else Session(row.id or "(none)")
     is_wide = width >= _WIDE
+    project = os.path.basename(session.project or row.project or "")
     project += f" ({session.branch})" if session.branch and is_wide else ""
     project += _account(session.account and session.account.folder, report)
-    state = state or (_state_of(work, report.now, is_brief=not is_wide), "")
+    state = _state_of(row, report.now, is_brief=not is_wide)
     if session.id in report.mutes.until:
         state = (f"muted · {state[0]}", "dim")
+    cost = row.cost
     return columns(
         width,
         ((session.name or short(session.id), "bold"), 3),
         ((project, "dim"), 5 if len(report.accounts) > 1 else 3 if is_wide else 2),
-        (work.words.task or work.words.title or "", 6),
+        (row.words.task or row.words.title or "", 6),
         (state, 7),
         last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",
     )
 
 
-def in_order(works: Iterable[Standing]) -> list[Standing]:
-    return sorted(
-        works,
-        key=lambda w: (w.project or "", (w.session and w.session.name) or "", w.session_id or ""),
-    )
-
-
-def _work(works: Sequence[Standing], report: StatusReport) -> Iterator[Text]:
-    for work in in_order(works):
-        yield session_line(work, report, console().width)
-        if work.strangers:
-            yield from wrapped(4, f"spared, since {stranger_note(work.strangers)}")
+def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
+    for row in rows:
+        yield session_line(row, report, console().width)
+        for trouble in row.troubles:
+            title = f"{row.case.title} " if row.case else ""
+            yield from _story(trouble, trouble.event["message"].removeprefix(title), 4)
+        if row.strangers:
+            yield from wrapped(4, f"spared, since {stranger_note(row.strangers)}")
 
 
 def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
-    if report.rows[Section.DEBRIS]:
-        kinds = Counter(
-            _DEBRIS_NOUNS.get(row.kind, "report") for row in report.rows[Section.DEBRIS]
-        )
+    if debris := report.rows.in_section(Section.DEBRIS):
+        kinds = Counter(_DEBRIS_NOUNS.get(each.kind, "report") for each in debris)
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
         yield f"Old debris: {counted}; see omcd sweep"
-    costs = [work.cost for work in report.working if work.cost and work.cost.tokens]
-    if costs or any("cost_usd" in row.event for row in report.rows[Section.ATTENTION]):
+    shown = [row for row in report.rows.sessions if row.state is not RowState.GONE]
+    costs = [row.cost for row in shown if row.cost and row.cost.tokens]
+    if costs or any("cost_usd" in each.event for each in report.rows.troubles):
         yield price_note(any(cost.is_estimated for cost in costs))
     if report.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
-    record, live = report.daemon, sum(work.doing is not None for work in report.working)
+    record, live = report.daemon, sum(row.doing is not None for row in shown)
     state = f"; OMC keeps state in {count(report.projects, 'project')}" if report.projects else ""
     yield f"{count(live, 'open session')}{state}."
     if record.is_running:

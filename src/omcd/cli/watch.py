@@ -15,14 +15,15 @@ from textual.widgets import DataTable, Footer, Input, Static
 
 from omcd.cli.output import LEVEL_STYLES, command_line, console, line, wrapped
 from omcd.cli.quota import quota_lines
-from omcd.cli.status_view import banner, in_order, session_line
+from omcd.cli.status_view import banner, session_line
 from omcd.cli.why import story
 from omcd.errors import explain
 from omcd.host.children import PYTHON
 from omcd.host.clock import wait_for
 from omcd.model.events import Section
 from omcd.model.facts import Account
-from omcd.queries.status import REFRESH, Row, Standing, StatusReport, news_since_now
+from omcd.queries.rows import RowState, SessionRow, Trouble
+from omcd.queries.status import REFRESH, StatusReport, news_since_now
 from omcd.queries.why import explain_session
 from omcd.rules.panes import pane_command
 from omcd.wording import count, printable
@@ -36,8 +37,8 @@ class Entry(NamedTuple):
 
     key: str
     text: Text
-    work: Standing | None = None
-    troubles: Sequence[Row] = ()
+    row: SessionRow | None = None
+    troubles: Sequence[Trouble] = ()
 
 
 class Looked(Message):
@@ -54,37 +55,31 @@ class Looked(Message):
 
 def _entries(report: StatusReport, width: int) -> list[Entry]:
     """The rows of the list, with what needs a person first."""
-    entries: dict[str, Entry] = {}
-    for row in (*report.rows[Section.ATTENTION], *report.rows[Section.UNREADABLE]):
-        event, work = row.event, report.standings.get(row.event.get("session_id", ""))
-        style = LEVEL_STYLES[event["level"]]
-        key = (
-            event["session_id"] if work else f"{event['event']} {event.get('path')} {len(entries)}"
-        )
-        if key in entries:
-            entries[key] = entries[key]._replace(troubles=[*entries[key].troubles, row])
-            continue
-        state = (row.headline or "cannot be seen", style)
-        text = (
-            session_line(work, report, width, state)
-            if work
-            else line("  ", (event["message"], style))
-        )
+    rows = report.rows
+    urgent, others = [], []
+    for row in rows.sessions:
+        entry = Entry(row.id or f"project {row.project}", session_line(row, report, width), row)
+        if row.state is RowState.NEEDS_YOU:
+            urgent.append(entry)
+        elif row.state is not RowState.GONE:
+            others.append(entry)
+    for number, trouble in enumerate((*rows.other_trouble, *rows.in_section(Section.UNREADABLE))):
+        event = trouble.event
+        text = line("  ", (event["message"], LEVEL_STYLES[event["level"]]))
         text.truncate(width, overflow="ellipsis")
-        entries[key] = Entry(key, line(("!", "bold red")) + text[1:], work, [row])
-    works = in_order([*report.working, *report.hidden, *report.down])
-    for work in sorted(works, key=lambda each: (not each.doing, each.is_idle)):
-        key = work.session_id or f"project {work.project}"
-        entries.setdefault(key, Entry(key, session_line(work, report, width), work))
-    return list(entries.values())
+        urgent.append(
+            Entry(f"{event['event']} {event.get('path')} {number}", text, None, [trouble])
+        )
+    marked = (each._replace(text=line(("!", "bold red")) + each.text[1:]) for each in urgent)
+    return [*marked, *others]
 
 
 def _heading(report: StatusReport, rows: int) -> list[Text]:
-    style = "bold red" if report.glance.needs_you else "bold"
+    style = "bold red" if report.short_status.needs_you else "bold"
     return [
         *banner(report),
         line(
-            (str(report.glance), style),
+            (str(report.short_status), style),
             (f" · {count(rows, 'row')} at {report.now.astimezone():%H:%M:%S}", "dim"),
         ),
         *quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1),
@@ -94,16 +89,14 @@ def _heading(report: StatusReport, rows: int) -> list[Text]:
 def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
     if entry is None:
         return [line("No session is running.")]
-    if entry.work and (case := entry.work.case):
+    if entry.row and (case := entry.row.case):
         projects = [each for each in report.cases if case.session.id in each.project.sessions]
         task = (
-            wrapped(0, (f"> {entry.work.words.task}", "dim"), hang=2)
-            if entry.work.words.task
-            else []
+            wrapped(0, (f"> {entry.row.words.task}", "dim"), hang=2) if entry.row.words.task else []
         )
         return [*task, *story(explain_session(case.session.id, case, projects))]
     lines = []
-    for event in (row.event for row in entry.troubles):
+    for event in (trouble.event for trouble in entry.troubles):
         lines += wrapped(0, event["message"])
         lines += (
             command_line(2, event["command"], event.get("project")) if "command" in event else []
@@ -248,13 +241,13 @@ class Watch(App[None]):
 
     @property
     def _session_id(self) -> str | None:
-        return self._entry.work.session_id if self._entry and self._entry.work else None
+        return self._entry.row.id if self._entry and self._entry.row else None
 
     def on_data_table_row_highlighted(self) -> None:
         self._chosen = self._entry.key if self._entry else None
 
     def on_data_table_row_selected(self) -> None:
-        case = self._entry.work.case if self._entry and self._entry.work else None
+        case = self._entry.row.case if self._entry and self._entry.row else None
         if not (command := pane_command(case.process, case.account) if case else None):
             self.notify("omcd knows no pane of this.")
             return
@@ -271,7 +264,7 @@ class Watch(App[None]):
         self.action_command("unmute" if self._session_id in self._muted else "mute")
 
     def action_tell(self) -> None:
-        if self._entry and self._entry.work and (case := self._entry.work.case):
+        if self._entry and self._entry.row and (case := self._entry.row.case):
             self._being_told, field = case.session.id, self.query_one(Input)
             field.placeholder = printable(f"Tell {case.title}; Enter sends, Esc cancels")
             field.display = True

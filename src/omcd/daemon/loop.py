@@ -2,8 +2,8 @@
 
 import os
 import signal
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,18 +17,16 @@ from omcd.config.settings import Settings
 from omcd.daemon.chores import Chores
 from omcd.daemon.following import SettledChange, Upgrade, start_again
 from omcd.daemon.health import Alarm, Heartbeat
-from omcd.daemon.idle import Pass, inputs_of
 from omcd.daemon.inbox import Inbox, Request
 from omcd.daemon.nightly import Nightly
 from omcd.daemon.projects import Projects
 from omcd.daemon.schedule import Schedule
 from omcd.daemon.sd_notify import ServiceManager
-from omcd.daemon.watches import REGISTRY
+from omcd.daemon.watches import REGISTRY, Touches
 from omcd.errors import Refusal, explain
-from omcd.glance import Glance
+from omcd.glance import ShortStatus
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
-from omcd.host.reading import Unreadable
 from omcd.model.events import (
     DaemonStarted,
     DaemonStopped,
@@ -36,14 +34,15 @@ from omcd.model.events import (
     SettingsReloaded,
     UpgradeFailed,
 )
+from omcd.model.incidents import Incident
 from omcd.model.subjects import Location, Scope
 from omcd.observe.snapshot import Snapshot
+from omcd.queries.rows import Rows, rows_of
+from omcd.rules.decide import ScopeResult
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
-from omcd.store.diagnostics import log_step
 from omcd.store.lock import announce
-from omcd.sweep.dormancy import Dormancy
-from omcd.sweep.scope_sweep import Tools
+from omcd.sweep.cycle import SweepOptions
 from omcd.sweep.sweeper import Sweeper
 from omcd.wording import count
 
@@ -52,8 +51,6 @@ _LONGEST_SLEEP_SECONDS = 10.0
 _CHILD_POLL_SECONDS = 0.5
 # About a slice's worth of transcript. More than this is left to a child.
 _BYTES_PER_LOOK = 32 << 20
-# A full sweep's trail holds all of history. Past this, another pass for a shorter one costs less.
-_MOST_PATHS_OF_HISTORY = 8000
 _MISSED_SWEEPS = 3
 _WORKER = "the worker"
 _SIGNALS = {
@@ -81,10 +78,11 @@ class Daemon:
         self._audit = audit
         self._record_writer = record_writer
         self._dry_run = dry_run
-        self._dormancy = Dormancy()
-        tools = Tools(settings, audit, dry_run, read_limit=_BYTES_PER_LOOK)
-        self._sweeper = Sweeper(tools, self._dormancy)
-        self._cache = self._sweeper.tools.cache
+        self._options = SweepOptions(settings, audit, dry_run, read_limit=_BYTES_PER_LOOK)
+        self._sweeper = Sweeper(self._options)
+        self._sweeper.on_swept = self._note_rows
+        self._rows: dict[Scope, Rows] = {}
+        self._short_status: ShortStatus | None = None  # None until it is counted again.
         self._schedule = Schedule(scheduler, self.inbox)
         self.service = ServiceManager()
         self._clock = ClockWatch()
@@ -97,9 +95,8 @@ class Daemon:
         self._rejection: str | None = None
         options = ["--config", str(config.absolute())] if config else []
         self._upgrade = Upgrade([*options, "--", *named])
-        self._snapshot: Snapshot | None = None  # That of the pass under way.
-        self._pass: Pass | None = None
-        self._last_pass: Pass | None = None
+        self._pass: Snapshot | None = None  # That of the pass under way.
+        self._touches = Touches(self._options.touched)
         self._swept_whole_at: datetime | None = None
 
     def serve(self) -> None:
@@ -116,13 +113,13 @@ class Daemon:
                 self._sweeper.hold(jump)
                 self._sweep_afresh()
             self._follow_changes()
-            self._wake_what_was_touched()
+            for root, session_id in self.inbox.take_touched():
+                self._touches.note(root, session_id)
             if not self._pass and self.inbox.take(Request.SWEEP_ALL):
                 self._begin_pass()
             self._queue_what_woke()
             if self._sweeper.has_work:
-                with self._cache.leaving_trail(self._pass and self._pass.trail):
-                    self._sweeper.work()
+                self._sweeper.work()
             if self._pass and not self._sweeper.is_in_a_pass:
                 self._end_pass(self._pass)
             self._sweeper.notifier.reap()
@@ -132,11 +129,12 @@ class Daemon:
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
             self._sweeper.failures.note(_WORKER, error)
-        causes, glances = self._sweeper.failures.causes, self._sweeper.glances.values()
+        causes = self._sweeper.failures.causes
         if not self._pass:
+            self._short_status = self._short_status or Rows.joined(self._rows.values()).short_status
             self._record_writer.update(
                 causes,
-                glance=tuple(map(sum, zip(Glance(), *glances, strict=True))),
+                glance=tuple(self._short_status),
                 heartbeat_failure=self._heartbeat.failure,
                 upgrade_failure=self._upgrade.failure,
             )
@@ -146,7 +144,7 @@ class Daemon:
 
     @property
     def _settings(self) -> Settings:
-        return self._sweeper.tools.settings
+        return self._options.settings
 
     @property
     def is_handing_over(self) -> bool:
@@ -154,11 +152,15 @@ class Daemon:
         is_busy = self._sweeper.notifier.is_sending or self.inbox.has(Request.STOP)
         return self._upgrade.is_ready and not is_busy
 
+    def _note_rows(self, result: ScopeResult, incidents: Mapping[str, Incident]) -> None:
+        self._rows[result.case.scope] = rows_of(result, incidents).without_facts()
+        self._short_status = None
+
     def _announce(self, event: EventLine) -> None:
         announce(self._audit, self._settings, event)
 
     def start(self) -> None:
-        self._projects.discover(self._sweeper.tools.snapshot())
+        self._projects.discover(self._options.snapshot())
         paths = [location.path for location in self._projects.by_root.values()]
         message = f"omcd {__version__} is supervising {count(len(paths), 'project')}"
         about = {"pid": os.getpid(), "version": __version__, "dry_run": self._dry_run}
@@ -198,7 +200,7 @@ class Daemon:
         )
 
     def _sweep_afresh(self) -> None:
-        self._last_pass = self._swept_whole_at = None
+        self._swept_whole_at = None
         self._schedule.restart_sweeps(self._settings)
         self.inbox.request(Request.SWEEP_ALL)
 
@@ -232,66 +234,47 @@ class Daemon:
         self.service.ready()
 
     def _begin_pass(self) -> None:
-        sweeper, last = self._sweeper, self._last_pass
-        with self._cache.leaving_trail() as trail:
-            with suppress(Unreadable):
-                self._cache.status(str(self._audit.path))  # Whatever a command changes, it logs.
-            snapshot = self._snapshot = sweeper.tools.snapshot()
-            scopes, dropped = self._projects.discover(snapshot)
+        snapshot = self._options.snapshot()
+        scopes, dropped = self._projects.discover(snapshot)
         for location in dropped:
-            sweeper.failures.forget(str(location))
+            self._sweeper.failures.forget(str(location))
         # A last look at a deleted project clears its incidents.
         scopes += [location for location in dropped if is_deleted(location.root)]
-        self._pass = Pass(snapshot.now, inputs_of(snapshot, scopes), trail)
-        if self._is_time_for_whole(snapshot.now):
-            self._dormancy.forget()
-            last, self._swept_whole_at = None, snapshot.now
-            trail.most_paths = _MOST_PATHS_OF_HISTORY
-        for root in self._projects.by_root:
-            if not self._projects.watches.hears(root):
-                self._dormancy.forget(root)
-        if sweeper.failures.causes or not (last and last.stands_for(self._pass)):
-            self._last_pass = self._pass
-            sweeper.queue_all(snapshot, scopes)
-        else:
-            log_step("nothing has changed")
-            sweeper.remember(snapshot)
+        if is_whole := self._is_time_for_whole(snapshot.now):
+            self._swept_whole_at = snapshot.now
+        watched = filter(self._projects.watches.hears, self._projects.by_root)
+        self._touches.begin_pass(watched, is_whole=is_whole)
+        self._rows = {scope: self._rows[scope] for scope in scopes if scope in self._rows}
+        self._pass, self._short_status = snapshot, None
+        self._sweeper.queue_all(snapshot, scopes)
 
     def _is_time_for_whole(self, now: datetime) -> bool:
-        """Whether to pass over nothing, for the sake of what no event or `stat` shows."""
+        """Whether to check the files of inactive sessions too, in case an event was lost."""
         last = self._swept_whole_at
         return last is None or not last <= now < last + self._settings.full_sweep_interval
 
-    def _end_pass(self, ended: Pass) -> None:
+    def _end_pass(self, snapshot: Snapshot) -> None:
         self._pass, failures = None, self._sweeper.failures
-        if ended is self._last_pass:
-            self._cache.forget_unused()
+        self._options.cache.forget_unused()
+        if not failures.causes:
+            self._touches.end_pass()
         failures.note_success(_WORKER)
         patience = _MISSED_SWEEPS * self._settings.sweep_interval + self._settings.grace
         self._record_writer.update(
             failures.causes,
-            last_sweep=ended.at,
+            last_sweep=snapshot.now,
             clock_offset=self._clock.offset,
-            stalled_after=(ended.at + patience).timestamp(),
-            **({} if failures.causes else {"last_good_sweep": ended.at}),
+            stalled_after=(snapshot.now + patience).timestamp(),
+            **({} if failures.causes else {"last_good_sweep": snapshot.now}),
         )
         self.service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
-        snapshot, self._snapshot = self._snapshot, None
-        if snapshot:
-            self._chores.start_what_is_due(snapshot)
+        self._chores.start_what_is_due(snapshot)
         if not self._dry_run:
-            if snapshot and not failures.causes:
+            if not failures.causes:
                 self._heartbeat.beat(self._settings)
                 self._chores.sum_up_if_due(snapshot)
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)
-
-    def _wake_what_was_touched(self) -> None:
-        for root, session_id in self.inbox.take_touched():
-            if session_id is None:
-                self._dormancy.forget(root)
-            elif self._dormancy.wake(root, [session_id]):
-                self._last_pass = None  # Its files were not on that pass's trail.
 
     def _queue_what_woke(self) -> None:
         keys = self.inbox.take_changed(self._settings.write_debounce.total_seconds())
@@ -302,7 +285,7 @@ class Daemon:
             return
         for key in keys:
             self._projects.watches.rearm(key)
-        snapshot, known = self._sweeper.tools.snapshot(), self._projects.by_root
+        snapshot, known = self._options.snapshot(), self._projects.by_root
         is_registry = any(key.startswith(REGISTRY) for key in keys)
         if is_registry and self._projects.has_new_folder(snapshot):
             self.inbox.request(Request.SWEEP_ALL)

@@ -3,7 +3,7 @@
 import errno
 import os
 import resource
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -224,3 +224,33 @@ class Watches:
             self._inbox.note_change(other)
         with suppress(KeyError, OSError):
             self._observer.unschedule(handle)
+
+
+class Touches:
+    """Which sessions' files have been touched, so that inactive ones need not even be checked.
+
+    A project enters `trusted` once a pass has checked all its files under a working watch.
+    """
+
+    def __init__(self, trusted: dict[str, set[str]]) -> None:
+        self._trusted = trusted
+        self._heard: dict[str, set[str]] = {}
+
+    def note(self, root: str, session_id: str | None) -> None:
+        if session_id is None:
+            self._heard.pop(root, None)
+            self._trusted.pop(root, None)
+        elif root in self._heard:
+            self._heard[root].add(session_id)
+
+    def begin_pass(self, watched: Iterable[str], *, is_whole: bool) -> None:
+        kept = {root: self._trusted.get(root) for root in watched}
+        self._heard = {
+            root: set() if is_whole or ids is None else ids for root, ids in kept.items()
+        }
+        for root in list(self._trusted):
+            if is_whole or root not in kept:
+                del self._trusted[root]
+
+    def end_pass(self) -> None:
+        self._trusted.update(self._heard)

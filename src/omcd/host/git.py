@@ -11,7 +11,7 @@ from typing import NamedTuple
 from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, list_names, read_bytes
+from omcd.host.reading import Unreadable, list_names, read_bytes, status_of
 from omcd.wording import span
 
 _MAX_POINTER_BYTES = 8192
@@ -153,7 +153,7 @@ def tracked_files(folder: str, cache: FileCache) -> frozenset[str]:
     """The files beneath a folder that git tracks. Raises Failure if git cannot say."""
     checkout = find_checkout(folder)
     index = f"{checkout.git_dir}/index" if checkout else ""
-    status = cache.status(index) if index else None
+    status = status_of(index) if index else None
     return cache.load(index, status, _list_tracked, folder) if status else frozenset()
 
 

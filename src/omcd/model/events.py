@@ -32,7 +32,7 @@ class Event:
     fields: tuple[str, ...]
     section: Section | None
     headline: str  # What a notification's title says, after the name of what it is about.
-    urgency: int
+    rank: int  # The lower, the more urgent.
 
     @property
     def needs_person(self) -> bool:

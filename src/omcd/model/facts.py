@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, assert_never
 
 from omcd.model.events import Reason, SessionPaused, StateUnreadable
 from omcd.model.subjects import Subject
@@ -38,6 +38,19 @@ class Phase(StrEnum):
     SCHEDULED = "scheduled"
     ENDED = "ended"
     GONE = "gone"
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether it counts as working, and not as idle."""
+        match self:
+            case Phase.WORKING | Phase.RETRYING:
+                return True
+            case Phase.PAUSED | Phase.HALTED | Phase.WAITING | Phase.SCHEDULED | Phase.ENDED:
+                return False
+            case Phase.UNKNOWN | Phase.GONE:
+                return False
+            case _:
+                assert_never(self)
 
 
 class Probe(StrEnum):
@@ -194,6 +207,13 @@ class Progress(NamedTuple):
     blocked_stops: int = 0
     repeated_error: str | None = None  # Such as "Bash fails".
     error_text: str | None = None  # What the call said, which may hold anything.
+
+
+class Baseline(NamedTuple):
+    """A mode's counter when its session was last known to be productive."""
+
+    counter: int
+    at: datetime
 
 
 class Agent(NamedTuple):

@@ -6,15 +6,9 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import NamedTuple
 
-from omcd.model.facts import Expiry, Process, Quota, Seen
-from omcd.model.subjects import Subject
-
-
-class Baseline(NamedTuple):
-    """A mode's counter when its session was last known to be productive."""
-
-    counter: int
-    at: datetime
+from omcd.model.facts import Baseline, Expiry, Process, Quota, Seen
+from omcd.model.incidents import Incident
+from omcd.model.subjects import InactiveSession, Subject
 
 
 class Reprieve(NamedTuple):
@@ -41,9 +35,11 @@ class Memory:
     seen: Mapping[str, Seen] = field(default_factory=dict)
     edited_at: datetime | None = None
     lines: tuple[Line, ...] = ()
+    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Of a project.
+    incidents: Mapping[str, Incident] = field(default_factory=dict)
     # The subjects that have an open incident, and since when.
     logged: Mapping[str, datetime | None] = field(default_factory=dict)
-    reported: frozenset[str] = frozenset()  # Those whose incidents need a person.
+    reported: frozenset[str] = frozenset()  # Those whose incidents are alarms.
     expiries: tuple[Expiry, ...] = ()  # Of a session.
 
 

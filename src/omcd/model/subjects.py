@@ -1,7 +1,8 @@
 """What a verdict is about, and the scope in which it is judged."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 SESSION_KEY_PREFIX = "session:"
@@ -89,14 +90,26 @@ MACHINE = MachineScope()
 Scope = Location | SessionScope | MachineScope
 
 
-class Part(NamedTuple):
+class InactiveSession(NamedTuple):
+    """An old session with nothing to do. A look passes over it while its files stay as they are."""
+
+    signature: int
+    silent_since: float | None  # In epoch seconds, if it has files that will be tidied.
+
+
+class SessionFilter(NamedTuple):
     """The sessions of a project that one look covers."""
 
     only: Collection[str] | None = None
-    but_for: Collection[str] = ()
+    # These are passed over if their files still have this signature.
+    inactive: Mapping[str, InactiveSession] = MappingProxyType({})
+    # The sessions whose files may have changed, if a watch can tell. Others are not even checked.
+    touched: Collection[str] | None = None
 
-    def covers(self, session_id: str) -> bool:
-        return session_id not in self.but_for and (self.only is None or session_id in self.only)
+    def must_check(self, session_id: str) -> bool:
+        if self.only is not None:
+            return session_id in self.only
+        return self.touched is None or session_id in self.touched or session_id not in self.inactive
 
 
-WHOLE = Part()
+WHOLE = SessionFilter()

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from omcd.model.events import Level, Reason, Section
-from omcd.model.facts import Account, Agent, Mode, Process, Quote, Record, Sign, StateFile
-from omcd.model.memory import Baseline
+from omcd.model.facts import Account, Agent, Baseline, Mode, Process, Quote, Record, Sign, StateFile
 from omcd.model.subjects import Subject
 from omcd.wording import count
 
@@ -79,6 +79,47 @@ class Tell(NamedTuple):
 Change = Close | Deactivate | Quarantine | Brake | Tell
 
 
+class Urgency(StrEnum):
+    """Whether a person hears of a verdict, and how. Its value is stored with each incident."""
+
+    OLD = "old"  # It is older than `debris_age`.
+    LOGGED = "logged"  # It needs nobody, or not yet.
+    NEWS = "news"  # It needs nobody, but is worth a message.
+    SHOWN = "shown"  # It is too young to be an incident, or the person knows of it.
+    QUIET = "quiet"  # omcd is trying to end it by itself.
+    FOLLOW_UP = "follow_up"  # It stands because of an action, which has been logged.
+    ALARM = "alarm"
+
+    @property
+    def needs_person(self) -> bool:
+        return _ROUTES[self].needs_person
+
+    @property
+    def is_logged(self) -> bool:
+        return _ROUTES[self].is_logged
+
+    @property
+    def is_sent(self) -> bool:
+        return _ROUTES[self].is_sent
+
+
+class _Route(NamedTuple):
+    needs_person: bool  # It stands first in `status`.
+    is_logged: bool
+    is_sent: bool
+
+
+_ROUTES = {
+    Urgency.OLD: _Route(needs_person=False, is_logged=True, is_sent=False),
+    Urgency.LOGGED: _Route(needs_person=False, is_logged=True, is_sent=False),
+    Urgency.NEWS: _Route(needs_person=False, is_logged=True, is_sent=True),
+    Urgency.SHOWN: _Route(needs_person=True, is_logged=False, is_sent=False),
+    Urgency.QUIET: _Route(needs_person=True, is_logged=True, is_sent=False),
+    Urgency.FOLLOW_UP: _Route(needs_person=True, is_logged=False, is_sent=True),
+    Urgency.ALARM: _Route(needs_person=True, is_logged=True, is_sent=True),
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """Trouble that a rule has found. `fields` only go into its event; nothing goes by them."""
@@ -89,6 +130,7 @@ class Verdict:
     path: str
     fields: Record = field(default_factory=dict)
     level: Level = "warning"
+    urgency: Urgency = Urgency.ALARM
     target: str | None = None  # The agent's id or the mode's name, as `why` takes it.
     sessions: tuple[str, ...] = ()  # Those whose evidence it rests on, its own first.
     other_paths: tuple[str, ...] = ()  # What else must be readable before it can clear.
@@ -101,15 +143,11 @@ class Verdict:
     account: str | None = None
     # The subject under which a session's own rule reports the same trouble.
     stands_for: Subject | None = None
-    only_shown: bool = False  # It stands in `status`, but is no incident, or not yet.
-    can_wait: bool = False  # Its event needs a person, but this case of it does not, or not yet.
-    is_quiet: bool = False  # It needs a person, but is not notified, or not yet.
     found_at: datetime | None = None  # When it became trouble, if the facts show that.
-    is_news: bool = False  # It is notified when it begins, though it needs nobody.
     occasion: datetime | None = None  # What tells it from the last of its kind and subject.
+    attended_at: datetime | None = None  # When a person last typed in its session.
     headline: str | None = None  # For its notification, if its event's would mislead.
     rests_on_silence: bool = False
-    debris: bool = False
 
     @property
     def event(self) -> str:
@@ -117,19 +155,13 @@ class Verdict:
 
     @property
     def section(self) -> Section | None:
-        """Its place in `status`. Whatever stands under ATTENTION is also notified."""
-        section = self.reason.event().section
-        if self.debris and section is not Section.UNREADABLE:
+        """Its place in `status`."""
+        usual = self.reason.event().section
+        if self.urgency.needs_person:
+            return Section.ATTENTION
+        if self.urgency is Urgency.OLD and usual is not Section.UNREADABLE:
             return Section.DEBRIS
-        return None if self.can_wait else section
-
-    @property
-    def needs_user(self) -> bool:
-        return self.section is Section.ATTENTION
-
-    @property
-    def alarms(self) -> bool:
-        return self.needs_user and not self.is_quiet
+        return None if usual is Section.ATTENTION else usual
 
 
 class NoVerdict(NamedTuple):
@@ -154,9 +186,3 @@ class Decision:
     failures: tuple[RuleFailure, ...]
     baselines: Mapping[Subject, Baseline]
     next_crossing: datetime | None
-
-    @property
-    def undecided(self) -> set[Subject]:
-        """The subjects whose incidents this look cannot clear."""
-        unknown = {found.subject for found in self.no_verdicts if found.is_undecided}
-        return unknown.union(verdict.subject for verdict in self.held)

@@ -3,22 +3,24 @@
 import os
 import platform
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from omcd.model.facts import Quote
+from omcd.model.incidents import Notification
 from omcd.model.verdicts import Verdict
 from omcd.redact import redact
 from omcd.sessions.claude.quotes import read_quote
+from omcd.sessions.fold import Thread
 from omcd.sessions.session import Session
-from omcd.store.outbox import Letter, Notice, Posting
-from omcd.wording import LIST_PRICES, clip, clock_time, printable, session_title, short
+from omcd.wording import LIST_PRICES, clip, clock_time, printable, short
 
 # Pushover takes 1,024 characters, which is the least of the common services.
 MAX_LENGTH = 1000
 _NAME_LENGTH = 40
-_STORY_LENGTH = 300
+_STORY_LENGTH = 200
+_ADVICE_LENGTH = 150
 _TOLD_IN_FULL = 3
 _FRESH_FOR = timedelta(minutes=5)
 _KINDS = ("info", "success", "warning", "failure")
@@ -36,69 +38,96 @@ def machine() -> str:
     return platform.node().partition(".")[0]
 
 
-def occasion_of(verdict: Verdict, session: Session | None) -> str:
-    """What tells this trouble from the last. After a person has been there, it is new."""
-    return str(verdict.occasion or (session and session.main and session.main.attended_at))
-
-
-def posting_for(verdict: Verdict, session: Session | None, project: str | None) -> Posting:
+def notification_for(
+    verdict: Verdict, session: Session | None, project: str | None, now: datetime
+) -> Notification:
     folder = os.path.basename(project or (session and session.project) or "")
-    who, story, quotes = folder or "omcd", verdict.message, {}
+    who, story, place = folder or "omcd", verdict.message, ""
     if session:
         who = session.name or f"{folder} {short(session.id)}".strip()
-        story = story.removeprefix(f"{session_title(session.id, session.name)} ")
-        if main := session.main:
-            quotes = {
-                "Task": main.quote(next(reversed(main.prompts), None)),
-                "Last": verdict.detail,
-            }
-    story += f"; {verdict.advice}" if verdict.advice else ""
-    story += f" ({LIST_PRICES})" * ("cost_usd" in verdict.fields)
-    branch = f" ({session.branch})" if session and session.branch else ""
-    is_bad = verdict.level == "error"
-    notice = Notice(
+        story = story.removeprefix(f"{session.title} ")
+    if session and session.name:
+        place = f"{folder} ({session.branch})" if session.branch else folder
+    if "cost_usd" in verdict.fields:
+        story += f" ({LIST_PRICES})"
+    return Notification(
+        event=verdict.event,
+        session_id=session.id if session else None,
+        written_at=now,
         who=clip(redact(who), _NAME_LENGTH),
         headline=verdict.headline or verdict.reason.event().headline,
         story=clip(redact(story), _STORY_LENGTH),
-        place=redact(f"{folder}{branch}") if session and session.name else "",
-        kind="failure" if is_bad else "warning" if verdict.needs_user else "success",
-        quotes=tuple((label, *q) for label, q in quotes.items() if isinstance(q, Quote)),
+        advice=clip(redact(verdict.advice or ""), _ADVICE_LENGTH),
+        place=redact(place),
+        kind=_kind_of(verdict),
+        quotes=_quotes(verdict, session.main) if session and session.main else (),
     )
-    return Posting(verdict.event, session and session.id, occasion_of(verdict, session), notice)
 
 
-def _in_full(letter: Letter, now: datetime, with_details: bool) -> Iterator[str]:
-    notice, is_late = letter.notice, now - letter.written_at > _FRESH_FOR
-    as_of = f" (as of {clock_time(letter.written_at, now)})" if is_late else ""
-    yield from (notice.story + as_of).split("\n")
-    for label, path, offset, call_id in notice.quotes if with_details else ():
-        if text := read_quote(Quote(path, offset, call_id)):
-            yield f"{label}: {text}"
+def _kind_of(verdict: Verdict) -> Literal["success", "warning", "failure"]:
+    if verdict.level == "error":
+        return "failure"
+    return "warning" if verdict.urgency.needs_person else "success"
+
+
+def _quotes(verdict: Verdict, main: Thread) -> tuple[tuple[str, str, int, str | None], ...]:
+    quotes = {"Task": main.quote(next(reversed(main.prompts), None)), "Last": verdict.detail}
+    return tuple((label, *quote) for label, quote in quotes.items() if isinstance(quote, Quote))
 
 
 def as_text(line: str) -> str:
     return _MENTION.sub("\\g<0>\u200b", printable(redact(line)))
 
 
-def compose(letters: Sequence[Letter], now: datetime, *, with_details: bool) -> Message:
-    """One message, however many letters there are. Bad news comes first."""
-    letters = sorted(letters, key=lambda letter: -_KINDS.index(letter.notice.kind))
-    first, where = letters[0].notice, f"on {machine()}"
-    if len(letters) == 1:
-        title = f"{first.who} {first.headline}"
-        story, *rest = _in_full(letters[0], now, with_details)
-        blocks = [[story[:1].upper() + story[1:]], *([line] for line in rest)]
-        last = f"{first.place} {where}".strip()
-    else:
-        needy = sum(letter.notice.kind in ("warning", "failure") for letter in letters)
-        title = f"{len(letters):,} things {where}, {needy:,} in need of you"
-        blocks, last = [], ""
-        for letter in letters:
-            is_brief = len(letters) > _TOLD_IN_FULL
-            story, *rest = (
-                [letter.notice.headline] if is_brief else _in_full(letter, now, with_details)
-            )
-            blocks.append([f"{letter.notice.who}: {story}", *rest])
+def _by_session(notifications: Iterable[Notification]) -> list[list[Notification]]:
+    """One list for each session, and one for each trouble that is no session's. Worst first."""
+    worst_first = sorted(notifications, key=lambda each: -_KINDS.index(each.kind))
+    rows: dict[object, list[Notification]] = {}
+    for number, each in enumerate(worst_first):
+        rows.setdefault(each.session_id or number, []).append(each)
+    return list(rows.values())
+
+
+def _story(row: Sequence[Notification], now: datetime, *, with_advice: bool) -> str:
+    parts = [each.story for each in row[:_TOLD_IN_FULL]]
+    if len(row) > _TOLD_IN_FULL:
+        parts.append(f"and {len(row) - _TOLD_IN_FULL:,} more")
+    if with_advice:
+        parts += [each.advice for each in row if each.advice][:1]
+    written_at = min(each.written_at for each in row)
+    as_of = f" (as of {clock_time(written_at, now)})" if now - written_at > _FRESH_FOR else ""
+    return "; ".join(dict.fromkeys(parts)) + as_of
+
+
+def _details(row: Sequence[Notification]) -> list[str]:
+    places = {quote[0]: Quote(*quote[1:]) for each in reversed(row) for quote in each.quotes}
+    texts = {label: read_quote(quote) for label, quote in places.items()}
+    return [f"{label}: {text}" for label, text in texts.items() if text]
+
+
+def compose(notifications: Iterable[Notification], now: datetime, *, with_details: bool) -> Message:
+    """One message, in which a session is one line with all its trouble."""
+    rows, where = _by_session(notifications), f"on {machine()}"
+    first = rows[0][0]
+    is_in_full = len(rows) <= _TOLD_IN_FULL
+    blocks = []
+    for row in rows:
+        details = _details(row) if with_details and is_in_full else []
+        blocks.append([_story(row, now, with_advice=is_in_full), *details])
+    if len(rows) > 1:
+        needy = sum(row[0].kind in ("warning", "failure") for row in rows)
+        title = f"{len(rows):,} things {where}, {needy:,} in need of you"
+        for row, block in zip(rows, blocks, strict=True):
+            block[0] = f"{row[0].who}: {block[0]}"
+        return Message(as_text(title), _fitted(blocks, ""), first.kind)
+    story, *details = blocks[0]
+    lines = [*(story[:1].upper() + story[1:]).split("\n"), *details]
+    text = _fitted([[line] for line in lines], f"{first.place} {where}".strip())
+    return Message(as_text(f"{first.who} {first.headline}"), text, first.kind)
+
+
+def _fitted(blocks: Sequence[Sequence[str]], last: str) -> str:
+    """As many blocks of lines as a message has room for, and how many more there are."""
     lines: list[str] = []
     for number, block in enumerate(blocks):
         ending = f"and {len(blocks) - number:,} more; see omcd status"
@@ -106,4 +135,4 @@ def compose(letters: Sequence[Letter], now: datetime, *, with_details: bool) -> 
             lines.append(ending)
             break
         lines += map(as_text, block)
-    return Message(as_text(title), "\n".join([*lines, as_text(last)]).strip(), first.kind)
+    return "\n".join([*lines, as_text(last)]).strip()

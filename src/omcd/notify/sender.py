@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ from omcd.notify.messages import Message, compose, machine
 from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.diagnostics import run_as_child
-from omcd.store.outbox import SUMMARY, Letter, Outbox
+from omcd.store.outbox import SUMMARY, Outbox
 
 _POLL_SECONDS = 0.2
 
@@ -34,10 +34,10 @@ def _fail(outbox: Outbox, audit: Audit, url: str, reason: NotifyFailed, message:
 
 
 def _note(
-    outbox: Outbox, settings: Settings, url: str, cause: str | None, letters: Sequence[Letter] = ()
+    outbox: Outbox, settings: Settings, url: str, cause: str | None, rows: Iterable[int] = ()
 ) -> None:
     if cause is None:
-        outbox.note_success(url, letters)
+        outbox.note_success(url, rows)
         return
     position = settings.notify_urls.index(url) + 1
     message = f"entry {position} of notify_urls did not take a notification: {cause}"
@@ -109,27 +109,30 @@ def try_endpoints(settings: Settings) -> Iterator[tuple[int, str | None]]:
 def send_all(database: sqlite3.Connection, settings: Settings) -> None:
     """Send until nothing is due. Each endpoint goes at its own pace."""
     outbox, limit = Outbox(database, settings), settings.notify_time_limit
-    under_way: dict[str, tuple[Delivery, list[Letter]]] = {}
+    under_way: dict[str, tuple[Delivery, list[int]]] = {}
     while True:
         now, is_gathering = datetime.now(UTC), False
-        for url, (delivery, letters) in list(under_way.items()):
+        for url, (delivery, rows) in list(under_way.items()):
             if delivery.is_over:
                 with database:
                     outbox.put_off(url, now, is_new_try=False)
-                    _note(outbox, settings, url, delivery.cause, letters)
+                    _note(outbox, settings, url, delivery.cause, rows)
                 del under_way[url]
         for url in settings.notify_urls:
             due_at = None if url in under_way else outbox.due_at(url, now)
-            if due_at is None or due_at > now or not (letters := outbox.letters(url, now)):
+            if due_at is None or due_at > now or not (unsent := outbox.unsent(url, now)):
                 continue
-            if abs(now - letters[0].written_at) < settings.notify_gather_time:
+            if (
+                abs(now - min(each.written_at for each in unsent.values()))
+                < settings.notify_gather_time
+            ):
                 is_gathering = True
                 continue
-            letters = [each for each in letters if each.event == SUMMARY][:1] or letters
+            unsent = {row: each for row, each in unsent.items() if each.event == SUMMARY} or unsent
             with database:  # As though it had failed, in case this process is killed.
                 outbox.put_off(url, now + limit, is_new_try=True)
-            message = compose(letters, now, with_details=settings.notify_details)
-            under_way[url] = Delivery(url, message, limit.total_seconds()), letters
+            message = compose(unsent.values(), now, with_details=settings.notify_details)
+            under_way[url] = Delivery(url, message, limit.total_seconds()), list(unsent)
         if not (under_way or is_gathering):
             return
         time.sleep(_POLL_SECONDS)

@@ -1,8 +1,10 @@
 """What Claude Code's files show of a subagent that OMC believes to be running."""
 
+import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from datetime import timedelta
+from collections.abc import Collection, Container, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.host.reading import Unreadable
@@ -10,7 +12,7 @@ from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Obstacle, Sign
 from omcd.observe.sessions import outcome_of
 from omcd.observe.transcripts import Transcripts
-from omcd.sessions.claude.evidence import Evidence
+from omcd.sessions.claude.evidence import Evidence, Meta
 from omcd.sessions.claude.index import AgentFiles
 from omcd.sessions.fold import Thread
 
@@ -24,6 +26,12 @@ class Holding(NamedTuple):
     session_id: str | None
     folder: str
     files: AgentFiles
+
+
+def _is_older(path: str, moment: datetime) -> bool:
+    with suppress(OSError):
+        return os.stat(path).st_mtime < moment.timestamp()
+    return False
 
 
 class AgentEvidence:
@@ -73,22 +81,25 @@ class AgentEvidence:
                 Obstacle(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
             )
         call = thread.calls[-1] if thread.calls and not thread.is_torn else None
-        metas = [(h.files.meta, evidence.meta(h.files)) for h in holdings if h.files.meta]
-        marks = evidence.newest([path for path, meta in metas if meta.finished], "meta")
-        # An agent that was sent more work after it finished keeps its old mark.
-        is_resumed = marks and own and own.at - marks[0].at > self._grace
-        may_work = call or thread.is_torn or thread.is_obscure or thread.is_requesting
-        is_marked = bool(marks) and not (is_resumed and may_work)
+        is_obscure = thread.is_torn or thread.is_obscure
+        metas = {h.files.meta: evidence.meta(h.files) for h in holdings if h.files.meta}
+        may_work = bool(call) or is_obscure or thread.is_requesting
+        is_marked = self._is_marked_finished(metas, own if may_work else None)
         outcome = None if is_marked else self._outcome(agent, holdings, own)
-        has_failed = thread.halt is not None or any(meta.success is False for _, meta in metas)
+        has_failed = thread.halt or any(meta.success is False for meta in metas.values())
         return agent._replace(
             finished=is_marked or outcome is not None,
-            ended_badly=has_failed or outcome not in (None, "completed"),
+            ended_badly=bool(has_failed) or outcome not in (None, "completed"),
             pending_tool=call.tool if call else None,
             pending_detail=thread.quote(call),
             is_requesting=thread.is_requesting,
-            is_obscure=thread.is_torn or thread.is_obscure,
+            is_obscure=is_obscure,
         )
+
+    def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: Sign | None) -> bool:
+        marks = self._evidence.newest([path for path, m in metas.items() if m.finished], "meta")
+        # An agent that was sent more work after it finished keeps its old mark.
+        return any(not at_work or at_work.at - mark.at <= self._grace for mark in marks)
 
     def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
         """What its parent was told after its own last step."""
@@ -104,14 +115,24 @@ class AgentEvidence:
         return next(filter(None, told), None)
 
     def find(
-        self, agent_ids: Collection[str], folders: Iterable[str], but_for: Collection[str]
+        self,
+        agent_ids: Collection[str],
+        folders: Iterable[str],
+        named: Container[str],
+        since: datetime,
     ) -> tuple[dict[str, list[Holding]], list[Obstacle]]:
-        """Find agents by id, since /clear hands a background agent to another session."""
+        """Find agents by id, since /clear hands a background agent to another session.
+
+        Sessions that are not named, and whose own transcript is older than `since`, are left out.
+        """
         holdings: dict[str, list[Holding]] = defaultdict(list)
         obstacles = []
         for folder in folders:
             listing = self._evidence.index.listings[folder]
-            for session_id in (None, *listing.subfolders.difference(but_for)):
+            for session_id in (None, *listing.subfolders):
+                main = listing.transcripts.get(session_id or "")
+                if main and session_id not in named and _is_older(main, since):
+                    continue
                 try:
                     held = (
                         self._evidence.index.agents_of(folder, session_id)

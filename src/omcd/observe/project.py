@@ -11,7 +11,7 @@ from omcd.host.git import ancestors, tracked_files
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Mode, Probe, Process, Progress, Quote, Sign, StateFile
 from omcd.model.memory import Memory
-from omcd.model.subjects import WHOLE, Location, Part
+from omcd.model.subjects import WHOLE, Location, SessionFilter
 from omcd.observe.agents import AgentEvidence, Holding
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
@@ -26,23 +26,24 @@ from omcd.sessions.session import Session
 
 
 def observe_project(
-    snapshot: Snapshot, location: Location, memory: Memory, part: Part = WHOLE
+    snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter = WHOLE
 ) -> Project:
-    return _Look(snapshot, location, memory, part).project()
+    return _Look(snapshot, location, memory, wanted).project()
 
 
 class _Look:
     """One look at one project."""
 
-    def __init__(self, snapshot: Snapshot, location: Location, memory: Memory, part: Part) -> None:
+    def __init__(
+        self, snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter
+    ) -> None:
         self._snapshot = snapshot
         self._evidence = snapshot.evidence
         self._settings = snapshot.settings
         self._location = location
         self._latest_usable = snapshot.now + snapshot.settings.clock_skew_tolerance
         self._scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-        self._state = StateFolder(self._scanner, location.root, self._evidence.reachable, part)
-        self._part = part
+        self._state = StateFolder(self._scanner, location.root, self._evidence.reachable, wanted)
         self._signs: dict[str, list[Sign]] = defaultdict(list)
         self._is_hidden = self._evidence.is_hidden
         self._witness = Witness(memory.seen, snapshot.now, snapshot.settings.lost_evidence_limit)
@@ -52,34 +53,28 @@ class _Look:
 
     def project(self) -> Project:
         state = self._state
-        swarm = self._swarm()
-        modes = [*filter(None, map(self._mode, state.modes)), *filter(None, [swarm])]
-        for tracking in state.tracking:
-            starts = [at for at in tracking.content.starts if at <= self._latest_usable]
-            if tracking.session_id and starts:
-                self._signs[tracking.session_id].append(Sign(max(starts), "an agent's start"))
-        named = {*state.sessions, *self._signs, *(t.session_id for t in state.tracking)}
-        named.update(team.leader for team in state.teams)
+        modes = [*filter(None, map(self._mode, state.modes)), *filter(None, [self._swarm()])]
+        self._note_agents_starts()
+        leaders = {team.leader for team in state.teams}
+        named = {*state.sessions, *self._signs, *leaders, *(t.session_id for t in state.tracking)}
         session_ids = set(filter(None, named))
         processes = self._processes(session_ids, modes)
-        session_ids.update(process.session_id for process in processes)
+        with_process = {process.session_id for process in processes}
+        session_ids |= with_process
         modes = [self._with_progress(mode, processes) for mode in modes]
-        folders = self._transcript_folders(session_ids)
-        agents = self._agents(folders, processes)
-        session_ids.update(holder for agent in agents for holder in agent.holders)
-        for session_id in {m.owner for m in modes}.union(*(agent.holders for agent in agents)):
+        agents = self._agents(session_ids, processes)
+        holders = {holder for agent in agents for holder in agent.holders}
+        with_work = holders.union(filter(None, (mode.owner for mode in modes)))
+        for session_id in with_work:
             self._check_main_transcript(session_id)
-        in_use = {m.owner for m in modes}.union(
-            *(a.holders for a in agents), (t.leader for t in state.teams)
-        )
-        in_use.update(process.session_id for process in processes)
+        in_use = with_work | with_process | leaders
         live = tuple(process for process in processes if process.probe is Probe.RUNNING)
         strangers = (
             self._snapshot.strangers.at(self._location, or_beneath=True) if modes or agents else ()
         )
         sessions = {
             each: self._session(each, each in in_use, live, strangers)
-            for each in sorted(session_ids)
+            for each in sorted(session_ids | holders)
         }
         tracked = self._tracked(sessions.values())
         return Project(
@@ -101,8 +96,15 @@ class _Look:
             loose_files=tuple(state.loose_files),
             tracked=tracked,
             seen=self._witness.seen,
-            other_sessions=self._others(folders, session_ids),
+            inactive=state.inactive,
+            signatures=state.signatures,
         )
+
+    def _note_agents_starts(self) -> None:
+        for tracking in self._state.tracking:
+            starts = [at for at in tracking.content.starts if at <= self._latest_usable]
+            if tracking.session_id and starts:
+                self._signs[tracking.session_id].append(Sign(max(starts), "an agent's start"))
 
     def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
         """Drop times from the future. The mtime of `file` stands in if no time is left."""
@@ -131,12 +133,6 @@ class _Look:
         self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
         folders.intersection_update(index.listings)
         return folders.union(*map(index.folders_of, session_ids))
-
-    def _others(self, folders: Iterable[str], known: set[str]) -> frozenset[str]:
-        if self._part is not WHOLE:
-            return frozenset()
-        listings = self._evidence.index.listings
-        return frozenset().union(*(listings[folder].subfolders for folder in folders)) - known
 
     def _mode(self, found: ModeFile) -> Mode | None:
         content, owner = found.content, found.owner
@@ -177,13 +173,16 @@ class _Look:
         files, signs = swarm
         return Mode("swarm", files[0].path, signs=self._usable(signs, files[0]), swarm_files=files)
 
-    def _agents(self, folders: set[str], processes: tuple[Process, ...]) -> list[Agent]:
+    def _agents(self, session_ids: set[str], processes: tuple[Process, ...]) -> list[Agent]:
+        folders = self._transcript_folders(session_ids)
         running = [(t, agent) for t in self._state.tracking for agent in t.content.running]
         if not running:
             return []
         evidence = AgentEvidence(self._evidence, self._snapshot.transcripts, self._settings.grace)
+        starts = (min(agent.signs).at if agent.signs else UNDATED for _, agent in running)
+        since = min(*starts, self._snapshot.now) - self._settings.session_memory
         holdings, closed = evidence.find(
-            {agent.id for _, agent in running}, folders, self._part.but_for
+            {agent.id for _, agent in running}, folders, session_ids, since
         )
         agents = []
         for tracking, found in running:

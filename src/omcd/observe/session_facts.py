@@ -1,16 +1,13 @@
 """One look at a session: the session itself, its spend, its team, and what it left behind."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, modified_at
+from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.model.facts import Expiry, Output, Probe, Process
 from omcd.model.memory import Memory
-from omcd.model.subjects import Part, Scope
-from omcd.observe.discovery import may_have_state
-from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import is_safe_name
 from omcd.omc.scanner import Scanner
@@ -22,18 +19,11 @@ from omcd.sessions.session import Session
 
 _MAX_HANDOVERS = 8
 
-Recall = Callable[[Scope], Memory]
-
 
 def observe_session(
-    snapshot: Snapshot, session_id: str, memory: Memory, recall: Recall
+    snapshot: Snapshot, session_id: str, memory: Memory, projects: Sequence[Project]
 ) -> SessionFacts:
     settings, session = snapshot.settings, snapshot.sessions[session_id]
-    projects = []
-    for place in snapshot.places.locations_of(session.folder) if session.folder else ():
-        if not silent_mount(place.root) and may_have_state(place):
-            known = recall(place)
-            projects.append((observe_project(snapshot, place, known, Part({session_id})), known))
     scanner, team = Scanner(snapshot.cache, settings.max_state_file_bytes), None
     if is_safe_name(session_id):
         led = (snapshot.own_teams.get(process.pid) for process in session.running)
@@ -42,12 +32,12 @@ def observe_session(
         team = read_own_team(scanner, accounts, name, session_id)
     apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
     facts = SessionFacts(
-        session=_with_projects(session, [project for project, _ in projects]),
+        session=_with_projects(session, projects),
         spend=snapshot.transcripts.spend(session_id, snapshot.prices, apart_from),
         spent_today=snapshot.spent_today,
         quotas=snapshot.quotas,
         team=team,
-        expiries=tuple(each for each in memory.expiries if _still_stands(snapshot, each)),
+        expiries=tuple(each for each in memory.expiries if _still_stands(each)),
         projects=tuple(projects),
         outputs=_outputs(snapshot, session),
         live=snapshot.sessions.live,
@@ -73,7 +63,7 @@ def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
     return ()
 
 
-def _with_projects(session: Session, projects: list[Project]) -> Session:
+def _with_projects(session: Session, projects: Sequence[Project]) -> Session:
     """Add what each project's state shows, so that its liveness is the same in every scope."""
     parts = [project.sessions[session.id] for project in projects if session.id in project.sessions]
     if not parts:
@@ -87,10 +77,10 @@ def _with_projects(session: Session, projects: list[Project]) -> Session:
     )
 
 
-def _still_stands(snapshot: Snapshot, expiry: Expiry) -> bool:
+def _still_stands(expiry: Expiry) -> bool:
     """Whether nobody has written the mode since. omcd's own edits keep the old mtime."""
     with suppress(Unreadable):
-        status = None if silent_mount(expiry.path) else snapshot.cache.status(expiry.path)
+        status = None if silent_mount(expiry.path) else status_of(expiry.path)
         return status is not None and modified_at(status) <= expiry.at
     return False
 

@@ -54,10 +54,10 @@ class Snapshot:
         self.cache = cache = cache or FileCache()
         self.now = datetime.now(UTC)
         self._memory = recall_machine()
-        self.brakes = Brakes(cache)
+        self.brakes = Brakes()
         self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
         self.places = Places(settings, cache, self.evidence)
-        self.transcripts = Transcripts(self.evidence, cache, Usage(may_write=may_write), read_limit)
+        self.transcripts = Transcripts(self.evidence, Usage(may_write=may_write), read_limit)
         self.sessions = Sessions(
             settings, self.now, cache, self.evidence, self.places, self.transcripts
         )

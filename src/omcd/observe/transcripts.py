@@ -10,7 +10,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from omcd.errors import Refusal, explain
-from omcd.host.caching import FileCache
 from omcd.host.reading import Unreadable, modified_at
 from omcd.host.sqlite import explain_database_error, is_damage
 from omcd.model.events import StateUnreadable, StoreDamaged
@@ -86,13 +85,10 @@ class Usage:
 class Transcripts:
     """Reads transcripts on demand. One look at a scope reads at most `read_limit` bytes."""
 
-    def __init__(
-        self, evidence: Evidence, cache: FileCache, usage: Usage, read_limit: int | None
-    ) -> None:
+    def __init__(self, evidence: Evidence, usage: Usage, read_limit: int | None) -> None:
         self.usage = usage
         self.left_unread = False
         self._evidence = evidence
-        self._cache = cache
         self._read_limit = self._allowance = read_limit
         self._threads: dict[str, Thread | Obstacle | None] = {}
         self._unsaved: dict[str, Reading] = {}
@@ -133,7 +129,6 @@ class Transcripts:
             return None
         if self._allowance is not None:
             if file.size > self._allowance:
-                self._cache.doubt()
                 self.left_unread = True
                 self._threads[path] = _unknown(path, modified_at(status))
                 return None

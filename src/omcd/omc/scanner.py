@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from omcd.host.caching import FileCache
-from omcd.host.reading import Unreadable, list_names, modified_at
+from omcd.host.reading import Unreadable, list_names, modified_at, status_of
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle, Secret, StateFile
 from omcd.omc.records import as_nothing, read_state_file
@@ -26,7 +26,7 @@ class Scanner:
 
     def status(self, path: str) -> os.stat_result | None:
         try:
-            return self._cache.status(path, follow=False)
+            return status_of(path, follow=False)
         except Unreadable as problem:
             self.obstacles.append(problem.obstacle())
             return None
@@ -45,7 +45,7 @@ class Scanner:
 
     def names(self, folder: str) -> list[str]:
         try:
-            status = self._cache.status(folder)
+            status = status_of(folder)
             return self._cache.load(folder, status, list_names) if status else []
         except Unreadable as problem:
             self.obstacles.append(problem.obstacle())
@@ -67,7 +67,7 @@ class Scanner:
         try:
             for name in filter(is_wanted, self._cache.load(folder, status, list_names)):
                 path = f"{folder}/{name}"
-                if name[0] != "." and (child := self._cache.status(path, follow=False)):
+                if name[0] != "." and (child := status_of(path, follow=False)):
                     found.append((name, path, child))
         except Unreadable as problem:
             self.note(folder, problem.reason, problem.detail, status)

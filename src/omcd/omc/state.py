@@ -3,15 +3,17 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
+from zlib import crc32
 
-from omcd.host.reading import is_within, modified_at
+from omcd import __version__
+from omcd.host.reading import is_within, modified_at, signature
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Sign, StateFile, Team
-from omcd.model.subjects import WHOLE, Part
+from omcd.model.subjects import WHOLE, SessionFilter
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
@@ -22,6 +24,8 @@ from omcd.sessions.claude.names import own_team_name
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
 _SESSION_DEPTH = 2
+# What a session's two files outside its folder go by. No file can have these names.
+_END_JOB, _REPLAY = "/end job", "/replay"
 
 
 class TrackingFile(NamedTuple):
@@ -62,7 +66,7 @@ def find_mode_files(scanner: Scanner, root: str) -> tuple[StateFile, ...]:
 
 def session_ids_in(scanner: Scanner, root: str) -> set[str]:
     """The sessions that have state, found without opening their files."""
-    state = StateFolder(scanner, root, (), Part(only=()))
+    state = StateFolder(scanner, root, (), SessionFilter(only=()))
     folder = names.state_folder(root)
     named = [
         *scanner.names(f"{folder}/sessions"),
@@ -71,16 +75,28 @@ def session_ids_in(scanner: Scanner, root: str) -> set[str]:
     return set(filter(names.is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
 
 
-class StateFolder:
-    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`.
+class _Child(NamedTuple):
+    name: str
+    path: str
+    status: os.stat_result
 
-    The files of a session that `part` does not cover are passed over.
-    """
+
+def _signature(files: Iterable[_Child]) -> int:
+    """What changes with any of these files, and with omcd, whose rules may then find more."""
+    return hash((crc32(__version__.encode()), *(signature(file.status) for file in files)))
+
+
+class StateFolder:
+    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`."""
 
     def __init__(
-        self, scanner: Scanner, root: str, accounts: Sequence[Account], part: Part = WHOLE
+        self,
+        scanner: Scanner,
+        root: str,
+        accounts: Sequence[Account],
+        wanted: SessionFilter = WHOLE,
     ) -> None:
-        self._part = part
+        self._wanted = wanted
         self.scanner = scanner
         self.root = root
         self.tracking: list[TrackingFile] = []
@@ -90,29 +106,22 @@ class StateFolder:
         self.broken_locks: list[StateFile] = []
         self.loose_files: list[StateFile] = []
         self.sessions: dict[str, SessionFiles] = defaultdict(SessionFiles)
+        self.signatures: dict[str, int] = {}  # Of the sessions that were read and hold no lock.
+        self.inactive = {k: v for k, v in wanted.inactive.items() if not wanted.must_check(k)}
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
-        for name, path, status in self._children(
-            self._folder, self._folder_status(), names.REPLAY_PREFIX + "{}.jsonl"
+        self._unread: dict[str, list[_Child]] = defaultdict(list)
+        for name, path, status in scanner.children(
+            self._folder, self._folder_status(), self._is_wanted_at_top
         ):
             self._read_top_level(name, path, status)
+        for session_id, files in self._unread.items():
+            self._read_session(session_id, files)
         self._add_named_teams(accounts)
 
-    def _children(
-        self, folder: str, status: os.stat_result | None, name_for: str
-    ) -> list[tuple[str, str, os.stat_result]]:
-        """A folder's entries that this look covers. `name_for` makes a name of an id."""
-        if self._part is WHOLE:
-            return self.scanner.children(folder, status)
-        before, _, after = name_for.partition("{}")
-        start, end, covers = len(before), -len(after) or None, self._part.covers
-        return self.scanner.children(
-            folder,
-            status,
-            lambda name: (
-                covers(name[start:end]) or not (name.startswith(before) and name.endswith(after))
-            ),
-        )
+    def _is_wanted_at_top(self, name: str) -> bool:
+        owner = names.owner_of_replay(name)
+        return owner is None or self._wanted.must_check(owner)
 
     def _folder_status(self) -> os.stat_result | None:
         status = self.scanner.status(self._folder)
@@ -124,33 +133,52 @@ class StateFolder:
 
     def _read_top_level(self, name: str, path: str, status: os.stat_result) -> None:
         if name == "sessions":
-            self._read_sessions(path, status)
+            self._list_sessions(path, status)
         elif name == "team":
             self.teams += read_teams(self.scanner, path, status)
         elif name == "session-end-jobs":
-            for job_name, job_path, job in self._children(path, status, "{}.json"):
-                session_id = job_name.removesuffix(".json")
-                if session_id not in (job_name, "discovery") and names.is_safe_name(session_id):
-                    self.sessions[session_id].end_job = job_path, job
+            self._list_end_jobs(path, status)
         elif name in names.SWARM_FILES:
             self._swarm[name] = status
         elif owner := names.owner_of_replay(name):
             if names.is_safe_name(owner) and stat.S_ISREG(status.st_mode):
-                self.sessions[owner].hook_files.append(StateFile(path, modified_at(status)))
+                self._unread[owner].append(_Child(_REPLAY, path, status))
         else:
             self._read_file(name, path, status, None)
 
-    def _read_sessions(self, folder: str, status: os.stat_result) -> None:
-        for session_id, session_path, session in self._children(folder, status, "{}"):
+    def _list_end_jobs(self, folder: str, status: os.stat_result) -> None:
+        def is_wanted(name: str) -> bool:
+            return name.endswith(".json") and self._wanted.must_check(name.removesuffix(".json"))
+
+        for name, path, job in self.scanner.children(folder, status, is_wanted):
+            session_id = name.removesuffix(".json")
+            if session_id != "discovery" and names.is_safe_name(session_id):
+                self._unread[session_id].append(_Child(_END_JOB, path, job))
+
+    def _list_sessions(self, folder: str, status: os.stat_result) -> None:
+        for name, path, session in self.scanner.children(folder, status, self._wanted.must_check):
             if stat.S_ISREG(session.st_mode):
                 continue
-            if not names.is_safe_name(session_id):
-                self.scanner.note(
-                    session_path, StateUnreadable.WRONG_SHAPE, "is not a session id", session
-                )
-                continue
-            for name, path, child in self.scanner.children(session_path, session):
-                self._read_file(name, path, child, session_id)
+            if names.is_safe_name(name):
+                self._unread[name] += map(_Child._make, self.scanner.children(path, session))
+            else:
+                self.scanner.note(path, StateUnreadable.WRONG_SHAPE, "is not a session id", session)
+
+    def _read_session(self, session_id: str, files: Sequence[_Child]) -> None:
+        current, known = _signature(files), self._wanted.inactive.get(session_id)
+        if known and known.signature == current:
+            self.inactive[session_id] = known
+            return
+        # A lock goes bad when its holder dies, which no file shows.
+        if not any(names.is_lock(file.name) for file in files):
+            self.signatures[session_id] = current
+        for name, path, status in files:
+            if name == _END_JOB:
+                self.sessions[session_id].end_job = path, status
+            elif name == _REPLAY:
+                self.sessions[session_id].hook_files.append(StateFile(path, modified_at(status)))
+            else:
+                self._read_file(name, path, status, session_id)
 
     def _read_file(
         self, name: str, path: str, status: os.stat_result, session_id: str | None

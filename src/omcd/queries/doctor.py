@@ -34,7 +34,7 @@ from omcd.sessions.claude.policy import Policy
 from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
-from omcd.store.incidents import incidents_of_kind
+from omcd.store.incidents import open_incidents_of_kind
 from omcd.store.outbox import current_mutes, failing_endpoints
 from omcd.store.usage import usage_path
 from omcd.wording import count, listing, session_title, shell
@@ -212,7 +212,9 @@ def _account(evidence: Evidence, account: Account) -> Iterator[Check]:
 
 def _lost_transcripts() -> Iterator[Check]:
     with suppress(sqlite3.Error, Failure), open_database(read_only=True) as database:
-        for incident in incidents_of_kind(database, EvidenceLost.event().name, but_for=MACHINE):
+        for incident in open_incidents_of_kind(
+            database, EvidenceLost.event().name, but_for=MACHINE
+        ):
             yield Check("evidence", "fail", incident.opening["message"], _CURE_FOR_LOSS)
 
 

@@ -10,10 +10,11 @@ from omcd.config.settings import Settings
 from omcd.errors import Refusal, only_one
 from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
+from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import session_ids_in
-from omcd.queries.survey import survey
+from omcd.queries.status import survey
 from omcd.queries.why import (
     Explanation,
     explain_action,
@@ -88,7 +89,9 @@ def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str,
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
-    found = [each.assessment.case for each in survey(named, Snapshot(settings)).scopes]
+    snapshot = Snapshot(settings)
+    results = survey(snapshot, Discovery(named, snapshot).scopes(), asked_about=given).results
+    found = [result.case for result in results]
     cases = [case for case in found if isinstance(case, ProjectCase)]
     sessions = {case.session.id: case for case in found if isinstance(case, SessionCase)}
     candidates = list(_current(cases, sessions))

@@ -1,6 +1,6 @@
 """The state of things in Prometheus's text format. No label holds a session's or an agent's id."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
@@ -11,12 +11,13 @@ from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
 from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
+from omcd.queries.rows import RowState
 from omcd.queries.status import StatusReport, take_status
 from omcd.store.diagnostics import run_as_child
 from omcd.wording import LIST_PRICES
 
 _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
-_STATES = ("working", "idle", "needs_you", "hidden")
+_STATES = (RowState.WORKING, RowState.IDLE, RowState.NEEDS_YOU, RowState.HIDDEN)
 
 
 class _Gauges:
@@ -51,20 +52,17 @@ def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
     gauges.add(
         "open_findings", "Reflect's open findings.", sum(map(len, status.open_findings.values()))
     )
-    blind_spots = unseen + len(status.failures) + len(status.rows[Section.UNREADABLE])
+    blind_spots = unseen + len(status.failures) + len(status.rows.in_section(Section.UNREADABLE))
     gauges.add("blind_spots", "Files and scopes that could not be looked at.", blind_spots)
     _add_sessions(gauges, status)
     return generate_latest(gauges.registry)
 
 
 def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
-    states = {work.session_id: "hidden" for work in status.hidden}
-    for work in status.working:
-        if work.doing:
-            at_ease = "idle" if work.is_idle else "working"
-            states[work.session_id] = "needs_you" if work.needs_person else at_ease
-    counted = Counter(states.values())
-    gauges.add_labelled("sessions", "Live sessions.", "state", {(s,): counted[s] for s in _STATES})
+    counts: dict[tuple[str, ...], float] = {
+        (state.value,): len(status.rows.in_state(state)) for state in _STATES
+    }
+    gauges.add_labelled("sessions", "Sessions, by their rows in status.", "state", counts)
     # Each series is there from the start, so that an alert never waits on one that is absent.
     trouble: dict[tuple[str, ...], float] = {
         (event.name, reason.value): 0
@@ -72,8 +70,8 @@ def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
         if event.needs_person
         for reason in reasons
     }
-    for row in status.rows[Section.ATTENTION]:
-        trouble[row.event["event"], row.event["reason"]] += 1
+    for each in status.rows.in_section(Section.ATTENTION):
+        trouble[each.event["event"], each.event["reason"]] += 1
     gauges.add_labelled("needs_person", "Trouble that needs a person.", "event reason", trouble)
 
 

@@ -1,6 +1,6 @@
 """`omcd report`: what each session did and cost in a period, and what omcd did meanwhile."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from omcd.config.settings import Settings
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Phase, Quota
+from omcd.model.facts import Account, Liveness, Phase, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import Words, words_of
-from omcd.queries.status import Standing, take_status
+from omcd.queries.rows import Rows, RowState, SessionRow
+from omcd.queries.status import take_status
 from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
@@ -80,6 +81,24 @@ class Report(NamedTuple):
         return total(session.cost for session in self.sessions)
 
 
+class _Selection:
+    """The projects and the account that a report is about."""
+
+    def __init__(self, snapshot: Snapshot, named: Sequence[str], account: str | None) -> None:
+        self._view = View(snapshot, named or None)
+        self._is_named = bool(named)
+        self._account = account
+
+    def has_account(self, account: str | None) -> bool:
+        wanted = self._account
+        return not (wanted and account) or same_folder(wanted) == same_folder(account)
+
+    def holds(self, folder: str | None, account: str | None) -> bool:
+        return self.has_account(account) and (
+            self._view.holds(folder) if folder else not self._is_named
+        )
+
+
 def take_report(
     since: datetime,
     named: Sequence[str],
@@ -89,71 +108,79 @@ def take_report(
     cells: int = STRIP_CELLS,
 ) -> Report:
     snapshot = Snapshot(settings, may_write=True)
-    view, usage = View(snapshot, named or None), snapshot.transcripts.usage
-
-    def is_wanted(folder: str | None, of_account: str | None) -> bool:
-        is_other = account and of_account and same_folder(account) != same_folder(of_account)
-        return not is_other and (view.holds(folder) if folder else not named)
-
-    unseen = read_history(usage, snapshot.evidence.index, since, track)
+    selection = _Selection(snapshot, named, account)
+    unseen = read_history(snapshot.transcripts.usage, snapshot.evidence.index, since, track)
     status = take_status(named, snapshot)
-    rows = (row.event for row in status.rows[Section.ATTENTION])
-    trouble = _by_session(e for e in rows if is_wanted(next(iter(named), None), e.get("account")))
     events = [
-        e
-        for e in read_since(Audit(), since)
-        if not e.get("dry_run") and is_wanted(e.get("project"), e.get("account"))
+        event
+        for event in read_since(Audit(), since)
+        if not event.get("dry_run") and selection.holds(event.get("project"), event.get("account"))
     ]
-    logged = _by_session(events)
-    standings = {each.session_id: each for each in (*status.working, *status.down, *status.hidden)}
-    live = {key: each for key, each in standings.items() if each.doing}
-    sessions = usage.use(lambda store: _with_costs(store, snapshot, since))
-    for session_id in filter(None, (*trouble, *live)):
-        sessions.setdefault(session_id, SessionReport(session_id))
-    shown = []
-    for report in sessions.values():
-        own, session = trouble.get(report.id, []), snapshot.sessions[report.id]
-        folder, report.account = usage.use(partial(UsageStore.origin_of, session=report.id))
-        folder = folder or session.folder
-        report.account = session.account.folder if session.account else report.account
-        if not (own or is_wanted(folder, report.account)):
-            continue
-        report.project = snapshot.places.project_of(folder) if folder else None
-        unseen += (f"{each.path} {each.detail}" for each in session.obstacles)
-        standing = standings.get(report.id)
-        case = (standing and standing.case) or SessionCase(
-            SessionFacts(session), settings, snapshot.now
+    logged, sessions = _by_session(events), []
+    for report, row, case in _selected(snapshot, status.rows, selection, since):
+        _add_results(report, case, row, since)
+        steps = snapshot.transcripts.usage.use(
+            partial(UsageStore.steps, session=report.id, since=since)
         )
-        _add_results(report, case, standing, since)
-        steps = usage.use(partial(UsageStore.steps, session=report.id, since=since))
         stretches = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
-            *from_events(logged.get(report.id, ()), own, snapshot.now),
-            *_describe(report, case, live.get(report.id), own),
+            *from_events(logged.get(report.id, ()), (t.event for t in row.troubles), snapshot.now),
+            *_describe(report, case, row),
         ]
         report.strip = strip(stretches, since.timestamp(), snapshot.now.timestamp(), cells)
-        shown.append(report)
-    unseen += [*status.failures, *(row.event["message"] for row in status.rows[Section.UNREADABLE])]
+        unseen += (f"{each.path} {each.detail}" for each in case.session.obstacles)
+        sessions.append(report)
+    unseen += status.failures
+    unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
+    others = (each.event for each in status.rows.other_trouble)
     return Report(
         since=since,
         now=snapshot.now,
-        sessions=sorted(
-            shown, key=lambda each: (each.state != "needs_you", -each.cost.usd, each.id)
-        ),
-        other_trouble=trouble.get(None, []),
+        sessions=sorted(sessions, key=lambda s: (s.state != RowState.NEEDS_YOU, -s.cost.usd, s.id)),
+        other_trouble=[event for event in others if selection.has_account(event.get("account"))],
         actions=[event for event in events if "action_id" in event],
-        findings=[
-            (project, finding)
-            for project, findings in status.open_findings.items()
-            for finding in findings
-            if (finding.opened_at or since) >= since
-        ],
+        findings=_opened_since(status.open_findings, since),
         unseen=list(dict.fromkeys(unseen)),
         is_daemon_running=status.daemon.is_running,
         accounts=status.accounts,
         only_account=account,
-        quotas=[each for each in status.quotas if is_wanted(next(iter(named), None), each.account)],
+        quotas=[each for each in status.quotas if selection.has_account(each.account)],
     )
+
+
+def _opened_since(found: Mapping[str, list[Finding]], since: datetime) -> list[tuple[str, Finding]]:
+    return [
+        (project, finding)
+        for project, findings in found.items()
+        for finding in findings
+        if (finding.opened_at or since) >= since
+    ]
+
+
+def _selected(
+    snapshot: Snapshot, rows: Rows, selection: _Selection, since: datetime
+) -> Iterator[tuple[SessionReport, SessionRow, SessionCase]]:
+    """The sessions that have spent anything in the period, are open, or need a person."""
+    usage, by_id = snapshot.transcripts.usage, {row.id: row for row in rows.sessions}
+    reports = usage.use(lambda store: _with_costs(store, snapshot, since))
+    for row in rows.sessions:
+        if row.id and (row.troubles or row.doing):
+            reports.setdefault(row.id, SessionReport(row.id))
+    for report in reports.values():
+        session = snapshot.sessions[report.id]
+        row = by_id.get(report.id) or SessionRow(report.id, None, Liveness.UNSEEN)
+        folder, account = usage.use(partial(UsageStore.origin_of, session=report.id))
+        folder = folder or session.folder
+        report.account = session.account.folder if session.account else account
+        is_in_trouble = row.troubles and selection.has_account(report.account)
+        if is_in_trouble or selection.holds(folder, report.account):
+            report.project = snapshot.places.project_of(folder) if folder else None
+            case = row.case if row.phase else None
+            yield (
+                report,
+                row,
+                case or SessionCase(SessionFacts(session), snapshot.settings, snapshot.now),
+            )
 
 
 def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]]:
@@ -176,21 +203,19 @@ def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[
 
 
 def _add_results(
-    report: SessionReport, case: SessionCase, standing: Standing | None, since: datetime
+    report: SessionReport, case: SessionCase, row: SessionRow, since: datetime
 ) -> None:
     """Fill in what a session was asked in the period, and what came of that."""
     session, main, phase = case.session, case.session.main, case.stage.phase
     report.phase, report.words = phase, words_of(session, since)
     if main is None:
         return
-    is_open = (
-        phase in (Phase.WORKING, Phase.RETRYING, Phase.WAITING, Phase.PAUSED) and not main.halt
-    )
+    is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
     report.ending = main.ending if main.has_begun and not is_open else None
     in_background = (
         case.process.status == "shell" if case.process else main.in_background("agent", "command")
     )
-    left = {"mode": standing and standing.modes, "goal": main.goal, "background": in_background}
+    left = {"mode": row.modes, "goal": main.goal, "background": in_background}
     report.left_open = [name for name, is_left in left.items() if is_left]
     report.put_back = sum(at >= since for at in main.revivals)
     threads = session.threads
@@ -202,27 +227,29 @@ def _add_results(
     report.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
 
 
-def _describe(
-    report: SessionReport, case: SessionCase, work: Standing | None, trouble: Sequence[EventLine]
-) -> list[Stretch]:
+def _describe(report: SessionReport, case: SessionCase, row: SessionRow) -> list[Stretch]:
     """Fill in how it stands or ended, and give the stretch that only its ending shows."""
     session, main, now = case.session, case.session.main, case.now
     report.name, report.branch = session.name, session.branch
-    if trouble:
-        report.state, report.command = "needs_you", trouble[0].get("command")
-        messages = (event["message"].removeprefix(f"{case.title} ") for event in trouble)
-        report.outcome = "; ".join(messages)
-    elif work:
-        report.state, report.outcome = "idle" if work.is_idle else "working", work.doing or ""
+    is_working = row.presence is RowState.WORKING
+    if row.troubles:
+        events = [trouble.event for trouble in row.troubles]
+        report.state, report.command = RowState.NEEDS_YOU, events[0].get("command")
+        report.outcome = "; ".join(
+            each["message"].removeprefix(f"{case.title} ") for each in events
+        )
+    elif row.doing:
+        report.state = RowState.WORKING if is_working else RowState.IDLE
         report.state = "stopped" if report.ending is Ending.INTERRUPT else report.state
-        report.command = why_command(short(session.id))
+        report.outcome, report.command = row.doing, why_command(short(session.id))
     elif main:
         (report.state, report.outcome), report.command = _fate(main, now), case.resume_command
     elif session.transcript:
         report.outcome = "its transcript cannot be read"
     if main and main.halt:
-        return [Stretch(Shade.HALTED, main.at.timestamp(), (now if work else main.at).timestamp())]
-    if work and not work.is_idle and (last := main.at if main else work.last_activity):
+        until = now if row.doing else main.at
+        return [Stretch(Shade.HALTED, main.at.timestamp(), until.timestamp())]
+    if is_working and (last := main.at if main else row.last_activity):
         return [Stretch(Shade.WORKED, last.timestamp(), now.timestamp())]
     return []
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Decision, Verdict
+from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
@@ -35,7 +35,7 @@ def replay(
     case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
 ) -> Ruling:
     """Run the rules on these facts: now, and at each later time when an answer could change."""
-    decision = decide(facts, case.memory, case.settings, case.now).decision
+    decision = decide(facts, case.memory, case.settings, case.now, case.taken_over).decision
     standing = list(filter(is_ours, decision.verdicts))
     rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
     has_verdict = bool(rule)
@@ -47,7 +47,7 @@ def replay(
             upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
             return Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
     own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
-    urgent = sorted(standing, key=lambda verdict: not verdict.needs_user)
+    urgent = sorted(standing, key=lambda verdict: not verdict.urgency.needs_person)
     return Ruling(
         rule,
         list(_forecast(case, facts, is_ours, decision)),
@@ -61,14 +61,14 @@ def _forecast(
     case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
 ) -> Iterator[str]:
     def stage(verdict: Verdict) -> tuple[str, bool]:
-        return name_of(verdict), verdict.needs_user and not verdict.only_shown
+        return name_of(verdict), verdict.urgency in (Urgency.QUIET, Urgency.ALARM)
 
     seen = set(map(stage, filter(is_ours, decision.verdicts)))
     for _ in range(_FORECAST_STEPS):
         if decision.next_crossing is None:
             return
         at = decision.next_crossing + timedelta(milliseconds=1)
-        decision = decide(facts, case.memory, case.settings, at).decision
+        decision = decide(facts, case.memory, case.settings, at, case.taken_over).decision
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
             outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""

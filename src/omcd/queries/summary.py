@@ -4,17 +4,20 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
+from omcd.model.incidents import Incident, Notification
+from omcd.model.verdicts import Urgency
 from omcd.notify.messages import machine
 from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
-from omcd.store.outbox import ONE_OFF, SUMMARY, Notice, Outbox, Posting
+from omcd.store.incidents import save_incident
+from omcd.store.outbox import SUMMARY, SUMMARY_SCOPE
 from omcd.wording import LIST_PRICES, count, dollars, short
 
 _LAST_DAY = "summary_date"
 
 
-def summary_of(report: Report) -> Notice:
+def summary_of(report: Report) -> Notification:
     states = Counter(session.state.replace("_", " ") for session in report.sessions)
     counted = "".join(f", {number:,} {state}" for state, number in states.items())
     cost = dollars(report.cost.usd, report.cost.is_estimated)
@@ -27,7 +30,9 @@ def summary_of(report: Report) -> Notice:
         made = f", {count(len(session.commits), 'commit')}" if session.commits else ""
         lines.append(f"{session.name or short(session.id)}: {state}{made}")
     is_bad = bool(states["needs you"] or states["failed"] or report.other_trouble or report.unseen)
-    return Notice(
+    return Notification(
+        event=SUMMARY,
+        written_at=report.now,
         who=f"omcd on {machine()}:",
         headline="the last 24 hours",
         story="\n".join(lines),
@@ -41,8 +46,10 @@ def _main(settings: Settings, named: list[str]) -> None:
     with open_database() as database:
         if read_note(database, _LAST_DAY, str) != day:
             report = take_report(now - DEFAULT_PERIOD, named, None, settings, iter)
-            posting = Posting(SUMMARY, None, day, summary_of(report))
-            Outbox(database, settings).post(ONE_OFF, {SUMMARY: posting}, now)
+            summary = Incident(
+                event=SUMMARY, subject=day, urgency=Urgency.NEWS, notification=summary_of(report)
+            )
+            save_incident(database, SUMMARY_SCOPE, SUMMARY, summary)
             write_note(database, _LAST_DAY, day)
 
 

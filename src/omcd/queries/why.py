@@ -177,7 +177,9 @@ def explain_session(
     rulings, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]
     if own:
-        verdicts = decide(own.facts, own.memory, own.settings, own.now).decision.verdicts
+        verdicts = decide(
+            own.facts, own.memory, own.settings, own.now, own.taken_over
+        ).decision.verdicts
         for verdict in verdicts:
             cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]

@@ -8,7 +8,7 @@ from functools import partial
 from omcd.model.events import AgentClosed, AgentStale, Reason
 from omcd.model.facts import Agent, Liveness, Process
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Close, NoVerdict, Verdict
+from omcd.model.verdicts import Close, NoVerdict, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import pane_command, where
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, intervention, not_yet, spared_by_stranger
@@ -81,7 +81,7 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
         # A prompt stands until someone answers it, so neither age nor a suspend changes this.
         return replace(
             waiting,
-            can_wait=False,
+            urgency=Urgency.ALARM,
             since=None,
             rests_on_silence=False,
             advice=f"answer {where(asking)}",
@@ -133,7 +133,7 @@ def _verdict(
         change=close,
         command=None if close else why_command(agent.id),
         # An agent in a long call, or a quiet one, is at work until it is shown to be otherwise.
-        can_wait=close is None,
+        urgency=Urgency.LOGGED,
         rests_on_silence=True,
     )
 

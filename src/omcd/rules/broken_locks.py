@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omcd.model.events import LockRemoved
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
+from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, not_yet
 from omcd.wording import span
@@ -26,6 +26,7 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
             message=f"a broken lock has blocked {mode} for {span(case.now - lock.modified_at)}",
             path=lock.path,
             fields={"mode": mode},
+            urgency=Urgency.LOGGED,
             target=mode,
             since=lock.modified_at,
             change=Quarantine((lock,)),

@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 
 from omcd.config.settings import Settings
-from omcd.model.facts import Agent, Liveness, Mode, Obstacle, Probe, Process, Sign
-from omcd.model.memory import Baseline, Memory
-from omcd.model.subjects import Subject
+from omcd.model.facts import Agent, Baseline, Liveness, Mode, Obstacle, Probe, Process, Sign
+from omcd.model.memory import Memory
+from omcd.model.subjects import MACHINE, Scope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.facts import Machine, Project
 from omcd.sessions.session import Session
@@ -14,6 +14,8 @@ from omcd.sessions.session import Session
 class BaseCase:
     obstacles: tuple[Obstacle, ...] = ()
     project_path: str | None = None
+    scope: Scope = MACHINE
+    taken_over: frozenset[Subject] = frozenset()  # A session's trouble that its project reports.
 
     def __init__(self, settings: Settings, now: datetime, memory: Memory | None) -> None:
         self.settings = settings
@@ -137,6 +139,7 @@ class ProjectCase(BaseCase):
     ) -> None:
         super().__init__(settings, now, memory)
         self.project = project
+        self.scope = project.location
         self.obstacles = project.obstacles
         self.project_path = project.location.path
         self._liveness: dict[str | None, Liveness] = {}

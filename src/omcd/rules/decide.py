@@ -1,6 +1,6 @@
 """Runs the rules of one scope, applies undos, the wake hold and age, and drops repeats."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from importlib import import_module
@@ -17,7 +17,8 @@ from omcd.model.events import (
     SessionWaiting,
 )
 from omcd.model.memory import Memory
-from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Verdict
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Urgency, Verdict
 from omcd.rules import (
     agents,
     broken_locks,
@@ -68,7 +69,7 @@ SESSION_RULES: list[Rule[SessionCase]] = sorted(
             for each in iter_modules(session.__path__)
         ),
     ),
-    key=lambda rule: (rule.follows, rule.events[0].event().urgency),
+    key=lambda rule: (rule.follows, rule.events[0].event().rank),
 )
 MACHINE_RULES: list[Rule[MachineCase]] = [
     misplaced_modes.RULE,
@@ -92,24 +93,48 @@ _STATES = (
 )
 
 
-class Assessment(NamedTuple):
+class ScopeResult(NamedTuple):
+    """What the rules have made of one scope."""
+
     case: BaseCase
     decision: Decision
 
 
-def decide(facts: Facts, memory: Memory, settings: Settings, now: datetime) -> Assessment:
+def decide_together(
+    looks: Iterable[tuple[Facts, Memory]], settings: Settings, now: datetime
+) -> Iterator[ScopeResult]:
+    """Decide for projects and then for their sessions, so that no trouble is reported twice."""
+    taken_over: set[Subject] = set()
+    for facts, memory in looks:
+        result = decide(facts, memory, settings, now, frozenset(taken_over))
+        for verdict in result.decision.verdicts:
+            if verdict.stands_for and verdict.urgency.needs_person:
+                taken_over.add(verdict.stands_for)
+        yield result
+
+
+def decide(
+    facts: Facts,
+    memory: Memory,
+    settings: Settings,
+    now: datetime,
+    taken_over: frozenset[Subject] = frozenset(),
+) -> ScopeResult:
+    """Run one scope's rules. `taken_over` is the trouble of sessions that their projects report."""
     match facts:
         case Project():
             return _run(PROJECT_RULES, ProjectCase(facts, settings, now, memory))
         case SessionFacts():
-            return _one_each(facts, _run(SESSION_RULES, SessionCase(facts, settings, now, memory)))
+            case = SessionCase(facts, settings, now, memory)
+            case.taken_over = taken_over
+            return _one_each(_run(SESSION_RULES, case))
         case Machine():
             return _run(MACHINE_RULES, MachineCase(facts, settings, now, memory))
         case _:
             assert_never(facts)
 
 
-def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
+def _run(rules: Iterable[Rule[C]], case: C) -> ScopeResult:
     found, no_verdicts, failures = case.found, [], []
     for rule in rules:
         try:
@@ -127,7 +152,7 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
                 if rule.follows:  # It may amend what it follows.
                     key = conclusion.subject, conclusion.event
                     found[:] = [each for each in found if (each.subject, each.event) != key]
-                found.append(_with_account(case, conclusion))
+                found.append(_with_session(case, conclusion))
                 case.leaving.update([conclusion.subject] if conclusion.change else [])
     hold = case.memory.hold_until
     is_holding = hold is not None and not case.is_over(hold, timedelta())
@@ -139,22 +164,14 @@ def _run(rules: Iterable[Rule[C]], case: C) -> Assessment:
         baselines=case.baselines,
         next_crossing=case.next_crossing,
     )
-    return Assessment(case, decision)
+    return ScopeResult(case, decision)
 
 
-def _one_each(facts: SessionFacts, assessment: Assessment) -> Assessment:
-    """Keep one row for one trouble. Where a project's rule has it too, that one stays."""
-    case, decision = assessment
-    if not decision.verdicts:
-        return assessment
-    theirs = {
-        verdict.stands_for
-        for project, memory in facts.projects
-        for verdict in decide(project, memory, case.settings, case.now).decision.verdicts
-        if verdict.needs_user
-    }
+def _one_each(result: ScopeResult) -> ScopeResult:
+    """Keep one verdict for one trouble. Where a project's rule has it too, that one stays."""
+    case, decision = result
     states = [v for reasons in _STATES for v in decision.verdicts if isinstance(v.reason, reasons)]
-    dropped = theirs.union(verdict.subject for verdict in states[1:])
+    dropped = case.taken_over.union(verdict.subject for verdict in states[1:])
     kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in dropped)
     # An incident that is open stays so, which is how the other knows that it has been notified.
     given_way = (
@@ -162,14 +179,18 @@ def _one_each(facts: SessionFacts, assessment: Assessment) -> Assessment:
         for verdict in decision.verdicts
         if verdict.subject in dropped
     )
-    return Assessment(
+    return ScopeResult(
         case, replace(decision, verdicts=kept, no_verdicts=(*decision.no_verdicts, *given_way))
     )
 
 
-def _with_account(case: BaseCase, verdict: Verdict) -> Verdict:
+def _with_session(case: BaseCase, verdict: Verdict) -> Verdict:
     owner = case.session_named(verdict.sessions[0]) if verdict.sessions else None
-    return replace(verdict, account=owner.account.folder) if owner and owner.account else verdict
+    if owner is None:
+        return verdict
+    account = owner.account.folder if owner.account else verdict.account
+    attended_at = owner.main.attended_at if owner.main else None
+    return replace(verdict, account=account, attended_at=attended_at)
 
 
 def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
@@ -184,5 +205,5 @@ def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
 
 def _aged(case: BaseCase, verdict: Verdict) -> Verdict:
     if verdict.since and case.now - verdict.since > case.settings.debris_age:
-        return replace(verdict, level="info", debris=True)
+        return replace(verdict, level="info", urgency=Urgency.OLD)
     return verdict

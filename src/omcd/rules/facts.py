@@ -19,9 +19,8 @@ from omcd.model.facts import (
     Suspect,
     Team,
 )
-from omcd.model.memory import Memory
 from omcd.model.spend import Cost, Spend
-from omcd.model.subjects import Location
+from omcd.model.subjects import InactiveSession, Location
 from omcd.sessions.fold import Thread
 from omcd.sessions.session import Session
 
@@ -50,7 +49,8 @@ class Project:
     loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
     tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
     seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
-    other_sessions: frozenset[str] = frozenset()  # Those with transcripts here, and no state.
+    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Those passed over.
+    signatures: Mapping[str, int] = field(default_factory=dict)  # Of the others' files.
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +67,7 @@ class SessionFacts:
     # The live processes that began in the same folder, and so may own its suspects.
     neighbours: tuple[Process, ...] = ()
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
-    projects: tuple[tuple[Project, Memory], ...] = ()  # Its own part of each.
+    projects: tuple[Project, ...] = ()
     outputs: tuple[Output, ...] = ()
     # All sessions with a process, and the main threads of all that have written lately.
     live: tuple[Session, ...] = ()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omcd.model.events import NotifyFailed
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Verdict
+from omcd.model.verdicts import Urgency, Verdict
 from omcd.rules.case import MachineCase
 from omcd.rules.rule import Rule
 from omcd.wording import count, span
@@ -21,7 +21,7 @@ def _judge(case: MachineCase) -> Iterator[Verdict]:
             ),
             path="",
             command="omcd notify test",
-            only_shown=True,
+            urgency=Urgency.SHOWN,
         )
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from omcd.model.events import ModeLooping, ModeStopped, SessionRunaway
-from omcd.model.facts import Liveness, Mode
-from omcd.model.memory import Baseline
+from omcd.model.facts import Baseline, Liveness, Mode
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Deactivate, NoVerdict, Verdict
+from omcd.model.verdicts import Deactivate, NoVerdict, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule
 from omcd.rules.stopping import describe, with_linked
@@ -96,6 +95,7 @@ def _judge(
             fields=fields | {"modes": [linked.name for linked in modes]},
             command=None,
             stands_for=None,
+            urgency=Urgency.LOGGED,
             detail=None,
             change=Deactivate(modes, cancel_for=session_id),
         )

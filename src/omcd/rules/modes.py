@@ -7,7 +7,7 @@ from datetime import datetime
 from omcd.model.events import ModeExpired, ModeStale, Reason
 from omcd.model.facts import Liveness, Mode, Phase, Probe, Process
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Verdict
+from omcd.model.verdicts import Deactivate, NoVerdict, Quarantine, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
@@ -88,6 +88,7 @@ def _verdict(case: ProjectCase, mode: Mode, reason: Reason, story: str, **more: 
         message=f"{describe(mode)} {story}",
         path=mode.path,
         fields=fields | more,
+        urgency=Urgency.LOGGED if expires else Urgency.ALARM,
         target=mode.name,
         sessions=(mode.owner,) if mode.owner else (),
         since=last,

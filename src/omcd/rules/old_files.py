@@ -1,12 +1,12 @@
 """The files of old sessions, which nothing will use again."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from omcd.model.events import ActionFailed, StatePruned, StateTracked
 from omcd.model.facts import Liveness, StateFile
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Quarantine, Verdict
+from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.sessions.session import Session
@@ -21,15 +21,16 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
     in_use = {mode.owner for mode in project.modes}.union(*(a.holders for a in project.agents))
     movable, immovable, tracked = [], [], []
     for session in project.sessions.values():
+        subject = Subject.session(session.id)
         if why := _why_kept(case, session, session.id in in_use):
-            yield NoVerdict(Subject.session(session.id), why)
+            yield NoVerdict(subject, why)
         elif project.tracked is None:
-            yield cannot_tell(Subject.session(session.id))
+            yield cannot_tell(subject)
         elif theirs := [file for file in session.old_files if file.path in project.tracked]:
-            yield NoVerdict(Subject.session(session.id), "git tracks its files, so they stay")
+            yield NoVerdict(subject, "git tracks its files, so they stay")
             tracked += theirs
         elif cause := _why_immovable(case, session):
-            yield NoVerdict(Subject.session(session.id), f"it cannot be tidied: {cause}")
+            yield NoVerdict(subject, f"it cannot be tidied: {cause}")
             immovable.append(session)
         else:
             movable.append(session)
@@ -39,6 +40,12 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
         yield from (_pruning(case, part) for part in _parts(load))
     if immovable:
         yield _left_in_place(case, immovable)
+    yield from _judge_loose(case, tracked)
+    _await_inactive(case)
+
+
+def _judge_loose(case: ProjectCase, tracked: list[StateFile]) -> Iterator[Verdict]:
+    project = case.project
     if project.tracked is not None:
         loose = _old_loose_files(case)
         tracked += [f for f in (*loose, *project.broken_locks) if f.path in project.tracked]
@@ -46,6 +53,13 @@ def _judge(case: ProjectCase) -> Iterator[Conclusion]:
             yield _pruning_loose(case, untracked)
     if tracked:
         yield _tracked(case, tracked)
+
+
+def _await_inactive(case: ProjectCase) -> None:
+    """Have the project looked at again when the first session that was passed over is due."""
+    times = (each.silent_since for each in case.project.inactive.values())
+    if oldest := min(filter(None, times), default=None):
+        case.is_over(datetime.fromtimestamp(oldest, UTC), case.settings.prune_age)
 
 
 def _old_loose_files(case: ProjectCase) -> list[StateFile]:
@@ -65,6 +79,7 @@ def _pruning_loose(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
         path=case.project.location.root,
         fields={"sessions": [], "files": len(files)},
         level="info",
+        urgency=Urgency.LOGGED,
         since=max(file.modified_at for file in files),
         change=Quarantine(tuple(files)),
         rests_on_silence=True,
@@ -83,6 +98,7 @@ def _tracked(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
         path=state,
         fields={"files": len(files)},
         level="info",
+        urgency=Urgency.LOGGED,
         command=shell("git", "rm", "-r", "--cached", "--quiet", "--", case.relative(state)),
     )
 
@@ -157,6 +173,7 @@ def _pruning(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
         path=case.project.location.root,
         fields={"sessions": sorted(ids), "files": len(files)},
         level="info",
+        urgency=Urgency.LOGGED,
         sessions=ids,
         since=_since(sessions),
         signs=tuple(sign for session in sessions for sign in session.signs),

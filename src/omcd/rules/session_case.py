@@ -8,7 +8,7 @@ from omcd.config.settings import Settings
 from omcd.model.events import Reason
 from omcd.model.facts import Account, Liveness, Mode, Probe, Record
 from omcd.model.memory import Memory
-from omcd.model.subjects import Subject
+from omcd.model.subjects import SessionScope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.facts import SessionFacts
@@ -16,7 +16,7 @@ from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import Stage, stage_of
 from omcd.sessions.fold import UNDATED, OpenCall, Thread
 from omcd.sessions.session import Session
-from omcd.wording import session_title, shell, short, why_command
+from omcd.wording import shell, short, why_command
 
 RESUMING = "it comes back idle, and without its command-line flags"
 
@@ -28,9 +28,10 @@ class SessionCase(BaseCase):
         super().__init__(settings, now, memory)
         self.facts = facts
         self.session = session = facts.session
+        self.scope = SessionScope(session.id)
         self.obstacles = facts.obstacles
         self.project_path = session.project
-        self.title = session_title(session.id, session.name)
+        self.title = session.title
         self.process = session.process
         # Each process has one, though omcd may since have stopped supervising it.
         self.account = session.account or Account((self.process and self.process.account) or "")
@@ -52,7 +53,7 @@ class SessionCase(BaseCase):
     def modes(self) -> list[Mode]:
         """Its modes that are on, and ownerless ones that were written while it ran alone."""
         found = []
-        for project, _ in self.facts.projects:
+        for project in self.facts.projects:
             live = {p.session_id for p in project.processes if p.probe is Probe.RUNNING}
             for mode in project.modes:
                 was_used = (

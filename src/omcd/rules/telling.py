@@ -4,7 +4,7 @@ They are fixed text with numbers. OMC reads a line as it reads a prompt, and a m
 would switch that mode on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -16,17 +16,17 @@ from omcd.model.events import (
     SessionUnfinished,
     TellFailed,
 )
-from omcd.model.facts import Phase
+from omcd.model.facts import Phase, Process
 from omcd.model.memory import Line
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Tell, Verdict
+from omcd.model.verdicts import NoVerdict, Tell, Urgency, Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.phases import stage_of
 from omcd.rules.rule import Conclusion, Rule
 from omcd.sessions.entries import OMCD_LEAD
 from omcd.sessions.fold import UNDATED, Ending, Thread
 from omcd.sessions.session import Session
-from omcd.wording import count, listing, session_title
+from omcd.wording import count, listing
 
 _AFTER_ERROR = (
     "an API error ended your last turn. Check whether your last step took effect, then go on "
@@ -57,7 +57,7 @@ def _judge(case: BaseCase) -> Iterator[Conclusion]:
     """Send lines. Trouble that is being told comes back as quiet, or with why it is not."""
     for trouble in list(case.found):
         session = case.session_named(trouble.sessions[0]) if trouble.sessions else None
-        if session and session.main and trouble.needs_user:
+        if session and session.main and trouble.urgency.needs_person:
             reason = _reason_for(trouble, session.main)
             if reason and reason.value in case.settings.tell_on:
                 yield from _about(case, trouble, reason, session, session.main)
@@ -104,85 +104,90 @@ def _lines_so_far(
 def _about(
     case: BaseCase, trouble: Verdict, reason: SessionTold, session: Session, main: Thread
 ) -> Iterator[Conclusion]:
-    settings, process = case.settings, session.process
     found_at = trouble.found_at or case.memory.logged.get(trouble.subject) or case.now
     is_attended = main.attended_at is not None and main.attended_at > min(found_at, main.at)
-    if (
-        process is None
-        or process.pause
-        or session.stopped_at
-        or process.status == "waiting"
-        or process.has_unknown_status
-        or is_attended
-    ):
+    process = session.process
+    if process is None or is_attended or _is_for_a_person(session, process):
         return
-    if case.is_over(found_at, settings.session_memory):
+    if case.is_over(found_at, case.settings.session_memory):
         return
     lines = _lines_so_far(case, trouble, reason, session)
-    title, subject = (
-        session_title(session.id, session.name),
-        Subject.trouble(trouble.subject, "tell"),
-    )
     about = Verdict(
-        reason,
-        subject,
-        f"{title} has stalled ({reason})",
-        "",
-        {"session_id": session.id, "name": session.name},
+        reason=reason,
+        subject=Subject.trouble(trouble.subject, "tell"),
+        message=f"{session.title} has stalled ({reason})",
+        path="",
+        fields={"session_id": session.id, "name": session.name},
         sessions=(session.id,),
-        is_quiet=True,
+        urgency=Urgency.QUIET,
     )
     if session.against_lines:
         cause, cure = session.against_lines
+        message = f"{session.title} cannot be told anything, since {cause}"
+        yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=cure)
+        return
+    if (
+        lines
+        and not _was_taken(lines[-1], main)
+        and case.is_over(lines[-1].at, case.settings.grace)
+    ):
+        message = f"{session.title} has not taken omcd's last line"
+        yield replace(about, reason=TellFailed.NOT_TAKEN, message=message)
+        return
+    is_due = _is_next_line_due(case, found_at, lines)
+    has_failed = is_due or _was_answered(reason, lines, main)
+    yield from _amended(case, trouble, reason, len(lines), is_last_pending=not has_failed)
+    if is_due and len(lines) < _most_lines(case, reason):
+        number = len(lines) + 1
+        text = f"{OMCD_LEAD} (line {number}): {_TEXTS[reason].format(tasks=_tasks_of(trouble))}"
         yield replace(
             about,
-            reason=TellFailed.NOT_ALLOWED,
-            message=f"{title} cannot be told anything, since {cause}",
-            advice=cure,
+            fields={**about.fields, "pid": process.pid, "line": number},
+            level="info",
+            urgency=Urgency.LOGGED,
+            change=Tell(process, text, trouble.subject),
         )
-        return
-    last = lines[-1] if lines else None
-    if last and main.queued.get(last.digest, UNDATED) < last.at - _CLOCK_SLACK:
-        if case.is_over(last.at, settings.grace):
-            yield replace(
-                about,
-                reason=TellFailed.NOT_TAKEN,
-                message=f"{title} has not taken omcd's last line",
-            )
-            return
-        is_answered = False
-    else:
-        # A deadlock stands while its leader works on it, so the line gets until the next is due.
-        is_answered = last is not None and reason is not SessionTold.DEADLOCK and main.at > last.at
-    once = reason is SessionTold.REPEATING
-    quiet, most = (1, 1) if once else (settings.tell_quiet_lines, settings.tell_max_lines)
-    wait = min(settings.tell_delay * 2 ** min(len(lines), _MAX_DOUBLINGS), settings.tell_max_delay)
-    is_due = case.is_over(max(found_at, last.at) if last else found_at, wait)
-    failed = len(lines) - (not (is_answered or is_due))
-    if (
-        failed < min(quiet, most)
-        and subject not in case.memory.logged
-        and trouble.subject not in case.memory.reported
-    ):
-        yield replace(
-            trouble,
-            is_quiet=True,
-            advice="omcd is telling it, and will tell you if that does not help",
-        )
-    elif lines:
-        yield replace(
-            trouble,
-            message=f"{trouble.message}; {count(len(lines), 'line')} from omcd did not help",
-        )
-    if is_due and len(lines) < most:
-        text = (
-            f"{OMCD_LEAD} (line {len(lines) + 1}): "
-            f"{_TEXTS[reason].format(tasks=_tasks_of(trouble))}"
-        )
-        fields = {**about.fields, "pid": process.pid, "line": len(lines) + 1}
-        yield replace(
-            about, fields=fields, level="info", change=Tell(process, text, trouble.subject)
-        )
+
+
+def _is_for_a_person(session: Session, process: Process) -> bool:
+    is_braked = process.pause or session.stopped_at
+    return bool(is_braked) or process.status == "waiting" or process.has_unknown_status
+
+
+def _was_taken(line: Line, main: Thread) -> bool:
+    return main.queued.get(line.digest, UNDATED) >= line.at - _CLOCK_SLACK
+
+
+def _was_answered(reason: SessionTold, lines: Sequence[Line], main: Thread) -> bool:
+    # A deadlock stands while its leader works on it, so the line gets until the next is due.
+    if not lines or reason is SessionTold.DEADLOCK:
+        return False
+    return _was_taken(lines[-1], main) and main.at > lines[-1].at
+
+
+def _is_next_line_due(case: BaseCase, found_at: datetime, lines: Sequence[Line]) -> bool:
+    doubled = case.settings.tell_delay * 2 ** min(len(lines), _MAX_DOUBLINGS)
+    since = max(found_at, lines[-1].at) if lines else found_at
+    return case.is_over(since, min(doubled, case.settings.tell_max_delay))
+
+
+def _most_lines(case: BaseCase, reason: SessionTold) -> int:
+    return 1 if reason is SessionTold.REPEATING else case.settings.tell_max_lines
+
+
+def _amended(
+    case: BaseCase, trouble: Verdict, reason: SessionTold, sent: int, *, is_last_pending: bool
+) -> Iterator[Verdict]:
+    """The trouble again: quiet while lines may yet help, and then with how many did not."""
+    failed = sent - 1 if is_last_pending else sent
+    patience = min(case.settings.tell_quiet_lines, _most_lines(case, reason))
+    could_not_tell = Subject.trouble(trouble.subject, "tell") in case.memory.logged
+    if failed < patience and not could_not_tell and trouble.subject not in case.memory.reported:
+        advice = "omcd is telling it, and will tell you if that does not help"
+        yield replace(trouble, urgency=Urgency.QUIET, advice=advice)
+    elif sent:
+        message = f"{trouble.message}; {count(sent, 'line')} from omcd did not help"
+        yield replace(trouble, message=message)
 
 
 def _tasks_of(trouble: Verdict) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Obstacle
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.model.verdicts import NoVerdict, Urgency, Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.rule import Conclusion, Rule
 
@@ -31,6 +31,7 @@ def _judge(case: BaseCase) -> Iterator[Conclusion]:
             subject=subject,
             message=f"{case.relative(obstacle.path)} {obstacle.detail}; left as it is",
             path=obstacle.path,
+            urgency=Urgency.LOGGED,
             # A folder that is denied today may not have changed for a year.
             since=None if obstacle.reason is StateUnreadable.DENIED else obstacle.modified_at,
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from omcd.model.facts import Account, Hindrance, Obstacle, Probe, Process, Sign, StateFile
 from omcd.sessions.fold import Thread
+from omcd.wording import session_title
 
 # A call that is made just as its marker is written may slip by.
 _MARKER_LAG = timedelta(seconds=1)
@@ -37,6 +38,10 @@ class Session(NamedTuple):
     # The registry does not name every session, so these live processes may be running it.
     stand_ins: tuple[Process, ...] = ()
     strangers: tuple[Process, ...] = ()  # Those that no known registry names.
+
+    @property
+    def title(self) -> str:
+        return session_title(self.id, self.name)
 
     @property
     def threads(self) -> tuple[Thread, ...]:

@@ -11,13 +11,13 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json, load_time
 from omcd.model.events import ModeExpired
-from omcd.model.facts import WEEK, Expiry
-from omcd.model.memory import Baseline, Line, Memory, Reprieve
-from omcd.model.subjects import Scope, SessionScope, Subject
+from omcd.model.facts import WEEK, Baseline, Expiry
+from omcd.model.memory import Line, Memory, Reprieve
+from omcd.model.subjects import InactiveSession, Scope, SessionScope, Subject
+from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, read_note, write_note
-from omcd.store.incidents import open_incidents
+from omcd.store.incidents import read_incidents
 from omcd.store.journal import Journal
-from omcd.store.outbox import Outbox
 from omcd.store.seen import forget_processes, recall_seen
 
 _HOLD = "hold_until"
@@ -37,7 +37,8 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
         return database.execute(query, (json.dumps(scope.key),))
 
     [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
-    incidents = open_incidents(database, scope, dry_run=False).values()
+    known = read_incidents(database, scope, dry_run=False)
+    incidents = [incident for incident in known.values() if incident.ended_at is None]
     memory = Memory(
         hold_until=read_hold(database),
         reprieves={
@@ -50,8 +51,15 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
         },
         seen=recall_seen(database, scope.key),
         edited_at=load_time(edited_at) if edited_at else None,
+        inactive={
+            session_id: InactiveSession(*rest)
+            for _, session_id, *rest in rows("SELECT * FROM inactive WHERE root = ?")
+        },
+        incidents=known,
         logged={incident.subject: incident.opened_at for incident in incidents},
-        reported=frozenset(incident.subject for incident in incidents if incident.needs_person),
+        reported=frozenset(
+            incident.subject for incident in incidents if incident.urgency is Urgency.ALARM
+        ),
         lines=tuple(
             Line(action.at, action.subjects[0], action.session_id or "", action.digest)
             for action in (Journal(database).lines(scope.key) if edited_at else ())
@@ -84,6 +92,24 @@ def save_baselines(
     )
 
 
+def save_inactive(
+    database: sqlite3.Connection,
+    root: str,
+    before: Mapping[str, InactiveSession],
+    after: Mapping[str, InactiveSession],
+) -> None:
+    """Store how a project's inactive sessions have changed. The caller commits."""
+    key = json.dumps(root)
+    database.executemany(
+        "DELETE FROM inactive WHERE root = ? AND session = ?",
+        [(key, session_id) for session_id in before.keys() - after.keys()],
+    )
+    database.executemany(
+        "REPLACE INTO inactive VALUES (?, ?, ?, ?)",
+        [(key, session_id, *each) for session_id, each in after.items() - before.items()],
+    )
+
+
 def save_reprieves(
     database: sqlite3.Connection, root: str, reprieves: Mapping[str, Reprieve]
 ) -> None:
@@ -104,6 +130,7 @@ def forget_the_past(
     known = database.execute(
         "SELECT scope FROM incidents"
         " UNION SELECT root FROM baselines UNION SELECT scope FROM evidence"
+        " UNION SELECT root FROM inactive"
     )
     others = {load_json(key) for (key,) in known}.difference(current_roots)
     deleted = [(json.dumps(root),) for root in others if os.path.isabs(root) and is_deleted(root)]
@@ -119,4 +146,8 @@ def forget_the_past(
         database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
         database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
         forget_processes(database, now - settings.session_memory)
-        Outbox(database, settings).forget(current_roots, now)
+        database.executemany("DELETE FROM inactive WHERE root = ?", deleted)
+        database.execute(
+            "DELETE FROM incidents WHERE ended_at < ?",
+            (encode_time(now - settings.notify_repeat_window),),
+        )

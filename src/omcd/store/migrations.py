@@ -1,9 +1,10 @@
 """Every format that omcd.db has had. Add to the end, and never edit a released step."""
 
+import json
 import sqlite3
 from typing import Any
 
-from omcd.host.sqlite import Migration, rewrite_bodies
+from omcd.host.sqlite import Migration, load_json, rewrite_bodies
 
 # Roots and subjects are stored as JSON strings, since a path need not be valid UTF-8.
 _FIRST_TABLES = """
@@ -120,10 +121,58 @@ CREATE TABLE retries (endpoint TEXT PRIMARY KEY, attempts INTEGER NOT NULL, due_
 CREATE TABLE mutes (session TEXT PRIMARY KEY, until TEXT)
 """
 
-# These events now have another kind of occasion. With none, what was sent is not sent again.
-_FORGET_OCCASIONS = """
-UPDATE notices SET occasion = NULL
-    WHERE event IN ('session.crashed', 'session.halted', 'session.stuck', 'session.unfinished')
+
+def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
+    """Make one row of an incident and its notice. The next sweep words each notification anew."""
+    database.execute("ALTER TABLE incidents RENAME TO old_incidents")
+    database.execute(
+        """
+        CREATE TABLE incidents (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, dry_run INTEGER NOT NULL,
+            key TEXT NOT NULL, body TEXT NOT NULL, notification TEXT, ended_at TEXT,
+            sent_to TEXT NOT NULL DEFAULT '', UNIQUE (scope, dry_run, key)
+        )
+        """
+    )
+    rows: dict[tuple[str, int, str], list[Any]] = {}
+    query = "SELECT scope, key, occasion, event, body, written_at, ended_at, sent_to FROM notices"
+    for scope, key, occasion, event, text, written_at, ended_at, sent_to in database.execute(query):
+        # These now have another kind of occasion. With none, what was sent is not sent again.
+        is_redefined = event.removeprefix("session.") in (
+            "crashed",
+            "halted",
+            "stuck",
+            "unfinished",
+        )
+        body = {"event": event, "subject": "", "urgency": "follow_up"}
+        body["occasion"] = None if is_redefined else occasion
+        summary = None
+        if event == "summary":
+            summary = json.dumps(load_json(text) | {"event": event, "written_at": written_at})
+        rows[scope, 0, key] = [body, summary, ended_at, sent_to]
+    for scope, dry_run, key, text in database.execute("SELECT * FROM old_incidents"):
+        body, (notice, _, _, sent_to) = (
+            load_json(text),
+            rows.get((scope, dry_run, key), [{}, "", "", ""]),
+        )
+        body["urgency"] = "alarm" if body.pop("needs_person") else "logged"
+        body["occasion"] = notice.get("occasion")
+        # Its end would log this again, with what a failed call said.
+        body["opening"]["message"] = body["opening"]["message"].partition("; it keeps getting")[0]
+        rows[scope, dry_run, key] = [body, None, None, sent_to]
+    database.executemany(
+        "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        [(*named, json.dumps(body), *rest) for named, (body, *rest) in rows.items()],
+    )
+    database.execute("DROP TABLE old_incidents")
+    database.execute("DROP TABLE notices")
+
+
+_INACTIVE_SESSIONS = """
+CREATE TABLE inactive (
+    root TEXT, session TEXT, signature INTEGER NOT NULL, silent_since REAL,
+    PRIMARY KEY (root, session)
+) WITHOUT ROWID
 """
 
 MIGRATIONS: list[Migration] = [
@@ -135,5 +184,6 @@ MIGRATIONS: list[Migration] = [
     _name_changes,
     _LINES,
     _NOTICES,
-    _FORGET_OCCASIONS,
+    _join_notices_to_incidents,
+    _INACTIVE_SESSIONS,
 ]

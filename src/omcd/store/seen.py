@@ -75,7 +75,7 @@ def recall_machine() -> MachineMemory:
 
 
 def _troubled_sessions(database: sqlite3.Connection) -> frozenset[str]:
-    query = "SELECT DISTINCT scope FROM incidents WHERE scope GLOB ?"
+    query = "SELECT DISTINCT scope FROM incidents WHERE scope GLOB ? AND ended_at IS NULL"
     rows = database.execute(query, (f'"{SESSION_KEY_PREFIX}*',))
     return frozenset(load_json(key).removeprefix(SESSION_KEY_PREFIX) for (key,) in rows)
 

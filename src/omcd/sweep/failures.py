@@ -1,14 +1,22 @@
 """What keeps failing. The database may be the cause, so this is remembered in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from omcd.config.settings import Settings
+from omcd.host.flock import Busy
+from omcd.host.sqlite import is_damage
 from omcd.model.events import SweepFailed, SweepRecovered
+from omcd.model.subjects import Location, Scope
 from omcd.model.verdicts import RuleFailure
 from omcd.store.audit import Audit, entry
 from omcd.store.database import explain_store_error
 from omcd.store.diagnostics import log_unexpected
 from omcd.store.lock import announce
+
+
+def _project_of(scope: Scope) -> str | None:
+    return scope.path if isinstance(scope, Location) else None
 
 
 class Failures:
@@ -35,6 +43,25 @@ class Failures:
                 "error", SweepFailed, f"cannot sweep: {cause}", project=project, rule=rule
             )
             announce(self._audit, self.settings, event)
+
+    def note_in(self, scope: Scope, error: Exception) -> None:
+        # These would fail every other scope too, and slowly.
+        if is_damage(error) or isinstance(error, Busy):
+            raise error
+        self.note(str(scope), error, _project_of(scope))
+
+    @contextmanager
+    def noted(self, scope: Scope, failed_rules: Sequence[RuleFailure]) -> Iterator[None]:
+        """Note how the work on one scope goes, so that its failure costs that scope alone."""
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            self.note_in(scope, error)
+        else:
+            self.note_success(str(scope), _project_of(scope), failed_rules)
+
+    def is_failing(self, scope: Scope) -> bool:
+        return (str(scope), None) in self._causes
 
     def note_success(
         self, what: str, project: str | None = None, but_for: Sequence[RuleFailure] = ()

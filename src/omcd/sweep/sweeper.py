@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,29 +11,29 @@ from omcd.act.actor import Actor
 from omcd.brake.hook import renew_scripts
 from omcd.config.settings import Settings
 from omcd.errors import Refusal
-from omcd.glance import Glance
 from omcd.host.clock import Jump
-from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
-from omcd.model.subjects import WHOLE, Location, Part, Scope
+from omcd.model.incidents import Incident
+from omcd.model.subjects import Location, Scope
 from omcd.notify.sender import Notifier
 from omcd.observe.discovery import Discovery
+from omcd.observe.inactive import inactive_in
+from omcd.observe.look import Group, in_groups
 from omcd.observe.snapshot import Snapshot
-from omcd.omc.names import session_holding
 from omcd.rules.case import ProjectCase
-from omcd.rules.decide import Assessment
+from omcd.rules.decide import ScopeResult
 from omcd.rules.unreadable import is_settled
 from omcd.store.audit import Audit, entry
 from omcd.store.daemon_record import unnoticed_jump
 from omcd.store.damage import database_identity, replace_damaged
 from omcd.store.database import open_database
+from omcd.store.incidents import read_incidents
 from omcd.store.journal import Journal
 from omcd.store.lock import acting, announce
-from omcd.store.memory import forget_the_past, save_baselines, write_hold
+from omcd.store.memory import forget_the_past, save_baselines, save_inactive, write_hold
 from omcd.store.seen import save_seen
-from omcd.sweep.dormancy import Dormancy
+from omcd.sweep.cycle import ScopeSweep, SweepOptions, run_cycle
 from omcd.sweep.failures import Failures
-from omcd.sweep.scope_sweep import ScopeSweep, Tools
 from omcd.wording import iso, span
 
 _OWN_FILES = "omcd's own files"
@@ -42,24 +42,18 @@ _BREATHER_SECONDS = 0.012
 
 
 class Sweeper:
-    def __init__(
-        self,
-        tools: Tools,
-        dormancy: Dormancy | None = None,
-        fatal: tuple[type[Exception], ...] = (),
-    ) -> None:
+    def __init__(self, options: SweepOptions, fatal: tuple[type[Exception], ...] = ()) -> None:
         """Begin with no work. Only `fatal` errors end it; any other costs a scope or a pass."""
-        self.tools = tools
-        self.failures = Failures(tools.audit, tools.settings)
-        self.notifier = Notifier(tools.audit)
-        self._dormancy = dormancy
+        self.options = options
+        self.failures = Failures(options.audit, options.settings)
+        self.notifier = Notifier(options.audit)
         self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
-        self.glances: dict[Scope, Glance] = {}  # Only those that count anything.
-        self.on_assessed: Callable[[Scope, Assessment], None] = lambda *_: None
+        self.on_swept: Callable[[ScopeResult, Mapping[str, Incident]], None] = lambda *_: None
         # What has just changed has a queue of its own, so that a long pass does not delay it.
         self._woken: dict[Scope, Snapshot] = {}
-        self._queued: dict[Scope, Snapshot] = {}
+        self._queued: list[tuple[Snapshot, Group]] = []
+        self._overtaken: set[Scope] = set()  # The pass's snapshot is too old for these.
         self._acting: dict[Scope, ScopeSweep] = {}
         # Written together at the end of a slice, since each commit waits for the disk.
         self._unsaved: list[Callable[[sqlite3.Connection], None]] = []
@@ -79,23 +73,22 @@ class Sweeper:
         return min(filter(None, [*self.next_checks.values(), self.notifier.next_due]), default=None)
 
     def reconfigure(self, settings: Settings) -> None:
-        self.tools.settings = self.failures.settings = settings
+        self.options.settings = self.failures.settings = settings
 
     def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
         self.remember(snapshot)
-        if not self.tools.dry_run:
+        if not self.options.dry_run:
             with suppress(OSError):  # The next pause writes them too, and says if it cannot.
                 renew_scripts()
-        self._queued = dict.fromkeys(scopes, snapshot)
+        self._queued = [(snapshot, group) for group in in_groups(snapshot, scopes)]
+        self._overtaken.clear()
         self._in_use = [scope.key for scope in scopes]
-        self.glances = {key: each for key, each in self.glances.items() if key in self._queued}
 
     def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
         if not snapshot.is_remembered:
             self.remember(snapshot)
-        for scope in scopes:
-            self._queued.pop(scope, None)
-            self._woken[scope] = snapshot
+        self._woken |= dict.fromkeys(scopes, snapshot)
+        self._overtaken.update(self._woken)
 
     def remember(self, snapshot: Snapshot) -> None:
         self._unsaved.append(snapshot.remember)
@@ -108,7 +101,7 @@ class Sweeper:
 
     def hold(self, jump: Jump) -> None:
         """Give live work time to show itself after a suspend or a change of the clock."""
-        settings = self.tools.settings
+        settings = self.options.settings
         self._unsaved_hold = datetime.now(UTC) + settings.wake_hold
         message = (
             f"the clock jumped {jump.direction} by {span(abs(jump.distance))};"
@@ -116,11 +109,11 @@ class Sweeper:
         )
         seconds, until = int(jump.distance.total_seconds()), iso(self._unsaved_hold)
         event = entry("warning", jump.direction, message, seconds=seconds, hold_until=until)
-        announce(self.tools.audit, settings, event)
+        announce(self.options.audit, settings, event)
 
     def work(self) -> None:
         """Do a slice of each kind of work. A failure costs one scope, or one pass."""
-        tools = self.tools
+        options = self.options
         try:
             identity = database_identity()
             try:
@@ -128,10 +121,10 @@ class Sweeper:
             except sqlite3.Error as error:
                 if not is_damage(error):
                     raise
-                replace_damaged(tools.audit, tools.settings, identity)
+                replace_damaged(options.audit, options.settings, identity)
                 self._work()
         except Exception as error:
-            self._woken, self._queued, self._acting, self._unsaved = {}, {}, {}, []
+            self._woken, self._queued, self._acting, self._unsaved = {}, [], {}, []
             self.notifier.next_due = None
             if isinstance(error, self._fatal):
                 raise
@@ -140,82 +133,90 @@ class Sweeper:
             self.failures.note_success(_OWN_FILES)
 
     def _work(self) -> None:
-        tools = self.tools
+        options = self.options
         with open_database() as database:
             if self._unsaved_hold:
                 write_hold(database, self._unsaved_hold)
                 self._unsaved_hold = None
-            if not tools.dry_run and Journal(database).unsettled():
-                with acting(tools.audit, tools.settings):
-                    Actor(Journal(database), tools.audit, tools.settings).recover()
+            if not options.dry_run and Journal(database).unsettled():
+                with acting(options.audit, options.settings):
+                    Actor(Journal(database), options.audit, options.settings).recover()
             for scope in list(self._acting)[:1]:
                 time.sleep(_BREATHER_SECONDS)
-                self._step(database, scope, None)
-            self._look_at(database, self._woken)
-            self._look_at(database, self._queued)
+                sweep = self._acting.pop(scope)
+                with self.failures.noted(scope, sweep.result.decision.failures):
+                    sweep.go_on(database)
+                self._after_slice(database, sweep)
+            self._sweep_woken(database)
+            self._sweep_queued(database)
             with database:
                 for save in self._unsaved:
                     save(database)
             self._unsaved = []
-            if not tools.dry_run:
-                self.notifier.send_due(database, tools.settings)
+            if not options.dry_run:
+                self.notifier.send_due(database, options.settings)
             if self._in_use is not None and not self.is_in_a_pass:
-                if not tools.dry_run:
-                    forget_the_past(database, self._in_use, tools.settings, datetime.now(UTC))
+                if not options.dry_run:
+                    forget_the_past(database, self._in_use, options.settings, datetime.now(UTC))
                 self._in_use = None
 
-    def _look_at(self, database: sqlite3.Connection, queue: dict[Scope, Snapshot]) -> None:
-        deadline = time.perf_counter() + self.tools.settings.slice_time.total_seconds()
-        for scope in list(queue):
-            if time.perf_counter() > deadline:
-                return
-            # One that is still acting stays in the queue: its own writes wake it all the time.
-            if scope not in self._acting:
-                self._step(database, scope, queue[scope])
-                del queue[scope]
+    def _slice(self) -> Callable[[], bool]:
+        """Return a test of whether a slice that begins now has time left."""
+        deadline = time.perf_counter() + self.options.settings.slice_time.total_seconds()
+        return lambda: time.perf_counter() <= deadline
 
-    def _step(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot | None) -> None:
-        """Begin a scope's sweep from a snapshot, or go on with one that has changes left."""
-        project = scope.path if isinstance(scope, Location) else None
-        try:
-            sweep = self._begin(database, scope, snapshot) if snapshot else self._acting.pop(scope)
-            sweep.step(database)
-        except Exception as error:
-            # These would fail every other scope too, and slowly.
-            if is_damage(error) or isinstance(error, Busy):
-                raise
-            self.failures.note(str(scope), error, project)
+    def _sweep_woken(self, database: sqlite3.Connection) -> None:
+        # One that is still acting stays in the queue: its own writes wake it all the time.
+        ready = [scope for scope in self._woken if scope not in self._acting]
+        if not ready:
             return
-        self.failures.note_success(str(scope), project, sweep.assessment.decision.failures)
-        self.glances.pop(scope, None)
-        if any(glance := sweep.glance):
-            self.glances[scope] = glance
-        if sweep.next_check:
-            self.next_checks[scope] = sweep.next_check
-        if sweep.backlog:
-            self._acting[scope] = sweep
+        snapshot = max(self._woken.values(), key=lambda each: each.now)
+        has_time = self._slice()
+        for group in in_groups(snapshot, ready):
+            self._sweep(database, snapshot, group)
+            for scope in group.scopes:
+                del self._woken[scope]
+            if not has_time():
+                return
 
-    def _begin(self, database: sqlite3.Connection, scope: Scope, snapshot: Snapshot) -> ScopeSweep:
-        self.next_checks.pop(scope, None)
-        dormancy, cached = self._dormancy, snapshot.cache.size
-        dormant = dormancy.passed_over(scope.key, snapshot) if dormancy else ()
-        sweep = ScopeSweep(
-            self.tools, database, scope, snapshot, Part(but_for=dormant) if dormant else WHOLE
-        )
-        case, decision = sweep.assessment
-        if decision.baselines != case.memory.baselines:
-            self._unsaved.append(lambda db: save_baselines(db, scope.key, decision.baselines))
-        if isinstance(case, ProjectCase) and (seen := case.project.seen) != case.memory.seen:
-            self._unsaved.append(lambda db: save_seen(db, scope.key, seen))
-        if isinstance(case, ProjectCase) and dormancy:
-            due = (sweep.next_check, dormancy.note(case))
-            sweep.next_check = min(filter(None, due), default=None)
-            if now_dormant := dormancy.passed_over(scope.key, snapshot):
-                snapshot.cache.forget_newest(
-                    cached, lambda path: session_holding(scope.key, path) in now_dormant
-                )
-        self.on_assessed(scope, sweep.assessment)
-        return sweep
+    def _sweep_queued(self, database: sqlite3.Connection) -> None:
+        has_time = self._slice()
+        while self._queued and has_time():
+            snapshot, group = self._queued[0]
+            left = [s for s in group.scopes if s not in self._overtaken and s not in self._acting]
+            for part in [group] if left == group.scopes else in_groups(snapshot, left):
+                self._sweep(database, snapshot, part)
+            del self._queued[0]
+
+    def _sweep(self, database: sqlite3.Connection, snapshot: Snapshot, group: Group) -> None:
+        for scope in group.scopes:
+            self.next_checks.pop(scope, None)
+        for sweep in run_cycle(self.options, database, snapshot, group, self.failures):
+            self._remember_look(sweep.result)
+            self._after_slice(database, sweep)
+
+    def _remember_look(self, result: ScopeResult) -> None:
+        case, decision = result
+        key, memory = case.scope.key, case.memory
+        if decision.baselines != memory.baselines:
+            self._unsaved.append(lambda db: save_baselines(db, key, decision.baselines))
+        if not isinstance(case, ProjectCase):
+            return
+        if (seen := case.project.seen) != memory.seen:
+            self._unsaved.append(lambda db: save_seen(db, key, seen))
+        if (inactive := inactive_in(case.project, case.settings, case.now)) != memory.inactive:
+            self._unsaved.append(lambda db: save_inactive(db, key, memory.inactive, inactive))
+
+    def _after_slice(self, database: sqlite3.Connection, sweep: ScopeSweep) -> None:
+        if self.failures.is_failing(sweep.scope):
+            return
+        if sweep.next_check:
+            self.next_checks[sweep.scope] = sweep.next_check
+        if sweep.backlog:
+            self._acting[sweep.scope] = sweep
+        has_changes = any(verdict.change for verdict in sweep.result.decision.verdicts)
+        incidents = read_incidents(database, sweep.scope, dry_run=False) if has_changes else {}
+        self.on_swept(sweep.result, incidents)
 
     def finish(self) -> None:
         while self.has_work:
@@ -230,28 +231,28 @@ class Tally(NamedTuple):
 
 def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool) -> Tally:
     """A single pass, with what a daemon would learn from the passes around it."""
-    sweeper = Sweeper(Tools(settings, audit, dry_run, shows_known=True), fatal=(Refusal,))
+    sweeper = Sweeper(SweepOptions(settings, audit, dry_run, shows_known=True), fatal=(Refusal,))
     held: dict[Scope, int] = {}
     mid_write: list[Scope] = []
 
-    def note(scope: Scope, assessment: Assessment) -> None:
-        case, decision = assessment
-        held[scope] = len(decision.held)
+    def note(result: ScopeResult, _incidents: object) -> None:
+        case, decision = result
+        held[case.scope] = len(decision.held)
         if not all(is_settled(case, obstacle) for obstacle in case.obstacles):
-            mid_write.append(scope)
+            mid_write.append(case.scope)
 
-    sweeper.on_assessed = note
+    sweeper.on_swept = note
     if jump := unnoticed_jump(settings):
         sweeper.hold(jump)
-    snapshot = sweeper.tools.snapshot()
+    snapshot = sweeper.options.snapshot()
     scopes = Discovery(named, snapshot).scopes()
     sweeper.queue_all(snapshot, scopes)
     sweeper.finish()
     if mid_write:
         # A second look tells a damaged file from one that a hook was writing.
         time.sleep(settings.unreadable_delay.total_seconds())
-        sweeper.tools.shows_known = False
-        sweeper.wake(sweeper.tools.snapshot(), list(mid_write))
+        sweeper.options.shows_known = False
+        sweeper.wake(sweeper.options.snapshot(), list(mid_write))
         sweeper.finish()
     projects = sum(isinstance(scope, Location) for scope in scopes)
     return Tally(projects, sum(held.values()), sweeper.failures.causes)

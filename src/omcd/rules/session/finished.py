@@ -1,20 +1,22 @@
 """The end of a long turn, told once for each prompt. omcd does not claim that the task is done."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 
 from omcd.model.events import SessionFinished
 from omcd.model.facts import Phase
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict
+from omcd.model.verdicts import NoVerdict, Urgency, Verdict
 from omcd.rules.phases import quiet_since
 from omcd.rules.rule import Conclusion, Rule
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import Ending
+from omcd.sessions.fold import Ending, Thread
 from omcd.wording import iso, span
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
-    main, process, settings = case.session.main, case.process, case.settings
+    main, settings = case.session.main, case.settings
     if main is None:
         told = (each for each in case.memory.logged if each.startswith(case.subject("finished")))
         yield from (
@@ -24,40 +26,45 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         return
     if main.attended_at is None or case.worked <= settings.long_turn_threshold:
         return
-    kind, since = f"finished {iso(main.attended_at)}", quiet_since(case.session) or main.at
-    if process is None and case.is_over(since, settings.session_memory):
+    kind = f"finished {iso(main.attended_at)}"
+    since = quiet_since(case.session) or main.at
+    if case.process is None and case.is_over(since, settings.session_memory):
         return
-    has_replied = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.DENIAL)
-    is_at_rest = case.stage.phase in (Phase.ENDED, Phase.GONE) and not main.continued_in
-    is_resumed = process is not None and not process.began_before(main.at)
-    # With a mode on, it is unfinished.
-    if (
-        is_resumed
-        or (process and case.modes)
-        or not (has_replied and is_at_rest and case.is_over(since, settings.ended_threshold))
-    ):
+    if _has_ended(case, main) and case.is_over(since, settings.ended_threshold):
+        yield _verdict(case, main, kind, since)
+    else:
         # An incident that is open stays so, or word from a background task would ring again.
         yield NoVerdict(case.subject(kind), "its long turn has not ended", is_undecided=True)
-        return
+
+
+def _has_ended(case: SessionCase, main: Thread) -> bool:
+    process = case.process
+    # With a mode on, it is unfinished. One that has been resumed has a person at it.
+    if process and (case.modes or not process.began_before(main.at)):
+        return False
+    is_at_rest = case.stage.phase in (Phase.ENDED, Phase.GONE) and not main.continued_in
+    return is_at_rest and main.ending in (Ending.REPLY, Ending.QUESTION, Ending.DENIAL)
+
+
+def _verdict(case: SessionCase, main: Thread, kind: str, since: datetime) -> Verdict:
+    process = case.process
     asks = main.ending is Ending.QUESTION
-    needs_answer = asks and process is not None
     ended = f"ended {'on a question' if asks else 'its turn'} {span(case.now - main.at)} ago"
-    background = (
-        ", with commands still in the background" if process and process.status == "shell" else ""
-    )
-    yield case.verdict(
+    if process and process.status == "shell":
+        ended += ", with commands still in the background"
+    verdict = case.verdict(
         kind,
         SessionFinished.QUESTION if asks else SessionFinished.REPLY,
-        f"worked for {span(case.worked)}, and {ended}{background}",
+        f"worked for {span(case.worked)}, and {ended}",
         {"worked_seconds": int(case.worked.total_seconds())},
-        level="warning" if needs_answer else "info",
-        advice=f"answer {case.where}" if needs_answer else None,
         detail=main.quote(main.last_words),
         command=case.pane_command if process else case.resume_command,
-        can_wait=not needs_answer,
-        is_news=case.now - since < settings.news_age,
         headline="has a question" if asks else None,
     )
+    if asks and process:
+        return replace(verdict, advice=f"answer {case.where}")
+    is_news = case.now - since < case.settings.news_age
+    return replace(verdict, level="info", urgency=Urgency.NEWS if is_news else Urgency.LOGGED)
 
 
 RULE = Rule("finished", (SessionFinished,), _judge)

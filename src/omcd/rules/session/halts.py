@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Phase
-from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.model.verdicts import NoVerdict, Urgency, Verdict
 from omcd.rules.phases import timers_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
@@ -55,7 +55,7 @@ def _of_live(case: SessionCase, main: Thread, halt: Halt) -> Verdict:
 
 
 def _can_wait(verdict: Verdict, message: str) -> Verdict:
-    return replace(verdict, message=message, level="info", can_wait=True)
+    return replace(verdict, message=message, level="info", urgency=Urgency.LOGGED)
 
 
 def _of_headless(case: SessionCase, main: Thread, halt: Halt) -> Conclusion:
@@ -84,7 +84,9 @@ def _of_headless(case: SessionCase, main: Thread, halt: Halt) -> Conclusion:
         _verdict(case, main, halt),
         advice=f"it was headless and has exited, so run it again, or resume it; {RESUMING}",
         command=case.resume_command,
-        only_shown=is_repeat and subject not in case.memory.reported,
+        urgency=Urgency.SHOWN
+        if is_repeat and subject not in case.memory.reported
+        else Urgency.ALARM,
     )
 
 

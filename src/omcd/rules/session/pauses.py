@@ -12,7 +12,7 @@ from omcd.model.events import (
 )
 from omcd.model.facts import WEEK, Pause, Process
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Brake, Verdict
+from omcd.model.verdicts import Brake, Urgency, Verdict
 from omcd.rules.rule import Rule
 from omcd.rules.session_case import SessionCase
 from omcd.wording import shell, short, span
@@ -60,7 +60,8 @@ def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
     story = f"has been paused for {lasted}, as {cause}"
     if pause.held_at is None:
         story = f"was asked {lasted} ago to pause, as {cause}; the hook has not held it yet"
-    story += "; the brake had to end its turn, so it will need a prompt" * case.session.was_stopped
+    if case.session.was_stopped:
+        story += "; the brake had to end its turn, so it will need a prompt"
     command = shell("omcd", "unpause", short(case.session.id))
     fields = {"pid": process.pid, "held": pause.held_at is not None}
     headline = None if pause.held_at else "is being paused"
@@ -70,7 +71,8 @@ def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
         story,
         fields,
         command=command,
-        only_shown=True,
+        # Whoever asked for a pause knows of it.
+        urgency=Urgency.SHOWN if pause.reason is SessionPaused.REQUESTED else Urgency.FOLLOW_UP,
         occasion=pause.at,
         headline=headline,
     )
@@ -91,7 +93,7 @@ def braking(
 
 def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:
     # Trouble is quiet while `tell_on` is trying to end it.
-    for found in (each for each in case.found if not each.is_quiet):
+    for found in (each for each in case.found if each.urgency is not Urgency.QUIET):
         if (
             isinstance(found.reason, SessionRunaway | BudgetExceeded)
             and found.reason.value in _CAUSES

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from omcd.model.events import SessionWaiting
 from omcd.model.facts import Phase
+from omcd.model.verdicts import Urgency
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.wording import span
@@ -35,6 +36,7 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         "agent_id": thread and thread.agent_id,
         "waiting_seconds": max(0, int((case.now - since).total_seconds())),
     }
+    has_lasted = case.has_lasted(_KIND, since, case.settings.waiting_threshold)
     yield case.verdict(
         _KIND,
         reason,
@@ -43,7 +45,7 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         advice=f"answer {case.where}",
         detail=thread and thread.quote(call),
         occasion=call.at if call else since,
-        only_shown=not case.has_lasted(_KIND, since, case.settings.waiting_threshold),
+        urgency=Urgency.ALARM if has_lasted else Urgency.SHOWN,
     )
 
 

@@ -132,7 +132,7 @@ class Evidence:
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
-            self._statuses[path] = self._cache.status(path)
+            self._statuses[path] = status_of(path)
         return self._statuses[path]
 
     def load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from omcd.host.caching import FileCache
 from omcd.host.jsonl import read_head
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, is_dangling, list_names
+from omcd.host.reading import Unreadable, is_dangling, list_names, status_of
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Account, Obstacle
 from omcd.sessions.claude.accounts import distinct
@@ -76,9 +76,7 @@ class TranscriptIndex:
         self.obstacles: list[Obstacle] = []  # Each hides all the transcripts of an account.
         for top in self._tops:
             try:
-                self._names += [
-                    f"{top}/{n}" for n in (list_names(top) if cache.status(top) else ())
-                ]
+                self._names += [f"{top}/{n}" for n in (list_names(top) if status_of(top) else ())]
             except Unreadable as problem:
                 self.obstacles.append(problem.obstacle())
         self._names.sort()
@@ -103,7 +101,7 @@ class TranscriptIndex:
         known.update(moved)
 
     def _list(self, folder: str) -> Listing:
-        status = self._cache.status(folder)
+        status = status_of(folder)
         if status is None or not stat.S_ISDIR(status.st_mode):
             return _EMPTY
         return self._cache.load(folder, status, _list_folder)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from omcd.host.caching import FileCache
 from omcd.host.git import find_checkout
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, list_names, read_object
+from omcd.host.reading import Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_record
 from omcd.model.facts import Account, Hindrance, Process
 from omcd.sessions.claude.bad_values import CHECKED_VERSION, first_bad_key
@@ -92,7 +92,7 @@ class Policy:
         files = []
         for path in paths:
             with suppress(FileNotFoundError, Unreadable):  # Claude Code cannot read it either.
-                if not silent_mount(path) and (status := self._cache.status(path)):
+                if not silent_mount(path) and (status := status_of(path)):
                     files.append(self._cache.load(path, status, _read, self._is_newer))
         return files
 

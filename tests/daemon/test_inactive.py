@@ -5,13 +5,8 @@ from datetime import UTC, datetime
 import pytest
 from freezegun import freeze_time
 
-from omcd.config.loading import load_settings
-from omcd.model.subjects import Location
-from omcd.store.audit import Audit
-from omcd.sweep.dormancy import Dormancy
-from omcd.sweep.scope_sweep import Tools
-from omcd.sweep.sweeper import Sweeper
-from tests.support.commands import kinds
+from tests.support.commands import kinds, omcd, sweep
+from tests.support.looking import result_of
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import DAY, KEY, B, Project, age, write
 
@@ -24,42 +19,47 @@ def history(project):
     return project
 
 
-@pytest.fixture
-def sweeper():
-    return Sweeper(Tools(load_settings(), Audit(), dry_run=False), Dormancy())
+def covered(project):
+    """The sessions that a command's look takes in, before one more sweep."""
+    sessions = set(result_of(project).case.project.sessions)
+    sweep(project)
+    return sessions
 
 
-def covered(sweeper, project):
-    """The sessions that one more look at the project takes in."""
-    seen = []
-    sweeper.on_assessed = lambda _, assessment: seen.extend(assessment.case.project.sessions)
-    sweeper.wake(sweeper.tools.snapshot(), [Location(str(project.path), f"{project.path}/.omc")])
-    sweeper.finish()
-    return set(seen)
-
-
-def test_a_later_look_covers_only_what_may_matter(history, sweeper):
+def test_a_later_look_covers_only_what_may_matter(history):
     history.register("live", minutes=5)
     history.mode("ralph", 1, "mode")
-    write(history.folder("secret") / "hud-state.json", {"key": KEY})
-    lasting = {"live", "mode", "secret"}
-    assert [covered(sweeper, history) for _ in range(2)] == [lasting | {"old", "older"}, lasting]
-    sweeper._dormancy.wake(f"{history.path}/.omc", ["old"])
-    assert covered(sweeper, history) == lasting | {"old"}
+    history.agent("done", 5, "recent", status="completed")
+    write(history.folder("secret") / "hud-state.json", {"key": KEY}, 2 * DAY)
+    lasting = {"live", "mode", "recent", "secret"}
+    assert [covered(history) for _ in range(2)] == [lasting | {"old", "older"}, lasting]
+    age(history.tracking("old"), DAY)
+    assert covered(history) == lasting | {"old"}
 
 
-def test_a_dormant_session_that_is_resumed_is_covered_again(history, sweeper):
-    assert [covered(sweeper, history) for _ in range(2)] == [{"old", "older"}, set()]
+def test_an_inactive_session_that_is_resumed_is_covered_again(history):
+    assert [covered(history) for _ in range(2)] == [{"old", "older"}, set()]
     history.register("old", minutes=30)
     history.agent("ghost", 99, "old")
-    assert covered(sweeper, history) == {"old"}
+    assert covered(history) == {"old"}
     assert history.statuses("old")["ghost"] == "failed"
 
 
-def test_no_session_is_dormant_while_evidence_is_lost(history, sweeper):
+def test_no_session_is_inactive_while_evidence_is_lost(history):
     history.transcripts.parent.mkdir(parents=True, exist_ok=True)
     history.transcripts.symlink_to(history.path / "unplugged")
-    assert [covered(sweeper, history) for _ in range(2)] == [{"old", "older"}] * 2
+    assert [covered(history) for _ in range(2)] == [{"old", "older"}] * 2
+
+
+def test_why_still_explains_an_inactive_session(history):
+    sweep(history)
+    assert "state.pruned" in omcd("why", "older", "--project", history).out
+
+
+def test_a_shorter_prune_age_wakes_those_that_are_now_due(history, monkeypatch):
+    sweep(history)
+    monkeypatch.setenv("OMCD_PRUNE_AGE", "1d")
+    assert kinds(sweep(history)) == ["state.pruned silent"]
 
 
 @pytest.mark.parametrize(("is_heard_of", "quiet_minutes"), [(False, 6), (True, 0)])
@@ -79,13 +79,13 @@ def test_a_sweep_finds_a_change_that_no_look_was_woken_for(
         assert kinds(world.run_for(minutes=1)) == ["agent.closed timeout"]
 
 
-def test_a_write_in_place_wakes_a_dormant_session(history, start_daemon):
+def test_a_write_in_place_wakes_an_inactive_session(history, start_daemon):
     daemon = start_daemon(history, sweep_interval="1h")
     history.agent("ghost", 99, "old")
     assert daemon.wait_for("agent.closed")["session_id"] == "old"
 
 
-def test_without_a_watch_no_session_is_dormant(home, history, start_daemon):
+def test_without_a_watch_no_session_is_inactive(home, history, start_daemon):
     (busier := Project(home / "web")).mode("ralph", 0)
     age(history.state, DAY)
     daemon = start_daemon(history, busier, sweep_interval="100ms", max_watches=1)
@@ -94,7 +94,7 @@ def test_without_a_watch_no_session_is_dormant(home, history, start_daemon):
     assert daemon.wait_for("agent.closed")["session_id"] == "old"
 
 
-def test_a_dormant_session_is_tidied_on_time(project, monkeypatch):
+def test_an_inactive_session_is_tidied_on_time(project, monkeypatch):
     monkeypatch.setenv("OMCD_SWEEP_INTERVAL", "7m")
     monkeypatch.setenv("OMCD_FULL_SWEEP_INTERVAL", "1d")
     monkeypatch.setenv("OMCD_WRITE_DEBOUNCE", "1d")

@@ -1,0 +1,60 @@
+"""The one way to skip work: old sessions with nothing to do are passed over.
+
+No rule has anything to say of such a session until one of its files changes, it runs again, or it
+is due to be tidied. Sweeps store which they are, and the daemon and the commands go by that.
+"""
+
+from collections.abc import Container, Mapping
+from datetime import datetime
+
+from omcd.config.settings import Settings
+from omcd.model.subjects import InactiveSession
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.names import session_holding
+from omcd.rules.facts import Project
+
+
+def still_inactive(
+    snapshot: Snapshot, stored: Mapping[str, InactiveSession], in_view: Container[str]
+) -> dict[str, InactiveSession]:
+    """Those of the stored that neither run again, nor are asked about, nor are due."""
+    oldest = (snapshot.now - snapshot.settings.prune_age).timestamp()
+    processes = snapshot.evidence.processes
+    return {
+        session_id: each
+        for session_id, each in stored.items()
+        if (each.silent_since or oldest) >= oldest
+        and session_id not in processes
+        and session_id not in in_view
+    }
+
+
+def inactive_in(project: Project, settings: Settings, now: datetime) -> dict[str, InactiveSession]:
+    """Those that a look has passed over, and those that it has shown to be inactive."""
+    inactive = dict(project.inactive)
+    if project.hidden:
+        return inactive
+    troubled = _in_use_or_trouble(project)
+    for session_id, signature in project.signatures.items():
+        session = project.sessions.get(session_id)
+        if session_id in troubled or (session and (session.processes or session.hidden)):
+            continue
+        since = session.silent_since if session else None
+        if since is None:
+            inactive[session_id] = InactiveSession(signature, None)
+        elif settings.stale_marker_threshold < now - since <= settings.prune_age:
+            inactive[session_id] = InactiveSession(signature, since.timestamp())
+    return inactive
+
+
+def _in_use_or_trouble(project: Project) -> set[str | None]:
+    files = (*project.invalid_modes, *(each.file for each in project.secrets))
+    paths = [each.path for each in files] + [each.path for each in project.obstacles]
+    paths += [each.path for each in project.modes] + [each.path for each in project.agents]
+    return {
+        *(session_holding(project.location.root, path) for path in paths),
+        *(mode.owner for mode in project.modes),
+        *(holder for agent in project.agents for holder in agent.holders),
+        *(team.leader for team in project.teams),
+        *(owner for _, owner in project.workflows),
+    }

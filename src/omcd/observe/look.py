@@ -1,0 +1,151 @@
+"""The one look, which the daemon and every command share. A project is read with its sessions."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from omcd.host.clock import start_of_day
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import folder_key
+from omcd.model.events import EvidenceLost
+from omcd.model.facts import Obstacle
+from omcd.model.memory import Memory
+from omcd.model.subjects import MACHINE, Location, Scope, SessionFilter, SessionScope
+from omcd.observe.discovery import may_have_state
+from omcd.observe.inactive import still_inactive
+from omcd.observe.project import observe_project
+from omcd.observe.session_facts import observe_session
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.scanner import Scanner
+from omcd.omc.state import find_mode_files
+from omcd.rules.facts import Facts, Machine, Project
+from omcd.store.diagnostics import log_step
+from omcd.store.outbox import failing_endpoints
+
+Recall = Callable[[Scope], Memory]
+
+
+@dataclass
+class Group:
+    """The scopes of one look: projects and their sessions, or the machine."""
+
+    scopes: list[Scope]
+    # Each session's projects. One that is not among the scopes is read for its sessions alone.
+    projects_of: dict[str, list[Location]] = field(default_factory=dict)
+
+    @property
+    def projects(self) -> list[Location]:
+        own = (scope for scope in self.scopes if isinstance(scope, Location))
+        others = (each for locations in self.projects_of.values() for each in locations)
+        return list(dict.fromkeys((*own, *others)))
+
+
+def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
+    """Put each session with its projects. One that has two joins them."""
+    scopes = list(dict.fromkeys(scopes))
+    locations = {_root_key(each): each for each in scopes if isinstance(each, Location)}
+    groups: dict[Scope, Group] = {each: Group([each]) for each in locations.values()}
+    for scope in scopes:
+        if isinstance(scope, SessionScope):
+            found = _projects_of(snapshot, scope.id)
+            projects = [locations.setdefault(_root_key(each), each) for each in found]
+            group = groups[scope] = Group([scope], {scope.id: projects})
+            for project in projects:
+                group = _joined(groups, groups.setdefault(project, group), group)
+        elif scope is MACHINE:
+            groups[scope] = Group([scope])
+    return list({id(group): group for group in groups.values()}.values())
+
+
+def _root_key(location: Location) -> object:
+    return location.root if silent_mount(location.root) else folder_key(location.root)
+
+
+def _projects_of(snapshot: Snapshot, session_id: str) -> list[Location]:
+    folder = snapshot.sessions.folder_of(session_id)
+    locations = snapshot.places.locations_of(folder) if folder else ()
+    return [each for each in locations if not silent_mount(each.root) and may_have_state(each)]
+
+
+def _joined(groups: dict[Scope, Group], first: Group, second: Group) -> Group:
+    if first is not second:
+        first.scopes += second.scopes
+        first.projects_of |= second.projects_of
+        moved = (*second.scopes, *(each for each in second.projects if groups.get(each) is second))
+        groups |= dict.fromkeys(moved, first)
+    return first
+
+
+@dataclass
+class Look:
+    """What a look at a group showed, projects first. One bad scope never hides the others."""
+
+    found: dict[Scope, tuple[Facts, Memory]] = field(default_factory=dict)
+    errors: dict[Scope, Exception] = field(default_factory=dict)
+
+
+def look(
+    snapshot: Snapshot,
+    group: Group,
+    recall: Recall,
+    *,
+    touched: Mapping[str, Collection[str]] | None = None,
+    only: Collection[str] | None = None,
+) -> Look:
+    """Look at a group. `touched` and `only` are those of `SessionFilter`, the first by root."""
+    seen = Look()
+    for scope in dict.fromkeys((*group.projects, *group.scopes)):
+        log_step("observing", scope=str(scope))
+        snapshot.transcripts.begin_look()
+        memory = recall(scope)
+        try:
+            if isinstance(scope, Location):
+                wanted = SessionFilter(only if scope in group.scopes else group.projects_of)
+                if wanted.only is None:
+                    inactive = still_inactive(snapshot, memory.inactive, group.projects_of)
+                    wanted = SessionFilter(None, inactive, (touched or {}).get(scope.root))
+                facts: Facts = _observe_project(snapshot, scope, memory, wanted)
+            elif isinstance(scope, SessionScope):
+                projects = [_project_in(seen, each) for each in group.projects_of[scope.id]]
+                facts = observe_session(snapshot, scope.id, memory, projects)
+            else:
+                facts = _observe_machine(snapshot)
+            seen.found[scope] = facts, memory
+        except Exception as error:  # noqa: BLE001
+            seen.errors[scope] = error
+    return seen
+
+
+def _project_in(seen: Look, location: Location) -> Project:
+    if location in seen.errors:
+        raise seen.errors[location]
+    project = seen.found[location][0]
+    assert isinstance(project, Project)
+    return project
+
+
+def _observe_project(
+    snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter
+) -> Project:
+    if mount := silent_mount(location.root):
+        loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
+        return Project(location, hidden=True, obstacles=(loss,), seen=memory.seen)
+    return observe_project(snapshot, location, memory, wanted)
+
+
+def _observe_machine(snapshot: Snapshot) -> Machine:
+    evidence = snapshot.evidence
+    scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+    misplaced = (find_mode_files(scanner, account.folder) for account in evidence.reachable)
+    return Machine(
+        spent_today=snapshot.spent_today,
+        recent=snapshot.sessions.recent,
+        quotas=snapshot.quotas,
+        day_ends_at=start_of_day(snapshot.now, days_back=-1),
+        misplaced_modes=tuple(file for files in misplaced for file in files),
+        obstacles=(
+            *evidence.obstacles,
+            *evidence.losses.found.values(),
+            *filter(None, [snapshot.transcripts.usage.obstacle]),
+        ),
+        failing_endpoints=failing_endpoints(snapshot.settings, snapshot.now),
+    )

@@ -1,0 +1,260 @@
+"""One row for each session. Every screen, the metrics and the daemon's count lay out these."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from omcd.glance import ShortStatus
+from omcd.model.events import ActionFailed, Reason, Section, TellFailed
+from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, Quote, Sign
+from omcd.model.incidents import Incident
+from omcd.model.spend import Cost
+from omcd.queries.activity import Words, activity_of, words_of
+from omcd.rules.case import ProjectCase
+from omcd.rules.decide import ScopeResult
+from omcd.rules.facts import SessionFacts
+from omcd.rules.session_case import SessionCase
+from omcd.store.audit import EventLine, event_of
+
+
+class Trouble(NamedTuple):
+    section: Section
+    kind: type[Reason]
+    event: EventLine
+    headline: str
+    session_id: str | None = None
+    detail: str | Quote | None = None
+
+
+class RowState(StrEnum):
+    """Where a row stands and how it counts, in the order in which screens show them."""
+
+    NEEDS_YOU = "needs_you"
+    WORKING = "working"
+    UNSEEN = "unseen"  # It has state switched on, and no process is known.
+    IDLE = "idle"
+    DOWN = "down"  # It is gone, with state left on.
+    HIDDEN = "hidden"
+    GONE = "gone"
+
+
+@dataclass
+class SessionRow:
+    """A session. Without an id, it is whatever runs in a project and names no session."""
+
+    id: str | None
+    project: str | None
+    liveness: Liveness
+    phase: Phase | None = None  # None if only a project's state names the session.
+    is_open: bool = False  # It has a process, or still writes.
+    name: str | None = None
+    signs: tuple[Sign, ...] = ()
+    modes: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+    strangers: tuple[Process, ...] = ()  # What spares it, if omcd cannot see it.
+    troubles: tuple[Trouble, ...] = ()  # What needs a person, the pause that omcd made included.
+    case: SessionCase | None = None
+
+    @property
+    def presence(self) -> RowState:
+        """Its state, were it not for its troubles."""
+        if not (self.is_open or self.modes or self.agents):
+            return RowState.GONE
+        if self.liveness is Liveness.UNKNOWN or (self.is_open and self.phase is Phase.UNKNOWN):
+            return RowState.HIDDEN
+        if self.liveness in (Liveness.DEAD, Liveness.ENDED):
+            return RowState.DOWN
+        if self.phase is None or not self.is_open:
+            return RowState.UNSEEN
+        return RowState.WORKING if self.phase.is_at_work else RowState.IDLE
+
+    @property
+    def state(self) -> RowState:
+        if self.troubles:
+            return RowState.NEEDS_YOU
+        return RowState.HIDDEN if self.strangers else self.presence
+
+    @property
+    def last_activity(self) -> datetime | None:
+        return max(self.signs).at if self.signs else None
+
+    @cached_property
+    def doing(self) -> str | None:
+        return activity_of(self.case) if self.case else None
+
+    @cached_property
+    def words(self) -> Words:
+        case = self.case
+        return words_of(case.session, case.now - case.settings.session_memory) if case else Words()
+
+    @property
+    def cost(self) -> Cost | None:
+        return self.case.facts.spend.whole if self.case and self.case.facts.spend else None
+
+    @property
+    def recent_cost(self) -> Cost | None:
+        if not (self.case and self.case.facts.spend):
+            return None
+        return self.case.facts.spend.within(self.case.settings.runaway_window, self.case.now)
+
+    def plus(self, other: Self) -> Self:
+        """Join what two scopes know of one session. Its own look says what it is doing."""
+        return replace(
+            other if other.phase else self,
+            signs=self.signs + other.signs,
+            modes=self.modes + other.modes,
+            agents=self.agents + other.agents,
+            strangers=self.strangers + other.strangers,
+        )
+
+
+@dataclass
+class Rows:
+    """Sessions and troubles: those of one scope or, once `joined`, all in their order."""
+
+    sessions: list[SessionRow] = field(default_factory=list)
+    troubles: list[Trouble] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        rows: dict[str | tuple[str | None], SessionRow] = {}
+        troubles: dict[object, Trouble] = {}
+        for part in parts:
+            for row in part.sessions:
+                key = row.id or (row.project,)
+                rows[key] = rows[key].plus(row) if key in rows else replace(row)
+            for trouble in part.troubles:
+                # A session and its project may both have met one unreadable file.
+                is_file = trouble.section is Section.UNREADABLE
+                name = trouble.event.get("path") if is_file else len(troubles)
+                if trouble.session_id or name not in troubles:
+                    troubles[name] = trouble
+        in_order = sorted(troubles.values(), key=lambda each: each.kind.event().rank)
+        for trouble in in_order:
+            if trouble.section is Section.ATTENTION and trouble.session_id in rows:
+                rows[trouble.session_id].troubles += (trouble,)
+        return cls(sorted(rows.values(), key=_place), in_order)
+
+    def without_facts(self) -> Self:
+        """A copy that is small enough for the daemon to keep, and counts the same."""
+        return replace(self, sessions=[replace(row, case=None, signs=()) for row in self.sessions])
+
+    def in_state(self, *states: RowState) -> list[SessionRow]:
+        return [row for row in self.sessions if row.state in states]
+
+    def in_section(self, section: Section) -> list[Trouble]:
+        return [trouble for trouble in self.troubles if trouble.section is section]
+
+    @property
+    def other_trouble(self) -> list[Trouble]:
+        """What needs a person, and is no session's."""
+        return [each for each in self.in_section(Section.ATTENTION) if each.session_id is None]
+
+    @property
+    def short_status(self) -> ShortStatus:
+        hidden = self.in_state(RowState.HIDDEN)
+        counted = {row.id for row in hidden if row.id}
+        files = [t for t in self.in_section(Section.UNREADABLE) if t.session_id not in counted]
+        return ShortStatus(
+            needs_you=len(self.in_state(RowState.NEEDS_YOU)) + len(self.other_trouble),
+            working=len(self.in_state(RowState.WORKING)),
+            unseen=len(hidden) + len(files),
+        )
+
+
+_STATE_RANKS = {state: rank for rank, state in enumerate(RowState)}
+
+
+def _place(row: SessionRow) -> tuple[int, int, str, str, str]:
+    rank = row.troubles[0].kind.event().rank if row.troubles else 0
+    return _STATE_RANKS[row.state], rank, row.project or "", row.name or "", row.id or ""
+
+
+def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
+    case = result.case
+    troubles = list(_troubles(result, incidents))
+    if isinstance(case, SessionCase):
+        return Rows([_own_row(case)], troubles)
+    if isinstance(case, ProjectCase):
+        leaving = {verdict.subject for verdict in result.decision.verdicts if verdict.change}
+        in_trouble = {each.session_id for each in troubles if each.section is Section.ATTENTION}
+        rows = [_part_row(case, session_id) for session_id in filter(None, in_trouble)]
+        return Rows([*rows, *_state_rows(case, leaving)], troubles)
+    return Rows([], troubles)
+
+
+def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterator[Trouble]:
+    case, decision = result
+    failed = {
+        incident.subject: (kind, incident.opening)
+        for incident in incidents.values()
+        for kind in (ActionFailed, TellFailed)
+        if incident.event == kind.event().name and not incident.ended_at
+    }
+    for verdict in decision.verdicts:
+        if isinstance(case, SessionCase):
+            owner: str | None = case.session.id
+        else:
+            owner = verdict.fields.get("session_id")
+        # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
+        if verdict.change and verdict.subject in failed:
+            kind, event = failed[verdict.subject]
+            yield Trouble(Section.ATTENTION, kind, event, kind.event().headline, owner)
+        elif verdict.section:
+            event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
+            headline = verdict.headline or verdict.reason.event().headline
+            yield Trouble(
+                verdict.section, type(verdict.reason), event, headline, owner, verdict.detail
+            )
+
+
+def _own_row(case: SessionCase) -> SessionRow:
+    session = case.session
+    return SessionRow(
+        session.id,
+        session.project,
+        case.liveness,
+        case.stage.phase,
+        is_open=case.is_live or (case.is_unknown and bool(session.processes)),
+        name=session.name,
+        signs=session.signs,
+        case=case,
+    )
+
+
+def _part_row(case: ProjectCase, session_id: str | None) -> SessionRow:
+    """What a project knows of a session that may have no look of its own."""
+    row = SessionRow(session_id, case.project_path, case.liveness(session_id))
+    if session := case.session_named(session_id or ""):
+        row.name, row.signs = session.name, session.signs
+        row.case = SessionCase(SessionFacts(session), case.settings, case.now)
+    return row
+
+
+def _state_rows(case: ProjectCase, leaving: Container[str]) -> Iterator[SessionRow]:
+    """A part of a row for each mode and agent that stays."""
+    for mode in case.project.modes:
+        if mode.subject in leaving:
+            continue
+        for user in _users_of(case, mode):
+            strangers = case.strangers_of(user) if user == mode.owner else ()
+            row = _part_row(case, user)
+            signs = row.signs + mode.signs
+            yield replace(row, modes=(mode.name,), signs=signs, strangers=strangers)
+    for agent in case.project.agents:
+        if agent.subject not in leaving:
+            holder = case.session_of(agent)
+            row = _part_row(case, holder)
+            signs = row.signs + agent.signs
+            yield replace(row, agents=(agent.id,), signs=signs, strangers=case.strangers_of(holder))
+
+
+def _users_of(case: ProjectCase, mode: Mode) -> list[str | None]:
+    """A mode's owner or, if it names none, the live sessions that may be using it."""
+    if mode.owner or not mode.signs:
+        return [mode.owner]
+    processes = case.keepers(mode, max(mode.signs).at)
+    return [*dict.fromkeys(p.session_id for p in processes if p.probe is Probe.RUNNING)] or [None]

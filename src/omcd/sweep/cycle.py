@@ -1,0 +1,202 @@
+"""The cycle: look, decide, reconcile, act, record. The daemon and `omcd sweep` both run it."""
+
+import sqlite3
+import time
+from collections.abc import Collection, Container, Iterable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+
+from omcd.act.actor import Actor, place_of
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.model.incidents import Incident, key_of
+from omcd.model.memory import Memory
+from omcd.model.subjects import Scope, SessionScope, Subject
+from omcd.model.verdicts import Brake, Urgency, Verdict
+from omcd.observe.look import Group, in_groups, look
+from omcd.observe.snapshot import Snapshot
+from omcd.omc.names import session_holding
+from omcd.rules.decide import ScopeResult, decide_together
+from omcd.store.audit import Audit, event_of
+from omcd.store.diagnostics import log_decision, log_step
+from omcd.store.incidents import read_incidents
+from omcd.store.journal import Journal
+from omcd.store.lock import acting
+from omcd.store.memory import recall
+from omcd.sweep.failures import Failures
+from omcd.sweep.reconcile import Reconciled, Unjudged, reconcile
+from omcd.sweep.record import record
+
+# What one fresh look covers. A slice seldom has time for more.
+_SESSIONS_PER_LOOK = 40
+_CHANGES_PER_LOOK = 200
+
+
+@dataclass
+class SweepOptions:
+    settings: Settings
+    audit: Audit
+    dry_run: bool
+    shows_known: bool = False  # Whether to echo what holds now but was logged before.
+    read_limit: int | None = None  # The bytes of transcript that one look may read.
+    cache: FileCache = field(default_factory=FileCache)
+    # For each project with a working watch, the sessions whose files have been touched.
+    touched: dict[str, set[str]] = field(default_factory=dict)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.settings, self.cache, may_write=True, read_limit=self.read_limit)
+
+
+def run_cycle(
+    options: SweepOptions,
+    database: sqlite3.Connection,
+    snapshot: Snapshot,
+    group: Group,
+    failures: Failures,
+) -> list["ScopeSweep"]:
+    """Sweep a project with its sessions. Changes that take over a slice stay in a backlog."""
+    seen = look(snapshot, group, partial(recall, database), touched=options.touched)
+    results = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
+    sweeps = [ScopeSweep(options, each) for each in results if each.case.scope in group.scopes]
+    for scope, error in seen.errors.items():
+        failures.note_in(scope, error)
+    for sweep in sweeps:
+        with failures.noted(sweep.scope, sweep.result.decision.failures):
+            sweep.show_known(database, sweep.standing)
+            if sweep.backlog or any(sweep.reconcile(database)):
+                with acting(options.audit, options.settings):
+                    changes = sweep.reconcile(database)  # Now no other omcd can record anything.
+                    tried = sweep.act(database)
+                    sweep.record(database, changes)
+                    sweep.record_attempts(database, tried)
+    return sweeps
+
+
+class ScopeSweep:
+    """One scope's way through the cycle."""
+
+    def __init__(self, options: SweepOptions, result: ScopeResult) -> None:
+        self._options = options
+        self.result = result
+        self.scope = result.case.scope
+        self.next_check = result.decision.next_crossing
+        verdicts = result.decision.verdicts
+        # A dry run reports each change as it does any other verdict.
+        self.backlog = [each for each in verdicts if each.change and not options.dry_run]
+        self.standing = [each for each in verdicts if options.dry_run or not each.change]
+        log_decision(self.scope, result.decision)
+
+    def _incidents(self, database: sqlite3.Connection) -> dict[str, Incident]:
+        return read_incidents(database, self.scope, self._options.dry_run)
+
+    def show_known(self, database: sqlite3.Connection, verdicts: Iterable[Verdict]) -> None:
+        """Echo what holds now and was logged before, if that is wanted."""
+        options = self._options
+        known = self._incidents(database) if options.shows_known else {}
+        for verdict in verdicts if known else ():
+            incident = known.get(key_of(verdict))
+            if incident and not incident.ended_at and verdict.urgency.is_logged:
+                project = self.result.case.project_path
+                options.audit.show(event_of(verdict, project, dry_run=options.dry_run))
+
+    def reconcile(
+        self, database: sqlite3.Connection, about: Container[str] | None = None
+    ) -> Reconciled:
+        """Compare the verdicts with the incidents: all, or those about some subjects."""
+        case, decision = self.result
+        known, verdicts = self._incidents(database), self.standing
+        if about is not None:
+            known = {key: each for key, each in known.items() if each.subject in about}
+            verdicts = [each for each in verdicts if each.subject in about]
+        undecided = [each.subject for each in decision.no_verdicts if each.is_undecided]
+        undecided += [each.subject for each in (*decision.held, *self.backlog)]
+        failed_rules = (event for failure in decision.failures for event in failure.events)
+        unjudged = Unjudged(frozenset(undecided), frozenset(failed_rules), case.obstacles)
+        return reconcile(known, verdicts, unjudged, _told(database, verdicts))
+
+    def record(self, database: sqlite3.Connection, changes: Reconciled) -> None:
+        record(database, self._options.audit, self.result.case, changes, self._options.dry_run)
+
+    def record_attempts(self, database: sqlite3.Connection, subjects: Collection[Subject]) -> None:
+        """Only an attempt shows whether a change can be made, so these incidents come after it."""
+        if subjects:
+            self.record(database, self.reconcile(database, subjects))
+
+    def go_on(self, database: sqlite3.Connection) -> None:
+        """Act for another slice."""
+        with acting(self._options.audit, self._options.settings):
+            self.record_attempts(database, self.act(database))
+
+    def act(self, database: sqlite3.Connection) -> set[Subject]:
+        """Make the next changes that a fresh look bears out, and return their subjects."""
+        if not self.backlog:
+            return set()
+        settings = self._options.settings
+        actor = Actor(Journal(database), self._options.audit, settings)
+        location = place_of(self.result.case)
+        actor.recover()
+        subjects, sessions = self._take_portion(location.root)
+        deadline = time.perf_counter() + settings.slice_time.total_seconds()
+        snapshot = self._options.snapshot()
+        standing = [
+            verdict
+            for verdict in self._decide_afresh(database, snapshot, sessions)
+            if verdict.change
+            and verdict.subject in subjects
+            and sessions.issuperset(verdict.sessions)
+        ]
+        attempt = actor.perform(
+            location,
+            standing,
+            lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),
+        )
+        self.show_known(database, attempt.failed)
+        self.standing += attempt.failed
+        self.backlog[:0] = attempt.untried
+        # A pause is told by the next look, for as long as it stands.
+        has_braked = any(isinstance(verdict.change, Brake) for verdict in attempt.made)
+        if attempt.should_retry or has_braked or len(standing) < len(subjects):
+            retry = datetime.now(UTC) + settings.retry_delay
+            self.next_check = min(retry, self.next_check or retry)
+        log_step("acted", scope=str(location), tried=len(standing), left=len(self.backlog))
+        return subjects
+
+    def _decide_afresh(
+        self, database: sqlite3.Connection, snapshot: Snapshot, sessions: Collection[str]
+    ) -> tuple[Verdict, ...]:
+        def recall_as_before(scope: Scope) -> Memory:
+            # This sweep's own changes are no reason to put off the rest of it.
+            return replace(recall(database, scope), edited_at=self.result.case.memory.edited_at)
+
+        [group] = in_groups(snapshot, [self.scope])
+        seen = look(snapshot, group, recall_as_before, only=sessions)
+        if self.scope in seen.errors:
+            raise seen.errors[self.scope]
+        *_, own = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
+        return own.decision.verdicts
+
+    def _take_portion(self, root: str) -> tuple[set[Subject], set[str]]:
+        """The subjects of the next changes, and the sessions that a look at them must cover."""
+        subjects: set[Subject] = set()
+        sessions: set[str] = set()
+        while (
+            self.backlog
+            and len(sessions) < _SESSIONS_PER_LOOK
+            and len(subjects) < _CHANGES_PER_LOOK
+        ):
+            verdict = self.backlog.pop(0)
+            subjects.add(verdict.subject)
+            sessions.update(filter(None, (session_holding(root, verdict.path), *verdict.sessions)))
+        return subjects, sessions
+
+
+def _told(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[str]:
+    """The subjects of the open alarms of those sessions whose trouble a project takes over."""
+    owners = {verdict.stands_for.owner for verdict in verdicts if verdict.stands_for}
+    return {
+        incident.subject
+        for owner in owners
+        for incident in read_incidents(database, SessionScope(owner), dry_run=False).values()
+        if incident.urgency is Urgency.ALARM and not incident.ended_at
+    }

@@ -1,0 +1,82 @@
+"""From the open incidents and the verdicts to what opens, clears and is sent. It does no I/O."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from omcd.host.reading import is_within
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Obstacle
+from omcd.model.incidents import Incident, key_of, occasion_of
+from omcd.model.verdicts import Urgency, Verdict
+
+
+class Unjudged(NamedTuple):
+    """What a look could not judge. Only a successful look clears an incident."""
+
+    subjects: frozenset[str] = frozenset()
+    events: frozenset[str] = frozenset()  # Those of the rules that have failed.
+    obstacles: Sequence[Obstacle] = ()
+
+    def covers(self, incident: Incident) -> bool:
+        return (
+            incident.event in self.events
+            or not self.subjects.isdisjoint((incident.subject, *incident.paths))
+            or any(_hides(obstacle, incident) for obstacle in self.obstacles)
+        )
+
+
+def _hides(obstacle: Obstacle, incident: Incident) -> bool:
+    if incident.event == StateUnreadable.event().name and incident.subject == obstacle.path:
+        return obstacle.may_be_mid_write
+    return obstacle.hides_all and any(
+        is_within(path, obstacle.path) or is_within(obstacle.path, path) for path in incident.paths
+    )
+
+
+class Opening(NamedTuple):
+    """An incident that opens, or whose urgency changes."""
+
+    verdict: Verdict
+    is_logged: bool
+    is_sent: bool
+    is_repeat: bool  # Whoever has had its message does not get it again.
+
+
+class Reconciled(NamedTuple):
+    """Keys are those of `key_of`. One that is in both has ended and begun anew."""
+
+    opened: dict[str, Opening]
+    cleared: dict[str, Incident]
+
+
+def reconcile(
+    known: Mapping[str, Incident],
+    verdicts: Iterable[Verdict],
+    unjudged: Unjudged = Unjudged(),  # noqa: B008 - It is immutable.
+    told: Container[str | None] = (),
+) -> Reconciled:
+    """Compare a scope's incidents with its verdicts. `told` is the subjects of sessions' alarms."""
+    current = {key_of(each): each for each in verdicts if each.urgency is not Urgency.SHOWN}
+    still_open = {key: each for key, each in known.items() if each.ended_at is None}
+    cleared = {
+        key: incident
+        for key, incident in still_open.items()
+        if key not in current and not unjudged.covers(incident)
+    }
+    opened = {}
+    for key, verdict in current.items():
+        is_sent = verdict.urgency.is_sent and verdict.stands_for not in told
+        is_repeat = key in known and known[key].occasion == occasion_of(verdict)
+        incident = still_open.get(key)
+        if incident is None:
+            opened[key] = Opening(verdict, verdict.urgency.is_logged, is_sent, is_repeat)
+        elif verdict.occasion and incident.occasion and not is_repeat:
+            cleared[key] = incident
+            opened[key] = Opening(verdict, verdict.urgency.is_logged, is_sent, is_repeat=False)
+        elif incident.urgency is not verdict.urgency or is_sent != bool(incident.notification):
+            has_become_alarm = (
+                verdict.urgency is Urgency.ALARM and incident.urgency is not Urgency.ALARM
+            )
+            is_repeat = is_repeat or incident.occasion is None
+            opened[key] = Opening(verdict, has_become_alarm, is_sent, is_repeat)
+    return Reconciled(opened, cleared)
