@@ -29,7 +29,7 @@ def main() -> NoReturn:
         sys.exit(2)
     _use_utf8()
     from omcd import __version__
-    from omcd.glance import daemons_glance
+    from omcd.store.short_status import daemons_glance
 
     # Scripts and status bars ask these two often, so they load no library.
     if sys.argv[1:2] == ["--version"]:

@@ -9,12 +9,13 @@ from omcd.act import actor
 from omcd.act.actor import actor_of_command
 from omcd.act.change import Kind, Plan
 from omcd.act.pause import apply_brake, look_at
-from omcd.brake.hook import with_hook
+from omcd.base.errors import Refusal
+from omcd.claude.accounts import account_in
+from omcd.claude.brake_hook import with_hook
 from omcd.config.loading import load_settings
-from omcd.errors import Refusal
 from omcd.host.reading import modified_at
 from omcd.model.events import SessionPaused, SessionStopped
-from omcd.model.facts import Account, StateFile
+from omcd.model.facts import StateFile
 from omcd.model.subjects import Location, Subject
 from omcd.model.verdicts import Remedy, Verdict
 from omcd.observe.snapshot import Snapshot
@@ -88,7 +89,7 @@ def test_an_undo_leaves_the_marker_of_a_later_action(hooked):
 
 def test_settings_that_change_meanwhile_are_not_overwritten():
     path = write(claude_home() / "settings.json", "{}")
-    edited = with_hook(Account(str(claude_home())), load_settings())
+    edited = with_hook(account_in(str(claude_home())), load_settings())
     write(path, {"model": "opus"})
     with pytest.raises(Refusal, match="changed just now"):
         edited.save()

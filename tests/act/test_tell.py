@@ -9,11 +9,11 @@ from contextlib import suppress
 import pytest
 from freezegun import freeze_time
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
+from omcd.claude import policy
+from omcd.claude.inbox import send
 from omcd.host.processes import probe_registered
 from omcd.model.facts import Process
-from omcd.sessions.claude import policy
-from omcd.sessions.claude.inbox import send
 from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.records import overload, prompt

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from omcd.config.loading import load_settings
-from omcd.glance import daemons_glance
 from omcd.notify.messages import compose
 from omcd.store.database import open_database
 from omcd.store.outbox import Outbox
+from omcd.store.short_status import daemons_glance
 from tests.support.commands import eventually, omcd, sweep
 from tests.support.records import call, failure, overload, prompt, reply
 from tests.support.world import GONE_PID, A, B, jsonl, write

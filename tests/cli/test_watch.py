@@ -16,10 +16,10 @@ import pytest
 from omcd.cli.output import console
 from omcd.cli.watch import Watch
 from omcd.config.loading import load_settings
-from omcd.glance import daemons_glance
 from omcd.host.flock import flock
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import take_status
+from omcd.store.short_status import daemons_glance
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, omcd_process
 from tests.support.records import call, prompt
 from tests.support.world import A, data_folder

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.brake.test_brake import answer, held
+from tests.claude.test_brake import answer, held
 from tests.support.world import REPOSITORY, A, Project
 
 

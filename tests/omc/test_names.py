@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.errors import Refusal
+from omcd.base.errors import Refusal
 from omcd.omc.names import MODES, session_folder, validate_mode
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from freezegun import freeze_time
 
-from omcd.reflect.analysers.claude_turn import read_turn
+from omcd.claude.headless import read_turn
 from tests.support.commands import audit_log, kinds
 from tests.support.records import prompt
 from tests.support.reflecting import (

@@ -17,9 +17,9 @@ REGISTERED = [
 ]
 PURE_MODULES = (
     *("collections", "dataclasses", "datetime", "functools", "itertools", "json", "typing"),
-    *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.wording"),
-    *("importlib", "pkgutil", "omcd.sessions.entries"),
-    *("omcd.sessions.fold", "omcd.sessions.session"),
+    *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.base.wording"),
+    *("importlib", "pkgutil", "omcd.transcripts.entries"),
+    *("omcd.transcripts.fold", "omcd.transcripts.session"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}

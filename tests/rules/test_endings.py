@@ -7,14 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from omcd.claude.accounts import account_in
+from omcd.claude.records import RECORD, RecordParser
 from omcd.config.settings import Settings
-from omcd.model.facts import Account, Output, Phase, Probe
+from omcd.model.facts import Output, Phase, Probe
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.records import RECORD, RecordParser
-from omcd.sessions.fold import Ending, Thread, fold
+from omcd.transcripts.fold import Ending, Thread, fold
 from tests.support.facts import (
     JUST,
     NOW,
@@ -406,7 +407,7 @@ def test_each_error_has_its_reason_and_its_advice(fields, text, reason, advice):
     ],
 )
 def test_advice_fits_the_session(fields, place, command):
-    facts = live("idle", 60, GO, 6, ASKS, account=Account("/a", ("env", "X=1")), **fields)
+    facts = live("idle", 60, GO, 6, ASKS, account=account_in("/a", ("env", "X=1")), **fields)
     [verdict] = decision(facts).verdicts
     assert (verdict.advice, verdict.command) == (f"answer {place}", command)
 

@@ -3,7 +3,7 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from omcd.model.facts import Progress, StateFile
+from omcd.model.facts import ProcessStatus, Progress, StateFile
 from omcd.model.verdicts import Close, Deactivate, Quarantine
 from tests.support.facts import agent, at, decision, mode, project, session
 
@@ -52,7 +52,7 @@ def may_be_hidden(facts, each):
 def may_be_in_its_call(each, closed):
     return any(
         process.probe == "running"
-        and process.status != "idle"
+        and process.status is not ProcessStatus.IDLE
         and (process.started_at is None or process.started_at <= closed.last_activity)
         for process in each.processes
     )

@@ -3,12 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
+from omcd.claude.causes import cause_of
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Account, Pause, Probe, Quota
 from omcd.model.memory import Memory, Reprieve
 from omcd.model.spend import Cost, Spend
 from omcd.rules.facts import Machine
-from omcd.sessions.fold import Halt, Repetition
+from omcd.transcripts.fold import Halt, Repetition
 from tests.support.facts import (
     JUST,
     agent,
@@ -58,7 +59,10 @@ CASES = {
         [],
     ),
     "ten, ended by the brake": (live(main=LOOPED, ended_by="hook"), []),
-    "ten, ended by an error": (live(main=replace(LOOPED, halt=Halt("authentication_failed"))), []),
+    "ten, ended by an error": (
+        live(main=replace(LOOPED, halt=Halt(cause_of("authentication_failed", None, 401, "")))),
+        [],
+    ),
     "unregistered": (unregistered(10), [REPEATING]),
     "unregistered and silent": (unregistered(10 + JUST), []),
     "unregistered and over": (unregistered(0, has_exited=True), []),

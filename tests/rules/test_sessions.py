@@ -2,13 +2,13 @@
 
 import pytest
 
+from omcd.claude.causes import CAUSES
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import Expiry, FailingEndpoint, Probe, Suspect
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
-from omcd.sessions.fold import Halt
-from omcd.sessions.halts import CAUSES
+from omcd.transcripts.fold import Halt
 from tests.support.facts import JUST, at, conversation, decision, process, thread
 
 DAY = 24 * 60
@@ -26,9 +26,9 @@ def logged(facts, memory=None):
 
 
 def halted(minutes, reason="auth", resets=None, will_go_on=True):
-    name = next(name for name, cause in CAUSES.items() if cause.reason == reason)
+    cause = next(cause for cause in CAUSES.values() if cause.reason == reason)
     resets_at = None if resets is None else at(resets)
-    return thread(minutes, halt=Halt(name, resets_at=resets_at, will_go_on=will_go_on))
+    return thread(minutes, halt=Halt(cause, resets_at=resets_at, will_go_on=will_go_on))
 
 
 def helper(silent, *tools, name="a1", **fields):

@@ -10,7 +10,7 @@ from omcd.model.verdicts import Urgency
 from omcd.rules import telling
 from omcd.rules.facts import Machine
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import digest
+from omcd.transcripts.fold import digest
 from tests.rules.test_endings import DONE, GO, folded
 from tests.support.facts import JUST, NOW, at, conversation, decision, process, verdicts
 from tests.support.records import call, overload, prompt, reply, result

@@ -4,15 +4,19 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from omcd.claude.accounts import account_in
+from omcd.claude.registry import interface_from, status_from
+from omcd.claude.tools import TOOL_KINDS
 from omcd.config.settings import Settings
 from omcd.model.facts import Agent, Mode, Probe, Process, Sign
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
 from omcd.rules.decide import decide
 from omcd.rules.facts import Project, SessionFacts
-from omcd.sessions.fold import OpenCall, Thread
-from omcd.sessions.session import Session
 from omcd.store.audit import event_of
+from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.session import Session
 from tests.support.catalogue import assert_in_catalogue
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -27,11 +31,19 @@ def signs(minutes):
     return () if minutes is None else (Sign(at(minutes), "test"),)
 
 
+def translated(fields):
+    """The tables give a process in the words of Claude Code's registry."""
+    fields = dict(fields)
+    interface = interface_from(fields.pop("kind", None), fields.pop("entrypoint", None))
+    status = status_from(fields["status"], fields.get("waiting_for"))
+    return fields | {"status": status, "status_text": fields["status"], "interface": interface}
+
+
 def session(kind, silent=30, name="s", started=9999, ended=None, **process):
     probe = {"alive": Probe.RUNNING, "dead": Probe.GONE, "foreign": Probe.FOREIGN}.get(kind)
     probe = Probe.FAILED if kind == "unprobed" else probe
     process = {"status": "busy", "started_at": None if started is None else at(started)} | process
-    processes = (Process(1, name, probe, **process),) if probe else ()
+    processes = (Process(1, name, probe, **translated(process)),) if probe else ()
     ended = silent if kind == "ended" and ended is None else ended
     ended_at = None if ended is None else at(ended)
     return Session(name, signs(silent), processes, ended_at=ended_at, hidden=kind == "hidden")
@@ -72,11 +84,19 @@ def verdicts(facts, memory=None, **settings):
 
 def process(status="busy", probe=Probe.RUNNING, since=None, started=9999, pid=1, **fields):
     times = {"started_at": at(started), "status_since": None if since is None else at(since)}
-    return Process(pid, fields.pop("session_id", "s"), probe, status=status, **times, **fields)
+    return Process(
+        pid,
+        fields.pop("session_id", "s"),
+        probe,
+        **times,
+        **translated(fields | {"status": status}),
+    )
 
 
 def thread(silent, *tools, **fields):
-    calls = tuple(OpenCall(tool, at=at(silent)) for tool in tools)
+    calls = tuple(
+        OpenCall(tool, TOOL_KINDS.get(tool, ToolKind.OTHER), at=at(silent)) for tool in tools
+    )
     return Thread(at(silent), calls=calls, **{"written_at": at(silent)} | fields)
 
 
@@ -85,6 +105,11 @@ def conversation(*processes, main=None, **fields):
     of_main = {name: fields.pop(name) for name in ("has_exited", "ended_by") if name in fields}
     own = {name: fields.pop(name) for name in Session._fields if name in fields}
     if main:
-        known = {"folder": "/p", "transcript": "/t", "signs": (Sign(main.at, "test"),)}
+        known = {
+            "account": account_in(""),
+            "folder": "/p",
+            "transcript": "/t",
+            "signs": (Sign(main.at, "test"),),
+        }
         own = known | own | {"main": replace(main, **of_main)}
     return SessionFacts(Session(own.pop("id", "s"), processes=processes, **own), **fields)

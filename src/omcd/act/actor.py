@@ -11,8 +11,8 @@ from typing import NamedTuple
 from omcd.act.change import Kind
 from omcd.act.kinds import kind_named, kind_of
 from omcd.act.undoing import Undoing
+from omcd.base.errors import Failure, explain
 from omcd.config.settings import Settings
-from omcd.errors import Failure, explain
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.model.events import ActionDeferred, StateUnreadable

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from omcd.act.change import Plan, Reversible
-from omcd.brake.hook import hook_fault, start_for_hook, write_scripts
-from omcd.brake.markers import (
+from omcd.base.errors import Refusal
+from omcd.base.wording import iso, shell, short
+from omcd.claude import (
     Marker,
     forget_markers,
+    hook_fault,
     is_on,
     marker_path,
     remove_markers,
+    start_for_hook,
     write_marker,
+    write_scripts,
 )
-from omcd.errors import Refusal
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import status_of
 from omcd.model.events import Reason, SessionPaused
@@ -23,7 +26,6 @@ from omcd.model.subjects import Location
 from omcd.model.verdicts import Brake, Verdict
 from omcd.omc.writing import Outdated
 from omcd.store.journal import Action
-from omcd.wording import iso, shell, short
 
 # How late a prompt may reach its transcript.
 _LATEST_WRITE = timedelta(minutes=2)

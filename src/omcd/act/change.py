@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple
 
+from omcd.base.redact import redact_all
+from omcd.base.wording import undo_command
 from omcd.config.settings import Settings
 from omcd.host.reading import modified_at, status_of
 from omcd.model.events import ActionFailed, Reason
@@ -12,10 +14,8 @@ from omcd.model.subjects import Location, Subject
 from omcd.model.verdicts import Urgency, Verdict
 from omcd.omc.quarantine import StoredFile
 from omcd.omc.writing import Outdated
-from omcd.redact import redact_all
 from omcd.store.audit import event_of
 from omcd.store.journal import Action, Journal, StoredLocation
-from omcd.wording import undo_command
 
 
 class Plan(NamedTuple):

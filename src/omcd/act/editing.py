@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from omcd.act.change import Plan, Reversible, confirm
-from omcd.errors import Refusal
+from omcd.base.errors import Refusal
+from omcd.base.wording import undo_command
 from omcd.host.reading import read_object
 from omcd.model.facts import Record
 from omcd.model.subjects import Location
@@ -16,7 +17,6 @@ from omcd.omc.edits import Document, Edit, Records, closure, deactivation, recor
 from omcd.omc.locks import wait_until_free
 from omcd.omc.writing import Outdated, clear_up_beside, rewrite
 from omcd.store.journal import Action
-from omcd.wording import undo_command
 
 
 class Editing(Reversible):

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from omcd.act.actor import actor_of_command, place_of
 from omcd.act.undo import undo_action
-from omcd.brake.markers import Brakes, Marker, remove_markers
+from omcd.base.errors import Refusal
+from omcd.claude import Brakes, Marker, read_registry, remove_markers
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused, SessionStopped
@@ -17,7 +17,6 @@ from omcd.omc.writing import Outdated
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session.pauses import braking
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.registry import read_registry
 from omcd.store.audit import Audit
 from omcd.store.journal import Action
 

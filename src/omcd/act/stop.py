@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from omcd.act.actor import Actor
 from omcd.act.editing import Deactivating
+from omcd.base.errors import Failure, Refusal
+from omcd.base.wording import listing, short, undo_command
 from omcd.config.settings import Settings
-from omcd.errors import Failure, Refusal
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.model.events import ActionFailed, ModeStopped
@@ -22,7 +23,6 @@ from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
 from omcd.store.lock import acting
-from omcd.wording import listing, short, undo_command
 
 _LOOKS = 5
 

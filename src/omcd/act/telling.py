@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from omcd.act.change import Kind, Plan
+from omcd.claude import send
 from omcd.model.events import TellFailed
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Tell, Urgency, Verdict
-from omcd.sessions.claude.inbox import send
-from omcd.sessions.fold import digest
 from omcd.store.journal import Action
+from omcd.transcripts.fold import digest
 
 
 class Telling(Kind):

@@ -2,15 +2,15 @@
 
 from omcd.act.actor import Actor
 from omcd.act.undoing import Undoing
+from omcd.base.errors import Refusal, only_one
+from omcd.base.wording import span
 from omcd.config.settings import Settings
-from omcd.errors import Refusal, only_one
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.journal import Journal, State
 from omcd.store.lock import acting
-from omcd.wording import span
 
 
 def undo_action(action_id: str, audit: Audit, settings: Settings) -> None:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from omcd.act.change import Reversible
 from omcd.act.kinds import kind_named
+from omcd.base.errors import Failure, Refusal
 from omcd.config.settings import Settings
-from omcd.errors import Failure, Refusal
 from omcd.model.events import ActionUndone
 from omcd.model.memory import Memory, Reprieve
 from omcd.observe.project import observe_project

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from omcd.base.errors import Failure
 from omcd.cli.demo_scene import Scene
 from omcd.cli.output import event_lines, say, show
 from omcd.cli.reflect.finding_view import details
 from omcd.config.settings import Settings
-from omcd.errors import Failure
 from omcd.host.children import PYTHON
 from omcd.model.events import (
     AgentClosed,

@@ -5,10 +5,10 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from omcd.base.wording import iso
+from omcd.claude import slug
 from omcd.host.values import as_record
 from omcd.omc import names
-from omcd.sessions.claude.names import slug
-from omcd.wording import iso
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
 LOST_SESSION = "dead0000-0000-4000-8000-000000000002"

@@ -1,10 +1,10 @@
 """`omcd doctor`: check the set-up."""
 
+from omcd.base.errors import Refusal
 from omcd.cli.options import AsJson, read_settings, settings_path
 from omcd.cli.output import line, print_json, show, wrapped
 from omcd.config.settings import Settings
 from omcd.daemon.service import service_for
-from omcd.errors import Refusal
 from omcd.queries.doctor import Check, check_all
 
 _RESULT_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}

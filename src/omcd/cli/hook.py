@@ -1,29 +1,30 @@
 """`omcd hook`: put the brake into Claude Code's settings, or take it out."""
 
 import shutil
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from omcd.act.pause import release
-from omcd.brake.hook import hook_fault, may_have_hook, with_hook, without_hook, write_scripts
-from omcd.brake.markers import brake_folder, standing_markers
+from omcd.base.errors import Failure, Refusal
+from omcd.claude import (
+    brake_folder,
+    current_account,
+    hook_fault,
+    may_have_hook,
+    standing_markers,
+    too_old,
+    with_hook,
+    without_hook,
+    write_scripts,
+)
 from omcd.cli.app import new_app
 from omcd.cli.options import OnlyPrint, read_settings, settings_or_defaults
 from omcd.cli.output import homely, say
-from omcd.errors import Failure, Refusal
-from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
-from omcd.sessions.claude.accounts import account_at, current_folder
-from omcd.sessions.claude.policy import too_old
 from omcd.store.seen import remember_current_account
 
 app = new_app()
-
-
-def _current(accounts: Iterable[Account]) -> Account:
-    return account_at(current_folder(), accounts) or Account(current_folder())
 
 
 @app.command()
@@ -35,7 +36,7 @@ def install(
 ) -> None:
     """Add the brake to the settings of the current Claude Code account."""
     snapshot = Snapshot(read_settings())
-    account = _current(snapshot.evidence.accounts)
+    account = current_account(snapshot.evidence.accounts)
     # An old version drops the whole file, permission rules and all, for a hook that is new to it.
     if fault := too_old(snapshot.newest_version):
         raise Refusal(str(fault))
@@ -62,7 +63,7 @@ def uninstall(only_print: OnlyPrint = False) -> None:
     """Take the brake out of the current account, and let its held sessions go on."""
     snapshot = Snapshot(settings_or_defaults())
     evidence = snapshot.evidence
-    file = without_hook(_current(evidence.accounts))
+    file = without_hook(current_account(evidence.accounts))
     if only_print:
         print(file.text, end="")
         return

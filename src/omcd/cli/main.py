@@ -10,8 +10,8 @@ import typer
 from typer.core import TyperGroup
 
 from omcd import __version__
+from omcd.base.errors import Failure, Refusal, explain
 from omcd.cli.app import CONFIG_HELP, GIVEN, new_app
-from omcd.errors import Failure, Refusal, explain
 
 _INTERRUPTED = 130
 

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from omcd.base.errors import Refusal
+from omcd.base.wording import clock_time, session_title, shell, short
 from omcd.cli.options import (
     Everyone,
     SessionOrAll,
@@ -13,12 +15,10 @@ from omcd.cli.options import (
     settings_or_defaults,
 )
 from omcd.cli.output import command_line, say, show
-from omcd.errors import Refusal
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.store import outbox
 from omcd.store.database import open_database
-from omcd.wording import clock_time, session_title, shell, short
 
 
 def mute(

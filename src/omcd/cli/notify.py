@@ -1,12 +1,12 @@
 """`omcd notify`: try the endpoints."""
 
+from omcd.base.errors import Failure, Refusal
+from omcd.base.wording import count
 from omcd.cli.app import new_app
 from omcd.cli.options import read_settings, settings_path
 from omcd.cli.output import say
-from omcd.errors import Failure, Refusal
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise
 from omcd.notify.sender import try_endpoints
-from omcd.wording import count
 
 app = new_app()
 

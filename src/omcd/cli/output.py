@@ -12,11 +12,11 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, TextIO
 
+from omcd.base.redact import redact, redact_all
+from omcd.base.wording import printable, shell
 from omcd.host.reading import is_within
 from omcd.host.values import as_time
-from omcd.redact import redact, redact_all
 from omcd.store.audit import Echo, EventLine, to_json
-from omcd.wording import printable, shell
 
 if TYPE_CHECKING:
     # rich is imported on first use, since a quiet sweep and --json never need it.

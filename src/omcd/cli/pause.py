@@ -1,8 +1,9 @@
 """`omcd pause` and `unpause`: hold a session before its next tool call, and let it go on."""
 
 from omcd.act.pause import apply_brake, is_held, look_at, out_of_reach, release
-from omcd.brake.hook import has_script, hook_fault, write_scripts
-from omcd.brake.markers import standing_markers
+from omcd.base.errors import Failure, Refusal
+from omcd.base.wording import count, listing, shell, short
+from omcd.claude import has_script, hook_fault, standing_markers, write_scripts
 from omcd.cli.options import (
     Everyone,
     SessionOrAll,
@@ -11,14 +12,12 @@ from omcd.cli.options import (
     settings_or_defaults,
 )
 from omcd.cli.output import command_line, say, show
-from omcd.errors import Failure, Refusal
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Hindrance
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.rules.session_case import SessionCase
-from omcd.wording import count, listing, shell, short
 
 
 def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:

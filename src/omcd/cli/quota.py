@@ -5,10 +5,10 @@ from datetime import datetime
 
 from rich.text import Text
 
+from omcd.base.wording import iso
 from omcd.cli.output import homely, wrapped
 from omcd.model.facts import Quota
 from omcd.rules.quotas import describe
-from omcd.wording import iso
 
 
 def quota_lines(quotas: Iterable[Quota], now: datetime, *, names_account: bool) -> Iterator[Text]:

@@ -9,6 +9,18 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from omcd.base.wording import (
+    clock_time,
+    count,
+    dollars,
+    iso,
+    price_note,
+    rounded,
+    session_title,
+    shell,
+    short,
+)
+from omcd.claude import Unread, chosen_folder
 from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
     Piece,
@@ -29,21 +41,8 @@ from omcd.cli.quota import quota_lines, quota_records
 from omcd.model.spend import Cost
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Shade
-from omcd.sessions.claude.accounts import chosen_folder
-from omcd.sessions.claude.folding import Unread
-from omcd.sessions.fold import Ending
 from omcd.store.audit import EventLine
-from omcd.wording import (
-    clock_time,
-    count,
-    dollars,
-    iso,
-    price_note,
-    rounded,
-    session_title,
-    shell,
-    short,
-)
+from omcd.transcripts.fold import Ending
 
 _WEIGHTS = (3, 6, 7, 4)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from omcd.base.errors import Refusal
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
 from omcd.daemon.loop import run_daemon
 from omcd.daemon.service import is_launchd_agent
-from omcd.errors import Refusal
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
 from omcd.store.diagnostics import show_steps

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from omcd.base.errors import Refusal
 from omcd.cli.app import GIVEN, new_app
 from omcd.cli.options import OnlyPrint, read_settings
 from omcd.cli.output import complain, homely, say
 from omcd.daemon.service import service_for
-from omcd.errors import Refusal
 from omcd.host.clock import wait_for
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.seen import remember_current_account

@@ -7,12 +7,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from omcd.base.errors import Refusal
+from omcd.base.wording import iso
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, Projects, read_settings, resolve_named
 from omcd.cli.output import console, print_json, show
 from omcd.cli.quota import quota_records
 from omcd.cli.status_view import render
-from omcd.errors import Refusal
 from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
 from omcd.model.events import Section
@@ -20,9 +21,8 @@ from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import RowState, SessionRow
 from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
-from omcd.sessions.session import Session
 from omcd.store.seen import known_accounts
-from omcd.wording import iso
+from omcd.transcripts.session import Session
 
 
 def status(
@@ -105,7 +105,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "stopped_at": session.stopped_at and iso(session.stopped_at),
         "doing": row.doing,
         "liveness": row.liveness.value,
-        "status": session.process and session.process.status,
+        "status": session.process and session.process.status_text,
         "modes": row.modes,
         "agents": row.agents,
         "spared_for": sorted({process.pid for process in row.strangers}),

@@ -7,6 +7,19 @@ from datetime import datetime
 
 from rich.text import Text
 
+from omcd.base.redact import redact
+from omcd.base.wording import (
+    clip,
+    clock_time,
+    count,
+    dollars,
+    price_note,
+    rough_span,
+    shell,
+    short,
+    span,
+)
+from omcd.claude import read_quote
 from omcd.cli.output import (
     LEVEL_STYLES,
     Piece,
@@ -21,25 +34,12 @@ from omcd.cli.output import (
 )
 from omcd.cli.quota import quota_lines
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
-from omcd.model.facts import Liveness, Probe
+from omcd.model.facts import Liveness, Probe, ProcessStatus
 from omcd.queries.activity import stranger_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport
-from omcd.redact import redact
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.quotes import read_quote
-from omcd.sessions.session import Session
-from omcd.wording import (
-    clip,
-    clock_time,
-    count,
-    dollars,
-    price_note,
-    rough_span,
-    shell,
-    short,
-    span,
-)
+from omcd.transcripts.session import Session
 
 _WIDE = 120
 _DUE_SHOWN = 5
@@ -148,8 +148,8 @@ def _briefly(case: SessionCase) -> str:
 
 def _without_process(row: SessionRow) -> str:
     processes = row.case.session.processes if row.case else ()
-    if unknown := next((each for each in processes if each.has_unknown_status), None):
-        return f"{unknown.status}: unknown"
+    if unknown := next((each for each in processes if each.status is ProcessStatus.UNKNOWN), None):
+        return f"{unknown.status_text}: unknown"
     is_elsewhere = any(each.probe is Probe.FOREIGN for each in processes)
     return "elsewhere" if is_elsewhere else _WITHOUT_PROCESS[row.liveness]
 

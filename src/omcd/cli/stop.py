@@ -6,10 +6,11 @@ import typer
 
 from omcd.act.pause import apply_brake, has_turn_ended, look_at
 from omcd.act.stop import plan_stops, stop_modes
-from omcd.brake.hook import hook_fault
+from omcd.base.errors import Refusal
+from omcd.base.wording import listing, shell, short, undo_command
+from omcd.claude import hook_fault
 from omcd.cli.options import OneSession, OnlyProjects, resolve_named, settings_or_defaults
 from omcd.cli.output import command_line, say, show
-from omcd.errors import Refusal
 from omcd.model.events import SessionStopped
 from omcd.model.facts import Hindrance
 from omcd.observe.discovery import Discovery
@@ -20,7 +21,6 @@ from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import timers_of
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import Audit
-from omcd.wording import listing, shell, short, undo_command
 
 
 def stop(

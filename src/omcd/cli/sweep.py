@@ -2,13 +2,13 @@
 
 import sys
 
+from omcd.base.errors import Failure
+from omcd.base.wording import count
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
-from omcd.errors import Failure
 from omcd.store.audit import Audit, EventLine
 from omcd.store.diagnostics import show_steps
 from omcd.sweep.sweeper import sweep_once
-from omcd.wording import count
 
 
 def sweep(

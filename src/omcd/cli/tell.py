@@ -1,20 +1,22 @@
 """`omcd tell`: put a line in a live session's inbox."""
 
 import os
+from functools import partial
 from typing import Annotated
 
 import typer
 
-from omcd.act.tell import is_taken
 from omcd.act.tell import tell as send_line
+from omcd.base.errors import Failure
+from omcd.base.wording import shell, short
+from omcd.claude import has_taken
 from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
-from omcd.errors import Failure
+from omcd.host.clock import wait_for
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
-from omcd.wording import shell, short
 
 
 def tell(
@@ -32,7 +34,10 @@ def tell(
         say(
             f"sent to {case.title}; it keeps no transcript, so omcd cannot see whether it was taken"
         )
-    elif is_taken(action, found.transcript, start, snapshot.settings.tell_time_limit):
+    elif wait_for(
+        partial(has_taken, found.transcript, start, action.digest),
+        snapshot.settings.tell_time_limit,
+    ):
         say(("told ", "green"), f"{case.title}; it has taken the line")
     else:
         raise Failure(f"the line was sent, but {case.title} has not been seen to take it")

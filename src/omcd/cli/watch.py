@@ -13,11 +13,12 @@ from textual.containers import Container, ScrollableContainer
 from textual.message import Message
 from textual.widgets import DataTable, Footer, Input, Static
 
+from omcd.base.errors import explain
+from omcd.base.wording import count, printable
 from omcd.cli.output import LEVEL_STYLES, command_line, console, line, wrapped
 from omcd.cli.quota import quota_lines
 from omcd.cli.status_view import banner, session_line
 from omcd.cli.why import story
-from omcd.errors import explain
 from omcd.host.children import PYTHON
 from omcd.host.clock import wait_for
 from omcd.model.events import Section
@@ -26,7 +27,6 @@ from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import REFRESH, StatusReport, news_since_now
 from omcd.queries.why import explain_session
 from omcd.rules.panes import pane_command
-from omcd.wording import count, printable
 
 _SIDE_BY_SIDE_COLUMNS = 140
 _SCROLLBAR = 2

@@ -11,9 +11,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
+from omcd.base.errors import Refusal, explain
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import ReflectSettings, Settings
-from omcd.errors import Refusal, explain
 
 _MAX_FILE_BYTES = 1 << 20
 _VARIABLE_PREFIX = "OMCD_"

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from omcd.base.wording import span
 from omcd.config import kinds
 from omcd.config.kinds import Amount, Count, Duration, Pattern, Period, Rate, Text
-from omcd.wording import span
 
 _DEBRIS_AGE = timedelta(hours=24)
 _FOLLOWING_DEBRIS_AGE = (

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from omcd.base.errors import explain
 from omcd.config.settings import Settings
-from omcd.errors import explain
 from omcd.host.children import Chore
 from omcd.model.events import HeartbeatFailed, HeartbeatRecovered
 from omcd.store.audit import EventLine, entry

@@ -12,6 +12,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.schedulers.base import BaseScheduler
 
 from omcd import __version__
+from omcd.base.errors import Refusal, explain
+from omcd.base.wording import count
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
 from omcd.daemon.chores import Chores
@@ -23,8 +25,6 @@ from omcd.daemon.projects import Projects
 from omcd.daemon.schedule import Schedule
 from omcd.daemon.sd_notify import ServiceManager
 from omcd.daemon.watches import REGISTRY, Touches
-from omcd.errors import Refusal, explain
-from omcd.glance import ShortStatus
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.model.events import (
@@ -42,9 +42,9 @@ from omcd.rules.decide import ScopeResult
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
 from omcd.store.lock import announce
+from omcd.store.short_status import ShortStatus
 from omcd.sweep.cycle import SweepOptions
 from omcd.sweep.sweeper import Sweeper
-from omcd.wording import count
 
 # Timers stand still in a suspend, so the worker looks at the clock at least this often.
 _LONGEST_SLEEP_SECONDS = 10.0

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from datetime import time as TimeOfDay  # noqa: N812
 
+from omcd.base.wording import span
 from omcd.config.settings import Settings
 from omcd.host.children import Chore
 from omcd.host.sqlite import load_json
@@ -13,7 +14,6 @@ from omcd.model.events import ReflectFailed
 from omcd.store.audit import Audit, entry, parse_events
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.lock import announce
-from omcd.wording import span
 
 _LAST_NIGHT = "reflect_date"
 _FINISHING_SECONDS = 1

@@ -11,12 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from omcd.base.errors import Failure, explain
+from omcd.base.wording import one_line, shell
+from omcd.claude import chosen_folder
 from omcd.config.paths import config_home, data_folder
-from omcd.errors import Failure, explain
 from omcd.host.children import PYTHON
 from omcd.host.writing import make_private_folder, write_atomically
-from omcd.sessions.claude.accounts import chosen_folder
-from omcd.wording import one_line, shell
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 # A service inherits none of these, and notifications may need them.

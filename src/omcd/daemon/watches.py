@@ -11,17 +11,17 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
+from omcd.base.errors import explain
 from omcd.daemon.inbox import Inbox
-from omcd.errors import explain
 from omcd.host import platforms
 from omcd.host.git import ancestors
+from omcd.host.mounts import distinct
 from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.facts import Account
 from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, owner_of_replay, session_of_change, state_folder
-from omcd.sessions.claude.accounts import distinct
 from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [

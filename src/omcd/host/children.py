@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from omcd.redact import redact
-from omcd.wording import clip
+from omcd.base.redact import redact
+from omcd.base.wording import clip
 
 # The same Python, with no import from the working folder.
 PYTHON = (sys.executable, "-P")

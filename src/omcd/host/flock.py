@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
 from omcd.host.writing import make_private_folder
 
 _POLL_SECONDS = 0.005

@@ -8,11 +8,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
+from omcd.base.wording import span
 from omcd.host.caching import FileCache
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, list_names, read_bytes, status_of
-from omcd.wording import span
 
 _MAX_POINTER_BYTES = 8192
 _TIME_LIMIT = timedelta(seconds=60)

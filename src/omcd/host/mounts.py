@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from omcd.host import platforms
+from omcd.host.reading import folder_key
 
 _ANSWER_SECONDS = 1
 _TRUSTED_SECONDS = 2
@@ -96,3 +97,16 @@ def missing_folders(paths: Iterable[str]) -> list[str]:
     """The paths that are neither a folder nor a pattern. One on a silent mount may be a folder."""
     plain = (path for path in paths if glob.escape(path) == path and not silent_mount(path))
     return [path for path in plain if not os.path.isdir(path)]
+
+
+def same_folder(folder: str) -> object:
+    """A key that two names of one folder share. A silent mount is not touched."""
+    return folder if silent_mount(folder) else folder_key(folder)
+
+
+def distinct(folders: Iterable[str]) -> list[str]:
+    """One name for each folder. Accounts may also share a part, such as their transcripts."""
+    found: dict[object, str] = {}
+    for folder in folders:
+        found.setdefault(same_folder(folder), folder)
+    return list(found.values())

@@ -7,7 +7,7 @@ import stat
 from datetime import UTC, datetime
 from typing import Any, BinaryIO, NoReturn
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle
 

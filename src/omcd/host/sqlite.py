@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from msgspec import convert
 
-from omcd.errors import Refusal
+from omcd.base.errors import Refusal
 from omcd.host.writing import make_private_folder
 
 _BUSY_WAIT_SECONDS = 10

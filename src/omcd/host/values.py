@@ -1,12 +1,15 @@
 """Lenient readers for the values in other programs' JSON. Each gives None for what is unusable."""
 
+import os
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeGuard
 
 # As seconds this is the year 5138 and as milliseconds 1973, so real times never meet it.
 _MILLISECONDS_FROM = 1e11
 _FIRST_YEAR, _LAST_YEAR = 1971, 8999
+_SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
 
 
 def as_text(value: object) -> str | None:
@@ -53,3 +56,19 @@ def as_time(value: object) -> datetime | None:
     except (ValueError, OverflowError, OSError):
         return None
     return moment if _FIRST_YEAR <= moment.year <= _LAST_YEAR else None
+
+
+def as_folder(value: object) -> str | None:
+    """Read a `cwd`, if it can be used as a path."""
+    if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
+        return None
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError:
+        return None
+    return os.path.normpath(value)
+
+
+def is_safe_name(value: object) -> TypeGuard[str]:
+    """Whether a value can be a session id or a team name."""
+    return isinstance(value, str) and _SAFE_NAME.fullmatch(value) is not None

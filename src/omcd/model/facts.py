@@ -62,6 +62,29 @@ class Probe(StrEnum):
     FAILED = "failed"
 
 
+class ProcessStatus(StrEnum):
+    """What a process says that it is doing."""
+
+    BUSY = "busy"
+    IDLE = "idle"
+    IN_BACKGROUND = "in_background"  # Its turn is over, and only commands are running.
+    ASKS_PERMISSION = "asks_permission"
+    ASKS_QUESTION = "asks_question"
+    IN_DIALOG = "in_dialog"  # This may be a menu that a person has opened.
+    UNSTATED = "unstated"
+    UNKNOWN = "unknown"
+
+
+class Interface(StrEnum):
+    """Where a person would type to a process. Its value is stored."""
+
+    TERMINAL = "terminal"
+    DETACHED = "detached"  # It has no terminal, and is restarted if it dies.
+    PROGRAM = "program"
+    EDITOR = "editor"
+    WINDOW = "window"
+
+
 class Sign(NamedTuple):
     """A sign of life. One with a `path` is that file's mtime, and can be checked again."""
 
@@ -84,22 +107,16 @@ class Quote(NamedTuple):
 
 
 class Account(NamedTuple):
-    """One config folder of Claude Code."""
+    """One config folder of Claude Code, with its parts and its commands."""
 
     folder: str
-    selector: tuple[str, ...] = ()  # What a command needs before `claude` in order to use it.
-
-    @property
-    def registry(self) -> str:
-        return f"{self.folder}/sessions"
-
-    @property
-    def transcripts(self) -> str:
-        return f"{self.folder}/projects"
-
-    @property
-    def settings(self) -> str:
-        return f"{self.folder}/settings.json"
+    registry: str = ""
+    transcripts: str = ""
+    settings: str = ""
+    tasks: str = ""
+    selector: tuple[str, ...] = ()  # What a command needs before it in order to use this account.
+    resume: tuple[str, ...] = ()  # A session's id follows.
+    attach: tuple[str, ...] = ()  # A job's id follows.
 
 
 class Hindrance(NamedTuple):
@@ -149,15 +166,16 @@ class Process(NamedTuple):
     probe: Probe
     cwd: str | None = None
     started_at: datetime | None = None
-    status: str | None = None
+    status: ProcessStatus = ProcessStatus.UNSTATED
+    # These two are in the program's own words, and are only ever shown.
+    status_text: str | None = None
     waiting_for: str | None = None
     identity: str | None = None  # What tells it from a later process with its pid.
     is_remembered: bool = False  # The registry no longer has it.
     last_seen: datetime | None = None  # When omcd last saw it alive, if it is gone.
     account: str | None = None
-    kind: str | None = None  # "bg" if it was started with --bg, and has no terminal.
+    interface: Interface = Interface.TERMINAL
     job_id: str | None = None
-    entrypoint: str | None = None
     name: str | None = None
     title: str | None = None  # A name that was made from a prompt. For the terminal only.
     status_since: datetime | None = None
@@ -172,21 +190,12 @@ class Process(NamedTuple):
 
     @property
     def may_be_busy(self) -> bool:
-        """Whether it may be in a turn. With the status `shell`, only commands are running."""
-        return self.status not in ("idle", "shell")
-
-    @property
-    def has_unknown_status(self) -> bool:
-        return self.status not in (None, "busy", "idle", "shell", "waiting")
+        """Whether it may be in a turn."""
+        return self.status not in (ProcessStatus.IDLE, ProcessStatus.IN_BACKGROUND)
 
     @property
     def is_at_prompt(self) -> bool:
-        """Whether it waits for an answer. A menu that a person has opened is no prompt."""
-        return self.status == "waiting" and self.waiting_for != "dialog open"
-
-    @property
-    def is_in_dialog(self) -> bool:
-        return self.status == "waiting" and not self.is_at_prompt
+        return self.status in (ProcessStatus.ASKS_PERMISSION, ProcessStatus.ASKS_QUESTION)
 
     def began_before(self, at: datetime) -> bool:
         return self.started_at is None or self.started_at <= at

@@ -6,10 +6,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from omcd.base.wording import count
 from omcd.model.events import Level, Reason, Section
 from omcd.model.facts import Account, Agent, Baseline, Mode, Process, Quote, Record, Sign, StateFile
 from omcd.model.subjects import Subject
-from omcd.wording import count
 
 
 class Remedy(NamedTuple):

@@ -2,11 +2,11 @@
 
 import sys
 
+from omcd.base.wording import clip
 from omcd.config.settings import Settings
 from omcd.host.children import read_request
 from omcd.notify.delivery import Delivery
 from omcd.notify.messages import Message, as_text, machine
-from omcd.wording import clip
 
 _CAUSE_LENGTH = 300
 

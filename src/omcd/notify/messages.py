@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from omcd.base.redact import redact
+from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, short
+from omcd.claude import read_quote
 from omcd.model.facts import Quote
 from omcd.model.incidents import Notification
 from omcd.model.verdicts import Verdict
-from omcd.redact import redact
-from omcd.sessions.claude.quotes import read_quote
-from omcd.sessions.fold import Thread
-from omcd.sessions.session import Session
-from omcd.wording import LIST_PRICES, clip, clock_time, printable, short
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.session import Session
 
 # Pushover takes 1,024 characters, which is the least of the common services.
 MAX_LENGTH = 1000

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from omcd.base.errors import explain
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.errors import explain
 from omcd.host.children import Chore
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.model.events import NotifyFailed

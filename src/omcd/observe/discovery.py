@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
+from omcd.claude import first_folder, newest_in_each_folder
 from omcd.config.settings import Settings
 from omcd.host.git import ancestors, find_checkout, worktrees
 from omcd.host.reading import Unreadable
@@ -15,10 +16,9 @@ from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
-from omcd.sessions.claude.index import first_folder, newest_in_each_folder
-from omcd.sessions.fold import Ending, Thread
 from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
+from omcd.transcripts.fold import Ending, Thread
 
 
 def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
@@ -147,7 +147,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)
-        if view.holds(snapshot.sessions.folder_of(session_id))
+        if view.holds(snapshot.evidence.folder_of(session_id))
     ]
 
 

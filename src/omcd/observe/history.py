@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 
-from omcd.brake.markers import quota_files
+from omcd.claude import Reading, Stamp, TranscriptIndex, Unread, quota_files, read_new
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.mounts import is_deleted
@@ -12,8 +12,6 @@ from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.host.writing import remove
 from omcd.model.facts import WEEK
 from omcd.observe.transcripts import Usage, oldest_first
-from omcd.sessions.claude.folding import Reading, Stamp, Unread, read_new
-from omcd.sessions.claude.index import TranscriptIndex
 from omcd.store.diagnostics import run_as_child
 from omcd.store.seen import known_accounts
 from omcd.store.usage import UsageStore

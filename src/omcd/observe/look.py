@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from omcd.host.clock import start_of_day
-from omcd.host.mounts import silent_mount
-from omcd.host.reading import folder_key
+from omcd.host.mounts import same_folder, silent_mount
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Obstacle
 from omcd.model.memory import Memory
@@ -42,12 +41,12 @@ class Group:
 def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
     """Put each session with its projects. One that has two joins them."""
     scopes = list(dict.fromkeys(scopes))
-    locations = {_root_key(each): each for each in scopes if isinstance(each, Location)}
+    locations = {same_folder(each.root): each for each in scopes if isinstance(each, Location)}
     groups: dict[Scope, Group] = {each: Group([each]) for each in locations.values()}
     for scope in scopes:
         if isinstance(scope, SessionScope):
             found = _projects_of(snapshot, scope.id)
-            projects = [locations.setdefault(_root_key(each), each) for each in found]
+            projects = [locations.setdefault(same_folder(each.root), each) for each in found]
             group = groups[scope] = Group([scope], {scope.id: projects})
             for project in projects:
                 group = _joined(groups, groups.setdefault(project, group), group)
@@ -56,12 +55,8 @@ def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
     return list({id(group): group for group in groups.values()}.values())
 
 
-def _root_key(location: Location) -> object:
-    return location.root if silent_mount(location.root) else folder_key(location.root)
-
-
 def _projects_of(snapshot: Snapshot, session_id: str) -> list[Location]:
-    folder = snapshot.sessions.folder_of(session_id)
+    folder = snapshot.evidence.folder_of(session_id)
     locations = snapshot.places.locations_of(folder) if folder else ()
     return [each for each in locations if not silent_mount(each.root) and may_have_state(each)]
 

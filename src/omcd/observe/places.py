@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from omcd.claude import Evidence
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.git import ancestors
@@ -14,7 +15,6 @@ from omcd.host.reading import folder_key
 from omcd.model.facts import Process
 from omcd.model.subjects import Location
 from omcd.omc.roots import RootFinder
-from omcd.sessions.claude.evidence import Evidence
 
 
 class Places:

@@ -7,24 +7,18 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
+from omcd.claude import Evidence, looks_like_claude_code, session_of_output
 from omcd.host import platforms
 from omcd.host.process_table import running_programs, sketch_all, with_descendants
 from omcd.host.processes import probe
 from omcd.host.reading import Unreadable, modified_at
 from omcd.model.facts import Output, Probe, Process, Suspect
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.names import session_of_output
-
-
-def _looks_like_claude_code(name: str, path: str) -> bool:
-    """Whether a program may be Claude Code. The native one is named after its version."""
-    return name in ("claude", "claude.exe") or "/claude/versions/" in path
 
 
 def find_strangers(evidence: Evidence) -> list[Process]:
     """The processes that look like Claude Code, and that no known registry names."""
     known = {p.pid for p in evidence.registry.processes if p.probe is Probe.RUNNING}
-    return [p for p in running_programs(_looks_like_claude_code) if p.pid not in known]
+    return [p for p in running_programs(looks_like_claude_code) if p.pid not in known]
 
 
 class Ties:

@@ -6,23 +6,22 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import takewhile
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
+from omcd.claude import AgentEvidence, Holding, read_error
 from omcd.host.git import ancestors, tracked_files
+from omcd.host.missing_files import Witness
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Mode, Probe, Process, Progress, Quote, Sign, StateFile
 from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, SessionFilter
-from omcd.observe.agents import AgentEvidence, Holding
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.quarantine import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.rules.facts import Project
-from omcd.sessions.claude.losses import Witness
-from omcd.sessions.claude.quotes import read_error
-from omcd.sessions.fold import UNDATED
-from omcd.sessions.session import Session
+from omcd.transcripts.fold import UNDATED
+from omcd.transcripts.session import Session
 
 
 def observe_project(

@@ -6,16 +6,14 @@ from dataclasses import replace
 
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, modified_at, status_of
-from omcd.model.facts import Expiry, Output, Probe, Process
+from omcd.host.values import is_safe_name
+from omcd.model.facts import Expiry, Output, Probe
 from omcd.model.memory import Memory
 from omcd.observe.snapshot import Snapshot
-from omcd.omc.names import is_safe_name
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_own_team
 from omcd.rules.facts import Project, SessionFacts
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.names import own_team_name, slug
-from omcd.sessions.session import Session
+from omcd.transcripts.session import Session
 
 _MAX_HANDOVERS = 8
 
@@ -26,8 +24,7 @@ def observe_session(
     settings, session = snapshot.settings, snapshot.sessions[session_id]
     scanner, team = Scanner(snapshot.cache, settings.max_state_file_bytes), None
     if is_safe_name(session_id):
-        led = (snapshot.own_teams.get(process.pid) for process in session.running)
-        name = next(filter(None, led), own_team_name(session_id))
+        name = snapshot.evidence.team_of(session)
         accounts = [a for a in snapshot.evidence.reachable if session.account in (a, None)]
         team = read_own_team(scanner, accounts, name, session_id)
     apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
@@ -52,7 +49,7 @@ def observe_session(
         suspects=snapshot.ties.suspects(session_id)
         if settings.find_leftovers and snapshot.ties
         else (),
-        neighbours=(neighbours := _neighbours(snapshot.evidence, session)),
+        neighbours=(neighbours := snapshot.evidence.neighbours(session_id, session.folder)),
         goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
     )
 
@@ -83,20 +80,6 @@ def _still_stands(expiry: Expiry) -> bool:
         status = None if silent_mount(expiry.path) else status_of(expiry.path)
         return status is not None and modified_at(status) <= expiry.at
     return False
-
-
-def _neighbours(evidence: Evidence, session: Session) -> tuple[Process, ...]:
-    def names(session_id: str, folder: str | None) -> set[str]:
-        folders = evidence.index.folders_of(session_id)
-        return {slug(folder or ""), *(each.rpartition("/")[2] for each in folders)}
-
-    own = names(session.id, session.folder)
-    return tuple(
-        process
-        for process in evidence.registry.processes
-        if process.probe is not Probe.GONE
-        and (process.cwd is None or not own.isdisjoint(names(process.session_id, process.cwd)))
-    )
 
 
 def _goes_on_elsewhere(snapshot: Snapshot, session: Session, has_neighbours: bool) -> bool:

@@ -1,36 +1,20 @@
 """Builds each `Session` from Claude Code's registry and transcripts, once for a snapshot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
-from msgspec.structs import replace
-
+from omcd.claude import NO_INBOX, AgentEvidence, Evidence, Policy, read_quote
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.process_table import with_tmux_socket
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Hindrance, Obstacle, Probe, Quote
+from omcd.model.facts import Hindrance, Interface, Probe, Quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.index import AgentFiles, first_folder
-from omcd.sessions.claude.policy import Policy
-from omcd.sessions.claude.quotes import read_quote
-from omcd.sessions.fold import Thread
-from omcd.sessions.session import Session
-
-# A line reaches the disk a little after the time that it bears.
-WRITE_LAG = timedelta(seconds=2)
-_OUTCOMES = ("completed", "failed", "killed")
-
-
-def outcome_of(agent_id: str, last_step: datetime, parent: Thread | None) -> str | None:
-    """How an agent ended, if its parent was told that after the agent's last step."""
-    told = parent.tasks.get(agent_id) if parent else None
-    is_final = told and told.status in _OUTCOMES and told.at >= last_step - WRITE_LAG
-    return told.status if told and is_final else None
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.session import Session
 
 
 class Sessions:
@@ -75,7 +59,7 @@ class Sessions:
         newest = sorted(
             session.processes, key=lambda p: (p.probe is not Probe.RUNNING, p.is_remembered)
         )
-        folder = self.folder_of(session_id)
+        folder = evidence.folder_of(session_id)
         session = session._replace(
             processes=tuple(map(with_tmux_socket, session.processes)),
             name=next((process.name for process in newest if process.name), None),
@@ -89,37 +73,23 @@ class Sessions:
             )
         return session
 
-    def folder_of(self, session_id: str) -> str | None:
-        """Where a session began."""
-        evidence = self._evidence
-        if given := next((p.cwd for p in evidence.processes.get(session_id, ()) if p.cwd), None):
-            return given
-        with suppress(Unreadable):
-            path = evidence.main_transcript(session_id)
-            return evidence.load(
-                path or next(iter(evidence.index.agent_transcripts(session_id)), None), first_folder
-            )
-        return None
-
     def _with_threads(self, session: Session) -> Session:
-        index, transcripts = self._evidence.index, self._transcripts
-        files: dict[str, AgentFiles] = {}
-        with suppress(Unreadable):
-            for folder in index.folders_of(session.id):
-                files |= index.agents_of(folder, session.id)
-        paths = [*filter(None, [session.transcript, *(each.transcript for each in files.values())])]
-        transcripts.read(paths)
-        main, obstacles = transcripts.thread(session.transcript), transcripts.obstacles(paths)
+        main = self._transcripts.thread(session.transcript)
+        agents = AgentEvidence(self._evidence, self._transcripts, self._settings.grace)
+        threads = agents.threads_of(session, main)
+        obstacles = (*self._transcripts.obstacles([session.transcript]), *agents.obstacles)
         is_hidden = main is not None and main.is_hidden
         # A name that was made from the prompt may have been written there too.
-        is_named = session.name or any(p.title or p.kind == "bg" for p in session.processes)
+        is_named = session.name or any(
+            p.title or p.interface is Interface.DETACHED for p in session.processes
+        )
         offset = main.chosen_title if main and not is_named else None
         title = Quote(main.path, offset) if main and offset is not None else None
         return session._replace(
             name=session.name or read_quote(title),
             checkout=self._places.checkout_of(main.folder) if main and main.folder else None,
             main=None if is_hidden else main,
-            agents=tuple(self._agents(session, main, files, obstacles)),
+            agents=tuple(threads),
             hidden=session.hidden or is_hidden,
             against_lines=self._against_lines(session, main),
             obstacles=(*session.obstacles, *obstacles),
@@ -131,71 +101,7 @@ class Sessions:
             return Hindrance("it has no live process that omcd can reach", "see omcd status")
         may_bypass = main is None or main.is_hidden or main.bypasses
         policy = Policy(self._cache, session.account, process)
-        no_inbox = Hindrance(
-            "it has no inbox, as under --bare, on a cloud provider or in an old version",
-            "type in it yourself",
-        )
-        return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else no_inbox)
-
-    def _agents(
-        self,
-        session: Session,
-        main: Thread | None,
-        files: Mapping[str, AgentFiles],
-        obstacles: list[Obstacle],
-    ) -> Iterator[Thread]:
-        evidence = self._evidence
-        starts = (process.started_at for process in session.running)
-        since = min(filter(None, starts), default=None)
-        for agent_id, own in files.items():
-            if (thread := self._transcripts.thread(own.transcript)) is None:
-                continue
-            if not (thread.is_unfinished or thread.is_hidden):
-                yield replace(thread, parent_id=self._parent_of(own))
-                continue
-            try:
-                meta = evidence.meta(own)
-                marks = evidence.newest([own.meta], "meta") if meta.finished else []
-            except Unreadable as problem:
-                obstacles.append(problem.obstacle())
-                yield replace(thread, is_hidden=True, calls=(), owes_reply=True)
-                continue
-            spawner = files.get(meta.parent_agent_id or "")
-            parent = self._transcripts.thread(spawner.transcript) if spawner else main
-            is_over = (
-                # An older version leaves the mark on an agent that is given more work.
-                (marks and thread.written_at <= marks[0].at + WRITE_LAG)
-                or outcome_of(agent_id, thread.at, parent)
-                or (since and thread.written_at < since)
-            )
-            calls = () if is_over else thread.calls
-            yield replace(
-                thread,
-                parent_id=meta.parent_agent_id,
-                calls=calls,
-                owes_reply=not (is_over or calls),
-            )
-
-    def _parent_of(self, files: AgentFiles) -> str | None:
-        with suppress(Unreadable):
-            return self._evidence.meta(files).parent_agent_id
-        return None
-
-    @cached_property
-    def _written_at(self) -> dict[str, float]:
-        """When each recent session last wrote. Its agents may write while its main thread waits."""
-        index, times = self._evidence.index, dict[str, float]()
-        for path, at in index.written_at.items():
-            session_id = path.rpartition("/")[2].removesuffix(".jsonl")
-            times[session_id] = max(at, times.get(session_id, 0))
-        oldest = (self._now - self._settings.session_memory).timestamp()
-        for listing in index.listings.values():
-            for session_id in listing.subfolders:
-                if times.get(session_id, oldest) >= oldest:
-                    with suppress(Unreadable):
-                        for sign in self._evidence.newest(index.agent_transcripts(session_id), ""):
-                            times[session_id] = max(sign.at.timestamp(), times.get(session_id, 0))
-        return times
+        return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else NO_INBOX)
 
     def main_of(self, session_id: str) -> Thread | None:
         with suppress(Unreadable):
@@ -219,4 +125,4 @@ class Sessions:
 
     def written_since(self, moment: datetime) -> list[str]:
         oldest = moment.timestamp()
-        return [session_id for session_id, at in self._written_at.items() if at >= oldest]
+        return [session_id for session_id, at in self._evidence.written_at.items() if at >= oldest]

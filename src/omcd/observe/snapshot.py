@@ -7,27 +7,21 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
-from omcd.brake.markers import Brakes, quota_files
+from omcd.claude import Brakes, Evidence, entry_paths, quota_files, read_quotas, version_of
 from omcd.config.settings import Settings
 from omcd.host.caching import FileCache
 from omcd.host.clock import start_of_day
-from omcd.host.mounts import is_deleted, silent_mount
+from omcd.host.mounts import is_deleted, same_folder, silent_mount
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
 from omcd.observe.processes import Ties, find_strangers
-from omcd.observe.quotas import current, read_quotas
+from omcd.observe.quotas import current, dated
 from omcd.observe.sessions import Sessions
 from omcd.observe.transcripts import Transcripts, Usage
 from omcd.omc.names import hud_caches
-from omcd.omc.scanner import Scanner
-from omcd.omc.teams import own_teams_by_leader
-from omcd.sessions.claude.accounts import same_folder
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.policy import version_of
-from omcd.sessions.claude.registry import entry_paths
 from omcd.store.seen import (
     recall_machine,
     remember_accounts,
@@ -112,7 +106,11 @@ class Snapshot:
             if not silent_mount(place.root)
             for path in hud_caches(place.root, session_id)
         }
-        found = read_quotas(self.evidence, self.sessions, sorted({*paths, *quota_files()}))
+        found = (
+            dated(quota, self.sessions[session_id])
+            for path in sorted({*paths, *quota_files()})
+            for session_id, quota in read_quotas(self.evidence, path)
+        )
         return current((*self._memory.quotas, *found), self.now)
 
     @property
@@ -122,11 +120,6 @@ class Snapshot:
         return max(
             filter(None, (*versions, self._memory.newest_version)), key=version_of, default=None
         )
-
-    @cached_property
-    def own_teams(self) -> dict[int, str]:
-        scanner = Scanner(self.cache, self.settings.max_state_file_bytes)
-        return own_teams_by_leader(scanner, self.evidence.reachable)
 
     @property
     def troubled_sessions(self) -> frozenset[str]:

@@ -9,19 +9,17 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from omcd.errors import Refusal, explain
+from omcd.base.errors import Refusal, explain
+from omcd.claude import Bookmark, Evidence, Reading, Stamp, Unread, agent_of, read_new
 from omcd.host.reading import Unreadable, modified_at
 from omcd.host.sqlite import explain_database_error, is_damage
 from omcd.model.events import StateUnreadable, StoreDamaged
 from omcd.model.facts import Obstacle
 from omcd.model.spend import PriceList, Spend, total
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, Unread, read_new
-from omcd.sessions.claude.index import agent_of
-from omcd.sessions.fold import UNDATED, Thread
 from omcd.store.audit import Audit, entry
 from omcd.store.damage import set_aside
 from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
+from omcd.transcripts.fold import UNDATED, Thread
 
 T = TypeVar("T")
 

@@ -5,14 +5,14 @@ import os
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
+from omcd.base.wording import iso
 from omcd.host.reading import Unreadable, read_object_or_empty
 from omcd.host.values import as_time
 from omcd.host.writing import make_private_folder, write_atomically
 from omcd.omc import names
 from omcd.omc.locks import upstream_lock, wait_until_free
 from omcd.omc.writing import check_inside
-from omcd.wording import iso
 
 _CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # Upstream ignores a signal that claims more.
 _SIGNAL_SOURCE = "omcd"

@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import field
 
+from omcd.base.wording import iso
 from omcd.host.reading import read_object_or_empty
 from omcd.host.values import as_id, as_int, as_list, as_record, as_time
 from omcd.model.facts import Agent, Mode, Record
 from omcd.model.stored import Stored
-from omcd.wording import iso
 
 Document = dict[str, Any]
 

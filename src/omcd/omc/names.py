@@ -1,10 +1,9 @@
 """The names in a state folder. Whatever becomes part of a path is checked here first."""
 
-import re
 from collections.abc import Sequence
-from typing import TypeGuard
 
-from omcd.errors import Refusal
+from omcd.base.errors import Refusal
+from omcd.host.values import is_safe_name
 
 MODES = frozenset(
     {
@@ -65,12 +64,6 @@ BOOKKEEPING = frozenset(
 FLAT_BOOKKEEPING = frozenset(
     {"hud-stdin-cache.json", "idle-notif-cooldown.json", "last-tool-error.json"}
 )
-_SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
-
-
-def is_safe_name(value: object) -> TypeGuard[str]:
-    """Whether a value can be a session id or a team name."""
-    return isinstance(value, str) and _SAFE_NAME.fullmatch(value) is not None
 
 
 def validate_mode(name: object) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from omcd.base.redact import find_secrets, may_hold_secret
 from omcd.host.reading import Unreadable, decode, parse_json, read_bytes
-from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
+from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time, is_safe_name
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Record, Sign, Task
-from omcd.omc.names import MODES, is_safe_name
-from omcd.redact import find_secrets, may_hold_secret
+from omcd.omc.names import MODES
 
 _ENCRYPTED = re.compile(r"[0-9a-f]+:[0-9a-f]+:[0-9a-f]+\s*", re.IGNORECASE)
 _MODE_TIMES = (
@@ -192,12 +192,6 @@ def as_team_config(value: object) -> TeamConfig:
 
 def as_heartbeat(value: object) -> datetime | None:
     return as_time(as_object(value).get("last_turn_at"))
-
-
-def as_lead_process(value: object) -> tuple[int, str] | None:
-    leader = as_record(as_object(value).get("leadProcess"))
-    pid, start = as_int(leader.get("pid")), as_id(leader.get("procStart"))
-    return (pid, start) if pid and start else None
 
 
 def as_start_error(value: object) -> str | None:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from omcd import __version__
+from omcd.claude import own_team_name
 from omcd.host.reading import is_within, modified_at, signature
+from omcd.host.values import is_safe_name
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Sign, StateFile, Team
 from omcd.model.subjects import WHOLE, SessionFilter
@@ -19,7 +21,6 @@ from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
 from omcd.omc.scanner import Scanner
 from omcd.omc.teams import read_named_team, read_teams
-from omcd.sessions.claude.names import own_team_name
 
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
@@ -72,7 +73,7 @@ def session_ids_in(scanner: Scanner, root: str) -> set[str]:
         *scanner.names(f"{folder}/sessions"),
         *map(names.owner_of_replay, scanner.names(folder)),
     ]
-    return set(filter(names.is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
+    return set(filter(is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
 
 
 class _Child(NamedTuple):
@@ -141,7 +142,7 @@ class StateFolder:
         elif name in names.SWARM_FILES:
             self._swarm[name] = status
         elif owner := names.owner_of_replay(name):
-            if names.is_safe_name(owner) and stat.S_ISREG(status.st_mode):
+            if is_safe_name(owner) and stat.S_ISREG(status.st_mode):
                 self._unread[owner].append(_Child(_REPLAY, path, status))
         else:
             self._read_file(name, path, status, None)
@@ -152,14 +153,14 @@ class StateFolder:
 
         for name, path, job in self.scanner.children(folder, status, is_wanted):
             session_id = name.removesuffix(".json")
-            if session_id != "discovery" and names.is_safe_name(session_id):
+            if session_id != "discovery" and is_safe_name(session_id):
                 self._unread[session_id].append(_Child(_END_JOB, path, job))
 
     def _list_sessions(self, folder: str, status: os.stat_result) -> None:
         for name, path, session in self.scanner.children(folder, status, self._wanted.must_check):
             if stat.S_ISREG(session.st_mode):
                 continue
-            if names.is_safe_name(name):
+            if is_safe_name(name):
                 self._unread[name] += map(_Child._make, self.scanner.children(path, session))
             else:
                 self.scanner.note(path, StateUnreadable.WRONG_SHAPE, "is not a session id", session)

@@ -8,13 +8,11 @@ from typing import Any, TypeVar
 
 from omcd.host.processes import probe
 from omcd.host.reading import modified_at
-from omcd.host.values import as_time
-from omcd.model.facts import Account, Dialect, Probe, StartFailure, Task, Team, Worker
-from omcd.omc.names import is_safe_name
+from omcd.host.values import as_time, is_safe_name
+from omcd.model.facts import Account, Dialect, StartFailure, Task, Team, Worker
 from omcd.omc.records import (
     TeamConfig,
     as_heartbeat,
-    as_lead_process,
     as_start_error,
     as_task,
     as_team_config,
@@ -40,25 +38,12 @@ def read_teams(scanner: Scanner, folder: str, status: os.stat_result) -> list[Te
 
 def read_named_team(scanner: Scanner, accounts: Iterable[Account], name: str) -> Team | None:
     """Read a team whose tasks lie in Claude Code's folder: of several, the last to change."""
-    folders = (f"{account.folder}/tasks/{name}" for account in accounts)
+    folders = (f"{account.tasks}/{name}" for account in accounts)
     found = [(folder, status) for folder in folders if (status := scanner.status(folder))]
     if not found:
         return None
     folder, status = max(found, key=lambda each: each[1].st_mtime)
     return _read_team(scanner, name, folder, status, folder)
-
-
-def own_teams_by_leader(scanner: Scanner, accounts: Iterable[Account]) -> dict[int, str]:
-    """The team of each live process. It keeps its name when /clear gives the session a new id."""
-    found = {}
-    for folder in (f"{account.folder}/teams" for account in accounts):
-        for name in filter(is_safe_name, scanner.names(folder)):
-            path = f"{folder}/{name}/config.json"
-            status = scanner.status(path)
-            leader = scanner.load(path, status, as_lead_process, needed=False) if status else None
-            if leader and probe(*leader) is Probe.RUNNING:
-                found[leader[0]] = name
-    return found
 
 
 def read_own_team(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
 from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable, decode, is_within, parse_object, read_bytes
 from omcd.host.writing import remove, remove_temp_files, stage, sync_folder

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple, assert_never
 
-from omcd.model.facts import Phase, Process, Quote
+from omcd.base.wording import clock_time, count, listing, span
+from omcd.claude import excerpt, read_quote
+from omcd.model.facts import Phase, Process, ProcessStatus, Quote
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.quotes import excerpt, read_quote
-from omcd.sessions.fold import Ending
-from omcd.sessions.session import Session
-from omcd.wording import clock_time, count, listing, span
+from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.fold import Ending
+from omcd.transcripts.session import Session
 
 _ENDINGS = {
     Ending.REPLY: "with a reply",
@@ -79,9 +80,14 @@ def _doing(case: SessionCase) -> str | None:
 
 def _waiting(case: SessionCase) -> str:
     thread, call = case.asking_thread() or (None, None)
-    if case.process and case.process.is_in_dialog:
+    if case.process and case.process.status is ProcessStatus.IN_DIALOG:
         return "waiting for you at a dialog"
-    if thread and call and call.tool == "Bash" and (command := read_quote(thread.quote(call))):
+    if (
+        thread
+        and call
+        and call.kind is ToolKind.SHELL
+        and (command := read_quote(thread.quote(call)))
+    ):
         return f"waiting for permission to run {command}"
     return f"waiting for you{f' at {call.tool}' if call else ''}"
 
@@ -91,7 +97,9 @@ def _ended(case: SessionCase) -> str:
     if main is None or not main.has_begun:
         return "idle"
     background = (
-        ", with commands in the background" if process and process.status == "shell" else ""
+        ", with commands in the background"
+        if process and process.status is ProcessStatus.IN_BACKGROUND
+        else ""
     )
     return f"ended {span(case.now - main.at)} ago {_ENDINGS[main.ending]}{background}"
 
@@ -104,7 +112,7 @@ def _at_work(case: SessionCase, process: Process) -> str:
             doing = f"in {call.tool}" if call else "waiting for the model"
             began = max(thread.at, process.status_since or thread.at)
             doings.insert(0, f"{doing} for {span(case.now - began)}")
-    return ", ".join(doings) or process.status or "running"
+    return ", ".join(doings) or process.status_text or "running"
 
 
 def stranger_note(strangers: Iterable[Process]) -> str:

@@ -10,34 +10,39 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from omcd.brake.hook import has_script, hook_fault, install_command, is_hook_outdated, may_have_hook
+from omcd.base.errors import Failure
+from omcd.base.wording import count, listing, session_title, shell
+from omcd.claude import (
+    Evidence,
+    Policy,
+    find_claude,
+    has_script,
+    hook_fault,
+    install_command,
+    is_hook_outdated,
+    is_understood,
+    may_have_hook,
+    recent_transcripts,
+)
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.errors import Failure
 from omcd.host.git import ancestors
-from omcd.host.mounts import missing_folders
+from omcd.host.mounts import missing_folders, same_folder
 from omcd.host.sqlite import check_whole
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
-from omcd.model.facts import Account, FailingEndpoint, Probe
+from omcd.model.facts import Account, FailingEndpoint, Probe, ProcessStatus
 from omcd.model.subjects import MACHINE
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.observe.transcripts import Usage
 from omcd.omc.names import state_folder
-from omcd.reflect.analysers.claude_turn import find_claude
 from omcd.rules.quotas import describe
-from omcd.sessions.claude.accounts import same_folder
-from omcd.sessions.claude.evidence import Evidence
-from omcd.sessions.claude.index import recent_transcripts
-from omcd.sessions.claude.policy import Policy
-from omcd.sessions.claude.records import is_understood
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
 from omcd.store.incidents import open_incidents_of_kind
 from omcd.store.outbox import current_mutes, failing_endpoints
 from omcd.store.usage import usage_path
-from omcd.wording import count, listing, session_title, shell
 
 _LOW_DISK_BYTES = 50 << 20
 _TRANSCRIPTS_TRIED = 20
@@ -229,7 +234,9 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
     if tried and not any(map(is_understood, tried)):
         detail = f"omcd understands none of the {count(len(tried), 'newest transcript')}"
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
-    statuses = {str(each.status) for each in registry.processes if each.has_unknown_status}
+    statuses = {
+        str(each.status_text) for each in registry.processes if each.status is ProcessStatus.UNKNOWN
+    }
     agents = (thread for session in snapshot.sessions.live for thread in session.agents)
     threads = (*snapshot.sessions.recent.values(), *agents)
     kinds = {kind or "(none)" for thread in threads for kind in thread.unfamiliar}

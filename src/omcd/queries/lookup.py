@@ -6,8 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from omcd.base.errors import Refusal, only_one
+from omcd.base.wording import listing, short
 from omcd.config.settings import Settings
-from omcd.errors import Refusal, only_one
 from omcd.model.facts import Probe, Process, Team
 from omcd.model.subjects import Location
 from omcd.observe.discovery import Discovery
@@ -28,7 +29,6 @@ from omcd.rules.case import ProjectCase
 from omcd.rules.session_case import SessionCase
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
-from omcd.wording import listing, short
 
 Explainer = Callable[[], Explanation]
 _UNKNOWN = "no {} is called {}; see omcd status, or name its --project"

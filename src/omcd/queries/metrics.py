@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from omcd.base.wording import LIST_PRICES
 from omcd.config.settings import Settings
 from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
@@ -14,7 +15,6 @@ from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import RowState
 from omcd.queries.status import StatusReport, take_status
 from omcd.store.diagnostics import run_as_child
-from omcd.wording import LIST_PRICES
 
 _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
 _STATES = (RowState.WORKING, RowState.IDLE, RowState.NEEDS_YOU, RowState.HIDDEN)

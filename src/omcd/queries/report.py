@@ -6,10 +6,12 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
+from omcd.base.wording import clock_time, short, why_command
 from omcd.config.settings import Settings
+from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Liveness, Phase, Quota
+from omcd.model.facts import Account, Liveness, Phase, ProcessStatus, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
@@ -21,12 +23,10 @@ from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, str
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.claude.accounts import same_folder
-from omcd.sessions.fold import Ending, Thread
 from omcd.store.audit import Audit, EventLine
 from omcd.store.audit_reading import read_since
 from omcd.store.usage import UsageStore
-from omcd.wording import clock_time, short, why_command
+from omcd.transcripts.fold import Ending, Thread
 
 DEFAULT_PERIOD = timedelta(hours=24)
 STRIP_CELLS = 72
@@ -213,7 +213,9 @@ def _add_results(
     is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
     report.ending = main.ending if main.has_begun and not is_open else None
     in_background = (
-        case.process.status == "shell" if case.process else main.in_background("agent", "command")
+        case.process.status is ProcessStatus.IN_BACKGROUND
+        if case.process
+        else main.in_background("agent", "command")
     )
     left = {"mode": row.modes, "goal": main.goal, "background": in_background}
     report.left_open = [name for name, is_left in left.items() if is_left]

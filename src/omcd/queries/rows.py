@@ -7,7 +7,6 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from omcd.glance import ShortStatus
 from omcd.model.events import ActionFailed, Reason, Section, TellFailed
 from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, Quote, Sign
 from omcd.model.incidents import Incident
@@ -18,6 +17,7 @@ from omcd.rules.decide import ScopeResult
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
 from omcd.store.audit import EventLine, event_of
+from omcd.store.short_status import ShortStatus
 
 
 class Trouble(NamedTuple):

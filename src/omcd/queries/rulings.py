@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from omcd.base.wording import short, span, why_command
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
-from omcd.wording import short, span, why_command
 
 _FORECAST_STEPS = 12
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from omcd.errors import Failure, explain
-from omcd.glance import ShortStatus
+from omcd.base.errors import Failure, explain
+from omcd.claude import registry_marks
 from omcd.model.facts import Account, Quota
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
@@ -19,12 +19,12 @@ from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository, with_stores
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import ScopeResult, decide_together
-from omcd.sessions.claude.registry import registry_marks
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.database import explain_store_error, open_database
 from omcd.store.diagnostics import log_unexpected
 from omcd.store.memory import recall
 from omcd.store.outbox import Mutes, current_mutes
+from omcd.store.short_status import ShortStatus
 
 REFRESH = timedelta(seconds=1)
 

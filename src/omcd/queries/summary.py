@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime
 
+from omcd.base.wording import LIST_PRICES, count, dollars, short
 from omcd.config.settings import Settings
 from omcd.model.incidents import Incident, Notification
 from omcd.model.verdicts import Urgency
@@ -12,7 +13,6 @@ from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
 from omcd.store.incidents import save_incident
 from omcd.store.outbox import SUMMARY, SUMMARY_SCOPE
-from omcd.wording import LIST_PRICES, count, dollars, short
 
 _LAST_DAY = "summary_date"
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from omcd.host.values import as_int, as_time
 from omcd.model.events import SessionHalted, SessionPaused, SessionStuck, SessionWaiting
-from omcd.sessions.entries import Step
 from omcd.store.audit import EventLine
+from omcd.transcripts.entries import Step
 
 
 class Shade(IntEnum):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from omcd.act.change import Reversible
 from omcd.act.kinds import kind_named
+from omcd.base.wording import count, listing, short, span, undo_command
+from omcd.claude import read_quote
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
 from omcd.model.facts import Agent, Liveness, Mode, Phase, Probe, Process, Quote, Sign, Task, Team
@@ -22,10 +24,8 @@ from omcd.rules.session_case import SessionCase
 from omcd.rules.stopping import describe
 from omcd.rules.team_cures import cure_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
-from omcd.sessions.claude.quotes import read_quote
-from omcd.sessions.session import Session
 from omcd.store.journal import Action, State
-from omcd.wording import count, listing, short, span, undo_command
+from omcd.transcripts.session import Session
 
 _NOTHING_COMES = "nothing, unless the evidence changes"
 _WATCHED = "nothing yet: the daemon sees to it, as above"
@@ -131,7 +131,11 @@ def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
 
 def _processes(processes: Iterable[Process]) -> Iterator[str]:
     for process in processes:
-        status = f" ({process.status})" if process.status and process.probe is Probe.RUNNING else ""
+        status = (
+            f" ({process.status_text})"
+            if process.status_text and process.probe is Probe.RUNNING
+            else ""
+        )
         pane = f", in tmux pane {process.pane}" if process.pane and status else ""
         yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
 

@@ -11,8 +11,9 @@ from functools import partial
 from types import FrameType
 from typing import NoReturn
 
+from omcd.base.errors import explain
+from omcd.codex.rollouts import recent_codex_folders
 from omcd.config.settings import Settings
-from omcd.errors import explain
 from omcd.host.git import ancestors
 from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
@@ -20,16 +21,15 @@ from omcd.host.reading import Unreadable
 from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.ingest.distil import OnProgress
+from omcd.reflect.ingest.sources import find_transcripts, identify
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Overlap, Run, only_run
-from omcd.sessions.codex import recent_codex_folders
-from omcd.sessions.reader import find_transcripts, identify
-from omcd.sessions.source import Search
 from omcd.store.audit import Audit, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.lock import announce
 from omcd.store.seen import known_accounts, note_reflected
+from omcd.transcripts.source import Search
 
 
 def reflect(

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from omcd.base.wording import count, printable
 from omcd.reflect.analysers.claude import ModelPass
 from omcd.reflect.analysers.habits import Habit
 from omcd.reflect.findings.effect import Effect
 from omcd.reflect.findings.finding import Finding, best_first
 from omcd.reflect.findings.merge import Outcome
 from omcd.reflect.ingest.distil import Coverage
-from omcd.wording import count, printable
 
 _LISTED = 10
 _SKIP_REASONS = {

@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from omcd.base.errors import Refusal
+from omcd.base.wording import iso
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.flock import Busy, flock
 from omcd.host.values import as_int, as_list, as_record
 from omcd.reflect.analysers.claude import ClaudeAnalyser
@@ -31,7 +32,6 @@ from omcd.reflect.ingest.distil import OnProgress, distil
 from omcd.reflect.ingest.ledger import Ledger, open_ledger
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
-from omcd.wording import iso
 
 _PROMPTS_SEARCHED_FOR_HABITS = 5000
 

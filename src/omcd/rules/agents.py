@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from omcd.base.wording import span, why_command
 from omcd.model.events import AgentClosed, AgentStale, Reason
 from omcd.model.facts import Agent, Liveness, Process
 from omcd.model.subjects import Subject
@@ -12,7 +13,6 @@ from omcd.model.verdicts import Close, NoVerdict, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.panes import pane_command, where
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, intervention, not_yet, spared_by_stranger
-from omcd.wording import span, why_command
 
 
 def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import span
 from omcd.model.events import LockRemoved
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, not_yet
-from omcd.wording import span
 
 
 def _judge(case: ProjectCase) -> Iterator[Conclusion]:

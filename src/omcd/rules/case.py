@@ -8,7 +8,7 @@ from omcd.model.memory import Memory
 from omcd.model.subjects import MACHINE, Scope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.facts import Machine, Project
-from omcd.sessions.session import Session
+from omcd.transcripts.session import Session
 
 
 class BaseCase:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import listing
 from omcd.model.events import ModeConflict
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Rule
 from omcd.rules.stopping import describe, next_command
-from omcd.wording import listing
 
 _EXCLUSIVE_GROUPS = (
     frozenset({"autopilot", "ultrapilot", "swarm", "pipeline"}),

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from omcd.base.wording import dollars
 from omcd.model.events import BudgetExceeded
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import MachineCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
-from omcd.wording import dollars
 
 
 def _judge(case: MachineCase) -> Iterator[Conclusion]:

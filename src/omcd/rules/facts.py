@@ -21,8 +21,8 @@ from omcd.model.facts import (
 )
 from omcd.model.spend import Cost, Spend
 from omcd.model.subjects import InactiveSession, Location
-from omcd.sessions.fold import Thread
-from omcd.sessions.session import Session
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.session import Session
 
 
 @dataclass(frozen=True, slots=True)

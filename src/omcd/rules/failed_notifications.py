@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import count, span
 from omcd.model.events import NotifyFailed
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Urgency, Verdict
 from omcd.rules.case import MachineCase
 from omcd.rules.rule import Rule
-from omcd.wording import count, span
 
 
 def _judge(case: MachineCase) -> Iterator[Verdict]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from omcd.base.wording import count, shell
 from omcd.model.events import ModeLooping, ModeStopped, SessionRunaway
 from omcd.model.facts import Baseline, Liveness, Mode
 from omcd.model.subjects import Subject
@@ -10,7 +11,6 @@ from omcd.model.verdicts import Deactivate, NoVerdict, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule
 from omcd.rules.stopping import describe, with_linked
-from omcd.wording import count, shell
 
 
 def _baseline_of(case: ProjectCase, mode: Mode) -> Baseline | None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import span
 from omcd.model.events import EvidenceLost
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.rule import Rule
-from omcd.wording import span
 
 
 def _judge(case: BaseCase) -> Iterator[Verdict]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
+from omcd.base.wording import span
 from omcd.model.events import ModeExpired, ModeStale, Reason
 from omcd.model.facts import Liveness, Mode, Phase, Probe, Process
 from omcd.model.subjects import Subject
@@ -13,7 +14,6 @@ from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell, intervention, not_yet, spared_by_stranger
 from omcd.rules.stopping import describe, next_command
-from omcd.wording import span
 
 
 def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:

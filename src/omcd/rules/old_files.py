@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from omcd.base.wording import count, shell, short, span
 from omcd.model.events import ActionFailed, StatePruned, StateTracked
 from omcd.model.facts import Liveness, StateFile
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
-from omcd.sessions.session import Session
-from omcd.wording import count, shell, short, span
+from omcd.transcripts.session import Session
 
 # One action must fit in a slice.
 _FILES_PER_ACTION = 100

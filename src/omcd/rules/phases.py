@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from omcd.model.facts import Liveness, Phase, Process
+from omcd.model.facts import Liveness, Phase, Process, ProcessStatus
 from omcd.rules.case import BaseCase
-from omcd.sessions.fold import Thread, Timer
-from omcd.sessions.session import Session
+from omcd.transcripts.fold import Halt, Thread, Timer
+from omcd.transcripts.session import Session
 
 
 class Stage(NamedTuple):
@@ -23,8 +23,8 @@ def stage_of(case: BaseCase, session: Session) -> Stage:
         return Stage(Phase.UNKNOWN, session.last_activity, "its evidence cannot be read or probed")
     if process and process.pause:
         return Stage(Phase.PAUSED, process.pause.at, "omcd has left a marker for the brake")
-    if process and process.has_unknown_status:
-        evidence = f"the registry says: {process.status}, which omcd does not know"
+    if process and process.status is ProcessStatus.UNKNOWN:
+        evidence = f"the registry says: {process.status_text}, which omcd does not know"
         return Stage(Phase.UNKNOWN, process.status_since, evidence)
     if process or (session.main and case.may_be_live(session)):
         return _alive(case, session, process)
@@ -35,47 +35,50 @@ def stage_of(case: BaseCase, session: Session) -> Stage:
 
 
 def _alive(case: BaseCase, session: Session, process: Process | None) -> Stage:
-    main, status = session.main, process.status if process else None
+    main = session.main
+    is_busy = process is not None and process.status is ProcessStatus.BUSY
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
         return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
-    if main and main.halt and status != "busy":
-        halt, delay = main.halt, case.settings.usage_limit_delay
-        due = halt.resets_at and max(halt.resets_at, case.woke_at or halt.resets_at)
-        if halt.will_go_on and due and not case.is_over(due, delay):
-            return Stage(
-                Phase.SCHEDULED, main.at, "Claude Code has said that it will go on", halt.resets_at
-            )
-        return Stage(Phase.HALTED, main.at, "its transcript ends on an API error")
-    if (
-        process
-        and process.is_in_dialog
-        and main
-        and (main.is_unfinished or main.is_partial)
-        and process.began_before(main.at)
-    ):
+    if main and main.halt and not is_busy:
+        return _halted(case, main, main.halt)
+    if process and main and _is_held_by_dialog(process, main):
         return Stage(Phase.WAITING, since, "a dialog is open, and its turn is not over")
     at_work = [thread for thread in session.threads if _is_at_work(case, thread, process)]
+    if first_try := _retrying_since(at_work):
+        evidence = "its transcript shows request after request, and no reply"
+        return Stage(Phase.RETRYING, first_try, evidence)
+    if is_busy:
+        return Stage(Phase.WORKING, since, "the registry says: busy")
+    return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(case, session)
+
+
+def _halted(case: BaseCase, main: Thread, halt: Halt) -> Stage:
+    due = halt.resets_at and max(halt.resets_at, case.woke_at or halt.resets_at)
+    if halt.will_go_on and due and not case.is_over(due, case.settings.usage_limit_delay):
+        evidence = "Claude Code has said that it will go on"
+        return Stage(Phase.SCHEDULED, main.at, evidence, halt.resets_at)
+    return Stage(Phase.HALTED, main.at, "its transcript ends on an API error")
+
+
+def _is_held_by_dialog(process: Process, main: Thread) -> bool:
+    is_in_turn = (main.is_unfinished or main.is_partial) and process.began_before(main.at)
+    return process.status is ProcessStatus.IN_DIALOG and is_in_turn
+
+
+def _retrying_since(at_work: list[Thread]) -> datetime | None:
+    """Since when every thread has been retrying, but for those that wait for others."""
     leaves = [t for t in at_work if not (t.calls and all(call.delegates for call in t.calls))]
     if leaves and all(thread.is_retrying for thread in leaves):
-        first = max(thread.tries[0] for thread in leaves)
-        return Stage(
-            Phase.RETRYING, first, "its transcript shows request after request, and no reply"
-        )
-    if status == "busy" or at_work:
-        return Stage(
-            Phase.WORKING,
-            since,
-            "the registry says: busy" if status == "busy" else "a turn is open",
-        )
-    return _at_rest(case, session)
+        return max(thread.tries[0] for thread in leaves)
+    return None
 
 
 def _is_at_work(case: BaseCase, thread: Thread, process: Process | None) -> bool:
     """Whether a thread works. Esc may leave no record, so the registry decides if it can."""
     if not thread.is_unfinished or (process and not process.began_before(thread.at)):
         return False
-    if process is None or process.status in (None, "busy"):
+    if process is None or process.status in (ProcessStatus.UNSTATED, ProcessStatus.BUSY):
         return True
     # A teammate works while its leader idles.
     is_later = process.status_since is None or thread.at > process.status_since

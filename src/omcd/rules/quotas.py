@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from omcd.base.wording import clock_time, iso
 from omcd.model.events import QuotaLow
 from omcd.model.facts import Quota
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import MachineCase
 from omcd.rules.rule import Rule
-from omcd.wording import clock_time, iso
 
 _NAMES = {"five_hour": "five-hour", "seven_day": "weekly"}
 

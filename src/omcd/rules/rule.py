@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Generic, TypeVar
 
+from omcd.base.wording import span
 from omcd.model.events import Reason
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.case import BaseCase
-from omcd.wording import span
 
 C_contra = TypeVar("C_contra", bound=BaseCase, contravariant=True)
 Conclusion = Verdict | NoVerdict

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import shell
 from omcd.model.events import StateSecret
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import ProjectCase
 from omcd.rules.rule import Rule
-from omcd.wording import shell
 
 
 def _judge(case: ProjectCase) -> Iterator[Verdict]:

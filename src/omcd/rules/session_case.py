@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from omcd.base.wording import shell, short, why_command
 from omcd.config.settings import Settings
 from omcd.model.events import Reason
 from omcd.model.facts import Account, Liveness, Mode, Probe, Record
@@ -14,9 +15,8 @@ from omcd.rules.case import BaseCase
 from omcd.rules.facts import SessionFacts
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import Stage, stage_of
-from omcd.sessions.fold import UNDATED, OpenCall, Thread
-from omcd.sessions.session import Session
-from omcd.wording import shell, short, why_command
+from omcd.transcripts.fold import UNDATED, OpenCall, Thread
+from omcd.transcripts.session import Session
 
 RESUMING = "it comes back idle, and without its command-line flags"
 
@@ -102,10 +102,9 @@ class SessionCase(BaseCase):
     @property
     def resume_command(self) -> str | None:
         session = self.session
-        if not (session.transcript and session.folder):
+        if not (session.transcript and session.folder and self.account.resume):
             return None
-        claude = (*self.account.selector, "claude")
-        return f"{shell('cd', session.folder)} && {shell(*claude, '--resume', session.id)}"
+        return f"{shell('cd', session.folder)} && {shell(*self.account.resume, session.id)}"
 
     @property
     def pane_command(self) -> str:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from omcd.base.wording import span
 from omcd.model.events import SessionRunaway
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.case import MachineCase
 from omcd.rules.rule import Rule
-from omcd.wording import span
 
 
 def _judge(case: MachineCase) -> Iterator[Verdict]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from omcd.base.wording import shell, short, why_command
 from omcd.model.facts import Mode, Probe, StateFile
 from omcd.rules.facts import Project
-from omcd.wording import shell, short, why_command
 
 # Modes that another starts for itself without always saying so in its file.
 _COMPANIONS = {"autopilot": {"ralph", "ultraqa", "ultrawork"}, "ralph": {"ultrawork"}}

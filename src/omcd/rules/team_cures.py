@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from omcd.base.wording import listing, shell
 from omcd.model.facts import Dialect, Task, Team
-from omcd.wording import listing, shell
 
 
 class Cure(NamedTuple):

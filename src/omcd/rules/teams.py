@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from omcd.base.wording import count, listing, span, why_command
 from omcd.model.events import DeadlockDetected, Reason, TaskStalled
 from omcd.model.facts import Liveness, Probe, Task, Team
 from omcd.model.subjects import Subject
@@ -13,7 +14,6 @@ from omcd.rules import graph
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.team_cures import Cure, copy_subject, drop_waits
-from omcd.wording import count, listing, span, why_command
 
 # Past this many listed tasks, a team's further root causes list their direct waiters only.
 _MAX_LISTED_TASKS = 100_000

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from omcd.base.wording import count, listing
 from omcd.model.events import (
     DeadlockDetected,
     SessionHalted,
@@ -16,17 +17,16 @@ from omcd.model.events import (
     SessionUnfinished,
     TellFailed,
 )
-from omcd.model.facts import Phase, Process
+from omcd.model.facts import Phase, Process, ProcessStatus
 from omcd.model.memory import Line
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Tell, Urgency, Verdict
 from omcd.rules.case import BaseCase
 from omcd.rules.phases import stage_of
 from omcd.rules.rule import Conclusion, Rule
-from omcd.sessions.entries import OMCD_LEAD
-from omcd.sessions.fold import UNDATED, Ending, Thread
-from omcd.sessions.session import Session
-from omcd.wording import count, listing
+from omcd.transcripts.entries import OMCD_LEAD
+from omcd.transcripts.fold import UNDATED, Ending, Thread
+from omcd.transcripts.session import Session
 
 _AFTER_ERROR = (
     "an API error ended your last turn. Check whether your last step took effect, then go on "
@@ -151,7 +151,8 @@ def _about(
 
 def _is_for_a_person(session: Session, process: Process) -> bool:
     is_braked = process.pause or session.stopped_at
-    return bool(is_braked) or process.status == "waiting" or process.has_unknown_status
+    may_be_asking = process.status in (ProcessStatus.IN_DIALOG, ProcessStatus.UNKNOWN)
+    return bool(is_braked) or process.is_at_prompt or may_be_asking
 
 
 def _was_taken(line: Line, main: Thread) -> bool:

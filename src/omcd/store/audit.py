@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from omcd.base.redact import redact_all
+from omcd.base.wording import iso
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.host.writing import append_line
 from omcd.model.events import Level, Reason
 from omcd.model.verdicts import Verdict
-from omcd.redact import redact_all
-from omcd.wording import iso
 
 if TYPE_CHECKING:
     import structlog

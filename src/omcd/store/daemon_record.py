@@ -8,17 +8,17 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from omcd import PACKAGE, __version__
+from omcd.base.errors import Refusal
+from omcd.base.redact import redact
+from omcd.base.wording import clip, span
 from omcd.config.paths import daemon_lock_path
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.clock import Jump, clock_offset, jump_since
 from omcd.host.flock import Busy, flock, is_locked
 from omcd.host.reading import Unreadable, read_object
 from omcd.model.facts import Hindrance
 from omcd.model.stored import AwareTime, Stored
-from omcd.redact import redact
 from omcd.store.migrations import MIGRATIONS
-from omcd.wording import clip, span
 
 # Long enough to outlast a `status` that is testing the lock.
 _LOCK_WAIT_SECONDS = 0.3

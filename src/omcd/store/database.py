@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
+from omcd.base.errors import explain
 from omcd.config.paths import data_folder
-from omcd.errors import explain
 from omcd.host.sqlite import connect, explain_database_error, load_record
 from omcd.model.stored import as_builtin
 from omcd.store.migrations import MIGRATIONS

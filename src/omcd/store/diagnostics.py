@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from omcd.base.errors import Failure
 from omcd.config.paths import data_folder
-from omcd.errors import Failure
 from omcd.host.children import read_request
 from omcd.host.writing import append_line
 from omcd.model.subjects import Scope

@@ -175,6 +175,8 @@ CREATE TABLE inactive (
 ) WITHOUT ROWID
 """
 
+_INTERFACES = """UPDATE processes SET kind = iif(kind = '"bg"', '"detached"', '"terminal"')"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -186,4 +188,5 @@ MIGRATIONS: list[Migration] = [
     _NOTICES,
     _join_notices_to_incidents,
     _INACTIVE_SESSIONS,
+    _INTERFACES,
 ]

@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from omcd.base.errors import Failure
 from omcd.config.settings import Settings
-from omcd.errors import Failure
 from omcd.host.sqlite import load_json, load_record, load_time
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import FailingEndpoint

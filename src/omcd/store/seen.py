@@ -10,15 +10,15 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 
+from omcd.base.errors import Refusal
+from omcd.claude import current_folder, find_accounts
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
-from omcd.host.sqlite import is_damage, load_json, load_time
-from omcd.model.facts import Account, Probe, Process, Quota, Seen
+from omcd.host.sqlite import is_damage, load_json, load_record, load_time
+from omcd.model.facts import Account, Interface, Probe, Process, Quota, Seen
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
-from omcd.sessions.claude.accounts import current_folder, find_accounts
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
 
 _ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
@@ -97,7 +97,7 @@ def _processes(database: sqlite3.Connection) -> Iterator[Process]:
             is_remembered=True,
             last_seen=last_seen,
             account=account,
-            kind=load_json(kind),
+            interface=load_record(kind, Interface),
             name=load_json(name),
         )
 
@@ -118,7 +118,7 @@ def remember_processes(
                     *values,
                     encode_time(now),
                     json.dumps(process.name),
-                    json.dumps(process.kind),
+                    json.dumps(process.interface),
                 ),
             )
         elif process.last_seen:

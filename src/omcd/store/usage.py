@@ -18,16 +18,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from omcd.claude import Bookmark, Reading, Stamp, agent_of, fold_version, session_of
 from omcd.config.paths import data_folder
 from omcd.host.sqlite import Migration, connect, load_json, migrate
 from omcd.model.spend import Billed, PriceList, Tokens
 from omcd.model.stored import as_builtin
-from omcd.sessions.claude.folding import Bookmark, Reading, Stamp, fold_version
-from omcd.sessions.claude.index import agent_of
-from omcd.sessions.claude.source import session_of
-from omcd.sessions.entries import Usage
-from omcd.sessions.fold import Thread
-from omcd.sessions.reader import Position
+from omcd.transcripts.entries import Usage
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.reader import Position
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """

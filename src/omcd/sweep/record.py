@@ -3,10 +3,10 @@
 import sqlite3
 from datetime import UTC, datetime
 
+from omcd.base.redact import redact_all
 from omcd.model.events import IncidentCleared
 from omcd.model.incidents import Incident, occasion_of
 from omcd.notify.messages import notification_for
-from omcd.redact import redact_all
 from omcd.rules.case import BaseCase
 from omcd.store.audit import Audit, EventLine, entry, event_of
 from omcd.store.incidents import end_incidents, save_incident

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from omcd.act.actor import Actor
-from omcd.brake.hook import renew_scripts
+from omcd.base.errors import Refusal
+from omcd.base.wording import iso, span
+from omcd.claude import renew_scripts
 from omcd.config.settings import Settings
-from omcd.errors import Refusal
 from omcd.host.clock import Jump
 from omcd.host.sqlite import is_damage
 from omcd.model.incidents import Incident
@@ -34,7 +35,6 @@ from omcd.store.memory import forget_the_past, save_baselines, save_inactive, wr
 from omcd.store.seen import save_seen
 from omcd.sweep.cycle import ScopeSweep, SweepOptions, run_cycle
 from omcd.sweep.failures import Failures
-from omcd.wording import iso, span
 
 _OWN_FILES = "omcd's own files"
 # Between two slices, so that a command that waits for omcd's lock gets it.

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from omcd.base.errors import Refusal
 from omcd.cli.app import new_app
 from omcd.cli.options import AsJson, read_settings, resolve_named
 from omcd.cli.output import print_json, say, show
@@ -13,7 +14,6 @@ from omcd.cli.reflect import skill
 from omcd.cli.reflect.finding_view import summary
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
-from omcd.errors import Refusal
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from omcd.base.errors import Refusal
+from omcd.base.wording import count, short
 from omcd.cli.output import diff_lines, line, wrapped
 from omcd.config.settings import ReflectSettings
-from omcd.errors import Refusal
 from omcd.host.values import as_record, as_time
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.repository import Repository
-from omcd.wording import count, short
 
 
 def summary(finding: Finding) -> Iterator[Text]:

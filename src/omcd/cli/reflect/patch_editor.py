@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from omcd.base.errors import Refusal
 from omcd.config.settings import ReflectSettings
-from omcd.errors import Refusal
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.repository import Repository

@@ -5,16 +5,16 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import cache, partial
 
+from omcd.base.errors import Failure, Refusal
+from omcd.base.wording import shell
 from omcd.cli.output import command_line, complain, homely, line, say, show, wrapped
 from omcd.cli.reflect.finding_view import details
 from omcd.cli.reflect.patch_editor import edit_patch
 from omcd.config.settings import ReflectSettings
-from omcd.errors import Failure, Refusal
 from omcd.reflect.findings.decisions import LockedStore, lock_store, read_findings
 from omcd.reflect.findings.effect import Effect, effect_of
 from omcd.reflect.findings.finding import Finding, Patch, Status, best_first
 from omcd.reflect.repository import Repository
-from omcd.wording import shell
 
 _CHOICES = "[r]eject, [s]kip, [e]dit, [?] or [q]uit? "
 _HELP = (

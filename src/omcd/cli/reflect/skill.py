@@ -5,19 +5,19 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
+from omcd.base.errors import Refusal
+from omcd.claude import skill_path
 from omcd.cli.app import new_app
 from omcd.cli.options import OnlyPrint
 from omcd.cli.output import homely, say
-from omcd.errors import Refusal
 from omcd.host.writing import write_atomically
-from omcd.sessions.claude.accounts import current_folder
 
 app = new_app("Let Claude Code go through the findings with you.")
 _MARK = b"<!-- Installed by omcd."
 
 
 def _own_path() -> Path:
-    path = Path(current_folder(), "skills", "omcd-reflect", "SKILL.md")
+    path = Path(skill_path("omcd-reflect"))
     if path.is_symlink() or (path.exists() and _MARK not in path.read_bytes()):
         raise Refusal(f"{path} is not omcd's, and is left as it is")
     return path

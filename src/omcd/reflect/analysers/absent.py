@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
+from omcd.base.wording import clip
 from omcd.reflect.analysers.drafting import Drafter, Mention
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
@@ -14,7 +15,6 @@ from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import SCRATCH
-from omcd.wording import clip
 
 _TITLE_LENGTH = 100
 # How surely each kind points at a fix. A missing file is often only an agent's guess.

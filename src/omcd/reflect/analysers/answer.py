@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
+from omcd.base.redact import redact
+from omcd.base.wording import clip, one_line
 from omcd.model.facts import Record
-from omcd.redact import redact
 from omcd.reflect.analysers.batches import digest_line
 from omcd.reflect.findings.finding import Finding, Patch, Sighting
 from omcd.reflect.ingest.ledger import Queued
-from omcd.wording import clip, one_line
 
 _WEIGHT = 0.85  # That of a request which the rules find.
 _SHORTEST_QUOTE = 8

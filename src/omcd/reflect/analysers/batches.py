@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from omcd.redact import redact, redact_all
+from omcd.base.redact import redact, redact_all
+from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.missing import find_missing
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.ingest.digest import PREAMBLE
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import TEST_REPORT
-from omcd.sessions.entries import SHELL_TOOLS, error_line
-from omcd.wording import clip, one_line
+from omcd.reflect.ingest.sources import SHELL_TOOLS
+from omcd.transcripts.entries import error_line
 
 SYSTEM_PROMPT = """\
 You review digests of many coding-agent sessions from one repository. A digest holds what the

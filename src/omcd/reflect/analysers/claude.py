@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 
 from msgspec import field
 
+from omcd.base.errors import Failure
+from omcd.base.wording import listing, short
+from omcd.claude import ask, read_registry
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.errors import Failure
 from omcd.host.caching import FileCache
 from omcd.host.flock import flock
 from omcd.host.reading import read_object
 from omcd.host.writing import write_atomically
-from omcd.model.facts import Probe, Record
+from omcd.model.facts import Probe, ProcessStatus, Record
 from omcd.model.stored import Stored
 from omcd.reflect.analysers.answer import SCHEMA, read_answer
 from omcd.reflect.analysers.batches import (
@@ -24,15 +26,12 @@ from omcd.reflect.analysers.batches import (
     relevant,
     with_earlier,
 )
-from omcd.reflect.analysers.claude_turn import ask
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
 from omcd.reflect.analysers.protocol import Analysis
 from omcd.reflect.findings.finding import Finding, Sighting
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
-from omcd.sessions.claude.registry import read_registry
 from omcd.store.seen import known_accounts
-from omcd.wording import listing, short
 
 _LOCK_WAIT_SECONDS = 10
 _MAX_BYTES = 4096
@@ -143,7 +142,10 @@ class ClaudeAnalyser:
     def _busy_session(self) -> str | None:
         accounts, limit = known_accounts(self._settings), self._settings.max_state_file_bytes
         for process in read_registry(FileCache(), accounts, limit).processes:
-            is_busy = process.status == "busy" and process.probe in (Probe.RUNNING, Probe.FAILED)
+            is_busy = process.status is ProcessStatus.BUSY and process.probe in (
+                Probe.RUNNING,
+                Probe.FAILED,
+            )
             if is_busy and process.cwd and self._repository.owns(process.cwd):
                 return process.session_id
         return None

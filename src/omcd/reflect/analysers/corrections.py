@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import chain
 
+from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.protocol import Clue, Description, History
 from omcd.reflect.ingest.ledger import Queued, Signal
-from omcd.wording import clip, one_line
 
 PATTERN_PREFIX = "correction:"
 _LONGEST = 300

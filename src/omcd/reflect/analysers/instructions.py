@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from omcd.claude import own_instructions_path
 from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
 from omcd.reflect.marked_blocks import without_blocks
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
-from omcd.sessions.claude.accounts import current_folder
 
 _GENERAL_HEADING = r"important|\brules\b|guidelines|conventions|workflow|principles"
 _HEADING = re.compile(r"(#{1,6}) +(.*)")
@@ -98,7 +98,7 @@ class Instructions:
 
     @cached_property
     def _users(self) -> dict[str, str]:
-        path = f"{current_folder()}/CLAUDE.md"
+        path = own_instructions_path()
         with suppress(FileNotFoundError, Unreadable):
             return {
                 "your own CLAUDE.md": without_blocks(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.ingest.ledger import Signal
 from omcd.reflect.ingest.refusals import TEST_REPORT
-from omcd.sessions.entries import SHELL_TOOLS
+from omcd.reflect.ingest.sources import SHELL_TOOLS
 
 _Q = "[`'\"\u2018\u2019]?"
 _NAME = rf"{_Q}([^\s`'\"\u2018\u2019]+?){_Q}"

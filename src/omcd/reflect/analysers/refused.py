@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import permutations
 
+from omcd.base.wording import clip
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
 from omcd.reflect.analysers.protocol import Clue, Description, History
@@ -12,7 +13,6 @@ from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import is_meant_for_program
-from omcd.wording import clip
 
 _WEIGHT = 0.7
 _WEIGHT_WITH_FIX = 0.9

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from omcd.base.wording import clip, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.absent import AbsentThings
 from omcd.reflect.analysers.corrections import Corrections
@@ -17,7 +18,6 @@ from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
-from omcd.wording import clip, one_line
 
 _QUOTE_LENGTH = 300
 _DETAILS_KEPT = 30

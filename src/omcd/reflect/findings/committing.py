@@ -8,14 +8,14 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from omcd.errors import Failure, Refusal
+from omcd.base.errors import Failure, Refusal
+from omcd.base.wording import listing, shell
 from omcd.host.git import Checkout, git, git_text
 from omcd.host.reading import Unreadable, read_bytes
 from omcd.host.writing import remove, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.reflect.findings.patches import Rewrite
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
-from omcd.wording import listing, shell
 
 _UNFINISHED = {
     "MERGE_HEAD": "a merge",

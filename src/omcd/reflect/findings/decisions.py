@@ -14,20 +14,20 @@ from typing import Any
 
 from msgspec import field, to_builtins
 
+from omcd.base.errors import Failure, Refusal, explain
+from omcd.base.redact import redact
+from omcd.base.wording import count, iso, printable
 from omcd.config.settings import ReflectSettings
-from omcd.errors import Failure, Refusal, explain
 from omcd.host.flock import flock
 from omcd.host.values import as_record
 from omcd.host.writing import make_private_folder, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
-from omcd.redact import redact
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import Plan
 from omcd.reflect.findings.finding import Finding, Patch, Status
 from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
 from omcd.reflect.repository import Repository
-from omcd.wording import count, iso, printable
 
 # A commit's hooks run under this lock, and may take a while.
 _LOCK_WAIT_SECONDS = 60

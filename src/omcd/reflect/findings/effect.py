@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from omcd.base.wording import count
 from omcd.reflect.findings.finding import Finding, Status
-from omcd.wording import count
 
 _WEEK = timedelta(weeks=1)
 _DAY = timedelta(days=1)

@@ -9,9 +9,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
+from omcd.base.wording import iso
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
-from omcd.wording import iso
 
 FINDING_FORMAT = 1
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 
+from omcd.base.wording import iso
 from omcd.host.values import as_record
 from omcd.reflect.findings.finding import (
     FINDING_FORMAT,
@@ -13,7 +14,6 @@ from omcd.reflect.findings.finding import (
     Sighting,
     Status,
 )
-from omcd.wording import iso
 
 _QUOTES_KEPT = 5
 

@@ -6,13 +6,13 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from omcd.base.errors import Refusal
+from omcd.base.redact import secret_kind
 from omcd.config.paths import data_folder
 from omcd.config.settings import ReflectSettings
-from omcd.errors import Refusal
 from omcd.host.globs import matches_any
 from omcd.host.reading import Unreadable, is_within, read_bytes
 from omcd.omc.roots import ROOT_NAME
-from omcd.redact import secret_kind
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.store import FINDINGS_FILE, LOG_FILE
 from omcd.reflect.marked_blocks import block_changed_by

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from omcd.errors import Refusal, only_one
+from omcd.base.errors import Refusal, only_one
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object
 from omcd.host.values import as_int
 from omcd.host.writing import write_atomically

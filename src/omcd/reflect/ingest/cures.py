@@ -8,7 +8,7 @@ from msgspec import field
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.commands import head_of, simple_commands
 from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
-from omcd.sessions.entries import error_line
+from omcd.transcripts.entries import error_line
 
 # How many calls after a failed one may still be its cure.
 CALLS_FOLLOWED = 3

@@ -10,25 +10,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from omcd.base.redact import redact
+from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
-from omcd.redact import redact
 from omcd.reflect.ingest.cures import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
 from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
-from omcd.sessions.entries import (
-    EDITING_TOOLS,
-    SHELL_TOOLS,
-    Call,
-    Command,
-    Entry,
-    Place,
-    Prompt,
-    Reply,
-    Result,
-)
-from omcd.sessions.reader import SOURCES, EntryReader, Position
-from omcd.wording import clip
+from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS, SOURCES
+from omcd.transcripts.entries import Call, Command, Entry, Place, Prompt, Reply, Result
+from omcd.transcripts.reader import EntryReader, Position
 
 # A session that begins so is the claude analyser's own. Being first, it also keeps any input
 # from being taken for a slash command.
@@ -129,8 +120,8 @@ class Digester:
             self._take_prompt(Prompt(typed.at, typed.offset, f"{typed.at} {typed.text}", arguments))
 
     def _take_place(self, place: Place) -> None:
-        if place.entrypoint:
-            self._is_headless = place.entrypoint == "sdk-cli"
+        if place.is_headless is not None:
+            self._is_headless = place.is_headless
 
     def _is_new(self, entry: Prompt | Reply | Result) -> bool:
         if entry.key:
@@ -209,7 +200,9 @@ class Digester:
         elif error:
             line = clip(error, _TARGET_LENGTH)
             cursor.failed = (
-                Failed(tool=call.tool, words=[target], line=line) if call.tool == "Read" else None
+                Failed(tool=call.tool, words=[target], line=line)
+                if call.tool in READING_TOOLS
+                else None
             )
         elif failed and not result.declined:
             failed.calls += 1
@@ -224,7 +217,7 @@ class Digester:
                 self._note(
                     result, replace(signal, kind="refusal", refusal=cure[:3], worked=cure.worked)
                 )
-            elif call.tool == failed.tool == "Read" and _are_siblings(target, signal.target):
+            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, signal.target):
                 self._note(result, replace(signal, worked=os.path.basename(target)))
             elif failed.calls < CALLS_FOLLOWED:
                 return

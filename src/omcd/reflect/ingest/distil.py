@@ -8,17 +8,17 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
+from omcd.base.redact import redact
+from omcd.base.wording import printable
+from omcd.claude import is_understood
 from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, modified_at, status_of
-from omcd.redact import redact
 from omcd.reflect.ingest.digest import Digester
 from omcd.reflect.ingest.ledger import Cursor, Ledger
+from omcd.reflect.ingest.sources import find_transcripts, identify
 from omcd.reflect.repository import Repository
-from omcd.sessions.claude.records import is_understood
-from omcd.sessions.reader import find_transcripts, identify
-from omcd.sessions.source import Search
 from omcd.store.seen import known_accounts
-from omcd.wording import printable
+from omcd.transcripts.source import Search
 
 # So that a run which reaches its time limit has not read in vain.
 _BYTES_PER_COMMIT = 128 << 20

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from omcd.errors import Failure
+from omcd.base.errors import Failure
 from omcd.host.reading import Unreadable, status_of
 from omcd.host.sqlite import (
     connect,

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from omcd.base.wording import session_title
 from omcd.model.events import SessionCollision
 from omcd.model.facts import Quote
 from omcd.model.verdicts import Verdict
 from omcd.rules.rule import Rule
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import OpenCall, Thread
-from omcd.sessions.session import Session
-from omcd.wording import session_title
+from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.session import Session
 
 
 def _judge(case: SessionCase) -> Iterator[Verdict]:

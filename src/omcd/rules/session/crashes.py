@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from omcd.base.wording import span
 from omcd.model.events import SessionCrashed
-from omcd.model.facts import Process
+from omcd.model.facts import Interface, Process, ProcessStatus
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.phases import timers_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
-from omcd.sessions.fold import Thread
-from omcd.wording import span
+from omcd.transcripts.fold import Thread
 
 _KIND = "crash"
 
@@ -26,7 +26,7 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
 
 def _was_at_work(case: SessionCase, process: Process) -> bool:
     session, main = case.session, case.session.main
-    if process.status == "busy" or process.is_at_prompt:
+    if process.status is ProcessStatus.BUSY or process.is_at_prompt:
         return True
     if main and (timers_of(case, session, process) or (main.halt and main.halt.will_go_on)):
         return True
@@ -46,7 +46,7 @@ def _died(case: SessionCase, process: Process) -> Conclusion:
     if last is None or case.is_over(last, settings.session_memory):
         return NoVerdict(subject, "it crashed, but too long ago to report")
     # It may have lived until just before the sweep after the one that last saw it.
-    if process.kind == "bg" and not case.is_over(
+    if process.interface is Interface.DETACHED and not case.is_over(
         last, settings.sweep_interval + settings.restart_delay
     ):
         return NoVerdict(subject, "Claude Code restarts a background session by itself")

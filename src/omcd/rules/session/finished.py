@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
+from omcd.base.wording import iso, span
 from omcd.model.events import SessionFinished
-from omcd.model.facts import Phase
+from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Urgency, Verdict
 from omcd.rules.phases import quiet_since
 from omcd.rules.rule import Conclusion, Rule
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import Ending, Thread
-from omcd.wording import iso, span
+from omcd.transcripts.fold import Ending, Thread
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
@@ -50,7 +50,7 @@ def _verdict(case: SessionCase, main: Thread, kind: str, since: datetime) -> Ver
     process = case.process
     asks = main.ending is Ending.QUESTION
     ended = f"ended {'on a question' if asks else 'its turn'} {span(case.now - main.at)} ago"
-    if process and process.status == "shell":
+    if process and process.status is ProcessStatus.IN_BACKGROUND:
         ended += ", with commands still in the background"
     verdict = case.verdict(
         kind,

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from omcd.base.wording import clock_time, iso, span
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Phase
 from omcd.model.verdicts import NoVerdict, Urgency, Verdict
 from omcd.rules.phases import timers_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
-from omcd.sessions.fold import Ending, Halt, Thread
-from omcd.wording import clock_time, iso, span
+from omcd.transcripts.fold import Ending, Halt, Thread
 
 _KIND = "halt"
 

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from omcd.base.wording import span
 from omcd.model.events import SessionStuck
-from omcd.model.facts import START_SLACK, Phase, Process
+from omcd.model.facts import START_SLACK, Phase, Process, ProcessStatus
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.facts import SessionFacts
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import OpenCall, Thread
-from omcd.sessions.session import Session
-from omcd.wording import span
+from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.session import Session
 
 _KIND = "hang"
 
@@ -48,7 +49,11 @@ def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
 
 def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
     """Whether a reply has stopped half-way. Old versions leave finished ones partial too."""
-    if thread is not session.main or not thread.is_partial or process.status != "busy":
+    if (
+        thread is not session.main
+        or not thread.is_partial
+        or process.status is not ProcessStatus.BUSY
+    ):
         return False
     tasks = (thread.tasks[each] for each in thread.in_background("agent", "command"))
     return not any(process.began_before(task.at) for task in tasks) and not any(
@@ -59,7 +64,7 @@ def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
 def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
     """When each shell call last printed. An output is that of the last call before its start."""
     threads = facts.session.threads
-    calls = [call for thread in threads for call in thread.calls if call.tool == "Bash"]
+    calls = [call for thread in threads for call in thread.calls if call.kind is ToolKind.SHELL]
     found = {}
     for output in sorted(facts.outputs, key=lambda output: output.written_at):
         earlier = [call for call in calls if call.at <= output.began_at + START_SLACK]

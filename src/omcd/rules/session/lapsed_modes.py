@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import undo_command
 from omcd.model.events import ModeLapsed
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.wording import undo_command
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:

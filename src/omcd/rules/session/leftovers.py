@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import listing, shell
 from omcd.model.events import SessionLeftovers
 from omcd.model.facts import START_SLACK, Probe, Suspect
 from omcd.model.verdicts import NoVerdict
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.wording import listing, shell
 
 _KIND = "leftovers"
 

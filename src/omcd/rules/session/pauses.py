@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from omcd.base.wording import shell, short, span
 from omcd.model.events import (
     BrakeFailed,
     BudgetExceeded,
@@ -15,7 +16,6 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Brake, Urgency, Verdict
 from omcd.rules.rule import Rule
 from omcd.rules.session_case import SessionCase
-from omcd.wording import shell, short, span
 
 KIND = "pause"
 _CAUSES = {

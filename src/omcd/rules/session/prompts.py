@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import span
 from omcd.model.events import SessionWaiting
-from omcd.model.facts import Phase
+from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.verdicts import Urgency
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.wording import span
+from omcd.transcripts.entries import ToolKind
 
 _KIND = "prompt"
-_REASONS = {"AskUserQuestion": SessionWaiting.QUESTION, "ExitPlanMode": SessionWaiting.PLAN}
+_REASONS = {ToolKind.QUESTION: SessionWaiting.QUESTION, ToolKind.PLAN: SessionWaiting.PLAN}
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:
@@ -20,10 +21,10 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     if process is None or not (process.is_at_prompt or case.stage.phase is Phase.WAITING):
         return
     thread, call = case.asking_thread() or (None, None)
-    is_question = process.waiting_for == "input needed"
+    is_question = process.status is ProcessStatus.ASKS_QUESTION
     usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
-    reason = _REASONS.get(call.tool, usual) if call else usual
-    reason = SessionWaiting.DIALOG if process.is_in_dialog else reason
+    reason = _REASONS.get(call.kind, usual) if call else usual
+    reason = SessionWaiting.DIALOG if process.status is ProcessStatus.IN_DIALOG else reason
     since = process.status_since or (thread.at if thread else process.started_at) or case.now
     wanted = {
         SessionWaiting.PERMISSION: f"permission to use {call.tool}" if call else "a permission",

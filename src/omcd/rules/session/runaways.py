@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from omcd.base.wording import dollars, span
 from omcd.model.events import Reason, SessionRunaway
 from omcd.model.facts import Record
 from omcd.model.verdicts import Verdict
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.sessions.fold import Thread
-from omcd.wording import dollars, span
+from omcd.transcripts.fold import Thread
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from omcd.base.wording import dollars
 from omcd.model.events import BudgetExceeded
 from omcd.model.subjects import Subject
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
-from omcd.wording import dollars
 
 
 def _judge(case: SessionCase) -> Iterator[Conclusion]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from omcd.base.wording import listing, span
 from omcd.model.events import SessionUnfinished
-from omcd.model.facts import Phase
+from omcd.model.facts import Interface, Phase, ProcessStatus
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules.phases import quiet_since, timers_of
 from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
-from omcd.sessions.fold import UNDATED, Ending, Thread
-from omcd.wording import listing, span
+from omcd.transcripts.fold import UNDATED, Ending, Thread
 
 _KIND = "unfinished"
 
@@ -24,7 +24,10 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         return
     elif case.process and phase is Phase.ENDED and (found := _left_by_live(case, main)):
         # A mode lets its session rest while a command runs in the background, which wakes it.
-        is_expecting = found[0] is SessionUnfinished.MODE and case.process.status == "shell"
+        is_expecting = (
+            found[0] is SessionUnfinished.MODE
+            and case.process.status is ProcessStatus.IN_BACKGROUND
+        )
         threshold = settings.stuck_tool_threshold if is_expecting else settings.ended_threshold
         is_told = bool(main.revivals) and main.revivals[-1] > (main.last_success or UNDATED)
         if case.has_lasted(_KIND, since, threshold):
@@ -68,7 +71,7 @@ def _left_by_live(case: SessionCase, main: Thread) -> tuple[SessionUnfinished, s
         # Whoever resumes a session is at it, but Claude Code restarts a background one by itself.
         is_restarted = not process.began_before(main.at)
         if (
-            process.kind == "bg"
+            process.interface is Interface.DETACHED
             if is_restarted
             else case.worked > case.settings.long_turn_threshold
         ):

@@ -1,0 +1,56 @@
+"""All that omcd knows of Claude Code: its files, its tools' names and its words.
+
+Other packages import from this module alone, and get omcd's own types.
+"""
+
+from omcd.claude.accounts import (
+    chosen_folder,
+    current_account,
+    current_folder,
+    find_accounts,
+    own_instructions_path,
+    skill_path,
+)
+from omcd.claude.bookmarks import Bookmark, Reading, Stamp, Unread, fold_version, read_new
+from omcd.claude.brake_hook import (
+    has_script,
+    hook_fault,
+    install_command,
+    is_hook_outdated,
+    may_have_hook,
+    renew_scripts,
+    start_for_hook,
+    with_hook,
+    without_hook,
+    write_scripts,
+)
+from omcd.claude.brake_markers import (
+    Brakes,
+    Marker,
+    brake_folder,
+    forget_markers,
+    is_on,
+    marker_path,
+    quota_files,
+    remove_markers,
+    standing_markers,
+    write_marker,
+)
+from omcd.claude.evidence import Evidence
+from omcd.claude.headless import ask, find_claude
+from omcd.claude.inbox import MAX_LINE_BYTES, NO_INBOX, has_taken, line_for, send
+from omcd.claude.index import (
+    TranscriptIndex,
+    agent_of,
+    first_folder,
+    newest_in_each_folder,
+    recent_transcripts,
+)
+from omcd.claude.naming import looks_like_claude_code, own_team_name, session_of_output, slug
+from omcd.claude.policy import Policy, too_old, version_of
+from omcd.claude.quotes import excerpt, read_error, read_quote
+from omcd.claude.records import is_understood
+from omcd.claude.registry import entry_paths, read_registry, registry_marks
+from omcd.claude.status_line import read_quotas
+from omcd.claude.subagents import AgentEvidence, Holding
+from omcd.claude.transcript_source import ClaudeCode, session_of

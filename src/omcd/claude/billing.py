@@ -1,0 +1,69 @@
+"""What Claude Code's records say was billed."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from omcd.model.spend import UNKNOWN_MODEL, Tokens
+from omcd.transcripts.entries import Step, Usage
+
+# No request comes near this, and sums of it still fit in SQLite's integers.
+Count = Annotated[int, Meta(ge=0, lt=10**12)]
+
+
+class _Lifetimes(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count = 0
+
+
+class _ServerTools(Struct, gc=False):
+    web_search_requests: Count = 0
+
+
+class Billing(Struct, gc=False):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count = 0
+    cache_creation_input_tokens: Count = 0
+    cache_creation: _Lifetimes | None = None
+    server_tool_use: _ServerTools | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+    iterations: "list[Billing] | None" = None
+    # Only an iteration has these.
+    type: str | None = None
+    model: str | None = None
+
+
+class ModelCall(Struct, gc=False):
+    """Half of a compaction's request: what was sent, or what came."""
+
+    model: str | None = None
+    usage: Billing = field(default_factory=Billing)
+    request_id: str | None = field(default=None, name="requestId")
+
+
+def usages(
+    billing: Billing, at: datetime | None, offset: int, key: str, model: str, step: Step
+) -> list[Usage]:
+    tokens = Tokens(
+        billing.input_tokens,
+        billing.output_tokens,
+        billing.cache_read_input_tokens,
+        billing.cache_creation_input_tokens,
+    )
+    # The split by lifetime may be all zeros, so only the total is trusted.
+    for_an_hour = billing.cache_creation.ephemeral_1h_input_tokens if billing.cache_creation else 0
+    searches = billing.server_tool_use.web_search_requests if billing.server_tool_use else 0
+    found = [
+        Usage(
+            at, offset, key, model, tokens, min(for_an_hour, tokens.cache_write), searches,
+            billing.speed == "fast", billing.inference_geo == "us", step,
+        )
+    ]  # fmt: skip
+    for number, part in enumerate(billing.iterations or ()):
+        if part.type == "advisor_message":
+            advice = usages(part, at, offset, key, part.model or UNKNOWN_MODEL, step)[0]
+            found.append(replace(advice, part=f"/{number}"))
+    return found

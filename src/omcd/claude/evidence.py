@@ -1,0 +1,255 @@
+"""Evidence of life from Claude Code's folder, gathered for the sessions and agents asked about."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from omcd.claude.accounts import find_accounts
+from omcd.claude.index import AgentFiles, TranscriptIndex, first_folder
+from omcd.claude.naming import own_team_name, slug
+from omcd.claude.registry import read_registry, with_remembered
+from omcd.config.settings import Settings
+from omcd.host.caching import FileCache
+from omcd.host.jsonl import Shape
+from omcd.host.missing_files import Losses, Witness
+from omcd.host.processes import probe
+from omcd.host.reading import Unreadable, list_names, modified_at, read_object, status_of
+from omcd.host.values import as_id, as_int, as_record, as_time, is_safe_name
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Account, Obstacle, Probe, Process, Sign
+from omcd.model.memory import MachineMemory
+from omcd.transcripts.session import Session
+
+
+class Stats(NamedTuple):
+    last_tool_call: Mapping[str, datetime]
+    obstacle: Obstacle | None = None
+
+
+def read_stats(cache: FileCache, account: Account, size_limit: int) -> Stats:
+    path, status = f"{account.folder}/.session-stats.json", None
+    try:
+        status = status_of(path)
+        return Stats(cache.load(path, status, _read_times, size_limit) if status else {})
+    except FileNotFoundError:
+        return Stats({})
+    except Unreadable as problem:
+        return Stats({}, problem.obstacle(status))
+
+
+def _read_times(path: str, size_limit: int) -> dict[str, datetime]:
+    sessions = as_record(read_object(path, size_limit, follow=True).get("sessions"))
+    return {
+        session_id: moment
+        for session_id, record in sessions.items()
+        if (moment := as_time(as_record(record).get("updated_at")))
+    }
+
+
+T = TypeVar("T")
+
+
+class Meta(Struct, frozen=True, rename="camel"):
+    """What Claude Code notes beside an agent's transcript."""
+
+    finished: bool = False
+    success: bool | None = None
+    parent_agent_id: str | None = None
+
+
+_META = Shape(Meta)
+
+
+def _read_meta(path: str, size_limit: int) -> Meta:
+    return _META.convert(read_object(path, size_limit, follow=True))
+
+
+def _read_leader(path: str, size_limit: int) -> tuple[int, str] | None:
+    leader = as_record(read_object(path, size_limit).get("leadProcess"))
+    pid, start = as_int(leader.get("pid")), as_id(leader.get("procStart"))
+    return (pid, start) if pid and start else None
+
+
+class Evidence:
+    """Every account's folder at one moment. Methods that read further may raise Unreadable."""
+
+    def __init__(
+        self,
+        cache: FileCache,
+        settings: Settings,
+        now: datetime,
+        memory: MachineMemory,
+        with_brake: Callable[[Process], Process],
+    ) -> None:
+        self._cache = cache
+        self._settings = settings
+        self._now = now
+        self._statuses: dict[str, os.stat_result | None] = {}
+        self._is_memory_unreadable = memory.is_unreadable
+        self.losses = Losses(Witness(memory.seen, now, settings.lost_evidence_limit))
+        self.accounts = find_accounts((*settings.claude_folders, *memory.accounts))
+        self.reachable = tuple(
+            account
+            for account in self.accounts
+            if self.losses.check_account(
+                account, was_in_use=account.folder not in memory.unused_accounts
+            )
+        )
+        limit = settings.max_state_file_bytes
+        registry = read_registry(cache, self.reachable, limit)
+        self.stats = [read_stats(cache, account, limit) for account in self.reachable]
+        registry = with_remembered(registry, memory.processes)
+        self.registry = registry._replace(processes=tuple(map(with_brake, registry.processes)))
+        self.processes: dict[str, list[Process]] = defaultdict(list)
+        for process in self.registry.processes:
+            self.processes[process.session_id].append(process)
+        self.index = TranscriptIndex(cache, self.reachable)
+        self.lost_folders = {
+            name for name, loss in self.index.lost.items() if self.losses.note(*loss)
+        }
+
+    @property
+    def obstacles(self) -> tuple[Obstacle, ...]:
+        others = (stats.obstacle for stats in self.stats)
+        return (*self.registry.obstacles, *self.index.obstacles, *filter(None, others))
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether any session at all may be alive without our seeing it."""
+        unread = (stats.obstacle.reason for stats in self.stats if stats.obstacle)
+        is_lost = self.losses.hides_every_session or self._is_memory_unreadable
+        is_closed = bool(self.registry.obstacles or self.index.obstacles)
+        return is_closed or is_lost or StateUnreadable.DENIED in unread
+
+    def account_of(self, session_id: str) -> Account | None:
+        """A session's account: that of its live process, or where it was last written."""
+        processes = self.processes.get(session_id, ())
+        live = (process.account for process in processes if process.probe is Probe.RUNNING)
+        path = self.main_transcript(session_id)
+        written = [path.rpartition("/")[0]] if path else self.index.folders_of(session_id)
+        folders = (
+            *live,
+            *(each.rsplit("/", 2)[0] for each in written),
+            *(p.account for p in processes),
+        )
+        return next((a for folder in folders for a in self.accounts if a.folder == folder), None)
+
+    def status(self, path: str) -> os.stat_result | None:
+        if path not in self._statuses:
+            self._statuses[path] = status_of(path)
+        return self._statuses[path]
+
+    def load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:
+        if path and (status := self.status(path)):
+            with suppress(FileNotFoundError):
+                return self._cache.load(path, status, read, *extra)
+        return None
+
+    def newest(self, paths: Iterable[str | None], source: str) -> list[Sign]:
+        """The sign of the file that was written last, if there is one."""
+        newest: tuple[os.stat_result, str] | None = None
+        for path in paths:
+            status = self.status(path) if path else None
+            if path and status and (newest is None or status.st_mtime > newest[0].st_mtime):
+                newest = status, path
+        if newest is None:
+            return []
+        at = modified_at(newest[0])
+        if at - self._now > self._settings.clock_skew_tolerance:
+            # A file server's clock that runs ahead must not make a busy agent look silent.
+            return [Sign(self._now, f"{source}, dated in the future")]
+        return [Sign(at, source, newest[1])]
+
+    def session_signs(self, session_id: str) -> list[Sign]:
+        signs = []
+        if self.index.folders_of(session_id):
+            signs += self.newest(self.index.main_transcripts(session_id), "transcript")
+            signs += self.newest(self.index.agent_transcripts(session_id), "subagent transcript")
+        for stats in self.stats:
+            at = stats.last_tool_call.get(session_id)
+            if at and at - self._now <= self._settings.clock_skew_tolerance:
+                signs.append(Sign(at, "tool call in .session-stats.json"))
+        return signs
+
+    def main_transcript(self, session_id: str) -> str | None:
+        """A session's transcript: the one written last, if it has been moved."""
+        paths = self.index.main_transcripts(session_id)
+        if len(paths) < 2:
+            return next(iter(paths), None)
+        return max(paths, key=lambda p: ((s := self.status(p)) and s.st_mtime) or 0)
+
+    def folder_of(self, session_id: str) -> str | None:
+        """Where a session began."""
+        if given := next((p.cwd for p in self.processes.get(session_id, ()) if p.cwd), None):
+            return given
+        with suppress(Unreadable):
+            path = self.main_transcript(session_id)
+            return self.load(
+                path or next(iter(self.index.agent_transcripts(session_id)), None), first_folder
+            )
+        return None
+
+    @cached_property
+    def written_at(self) -> dict[str, float]:
+        """When each recent session last wrote. Its agents may write while its main thread waits."""
+        index, times = self.index, dict[str, float]()
+        for path, at in index.written_at.items():
+            session_id = path.rpartition("/")[2].removesuffix(".jsonl")
+            times[session_id] = max(at, times.get(session_id, 0))
+        oldest = (self._now - self._settings.session_memory).timestamp()
+        for listing in index.listings.values():
+            for session_id in listing.subfolders:
+                if times.get(session_id, oldest) >= oldest:
+                    with suppress(Unreadable):
+                        for sign in self.newest(index.agent_transcripts(session_id), ""):
+                            times[session_id] = max(sign.at.timestamp(), times.get(session_id, 0))
+        return times
+
+    def neighbours(self, session_id: str, folder: str | None) -> tuple[Process, ...]:
+        """The processes that may live, and began in the same folder as a session."""
+
+        def names(session_id: str, folder: str | None) -> set[str]:
+            folders = self.index.folders_of(session_id)
+            return {slug(folder or ""), *(each.rpartition("/")[2] for each in folders)}
+
+        own = names(session_id, folder)
+        return tuple(
+            process
+            for process in self.registry.processes
+            if process.probe is not Probe.GONE
+            and (process.cwd is None or not own.isdisjoint(names(process.session_id, process.cwd)))
+        )
+
+    @cached_property
+    def own_teams(self) -> dict[int, str]:
+        """The team of each live process. Its name stays when /clear gives a session a new id."""
+        found = {}
+        for folder in (f"{account.folder}/teams" for account in self.reachable):
+            names = []
+            with suppress(Unreadable):
+                names = list(filter(is_safe_name, list_names(folder)))
+            for name in names:
+                with suppress(Unreadable):
+                    limit = self._settings.max_state_file_bytes
+                    leader = self.load(f"{folder}/{name}/config.json", _read_leader, limit)
+                    if leader and probe(*leader) is Probe.RUNNING:
+                        found[leader[0]] = name
+        return found
+
+    def team_of(self, session: Session) -> str:
+        led = (self.own_teams.get(process.pid) for process in session.running)
+        return next(filter(None, led), own_team_name(session.id))
+
+    def meta(self, files: AgentFiles) -> Meta:
+        try:
+            return self.load(files.meta, _read_meta, self._settings.max_state_file_bytes) or Meta()
+        except Unreadable as problem:
+            if problem.reason is StateUnreadable.DENIED:
+                raise
+            return Meta()

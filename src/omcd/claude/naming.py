@@ -1,0 +1,31 @@
+"""How Claude Code names things."""
+
+import re
+
+# A longer name is cut to this length and gets a hash that omcd cannot reproduce.
+_MAX_SLUG_LENGTH = 200
+_TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
+
+
+def own_team_name(session_id: str) -> str:
+    """The name of a session's one team, whatever name its leader asks for."""
+    return f"session-{session_id[:8]}"
+
+
+def session_of_output(path: str) -> str | None:
+    """The session in whose folder a command's output is kept."""
+    found = _TASK_OUTPUT.search(path)
+    return found[1] if found else None
+
+
+def slug(folder: str) -> str:
+    """The start of the name of the transcript folder for sessions that began in `folder`."""
+    if not folder.isascii():
+        # Claude Code counts UTF-16 units.
+        folder = re.sub("[\U00010000-\U0010ffff]", "--", folder)
+    return re.sub("[^A-Za-z0-9]", "-", folder)[:_MAX_SLUG_LENGTH]
+
+
+def looks_like_claude_code(name: str, path: str) -> bool:
+    """Whether a program may be Claude Code. The native one is named after its version."""
+    return name in ("claude", "claude.exe") or "/claude/versions/" in path

@@ -1,0 +1,59 @@
+"""The plan's figures, from the copies that status lines keep of their input."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct, field
+
+from omcd.claude.accounts import account_at
+from omcd.claude.evidence import Evidence
+from omcd.host.jsonl import Shape
+from omcd.host.reading import Unreadable, modified_at, read_object
+from omcd.host.values import as_time
+from omcd.model.facts import Quota
+
+_MAX_BYTES = 1 << 20
+
+
+class _Window(Struct):
+    used_percentage: float = -1
+    resets_at: float | str | None = None
+
+
+class _Limits(Struct):
+    five_hour: _Window | None = None
+    seven_day: _Window | None = None
+
+
+class _StatusInput(Struct):
+    session_id: str = ""
+    transcript_path: str = ""
+    rate_limits: _Limits = field(default_factory=_Limits)
+
+
+_INPUT = Shape(_StatusInput)
+
+
+def _read(path: str) -> _StatusInput:
+    return _INPUT.convert(read_object(path, _MAX_BYTES))
+
+
+def read_quotas(evidence: Evidence, path: str) -> Iterator[tuple[str, Quota]]:
+    """Each window's figure in one copy, with the session that it came from."""
+    status = given = None
+    with suppress(Unreadable):  # It is overwritten all the time, and the last figure is kept.
+        status, given = evidence.status(path), evidence.load(path, _read)
+    if status is None or given is None:
+        return
+    folder = given.transcript_path.rpartition("/projects/")[0]
+    account = evidence.account_of(given.session_id) or (
+        folder and account_at(folder, evidence.accounts)
+    )
+    for name in _Limits.__struct_fields__:
+        window: _Window = getattr(given.rate_limits, name) or _Window()
+        used, resets_at = window.used_percentage, as_time(window.resets_at)
+        if account and resets_at and 0 <= used < 1000:
+            yield (
+                given.session_id,
+                Quota(account.folder, name, used, resets_at, modified_at(status)),
+            )

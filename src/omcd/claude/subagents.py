@@ -1,0 +1,227 @@
+"""What Claude Code's files show of a session's agents."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from omcd.claude.evidence import Evidence, Meta
+from omcd.claude.index import AgentFiles
+from omcd.host.reading import Unreadable
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import Agent, Obstacle, Sign
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.session import Session
+from omcd.transcripts.source import Threads
+
+# For each agent's id, the ids and transcripts of those that it spawned.
+_Family = Mapping[str, list[tuple[str, str | None]]]
+
+
+# A line reaches the disk a little after the time that it bears.
+WRITE_LAG = timedelta(seconds=2)
+_OUTCOMES = ("completed", "failed", "killed")
+
+
+def outcome_of(agent_id: str, last_step: datetime, parent: Thread | None) -> str | None:
+    """How an agent ended, if its parent was told that after the agent's last step."""
+    told = parent.tasks.get(agent_id) if parent else None
+    is_final = told and told.status in _OUTCOMES and told.at >= last_step - WRITE_LAG
+    return told.status if told and is_final else None
+
+
+class Holding(NamedTuple):
+    """An agent's files in one session's folder. The oldest layout names no session."""
+
+    session_id: str | None
+    folder: str
+    files: AgentFiles
+
+
+def _is_older(path: str, moment: datetime) -> bool:
+    with suppress(OSError):
+        return os.stat(path).st_mtime < moment.timestamp()
+    return False
+
+
+class AgentEvidence:
+    """Reads agents' files. What cannot be read is noted in `obstacles`."""
+
+    def __init__(self, evidence: Evidence, transcripts: Threads, grace: timedelta) -> None:
+        self._transcripts = transcripts
+        self._evidence = evidence
+        self._grace = grace
+        self._families: dict[tuple[str, str], _Family] = {}
+        self.obstacles: list[Obstacle] = []
+
+    def threads_of(self, session: Session, main: Thread | None) -> list[Thread]:
+        """A session's agents. One that nothing can still be running has no open turn."""
+        files: dict[str, AgentFiles] = {}
+        with suppress(Unreadable):
+            for folder in self._evidence.index.folders_of(session.id):
+                files |= self._evidence.index.agents_of(folder, session.id)
+        paths = [each.transcript for each in files.values() if each.transcript]
+        self._transcripts.read(paths)
+        self.obstacles += self._transcripts.obstacles(paths)
+        since = min(filter(None, (process.started_at for process in session.running)), default=None)
+        threads = (self._transcripts.thread(path) for path in paths)
+        return [self._settled(thread, files, main, since) for thread in threads if thread]
+
+    def _settled(
+        self,
+        thread: Thread,
+        files: Mapping[str, AgentFiles],
+        main: Thread | None,
+        process_began_at: datetime | None,
+    ) -> Thread:
+        own, is_open = files[thread.agent_id or ""], thread.is_unfinished or thread.is_hidden
+        try:
+            meta = self._evidence.meta(own)
+            marks = self._evidence.newest([own.meta], "meta") if is_open and meta.finished else []
+        except Unreadable as problem:
+            if not is_open:
+                return thread
+            self.obstacles.append(problem.obstacle())
+            return replace(thread, is_hidden=True, calls=(), owes_reply=True)
+        thread = replace(thread, parent_id=meta.parent_agent_id)
+        if not is_open:
+            return thread
+        spawner = files.get(meta.parent_agent_id or "")
+        parent = self._transcripts.thread(spawner.transcript) if spawner else main
+        is_over = (
+            # An older version leaves the mark on an agent that is given more work.
+            (marks and thread.written_at <= marks[0].at + WRITE_LAG)
+            or outcome_of(thread.agent_id or "", thread.at, parent)
+            or (process_began_at and thread.written_at < process_began_at)
+        )
+        calls = () if is_over else thread.calls
+        return replace(thread, calls=calls, owes_reply=not (is_over or calls))
+
+    def examine(self, agent: Agent, holdings: list[Holding]) -> Agent:
+        """Add what an agent's files show."""
+        evidence = self._evidence
+        try:
+            own = evidence.newest([h.files.transcript for h in holdings], "its transcript")
+            agent = agent._replace(
+                signs=(*agent.signs, *own),
+                has_transcript=bool(self.transcript_of(holdings)[1]),
+                has_meta=any(holding.files.meta for holding in holdings),
+            )
+            descendants = self._descendants(agent.id, holdings)
+            spawned = evidence.newest(descendants, "an agent that it spawned")
+            agent = agent._replace(signs=(*agent.signs, *spawned))
+            return self._with_ending(agent, holdings, own[0] if own else None)
+        except Unreadable as problem:
+            self.obstacles.append(problem.obstacle())
+            return agent._replace(hidden=True)
+
+    def transcript_of(self, holdings: list[Holding]) -> tuple[str | None, int]:
+        """The path and size of an agent's longest transcript."""
+        paths = filter(None, (holding.files.transcript for holding in holdings))
+        sizes = [(path, s.st_size) for path in paths if (s := self._evidence.status(path))]
+        return max(sizes, key=lambda found: found[1]) if sizes else (None, 0)
+
+    def _with_ending(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> Agent:
+        evidence = self._evidence
+        path = own.path if own else None
+        thread = self._transcripts.thread(path or self.transcript_of(holdings)[0]) or Thread()
+        self.obstacles += self._transcripts.obstacles([thread.path])
+        if thread.is_hidden:
+            return agent._replace(hidden=True)
+        if thread.is_torn:
+            detail = "has a damaged line near its end"
+            self.obstacles.append(
+                Obstacle(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
+            )
+        call = thread.calls[-1] if thread.calls and not thread.is_torn else None
+        is_obscure = thread.is_torn or thread.is_obscure
+        metas = {h.files.meta: evidence.meta(h.files) for h in holdings if h.files.meta}
+        may_work = bool(call) or is_obscure or thread.is_requesting
+        is_marked = self._is_marked_finished(metas, own if may_work else None)
+        outcome = None if is_marked else self._outcome(agent, holdings, own)
+        has_failed = thread.halt or any(meta.success is False for meta in metas.values())
+        return agent._replace(
+            finished=is_marked or outcome is not None,
+            ended_badly=bool(has_failed) or outcome not in (None, "completed"),
+            pending_tool=call.tool if call else None,
+            pending_detail=thread.quote(call),
+            is_requesting=thread.is_requesting,
+            is_obscure=is_obscure,
+        )
+
+    def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: Sign | None) -> bool:
+        marks = self._evidence.newest([path for path, m in metas.items() if m.finished], "meta")
+        # An agent that was sent more work after it finished keeps its old mark.
+        return any(not at_work or at_work.at - mark.at <= self._grace for mark in marks)
+
+    def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
+        """What its parent was told after its own last step."""
+        evidence, last = self._evidence, own.at if own else agent.last_activity
+        if last is None:
+            return None
+        parents = list(map(evidence.main_transcript, agent.holders))
+        for session_id, folder, files in holdings:
+            if session_id and (parent_id := evidence.meta(files).parent_agent_id):
+                siblings = evidence.index.agents_of(folder, session_id)
+                parents.append(siblings.get(parent_id, AgentFiles()).transcript)
+        told = (outcome_of(agent.id, last, self._transcripts.thread(path)) for path in parents)
+        return next(filter(None, told), None)
+
+    def find(
+        self,
+        agent_ids: Collection[str],
+        folders: Iterable[str],
+        named: Container[str],
+        since: datetime,
+    ) -> tuple[dict[str, list[Holding]], list[Obstacle]]:
+        """Find agents by id, since /clear hands a background agent to another session.
+
+        Sessions that are not named, and whose own transcript is older than `since`, are left out.
+        """
+        holdings: dict[str, list[Holding]] = defaultdict(list)
+        obstacles = []
+        for folder in folders:
+            listing = self._evidence.index.listings[folder]
+            for session_id in (None, *listing.subfolders):
+                main = listing.transcripts.get(session_id or "")
+                if main and session_id not in named and _is_older(main, since):
+                    continue
+                try:
+                    held = (
+                        self._evidence.index.agents_of(folder, session_id)
+                        if session_id
+                        else listing.agents
+                    )
+                except Unreadable as problem:
+                    obstacles.append(problem.obstacle())
+                    continue
+                for agent_id, files in held.items():
+                    if agent_id in agent_ids:
+                        holdings[agent_id].append(Holding(session_id, folder, files))
+        return holdings, obstacles
+
+    def _family(self, folder: str, session_id: str) -> _Family:
+        if (folder, session_id) not in self._families:
+            children = defaultdict(list)
+            for child_id, files in self._evidence.index.agents_of(folder, session_id).items():
+                if files.meta and (parent_id := self._evidence.meta(files).parent_agent_id):
+                    children[parent_id].append((child_id, files.transcript))
+            self._families[folder, session_id] = children
+        return self._families[folder, session_id]
+
+    def _descendants(self, agent_id: str, holdings: list[Holding]) -> list[str | None]:
+        """The transcripts of the agents that it spawned, however indirectly."""
+        families = [self._family(h.folder, h.session_id) for h in holdings if h.session_id]
+        transcripts, parents, seen = [], [agent_id], {agent_id}
+        for parent_id in parents:
+            for family in families:
+                for child_id, transcript in family.get(parent_id, ()):
+                    transcripts.append(transcript)
+                    if child_id not in seen:
+                        seen.add(child_id)
+                        parents.append(child_id)
+        return transcripts

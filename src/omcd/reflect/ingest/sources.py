@@ -1,0 +1,30 @@
+"""The programs whose transcripts reflect reads."""
+
+from omcd.claude import ClaudeCode
+from omcd.codex.rollouts import Codex
+from omcd.host.jsonl import UNTYPED, read_head
+from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.nanobot import Nanobot
+from omcd.transcripts.source import Identity, Search, TranscriptSource
+
+# The first that recognises a file reads it.
+_IN_ORDER: list[TranscriptSource] = [Nanobot(), Codex(), ClaudeCode()]
+SOURCES = {source.name: source for source in _IN_ORDER}
+_TOOLS = {name: kind for source in _IN_ORDER for name, kind in source.tools.items()}
+SHELL_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.SHELL}
+EDITING_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.EDIT}
+READING_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.READ}
+
+
+def find_transcripts(search: Search) -> list[str]:
+    return [path for source in SOURCES.values() for path in source.find(search)]
+
+
+def identify(path: str) -> tuple[TranscriptSource, Identity] | None:
+    """A transcript's source and identity, or None if the file says too little yet."""
+    for record in read_head(path, UNTYPED):
+        for source in SOURCES.values():
+            if source.recognises(record):
+                identity = source.identify(path)
+                return (source, identity) if identity else None
+    return None

@@ -1,1 +1,0 @@
-"""Claude Code's and nanobot's folders, which omcd only ever reads."""

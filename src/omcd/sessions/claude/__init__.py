@@ -1,1 +1,0 @@
-"""Claude Code's folder: its registry, transcripts and statistics."""

@@ -1,0 +1,1 @@
+"""Conversations, whichever program recorded them: entries, the fold and the session."""

@@ -1,0 +1,301 @@
+"""What happens in a conversation, whichever program recorded it.
+
+An entry's `key` tells it from all others, and is the same in a copy of the transcript.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from enum import IntEnum, StrEnum
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from omcd.model.events import SessionHalted
+from omcd.model.facts import Record
+from omcd.model.spend import Tokens
+
+
+class _Entry(Struct, frozen=True, gc=False):
+    at: datetime | None
+    offset: int  # Of its line in the transcript.
+
+
+class Place(_Entry, frozen=True):
+    """Where the entries that follow were written."""
+
+    session: str | None = None
+    folder: str | None = None
+    branch: str | None = None
+    is_headless: bool | None = None  # No person is at it.
+
+
+class Prompt(_Entry, frozen=True):
+    """Words that a person typed."""
+
+    key: str | None
+    text: str
+
+
+class Command(_Entry, frozen=True):
+    """A slash command that a person typed, with its arguments."""
+
+    text: str
+
+
+class Reply(_Entry, frozen=True):
+    """One record of a reply, which may take several."""
+
+    key: str | None
+    message_id: str | None = None
+    request_id: str | None = None
+    text: str = ""
+    is_partial: bool = False  # By itself, this record does not end the reply.
+    is_subagents: bool = False  # Older versions kept these in the main transcript.
+
+
+class ToolKind(StrEnum):
+    """What a tool does, as far as omcd goes by that."""
+
+    SHELL = "shell"
+    READ = "read"
+    EDIT = "edit"
+    DELEGATE = "delegate"  # While it is open, its thread waits for other threads.
+    QUESTION = "question"
+    PLAN = "plan"
+    CANCEL = "cancel"  # It ends a timer or a background task.
+    ANSWER = "answer"  # Its result is a headless run's answer, and no reply follows.
+    OTHER = "other"
+
+    @property
+    def is_for_person(self) -> bool:
+        return self in (ToolKind.QUESTION, ToolKind.PLAN)
+
+
+class Call(_Entry, frozen=True):
+    id: str
+    tool: str
+    arguments: Raw | bytes  # As JSON, which most readers can spare themselves.
+    kind: ToolKind = ToolKind.OTHER
+    # From its input to the file that it edits, or the timer or task that it ends.
+    find_target: Callable[[Record], str] | None = None
+
+    @property
+    def input(self) -> Record:
+        value = decoded(self.arguments)
+        return value if isinstance(value, dict) else {}
+
+
+class Result(_Entry, frozen=True):
+    key: str | None
+    call_id: str
+    output: Raw | bytes = b""  # As JSON.
+    error: str | None = None
+    declined: bool = False  # A person refused the call, or stopped it.
+    feedback: str | None = None  # What the person said in declining.
+    folder: str | None = None  # Where the call ran, if the record says.
+    is_denied: bool = False  # The permission rules refused it, with no person asked.
+    has_exit_code: bool = False  # Though it failed, it ran to its end.
+
+    @property
+    def text(self) -> str:
+        return text_of(decoded(self.output))
+
+
+class Cause(NamedTuple):
+    """What an API error means, and what a person does about it."""
+
+    reason: SessionHalted
+    story: str  # As "was stopped by ..." would go on.
+    cure: str  # What a person does before the session can go on, if anything.
+    passes: bool = False  # Whether trying again later is enough.
+
+
+class ApiError(_Entry, frozen=True):
+    """A request failed for good, which ends the turn."""
+
+    cause: Cause
+    status: int | None = None
+    resets_at: datetime | None = None
+    text: str = ""
+
+
+class BlockedStop(_Entry, frozen=True):
+    """A Stop hook sent the model back to work."""
+
+
+class Notice(_Entry, frozen=True):
+    """Word from an agent, a background task or another session."""
+
+    is_from_omcd: bool = False
+
+
+class TaskState(_Entry, frozen=True):
+    """An agent or a background command has begun or ended."""
+
+    task_id: str
+    status: str  # While it runs, "agent" or "command".
+
+
+class Injected(_Entry, frozen=True):
+    """Other text that a program put before the model, such as a brief or a skill."""
+
+    text: str = ""  # Only of a plan that is handed over, which says what a session is for.
+
+
+class Compaction(_Entry, frozen=True):
+    """A summary has taken the place of the conversation so far."""
+
+
+class TurnEnd(_Entry, frozen=True):
+    """From here on, the model owes nothing. "local" is a person at the terminal."""
+
+    by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
+
+
+class Queued(_Entry, frozen=True):
+    """A text has been taken in, to be put before the model."""
+
+    text: str
+
+
+class Permissions(_Entry, frozen=True):
+    are_bypassed: bool
+
+
+class Request(_Entry, frozen=True):
+    """One try at asking the model."""
+
+    is_for_reply: bool = True  # Others, such as for a summary, are no step of the conversation.
+
+
+class Unfamiliar(_Entry, frozen=True):
+    """A record of a kind that omcd does not know. It may be any step at all."""
+
+    kind: str
+
+
+class Announcement(_Entry, frozen=True):
+    """What the program says of the run."""
+
+    what: Literal["will_go_on", "goal_set", "goal_paused", "goal_over"]
+
+
+class TimerSet(_Entry, frozen=True):
+    timer_id: str
+    due: datetime | None  # None if it has been cancelled.
+    lifetime: timedelta | None = None  # Only of one that fires again and again.
+
+
+class Tick(_Entry, frozen=True):
+    """A timer has fired."""
+
+    timer_id: str
+    period: timedelta | None  # The longest that it can take to fire again, if that is plain.
+
+
+class Delivery(_Entry, frozen=True):
+    kind: Literal["commit", "amended", "pull_request"]
+    name: str
+
+
+class Title(_Entry, frozen=True):
+    text: str
+    is_chosen: bool  # By a person. Otherwise a model made it from the prompt.
+
+
+class Exit(_Entry, frozen=True):
+    """The process left the session in good order."""
+
+    continued_in: str | None = None
+
+
+class Damage(_Entry, frozen=True):
+    """A line that cannot be read."""
+
+
+class Step(IntEnum):
+    """What follows a reply. Of a reply's several records, the highest counts. It is stored."""
+
+    NOTHING = 0
+    CALL = 1
+    QUESTION = 2
+    ERROR = 3
+
+
+class Usage(_Entry, frozen=True):
+    """What one request was billed. A reply's records each repeat it, and may disagree."""
+
+    key: str
+    model: str
+    tokens: Tokens
+    hour_cache_write: int = 0
+    searches: int = 0
+    is_fast: bool = False
+    is_us_only: bool = False
+    step: Step = Step.NOTHING
+    agent_id: str | None = None  # Only where the file is not the agent's own.
+    part: str = ""  # Tells an advisor's request from the reply that holds it.
+
+
+Entry = (
+    Place
+    | Prompt
+    | Command
+    | Reply
+    | Call
+    | Result
+    | ApiError
+    | BlockedStop
+    | Notice
+    | TaskState
+    | Injected
+    | Compaction
+    | TurnEnd
+    | Queued
+    | Permissions
+    | Request
+    | Announcement
+    | TimerSet
+    | Tick
+    | Delivery
+    | Title
+    | Exit
+    | Damage
+    | Unfamiliar
+    | Usage
+)
+
+OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's lines begins.
+WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.
+
+_EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
+_ERROR_WORDS = re.compile(
+    r"error|fail|fatal|not found|no such|cannot|can't|denied|missing|unknown|no module",
+    re.IGNORECASE,
+)
+_LINES_SEARCHED = 200
+
+
+def decoded(raw: Raw | bytes) -> object:
+    try:
+        return msgspec.json.decode(raw)
+    except ValueError:  # It is empty, or has a lone surrogate or a stray byte.
+        return json.loads(bytes(raw).decode(errors="replace") or "null")
+
+
+def text_of(content: object) -> str:
+    """The text of a message, which is a string or a list of blocks."""
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    texts = (block.get("text") for block in content if isinstance(block, dict))
+    return "\n".join(text for text in texts if text and isinstance(text, str))
+
+
+def error_line(error: str) -> str:
+    """The line that says most about a failed call. "Exit code 1" says nothing."""
+    lines = [line.strip() for line in error.split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]]
+    telling = [line for line in lines if line and not _EXIT_LINE.fullmatch(line)]
+    return next(filter(_ERROR_WORDS.search, telling), telling[0] if telling else lines[0])
