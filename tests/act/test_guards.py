@@ -1,7 +1,7 @@
 """What may change between a decision and its write, and kinds of change that are not edits."""
 
 import json
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import pytest
 
@@ -17,9 +17,9 @@ from omcd.host.reading import modified_at
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import StateFile
 from omcd.model.subjects import Location, Subject
-from omcd.model.verdicts import Remedy, Verdict
+from omcd.model.verdicts import Change, Remedy, Verdict
 from omcd.observe.snapshot import Snapshot
-from omcd.omc.quarantine import capture, take_away
+from omcd.omc.removal import capture, take_away
 from omcd.omc.writing import Outdated
 from omcd.store.audit import Audit
 from omcd.store.database import open_database
@@ -115,8 +115,13 @@ class Ringing(Kind):
         return action
 
 
+def test_each_change_has_its_kind():
+    assert set(actor._KIND_OF) == set(get_args(Change))
+
+
 def test_a_kind_of_change_answers_for_its_own_crash_and_its_lack_of_an_undo(monkeypatch):
-    monkeypatch.setattr(actor, "kind_of", lambda _: Ringing)
+    monkeypatch.setitem(actor._KIND_OF, Ring, Ringing)
+    monkeypatch.setitem(actor.KINDS, Ringing.name, Ringing)
     verdict = Verdict(SessionStopped.REQUESTED, Subject("s"), "m", "", change=Ring())
     with pytest.raises(KeyboardInterrupt), actor_of_command(Audit(), load_settings()) as acting:
         acting.make(Location("", "session:s"), [verdict])

@@ -309,7 +309,8 @@ def test_the_last_releases_hook_and_pause_go_on_holding(project, child, settings
     (data_folder() / "brake" / "omcd").symlink_to(REPOSITORY / "src/omcd/sweep/brake.sh")
     marker = data_folder() / "brake" / f"{child.pid}.marker"
     kind, action, session, _, *rest = marker.read_text().splitlines()
-    start = hooks.start_for_hook(child.pid)
+    script = REPOSITORY / "src/omcd/claude/brake.sh"
+    start = subprocess.check_output(["sh", script, "start", str(child.pid)], text=True).strip()
     write(marker, "\n".join([kind, action, session, start, *rest, ""]))
     project.register(session, child.pid)
     before = held(child, session=session)

@@ -7,7 +7,7 @@ import pytest
 from omcd.config.loading import load_settings
 from omcd.notify.messages import compose
 from omcd.store.database import open_database
-from omcd.store.outbox import Outbox
+from omcd.store.incidents import Outbox
 from omcd.store.short_status import daemons_glance
 from tests.support.commands import eventually, omcd, sweep
 from tests.support.records import call, failure, overload, prompt, reply

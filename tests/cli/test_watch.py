@@ -14,9 +14,9 @@ from contextlib import ExitStack
 import pytest
 
 from omcd.cli.output import console
-from omcd.cli.watch import Watch
+from omcd.cli.views.watch import Watch
 from omcd.config.loading import load_settings
-from omcd.host.flock import flock
+from omcd.host.writing import flock
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import take_status
 from omcd.store.short_status import daemons_glance

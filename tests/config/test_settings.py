@@ -6,9 +6,9 @@ from datetime import time, timedelta
 
 import pytest
 
-from omcd.config.kinds import parse_duration
 from omcd.config.loading import load_settings
 from omcd.config.settings import ReflectSettings, Settings
+from omcd.config.value_types import parse_duration
 from tests.support.commands import eventually, omcd, omcd_process
 from tests.support.world import REPOSITORY, write, write_settings
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from omcd.daemon.inbox import Inbox
+from omcd.daemon.wakeups import Inbox
 from omcd.daemon.watches import Watches
 from omcd.host import platforms
 from omcd.host.platforms import MacOS

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from freezegun import freeze_time
 
-from omcd.daemon.nightly import is_due
+from omcd.daemon.child_jobs import is_due
 from tests.support.commands import audit_log, eventually, kinds, omcd
 from tests.support.reflecting import fake_claude, mistake_in
 from tests.support.time_travel import travelling_daemon

@@ -11,7 +11,7 @@ from threading import Lock
 
 import pytest
 
-from omcd.host.caching import FileCache
+from omcd.host.reading import FileCache
 from omcd.omc.locks import upstream_lock
 from omcd.omc.roots import RootFinder
 from tests.e2e.programs import MODULES, Hooks, peer_environment, require_peers

@@ -10,7 +10,7 @@ from freezegun import freeze_time
 from omcd.config.loading import load_settings
 from omcd.store import usage
 from omcd.store.database import open_database
-from omcd.store.outbox import Outbox
+from omcd.store.incidents import Outbox
 from tests.support.commands import audit_log, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.formats import restore

@@ -5,6 +5,7 @@ Each finding was then rejected, skipped or given a draft.
 
 import pytest
 
+from omcd.reflect.repository import Repository
 from tests.reflect.test_lessons import misses, ran, said
 from tests.support.formats import restore
 from tests.support.records import failure
@@ -59,3 +60,16 @@ def test_no_decision_is_lost_and_no_finding_is_doubled(project, decision):
         assert (len(before), new) == (11, [])
     sessions = {len(each["sessions"]) for each in findings(project)}
     assert sessions == {3 if decision == "rejected" else 7}
+
+
+def test_findings_are_migrated_on_the_first_night_only(project):
+    project.commit(FILES)
+    restore("4-findings/skipped", project)
+    path = Repository.at(str(project.path)).store_folder / "findings.jsonl"
+    as_released = path.read_text()
+    night(project)
+    assert '"missing-file:' in as_released
+    assert '"missing-file:' not in path.read_text()
+    path.write_text(as_released)
+    night(project)
+    assert '"missing-file:' in path.read_text()

@@ -7,8 +7,14 @@ import pytest
 
 from omcd.host import platforms
 from omcd.host.platforms import PLATFORM, MacOS, ProcessState
-from omcd.host.process_table import with_descendants
-from omcd.host.processes import is_foreign, probe, probe_registered, probe_remembered, start_of
+from omcd.host.processes import (
+    is_foreign,
+    probe,
+    probe_registered,
+    probe_remembered,
+    start_of,
+    with_descendants,
+)
 from tests.support.world import GONE_PID, ago
 
 
@@ -76,11 +82,10 @@ def test_a_start_time_stays_when_ntp_moves_the_boot_time(child, monkeypatch):
     assert probe_remembered(child.pid, f"another boot{identity}") == "gone"
 
 
-def test_mounts_and_outputs_are_found(home):
+def test_outputs_are_found(home):
     with (home / "out").open("w") as out:
         process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=out)
     assert str(home / "out") in platforms.PLATFORM.outputs(process.pid)
-    assert "/" in platforms.PLATFORM.mounts()
     process.communicate()
 
 

@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Struct
 
+from omcd.base.paths import matches_any
 from omcd.host import jsonl
-from omcd.host.caching import FileCache
-from omcd.host.globs import matches_any
 from omcd.host.jsonl import UNTYPED, LineReader
-from omcd.host.reading import Unreadable
+from omcd.host.reading import FileCache, Unreadable
 from omcd.host.values import as_time
 from tests.support.world import ago, write
 

@@ -11,7 +11,7 @@ from freezegun import freeze_time
 from omcd.config.loading import load_settings
 from omcd.notify.messages import compose
 from omcd.store.database import open_database
-from omcd.store.outbox import Outbox
+from omcd.store.incidents import Outbox
 from tests.support.commands import omcd, sweep
 from tests.support.records import call, prompt
 

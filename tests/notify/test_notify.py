@@ -11,10 +11,10 @@ from freezegun import freeze_time
 
 from omcd.config.loading import load_settings
 from omcd.host import children
-from omcd.host.flock import flock
+from omcd.host.writing import flock
 from omcd.notify.messages import MAX_LENGTH
 from omcd.store.database import open_database
-from omcd.store.outbox import Outbox
+from omcd.store.incidents import Outbox
 from tests.support.commands import audit_log, eventually, kinds, omcd, omcd_process, sweep
 from tests.support.records import call, costing, overload, prompt, reply, result, success, tick
 from tests.support.world import DAY, KEY, A, B, ago, data_folder, snapshot, write

@@ -1,8 +1,7 @@
 """What every rule must be. A step that is forgotten in adding one fails here."""
 
 import ast
-import importlib
-import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,7 @@ REGISTERED = [
 PURE_MODULES = (
     *("collections", "dataclasses", "datetime", "functools", "itertools", "json", "typing"),
     *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.base.wording"),
-    *("importlib", "pkgutil", "omcd.transcripts.entries"),
+    *("importlib", "pkgutil", "types", "omcd.transcripts.entries"),
     *("omcd.transcripts.fold", "omcd.transcripts.session"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}
@@ -50,11 +49,12 @@ def test_the_check_for_purity_sees_each_kind_of_fault(source):
     assert list(impurities(source))
 
 
-def test_each_rule_is_a_file_of_its_name_and_is_registered():
-    names = [each.name for each in pkgutil.walk_packages(rules.__path__, "omcd.rules.")]
-    modules = {name.rpartition(".")[2]: importlib.import_module(name) for name in names}
-    written = {name: module.RULE for name, module in modules.items() if hasattr(module, "RULE")}
-    assert written == {rule.name: rule for rule in REGISTERED}
+def test_each_rule_that_is_written_is_run():
+    written = {
+        name for path in SOURCES for name in re.findall(r'\bRule\(\s*"(\w+)"', path.read_text())
+    }
+    assert written == {rule.name for rule in REGISTERED}
+    assert len(written) > 25
 
 
 def test_each_event_that_status_shows_has_a_rule_and_each_rule_has_its_events_entered():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omcd.model.facts import Dialect, Probe, StartFailure, Task, Team, Worker
-from omcd.rules.team_cures import copy_subject
+from omcd.rules.team_fixes import copy_subject
 from tests.support.facts import JUST, at, decision, project, session, verdicts
 
 DEADLOCK, STALLED = ["deadlock.detected cycle"], ["task.stalled cycle"]

@@ -107,7 +107,7 @@ def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
     facts = conversation(process(status, **held), main=folded(age + 79, GO, age + 10, last))
     case = SessionCase(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
     case.found.append(case.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
-    return [each.change.text for each in telling.RULE.judge(case) if each.change]
+    return [each.change.text for each in telling.RULES[0].judge(case) if each.change]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,11 @@
 """Every event that any test brings about is checked against the catalogue."""
 
-from omcd.model.events import CATALOGUE, COMMON_FIELDS, IncidentCleared
+from omcd.model.events import CATALOGUE, IncidentCleared
+
+COMMON_FIELDS = {
+    *("timestamp", "level", "event", "format", "message", "reason"),
+    *("account", "project", "session_id", "path", "action_id", "command", "dry_run"),
+}
 
 _REASONS_OF = {event.name: reasons for reasons, event in CATALOGUE.items()}
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from omcd.claude.accounts import account_in
+from omcd.claude.naming import TOOL_KINDS
 from omcd.claude.registry import interface_from, status_from
-from omcd.claude.tools import TOOL_KINDS
 from omcd.config.settings import Settings
 from omcd.model.facts import Agent, Mode, Probe, Process, Sign
 from omcd.model.memory import Memory

@@ -8,7 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from omcd.claude.bookmarks import Unread, read_new
+from omcd.claude.reading import Unread, read_new
 from tests.support import isolation
 
 REPOSITORY = Path(__file__).parents[2]

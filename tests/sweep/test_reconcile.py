@@ -6,7 +6,7 @@ import pytest
 
 from omcd.model.events import SessionStuck, StateUnreadable
 from omcd.model.facts import Obstacle
-from omcd.model.incidents import Incident, Notification, key_of, occasion_of
+from omcd.model.memory import Incident, Notification, key_of, occasion_of
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Urgency, Verdict
 from omcd.sweep.reconcile import Unjudged, reconcile

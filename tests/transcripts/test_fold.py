@@ -1,13 +1,12 @@
 """However a transcript is read, the thread is that of one read of what is there now."""
 
 import os
-from typing import get_args
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from omcd.claude.bookmarks import Stamp, Unread, read_new
+from omcd.claude.reading import Stamp, Unread, read_new
 from omcd.store.usage import throwaway_usage
 from omcd.transcripts.entries import Entry
 from omcd.transcripts.fold import _STEPS
@@ -90,4 +89,4 @@ def test_nothing_that_was_typed_run_or_replied_is_kept(project):
 
 
 def test_the_fold_has_a_step_for_each_kind_of_entry():
-    assert set(_STEPS) == set(get_args(Entry))
+    assert set(_STEPS) == set(Entry.__subclasses__())

@@ -8,22 +8,34 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from omcd.act.brake import Braking
 from omcd.act.change import Kind
-from omcd.act.kinds import kind_named, kind_of
-from omcd.act.undoing import Undoing
-from omcd.base.errors import Failure, explain
+from omcd.act.edit import Closing, Deactivating
+from omcd.act.quarantine import Quarantining
+from omcd.act.tell import Telling
+from omcd.act.undo import Undoing
+from omcd.base.errors import Failure, Refusal, explain, only_one
+from omcd.base.wording import span
 from omcd.config.settings import Settings
-from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
+from omcd.host.writing import Busy
 from omcd.model.events import ActionDeferred, StateUnreadable
 from omcd.model.subjects import Location
-from omcd.model.verdicts import Urgency, Verdict
+from omcd.model.verdicts import Brake, Change, Close, Deactivate, Quarantine, Tell, Urgency, Verdict
 from omcd.omc.writing import Outdated
 from omcd.rules.case import BaseCase
-from omcd.store.audit import Audit
+from omcd.store.audit import Audit, acting
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
-from omcd.store.lock import acting
+
+_KIND_OF: dict[type[Change], type[Kind]] = {
+    Close: Closing,
+    Deactivate: Deactivating,
+    Quarantine: Quarantining,
+    Brake: Braking,
+    Tell: Telling,
+}
+KINDS = {kind.name: kind for kind in _KIND_OF.values()}  # As the journal names them.
 
 
 class Attempt(NamedTuple):
@@ -71,7 +83,7 @@ class Actor:
 
     def _kind_for(self, verdict: Verdict) -> Kind:
         assert verdict.change is not None
-        return kind_of(verdict.change)(self._journal, self._settings)
+        return _KIND_OF[type(verdict.change)](self._journal, self._settings)
 
     def make(self, location: Location, batch: Sequence[Verdict]) -> list[Action]:
         """Make one change, or several that are one write, and log it."""
@@ -100,13 +112,15 @@ class Actor:
             if action.state is State.INTENDED:
                 intended[action.change].append(action)
         for name, actions in intended.items():
-            self._settle(kind_named(name)(self._journal, self._settings), actions)
+            self._settle(KINDS[name](self._journal, self._settings), actions)
         return [
             action.id
             for action in unsettled
-            if action.state is State.UNDOING
-            and Undoing(self._journal, self._audit, self._settings, action).settle()
+            if action.state is State.UNDOING and self.undoing(action).settle()
         ]
+
+    def undoing(self, action: Action) -> Undoing:
+        return Undoing(KINDS[action.change](self._journal, self._settings), self._audit, action)
 
     def _settle(self, kind: Kind, actions: Sequence[Action]) -> None:
         """Find out whether interrupted actions happened, and say so."""
@@ -147,6 +161,26 @@ def actor_of_command(audit: Audit, settings: Settings) -> Iterator[Actor]:
         yield actor
 
 
+def undo_action(action_id: str, audit: Audit, settings: Settings) -> None:
+    with open_database() as database, acting(audit, settings):
+        actor = Actor(journal := Journal(database), audit, settings)
+        finished = actor.recover()
+        found = {action.id: action for action in journal.find(action_id.lower())}
+        kept = span(settings.journal_retention)
+        unknown = f"no action {action_id} is in the journal, which keeps {kept}"
+        action = found[only_one(action_id.lower(), found, unknown)]
+        if action.id in finished:
+            return
+        if action.state is State.UNDONE:
+            raise Refusal(f"action {action.id} has been undone already")
+        try:
+            actor.undoing(action).run()
+        except Busy as busy:
+            raise Refusal(f"cannot undo {action.id} now: {busy}; try again") from None
+        except Unreadable as problem:
+            raise Refusal(f"cannot undo {action.id}: {problem}") from None
+
+
 def _is_passing(error: Exception) -> bool:
     return isinstance(error, Busy) or (
         isinstance(error, Unreadable) and error.reason is StateUnreadable.UNPARSABLE
@@ -157,7 +191,7 @@ def _failed_action(verdict: Verdict, error: Exception) -> Verdict:
     assert verdict.change is not None
     is_passing, planned = _is_passing(error), verdict.change.remedy.planned
     outcome = f"will {planned} later" if is_passing else f"could not {planned}"
-    kind = kind_of(verdict.change)
+    kind = _KIND_OF[type(verdict.change)]
     identifying = {key: verdict.fields.get(key) for key in ("session_id", "agent_id", "mode")}
     return Verdict(
         reason=ActionDeferred.LOCKED if is_passing else kind.failure,

@@ -12,7 +12,7 @@ from omcd.host.reading import modified_at, status_of
 from omcd.model.events import ActionFailed, Reason
 from omcd.model.subjects import Location, Subject
 from omcd.model.verdicts import Urgency, Verdict
-from omcd.omc.quarantine import StoredFile
+from omcd.omc.removal import StoredFile
 from omcd.omc.writing import Outdated
 from omcd.store.audit import event_of
 from omcd.store.journal import Action, Journal, StoredLocation
@@ -26,9 +26,6 @@ class Plan(NamedTuple):
     files: Sequence[StoredFile] = ()  # Copies for the journal to keep.
 
 
-KINDS: dict[str, type["Kind"]] = {}  # By name.
-
-
 class Kind(ABC):
     """A kind of change. Unless it is `Reversible`, `undo` refuses its actions."""
 
@@ -40,10 +37,6 @@ class Kind(ABC):
         self.journal = journal
         self.settings = settings
         self.size_limit = settings.max_state_file_bytes
-
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            KINDS[cls.name] = cls
 
     def batch_of(self, verdict: Verdict) -> str:
         """Name the batch of a verdict. Those with one name are planned together."""

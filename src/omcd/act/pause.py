@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from omcd.act.actor import actor_of_command, place_of
-from omcd.act.undo import undo_action
+from omcd.act.actor import actor_of_command, place_of, undo_action
 from omcd.base.errors import Refusal
 from omcd.claude import Brakes, Marker, read_registry, remove_markers
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.host.clock import wait_for
+from omcd.host.reading import FileCache
 from omcd.model.events import SessionPaused, SessionStopped
 from omcd.model.facts import Account, Probe, Process
 from omcd.observe.snapshot import Snapshot

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from omcd.act.actor import Actor
-from omcd.act.editing import Deactivating
+from omcd.act.edit import Deactivating
 from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import listing, short, undo_command
 from omcd.config.settings import Settings
-from omcd.host.flock import Busy
 from omcd.host.reading import Unreadable
+from omcd.host.writing import Busy
 from omcd.model.events import ActionFailed, ModeStopped
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location, SessionFilter, Subject
@@ -19,23 +19,25 @@ from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.writing import Outdated
 from omcd.rules.stopping import Stopping, plan_stop
-from omcd.store.audit import Audit, entry
+from omcd.store.audit import Audit, acting, entry
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
-from omcd.store.lock import acting
 
 _LOOKS = 5
 
 
 def plan_stops(
     snapshot: Snapshot, locations: Iterable[Location], session_id: str, name: str | None
-) -> list[tuple[Location, Stopping]]:
-    """Work out what to stop in each project, reading only this session's files."""
-    projects = (
-        observe_project(snapshot, place, Memory(), SessionFilter({session_id}))
-        for place in locations
-    )
-    return [(project.location, plan_stop(project, session_id, name)) for project in projects]
+) -> tuple[dict[Location, Stopping], list[str]]:
+    """What to stop in each project, and the names of the modes that are left."""
+    plans, left = {}, set[str]()
+    for location in locations:
+        project = observe_project(snapshot, location, Memory(), SessionFilter({session_id}))
+        plan = plan_stop(project, session_id, name)
+        left.update(mode.name for mode in plan.left)
+        if plan.modes or plan.workflows:
+            plans[location] = plan
+    return plans, sorted(left)
 
 
 def stop_modes(

@@ -1,37 +1,31 @@
-"""`omcd tell`: one line, on the user's word."""
+"""The change that puts a line in a session's inbox. It cannot be undone, or be made twice."""
 
-from omcd.act.actor import actor_of_command, place_of
-from omcd.base.errors import Failure, Refusal
-from omcd.claude import MAX_LINE_BYTES, line_for
-from omcd.model.events import SessionTold
-from omcd.model.verdicts import Tell
-from omcd.rules.session_case import SessionCase
-from omcd.store.audit import Audit
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from omcd.act.change import Kind, Plan
+from omcd.claude import send
+from omcd.model.events import TellFailed
+from omcd.model.subjects import Location
+from omcd.model.verdicts import Tell, Urgency, Verdict
 from omcd.store.journal import Action
+from omcd.transcripts.fold import digest
 
 
-def tell(case: SessionCase, text: str) -> Action:
-    session, process = case.session, case.process
-    if not text:
-        raise Refusal("there is nothing to tell")
-    if len(line_for(text)) > MAX_LINE_BYTES:
-        raise Refusal(
-            f"a line may have {MAX_LINE_BYTES:,} bytes; put more in a file, and name that"
-        )
-    if process is None or session.against_lines:
-        raise Refusal(f"nothing was sent to {case.title}, since {session.against_lines}")
-    fields, change = {"pid": process.pid}, Tell(process, text)
-    verdict = case.verdict(
-        "tell",
-        SessionTold.REQUESTED,
-        "was to be told something",
-        fields,
-        change=change,
-        level="info",
-        command=None,
-    )
-    with actor_of_command(Audit(), case.settings) as actor:
-        try:
-            return actor.make(place_of(case), [verdict])[0]
-        except Failure as failure:
-            raise Failure(f"nothing was sent to {case.title}: {failure}") from None
+class Telling(Kind):
+    name = "tell"
+    failure = TellFailed.UNREACHABLE
+    failure_urgency = Urgency.QUIET  # The trouble that the line was about is sent instead.
+
+    def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
+        verdict, change = batch[0], batch[0].change
+        assert isinstance(change, Tell)
+        subjects = [change.trouble] if change.trouble else []
+        action = self.new_action(location, verdict, subjects, digest=digest(change.text))
+        return Plan([action], lambda: send(change.process, change.text))
+
+    def what_happened(self, action: Action) -> Action:
+        """Count the line as sent, since nothing on omcd's side shows whether it went."""
+        message = f"{action.event['message']}, unless omcd was killed just before that"
+        return replace(action, event=action.event | {"message": message})

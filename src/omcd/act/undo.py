@@ -1,33 +1,96 @@
-"""`omcd undo`."""
+"""Undoing one action, in steps that can be finished after a crash."""
 
-from omcd.act.actor import Actor
-from omcd.act.undoing import Undoing
-from omcd.base.errors import Refusal, only_one
-from omcd.base.wording import span
-from omcd.config.settings import Settings
-from omcd.host.flock import Busy
-from omcd.host.reading import Unreadable
-from omcd.store.audit import Audit
-from omcd.store.database import open_database
-from omcd.store.journal import Journal, State
-from omcd.store.lock import acting
+import os
+from datetime import UTC, datetime
+
+from omcd.act.change import Kind, Reversible
+from omcd.base.errors import Failure, Refusal
+from omcd.model.events import ActionUndone
+from omcd.model.memory import Memory, Reprieve
+from omcd.observe.project import observe_project
+from omcd.observe.snapshot import Snapshot
+from omcd.rules.case import ProjectCase
+from omcd.store.audit import Audit, EventLine, entry
+from omcd.store.journal import Action, State
+from omcd.store.memory import save_reprieves
 
 
-def undo_action(action_id: str, audit: Audit, settings: Settings) -> None:
-    with open_database() as database, acting(audit, settings):
-        journal = Journal(database)
-        finished = Actor(journal, audit, settings).recover()
-        found = {action.id: action for action in journal.find(action_id.lower())}
-        kept = span(settings.journal_retention)
-        unknown = f"no action {action_id} is in the journal, which keeps {kept}"
-        action = found[only_one(action_id.lower(), found, unknown)]
-        if action.id in finished:
-            return
-        if action.state is State.UNDONE:
-            raise Refusal(f"action {action.id} has been undone already")
+class Undoing:
+    def __init__(self, kind: Kind, audit: Audit, action: Action) -> None:
+        if not isinstance(kind, Reversible):
+            raise Refusal(f"cannot undo {action.id}: a {action.kind} cannot be taken back")
+        self._kind = kind
+        self._journal = kind.journal
+        self._audit = audit
+        self._settings = kind.settings
+        self._action = action
+
+    def run(self) -> None:
+        kind, action = self._kind, self._action
+        if obstacle := kind.why_not_revert(action):
+            raise Refusal(f"cannot undo {action.id}: {obstacle}")
+        # The reprieve comes first, so that no crash leaves the revert to be swept again at once.
+        self._grant_reprieves({})
+        self._journal.mark([action], State.UNDOING)
         try:
-            Undoing(journal, audit, settings, action).run()
-        except Busy as busy:
-            raise Refusal(f"cannot undo {action.id} now: {busy}; try again") from None
-        except Unreadable as problem:
-            raise Refusal(f"cannot undo {action.id}: {problem}") from None
+            kind.revert(action)
+        except (OSError, Failure):
+            if not kind.has_begun_to_revert(action):
+                self._journal.mark([action], State.DONE)
+            raise
+        self._finish()
+
+    def settle(self) -> bool:
+        """Finish an interrupted undo if it had changed anything, and say whether it had."""
+        kind, action = self._kind, self._action
+        kind.clear_up_after([action])
+        try:
+            if not kind.has_begun_to_revert(action):
+                self._journal.mark([action], State.DONE)
+                return False
+            kind.revert(action)
+        except (OSError, Failure):
+            return False  # It stays open until its files can be written.
+        self._finish()
+        return True
+
+    def _finish(self) -> None:
+        self._grant_reprieves(
+            self._last_activities() if os.path.isabs(self._action.location.root) else {}
+        )
+        event = self._event()
+        if (self._action.id, ActionUndone.event().name) not in self._audit.logged_actions():
+            self._audit.record(event)
+            self._audit.sync()
+        self._journal.mark([self._action], State.UNDONE)
+
+    def _last_activities(self) -> dict[str, datetime | None]:
+        snapshot = Snapshot(self._settings)
+        case = ProjectCase(
+            observe_project(snapshot, self._action.location, Memory()), self._settings, snapshot.now
+        )
+        agents: dict[str, datetime | None] = {
+            agent.subject: agent.last_activity for agent in case.project.agents
+        }
+        signs = {mode.path: case.signs_of(mode) for mode in case.project.modes}
+        return agents | {path: max(found).at for path, found in signs.items() if found}
+
+    def _grant_reprieves(self, activities: dict[str, datetime | None]) -> None:
+        now = datetime.now(UTC)
+        reprieves = {s: Reprieve(now, activities.get(s) or now) for s in self._action.subjects}
+        save_reprieves(self._journal.database, self._action.location.root, reprieves)
+
+    def _event(self) -> EventLine:
+        undone = self._action.event
+        return entry(
+            "info",
+            ActionUndone,
+            f"undid {self._action.id}: {undone['message']}",
+            action=self._action.kind,
+            action_id=self._action.id,
+            **{
+                key: undone.get(key)
+                for key in ("account", "project", "session_id", "agent_id", "mode", "path")
+            },
+            dry_run=False,
+        )

@@ -11,15 +11,14 @@ from omcd.claude.accounts import (
     own_instructions_path,
     skill_path,
 )
-from omcd.claude.bookmarks import Bookmark, Reading, Stamp, Unread, fold_version, read_new
 from omcd.claude.brake_hook import (
     has_script,
     hook_fault,
     install_command,
     is_hook_outdated,
     may_have_hook,
+    put_brake_on,
     renew_scripts,
-    start_for_hook,
     with_hook,
     without_hook,
     write_scripts,
@@ -34,7 +33,6 @@ from omcd.claude.brake_markers import (
     quota_files,
     remove_markers,
     standing_markers,
-    write_marker,
 )
 from omcd.claude.evidence import Evidence
 from omcd.claude.headless import ask, find_claude
@@ -44,13 +42,21 @@ from omcd.claude.index import (
     agent_of,
     first_folder,
     newest_in_each_folder,
-    recent_transcripts,
 )
 from omcd.claude.naming import looks_like_claude_code, own_team_name, session_of_output, slug
 from omcd.claude.policy import Policy, too_old, version_of
 from omcd.claude.quotes import excerpt, read_error, read_quote
+from omcd.claude.reading import (
+    Bookmark,
+    ClaudeCode,
+    Reading,
+    Stamp,
+    Unread,
+    fold_version,
+    read_new,
+    session_of,
+)
 from omcd.claude.records import is_understood
 from omcd.claude.registry import entry_paths, read_registry, registry_marks
 from omcd.claude.status_line import read_quotas
 from omcd.claude.subagents import AgentEvidence, Holding
-from omcd.claude.transcript_source import ClaudeCode, session_of

@@ -5,20 +5,24 @@ import os
 import re
 import shlex
 import subprocess
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from omcd.base.errors import Refusal
-from omcd.base.wording import shell
+from omcd.base.paths import is_within
+from omcd.base.wording import iso, shell
 from omcd.claude.accounts import current_folder
-from omcd.claude.brake_markers import brake_folder
+from omcd.claude.brake_markers import Marker, brake_folder, write_marker
 from omcd.claude.policy import Policy, too_old
 from omcd.claude.user_settings import UserSettings
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.host.mounts import same_folder
-from omcd.host.reading import is_within
+from omcd.host.processes import probe_remembered
+from omcd.host.reading import FileCache, status_of
 from omcd.host.writing import TEMP_MARK, make_private_folder, remove, write_atomically
-from omcd.model.facts import Account, Hindrance, Process, Record
+from omcd.model.events import Reason, SessionPaused
+from omcd.model.facts import Account, Hindrance, Probe, Process, Record
+from omcd.model.verdicts import Brake
 
 SCRIPTS = Path(__file__).parent
 
@@ -28,6 +32,7 @@ _WRAPPED = re.compile(r"(omcd_input=\$\(cat\);.*?\| \(\n).*(\n\) # omcd's quota)
 # Claude Code drops a hook at its time limit and goes on, so the script must give up first.
 _MARGIN_SECONDS = 60
 _START_SECONDS = 10
+_LATEST_WRITE = timedelta(minutes=2)  # How late a prompt may reach its transcript.
 
 
 def install_command(account: Account) -> str:
@@ -144,7 +149,30 @@ def hook_fault(account: Account, process: Process | None = None) -> Hindrance | 
     return too_old(process.version if process else None) or policy.against_hooks()
 
 
-def start_for_hook(pid: int) -> str:
-    """What the script goes by to tell this process from a later one. Empty if it has gone."""
-    ask = ["/bin/sh", f"{brake_folder()}/brake.sh", "start", str(pid)]
-    return subprocess.check_output(ask, text=True, timeout=_START_SECONDS).strip()
+def put_brake_on(
+    brake: Brake, reason: Reason, action_id: str, at: datetime, settings: Settings
+) -> bool:
+    """Leave a marker, unless the pid has gone to another process since the look."""
+    process = brake.process
+    write_scripts()
+    # The script tells a process from a later one in its own way.
+    ask = ["/bin/sh", f"{brake_folder()}/brake.sh", "start", str(process.pid)]
+    start = subprocess.check_output(ask, text=True, timeout=_START_SECONDS).strip()
+    if not start or probe_remembered(process.pid, process.identity) is not Probe.RUNNING:
+        return False
+    marker = Marker(
+        kind="pause" if isinstance(reason, SessionPaused) else "halt",
+        action_id=action_id,
+        at=at,
+        reason=SessionPaused(reason.value),
+        pid=process.pid,
+        identity=process.identity,
+        session_id=process.session_id,
+    )
+    limit = math.ceil(settings.unattended_pause_limit.total_seconds())
+    unattended = 0 if marker.reason is SessionPaused.REQUESTED else limit
+    status = status_of(brake.transcript) if brake.transcript else None
+    place = iso(at), status.st_size if status else 0, brake.transcript or ""
+    entry = f"{brake.account.registry}/{process.pid}.json", process.prompted_at or ""
+    write_marker(marker, (start, unattended, *place, *entry, iso(at - _LATEST_WRITE)))
+    return True

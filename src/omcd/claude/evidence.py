@@ -15,11 +15,10 @@ from omcd.claude.index import AgentFiles, TranscriptIndex, first_folder
 from omcd.claude.naming import own_team_name, slug
 from omcd.claude.registry import read_registry, with_remembered
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.host.jsonl import Shape
 from omcd.host.missing_files import Losses, Witness
 from omcd.host.processes import probe
-from omcd.host.reading import Unreadable, list_names, modified_at, read_object, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, read_object, status_of
 from omcd.host.values import as_id, as_int, as_record, as_time, is_safe_name
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Obstacle, Probe, Process, Sign
@@ -87,9 +86,9 @@ class Evidence:
         memory: MachineMemory,
         with_brake: Callable[[Process], Process],
     ) -> None:
-        self._cache = cache
-        self._settings = settings
-        self._now = now
+        self.cache = cache
+        self.settings = settings
+        self.now = now
         self._statuses: dict[str, os.stat_result | None] = {}
         self._is_memory_unreadable = memory.is_unreadable
         self.losses = Losses(Witness(memory.seen, now, settings.lost_evidence_limit))
@@ -148,7 +147,7 @@ class Evidence:
     def load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:
         if path and (status := self.status(path)):
             with suppress(FileNotFoundError):
-                return self._cache.load(path, status, read, *extra)
+                return self.cache.load(path, status, read, *extra)
         return None
 
     def newest(self, paths: Iterable[str | None], source: str) -> list[Sign]:
@@ -161,9 +160,9 @@ class Evidence:
         if newest is None:
             return []
         at = modified_at(newest[0])
-        if at - self._now > self._settings.clock_skew_tolerance:
+        if at - self.now > self.settings.clock_skew_tolerance:
             # A file server's clock that runs ahead must not make a busy agent look silent.
-            return [Sign(self._now, f"{source}, dated in the future")]
+            return [Sign(self.now, f"{source}, dated in the future")]
         return [Sign(at, source, newest[1])]
 
     def session_signs(self, session_id: str) -> list[Sign]:
@@ -173,7 +172,7 @@ class Evidence:
             signs += self.newest(self.index.agent_transcripts(session_id), "subagent transcript")
         for stats in self.stats:
             at = stats.last_tool_call.get(session_id)
-            if at and at - self._now <= self._settings.clock_skew_tolerance:
+            if at and at - self.now <= self.settings.clock_skew_tolerance:
                 signs.append(Sign(at, "tool call in .session-stats.json"))
         return signs
 
@@ -202,7 +201,7 @@ class Evidence:
         for path, at in index.written_at.items():
             session_id = path.rpartition("/")[2].removesuffix(".jsonl")
             times[session_id] = max(at, times.get(session_id, 0))
-        oldest = (self._now - self._settings.session_memory).timestamp()
+        oldest = (self.now - self.settings.session_memory).timestamp()
         for listing in index.listings.values():
             for session_id in listing.subfolders:
                 if times.get(session_id, oldest) >= oldest:
@@ -236,7 +235,7 @@ class Evidence:
                 names = list(filter(is_safe_name, list_names(folder)))
             for name in names:
                 with suppress(Unreadable):
-                    limit = self._settings.max_state_file_bytes
+                    limit = self.settings.max_state_file_bytes
                     leader = self.load(f"{folder}/{name}/config.json", _read_leader, limit)
                     if leader and probe(*leader) is Probe.RUNNING:
                         found[leader[0]] = name
@@ -248,7 +247,7 @@ class Evidence:
 
     def meta(self, files: AgentFiles) -> Meta:
         try:
-            return self.load(files.meta, _read_meta, self._settings.max_state_file_bytes) or Meta()
+            return self.load(files.meta, _read_meta, self.settings.max_state_file_bytes) or Meta()
         except Unreadable as problem:
             if problem.reason is StateUnreadable.DENIED:
                 raise

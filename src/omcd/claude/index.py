@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from omcd.claude.naming import slug
 from omcd.claude.records import RECORD
-from omcd.host.caching import FileCache
 from omcd.host.jsonl import read_head
 from omcd.host.mounts import distinct, silent_mount
-from omcd.host.reading import Unreadable, is_dangling, list_names, status_of
+from omcd.host.reading import FileCache, Unreadable, is_dangling, list_names, status_of
 from omcd.host.values import as_folder
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Account, Obstacle
@@ -223,10 +222,3 @@ def newest_in_each_folder(index: TranscriptIndex, since: datetime) -> Iterator[t
         ]
         for path in sorted(recent, key=written_at.__getitem__)[-_TRANSCRIPTS_ASKED:]:
             yield path, written_at[path]
-
-
-def recent_transcripts(index: TranscriptIndex, since: datetime) -> list[str]:
-    """The main transcripts that were written since then, newest first."""
-    written_at, oldest = index.written_at, since.timestamp()
-    recent = [path for path, at in written_at.items() if at >= oldest]
-    return sorted(recent, key=written_at.__getitem__, reverse=True)

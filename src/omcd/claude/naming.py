@@ -1,10 +1,26 @@
-"""How Claude Code names things."""
+"""How Claude Code names things, and what its tools do."""
 
 import re
+from collections.abc import Callable
+
+from omcd.model.facts import Record
+from omcd.transcripts.entries import ToolKind
 
 # A longer name is cut to this length and gets a hash that omcd cannot reproduce.
 _MAX_SLUG_LENGTH = 200
 _TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
+TOOL_KINDS = {
+    "Bash": ToolKind.SHELL,
+    "Read": ToolKind.READ,
+    "AskUserQuestion": ToolKind.QUESTION,
+    "ExitPlanMode": ToolKind.PLAN,
+    "StructuredOutput": ToolKind.ANSWER,
+    **dict.fromkeys(("Edit", "MultiEdit", "NotebookEdit", "Write"), ToolKind.EDIT),
+    **dict.fromkeys(("Agent", "Task", "TaskOutput", "Workflow", "Skill"), ToolKind.DELEGATE),
+    **dict.fromkeys(("CronDelete", "TaskStop", "KillShell"), ToolKind.CANCEL),
+}
+# Sessions are meant to share these.
+_SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
 
 
 def own_team_name(session_id: str) -> str:
@@ -29,3 +45,14 @@ def slug(folder: str) -> str:
 def looks_like_claude_code(name: str, path: str) -> bool:
     """Whether a program may be Claude Code. The native one is named after its version."""
     return name in ("claude", "claude.exe") or "/claude/versions/" in path
+
+
+def _edited_file(given: Record) -> str:
+    path = str(given.get("file_path") or given.get("notebook_path") or "")
+    return "" if _SHARED_FILES.search(path) else path
+
+
+TARGET_FINDERS: dict[ToolKind, Callable[[Record], str]] = {
+    ToolKind.EDIT: _edited_file,
+    ToolKind.CANCEL: lambda given: str(next(iter(given.values()), "")),
+}

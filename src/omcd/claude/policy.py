@@ -8,10 +8,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from omcd.claude.bad_values import CHECKED_VERSION, first_bad_key
-from omcd.host.caching import FileCache
 from omcd.host.git import find_checkout
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, list_names, read_object, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_record
 from omcd.model.facts import Account, Hindrance, Process
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omcd.claude.billing import Billing, ModelCall, usages
 from omcd.claude.causes import cause_of
-from omcd.claude.tools import TARGET_FINDERS, TOOL_KINDS
+from omcd.claude.naming import TARGET_FINDERS, TOOL_KINDS
 from omcd.host.jsonl import Shape, read_head
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_folder, as_time

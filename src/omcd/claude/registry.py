@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from omcd.host.caching import FileCache
 from omcd.host.jsonl import Shape
 from omcd.host.mounts import distinct, silent_mount
 from omcd.host.processes import is_foreign, may_have_written, probe_registered, probe_remembered
-from omcd.host.reading import Unreadable, list_names, read_object, signature, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_folder, as_id, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Interface, Obstacle, Probe, Process, ProcessStatus

@@ -53,7 +53,5 @@ def read_quotas(evidence: Evidence, path: str) -> Iterator[tuple[str, Quota]]:
         window: _Window = getattr(given.rate_limits, name) or _Window()
         used, resets_at = window.used_percentage, as_time(window.resets_at)
         if account and resets_at and 0 <= used < 1000:
-            yield (
-                given.session_id,
-                Quota(account.folder, name, used, resets_at, modified_at(status)),
-            )
+            quota = Quota(account.folder, name, used, resets_at, modified_at(status))
+            yield given.session_id, quota

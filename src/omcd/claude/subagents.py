@@ -15,8 +15,8 @@ from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, Obstacle, Sign
 from omcd.transcripts.fold import Thread
+from omcd.transcripts.reader import Threads
 from omcd.transcripts.session import Session
-from omcd.transcripts.source import Threads
 
 # For each agent's id, the ids and transcripts of those that it spawned.
 _Family = Mapping[str, list[tuple[str, str | None]]]
@@ -51,10 +51,9 @@ def _is_older(path: str, moment: datetime) -> bool:
 class AgentEvidence:
     """Reads agents' files. What cannot be read is noted in `obstacles`."""
 
-    def __init__(self, evidence: Evidence, transcripts: Threads, grace: timedelta) -> None:
+    def __init__(self, evidence: Evidence, transcripts: Threads) -> None:
         self._transcripts = transcripts
         self._evidence = evidence
-        self._grace = grace
         self._families: dict[tuple[str, str], _Family] = {}
         self.obstacles: list[Obstacle] = []
 
@@ -156,7 +155,8 @@ class AgentEvidence:
     def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: Sign | None) -> bool:
         marks = self._evidence.newest([path for path, m in metas.items() if m.finished], "meta")
         # An agent that was sent more work after it finished keeps its old mark.
-        return any(not at_work or at_work.at - mark.at <= self._grace for mark in marks)
+        grace = self._evidence.settings.grace
+        return any(not at_work or at_work.at - mark.at <= grace for mark in marks)
 
     def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
         """What its parent was told after its own last step."""

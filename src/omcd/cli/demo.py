@@ -14,7 +14,7 @@ from pathlib import Path
 from omcd.base.errors import Failure
 from omcd.cli.demo_scene import Scene
 from omcd.cli.output import event_lines, say, show
-from omcd.cli.reflect.finding_view import details
+from omcd.cli.views.finding import details
 from omcd.config.settings import Settings
 from omcd.host.children import PYTHON
 from omcd.model.events import (

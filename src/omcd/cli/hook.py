@@ -5,19 +5,9 @@ from typing import Annotated
 
 import typer
 
+from omcd import claude
 from omcd.act.pause import release
 from omcd.base.errors import Failure, Refusal
-from omcd.claude import (
-    brake_folder,
-    current_account,
-    hook_fault,
-    may_have_hook,
-    standing_markers,
-    too_old,
-    with_hook,
-    without_hook,
-    write_scripts,
-)
 from omcd.cli.app import new_app
 from omcd.cli.options import OnlyPrint, read_settings, settings_or_defaults
 from omcd.cli.output import homely, say
@@ -36,16 +26,16 @@ def install(
 ) -> None:
     """Add the brake to the settings of the current Claude Code account."""
     snapshot = Snapshot(read_settings())
-    account = current_account(snapshot.evidence.accounts)
+    account = claude.current_account(snapshot.evidence.accounts)
     # An old version drops the whole file, permission rules and all, for a hook that is new to it.
-    if fault := too_old(snapshot.newest_version):
+    if fault := claude.too_old(snapshot.newest_version):
         raise Refusal(str(fault))
-    file = with_hook(account, snapshot.settings, with_quota=quota)
+    file = claude.with_hook(account, snapshot.settings, with_quota=quota)
     if only_print:
         print(file.text, end="")
         return
     remember_current_account()
-    write_scripts()
+    claude.write_scripts()
     if file.save():
         say(
             ("installed ", "green"),
@@ -54,7 +44,7 @@ def install(
         say("Running sessions pick it up in seconds. It does nothing until you pause one.")
     else:
         say(f"the brake is in {homely(file.path)} already")
-    if fault := hook_fault(account):
+    if fault := claude.hook_fault(account):
         raise Failure(f"{fault.cause}, so it will not work; {fault.cure}")
 
 
@@ -63,26 +53,28 @@ def uninstall(only_print: OnlyPrint = False) -> None:
     """Take the brake out of the current account, and let its held sessions go on."""
     snapshot = Snapshot(settings_or_defaults())
     evidence = snapshot.evidence
-    file = without_hook(current_account(evidence.accounts))
+    file = claude.without_hook(claude.current_account(evidence.accounts))
     if only_print:
         print(file.text, end="")
         return
     was_there = file.save()
     # Accounts may share their settings, so this asks which of them still have the hook.
     keeping = {
-        a.folder for a in evidence.accounts if a not in evidence.reachable or may_have_hook(a)
+        a.folder
+        for a in evidence.accounts
+        if a not in evidence.reachable or claude.may_have_hook(a)
     }
     kept = {
         m.action_id
         for p in evidence.registry.processes
         if p.account in keeping and (m := snapshot.brakes.marker_of(p))
     }
-    for marker in standing_markers():
+    for marker in claude.standing_markers():
         account = evidence.account_of(marker.session_id)
         if marker.action_id not in kept and not (account and account.folder in keeping):
             release(marker, snapshot.settings)
     if not keeping:
-        shutil.rmtree(brake_folder(), ignore_errors=True)
+        shutil.rmtree(claude.brake_folder(), ignore_errors=True)
     if was_there:
         say(("removed ", "green"), f"the brake from {homely(file.path)}")
     else:

@@ -11,11 +11,10 @@ import typer
 
 from omcd.cli.options import AsJson, Since, parse_since
 from omcd.cli.output import event_lines, show
-from omcd.host.caching import FileCache
+from omcd.host.reading import FileCache
 from omcd.host.values import as_time
 from omcd.omc.roots import RootFinder
-from omcd.store.audit import Audit, EventLine, to_json
-from omcd.store.audit_reading import read_log
+from omcd.store.audit import Audit, EventLine, read_log, to_json
 
 
 class LevelName(StrEnum):

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from omcd import __version__
 from omcd.base.errors import Failure, Refusal, explain
-from omcd.cli.app import CONFIG_HELP, GIVEN, new_app
+from omcd.cli.app import GIVEN, new_app
 
 _INTERRUPTED = 130
 
@@ -41,6 +41,28 @@ _COMMANDS = {
 _MODULES = {"unpause": "pause", "unmute": "mute"}
 
 
+class _Subcommand(TyperCommand):
+    """Takes --config too. typer's own help shows an argument in braces, with its Python type."""
+
+    def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
+        self.params += [p for p in context.find_root().command.params if p.name == "_config"]
+        return super().parse_args(context, arguments)
+
+    def collect_usage_pieces(self, _context: Any) -> list[str]:
+        arguments = (each for each in self.params if isinstance(each, TyperArgument))
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+
+    def format_options(self, context: Any, formatter: Any) -> None:
+        rows = [
+            (str(each.metavar).strip("[]."), each.help or "")
+            if isinstance(each, TyperArgument)
+            else each.get_help_record(context)
+            for each in self.get_params(context)
+        ]
+        with formatter.section("Arguments and options"):
+            formatter.write_dl(rows)
+
+
 class _Commands(TyperGroup):
     """Imports a command's module only when it runs, so that each starts fast."""
 
@@ -60,6 +82,9 @@ class _Commands(TyperGroup):
         if (own := getattr(module, "app", None)) is None:
             own = new_app()
             own.command()(getattr(module, name))
+        for each in (own, *filter(None, (group.typer_instance for group in own.registered_groups))):
+            for info in each.registered_commands:
+                info.cls = _Subcommand
         command = typer.main.get_command(own)
         command.name, command.help = name, _COMMANDS[name]
         return command
@@ -68,7 +93,7 @@ class _Commands(TyperGroup):
 app = new_app(
     "Watches Claude Code while you are away, tells you when a session needs you,"
     " and shows what each did.",
-    top=_Commands,
+    cls=_Commands,
 )
 
 
@@ -78,10 +103,23 @@ def _print_version(is_wanted: bool) -> None:
         raise typer.Exit
 
 
+def _note_config(path: Path | None) -> None:
+    GIVEN.config = path or GIVEN.config
+
+
+_CONFIG = typer.Option(
+    "--config",
+    metavar="FILE",
+    help="Read the settings from this file.",
+    expose_value=False,
+    callback=_note_config,
+)
+
+
 @app.callback(invoke_without_command=True)
 def _before_any_command(
     context: typer.Context,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help=CONFIG_HELP)] = None,
+    _config: Annotated[Path | None, _CONFIG] = None,
     _version: Annotated[
         bool,
         typer.Option(
@@ -89,7 +127,6 @@ def _before_any_command(
         ),
     ] = False,
 ) -> None:
-    GIVEN.config = config
     if context.invoked_subcommand is None:
         print(context.get_help())
     elif context.invoked_subcommand not in ("status", "doctor", "service", "demo"):
@@ -110,6 +147,7 @@ def _warn_of_other_version() -> None:
 
 def run(arguments: list[str]) -> int:
     """Run a command, and return its exit code."""
+    GIVEN.config = None
     try:
         return int(app(arguments, prog_name="omcd", standalone_mode=False) or 0)
     except (typer.Abort, KeyboardInterrupt):

@@ -17,7 +17,7 @@ from omcd.cli.options import (
 from omcd.cli.output import command_line, say, show
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
-from omcd.store import outbox
+from omcd.store import incidents
 from omcd.store.database import open_database
 
 
@@ -36,7 +36,7 @@ def mute(
     until = parse_until(how_long, snapshot.now) if how_long else None
     chosen = find_session(session, snapshot, (), also=snapshot.sessions.recent) if session else None
     with open_database() as database:
-        outbox.mute(database, chosen, until)
+        incidents.mute(database, chosen, until)
     title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
     end = clock_time(until, snapshot.now) if until else "you unmute it"
     say(("muted ", "green"), f"{title} until {end}")
@@ -46,7 +46,7 @@ def mute(
 def unmute(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(settings_or_defaults())
-    muted = outbox.current_mutes(snapshot.now).until
+    muted = incidents.current_mutes(snapshot.now).until
     chosen = find_session(session, snapshot, (), also=filter(None, muted)) if session else None
     title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
     if chosen and None in muted:
@@ -54,5 +54,5 @@ def unmute(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     if chosen and chosen not in muted:
         raise Refusal(f"{title} is not muted")
     with open_database() as database:
-        outbox.unmute(database, chosen)
+        incidents.unmute(database, chosen)
     say(("unmuted ", "green"), title)

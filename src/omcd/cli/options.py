@@ -12,10 +12,10 @@ import typer
 from omcd.base.errors import Refusal
 from omcd.cli.app import GIVEN
 from omcd.cli.output import complain
-from omcd.config.kinds import parse_duration
 from omcd.config.loading import load_settings
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
+from omcd.config.value_types import parse_duration
 from omcd.host.clock import local_time, start_of_day
 from omcd.host.mounts import missing_folders, silent_mount
 from omcd.host.values import as_time

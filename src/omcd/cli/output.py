@@ -12,9 +12,9 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, TextIO
 
+from omcd.base.paths import is_within
 from omcd.base.redact import redact, redact_all
 from omcd.base.wording import printable, shell
-from omcd.host.reading import is_within
 from omcd.host.values import as_time
 from omcd.store.audit import Echo, EventLine, to_json
 

@@ -11,7 +11,7 @@ from omcd.cli.options import (
     read_settings,
     settings_or_defaults,
 )
-from omcd.cli.output import command_line, say, show
+from omcd.cli.output import Piece, command_line, say, show
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Hindrance
@@ -23,40 +23,19 @@ from omcd.rules.session_case import SessionCase
 def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(read_settings())
-    chosen = (
-        [find_session(session, snapshot, ())] if session else sorted(snapshot.evidence.processes)
-    )
-    cases = [case for case in (look_at(snapshot, each) for each in chosen) if case.process]
-    if session and not cases:
-        raise Refusal(f"session {short(chosen[0])} has no live process that omcd can reach")
+    cases = _chosen(snapshot, session)
     faults = {case.session.id: fault for case in cases if (fault := _fault_of(snapshot, case))}
     if cases and len(faults) == len(cases):
         raise Refusal(f"{cases[0].title} cannot be paused, since {faults[cases[0].session.id]}")
-    made = {case.session.id: _put_on(case) for case in cases if case.session.id not in faults}
+    asked = [case for case in cases if case.session.id not in faults and _put_on(case)]
     # They get their moment together, and not one after the other.
-    busy = [
-        each
-        for case in cases
-        if case.session.id in made
-        for each in case.session.running
-        if each.may_be_busy
-    ]
+    busy = [each for case in asked for each in case.session.running if each.may_be_busy]
     wait_for(lambda: all(map(is_held, busy)), snapshot.settings.stop_confirm_delay)
     for case in cases:
-        if fault := faults.get(case.session.id):
-            say(("Not paused: ", "yellow"), f"{case.title}, since {fault}")
-        elif not made[case.session.id]:
-            say(f"{case.title} has just ended")
-        elif all(map(is_held, case.session.running)):
-            say(("paused ", "green"), f"{case.title}; the hook is holding it")
-        else:
-            say(
-                ("asked ", "green"),
-                f"the brake to hold {case.title} before its next call; omcd status shows when "
-                "it does",
-            )
+        say(*_outcome(case, faults.get(case.session.id), was_asked=case in asked))
     if cases:
-        show(command_line(2, shell("omcd", "unpause", short(chosen[0]) if session else "--all")))
+        whom = short(cases[0].session.id) if session else "--all"
+        show(command_line(2, shell("omcd", "unpause", whom)))
     else:
         say("No session is running.")
     if everyone and (others := out_of_reach(snapshot)):
@@ -65,15 +44,30 @@ def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
         raise Failure(f"{count(len(faults), 'session')} could not be paused")
 
 
+def _chosen(snapshot: Snapshot, given: str | None) -> list[SessionCase]:
+    ids = [find_session(given, snapshot, ())] if given else sorted(snapshot.evidence.processes)
+    cases = [case for each in ids if (case := look_at(snapshot, each)).process]
+    if given and not cases:
+        raise Refusal(f"session {short(ids[0])} has no live process that omcd can reach")
+    return cases
+
+
+def _outcome(case: SessionCase, fault: Hindrance | None, *, was_asked: bool) -> list[Piece]:
+    if fault:
+        return [("Not paused: ", "yellow"), f"{case.title}, since {fault}"]
+    if not was_asked:
+        return [f"{case.title} has just ended"]
+    if all(map(is_held, case.session.running)):
+        return [("paused ", "green"), f"{case.title}; the hook is holding it"]
+    hold = f"the brake to hold {case.title} before its next call; omcd status shows when it does"
+    return [("asked ", "green"), hold]
+
+
 def _fault_of(snapshot: Snapshot, case: SessionCase) -> Hindrance | None:
     if fault := hook_fault(case.account, case.process):
         return fault
-    is_marked = any(process.pause for process in case.session.running)
-    if (
-        is_marked
-        and has_script()
-        and any(p.failed_pause for p in snapshot.sessions[case.session.id].running)
-    ):
+    is_marked = any(process.pause for process in case.session.running) and has_script()
+    if is_marked and any(p.failed_pause for p in snapshot.sessions[case.session.id].running):
         return Hindrance(
             "it runs on through its pause, so the hook does not run in it",
             f"press Esc {case.where}",

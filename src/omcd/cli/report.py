@@ -37,7 +37,7 @@ from omcd.cli.output import (
     show,
     wrapped,
 )
-from omcd.cli.quota import quota_lines, quota_records
+from omcd.cli.views.rows import quota_lines, quota_records
 from omcd.model.spend import Cost
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Shade
@@ -110,10 +110,8 @@ def _amounts(cost: Cost) -> str:
 
 
 def _render(taken: Report, is_full: bool) -> Iterator[Text]:
-    began, needy = (
-        clock_time(taken.since, taken.now),
-        sum(s.state == "needs_you" for s in taken.sessions),
-    )
+    began = clock_time(taken.since, taken.now)
+    needy = sum(s.state == "needs_you" for s in taken.sessions)
     needs = f", {needy:,} in need of you" if needy else ""
     summary = f": {count(len(taken.sessions), 'session')}{needs} · {_amounts(taken.cost)}"
     yield from wrapped(0, (f"Since {began}", "bold"), summary, hang=2)

@@ -12,10 +12,9 @@ from omcd.base.wording import iso
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, Projects, read_settings, resolve_named
 from omcd.cli.output import console, print_json, show
-from omcd.cli.quota import quota_records
-from omcd.cli.status_view import render
-from omcd.host.caching import FileCache
+from omcd.cli.views.rows import quota_records, render
 from omcd.host.clock import wait_for
+from omcd.host.reading import FileCache
 from omcd.model.events import Section
 from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
@@ -45,7 +44,7 @@ def status(
     if one_line:
         print(_short(look()))
     elif watch and not as_json and console().is_terminal and sys.stdin.isatty():
-        from omcd.cli.watch import Watch
+        from omcd.cli.views.watch import Watch
 
         options = ["--config", str(GIVEN.config)] if GIVEN.config else []
         with suppress(KeyboardInterrupt):

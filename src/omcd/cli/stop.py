@@ -13,6 +13,7 @@ from omcd.cli.options import OneSession, OnlyProjects, resolve_named, settings_o
 from omcd.cli.output import command_line, say, show
 from omcd.model.events import SessionStopped
 from omcd.model.facts import Hindrance
+from omcd.model.subjects import Location
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
@@ -20,6 +21,7 @@ from omcd.queries.lookup import find_session
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import timers_of
 from omcd.rules.session_case import SessionCase
+from omcd.rules.stopping import Stopping
 from omcd.store.audit import Audit
 
 
@@ -34,45 +36,42 @@ def stop(
     projects: OnlyProjects = None,
 ) -> None:
     name = None if mode is None else validate_mode(mode)
-    settings = settings_or_defaults()
-    snapshot = Snapshot(settings)
+    snapshot = Snapshot(settings_or_defaults())
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
-    case, plans = look_at(snapshot, session_id), plan_stops(snapshot, locations, session_id, name)
-    left = sorted({each.name for _, plan in plans for each in plan.left})
-    plans = [(location, plan) for location, plan in plans if plan.modes or plan.workflows]
-    main = snapshot.sessions[session_id].main
+    case = look_at(snapshot, session_id)
+    plans, left = plan_stops(snapshot, locations, session_id, name)
     has_timer = bool(case.process and timers_of(case, snapshot.sessions[session_id]))
-    busy = [p for p in case.session.running if (p.may_be_busy or has_timer) and not name]
+    busy = [] if name else [p for p in case.session.running if p.may_be_busy or has_timer]
     fault = hook_fault(case.account, case.process) if busy else None
     stops = apply_brake(case, SessionStopped.REQUESTED, busy) if busy and not fault else []
     if not plans and not stops:
-        hints = [*([_unowned(left)] if left else []), *([_needs_esc(case, fault)] if fault else [])]
-        raise Refusal(
-            "; ".join([f"session {short(session_id)} has no active {name or 'mode'}", *hints])
-        )
-    for location, plan in plans:
-        actions = stop_modes(location, session_id, plan, Audit(), settings)
-        names = listing(["autopilot"] * len(plan.workflows) + [m.name for m in plan.modes])
-        done = "switched off " if left else "stopped "
-        say((done, "green"), f"{names} of session {short(session_id)}. To take it back:")
-        for action in reversed(actions):
-            show(command_line(2, undo_command(action.id)))
-    if stops and has_turn_ended(session_id, case.account, settings):
-        say(("stopped ", "green"), f"the turn of {case.title}.")
-    elif stops:
-        say(
-            f"The turn of {case.title} will end at its next step, if the hook runs in it.",
-            f" To end it now, press Esc {_where(case)}",
-        )
+        raise _nothing_to_stop(case, name, left, fault)
+    for location, plan in plans.items():
+        _stop_modes(case, location, plan, "switched off " if left else "stopped ")
+    if stops:
+        can_see_prompts = bool(snapshot.sessions[session_id].main or busy[0].prompted_at)
+        _say_what_follows(case, can_see_prompts=can_see_prompts, has_timer=has_timer)
     elif fault:
         say(("Not yet at rest: ", "yellow"), _needs_esc(case, fault))
-    if stops:
-        _say_what_follows(
-            case, can_see_prompts=bool(main or busy[0].prompted_at), has_timer=has_timer
-        )
     if left:
         say(("It may go on: ", "yellow"), _unowned(left))
+
+
+def _nothing_to_stop(
+    case: SessionCase, name: str | None, left: list[str], fault: Hindrance | None
+) -> Refusal:
+    hints = [*([_unowned(left)] if left else []), *([_needs_esc(case, fault)] if fault else [])]
+    lack = f"session {short(case.session.id)} has no active {name or 'mode'}"
+    return Refusal("; ".join([lack, *hints]))
+
+
+def _stop_modes(case: SessionCase, location: Location, plan: Stopping, done: str) -> None:
+    actions = stop_modes(location, case.session.id, plan, Audit(), case.settings)
+    names = listing(["autopilot"] * len(plan.workflows) + [mode.name for mode in plan.modes])
+    say((done, "green"), f"{names} of session {short(case.session.id)}. To take it back:")
+    for action in reversed(actions):
+        show(command_line(2, undo_command(action.id)))
 
 
 def _where(case: SessionCase) -> str:
@@ -85,6 +84,11 @@ def _needs_esc(case: SessionCase, fault: Hindrance) -> str:
 
 
 def _say_what_follows(case: SessionCase, *, can_see_prompts: bool, has_timer: bool) -> None:
+    if has_turn_ended(case.session.id, case.account, case.settings):
+        say(("stopped ", "green"), f"the turn of {case.title}.")
+    else:
+        ending = f"The turn of {case.title} will end at its next step, if the hook runs in it."
+        say(ending, f" To end it now, press Esc {_where(case)}")
     unpause = shell("omcd", "unpause", short(case.session.id))
     if can_see_prompts:
         say(f"The stop stands until your next prompt, or {unpause}")

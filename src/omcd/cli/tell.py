@@ -6,17 +6,21 @@ from typing import Annotated
 
 import typer
 
-from omcd.act.tell import tell as send_line
-from omcd.base.errors import Failure
+from omcd.act.actor import actor_of_command, place_of
+from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import shell, short
-from omcd.claude import has_taken
+from omcd.claude import MAX_LINE_BYTES, has_taken, line_for
 from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
 from omcd.host.clock import wait_for
+from omcd.model.events import SessionTold
+from omcd.model.verdicts import Tell
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
+from omcd.store.audit import Audit
+from omcd.store.journal import Action
 
 
 def tell(
@@ -29,7 +33,7 @@ def tell(
     found = snapshot.sessions[find_session(session, snapshot, ())]
     case = SessionCase(SessionFacts(found), snapshot.settings, snapshot.now)
     start = os.path.getsize(found.transcript) if found.transcript else 0
-    action = send_line(case, text.strip())
+    action = _send_line(case, text.strip())
     if found.transcript is None:
         say(
             f"sent to {case.title}; it keeps no transcript, so omcd cannot see whether it was taken"
@@ -46,3 +50,30 @@ def tell(
         say(f"The brake is on, so it will make no call until {unpause}")
     elif case.process and case.process.is_at_prompt:
         say("It stands at a prompt, and reads the line only once that is answered.")
+
+
+def _send_line(case: SessionCase, text: str) -> Action:
+    session, process = case.session, case.process
+    if not text:
+        raise Refusal("there is nothing to tell")
+    if len(line_for(text)) > MAX_LINE_BYTES:
+        raise Refusal(
+            f"a line may have {MAX_LINE_BYTES:,} bytes; put more in a file, and name that"
+        )
+    if process is None or session.against_lines:
+        raise Refusal(f"nothing was sent to {case.title}, since {session.against_lines}")
+    fields, change = {"pid": process.pid}, Tell(process, text)
+    verdict = case.verdict(
+        "tell",
+        SessionTold.REQUESTED,
+        "was to be told something",
+        fields,
+        change=change,
+        level="info",
+        command=None,
+    )
+    with actor_of_command(Audit(), case.settings) as actor:
+        try:
+            return actor.make(place_of(case), [verdict])[0]
+        except Failure as failure:
+            raise Failure(f"nothing was sent to {case.title}: {failure}") from None

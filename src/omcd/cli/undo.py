@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from omcd.act.undo import undo_action
+from omcd.act.actor import undo_action
 from omcd.cli.options import AsJson, read_settings
 from omcd.cli.output import event_echo
 from omcd.store.audit import Audit

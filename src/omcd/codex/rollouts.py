@@ -18,7 +18,7 @@ from omcd.host.reading import Unreadable
 from omcd.host.values import as_folder, as_int, as_record, as_time
 from omcd.model.facts import Record
 from omcd.transcripts.entries import Call, Entry, Prompt, Reply, Result, ToolKind, text_of
-from omcd.transcripts.source import Identity, Parser, Search
+from omcd.transcripts.reader import Identity, Parser, Search
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 # A shell command, as a string in a script's JavaScript.
@@ -174,10 +174,8 @@ def _result(payload: _Payload, at: datetime | None, offset: int) -> Result:
     call_id, text = str(payload.call_id), text_of(payload.output)
     wrapped = _parsed(text)
     if "metadata" in wrapped:
-        code, text = (
-            as_int(as_record(wrapped["metadata"]).get("exit_code")),
-            text_of(wrapped.get("output")),
-        )
+        code = as_int(as_record(wrapped["metadata"]).get("exit_code"))
+        text = text_of(wrapped.get("output"))
     else:
         heading, lead, body = text.partition(_OUTPUT_LEAD)
         exited = _EXIT_CODE.search(heading) if lead else None

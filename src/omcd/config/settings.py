@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from omcd.base.wording import span
-from omcd.config import kinds
-from omcd.config.kinds import Amount, Count, Duration, Pattern, Period, Rate, Text
+from omcd.config import value_types
+from omcd.config.value_types import Amount, Count, Duration, Pattern, Period, Rate, Text
 
 _DEBRIS_AGE = timedelta(hours=24)
 _FOLLOWING_DEBRIS_AGE = (
@@ -45,7 +45,7 @@ class Price(_Table):
 class RequestKind(_Table):
     """A standing request. requests.toml, beside this file, explains the fields."""
 
-    name: kinds.Word
+    name: value_types.Word
     asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
     rule: Text
     wish: Text | None = None
@@ -58,12 +58,12 @@ class RequestKind(_Table):
 
 class ReflectSettings(_Table):
     enabled: bool = True
-    at: kinds.TimeOfDay = time(3, 0)
+    at: value_types.TimeOfDay = time(3, 0)
     time_limit: Period = timedelta(minutes=30)
     analyser: Literal["rules", "claude"] = "rules"
     min_messages: Count = 5
     min_sessions: Count = 3
-    correction_similarity: kinds.Share = 0.8
+    correction_similarity: value_types.Share = 0.8
     requests: tuple[RequestKind, ...] = ()
     watch_retention: Period = timedelta(days=90)
     max_watched: Count = 1000
@@ -87,7 +87,7 @@ class ReflectSettings(_Table):
     model: Text = "sonnet"
     turn_time_limit: Period = timedelta(minutes=5)
     commit_time_limit: Period = timedelta(minutes=10)
-    batch_bytes: kinds.BatchSize = 60_000
+    batch_bytes: value_types.BatchSize = 60_000
     batch_cost_cap: Amount = 0.5
     nightly_cost_cap: Amount = 2.0
     queue_retention: Period = timedelta(days=30)
@@ -191,8 +191,8 @@ class Settings(_Table):
     notify_urls: tuple[str, ...] = Field(default=(), repr=False)
     notify_details: bool = False
     notify_skip: tuple[Text, ...] = ()
-    report_at: kinds.TimeOrNever = None
-    heartbeat_url: kinds.WebAddress = Field(default="", repr=False)
+    report_at: value_types.TimeOrNever = None
+    heartbeat_url: value_types.WebAddress = Field(default="", repr=False)
     heartbeat_interval: Period = timedelta(minutes=5)
     notify_gather_time: Duration = timedelta(seconds=10)
     notify_repeat_window: Duration = timedelta(hours=1)

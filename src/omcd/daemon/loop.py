@@ -16,14 +16,11 @@ from omcd.base.errors import Refusal, explain
 from omcd.base.wording import count
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
-from omcd.daemon.chores import Chores
+from omcd.daemon.child_jobs import Chores, Nightly
 from omcd.daemon.following import SettledChange, Upgrade, start_again
-from omcd.daemon.health import Alarm, Heartbeat
-from omcd.daemon.inbox import Inbox, Request
-from omcd.daemon.nightly import Nightly
 from omcd.daemon.projects import Projects
-from omcd.daemon.schedule import Schedule
-from omcd.daemon.sd_notify import ServiceManager
+from omcd.daemon.service import ServiceManager
+from omcd.daemon.wakeups import Inbox, Request, Schedule
 from omcd.daemon.watches import REGISTRY, Touches
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
@@ -34,14 +31,14 @@ from omcd.model.events import (
     SettingsReloaded,
     UpgradeFailed,
 )
-from omcd.model.incidents import Incident
+from omcd.model.memory import Incident
 from omcd.model.subjects import Location, Scope
+from omcd.notify.health import Alarm, Heartbeat
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import Rows, rows_of
 from omcd.rules.decide import ScopeResult
-from omcd.store.audit import Audit, EventLine, entry
+from omcd.store.audit import Audit, EventLine, announce, entry
 from omcd.store.daemon_record import RecordWriter, only_daemon
-from omcd.store.lock import announce
 from omcd.store.short_status import ShortStatus
 from omcd.sweep.cycle import SweepOptions
 from omcd.sweep.sweeper import Sweeper
@@ -171,16 +168,13 @@ class Daemon:
     def close(self) -> None:
         if self.is_handing_over:
             self.service.reloading()
+            message = "omcd has been upgraded, and starts again"
         else:
             self.service.stopping()
+            message = "omcd has stopped"
         self._nightly.abort(self._settings)
         self._chores.end()
         self._projects.watches.close()
-        message = (
-            "omcd has been upgraded, and starts again"
-            if self.is_handing_over
-            else "omcd has stopped"
-        )
         self._announce(entry("info", DaemonStopped, message, pid=os.getpid()))
 
     def _longest_sleep(self) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from omcd.daemon.inbox import Inbox
+from omcd.daemon.wakeups import Inbox
 from omcd.daemon.watches import Watches
 from omcd.model.events import ProjectAdded, ProjectDropped
 from omcd.model.facts import Process
@@ -32,10 +32,8 @@ class Projects:
         self.by_root = {scope.root: scope for scope in scopes if isinstance(scope, Location)}
         self.folders = discovery.folders
         self._registered = {process.cwd for process in snapshot.evidence.registry.processes}
-        self._only_in, self._processes = (
-            discovery.only_in,
-            set(snapshot.evidence.registry.processes),
-        )
+        self._only_in = discovery.only_in
+        self._processes = set(snapshot.evidence.registry.processes)
         self.watches.cover(
             list(self.by_root.values()), snapshot.evidence.reachable, settings.max_watches
         )

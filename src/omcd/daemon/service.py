@@ -1,13 +1,15 @@
-"""Installing the daemon as a user's service, from the shipped unit and agent."""
+"""The service manager: installing the daemon under it, and telling it how the daemon does."""
 
 import os
 import plistlib
 import re
+import socket
 import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from omcd.base.wording import one_line, shell
 from omcd.claude import chosen_folder
 from omcd.config.paths import config_home, data_folder
 from omcd.host.children import PYTHON
+from omcd.host.values import as_int
 from omcd.host.writing import make_private_folder, write_atomically
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
@@ -202,11 +205,8 @@ class _LaunchdService(Service):
 
     def _stop(self) -> str | None:
         complaint = _run("launchctl", "bootout", f"{self._domain}/{_LAUNCHD_LABEL}")
-        return (
-            complaint
-            and _run("launchctl", "bootout", f"user/{os.getuid()}/{_LAUNCHD_LABEL}")
-            and complaint
-        )
+        in_background = ("launchctl", "bootout", f"user/{os.getuid()}/{_LAUNCHD_LABEL}")
+        return complaint if complaint and _run(*in_background) else None
 
 
 def service_for(manager: str | None) -> Service:
@@ -216,3 +216,41 @@ def service_for(manager: str | None) -> Service:
 
 def is_launchd_agent() -> bool:
     return os.environ.get("XPC_SERVICE_NAME") == _LAUNCHD_LABEL
+
+
+class ServiceManager:
+    """Tells systemd how the daemon is doing. Without systemd it does nothing."""
+
+    def __init__(self) -> None:
+        # Taken out of the environment, so that no child speaks in the daemon's name.
+        names = ("NOTIFY_SOCKET", "WATCHDOG_USEC")
+        self.variables = {name: os.environ.pop(name) for name in names if name in os.environ}
+        address = self.variables.get("NOTIFY_SOCKET", "")
+        microseconds = as_int(self.variables.get("WATCHDOG_USEC"))
+        self._address = f"\0{address[1:]}" if address.startswith("@") else address
+        self.ping_seconds = microseconds / 1e6 / 3 if microseconds else None
+        self._pinged_at = 0.0
+
+    def _send(self, message: str) -> None:
+        if self._address:
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.setblocking(False)
+                channel.sendto(message.encode(), self._address)
+
+    def ready(self) -> None:
+        self._send("READY=1")
+
+    def reloading(self) -> None:
+        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+    def stopping(self) -> None:
+        self._send("STOPPING=1")
+
+    def status(self, text: str) -> None:
+        self._send(f"STATUS={text}")
+
+    def ping(self) -> None:
+        """Ping systemd's watchdog. Only the worker does, so a stuck one is restarted."""
+        if self.ping_seconds and time.monotonic() - self._pinged_at >= self.ping_seconds / 2:
+            self._pinged_at = time.monotonic()
+            self._send("WATCHDOG=1")

@@ -12,11 +12,10 @@ from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
 from omcd.base.errors import explain
-from omcd.daemon.inbox import Inbox
+from omcd.base.paths import ancestors, is_within
+from omcd.daemon.wakeups import Inbox
 from omcd.host import platforms
-from omcd.host.git import ancestors
 from omcd.host.mounts import distinct
-from omcd.host.reading import is_within
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.facts import Account

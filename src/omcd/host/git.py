@@ -3,16 +3,18 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
+import psutil
+
 from omcd.base.errors import Failure
+from omcd.base.paths import ancestors
 from omcd.base.wording import span
-from omcd.host.caching import FileCache
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, list_names, read_bytes, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, read_bytes, status_of
 
 _MAX_POINTER_BYTES = 8192
 _TIME_LIMIT = timedelta(seconds=60)
@@ -45,13 +47,6 @@ class Checkout(NamedTuple):
     @property
     def is_submodule(self) -> bool:
         return self.git_dir == self.common_dir and "/modules/" in self.git_dir.partition("/.git")[2]
-
-
-def ancestors(folder: str) -> Iterator[str]:
-    """Yield an absolute folder, then each one above it but the root."""
-    while folder.strip("/"):
-        yield folder
-        folder = folder.rpartition("/")[0]
 
 
 def _follow_pointer(path: str, prefix: str = "") -> str | None:
@@ -127,8 +122,6 @@ def git(
 
 def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
     """End git and its children. It has no group of its own, so that gpg can use the terminal."""
-    import psutil
-
     family = []
     with suppress(psutil.Error):
         family = [leader := psutil.Process(process.pid), *leader.children(recursive=True)]

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from omcd.host import platforms
+import psutil
+
 from omcd.host.reading import folder_key
 
 _ANSWER_SECONDS = 1
@@ -35,7 +36,7 @@ class _Mounts:
         if self.known_at is None or not 0 <= now - self.known_at < _TRUSTED_SECONDS:
             self.known_at, self.answering = now, set()
             with suppress(OSError):
-                kinds = platforms.PLATFORM.mounts().items()
+                kinds = ((m.mountpoint, m.fstype) for m in psutil.disk_partitions(all=True))
                 self.served = frozenset(at for at, kind in kinds if kind.startswith(_SERVED_TYPES))
 
     def answers(self, mount: str, path: str) -> bool:

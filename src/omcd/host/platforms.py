@@ -1,10 +1,6 @@
-"""All that differs between Linux and macOS. The macOS side also runs on Linux, where it is tested.
-
-On Linux /proc answers everything, so psutil is imported only where it is needed.
-"""
+"""All that differs between Linux and macOS. The macOS side is tested on Linux too."""
 
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,12 +8,11 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+import psutil
 
 from omcd.model.facts import START_SLACK
-
-if TYPE_CHECKING:
-    import psutil
 
 START_SLACK_SECONDS = START_SLACK.total_seconds()
 _ZONE_STEP_SECONDS = 900
@@ -45,23 +40,13 @@ class Platform(Protocol):
     def boot(self) -> str:
         """What tells a start time of this boot from the same one of another."""
 
-    def mounts(self) -> dict[str, str]:
-        """The type of the file system at each mount point."""
-
     def outputs(self, pid: int) -> list[str]:
         """The paths of a process's stdout and stderr. Raises OSError if it cannot tell."""
 
-    def pids(self) -> list[int]:
-        """Every process."""
-
-    def program(self, pid: int) -> tuple[str, str]:
-        """The name and path of what one of the user's own processes runs. Else raises OSError."""
-
-    def folder(self, pid: int) -> str:
-        """A process's working folder. Raises OSError if it cannot tell."""
-
 
 class Linux:
+    """OMC and Claude Code name a process's start in clock ticks, which psutil does not give."""
+
     watches_whole_trees = False
 
     def look_at(self, pid: int) -> ProcessState:
@@ -70,7 +55,7 @@ class Linux:
             fields = file.read(4096).rpartition(b")")[2].decode().split()
         if not fields:
             raise ProcessLookupError
-        began = _boot_time() + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+        began = psutil.boot_time() + int(fields[19]) / os.sysconf("SC_CLK_TCK")
         return ProcessState(fields[0] in ("Z", "X"), fields[19], began, int(fields[1]))
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
@@ -79,34 +64,10 @@ class Linux:
     def boot(self) -> str:
         return _boot_id()
 
-    def mounts(self) -> dict[str, str]:
-        def unescaped(path: bytes) -> str:
-            return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), path))
-
-        rows = map(bytes.split, Path("/proc/self/mounts").read_bytes().splitlines())
-        return {unescaped(row[1]): row[2].decode() for row in rows}
-
     def outputs(self, pid: int) -> list[str]:
         # psutil's open_files() leaves out a file that has been deleted.
         links = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for descriptor in (1, 2))
         return [link.removesuffix(" (deleted)") for link in links]
-
-    def pids(self) -> list[int]:
-        return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
-
-    def program(self, pid: int) -> tuple[str, str]:
-        if os.stat(f"/proc/{pid}").st_uid != os.getuid():
-            raise PermissionError
-        with open(f"/proc/{pid}/comm", "rb", buffering=0) as file:
-            return os.fsdecode(file.read(64)).strip(), os.readlink(f"/proc/{pid}/exe")
-
-    def folder(self, pid: int) -> str:
-        return os.readlink(f"/proc/{pid}/cwd")
-
-
-def _boot_time() -> int:
-    """When the machine booted. This moves when the clock is set, so it is not kept."""
-    return int(Path("/proc/stat").read_bytes().partition(b"\nbtime ")[2].split()[0])
 
 
 @cache
@@ -120,8 +81,6 @@ class MacOS:
     watches_whole_trees = True
 
     def look_at(self, pid: int) -> ProcessState:
-        import psutil
-
         try:
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
@@ -148,36 +107,14 @@ class MacOS:
     def boot(self) -> str:
         return ""  # Its start times are dates.
 
-    def mounts(self) -> dict[str, str]:
-        import psutil
-
-        return {each.mountpoint: each.fstype for each in psutil.disk_partitions(all=True)}
-
     def outputs(self, pid: int) -> list[str]:
         with inspecting(pid) as process:
             return [file.path for file in process.open_files() if file.fd in (1, 2)]
 
-    def pids(self) -> list[int]:
-        import psutil
-
-        return psutil.pids()
-
-    def program(self, pid: int) -> tuple[str, str]:
-        with inspecting(pid) as process:
-            if process.uids().real != os.getuid():
-                raise PermissionError
-            return process.name(), process.exe()
-
-    def folder(self, pid: int) -> str:
-        with inspecting(pid) as process:
-            return process.cwd()
-
 
 @contextmanager
-def inspecting(pid: int) -> Iterator["psutil.Process"]:
+def inspecting(pid: int) -> Iterator[psutil.Process]:
     """Yield psutil's view of a process. Whatever psutil raises becomes an OSError."""
-    import psutil
-
     try:
         yield psutil.Process(pid)
     except (psutil.Error, RuntimeError) as error:

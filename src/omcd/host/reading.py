@@ -4,15 +4,23 @@ import errno
 import json
 import os
 import stat
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, BinaryIO, NoReturn
+from io import BufferedReader, FileIO
+from typing import Any, NoReturn, TypeVar
 
 from omcd.base.errors import Failure
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle
 
 MAX_NESTING = 100
+IS_LINK = "is a symbolic link that omcd does not follow"
 _LATEST_MTIME = 2e11
+# Coarse file systems stamp two writes alike if they come within this many seconds.
+_TIMESTAMP_RESOLUTION = 2.0
+T = TypeVar("T")
+_Key = tuple[str, object, object]  # The path, what read it, and with what.
 
 
 class Unreadable(Failure):
@@ -35,9 +43,7 @@ def _translate(path: str, error: OSError) -> Exception:
     if error.errno in (errno.EACCES, errno.EPERM):
         return Unreadable(path, StateUnreadable.DENIED, "cannot be read: permission denied")
     if error.errno == errno.ELOOP:
-        return Unreadable(
-            path, StateUnreadable.NOT_REGULAR, "is a symbolic link that omcd does not follow"
-        )
+        return Unreadable(path, StateUnreadable.NOT_REGULAR, IS_LINK)
     if error.errno == errno.ENOTDIR:
         return Unreadable(path, StateUnreadable.NOT_REGULAR, "is not a folder")
     return Unreadable(path, StateUnreadable.IO_ERROR, f"cannot be read: {error.strerror}")
@@ -45,10 +51,6 @@ def _translate(path: str, error: OSError) -> Exception:
 
 def modified_at(status: os.stat_result) -> datetime:
     return datetime.fromtimestamp(min(max(status.st_mtime, 0), _LATEST_MTIME), UTC)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def is_dangling(path: str) -> bool:
@@ -97,8 +99,8 @@ def _open_descriptor(path: str, follow: bool) -> tuple[int, int]:
     return descriptor, status.st_size
 
 
-def open_regular(path: str) -> BinaryIO:
-    return open(_open_descriptor(path, follow=True)[0], "rb", buffering=1 << 16)
+def open_regular(path: str) -> BufferedReader:
+    return BufferedReader(FileIO(_open_descriptor(path, follow=True)[0]), 1 << 16)
 
 
 def read_bytes(path: str, limit: int, *, follow: bool = False) -> bytes:
@@ -184,3 +186,30 @@ def read_object_or_empty(path: str, limit: int) -> dict[str, Any]:
 
 def signature(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_settled(status: os.stat_result) -> bool:
+    """Whether any further write would change the signature."""
+    return abs(time.time() - status.st_ctime) > _TIMESTAMP_RESOLUTION
+
+
+class FileCache:
+    """Remembers what was made of each file or folder, until it changes."""
+
+    def __init__(self) -> None:
+        self._used: dict[_Key, tuple[tuple[int, ...], Any]] = {}
+        self._unused: dict[_Key, tuple[tuple[int, ...], Any]] = {}
+
+    def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
+        """Return `read(path, *extra)`, which is called only if `status` shows a change."""
+        key, current = (path, read, extra), signature(status)
+        known = self._used.get(key) or self._unused.get(key)
+        if known is None or known[0] != current:
+            known = (current if _is_settled(status) else (), read(path, *extra))
+        self._used[key] = known
+        value: T = known[1]
+        return value
+
+    def forget_unused(self) -> None:
+        """Drop what has not been loaded since the last call."""
+        self._unused, self._used = self._used, {}

@@ -5,14 +5,14 @@ import os
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from datetime import datetime
+from contextlib import closing, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import convert
 
-from omcd.base.errors import Refusal
+from omcd.base.errors import Refusal, explain
 from omcd.host.writing import make_private_folder
 
 _BUSY_WAIT_SECONDS = 10
@@ -56,7 +56,10 @@ def check_whole(database: sqlite3.Connection) -> None:
         deque(database.execute(f'SELECT * FROM "{table}"'), maxlen=0)
 
 
-def explain_database_error(path: Path, error: sqlite3.Error) -> str:
+def explain_database_error(path: Path, error: BaseException) -> str:
+    """As `explain`, for an error that may be this file's."""
+    if not isinstance(error, sqlite3.Error):
+        return explain(error)
     is_bug = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR
     note = "; this is a bug in omcd, so the file is left as it is. Please report it"
     return f"{path}: {error}{note if is_bug else ''}"
@@ -144,3 +147,11 @@ def load_time(text: str) -> datetime:
     if moment.tzinfo is None:
         raise Damaged("a time in it is damaged")
     return moment
+
+
+def set_aside(path: Path) -> str:
+    kept = f"{path}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+    for suffix in ("", "-journal", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            os.replace(f"{path}{suffix}", f"{kept}{suffix}")
+    return kept

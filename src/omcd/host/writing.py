@@ -1,13 +1,19 @@
-"""Writes that leave a file with its old content or its new, never between."""
+"""Writes that leave a file with its old content or its new, and the locks that they are under."""
 
+import fcntl
 import os
 import secrets
 import stat
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from omcd.base.errors import Failure
 
 # Not ".tmp": OMC deletes every such file when a session ends.
 TEMP_MARK = ".omcd-"
+_POLL_SECONDS = 0.005
 
 
 def make_private_folder(path: str | os.PathLike[str]) -> None:
@@ -109,3 +115,41 @@ def append_line(path: Path, line: bytes) -> None:
         except OSError as error:
             file.truncate(size)
             raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+class Busy(Failure):
+    """Someone else holds a lock."""
+
+
+@contextmanager
+def flock(path: Path, wait_seconds: float) -> Iterator[int]:
+    """Hold an exclusive lock on a file or an existing folder, and yield its descriptor."""
+    make_private_folder(path.parent)
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        tries = int(wait_seconds / _POLL_SECONDS)
+        while not _try_lock(descriptor, fcntl.LOCK_EX):
+            if (tries := tries - 1) < 0:
+                raise Busy(f"another omcd holds {path}")
+            time.sleep(_POLL_SECONDS)
+        yield descriptor
+    finally:
+        # Closing is not enough if a child has inherited the descriptor.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

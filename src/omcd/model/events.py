@@ -10,10 +10,6 @@ from enum import StrEnum
 from typing import Literal, TypeVar
 
 Level = Literal["info", "warning", "error"]
-COMMON_FIELDS = frozenset(
-    {"timestamp", "level", "event", "format", "message", "reason"}
-    | {"account", "project", "session_id", "path", "action_id", "command", "dry_run"}
-)
 
 
 class Section(StrEnum):

@@ -34,11 +34,9 @@ class Deactivate(NamedTuple):
 
     @property
     def remedy(self) -> Remedy:
-        return (
-            Remedy("stop it", "stopped it")
-            if self.cancel_for
-            else Remedy("expire it", "expired it")
-        )
+        if self.cancel_for:
+            return Remedy("stop it", "stopped it")
+        return Remedy("expire it", "expired it")
 
 
 class Quarantine(NamedTuple):

@@ -11,14 +11,14 @@ from omcd.base.errors import explain
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.host.children import Chore
-from omcd.host.flock import Busy, flock, is_locked
+from omcd.host.writing import Busy, flock, is_locked
 from omcd.model.events import NotifyFailed
 from omcd.notify.delivery import NEEDS_APPRISE, Delivery, has_apprise
 from omcd.notify.messages import Message, compose, machine
 from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.diagnostics import run_as_child
-from omcd.store.outbox import SUMMARY, Outbox
+from omcd.store.incidents import SUMMARY, Outbox
 
 _POLL_SECONDS = 0.2
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
+from omcd.base.paths import ancestors
 from omcd.claude import first_folder, newest_in_each_folder
 from omcd.config.settings import Settings
-from omcd.host.git import ancestors, find_checkout, worktrees
+from omcd.host.git import find_checkout, worktrees
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
@@ -42,11 +43,8 @@ def _recent_folders(snapshot: Snapshot, since: datetime) -> Iterator[str]:
     transcripts, fresh = snapshot.transcripts, snapshot.now - snapshot.settings.session_memory
     for path, at in newest_in_each_folder(snapshot.evidence.index, since):
         with suppress(Unreadable):
-            thread = (
-                transcripts.thread(path)
-                if at >= fresh.timestamp()
-                else transcripts.last_known(path)
-            )
+            read = transcripts.thread if at >= fresh.timestamp() else transcripts.last_known
+            thread = read(path)
             first = (thread and thread.first_folder) or snapshot.evidence.load(path, first_folder)
             yield from filter(None, (first, thread and thread.folder))
 

@@ -1,26 +1,30 @@
 """The one look, which the daemon and every command share. A project is read with its sessions."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from omcd.host.clock import start_of_day
 from omcd.host.mounts import same_folder, silent_mount
-from omcd.model.events import EvidenceLost
-from omcd.model.facts import Obstacle
+from omcd.host.reading import Unreadable, modified_at, status_of
+from omcd.host.values import is_safe_name
+from omcd.model.facts import Expiry, Output, Probe
 from omcd.model.memory import Memory
 from omcd.model.subjects import MACHINE, Location, Scope, SessionFilter, SessionScope
 from omcd.observe.discovery import may_have_state
 from omcd.observe.inactive import still_inactive
 from omcd.observe.project import observe_project
-from omcd.observe.session_facts import observe_session
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import find_mode_files
-from omcd.rules.facts import Facts, Machine, Project
+from omcd.omc.teams import read_own_team
+from omcd.rules.facts import Facts, Machine, Project, SessionFacts
 from omcd.store.diagnostics import log_step
-from omcd.store.outbox import failing_endpoints
+from omcd.store.incidents import failing_endpoints
+from omcd.transcripts.session import Session
 
 Recall = Callable[[Scope], Memory]
+_MAX_HANDOVERS = 8
 
 
 @dataclass
@@ -98,7 +102,7 @@ def look(
                 if wanted.only is None:
                     inactive = still_inactive(snapshot, memory.inactive, group.projects_of)
                     wanted = SessionFilter(None, inactive, (touched or {}).get(scope.root))
-                facts: Facts = _observe_project(snapshot, scope, memory, wanted)
+                facts: Facts = observe_project(snapshot, scope, memory, wanted)
             elif isinstance(scope, SessionScope):
                 projects = [_project_in(seen, each) for each in group.projects_of[scope.id]]
                 facts = observe_session(snapshot, scope.id, memory, projects)
@@ -118,15 +122,6 @@ def _project_in(seen: Look, location: Location) -> Project:
     return project
 
 
-def _observe_project(
-    snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter
-) -> Project:
-    if mount := silent_mount(location.root):
-        loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
-        return Project(location, hidden=True, obstacles=(loss,), seen=memory.seen)
-    return observe_project(snapshot, location, memory, wanted)
-
-
 def _observe_machine(snapshot: Snapshot) -> Machine:
     evidence = snapshot.evidence
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
@@ -144,3 +139,80 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
         ),
         failing_endpoints=failing_endpoints(snapshot.settings, snapshot.now),
     )
+
+
+def observe_session(
+    snapshot: Snapshot, session_id: str, memory: Memory, projects: Sequence[Project]
+) -> SessionFacts:
+    settings, session = snapshot.settings, snapshot.sessions[session_id]
+    scanner, team = Scanner(snapshot.cache, settings.max_state_file_bytes), None
+    if is_safe_name(session_id):
+        name = snapshot.evidence.team_of(session)
+        accounts = [a for a in snapshot.evidence.reachable if session.account in (a, None)]
+        team = read_own_team(scanner, accounts, name, session_id)
+    apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
+    facts = SessionFacts(
+        session=_with_projects(session, projects),
+        spend=snapshot.transcripts.spend(session_id, snapshot.prices, apart_from),
+        spent_today=snapshot.spent_today,
+        quotas=snapshot.quotas,
+        team=team,
+        expiries=tuple(each for each in memory.expiries if _still_stands(each)),
+        projects=tuple(projects),
+        outputs=_outputs(snapshot, session),
+        live=snapshot.sessions.live,
+        recent=snapshot.sessions.recent,
+        obstacles=(*session.obstacles, *scanner.obstacles),
+    )
+    # The one process that a session has ever had cannot have left anything behind.
+    if session.running == list(session.processes) and len(session.running) == 1:
+        return facts
+    return replace(
+        facts,
+        suspects=snapshot.ties.suspects(session_id)
+        if settings.find_leftovers and snapshot.ties
+        else (),
+        neighbours=(neighbours := snapshot.evidence.neighbours(session_id, session.folder)),
+        goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
+    )
+
+
+def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
+    if session.process and any(thread.calls for thread in session.threads) and snapshot.ties:
+        return tuple(snapshot.ties.outputs_of(session.process))
+    return ()
+
+
+def _with_projects(session: Session, projects: Sequence[Project]) -> Session:
+    """Add what each project's state shows, so that its liveness is the same in every scope."""
+    parts = [project.sessions[session.id] for project in projects if session.id in project.sessions]
+    if not parts:
+        return session
+    return session._replace(
+        signs=tuple({sign for part in (session, *parts) for sign in part.signs}),
+        hidden=any(part.hidden for part in (session, *parts)),
+        ended_at=max(filter(None, (part.ended_at for part in parts)), default=None),
+        stand_ins=tuple(process for part in parts for process in part.stand_ins),
+        strangers=tuple(process for part in parts for process in part.strangers),
+    )
+
+
+def _still_stands(expiry: Expiry) -> bool:
+    """Whether nobody has written the mode since. omcd's own edits keep the old mtime."""
+    with suppress(Unreadable):
+        status = None if silent_mount(expiry.path) else status_of(expiry.path)
+        return status is not None and modified_at(status) <= expiry.at
+    return False
+
+
+def _goes_on_elsewhere(snapshot: Snapshot, session: Session, has_neighbours: bool) -> bool:
+    """Follow "Move to background", which hands running commands to a new session."""
+    for handovers in range(_MAX_HANDOVERS):
+        probes = {process.probe for process in session.processes}
+        if (session.transcript and not session.main) or (handovers and probes - {Probe.GONE}):
+            return True
+        if not (session.main and session.main.continued_in):
+            # The last of them may never have registered, or may have been cleared.
+            return bool(handovers) and not probes and (has_neighbours or not session.has_exited)
+        session = snapshot.sessions[session.main.continued_in]
+    return True

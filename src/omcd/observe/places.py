@@ -5,11 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from omcd.base.paths import ancestors, matches_any
 from omcd.claude import Evidence
-from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
-from omcd.host.git import ancestors
-from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import folder_key
 from omcd.model.facts import Process
@@ -18,9 +15,8 @@ from omcd.omc.roots import RootFinder
 
 
 class Places:
-    def __init__(self, settings: Settings, cache: FileCache, evidence: Evidence) -> None:
-        self.roots = RootFinder(cache)
-        self._settings = settings
+    def __init__(self, evidence: Evidence) -> None:
+        self.roots = RootFinder(evidence.cache)
         self._evidence = evidence
         self._locations: dict[str, list[Location]] = {}
 
@@ -31,7 +27,7 @@ class Places:
 
     @cached_property
     def _excluded(self) -> list[str]:
-        given = self._settings.exclude
+        given = self._evidence.settings.exclude
         return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
 
     def can_reach(self, folder: str) -> bool:

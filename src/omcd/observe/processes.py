@@ -9,8 +9,7 @@ from functools import cached_property
 
 from omcd.claude import Evidence, looks_like_claude_code, session_of_output
 from omcd.host import platforms
-from omcd.host.process_table import running_programs, sketch_all, with_descendants
-from omcd.host.processes import probe
+from omcd.host.processes import probe, running_programs, sketch_all, with_descendants
 from omcd.host.reading import Unreadable, modified_at
 from omcd.model.facts import Output, Probe, Process, Suspect
 

@@ -7,16 +7,18 @@ from datetime import datetime
 from itertools import takewhile
 
 from omcd.base.errors import Failure
+from omcd.base.paths import ancestors
 from omcd.claude import AgentEvidence, Holding, read_error
-from omcd.host.git import ancestors, tracked_files
+from omcd.host.git import tracked_files
 from omcd.host.missing_files import Witness
-from omcd.model.events import StateUnreadable
-from omcd.model.facts import Agent, Mode, Probe, Process, Progress, Quote, Sign, StateFile
+from omcd.host.mounts import silent_mount
+from omcd.model.events import EvidenceLost, StateUnreadable
+from omcd.model.facts import Agent, Mode, Obstacle, Probe, Process, Progress, Quote, Sign, StateFile
 from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, SessionFilter
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
-from omcd.omc.quarantine import may_take_away, total_size
+from omcd.omc.removal import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.rules.facts import Project
@@ -27,6 +29,9 @@ from omcd.transcripts.session import Session
 def observe_project(
     snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter = WHOLE
 ) -> Project:
+    if mount := silent_mount(location.root):
+        loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
+        return Project(location, hidden=True, obstacles=(loss,), seen=memory.seen)
     return _Look(snapshot, location, memory, wanted).project()
 
 
@@ -177,7 +182,7 @@ class _Look:
         running = [(t, agent) for t in self._state.tracking for agent in t.content.running]
         if not running:
             return []
-        evidence = AgentEvidence(self._evidence, self._snapshot.transcripts, self._settings.grace)
+        evidence = AgentEvidence(self._evidence, self._snapshot.transcripts)
         starts = (min(agent.signs).at if agent.signs else UNDATED for _, agent in running)
         since = min(*starts, self._snapshot.now) - self._settings.session_memory
         holdings, closed = evidence.find(

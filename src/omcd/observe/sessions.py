@@ -6,9 +6,7 @@ from datetime import datetime
 from functools import cached_property
 
 from omcd.claude import NO_INBOX, AgentEvidence, Evidence, Policy, read_quote
-from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
-from omcd.host.process_table import with_tmux_socket
+from omcd.host.processes import with_tmux_socket
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Hindrance, Interface, Probe, Quote
 from omcd.observe.places import Places
@@ -18,18 +16,7 @@ from omcd.transcripts.session import Session
 
 
 class Sessions:
-    def __init__(
-        self,
-        settings: Settings,
-        now: datetime,
-        cache: FileCache,
-        evidence: Evidence,
-        places: Places,
-        transcripts: Transcripts,
-    ) -> None:
-        self._settings = settings
-        self._now = now
-        self._cache = cache
+    def __init__(self, evidence: Evidence, places: Places, transcripts: Transcripts) -> None:
         self._evidence = evidence
         self._places = places
         self._transcripts = transcripts
@@ -75,7 +62,7 @@ class Sessions:
 
     def _with_threads(self, session: Session) -> Session:
         main = self._transcripts.thread(session.transcript)
-        agents = AgentEvidence(self._evidence, self._transcripts, self._settings.grace)
+        agents = AgentEvidence(self._evidence, self._transcripts)
         threads = agents.threads_of(session, main)
         obstacles = (*self._transcripts.obstacles([session.transcript]), *agents.obstacles)
         is_hidden = main is not None and main.is_hidden
@@ -100,7 +87,7 @@ class Sessions:
         if process is None or session.account is None:
             return Hindrance("it has no live process that omcd can reach", "see omcd status")
         may_bypass = main is None or main.is_hidden or main.bypasses
-        policy = Policy(self._cache, session.account, process)
+        policy = Policy(self._evidence.cache, session.account, process)
         return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else NO_INBOX)
 
     def main_of(self, session_id: str) -> Thread | None:
@@ -111,7 +98,7 @@ class Sessions:
     @cached_property
     def recent(self) -> Mapping[str, Thread]:
         """The main thread of each session that has written within `session_memory`."""
-        ids = self.written_since(self._now - self._settings.session_memory)
+        ids = self.written_since(self._evidence.now - self._evidence.settings.session_memory)
         self._transcripts.read(
             path for each in ids for path in self._evidence.index.main_transcripts(each)
         )

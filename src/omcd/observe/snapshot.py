@@ -4,21 +4,19 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from omcd.claude import Brakes, Evidence, entry_paths, quota_files, read_quotas, version_of
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
 from omcd.host.clock import start_of_day
 from omcd.host.mounts import is_deleted, same_folder, silent_mount
-from omcd.host.reading import Unreadable
-from omcd.model.facts import Probe, Process, Quota
+from omcd.host.reading import FileCache, Unreadable
+from omcd.model.facts import WEEK, Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
 from omcd.observe.processes import Ties, find_strangers
-from omcd.observe.quotas import current, dated
 from omcd.observe.sessions import Sessions
 from omcd.observe.transcripts import Transcripts, Usage
 from omcd.omc.names import hud_caches
@@ -27,9 +25,13 @@ from omcd.store.seen import (
     remember_accounts,
     remember_figures,
     remember_processes,
-    remember_unused_accounts,
     save_seen,
 )
+from omcd.transcripts.fold import UNDATED
+from omcd.transcripts.session import Session
+
+# One window's reset may be given a little differently from one answer to the next.
+_SAME_RESET = timedelta(minutes=10)
 
 
 class Snapshot:
@@ -50,11 +52,9 @@ class Snapshot:
         self._memory = recall_machine()
         self.brakes = Brakes()
         self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
-        self.places = Places(settings, cache, self.evidence)
+        self.places = Places(self.evidence)
         self.transcripts = Transcripts(self.evidence, Usage(may_write=may_write), read_limit)
-        self.sessions = Sessions(
-            settings, self.now, cache, self.evidence, self.places, self.transcripts
-        )
+        self.sessions = Sessions(self.evidence, self.places, self.transcripts)
 
     @cached_property
     def registered(self) -> Whereabouts:
@@ -87,13 +87,8 @@ class Snapshot:
         for session_id in {*self.evidence.processes, *self.sessions.written_since(today[0])}:
             with suppress(Unreadable):  # Its own look says why.
                 paths += self.evidence.index.files_of(session_id)
-        prices = self.prices
-        return self.transcripts.query(
-            paths,
-            lambda store: total(
-                prices.cost(each.billed) for each in store.sums(prices, window=today)
-            ),
-        )
+        sums = self.transcripts.query(paths, lambda store: store.sums(self.prices, window=today))
+        return None if sums is None else total(self.prices.cost(each.billed) for each in sums)
 
     @cached_property
     def quotas(self) -> tuple[Quota, ...]:
@@ -107,11 +102,11 @@ class Snapshot:
             for path in hud_caches(place.root, session_id)
         }
         found = (
-            dated(quota, self.sessions[session_id])
+            _dated(quota, self.sessions[session_id])
             for path in sorted({*paths, *quota_files()})
             for session_id, quota in read_quotas(self.evidence, path)
         )
-        return current((*self._memory.quotas, *found), self.now)
+        return _current((*self._memory.quotas, *found), self.now)
 
     @property
     def newest_version(self) -> str | None:
@@ -148,16 +143,19 @@ class Snapshot:
         remember_processes(database, self.evidence.registry.processes, self.now)
         if (seen := self.evidence.losses.witness.seen) != self._memory.seen:
             save_seen(database, MACHINE.key, seen)
-        if (self.quotas, self.newest_version) != (self._memory.quotas, self._memory.newest_version):
-            remember_figures(database, self.quotas, self.newest_version)
+        memory = self._memory._replace(
+            quotas=self.quotas,
+            newest_version=self.newest_version,
+            unused_accounts=self._unused_accounts(),
+        )
+        if memory != self._memory:
+            remember_figures(database, memory)
         # One that goes missing must be missed. One that the settings name is theirs to name.
         folders = [account.folder for account in self.evidence.accounts]
         gone = [f for f in folders if f not in self.evidence.losses.found and is_deleted(f)]
         remember_accounts(
             database, (f for f in folders if f not in self.settings.claude_folders), gone
         )
-        if (unused := self._unused_accounts()) != self._memory.unused_accounts:
-            remember_unused_accounts(database, unused)
 
     def _unused_accounts(self) -> tuple[str, ...]:
         """Those with no process and no recent transcript. One that is lost stays as it was."""
@@ -173,3 +171,30 @@ class Snapshot:
             for account in evidence.accounts
             if account.folder not in with_process and same_folder(account.transcripts) not in shared
         )
+
+
+def _dated(quota: Quota, session: Session) -> Quota:
+    """Add when its session last had a reply, which is when the figure was true."""
+    last = max(filter(None, (thread.replied_at for thread in session.threads)), default=None)
+    return quota._replace(replied_at=last and min(last, quota.seen_at))
+
+
+def _freshness(quota: Quota) -> tuple[datetime, ...] | tuple[datetime, datetime, float]:
+    if quota.replied_at:
+        return quota.replied_at, quota.seen_at
+    return UNDATED, quota.resets_at, quota.used_percent
+
+
+def _current(figures: Iterable[Quota], now: datetime) -> tuple[Quota, ...]:
+    """For each window, the figure of the session that had a reply last. Idle ones repeat theirs.
+
+    It can fall: a plan is reset early, or another login takes over the folder.
+    """
+    best: dict[tuple[str, str], Quota] = {}
+    for quota in figures:
+        if now < quota.resets_at <= now + 2 * WEEK:
+            known = best.setdefault((quota.account, quota.window), quota)
+            is_same_reset = abs(quota.resets_at - known.resets_at) <= _SAME_RESET
+            figure = quota._replace(resets_at=known.resets_at) if is_same_reset else quota
+            best[quota.account, quota.window] = max(known, figure, key=_freshness)
+    return tuple(best[key] for key in sorted(best))

@@ -1,4 +1,7 @@
-"""The threads and the spend that transcripts show at one moment. Each is read at most once."""
+"""The threads and the spend that transcripts show. In one look, each is read at most once.
+
+Run as a child of the daemon, it reads the whole history.
+"""
 
 import os
 import sqlite3
@@ -9,19 +12,35 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from omcd.base.errors import Refusal, explain
-from omcd.claude import Bookmark, Evidence, Reading, Stamp, Unread, agent_of, read_new
-from omcd.host.reading import Unreadable, modified_at
-from omcd.host.sqlite import explain_database_error, is_damage
+from omcd.base.errors import Refusal
+from omcd.claude import (
+    Bookmark,
+    Evidence,
+    Reading,
+    Stamp,
+    TranscriptIndex,
+    Unread,
+    agent_of,
+    quota_files,
+    read_new,
+)
+from omcd.config.settings import Settings
+from omcd.host.mounts import is_deleted
+from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
+from omcd.host.sqlite import explain_database_error, is_damage, set_aside
+from omcd.host.writing import remove
 from omcd.model.events import StateUnreadable, StoreDamaged
-from omcd.model.facts import Obstacle
+from omcd.model.facts import WEEK, Obstacle
 from omcd.model.spend import PriceList, Spend, total
 from omcd.store.audit import Audit, entry
-from omcd.store.damage import set_aside
+from omcd.store.diagnostics import run_as_child
+from omcd.store.seen import known_accounts
 from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
 from omcd.transcripts.fold import UNDATED, Thread
 
 T = TypeVar("T")
+_BYTES_PER_COMMIT = 64 << 20
+Track = Callable[[Sequence[Unread]], Iterable[Unread]]
 
 
 class Usage:
@@ -70,11 +89,7 @@ class Usage:
             message = f"{path} was damaged and is kept as {kept}; the transcripts are read again"
             Audit().report(entry("error", StoreDamaged, message, path=kept))
             return
-        cause = (
-            explain_database_error(path, error)
-            if isinstance(error, sqlite3.Error)
-            else explain(error)
-        )
+        cause = explain_database_error(path, error)
         detail = f"cannot be used: {cause.removeprefix(f'{path}: ')}"
         self.obstacle = Obstacle(str(path), StateUnreadable.IO_ERROR, detail)
         self._store = throwaway_usage()
@@ -175,12 +190,7 @@ class Transcripts:
         sums = None
         with suppress(Unreadable):  # Whoever lists its threads says why.
             if paths := self._evidence.index.files_of(session_id):
-                sums = self.query(
-                    paths,
-                    lambda store: list(
-                        store.sums(prices, session=session_id, apart_from=apart_from)
-                    ),
-                )
+                sums = self.query(paths, lambda store: store.sums(prices, session_id, apart_from))
         if sums is None:
             return None
         costs = [(each.at, prices.cost(each.billed)) for each in sums]
@@ -212,3 +222,57 @@ def _unknown(path: str, written_at: datetime) -> Thread:
     return Thread(
         written_at, path=path, written_at=written_at, agent_id=agent_of(path), is_hidden=True
     )
+
+
+def read_history(
+    usage: Usage, index: TranscriptIndex, since: datetime, track: Track = iter
+) -> list[str]:
+    """Read every transcript that was written since a given time, and name what could not be."""
+    unreadable: list[str] = []
+
+    def unread(store: UsageStore) -> Iterable[Unread]:
+        for path in index.all_files(unreadable):
+            try:
+                status = status_of(path)
+            except Unreadable as problem:
+                unreadable.append(str(problem))
+                continue
+            if status and status.st_mtime >= since.timestamp():
+                bookmark = store.bookmark(path)
+                if not bookmark or bookmark.stamp != Stamp.of(status):
+                    yield Unread(path, status, bookmark)
+
+    def read_all(store: UsageStore) -> None:
+        readings: list[Reading] = []
+        size = 0
+        for file in track(oldest_first(unread(store))):
+            try:
+                readings += filter(None, [read_new(file)])
+            except Unreadable as problem:
+                unreadable.append(str(problem))
+            if (size := size + file.size) > _BYTES_PER_COMMIT:
+                store.save(readings)
+                store.database.commit()
+                readings, size = [], 0
+        store.save(readings)
+
+    usage.fill(read_all)
+    usage.use(UsageStore.check_threads)
+    unreadable += [f"{usage.obstacle.path} {usage.obstacle.detail}"] if usage.obstacle else []
+    return list(dict.fromkeys(unreadable))
+
+
+def _main(settings: Settings) -> None:
+    """Read the history as the daemon's child, and forget old usage and quota files."""
+    os.nice(10)
+    usage = Usage(may_write=True)
+    oldest = datetime.now(UTC) - settings.usage_retention
+    read_history(usage, TranscriptIndex(FileCache(), known_accounts(settings)), oldest)
+    usage.use(lambda store: store.forget(oldest, is_deleted))
+    for path in quota_files():
+        if (status := status_of(path)) and modified_at(status) < datetime.now(UTC) - WEEK:
+            remove(path)
+
+
+if __name__ == "__main__":
+    run_as_child(_main)

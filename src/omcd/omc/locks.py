@@ -12,11 +12,10 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from omcd.base.wording import iso
-from omcd.host.flock import Busy
 from omcd.host.processes import may_have_written, probe, start_of
 from omcd.host.reading import Unreadable, modified_at, read_bytes, signature, status_of
 from omcd.host.values import as_int, as_record, as_text, as_time
-from omcd.host.writing import create_atomically, remove
+from omcd.host.writing import Busy, create_atomically, remove
 from omcd.model.facts import Probe, Record
 from omcd.omc import names
 

@@ -177,10 +177,8 @@ class TeamConfig(NamedTuple):
 
 def as_team_config(value: object) -> TeamConfig:
     record = as_object(value)
-    leader, workers = (
-        record.get("leader_session_id"),
-        map(as_record, as_list(record.get("workers"))),
-    )
+    leader = record.get("leader_session_id")
+    workers = map(as_record, as_list(record.get("workers")))
     named = ((as_text(worker.get("name")), as_int(worker.get("pid"))) for worker in workers)
     return TeamConfig(
         leader if is_safe_name(leader) else None,

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from omcd.host.caching import FileCache
-from omcd.host.git import SHORT_TIME_LIMIT, Checkout, GitTimeout, ancestors, find_checkout, git_text
-from omcd.host.reading import Unreadable, folder_key, read_object, status_of
+from omcd.base.paths import ancestors
+from omcd.host.git import SHORT_TIME_LIMIT, Checkout, GitTimeout, find_checkout, git_text
+from omcd.host.reading import FileCache, Unreadable, folder_key, read_object, status_of
 from omcd.host.values import as_text
 from omcd.model.subjects import Location
 

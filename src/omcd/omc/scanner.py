@@ -5,8 +5,7 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from omcd.host.caching import FileCache
-from omcd.host.reading import Unreadable, list_names, modified_at, status_of
+from omcd.host.reading import IS_LINK, FileCache, Unreadable, list_names, modified_at, status_of
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import Obstacle, Secret, StateFile
 from omcd.omc.records import as_nothing, read_state_file
@@ -33,12 +32,7 @@ class Scanner:
 
     def is_regular(self, path: str, status: os.stat_result) -> bool:
         if stat.S_ISLNK(status.st_mode):
-            self.note(
-                path,
-                StateUnreadable.NOT_REGULAR,
-                "is a symbolic link that omcd does not follow",
-                status,
-            )
+            self.note(path, StateUnreadable.NOT_REGULAR, IS_LINK, status)
         elif not stat.S_ISREG(status.st_mode):
             self.note(path, StateUnreadable.NOT_REGULAR, "is not a regular file", status)
         return stat.S_ISREG(status.st_mode)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from omcd import __version__
+from omcd.base.paths import is_within
 from omcd.claude import own_team_name
-from omcd.host.reading import is_within, modified_at, signature
+from omcd.host.reading import modified_at, signature
 from omcd.host.values import is_safe_name
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Sign, StateFile, Team

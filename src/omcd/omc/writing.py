@@ -1,16 +1,28 @@
-"""Rewriting state files: under upstream's locks, and for milliseconds."""
+"""Writing state files and cancel signals: under upstream's locks, and for milliseconds."""
 
 import json
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
 
 from omcd.base.errors import Failure
-from omcd.host.flock import Busy
-from omcd.host.reading import Unreadable, decode, is_within, parse_object, read_bytes
-from omcd.host.writing import remove, remove_temp_files, stage, sync_folder
+from omcd.base.paths import is_within
+from omcd.base.wording import iso
+from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object_or_empty
+from omcd.host.values import as_time
+from omcd.host.writing import (
+    Busy,
+    make_private_folder,
+    remove,
+    remove_temp_files,
+    stage,
+    sync_folder,
+    write_atomically,
+)
 from omcd.model.events import StateUnreadable
+from omcd.omc import names
 from omcd.omc.edits import Document
 from omcd.omc.locks import reap_abandoned, upstream_lock, wait_until_free
 
@@ -18,6 +30,8 @@ _ATTEMPTS = 5
 # An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
 _MTIME_STEP_NS = 1_000_000
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # Upstream ignores a signal that claims more.
+_SIGNAL_SOURCE = "omcd"
 
 
 class Outdated(Exception):
@@ -109,3 +123,40 @@ def clear_up_beside(paths: Collection[str]) -> None:
         remove_temp_files(folder)
     for path in paths:
         reap_abandoned(path)
+
+
+def cancel_signal_path(root: str, session_id: str) -> str:
+    return f"{names.session_folder(root, session_id)}/{names.CANCEL_SIGNAL}"
+
+
+def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
+    """Let the session's Stop hook pass for 30 s, even if it has written a mode back."""
+    check_inside(root, path)
+    make_private_folder(os.path.dirname(path))
+    try:
+        current = read_object_or_empty(path, size_limit)
+    except Unreadable:
+        return  # What cannot be read is never overwritten, and the edit alone stops the mode.
+    expiry = as_time(current.get("expires_at"))
+    if current.get("source") != _SIGNAL_SOURCE and expiry and expiry > now:
+        return
+    signal = {
+        "active": True,
+        "requested_at": iso(now),
+        "expires_at": iso(now + _CANCEL_SIGNAL_LIFE),
+        # Upstream wants a digest of the state with "autopilot", and obeys any other name.
+        "mode": "all",
+        "source": _SIGNAL_SOURCE,
+    }
+    wait_until_free(path)
+    with upstream_lock(path):
+        write_atomically(path, json.dumps(signal, indent=2).encode())
+
+
+def withdraw_cancel_signal(root: str, path: str, size_limit: int) -> None:
+    # A signal that stays expires by itself.
+    with suppress(OSError, Failure):
+        check_inside(root, path)
+        with upstream_lock(path):
+            if read_object_or_empty(path, size_limit).get("source") == _SIGNAL_SOURCE:
+                os.unlink(path)

@@ -67,11 +67,8 @@ def _doing(case: SessionCase) -> str | None:
             return _at_work(case, case.process) if case.process else "working"
         case Phase.SCHEDULED:
             limit = ", after its usage limit" if main and main.halt else ""
-            return (
-                f"scheduled to go on by {clock_time(until, case.now)}{limit}"
-                if until
-                else "scheduled to go on"
-            )
+            by = f" by {clock_time(until, case.now)}{limit}" if until else ""
+            return f"scheduled to go on{by}"
         case Phase.ENDED:
             return _ended(case)
         case _:
@@ -82,12 +79,8 @@ def _waiting(case: SessionCase) -> str:
     thread, call = case.asking_thread() or (None, None)
     if case.process and case.process.status is ProcessStatus.IN_DIALOG:
         return "waiting for you at a dialog"
-    if (
-        thread
-        and call
-        and call.kind is ToolKind.SHELL
-        and (command := read_quote(thread.quote(call)))
-    ):
+    is_shell = call and call.kind is ToolKind.SHELL
+    if thread and is_shell and (command := read_quote(thread.quote(call))):
         return f"waiting for permission to run {command}"
     return f"waiting for you{f' at {call.tool}' if call else ''}"
 
@@ -96,11 +89,8 @@ def _ended(case: SessionCase) -> str:
     main, process = case.session.main, case.process
     if main is None or not main.has_begun:
         return "idle"
-    background = (
-        ", with commands in the background"
-        if process and process.status is ProcessStatus.IN_BACKGROUND
-        else ""
-    )
+    has_commands = process and process.status is ProcessStatus.IN_BACKGROUND
+    background = ", with commands in the background" if has_commands else ""
     return f"ended {span(case.now - main.at)} ago {_ENDINGS[main.ending]}{background}"
 
 

@@ -1,5 +1,6 @@
 """`omcd doctor`: what omcd depends on, and the fix for each thing that is wrong."""
 
+import heapq
 import os
 import shutil
 import sqlite3
@@ -10,23 +11,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from omcd import claude
 from omcd.base.errors import Failure
+from omcd.base.paths import ancestors
 from omcd.base.wording import count, listing, session_title, shell
-from omcd.claude import (
-    Evidence,
-    Policy,
-    find_claude,
-    has_script,
-    hook_fault,
-    install_command,
-    is_hook_outdated,
-    is_understood,
-    may_have_hook,
-    recent_transcripts,
-)
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.host.git import ancestors
 from omcd.host.mounts import missing_folders, same_folder
 from omcd.host.sqlite import check_whole
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
@@ -37,11 +27,10 @@ from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.observe.transcripts import Usage
 from omcd.omc.names import state_folder
-from omcd.rules.quotas import describe
+from omcd.rules.machine.limits import describe
 from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import database_path, open_database
-from omcd.store.incidents import open_incidents_of_kind
-from omcd.store.outbox import current_mutes, failing_endpoints
+from omcd.store.incidents import current_mutes, failing_endpoints, open_incidents_of_kind
 from omcd.store.usage import usage_path
 
 _LOW_DISK_BYTES = 50 << 20
@@ -186,7 +175,7 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
             yield from _account(evidence, account)
 
 
-def _account(evidence: Evidence, account: Account) -> Iterator[Check]:
+def _account(evidence: claude.Evidence, account: Account) -> Iterator[Check]:
     folder = account.folder
     if not os.path.lexists(folder):
         detail = f"there is no {folder}, so omcd sees no session there"
@@ -230,8 +219,9 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
         detail = f"omcd understands none of {count(registry.misread, 'file')} in the registry"
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
     since = snapshot.now - snapshot.settings.discovery_window
-    tried = recent_transcripts(snapshot.evidence.index, since)[:_TRANSCRIPTS_TRIED]
-    if tried and not any(map(is_understood, tried)):
+    times = dict(claude.newest_in_each_folder(snapshot.evidence.index, since))
+    tried = heapq.nlargest(_TRANSCRIPTS_TRIED, times, key=times.__getitem__)
+    if tried and not any(map(claude.is_understood, tried)):
         detail = f"omcd understands none of the {count(len(tried), 'newest transcript')}"
         yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
     statuses = {
@@ -267,17 +257,17 @@ def _heartbeat(settings: Settings) -> Iterator[Check]:
 
 
 def _brake(settings: Settings, account: Account, has_others: bool) -> Check:
-    where, install = f"{account.folder}: " if has_others else "", install_command(account)
-    if (fault := hook_fault(account)) is None:
-        if not has_script():
+    where, install = f"{account.folder}: " if has_others else "", claude.install_command(account)
+    if (fault := claude.hook_fault(account)) is None:
+        if not claude.has_script():
             return Check("brake", "warn", f"{where}the hook's script is missing", install)
-        if is_hook_outdated(account):
+        if claude.is_hook_outdated(account):
             detail = (
                 f"{where}the hook is an earlier omcd's, so a pause is lost if its session restarts"
             )
             return Check("brake", "warn", detail, install)
         return Check("brake", "ok", f"{where}the hook is installed")
-    if not may_have_hook(account) and not settings.pause_on:
+    if not claude.may_have_hook(account) and not settings.pause_on:
         return Check("brake", "ok", f"{where}not in use; pausing a session needs {install}")
     return Check("brake", "fail", where + fault.cause, fault.cure)
 
@@ -285,12 +275,11 @@ def _brake(settings: Settings, account: Account, has_others: bool) -> Check:
 def _live_sessions(snapshot: Snapshot) -> Iterator[Check]:
     """The sessions that the brake, or a line, would not reach though their account is set up."""
     for session in snapshot.sessions.live:
-        title, account, process = (
-            session_title(session.id, session.name),
-            session.account,
-            session.process,
-        )
-        if account and not hook_fault(account) and (fault := hook_fault(account, process)):
+        title = session_title(session.id, session.name)
+        account = session.account
+        process = session.process
+        is_set_up = account and not claude.hook_fault(account)
+        if account and is_set_up and (fault := claude.hook_fault(account, process)):
             yield Check("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.cure)
         elif process and process.failed_pause:
             cure = (
@@ -313,7 +302,7 @@ def _reflect(settings: Settings) -> Iterator[Check]:
         )
     if settings.reflect.analyser == "rules":
         yield Check("analyser", "ok", "rules, which needs no model")
-    elif program := find_claude(settings.reflect):
+    elif program := claude.find_claude(settings.reflect):
         yield Check("analyser", "ok", f"claude, at {program}")
     else:
         cure = "install Claude Code, or set reflect.claude_path"
@@ -325,7 +314,7 @@ def _for_the_night(snapshot: Snapshot) -> Iterator[Check]:
         if quota.runs_out_at or quota.used_percent >= snapshot.settings.quota_low_percent:
             yield Check("quota", "warn", describe(quota, snapshot.now), "leave less running")
     for account in snapshot.evidence.reachable:
-        if not Policy(snapshot.cache, account).has_retry_watchdog:
+        if not claude.Policy(snapshot.cache, account).has_retry_watchdog:
             detail = (
                 f'with CLAUDE_CODE_RETRY_WATCHDOG set to "1" under `env` in {account.settings},'
                 " Claude Code would ride out an outage by itself"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -10,11 +11,12 @@ from omcd.base.wording import LIST_PRICES
 from omcd.config.settings import Settings
 from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
-from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
+from omcd.observe.transcripts import read_history
 from omcd.queries.rows import RowState
 from omcd.queries.status import StatusReport, take_status
 from omcd.store.diagnostics import run_as_child
+from omcd.store.usage import UsageStore
 
 _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": timedelta(days=30)}
 _STATES = (RowState.WORKING, RowState.IDLE, RowState.NEEDS_YOU, RowState.HIDDEN)
@@ -81,13 +83,8 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
     tokens: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[tuple[str, ...], float] = defaultdict(float)
     unseen = read_history(usage, snapshot.evidence.index, now - max(_PERIODS.values()))
-    sums = usage.use(
-        lambda store: {
-            period: list(store.sums(prices, window=(now - length, now)))
-            for period, length in _PERIODS.items()
-        }
-    )
-    for period, found in sums.items():
+    for period, length in _PERIODS.items():
+        found = usage.use(partial(UsageStore.sums, prices=prices, window=(now - length, now)))
         for *_, billed in found:
             model = prices.name_of(billed.model)
             costs[period, model] += prices.cost(billed).usd

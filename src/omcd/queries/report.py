@@ -14,8 +14,8 @@ from omcd.model.events import Section
 from omcd.model.facts import Account, Liveness, Phase, ProcessStatus, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
-from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
+from omcd.observe.transcripts import Track, read_history
 from omcd.queries.activity import Words, words_of
 from omcd.queries.rows import Rows, RowState, SessionRow
 from omcd.queries.status import take_status
@@ -23,8 +23,7 @@ from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, str
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_case import SessionCase
-from omcd.store.audit import Audit, EventLine
-from omcd.store.audit_reading import read_since
+from omcd.store.audit import Audit, EventLine, read_since
 from omcd.store.usage import UsageStore
 from omcd.transcripts.fold import Ending, Thread
 
@@ -175,12 +174,8 @@ def _selected(
         is_in_trouble = row.troubles and selection.has_account(report.account)
         if is_in_trouble or selection.holds(folder, report.account):
             report.project = snapshot.places.project_of(folder) if folder else None
-            case = row.case if row.phase else None
-            yield (
-                report,
-                row,
-                case or SessionCase(SessionFacts(session), snapshot.settings, snapshot.now),
-            )
+            unjudged = SessionCase(SessionFacts(session), snapshot.settings, snapshot.now)
+            yield report, row, row.case if row.case and row.phase else unjudged
 
 
 def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]]:
@@ -193,9 +188,7 @@ def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]
 def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, SessionReport]:
     sessions: dict[str, SessionReport] = {}
     for session_id, agent, _, billed in store.sums(snapshot.prices, window=(since, snapshot.now)):
-        session = sessions.get(session_id) or sessions.setdefault(
-            session_id, SessionReport(session_id)
-        )
+        session = sessions.setdefault(session_id, SessionReport(session_id))
         if (cost := snapshot.prices.cost(billed)).tokens:
             session.by_agent[agent] = session.by_agent.get(agent, Cost()).plus(cost)
             session.by_model[billed.model] = session.by_model.get(billed.model, Cost()).plus(cost)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from omcd.model.events import ActionFailed, Reason, Section, TellFailed
 from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, Quote, Sign
-from omcd.model.incidents import Incident
+from omcd.model.memory import Incident
 from omcd.model.spend import Cost
 from omcd.queries.activity import Words, activity_of, words_of
 from omcd.rules.case import ProjectCase

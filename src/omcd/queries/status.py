@@ -22,8 +22,8 @@ from omcd.rules.decide import ScopeResult, decide_together
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.database import explain_store_error, open_database
 from omcd.store.diagnostics import log_unexpected
+from omcd.store.incidents import Mutes, current_mutes
 from omcd.store.memory import recall
-from omcd.store.outbox import Mutes, current_mutes
 from omcd.store.short_status import ShortStatus
 
 REFRESH = timedelta(seconds=1)

@@ -5,14 +5,13 @@ from datetime import UTC, datetime
 
 from omcd.base.wording import LIST_PRICES, count, dollars, short
 from omcd.config.settings import Settings
-from omcd.model.incidents import Incident, Notification
+from omcd.model.memory import Incident, Notification
 from omcd.model.verdicts import Urgency
 from omcd.notify.messages import machine
 from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
-from omcd.store.incidents import save_incident
-from omcd.store.outbox import SUMMARY, SUMMARY_SCOPE
+from omcd.store.incidents import SUMMARY, SUMMARY_SCOPE, save_incident
 
 _LAST_DAY = "summary_date"
 

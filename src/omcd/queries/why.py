@@ -2,27 +2,28 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from omcd.act.actor import KINDS
 from omcd.act.change import Reversible
-from omcd.act.kinds import kind_named
-from omcd.base.wording import count, listing, short, span, undo_command
+from omcd.base.wording import count, listing, short, span, undo_command, why_command
 from omcd.claude import read_quote
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
 from omcd.model.facts import Agent, Liveness, Mode, Phase, Probe, Process, Quote, Sign, Task, Team
 from omcd.model.subjects import Subject
+from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.queries.activity import activity_of, stranger_note
-from omcd.queries.rulings import Ruling, name_of, narrowed, replay, when
 from omcd.rules.case import BaseCase, ProjectCase
 from omcd.rules.decide import decide
+from omcd.rules.facts import Facts, Project
 from omcd.rules.panes import pane_command
 from omcd.rules.phases import stage_of
 from omcd.rules.session_case import SessionCase
 from omcd.rules.stopping import describe
-from omcd.rules.team_cures import cure_for
+from omcd.rules.team_fixes import cure_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
@@ -45,6 +46,96 @@ _PROBES = {
     Probe.FOREIGN: "is in a container or on another machine",
     Probe.FAILED: "cannot be probed",
 }
+
+
+_FORECAST_STEPS = 12
+
+
+def when(now: datetime, at: datetime) -> str:
+    shape = "%H:%M:%S" if at - now < timedelta(hours=12) else "%Y-%m-%d %H:%M"
+    return f"in {span(at - now)}, at {at.astimezone():{shape}}"
+
+
+def name_of(verdict: Verdict) -> str:
+    return f"{verdict.event} ({verdict.reason})"
+
+
+class Ruling(NamedTuple):
+    rule: list[str]
+    upcoming: list[str]
+    command: str | None = None
+    has_verdict: bool = False
+    advice: str | None = None
+
+
+def _decide_again(case: BaseCase, facts: Facts, at: datetime) -> Decision:
+    return decide(facts, case.memory, case.settings, at, case.taken_over).decision
+
+
+def replay(
+    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
+) -> Ruling:
+    """Run the rules on these facts: now, and at each later time when an answer could change."""
+    decision = _decide_again(case, facts, case.now)
+    standing = list(filter(is_ours, decision.verdicts))
+    rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
+    has_verdict = bool(rule)
+    rule = rule or [f"none yet: {no.why}" for no in decision.no_verdicts if no.subject == subject]
+    if any(map(is_ours, decision.held)):
+        rule.append("the clock jumped, so live work is given time to show itself")
+    for verdict in standing:
+        if verdict.change:
+            upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
+            return Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
+    own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
+    urgent = sorted(standing, key=lambda verdict: not verdict.urgency.needs_person)
+    return Ruling(
+        rule,
+        list(_forecast(case, facts, is_ours, decision)),
+        next((v.command for v in urgent if v.command and v.command not in own_story), None),
+        has_verdict,
+        next((verdict.advice for verdict in urgent if verdict.advice), None),
+    )
+
+
+def _forecast(
+    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
+) -> Iterator[str]:
+    def stage(verdict: Verdict) -> tuple[str, bool]:
+        return name_of(verdict), verdict.urgency in (Urgency.QUIET, Urgency.ALARM)
+
+    seen = set(map(stage, filter(is_ours, decision.verdicts)))
+    for _ in range(_FORECAST_STEPS):
+        if decision.next_crossing is None:
+            return
+        at = decision.next_crossing + timedelta(milliseconds=1)
+        decision = _decide_again(case, facts, at)
+        coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
+        for verdict in coming:
+            outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""
+            outcome += "; omcd will tell you" if stage(verdict)[1] else ""
+            yield f"if it stays silent, {when(case.now, at)}: {name_of(verdict)}{outcome}"
+        seen.update(map(stage, coming))
+        if any(verdict.change for verdict in coming):
+            return
+
+
+def narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) -> Project:
+    """The project with only some of its subjects, so that the others' thresholds do not count."""
+    project = case.project
+    wanted = {*session_ids, *(process.session_id for process in project.processes)}
+    sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
+    return Project(
+        project.location,
+        sessions,
+        project.processes,
+        project.strangers,
+        project.hidden,
+        tracked=project.tracked,
+        old_bytes=project.old_bytes,
+        denied_files=project.denied_files,
+        **kept,
+    )
 
 
 class Explanation(NamedTuple):
@@ -131,11 +222,8 @@ def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
 
 def _processes(processes: Iterable[Process]) -> Iterator[str]:
     for process in processes:
-        status = (
-            f" ({process.status_text})"
-            if process.status_text and process.probe is Probe.RUNNING
-            else ""
-        )
+        is_stated = process.status_text and process.probe is Probe.RUNNING
+        status = f" ({process.status_text})" if is_stated else ""
         pane = f", in tmux pane {process.pane}" if process.pane and status else ""
         yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
 
@@ -181,9 +269,7 @@ def explain_session(
     rulings, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]
     if own:
-        verdicts = decide(
-            own.facts, own.memory, own.settings, own.now, own.taken_over
-        ).decision.verdicts
+        verdicts = _decide_again(own, own.facts, own.now).verdicts
         for verdict in verdicts:
             cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
@@ -249,12 +335,8 @@ def _explain_stall(
     )
     advice, command = stall.cure or cure_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
-    ruling = Ruling(
-        rules,
-        upcoming,
-        command or pane_command(leader, session.account if session else None),
-        advice=advice,
-    )
+    command = command or pane_command(leader, session.account if session else None)
+    ruling = Ruling(rules, upcoming, command, advice=advice)
     cause = [verdict.message, *_quoted(verdict.detail)]
     return _explanation(case, title, evidence, ruling, cause)
 
@@ -284,14 +366,10 @@ def explain_action(action: Action, settings: Settings, now: datetime) -> Explana
     ]
     rule = [f"{event['event']} ({event['reason']}): {event['message']}"]
     title, project = f"action {action.id}", action.location.path
-    if action.state is State.UNDONE:
-        return Explanation(
-            title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it has been undone"
-        )
-    if not issubclass(kind_named(action.change), Reversible):
-        return Explanation(
-            title, project, evidence, rule, [_NOTHING_COMES], advice="nothing: it cannot be undone"
-        )
+    if action.state is State.UNDONE or not issubclass(KINDS[action.change], Reversible):
+        fate = "has been undone" if action.state is State.UNDONE else "cannot be undone"
+        advice = f"nothing: it {fate}"
+        return Explanation(title, project, evidence, rule, [_NOTHING_COMES], advice=advice)
     expiry = when(now, action.at + settings.journal_retention)
     upcoming = [f"it can be undone until it leaves the journal {expiry}"]
     advice = "nothing, unless you want it back"

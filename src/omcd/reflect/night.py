@@ -12,24 +12,21 @@ from types import FrameType
 from typing import NoReturn
 
 from omcd.base.errors import explain
+from omcd.base.paths import ancestors, matches_any
 from omcd.codex.rollouts import recent_codex_folders
 from omcd.config.settings import Settings
-from omcd.host.git import ancestors
-from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
 from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.ingest.distil import OnProgress
-from omcd.reflect.ingest.sources import find_transcripts, identify
+from omcd.reflect.ingest.sources import identify, transcripts_of
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Overlap, Run, only_run
-from omcd.store.audit import Audit, entry, to_json
+from omcd.store.audit import Audit, announce, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
-from omcd.store.lock import announce
-from omcd.store.seen import known_accounts, note_reflected
-from omcd.transcripts.source import Search
+from omcd.store.seen import note_reflected
 
 
 def reflect(
@@ -71,10 +68,8 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
-        search = Search(
-            repository.checkouts, repository.owns, settings.reflect, known_accounts(settings), []
-        )
-        if has_store or any(_is_ours(path, repository) for path in find_transcripts(search)):
+        paths = () if has_store else transcripts_of(repository, settings, [])
+        if has_store or any(_is_ours(path, repository) for path in paths):
             yield repository
 
 

@@ -8,8 +8,7 @@ from typing import Any
 from omcd.base.wording import count, printable
 from omcd.reflect.analysers.claude import ModelPass
 from omcd.reflect.analysers.habits import Habit
-from omcd.reflect.findings.effect import Effect
-from omcd.reflect.findings.finding import Finding, best_first
+from omcd.reflect.findings.finding import Effect, Finding, best_first
 from omcd.reflect.findings.merge import Outcome
 from omcd.reflect.ingest.distil import Coverage
 

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from omcd.base.paths import is_within, matches_any
 from omcd.host.git import Checkout, GitFailure, find_checkout, git, worktrees
-from omcd.host.globs import matches_any
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import Unreadable, decode, is_within, read_bytes
+from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.omc.roots import ROOT_NAME
 
 MAX_INSTRUCTION_BYTES = 1 << 20

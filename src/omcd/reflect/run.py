@@ -8,16 +8,15 @@ from functools import partial
 from omcd.base.errors import Refusal
 from omcd.base.wording import iso
 from omcd.config.settings import Settings
-from omcd.host.flock import Busy, flock
 from omcd.host.values import as_int, as_list, as_record
+from omcd.host.writing import Busy, flock
 from omcd.reflect.analysers.claude import ClaudeAnalyser
 from omcd.reflect.analysers.habits import Habit, find_habits
-from omcd.reflect.analysers.migration import migrated
+from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.protocol import Analyser
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
-from omcd.reflect.findings.effect import effect_of
-from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
+from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status, effect_of
 from omcd.reflect.findings.merge import Outcome, forgettable, merge
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.findings.store import (
@@ -81,7 +80,8 @@ class Run:
                 folder=transcripts,
                 on_progress=on_progress,
             )
-            self._store(self._migrate)
+            if read_state(self._folder).get("patterns") != PATTERNS_FORMAT:
+                self._store(self._migrate)
             rules = RulesAnalyser(self._repository, reflect, self._known())
             self._analyse(rules, ledger)
             habits = self._habits(rules, ledger, has_news=bool(coverage.read))
@@ -206,6 +206,7 @@ class Run:
             update_state(
                 self._folder,
                 last_run=iso(self._now),
+                patterns=PATTERNS_FORMAT,
                 habits=[habit._asdict() for habit in report.habits] or None,
                 **({"error_rate": figure} if report.calls else {}),
             )

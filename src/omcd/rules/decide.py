@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import NamedTuple, TypeVar, assert_never
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
 from omcd.model.events import (
@@ -19,69 +20,39 @@ from omcd.model.events import (
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Urgency, Verdict
-from omcd.rules import (
-    agents,
-    broken_locks,
-    conflicts,
-    daily_budget,
-    failed_notifications,
-    invalid_modes,
-    loops,
-    lost_evidence,
-    misplaced_modes,
-    modes,
-    old_files,
-    quotas,
-    secrets,
-    session,
-    spawning,
-    teams,
-    telling,
-    unreadable,
-)
-from omcd.rules.case import BaseCase, MachineCase, ProjectCase
+from omcd.rules import machine, session, teams, telling, unreadable
+from omcd.rules.case import BaseCase, MachineCase, ProjectCase, Rule
 from omcd.rules.facts import Facts, Machine, Project, SessionFacts
-from omcd.rules.rule import Rule
+from omcd.rules.project import agents, bad_files, conflicts, loops, modes, old_files
 from omcd.rules.session_case import SessionCase
 
 C = TypeVar("C", bound=BaseCase)
+
+
+def _found_in(package: ModuleType, *shared: Rule[Any]) -> list[Rule[Any]]:
+    names = (f"{package.__name__}.{each.name}" for each in iter_modules(package.__path__))
+    rules = (*shared, *(rule for name in names for rule in import_module(name).RULES))
+    return sorted(rules, key=lambda rule: (rule.follows, rule.events[0].event().rank))
+
+
 # In order: a rule sees in `case.leaving` what those before it are about to change.
 PROJECT_RULES: list[Rule[ProjectCase]] = [
-    broken_locks.RULE,
-    agents.RULE,
-    modes.RULE,
-    loops.RULE,
-    conflicts.RULE,
-    teams.RULE,
-    invalid_modes.RULE,
-    secrets.RULE,
-    lost_evidence.RULE,
-    unreadable.RULE,
-    old_files.RULE,
-    telling.RULE,
+    rule
+    for module in (
+        bad_files,
+        agents,
+        modes,
+        loops,
+        conflicts,
+        teams,
+        unreadable,
+        old_files,
+        telling,
+    )
+    for rule in module.RULES
 ]
-SESSION_RULES: list[Rule[SessionCase]] = sorted(
-    (
-        unreadable.RULE,
-        telling.RULE,
-        *(
-            import_module(f"{session.__name__}.{each.name}").RULE
-            for each in iter_modules(session.__path__)
-        ),
-    ),
-    key=lambda rule: (rule.follows, rule.events[0].event().rank),
-)
-MACHINE_RULES: list[Rule[MachineCase]] = [
-    misplaced_modes.RULE,
-    daily_budget.RULE,
-    spawning.RULE,
-    quotas.RULE,
-    failed_notifications.RULE,
-    lost_evidence.RULE,
-    unreadable.RULE,
-]
-
-
+SESSION_RULES = _found_in(session, teams.OWN_TEAM, *unreadable.RULES, *telling.RULES)
+MACHINE_RULES = _found_in(machine, *unreadable.RULES)
 # Of these a session has one row, the first that fits.
 _STATES = (
     SessionCrashed,

@@ -11,6 +11,7 @@ from omcd.model.facts import (
     Mode,
     Obstacle,
     Output,
+    Probe,
     Process,
     Quota,
     Secret,
@@ -51,6 +52,10 @@ class Project:
     seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
     inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Those passed over.
     signatures: Mapping[str, int] = field(default_factory=dict)  # Of the others' files.
+
+    @property
+    def live_sessions(self) -> set[str]:
+        return {each.session_id for each in self.processes if each.probe is Probe.RUNNING}
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 from omcd.base.wording import shell, short, why_command
 from omcd.config.settings import Settings
 from omcd.model.events import Reason
-from omcd.model.facts import Account, Liveness, Mode, Probe, Record
+from omcd.model.facts import Account, Liveness, Mode, Record
 from omcd.model.memory import Memory
 from omcd.model.subjects import SessionScope, Subject
 from omcd.model.verdicts import Verdict
@@ -52,18 +52,18 @@ class SessionCase(BaseCase):
     @cached_property
     def modes(self) -> list[Mode]:
         """Its modes that are on, and ownerless ones that were written while it ran alone."""
-        found = []
-        for project in self.facts.projects:
-            live = {p.session_id for p in project.processes if p.probe is Probe.RUNNING}
-            for mode in project.modes:
-                was_used = (
-                    self.process and mode.signs and self.process.began_before(max(mode.signs).at)
-                )
-                if mode.owner == self.session.id or (
-                    not mode.owner and was_used and live == {self.session.id}
-                ):
-                    found.append(mode)
-        return found
+        own, process = self.session.id, self.process
+
+        def was_used(mode: Mode) -> bool:
+            return bool(process and mode.signs and process.began_before(max(mode.signs).at))
+
+        return [
+            mode
+            for project in self.facts.projects
+            for mode in project.modes
+            if mode.owner == own
+            or (not mode.owner and was_used(mode) and project.live_sessions == {own})
+        ]
 
     @property
     def worked(self) -> timedelta:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from omcd.base.wording import shell, short, why_command
-from omcd.model.facts import Mode, Probe, StateFile
+from omcd.model.facts import Mode, StateFile
 from omcd.rules.facts import Project
 
 # Modes that another starts for itself without always saying so in its file.
@@ -47,24 +47,29 @@ class Stopping(NamedTuple):
     left: tuple[Mode, ...]  # These have no owner, and another live session may be using them.
 
 
+def _takes_unowned(project: Project, session_id: str, name: str | None) -> bool:
+    if session_id not in project.sessions:
+        return False
+    # A name that the session has a mode of means that one, and not another's.
+    own_names = {mode.name for mode in project.modes if mode.owner == session_id}
+    return project.live_sessions == {session_id} or (name is not None and name not in own_names)
+
+
 def plan_stop(project: Project, session_id: str, name: str | None) -> Stopping:
-    live = {p.session_id for p in project.processes if p.probe is Probe.RUNNING}
-    is_here = session_id in project.sessions
-    takes_unowned = is_here and (name is not None or live == {session_id})
-    owners = (session_id, None) if takes_unowned else (session_id,)
+    takes_unowned = _takes_unowned(project, session_id, name)
     own = [mode for mode in project.modes if mode.owner == session_id]
     unowned = [mode for mode in project.modes if mode.owner is None and not mode.swarm_files]
-    # A name that the session has a mode of means that one, and not a stranger's.
-    if live != {session_id} and any(mode.name == name for mode in own):
-        takes_unowned, owners = False, (session_id,)
-    candidates = [*own, *unowned] if takes_unowned else own
+    candidates, owners = (
+        (own + unowned, [session_id, None]) if takes_unowned else (own, [session_id])
+    )
     chosen = with_linked(candidates, name) if name else in_stopping_order(candidates)
     # One that fails OMC's integrity check blocks even when it is off. The check hashes the
     # transcript, so omcd cannot repeat it, and takes the file away in any case.
-    ends_autopilot = name in (None, "autopilot") or any(m.name == "autopilot" for m in chosen)
+    ends_autopilot = name in (None, "autopilot") or "autopilot" in (m.name for m in chosen)
     workflows = tuple(f for f, owner in project.workflows if ends_autopilot and owner in owners)
+    leaves = session_id in project.live_sessions and not (name or takes_unowned)
     return Stopping(
-        modes=tuple(mode for mode in chosen if all(mode.path != f.path for f in workflows)),
+        modes=tuple(mode for mode in chosen if mode.path not in dict(workflows)),
         workflows=workflows,
-        left=tuple(unowned) if session_id in live and not name and not takes_unowned else (),
+        left=tuple(unowned) if leaves else (),
     )

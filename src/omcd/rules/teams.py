@@ -11,9 +11,10 @@ from omcd.model.facts import Liveness, Probe, Task, Team
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Verdict
 from omcd.rules import graph
-from omcd.rules.case import BaseCase, ProjectCase
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
-from omcd.rules.team_cures import Cure, copy_subject, drop_waits
+from omcd.rules.case import BaseCase, Conclusion, ProjectCase, Rule, cannot_tell
+from omcd.rules.panes import pane_command
+from omcd.rules.session_case import SessionCase
+from omcd.rules.team_fixes import Cure, copy_subject, drop_waits
 
 # Past this many listed tasks, a team's further root causes list their direct waiters only.
 _MAX_LISTED_TASKS = 100_000
@@ -45,31 +46,6 @@ def waits_of(team: Team) -> dict[str, list[str]]:
         for task in team.tasks
         if task.status in _UNBEGUN
     }
-
-
-def _is_in_use(case: ProjectCase, team: Team) -> bool:
-    return has_live_leader(case, team) or bool(
-        team.changed_at and not case.is_over(team.changed_at, case.settings.debris_age)
-    )
-
-
-def has_live_leader(case: ProjectCase, team: Team) -> bool:
-    return team.leader is not None and case.liveness(team.leader) is Liveness.ALIVE
-
-
-def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
-    for team in case.project.teams:
-        subject = Subject.file(team.path)
-        if team.leader and any(process.pause for process in case.running(team.leader)):
-            yield NoVerdict(subject, "its leader is paused", is_undecided=True)
-        elif _is_in_use(case, team):
-            yield from (
-                stall.verdict for stall in stalls_of(case, team, has_live_leader(case, team))
-            )
-        elif case.liveness(team.leader) is Liveness.UNKNOWN:
-            yield cannot_tell(subject)
-        else:
-            yield NoVerdict(subject, "the team has been quiet for over the debris age")
 
 
 def stalls_of(case: BaseCase, team: Team, has_live_leader: bool) -> list[Stall]:
@@ -251,4 +227,43 @@ def _verdict(
     )
 
 
-RULE = Rule("teams", (DeadlockDetected, TaskStalled), _judge_all)
+def _is_in_use(case: ProjectCase, team: Team) -> bool:
+    return has_live_leader(case, team) or bool(
+        team.changed_at and not case.is_over(team.changed_at, case.settings.debris_age)
+    )
+
+
+def has_live_leader(case: ProjectCase, team: Team) -> bool:
+    return team.leader is not None and case.liveness(team.leader) is Liveness.ALIVE
+
+
+def _teams(case: ProjectCase) -> Iterator[Conclusion]:
+    for team in case.project.teams:
+        subject = Subject.file(team.path)
+        if team.leader and any(process.pause for process in case.running(team.leader)):
+            yield NoVerdict(subject, "its leader is paused", is_undecided=True)
+        elif _is_in_use(case, team):
+            yield from (
+                stall.verdict for stall in stalls_of(case, team, has_live_leader(case, team))
+            )
+        elif case.liveness(team.leader) is Liveness.UNKNOWN:
+            yield cannot_tell(subject)
+        else:
+            yield NoVerdict(subject, "the team has been quiet for over the debris age")
+
+
+def _own_team(case: SessionCase) -> Iterator[Conclusion]:
+    """The team that Claude Code itself keeps for a session. It is judged while its leader lives."""
+    team = case.facts.team
+    if team and case.is_unknown:
+        yield cannot_tell(Subject.file(team.path))
+    elif team and case.process:
+        for stall in stalls_of(case, team, has_live_leader=True):
+            yield replace(
+                stall.verdict,
+                command=pane_command(case.process, case.account) or stall.verdict.command,
+            )
+
+
+RULES = [Rule("teams", (DeadlockDetected, TaskStalled), _teams)]
+OWN_TEAM = Rule("own_team", (DeadlockDetected, TaskStalled), _own_team)

@@ -21,9 +21,8 @@ from omcd.model.facts import Phase, Process, ProcessStatus
 from omcd.model.memory import Line
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Tell, Urgency, Verdict
-from omcd.rules.case import BaseCase
+from omcd.rules.case import BaseCase, Conclusion, Rule
 from omcd.rules.phases import stage_of
-from omcd.rules.rule import Conclusion, Rule
 from omcd.transcripts.entries import OMCD_LEAD
 from omcd.transcripts.fold import UNDATED, Ending, Thread
 from omcd.transcripts.session import Session
@@ -200,4 +199,4 @@ def _tasks_of(trouble: Verdict) -> str:
     )
 
 
-RULE = Rule("telling", (SessionTold, TellFailed), _judge, follows=1)
+RULES = [Rule("telling", (SessionTold, TellFailed), _judge, follows=1)]

@@ -1,13 +1,13 @@
-"""Files and folders that cannot be read."""
+"""Evidence and state that cannot be read, in whichever scope."""
 
 from collections.abc import Iterator
 
-from omcd.model.events import StateUnreadable
+from omcd.base.wording import span
+from omcd.model.events import EvidenceLost, StateUnreadable
 from omcd.model.facts import Obstacle
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Urgency, Verdict
-from omcd.rules.case import BaseCase
-from omcd.rules.rule import Conclusion, Rule
+from omcd.rules.case import BaseCase, Conclusion, Rule
 
 
 def is_settled(case: BaseCase, obstacle: Obstacle) -> bool:
@@ -18,7 +18,8 @@ def is_settled(case: BaseCase, obstacle: Obstacle) -> bool:
     return case.is_over(written, delay)
 
 
-def _judge(case: BaseCase) -> Iterator[Conclusion]:
+def _unreadable(case: BaseCase) -> Iterator[Conclusion]:
+    """Files and folders that cannot be read."""
     for obstacle in case.obstacles:
         subject = Subject.file(obstacle.path)
         if not isinstance(obstacle.reason, StateUnreadable):
@@ -37,4 +38,24 @@ def _judge(case: BaseCase) -> Iterator[Conclusion]:
         )
 
 
-RULE = Rule("unreadable", (StateUnreadable,), _judge)
+def _lost_evidence(case: BaseCase) -> Iterator[Verdict]:
+    """Evidence of life that has gone missing. Its sessions are `unknown` meanwhile."""
+    lasts = case.settings.lost_evidence_limit
+    for path, reason, story, lost_at in case.obstacles:
+        if isinstance(reason, EvidenceLost) and not case.is_over(lost_at or case.now, lasts):
+            yield Verdict(
+                reason=reason,
+                subject=Subject.file(path),
+                message=(
+                    f"{path} {story}, so omcd cannot judge what depends on it;"
+                    f" that is left alone until it is back, or for {span(lasts)}"
+                ),
+                path=path,
+                command="omcd doctor",
+            )
+
+
+RULES = [
+    Rule("unreadable", (StateUnreadable,), _unreadable),
+    Rule("lost_evidence", (EvidenceLost,), _lost_evidence),
+]

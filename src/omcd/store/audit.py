@@ -2,18 +2,20 @@
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from omcd.base.redact import redact_all
 from omcd.base.wording import iso
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.host.writing import append_line
+from omcd.host.values import as_time
+from omcd.host.writing import Busy, append_line, flock
 from omcd.model.events import Level, Reason
 from omcd.model.verdicts import Verdict
 
@@ -25,6 +27,8 @@ AUDIT_FILE = "audit.jsonl"
 
 EventLine = dict[str, Any]
 Echo = Callable[[EventLine], None]
+_LOCK_WAIT_SECONDS = 10
+_POLL_SECONDS = 0.2
 
 
 def entry(level: Level, what: Reason | type[Reason], message: str, /, **fields: Any) -> EventLine:
@@ -174,3 +178,77 @@ def event_of(
         command=verdict.command,
         dry_run=dry_run,
     )
+
+
+@contextmanager
+def acting(audit: Audit, settings: Settings) -> Iterator[None]:
+    """Hold the lock that serialises acting and log rotation between all omcd processes."""
+    with flock(data_folder() / "act.lock", _LOCK_WAIT_SECONDS):
+        audit.rotate(settings)
+        yield
+
+
+def announce(audit: Audit, settings: Settings, event: EventLine) -> None:
+    """Log an event that belongs to no action. Trouble with the log must not hide it."""
+    with suppress(OSError, Busy):
+        if audit.is_full(settings):
+            with acting(audit, settings):
+                pass
+    audit.report(event)
+
+
+def _inode(file: BinaryIO) -> int:
+    return os.fstat(file.fileno()).st_ino
+
+
+def _open_all(audit: Audit, stack: ExitStack) -> list[BinaryIO]:
+    """Open every file of the log, oldest first, and again if a rotation came between."""
+    while True:
+        paths, files = [*audit.rotated_files(), audit.path], []
+        for path in paths:
+            with suppress(FileNotFoundError):
+                files.append((path, stack.enter_context(path.open("rb"))))
+        with suppress(FileNotFoundError):
+            if paths[:-1] == audit.rotated_files() and all(
+                path.stat().st_ino == _inode(file) for path, file in files
+            ):
+                return [file for _, file in files]
+
+
+def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline():
+        if not line.endswith(b"\n"):
+            file.seek(-len(line), os.SEEK_CUR)
+            return
+        yield line
+
+
+def read_log(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
+    """Yield every event, oldest first. With `follow`, wait for more."""
+    last: BinaryIO | None = None
+    while True:
+        with ExitStack() as stack:
+            files = _open_all(audit, stack)
+            if last:
+                # It has been kept open, so no other file can have been given its inode.
+                stack.enter_context(last)
+                inodes = [_inode(file) for file in files]
+                known = inodes.index(_inode(last)) + 1 if _inode(last) in inodes else 0
+                files = [last, *files[known:]]
+            for file in files:
+                yield from parse_events(_whole_lines(file))
+            if not follow:
+                return
+            if files:
+                last = open(os.dup(files[-1].fileno()), "rb")  # noqa: SIM115
+                last.seek(files[-1].tell())
+        time.sleep(_POLL_SECONDS)
+
+
+def read_since(audit: Audit, since: datetime) -> Iterator[EventLine]:
+    """Yield the events since a given time, passing over files that are older."""
+    with ExitStack() as stack:
+        for file in _open_all(audit, stack):
+            if os.fstat(file.fileno()).st_mtime >= since.timestamp():
+                events = parse_events(_whole_lines(file))
+                yield from (e for e in events if (at := as_time(e["timestamp"])) and at >= since)

@@ -14,8 +14,8 @@ from omcd.base.wording import clip, span
 from omcd.config.paths import daemon_lock_path
 from omcd.config.settings import Settings
 from omcd.host.clock import Jump, clock_offset, jump_since
-from omcd.host.flock import Busy, flock, is_locked
 from omcd.host.reading import Unreadable, read_object
+from omcd.host.writing import Busy, flock, is_locked
 from omcd.model.facts import Hindrance
 from omcd.model.stored import AwareTime, Stored
 from omcd.store.migrations import MIGRATIONS

@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from omcd.base.errors import explain
 from omcd.config.paths import data_folder
-from omcd.host.sqlite import connect, explain_database_error, load_record
+from omcd.config.settings import Settings
+from omcd.host.reading import status_of
+from omcd.host.sqlite import connect, explain_database_error, load_record, set_aside
+from omcd.model.events import StoreDamaged
 from omcd.model.stored import as_builtin
+from omcd.store.audit import Audit, acting, entry
 from omcd.store.migrations import MIGRATIONS
 
 T = TypeVar("T")
@@ -25,10 +28,7 @@ def open_database(*, read_only: bool = False) -> AbstractContextManager[sqlite3.
 
 
 def explain_store_error(error: BaseException) -> str:
-    """As `explain`, for an error that may be this file's."""
-    if isinstance(error, sqlite3.Error):
-        return explain_database_error(database_path(), error)
-    return explain(error)
+    return explain_database_error(database_path(), error)
 
 
 def encode_time(moment: datetime) -> str:
@@ -46,3 +46,19 @@ def write_note(database: sqlite3.Connection, name: str, value: object) -> None:
         database.execute(
             "REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value, default=as_builtin))
         )
+
+
+def database_identity() -> int | None:
+    status = status_of(str(database_path()))
+    return status.st_ino if status else None
+
+
+def replace_damaged(audit: Audit, settings: Settings, identity: int | None) -> None:
+    """Set a damaged database aside, whole, unless another omcd has done so since `identity`."""
+    path = database_path()
+    with acting(audit, settings):
+        if identity is None or database_identity() != identity:
+            return
+        kept = set_aside(path)
+        message = f"{path} was damaged and is kept as {kept}; earlier actions cannot be undone"
+        audit.report(entry("error", StoreDamaged, message, path=kept))

@@ -13,7 +13,7 @@ from omcd.host.sqlite import load_json
 from omcd.model.stored import AwareTime, Stored
 from omcd.model.subjects import Location
 from omcd.omc.edits import Edit
-from omcd.omc.quarantine import StoredFile
+from omcd.omc.removal import StoredFile
 from omcd.store.audit import EventLine
 from omcd.store.database import encode_time
 

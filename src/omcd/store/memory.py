@@ -18,9 +18,10 @@ from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, read_note, write_note
 from omcd.store.incidents import read_incidents
 from omcd.store.journal import Journal
-from omcd.store.seen import forget_processes, recall_seen
+from omcd.store.seen import recall_seen
 
 _HOLD = "hold_until"
+_BY_SCOPE = {"incidents": "scope", "evidence": "scope", "baselines": "root", "inactive": "root"}
 
 
 def read_hold(database: sqlite3.Connection) -> datetime | None:
@@ -127,27 +128,17 @@ def forget_the_past(
     database: sqlite3.Connection, current_roots: Collection[str], settings: Settings, now: datetime
 ) -> None:
     """Keep the database bounded."""
-    known = database.execute(
-        "SELECT scope FROM incidents"
-        " UNION SELECT root FROM baselines UNION SELECT scope FROM evidence"
-        " UNION SELECT root FROM inactive"
-    )
+    known = database.execute(" UNION ".join(f"SELECT {c} FROM {t}" for t, c in _BY_SCOPE.items()))
     others = {load_json(key) for (key,) in known}.difference(current_roots)
     deleted = [(json.dumps(root),) for root in others if os.path.isabs(root) and is_deleted(root)]
+    lifetimes = {
+        "actions WHERE at": settings.journal_retention,
+        "reprieves WHERE at": max(settings.reprieve_time, settings.budget_window, WEEK),
+        "processes WHERE last_seen": settings.session_memory,
+        "incidents WHERE ended_at": settings.notify_repeat_window,
+    }
     with database:
-        database.execute(
-            "DELETE FROM actions WHERE at < ?", (encode_time(now - settings.journal_retention),)
-        )
-        database.execute(
-            "DELETE FROM reprieves WHERE at < ?",
-            (encode_time(now - max(settings.reprieve_time, settings.budget_window, WEEK)),),
-        )
-        database.executemany("DELETE FROM incidents WHERE scope = ?", deleted)
-        database.executemany("DELETE FROM baselines WHERE root = ?", deleted)
-        database.executemany("DELETE FROM evidence WHERE scope = ?", deleted)
-        forget_processes(database, now - settings.session_memory)
-        database.executemany("DELETE FROM inactive WHERE root = ?", deleted)
-        database.execute(
-            "DELETE FROM incidents WHERE ended_at < ?",
-            (encode_time(now - settings.notify_repeat_window),),
-        )
+        for rows, lifetime in lifetimes.items():
+            database.execute(f"DELETE FROM {rows} < ?", (encode_time(now - lifetime),))
+        for table, column in _BY_SCOPE.items():
+            database.executemany(f"DELETE FROM {table} WHERE {column} = ?", deleted)

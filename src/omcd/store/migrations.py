@@ -138,12 +138,8 @@ def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
     query = "SELECT scope, key, occasion, event, body, written_at, ended_at, sent_to FROM notices"
     for scope, key, occasion, event, text, written_at, ended_at, sent_to in database.execute(query):
         # These now have another kind of occasion. With none, what was sent is not sent again.
-        is_redefined = event.removeprefix("session.") in (
-            "crashed",
-            "halted",
-            "stuck",
-            "unfinished",
-        )
+        kind = event.removeprefix("session.")
+        is_redefined = kind in ("crashed", "halted", "stuck", "unfinished")
         body = {"event": event, "subject": "", "urgency": "follow_up"}
         body["occasion"] = None if is_redefined else occasion
         summary = None
@@ -151,10 +147,8 @@ def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
             summary = json.dumps(load_json(text) | {"event": event, "written_at": written_at})
         rows[scope, 0, key] = [body, summary, ended_at, sent_to]
     for scope, dry_run, key, text in database.execute("SELECT * FROM old_incidents"):
-        body, (notice, _, _, sent_to) = (
-            load_json(text),
-            rows.get((scope, dry_run, key), [{}, "", "", ""]),
-        )
+        body = load_json(text)
+        (notice, _, _, sent_to) = rows.get((scope, dry_run, key), [{}, "", "", ""])
         body["urgency"] = "alarm" if body.pop("needs_person") else "logged"
         body["occasion"] = notice.get("occasion")
         # Its end would log this again, with what a failed call said.

@@ -111,27 +111,15 @@ def remember_processes(
         if process.probe is Probe.RUNNING:
             started_at = process.started_at and encode_time(process.started_at)
             values = json.dumps(process.session_id), json.dumps(process.cwd), started_at
-            database.execute(
-                "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
-                (
-                    *key,
-                    *values,
-                    encode_time(now),
-                    json.dumps(process.name),
-                    json.dumps(process.interface),
-                ),
-            )
+            details = json.dumps(process.name), json.dumps(process.interface)
+            row = (*key, *values, encode_time(now), *details)
+            database.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?)", row)
         elif process.last_seen:
             database.execute(
                 "UPDATE processes SET is_gone = 1"
                 " WHERE (place, pid, identity) = (?, ?, ?) AND NOT is_gone",
                 key,
             )
-
-
-def forget_processes(database: sqlite3.Connection, seen_before: datetime) -> None:
-    """Drop the processes that have not been seen since then. The caller commits."""
-    database.execute("DELETE FROM processes WHERE last_seen < ?", (encode_time(seen_before),))
 
 
 def known_accounts(settings: Settings) -> tuple[Account, ...]:
@@ -149,16 +137,11 @@ def remember_accounts(
         write_note(database, _ACCOUNTS, folders)
 
 
-def remember_unused_accounts(database: sqlite3.Connection, folders: Iterable[str]) -> None:
-    write_note(database, _UNUSED_ACCOUNTS, list(folders))
-
-
-def remember_figures(
-    database: sqlite3.Connection, quotas: Iterable[Quota], version: str | None
-) -> None:
-    """Keep the quotas and the version, whose files go when their sessions do."""
-    write_note(database, _QUOTAS, list(quotas))
-    write_note(database, _VERSION, version)
+def remember_figures(database: sqlite3.Connection, memory: MachineMemory) -> None:
+    """Keep what no file shows any more once its session or account has gone."""
+    write_note(database, _QUOTAS, list(memory.quotas))
+    write_note(database, _VERSION, memory.newest_version)
+    write_note(database, _UNUSED_ACCOUNTS, list(memory.unused_accounts))
 
 
 def remember_current_account() -> None:

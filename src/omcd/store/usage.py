@@ -9,7 +9,7 @@ import math
 import re
 import sqlite3
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, lru_cache, partial
@@ -192,11 +192,10 @@ class UsageStore:
     def sums(
         self,
         prices: PriceList,
-        *,
-        window: tuple[datetime, datetime] | None = None,
         session: str | None = None,
         apart_from: datetime | None = None,
-    ) -> Iterator[Sum]:
+        window: tuple[datetime, datetime] | None = None,
+    ) -> list[Sum]:
         """Replies of one thread that are priced alike. From `apart_from` on, each stays apart."""
         context = "input + cache_read + cache_write"
         tier = " + ".join(
@@ -216,25 +215,12 @@ class UsageStore:
             "session": json.dumps(session),
             "apart_from": apart_from.timestamp() if apart_from else math.inf,
         }
-        text = cache(load_json)
-        for (
-            owner,
-            agent,
-            at,
-            model,
-            fast,
-            us,
-            size,
-            *tokens,
-            hour,
-            searches,
-        ) in self.database.execute(query, values):
-            yield Sum(
-                text(owner),
-                text(agent),
-                at,
-                Billed(text(model), fast, us, size, Tokens(*tokens), hour, searches),
-            )
+        text, found = cache(load_json), []
+        for owner, agent, at, model, *figures in self.database.execute(query, values):
+            is_fast, is_us_only, size, *tokens, hour, searches = figures
+            billed = Billed(text(model), is_fast, is_us_only, size, Tokens(*tokens), hour, searches)
+            found.append(Sum(text(owner), text(agent), at, billed))
+        return found
 
     def origin_of(self, session: str) -> tuple[str | None, str | None]:
         """The folder that it began in and its account, which outlast its transcript."""

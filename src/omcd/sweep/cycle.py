@@ -8,29 +8,40 @@ from datetime import UTC, datetime
 from functools import partial
 
 from omcd.act.actor import Actor, place_of
+from omcd.base.redact import redact_all
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
-from omcd.model.incidents import Incident, key_of
-from omcd.model.memory import Memory
+from omcd.host.reading import FileCache
+from omcd.model.events import IncidentCleared
+from omcd.model.memory import Incident, Memory, key_of, occasion_of
 from omcd.model.subjects import Scope, SessionScope, Subject
 from omcd.model.verdicts import Brake, Urgency, Verdict
+from omcd.notify.messages import notification_for
 from omcd.observe.look import Group, in_groups, look
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
+from omcd.rules.case import BaseCase
 from omcd.rules.decide import ScopeResult, decide_together
-from omcd.store.audit import Audit, event_of
+from omcd.store.audit import Audit, EventLine, acting, entry, event_of
 from omcd.store.diagnostics import log_decision, log_step
-from omcd.store.incidents import read_incidents
+from omcd.store.incidents import end_incidents, read_incidents, save_incident
 from omcd.store.journal import Journal
-from omcd.store.lock import acting
 from omcd.store.memory import recall
 from omcd.sweep.failures import Failures
-from omcd.sweep.reconcile import Reconciled, Unjudged, reconcile
-from omcd.sweep.record import record
+from omcd.sweep.reconcile import Opening, Reconciled, Unjudged, reconcile
 
 # What one fresh look covers. A slice seldom has time for more.
 _SESSIONS_PER_LOOK = 40
 _CHANGES_PER_LOOK = 200
+_IDENTIFYING_FIELDS = (
+    "account",
+    "project",
+    "session_id",
+    "agent_id",
+    "mode",
+    "team",
+    "task_id",
+    "path",
+)
 
 
 @dataclass
@@ -116,7 +127,7 @@ class ScopeSweep:
         return reconcile(known, verdicts, unjudged, _told(database, verdicts))
 
     def record(self, database: sqlite3.Connection, changes: Reconciled) -> None:
-        record(database, self._options.audit, self.result.case, changes, self._options.dry_run)
+        _record(database, self._options.audit, self.result.case, changes, self._options.dry_run)
 
     def record_attempts(self, database: sqlite3.Connection, subjects: Collection[Subject]) -> None:
         """Only an attempt shows whether a change can be made, so these incidents come after it."""
@@ -200,3 +211,54 @@ def _told(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[st
         for incident in read_incidents(database, SessionScope(owner), dry_run=False).values()
         if incident.urgency is Urgency.ALARM and not incident.ended_at
     }
+
+
+def _record(
+    database: sqlite3.Connection, audit: Audit, case: BaseCase, changes: Reconciled, dry_run: bool
+) -> None:
+    """The log comes before the commit, so a crash can repeat an event but not lose one."""
+    now = datetime.now(UTC)
+    clearings = {
+        key: _clearing(incident, dry_run)
+        for key, incident in changes.cleared.items()
+        if incident.urgency.is_logged
+    }
+    with database:
+        end_incidents(database, case.scope, changes.cleared, dry_run, now)
+        for key, opening in changes.opened.items():
+            incident = _incident(case, opening, dry_run, now)
+            save_incident(database, case.scope.key, key, incident, dry_run, opening.is_repeat)
+            if key in clearings:
+                audit.record(clearings.pop(key))
+            if opening.is_logged:
+                audit.record(incident.opening)
+        for event in clearings.values():
+            audit.record(event)
+
+
+def _incident(case: BaseCase, opening: Opening, dry_run: bool, now: datetime) -> Incident:
+    verdict, project = opening.verdict, case.project_path
+    session = case.session_named(verdict.sessions[0]) if verdict.sessions else None
+    return Incident(
+        event=verdict.event,
+        subject=verdict.subject,
+        paths=tuple(filter(None, (verdict.path, *verdict.other_paths))),
+        urgency=verdict.urgency,
+        occasion=occasion_of(verdict),
+        opened_at=now,
+        opening=redact_all(event_of(verdict, project, dry_run=dry_run)),
+        notification=notification_for(verdict, session, project, now) if opening.is_sent else None,
+    )
+
+
+def _clearing(incident: Incident, dry_run: bool) -> EventLine:
+    opening = incident.opening
+    return entry(
+        "info",
+        IncidentCleared,
+        f"no longer holds: {opening['message']}",
+        reason=opening["reason"],
+        incident=incident.event,
+        **{field: opening.get(field) for field in _IDENTIFYING_FIELDS},
+        dry_run=dry_run,
+    )

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from omcd.config.settings import Settings
-from omcd.host.flock import Busy
 from omcd.host.sqlite import is_damage
+from omcd.host.writing import Busy
 from omcd.model.events import SweepFailed, SweepRecovered
 from omcd.model.subjects import Location, Scope
 from omcd.model.verdicts import RuleFailure
-from omcd.store.audit import Audit, entry
+from omcd.store.audit import Audit, announce, entry
 from omcd.store.database import explain_store_error
 from omcd.store.diagnostics import log_unexpected
-from omcd.store.lock import announce
 
 
 def _project_of(scope: Scope) -> str | None:

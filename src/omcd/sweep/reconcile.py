@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from omcd.host.reading import is_within
+from omcd.base.paths import is_within
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Obstacle
-from omcd.model.incidents import Incident, key_of, occasion_of
+from omcd.model.memory import Incident, key_of, occasion_of
 from omcd.model.verdicts import Urgency, Verdict
 
 

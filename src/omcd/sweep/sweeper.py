@@ -14,7 +14,7 @@ from omcd.claude import renew_scripts
 from omcd.config.settings import Settings
 from omcd.host.clock import Jump
 from omcd.host.sqlite import is_damage
-from omcd.model.incidents import Incident
+from omcd.model.memory import Incident
 from omcd.model.subjects import Location, Scope
 from omcd.notify.sender import Notifier
 from omcd.observe.discovery import Discovery
@@ -24,13 +24,11 @@ from omcd.observe.snapshot import Snapshot
 from omcd.rules.case import ProjectCase
 from omcd.rules.decide import ScopeResult
 from omcd.rules.unreadable import is_settled
-from omcd.store.audit import Audit, entry
+from omcd.store.audit import Audit, acting, announce, entry
 from omcd.store.daemon_record import unnoticed_jump
-from omcd.store.damage import database_identity, replace_damaged
-from omcd.store.database import open_database
+from omcd.store.database import database_identity, open_database, replace_damaged
 from omcd.store.incidents import read_incidents
 from omcd.store.journal import Journal
-from omcd.store.lock import acting, announce
 from omcd.store.memory import forget_the_past, save_baselines, save_inactive, write_hold
 from omcd.store.seen import save_seen
 from omcd.sweep.cycle import ScopeSweep, SweepOptions, run_cycle

@@ -18,12 +18,12 @@ from omcd.model.facts import Record
 from omcd.model.spend import Tokens
 
 
-class _Entry(Struct, frozen=True, gc=False):
+class Entry(Struct, frozen=True, gc=False):
     at: datetime | None
     offset: int  # Of its line in the transcript.
 
 
-class Place(_Entry, frozen=True):
+class Place(Entry, frozen=True):
     """Where the entries that follow were written."""
 
     session: str | None = None
@@ -32,20 +32,20 @@ class Place(_Entry, frozen=True):
     is_headless: bool | None = None  # No person is at it.
 
 
-class Prompt(_Entry, frozen=True):
+class Prompt(Entry, frozen=True):
     """Words that a person typed."""
 
     key: str | None
     text: str
 
 
-class Command(_Entry, frozen=True):
+class Command(Entry, frozen=True):
     """A slash command that a person typed, with its arguments."""
 
     text: str
 
 
-class Reply(_Entry, frozen=True):
+class Reply(Entry, frozen=True):
     """One record of a reply, which may take several."""
 
     key: str | None
@@ -74,7 +74,7 @@ class ToolKind(StrEnum):
         return self in (ToolKind.QUESTION, ToolKind.PLAN)
 
 
-class Call(_Entry, frozen=True):
+class Call(Entry, frozen=True):
     id: str
     tool: str
     arguments: Raw | bytes  # As JSON, which most readers can spare themselves.
@@ -88,7 +88,7 @@ class Call(_Entry, frozen=True):
         return value if isinstance(value, dict) else {}
 
 
-class Result(_Entry, frozen=True):
+class Result(Entry, frozen=True):
     key: str | None
     call_id: str
     output: Raw | bytes = b""  # As JSON.
@@ -113,7 +113,7 @@ class Cause(NamedTuple):
     passes: bool = False  # Whether trying again later is enough.
 
 
-class ApiError(_Entry, frozen=True):
+class ApiError(Entry, frozen=True):
     """A request failed for good, which ends the turn."""
 
     cause: Cause
@@ -122,97 +122,97 @@ class ApiError(_Entry, frozen=True):
     text: str = ""
 
 
-class BlockedStop(_Entry, frozen=True):
+class BlockedStop(Entry, frozen=True):
     """A Stop hook sent the model back to work."""
 
 
-class Notice(_Entry, frozen=True):
+class Notice(Entry, frozen=True):
     """Word from an agent, a background task or another session."""
 
     is_from_omcd: bool = False
 
 
-class TaskState(_Entry, frozen=True):
+class TaskState(Entry, frozen=True):
     """An agent or a background command has begun or ended."""
 
     task_id: str
     status: str  # While it runs, "agent" or "command".
 
 
-class Injected(_Entry, frozen=True):
+class Injected(Entry, frozen=True):
     """Other text that a program put before the model, such as a brief or a skill."""
 
     text: str = ""  # Only of a plan that is handed over, which says what a session is for.
 
 
-class Compaction(_Entry, frozen=True):
+class Compaction(Entry, frozen=True):
     """A summary has taken the place of the conversation so far."""
 
 
-class TurnEnd(_Entry, frozen=True):
+class TurnEnd(Entry, frozen=True):
     """From here on, the model owes nothing. "local" is a person at the terminal."""
 
     by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
 
 
-class Queued(_Entry, frozen=True):
+class Queued(Entry, frozen=True):
     """A text has been taken in, to be put before the model."""
 
     text: str
 
 
-class Permissions(_Entry, frozen=True):
+class Permissions(Entry, frozen=True):
     are_bypassed: bool
 
 
-class Request(_Entry, frozen=True):
+class Request(Entry, frozen=True):
     """One try at asking the model."""
 
     is_for_reply: bool = True  # Others, such as for a summary, are no step of the conversation.
 
 
-class Unfamiliar(_Entry, frozen=True):
+class Unfamiliar(Entry, frozen=True):
     """A record of a kind that omcd does not know. It may be any step at all."""
 
     kind: str
 
 
-class Announcement(_Entry, frozen=True):
+class Announcement(Entry, frozen=True):
     """What the program says of the run."""
 
     what: Literal["will_go_on", "goal_set", "goal_paused", "goal_over"]
 
 
-class TimerSet(_Entry, frozen=True):
+class TimerSet(Entry, frozen=True):
     timer_id: str
     due: datetime | None  # None if it has been cancelled.
     lifetime: timedelta | None = None  # Only of one that fires again and again.
 
 
-class Tick(_Entry, frozen=True):
+class Tick(Entry, frozen=True):
     """A timer has fired."""
 
     timer_id: str
     period: timedelta | None  # The longest that it can take to fire again, if that is plain.
 
 
-class Delivery(_Entry, frozen=True):
+class Delivery(Entry, frozen=True):
     kind: Literal["commit", "amended", "pull_request"]
     name: str
 
 
-class Title(_Entry, frozen=True):
+class Title(Entry, frozen=True):
     text: str
     is_chosen: bool  # By a person. Otherwise a model made it from the prompt.
 
 
-class Exit(_Entry, frozen=True):
+class Exit(Entry, frozen=True):
     """The process left the session in good order."""
 
     continued_in: str | None = None
 
 
-class Damage(_Entry, frozen=True):
+class Damage(Entry, frozen=True):
     """A line that cannot be read."""
 
 
@@ -225,7 +225,7 @@ class Step(IntEnum):
     ERROR = 3
 
 
-class Usage(_Entry, frozen=True):
+class Usage(Entry, frozen=True):
     """What one request was billed. A reply's records each repeat it, and may disagree."""
 
     key: str
@@ -239,34 +239,6 @@ class Usage(_Entry, frozen=True):
     agent_id: str | None = None  # Only where the file is not the agent's own.
     part: str = ""  # Tells an advisor's request from the reply that holds it.
 
-
-Entry = (
-    Place
-    | Prompt
-    | Command
-    | Reply
-    | Call
-    | Result
-    | ApiError
-    | BlockedStop
-    | Notice
-    | TaskState
-    | Injected
-    | Compaction
-    | TurnEnd
-    | Queued
-    | Permissions
-    | Request
-    | Announcement
-    | TimerSet
-    | Tick
-    | Delivery
-    | Title
-    | Exit
-    | Damage
-    | Unfamiliar
-    | Usage
-)
 
 OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's lines begins.
 WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.

@@ -421,11 +421,8 @@ def _placed(thread: Thread, place: Place) -> Thread:
 
 
 def last_paragraph(text: str) -> str:
-    return (
-        _CODE_OR_ADDRESS.sub(lambda found: found[0].replace("\n", " "), text)
-        .rstrip()
-        .rpartition("\n\n")[2]
-    )
+    unbroken = _CODE_OR_ADDRESS.sub(lambda found: found[0].replace("\n", " "), text)
+    return unbroken.rstrip().rpartition("\n\n")[2]
 
 
 def is_question(text: str) -> bool:

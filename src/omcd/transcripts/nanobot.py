@@ -15,7 +15,7 @@ from omcd.host.reading import Unreadable, decode, list_names, read_bytes
 from omcd.host.values import as_folder, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
 from omcd.transcripts.entries import Call, Entry, Prompt, Reply, Result, ToolKind, text_of
-from omcd.transcripts.source import Identity, Parser, Search
+from omcd.transcripts.reader import Identity, Parser, Search
 
 _NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
 _A_PERSONS_KEYS = ("cli:direct", "cli_direct")
@@ -97,11 +97,8 @@ def _entries_of(row: Record, offset: int, session_key: str) -> Sequence[Entry]:
     if role == "tool":
         has_failed = text.startswith("Error") or _FAILED_EXIT.search(text[-80:])
         call_id = str(row.get("tool_call_id"))
-        return (
-            Result(
-                at, offset, key, call_id, json.dumps(text).encode(), text if has_failed else None
-            ),
-        )
+        error = text if has_failed else None
+        return (Result(at, offset, key, call_id, json.dumps(text).encode(), error),)
     return ()
 
 
@@ -117,10 +114,5 @@ def _call(call: Record, at: datetime | None, offset: int) -> Call:
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    return Call(
-        at,
-        offset,
-        str(call.get("id")),
-        as_text(function.get("name")) or "a tool",
-        json.dumps(arguments).encode(),
-    )
+    tool = as_text(function.get("name")) or "a tool"
+    return Call(at, offset, str(call.get("id")), tool, json.dumps(arguments).encode())

@@ -11,9 +11,9 @@ from omcd.cli.app import new_app
 from omcd.cli.options import AsJson, read_settings, resolve_named
 from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect import skill
-from omcd.cli.reflect.finding_view import summary
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
+from omcd.cli.views.finding import summary
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.repository import Repository, with_stores
 

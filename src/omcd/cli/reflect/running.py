@@ -6,8 +6,7 @@ import sys
 from omcd.base.errors import Failure
 from omcd.cli.output import complain, event_echo, print_json, progress_bar, say, show, wrapped
 from omcd.config.settings import Settings
-from omcd.reflect.analysers.answer import SCHEMA
-from omcd.reflect.analysers.batches import SYSTEM_PROMPT
+from omcd.reflect.analysers.dialogue import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.night import reflect
 from omcd.reflect.report import Report
 from omcd.reflect.repository import Repository

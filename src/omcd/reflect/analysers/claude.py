@@ -11,18 +11,17 @@ from omcd.base.wording import listing, short
 from omcd.claude import ask, read_registry
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.host.caching import FileCache
-from omcd.host.flock import flock
-from omcd.host.reading import read_object
-from omcd.host.writing import write_atomically
+from omcd.host.reading import FileCache, read_object
+from omcd.host.writing import flock, write_atomically
 from omcd.model.facts import Probe, ProcessStatus, Record
 from omcd.model.stored import Stored
-from omcd.reflect.analysers.answer import SCHEMA, read_answer
-from omcd.reflect.analysers.batches import (
+from omcd.reflect.analysers.dialogue import (
+    SCHEMA,
     SYSTEM_PROMPT,
     build_request,
     digest_line,
     next_batch,
+    read_answer,
     relevant,
     with_earlier,
 )

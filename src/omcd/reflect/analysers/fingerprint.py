@@ -18,9 +18,7 @@ def _content(path: str) -> str:
         if stat.S_ISLNK(mode):
             return f"link to {os.readlink(path)}"
         with open_regular(path) as file:
-            digest = hashlib.sha256()
-            while block := file.read(1 << 20):
-                digest.update(block)
+            digest = hashlib.file_digest(file, "sha256")
         return f"{mode:o} {digest.hexdigest()}"
     except (OSError, Unreadable) as error:
         return type(error).__name__

@@ -100,11 +100,8 @@ class Instructions:
     def _users(self) -> dict[str, str]:
         path = own_instructions_path()
         with suppress(FileNotFoundError, Unreadable):
-            return {
-                "your own CLAUDE.md": without_blocks(
-                    decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True))
-                )
-            }
+            text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True))
+            return {"your own CLAUDE.md": without_blocks(text)}
         return {}
 
     def with_section(self, is_about: Callable[[str], bool], sources: Sequence[str]) -> str | None:

@@ -1,7 +1,7 @@
 """Gives each finding that an earlier release stored the pattern that the rules use today.
 
 Its id, sessions, draft, skips and decision stay. A finding that is up to date is left alone, so
-this runs before every analysis.
+a run that is cut short can do this again.
 """
 
 import os
@@ -20,6 +20,7 @@ from omcd.reflect.ingest.commands import simple_commands
 from omcd.reflect.ingest.ledger import Signal
 from omcd.reflect.ingest.refusals import find_refusal
 
+PATTERNS_FORMAT = 1  # Raise it when patterns change, and each store is migrated once more.
 _PRECEDENCE = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH, Status.CLOSED)
 # The first release took any word of the instructions for a mention, and weighed it as sure.
 _UNSURE = 0.4

@@ -77,11 +77,8 @@ _OF_ONE_MACHINE = ("missing-program:", f"{PREFIX}glob")
 def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
     if kind == "program":
         return f"missing-program:{subject}"
-    words = (
-        (subject, culprit)
-        if kind in ("flag", "field", "address", "option", "block", "step")
-        else (subject,)
-    )
+    has_culprit = kind in ("flag", "field", "address", "option", "block", "step")
+    words = (subject, culprit) if has_culprit else (subject,)
     return PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)])
 
 
@@ -136,23 +133,18 @@ class RefusedCommands:
         family, _, rest = history.pattern.partition(":")
         kind, _, subject = rest.partition(" ") if f"{family}:" == PREFIX else ("program", "", rest)
         # What an earlier release stored has no fixes, and keeps its rule.
-        if (
-            kind == "glob"
-            and "fixes" in details
-            and sum(each.endswith(" quotes") for each in details["fixes"]) < _SESSIONS_FOR_A_FIX
-        ):
-            return Description(
-                'Globs for files that are not there fail with zsh\'s "no matches found"', _WEIGHT
-            )
+        quoted = sum(each.endswith(" quotes") for each in details.get("fixes", ()))
+        if kind == "glob" and "fixes" in details and quoted < _SESSIONS_FOR_A_FIX:
+            title = 'Globs for files that are not there fail with zsh\'s "no matches found"'
+            return Description(title, _WEIGHT)
         if kind in _OF_THE_SHELL:
             title, rule, stated = _OF_THE_SHELL[kind]
             return self._with_rule(history, title, rule, stated)
-        if kind not in _WORDING:
-            return None
-        names = {
-            "subject": details.get("subject", [subject])[0],
-            "culprit": details.get("culprit", [""])[0],
-        }
+        return self._of_command(history, kind, subject) if kind in _WORDING else None
+
+    def _of_command(self, history: History, kind: str, subject: str) -> Description:
+        details = {"subject": [subject], "culprit": [""]} | history.details
+        names = {key: details[key][0] for key in ("subject", "culprit")}
         story, with_other, without = _WORDING[kind]
         title = story.format(**names)
         title = title[0].upper() + title[1:]

@@ -6,9 +6,9 @@ from collections import defaultdict
 from functools import cache, cached_property
 from itertools import takewhile
 
-from omcd.host.git import ancestors, git_text
+from omcd.base.paths import ancestors, is_within
+from omcd.host.git import git_text
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import is_within
 from omcd.reflect.repository import Repository
 
 _WORKTREE = re.compile(r"(?:\.\w+/)?\.?worktrees/[^/]+/")

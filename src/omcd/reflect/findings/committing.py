@@ -6,6 +6,7 @@ import secrets
 import shutil
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from omcd.base.errors import Failure, Refusal
@@ -118,16 +119,10 @@ def commit(
     variables, target = {"GIT_INDEX_FILE": str(index)}, _literal(plan.name)
     text = f"{message}\n\n{plan.trailer}\n".encode()
     # git inherits the store's lock, so if omcd is killed the next command waits for git to end.
-    git(plan.top, "add", "--", target, variables=variables, pass_fds=[lock])
+    own_git = partial(git, plan.top, variables=variables, pass_fds=[lock])
+    own_git("add", "--", target)
     arguments = ("commit", "--quiet", "--only", "--cleanup=whitespace", "--file=-", "--", target)
-    git(
-        plan.top,
-        *arguments,
-        stdin=text,
-        variables=variables,
-        pass_fds=[lock],
-        time_limit=time_limit,
-    )
+    own_git(*arguments, stdin=text, time_limit=time_limit)
 
 
 def clear_private_index(store: Path) -> None:

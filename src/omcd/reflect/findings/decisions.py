@@ -18,9 +18,8 @@ from omcd.base.errors import Failure, Refusal, explain
 from omcd.base.redact import redact
 from omcd.base.wording import count, iso, printable
 from omcd.config.settings import ReflectSettings
-from omcd.host.flock import flock
 from omcd.host.values import as_record
-from omcd.host.writing import make_private_folder, remove_temp_files, write_atomically
+from omcd.host.writing import flock, make_private_folder, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import Plan
@@ -124,19 +123,11 @@ class LockedStore:
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
         self._intend(applied, now, "applied", rewrite.name, plan)
-        message = _commit_message(
-            finding, rewrite, committing.has_conventional_commits(checkout.top)
-        )
+        is_conventional = committing.has_conventional_commits(checkout.top)
+        message = _commit_message(finding, rewrite, is_conventional)
+        limit = self._settings.commit_time_limit
         try:
-            committing.commit(
-                plan,
-                checkout,
-                rewrite,
-                message,
-                self.folder,
-                self._lock,
-                self._settings.commit_time_limit,
-            )
+            committing.commit(plan, checkout, rewrite, message, self.folder, self._lock, limit)
         except (Failure, OSError) as error:
             if not self.settle(after_crash=False):
                 raise Failure(f"nothing was committed: {redact(explain(error))}") from None

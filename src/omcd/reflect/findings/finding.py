@@ -5,15 +5,19 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
-from omcd.base.wording import iso
+from omcd.base.wording import count, iso
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
 
 FINDING_FORMAT = 1
+# What the rules need in order to describe a pattern again, such as the paths that were asked for.
+Details = dict[str, list[str]]
+_WEEK = timedelta(weeks=1)
+_DAY = timedelta(days=1)
 
 
 class Status(StrEnum):
@@ -47,10 +51,6 @@ class Occurrence(NamedTuple):
     first: datetime
     last: datetime
     quote: str
-
-
-# What the rules need in order to describe a pattern again, such as the paths that were asked for.
-Details = dict[str, list[str]]
 
 
 @dataclass
@@ -215,3 +215,45 @@ def usefulness(finding: Finding) -> float:
 def best_first(findings: Iterable[Finding]) -> list[Finding]:
     order = (Status.OPEN, Status.WATCH, Status.APPLIED, Status.CLOSED, Status.REJECTED)
     return sorted(findings, key=lambda f: (order.index(f.status), -usefulness(f), f.pattern))
+
+
+class Rate(NamedTuple):
+    sessions: int
+    days: int
+
+    @property
+    def per_week(self) -> float:
+        return round(self.sessions * _WEEK / (self.days * _DAY), 1)
+
+    def __str__(self) -> str:
+        return f"{self.per_week:g} ({count(self.sessions, 'session')} in {count(self.days, 'day')})"
+
+
+class Effect(NamedTuple):
+    before: Rate
+    after: Rate
+
+    def __str__(self) -> str:
+        return f"sessions a week: {self.before} before, {self.after} after"
+
+    def fields(self) -> dict[str, object]:
+        return {
+            when: {**rate._asdict(), "per_week": rate.per_week}
+            for when, rate in self._asdict().items()
+        }
+
+
+def effect_of(finding: Finding, others: Iterable[Finding], now: datetime) -> Effect | None:
+    """An applied finding's rates before and after. Those after are its regressions'."""
+    first, applied = finding.time("first_seen"), finding.time("applied_at")
+    if finding.status is not Status.APPLIED or not (first and applied):
+        return None
+    regression_of = {other.regression_of: other for other in others if other.regression_of}
+    sessions, latest = set(), finding
+    while later := regression_of.pop(latest.id, None):
+        sessions.update(later.sessions)
+        latest = later
+    return Effect(
+        Rate(len(finding.sessions), max(round((applied - first) / _DAY), 1)),
+        Rate(len(sessions), max(round((now - applied) / _DAY), 1)),
+    )

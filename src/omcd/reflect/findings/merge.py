@@ -44,22 +44,10 @@ def merge(
         is_open = newest.status is Status.OPEN
         return (newest.changed(disputed=sighting.dispute), Outcome.REVISED) if is_open else None
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
-        # A session that began before the patch never saw it.
-        applied_at = newest.time("applied_at") or newest.time("closed_at")
-        occurrences = {
-            session: occurrence
-            for session, occurrence in occurrences.items()
-            if applied_at and occurrence.session_began_at > applied_at
-        }
+        occurrences = _since_the_fix(newest, occurrences)
         if not occurrences or sighting.is_over:
             return None
-        before = _blank(new_id, sighting).changed(status=Status.OPEN.value, regression_of=newest.id)
-        # The patch that did not help is not offered again.
-        has_failed = newest.status is Status.APPLIED
-        before = before.changed(
-            offered=[newest.patch.digest] if newest.patch and has_failed else None
-        )
-        before, outcome = before.noting(now, "regressed"), Outcome.REGRESSED
+        before, outcome = _regression(newest, _blank(new_id, sighting), now), Outcome.REGRESSED
     else:
         before = newest or _blank(new_id, sighting)
         outcome = Outcome.FOLDED if before.status is Status.OPEN else Outcome.WATCHED
@@ -68,19 +56,30 @@ def merge(
         return finding.closed(now, sighting.is_over), Outcome.CLOSED
     outcome = outcome if finding != before else Outcome.REVISED
     finding = _offer(finding, sighting, now, passes_check, is_news=finding != before)
+    finding = _worded(finding, sighting)
+    has_recurred = len(finding.sessions) >= min_sessions + sighting.is_doubtful
+    if finding.status is Status.WATCH and has_recurred and not sighting.is_over:
+        return finding.changed(status=Status.OPEN.value).noting(now, "opened"), Outcome.NEW
+    return None if finding == newest else (finding, outcome)
+
+
+def _since_the_fix(fixed: Finding, occurrences: Mapping[str, Occurrence]) -> dict[str, Occurrence]:
+    """A session that began before the patch never saw it."""
+    at = fixed.time("applied_at") or fixed.time("closed_at")
+    return {key: each for key, each in occurrences.items() if at and each.session_began_at > at}
+
+
+def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
+    # The patch that did not help is not offered again.
+    offered = [fixed.patch.digest] if fixed.patch and fixed.status is Status.APPLIED else None
+    reopened = blank.changed(status=Status.OPEN.value, regression_of=fixed.id, offered=offered)
+    return reopened.noting(now, "regressed")
+
+
+def _worded(finding: Finding, sighting: Sighting) -> Finding:
     if sighting.details is not None or sighting.weight > finding.weight:
         finding = finding.changed(weight=sighting.weight, title=sighting.title)
-    finding = finding.changed(details=sighting.details) if sighting.details else finding
-    if (
-        finding.status is Status.WATCH
-        and len(finding.sessions) >= min_sessions + sighting.is_doubtful
-        and not sighting.is_over
-    ):
-        finding, outcome = (
-            finding.changed(status=Status.OPEN.value).noting(now, "opened"),
-            Outcome.NEW,
-        )
-    return None if finding == newest else (finding, outcome)
+    return finding.changed(details=sighting.details) if sighting.details else finding
 
 
 def _blank(finding_id: str, sighting: Sighting) -> Finding:
@@ -134,11 +133,9 @@ def _offer(
             return finding
     if patch and patch.digest not in offered:
         finding = finding.changed(offered=[*offered, patch.digest])
-    return (
-        finding
-        if patch == finding.patch
-        else finding.with_patch(patch, now, "rules" if by_rules else "model")
-    )
+    if patch == finding.patch:
+        return finding
+    return finding.with_patch(patch, now, "rules" if by_rules else "model")
 
 
 def forgettable(findings: Iterable[Finding], seen_before: datetime, at_most: int) -> list[Finding]:

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from omcd.base.errors import Refusal
+from omcd.base.paths import is_within, matches_any
 from omcd.base.redact import secret_kind
 from omcd.config.paths import data_folder
 from omcd.config.settings import ReflectSettings
-from omcd.host.globs import matches_any
-from omcd.host.reading import Unreadable, is_within, read_bytes
+from omcd.host.reading import Unreadable, read_bytes
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.store import FINDINGS_FILE, LOG_FILE

@@ -206,13 +206,8 @@ class Digester:
             )
         elif failed and not result.declined:
             failed.calls += 1
-            signal = Signal(
-                "failure",
-                failed.line,
-                failed.tool,
-                " ".join(failed.words),
-                self._folder_of(result, call),
-            )
+            folder = self._folder_of(result, call)
+            signal = Signal("failure", failed.line, failed.tool, " ".join(failed.words), folder)
             if call.tool == failed.tool and is_shell and (cure := follow(failed, target)):
                 self._note(
                     result, replace(signal, kind="refusal", refusal=cure[:3], worked=cure.worked)
@@ -261,12 +256,8 @@ class Digester:
         target = clip(" ".join(refused.words), _TARGET_LENGTH)
         about = refused.kind, refused.subject, clip(refused.culprit, _TARGET_LENGTH)
         folder = self._folder_of(result, call)
-        self._note(
-            result,
-            Signal(
-                "refusal", refused.line, call.tool, target, folder, refusal=about, worked=worked
-            ),
-        )
+        signal = Signal("refusal", refused.line, call.tool, target, folder)
+        self._note(result, replace(signal, refusal=about, worked=worked))
 
     def _flush(self) -> None:
         if self._began_at:

@@ -15,10 +15,8 @@ from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.reflect.ingest.digest import Digester
 from omcd.reflect.ingest.ledger import Cursor, Ledger
-from omcd.reflect.ingest.sources import find_transcripts, identify
+from omcd.reflect.ingest.sources import identify, transcripts_of
 from omcd.reflect.repository import Repository
-from omcd.store.seen import known_accounts
-from omcd.transcripts.source import Search
 
 # So that a run which reaches its time limit has not read in vain.
 _BYTES_PER_COMMIT = 128 << 20
@@ -104,19 +102,10 @@ def distil(
     def is_ours(cursor: Cursor) -> bool:
         return bool(folder or cursor.cwd is None or owns(cursor.cwd))
 
-    paths = (
-        _transcripts_under(folder, coverage.unreadable)
-        if folder
-        else find_transcripts(
-            Search(
-                repository.checkouts,
-                owns,
-                settings.reflect,
-                known_accounts(settings),
-                coverage.unreadable,
-            )
-        )
-    )
+    if folder:
+        paths: Iterable[str] = _transcripts_under(folder, coverage.unreadable)
+    else:
+        paths = transcripts_of(repository, settings, coverage.unreadable)
     transcripts = list(_transcripts(paths, ledger, is_ours, coverage))
     changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
     changed.sort(key=lambda transcript: (transcript.order, transcript.path))

@@ -67,6 +67,7 @@ LOOKERS = _PRINTERS | {
 }
 SCRATCH = ("/tmp/", "/var/folders/", "/private/")
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
+_GLOB = re.compile(r"[*?\[]")
 _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "command"})
 
 
@@ -125,20 +126,20 @@ def _blame(
     return None
 
 
+def _flags(words: list[str]) -> list[str]:
+    return [word.partition("=")[0] for word in words if word.startswith("-")]
+
+
 def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
     match kind:
         case "glob":
             # The shell has put in its variables and the home folder by then.
-            return next((w for w in words if re.search(r"[*?\[]", w) and w[-3:] == name[-3:]), None)
+            return next((w for w in filter(_GLOB.search, words) if w[-3:] == name[-3:]), None)
         case "flag":
-            flags = (word.partition("=")[0] for word in words[1:] if word.startswith("-"))
-            return next((flag for flag in flags if flag.lstrip("-") == name.lstrip("-")), None)
+            return next((f for f in _flags(words[1:]) if f.lstrip("-") == name.lstrip("-")), None)
         case "field":
-            return (
-                name
-                if any(name in word.rpartition("=")[2].split(",") for word in words[2:])
-                else None
-            )
+            fields = ",".join(word.rpartition("=")[2] for word in words[2:]).split(",")
+            return name if name in fields else None
         case "subcommand":
             return name if name in words[1:4] else None
         case "program":
@@ -178,7 +179,7 @@ def form_that_worked(refused: Refused, command: str) -> str | None:
 def _other_options(refused: Refused, words: list[str]) -> list[str] | None:
     def options(given: list[str]) -> list[str]:
         if refused.kind == "flag":
-            return [word.partition("=")[0] for word in given if word.startswith("-")]
+            return _flags(given)
         lists = (after for before, after in pairwise(given) if before.startswith("-"))
         return [name for each in lists for name in each.split(",") if name.isidentifier()]
 

@@ -1,11 +1,16 @@
 """The programs whose transcripts reflect reads."""
 
+from functools import cache
+
 from omcd.claude import ClaudeCode
 from omcd.codex.rollouts import Codex
+from omcd.config.settings import Settings
 from omcd.host.jsonl import UNTYPED, read_head
+from omcd.reflect.repository import Repository
+from omcd.store.seen import known_accounts
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.nanobot import Nanobot
-from omcd.transcripts.source import Identity, Search, TranscriptSource
+from omcd.transcripts.reader import Identity, Search, TranscriptSource
 
 # The first that recognises a file reads it.
 _IN_ORDER: list[TranscriptSource] = [Nanobot(), Codex(), ClaudeCode()]
@@ -16,7 +21,9 @@ EDITING_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.EDIT}
 READING_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.READ}
 
 
-def find_transcripts(search: Search) -> list[str]:
+def transcripts_of(repository: Repository, settings: Settings, unreadable: list[str]) -> list[str]:
+    owns, accounts = cache(repository.owns), known_accounts(settings)
+    search = Search(repository.checkouts, owns, settings.reflect, accounts, unreadable)
     return [path for source in SOURCES.values() for path in source.find(search)]
 
 

@@ -1,1 +1,1 @@
-"""The rules that judge one session. Each file here has one, and is found without a list."""
+"""The rules that judge one session. Each file lists its own in `RULES`, and is found by itself."""

@@ -7,7 +7,7 @@ from omcd.base.wording import session_title
 from omcd.model.events import SessionCollision
 from omcd.model.facts import Quote
 from omcd.model.verdicts import Verdict
-from omcd.rules.rule import Rule
+from omcd.rules.case import Rule
 from omcd.rules.session_case import SessionCase
 from omcd.transcripts.fold import OpenCall, Thread
 from omcd.transcripts.session import Session
@@ -88,4 +88,4 @@ def _verdict(
     )
 
 
-RULE = Rule("collisions", (SessionCollision,), _judge)
+RULES = [Rule("collisions", (SessionCollision,), _judge)]

@@ -7,8 +7,8 @@ from omcd.base.wording import span
 from omcd.model.events import SessionCrashed
 from omcd.model.facts import Interface, Process, ProcessStatus
 from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.phases import timers_of
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
 from omcd.transcripts.fold import Thread
 
@@ -104,4 +104,4 @@ def _verdict(case: SessionCase, reason: SessionCrashed, story: str, pid: int | N
     )
 
 
-RULE = Rule("crashes", (SessionCrashed,), _judge)
+RULES = [Rule("crashes", (SessionCrashed,), _judge)]

@@ -9,8 +9,8 @@ from omcd.model.events import SessionFinished
 from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import NoVerdict, Urgency, Verdict
+from omcd.rules.case import Conclusion, Rule
 from omcd.rules.phases import quiet_since
-from omcd.rules.rule import Conclusion, Rule
 from omcd.rules.session_case import SessionCase
 from omcd.transcripts.fold import Ending, Thread
 
@@ -67,4 +67,4 @@ def _verdict(case: SessionCase, main: Thread, kind: str, since: datetime) -> Ver
     return replace(verdict, level="info", urgency=Urgency.NEWS if is_news else Urgency.LOGGED)
 
 
-RULE = Rule("finished", (SessionFinished,), _judge)
+RULES = [Rule("finished", (SessionFinished,), _judge)]

@@ -7,8 +7,8 @@ from omcd.base.wording import clock_time, iso, span
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Phase
 from omcd.model.verdicts import NoVerdict, Urgency, Verdict
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.phases import timers_of
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import RESUMING, SessionCase
 from omcd.transcripts.fold import Ending, Halt, Thread
 
@@ -108,4 +108,4 @@ def _verdict(case: SessionCase, main: Thread, halt: Halt) -> Verdict:
     )
 
 
-RULE = Rule("halts", (SessionHalted,), _judge)
+RULES = [Rule("halts", (SessionHalted,), _judge)]

@@ -9,8 +9,8 @@ from omcd.base.wording import span
 from omcd.model.events import SessionStuck
 from omcd.model.facts import START_SLACK, Phase, Process, ProcessStatus
 from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.facts import SessionFacts
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import OpenCall, Thread
@@ -125,4 +125,4 @@ def _verdict(case: SessionCase, wait: Wait) -> Verdict:
     )
 
 
-RULE = Rule("hangs", (SessionStuck,), _judge)
+RULES = [Rule("hangs", (SessionStuck,), _judge)]

@@ -6,7 +6,7 @@ from omcd.base.wording import listing, shell
 from omcd.model.events import SessionLeftovers
 from omcd.model.facts import START_SLACK, Probe, Suspect
 from omcd.model.verdicts import NoVerdict
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 
 _KIND = "leftovers"
@@ -89,4 +89,4 @@ def _shared_its_group(case: SessionCase, suspect: Suspect) -> bool:
     return False
 
 
-RULE = Rule("leftovers", (SessionLeftovers,), _judge)
+RULES = [Rule("leftovers", (SessionLeftovers,), _judge)]

@@ -14,7 +14,7 @@ from omcd.model.events import (
 from omcd.model.facts import WEEK, Pause, Process
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Brake, Urgency, Verdict
-from omcd.rules.rule import Rule
+from omcd.rules.case import Rule
 from omcd.rules.session_case import SessionCase
 
 KIND = "pause"
@@ -117,4 +117,4 @@ def _is_spared(case: SessionCase, subject: Subject, reason: SessionPaused) -> bo
     return reprieve is not None and not case.is_over(reprieve.at, lasts)
 
 
-RULE = Rule("pauses", (SessionPaused, BrakeFailed), _judge, follows=2)
+RULES = [Rule("pauses", (SessionPaused, BrakeFailed), _judge, follows=2)]

@@ -6,7 +6,7 @@ from omcd.base.wording import span
 from omcd.model.events import SessionWaiting
 from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.verdicts import Urgency
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.transcripts.entries import ToolKind
 
@@ -50,4 +50,4 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     )
 
 
-RULE = Rule("prompts", (SessionWaiting,), _judge)
+RULES = [Rule("prompts", (SessionWaiting,), _judge)]

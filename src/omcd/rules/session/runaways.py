@@ -1,19 +1,20 @@
-"""Sessions that repeat themselves, multiply their agents, or spend very fast."""
+"""Sessions that repeat themselves, multiply their agents, or spend too fast or too much."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from omcd.base.wording import dollars, span
-from omcd.model.events import Reason, SessionRunaway
+from omcd.model.events import BudgetExceeded, Reason, SessionRunaway
 from omcd.model.facts import Record
+from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.rule import Conclusion, Rule, cannot_tell
+from omcd.rules.case import Conclusion, Rule, cannot_tell
 from omcd.rules.session_case import SessionCase
 from omcd.transcripts.fold import Thread
 
 
-def _judge(case: SessionCase) -> Iterator[Conclusion]:
+def _runaways(case: SessionCase) -> Iterator[Conclusion]:
     for reason, find in (
         (SessionRunaway.REPEATING, _repeating),
         (SessionRunaway.FAN_OUT, _fan_out),
@@ -97,4 +98,33 @@ def _verdict(case: SessionCase, reason: Reason, story: str, fields: Record) -> V
     return case.verdict(reason, reason, story, fields, level="error", command=case.brake_command)
 
 
-RULE = Rule("runaways", (SessionRunaway,), _judge)
+def _session_budget(case: SessionCase) -> Iterator[Conclusion]:
+    """Sessions that pass a multiple of their budget. One that did so over a day ago is the past."""
+    spend, budget = case.facts.spend, case.settings.session_budget
+    if case.is_unknown or (case.is_live and spend is None):
+        passed = (each for each in case.memory.reported if each.startswith(case.subject("budget")))
+        yield from (cannot_tell(Subject(subject)) for subject in passed)
+    if not (budget and spend and case.is_live):
+        return
+    whole = spend.whole
+    multiples = int(whole.usd // budget)
+    limit, reached = multiples * budget, spend.earlier.usd
+    if reached >= limit:
+        return
+    passed_at = next(
+        (at for at, cost in spend.charges if (reached := reached + cost.usd) >= limit), case.now
+    )
+    if not case.is_over(passed_at, case.settings.budget_window):
+        yield case.verdict(
+            f"budget {multiples}",
+            BudgetExceeded.SESSION,
+            f"has passed {dollars(limit)}: it has cost {dollars(whole.usd, whole.is_estimated)}",
+            {"budget_usd": limit, "cost_usd": round(whole.usd, 2), "estimated": whole.is_estimated},
+            command=case.brake_command,
+        )
+
+
+RULES = [
+    Rule("runaways", (SessionRunaway,), _runaways),
+    Rule("session_budget", (BudgetExceeded,), _session_budget),
+]

@@ -1,0 +1,1 @@
+"""How rows, reports and findings are laid out on a terminal."""

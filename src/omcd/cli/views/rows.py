@@ -1,0 +1,244 @@
+"""How the rows read on a terminal, with the quotas and the summary beneath them."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from rich.text import Text
+
+from omcd.base.redact import redact
+from omcd.base.wording import (
+    clip,
+    clock_time,
+    count,
+    dollars,
+    iso,
+    price_note,
+    rough_span,
+    shell,
+    short,
+    span,
+)
+from omcd.claude import read_quote
+from omcd.cli.output import (
+    LEVEL_STYLES,
+    Piece,
+    columns,
+    command_line,
+    console,
+    homely,
+    line,
+    paragraphs,
+    section,
+    wrapped,
+)
+from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
+from omcd.model.facts import Liveness, Probe, ProcessStatus, Quota
+from omcd.queries.activity import stranger_note
+from omcd.queries.rows import RowState, SessionRow, Trouble
+from omcd.queries.status import StatusReport
+from omcd.rules.machine.limits import describe
+from omcd.rules.session_case import SessionCase
+from omcd.store.daemon_record import DaemonRecord
+from omcd.transcripts.session import Session
+
+_WIDE = 120
+_DUE_SHOWN = 5
+_DETAIL_LENGTH = 300
+_WITHOUT_PROCESS = {
+    Liveness.ALIVE: "probably alive",
+    Liveness.UNKNOWN: "evidence unreadable",
+    Liveness.ENDED: "ended",
+    Liveness.DEAD: "its process is gone",
+    Liveness.UNSEEN: "no process known",
+}
+_HEADINGS = (
+    ("Working", "bold green", (RowState.WORKING, RowState.UNSEEN)),
+    ("Idle", "bold", (RowState.IDLE,)),
+    ("Gone, with state left on", "bold", (RowState.DOWN,)),
+)
+_DEBRIS_NOUNS: dict[type[Reason], str] = {
+    AgentClosed: "ghost agent",
+    ModeExpired: "abandoned mode",
+    StatePruned: "overdue clean-up",
+    StateSecret: "stored credential",
+}
+
+
+def banner(report: StatusReport) -> Iterator[Text]:
+    """What would keep trouble from reaching a person."""
+    record = report.daemon
+    if not record.is_running:
+        last = record.last_sweep
+        swept = f"; its last sweep was {span(report.now - last)} ago" if last else ""
+        heading = ("The daemon is not running", "bold red")
+        yield from wrapped(0, heading, f"{swept}; see omcd service install", hang=2)
+    elif fault := record.fault(report.now):
+        yield from wrapped(0, (f"The daemon {fault.cause}", "bold red"), f"; {fault.cure}", hang=2)
+    if report.mutes.covers(None):
+        until = report.mutes.until[None]
+        end = clock_time(until, report.now) if until else "omcd unmute --all"
+        yield line((f"Everything is muted until {end}.", "yellow"))
+
+
+def render(report: StatusReport) -> Iterator[Text]:
+    yield from banner(report)
+    rows = report.rows
+    if report.short_status.needs_you:
+        yield line(("Needs you", "bold red"))
+        yield from _rows(rows.in_state(RowState.NEEDS_YOU), report)
+        yield from _troubles(rows.other_trouble, report)
+    elif report.has_blind_spots:
+        yield line(("Nothing that omcd could see needs you.", "bold yellow"))
+    else:
+        yield line(("Nothing needs you.", "bold green"))
+    if due := rows.in_section(Section.DUE):
+        yield from section("Due to be swept", "bold yellow", _troubles(due[:_DUE_SHOWN], report))
+        if len(due) > _DUE_SHOWN:
+            yield line(f"  and {len(due) - _DUE_SHOWN:,} more")
+        yield from command_line(4, "omcd sweep")
+    for heading, style, states in _HEADINGS:
+        yield from section(heading, style, _rows(rows.in_state(*states), report))
+    unseen = (
+        *_rows(rows.in_state(RowState.HIDDEN), report),
+        *_troubles(rows.in_section(Section.UNREADABLE), report),
+        *paragraphs(report.failures),
+    )
+    yield from section("Could not be seen", "bold yellow", unseen)
+    yield Text()
+    yield from quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1)
+    for summary in _summary(report, report.now):
+        yield from wrapped(0, summary, hang=2)
+    for project, findings in report.open_findings.items():
+        yield from wrapped(
+            0, f"{count(len(findings), 'open finding')} in {homely(project)}", hang=2
+        )
+        yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
+
+
+def _account(folder: str | None, report: StatusReport) -> str:
+    return f" · {os.path.basename(folder)}" if folder and len(report.accounts) > 1 else ""
+
+
+def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Text]:
+    """Troubles that stand under no session's line."""
+    for trouble in troubles:
+        event = trouble.event
+        if "project" in event:
+            place = homely(event["project"]) + _account(event.get("account"), report)
+            yield from wrapped(2, (place, "bold"), hang=2)
+        yield from _story(trouble, event["message"], 4 if "project" in event else 2)
+
+
+def _story(trouble: Trouble, message: str, indent: int) -> Iterator[Text]:
+    yield from wrapped(indent, message)
+    if detail := read_quote(trouble.detail):
+        yield from wrapped(4, (f"> {clip(redact(detail), _DETAIL_LENGTH)}", "dim"), hang=2)
+    if "command" in trouble.event:
+        yield from command_line(4, trouble.event["command"], trouble.event.get("project"))
+
+
+def _briefly(case: SessionCase) -> str:
+    phase, since, _, until = case.stage
+    if case.session.stopped_at:
+        return "told to stop" if phase.is_at_work else "stopped"
+    if until:
+        return f"goes on by {clock_time(until, case.now)}"
+    return f"{phase} {rough_span(case.now - since)}" if since else str(phase)
+
+
+def _without_process(row: SessionRow) -> str:
+    processes = row.case.session.processes if row.case else ()
+    if unknown := next((each for each in processes if each.status is ProcessStatus.UNKNOWN), None):
+        return f"{unknown.status_text}: unknown"
+    is_elsewhere = any(each.probe is Probe.FOREIGN for each in processes)
+    return "elsewhere" if is_elsewhere else _WITHOUT_PROCESS[row.liveness]
+
+
+def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
+    if row.troubles:
+        return row.troubles[0].headline, LEVEL_STYLES[row.troubles[0].event["level"]]
+    doing = _briefly(row.case) if row.case and row.doing and is_brief else row.doing
+    facts = [doing or _without_process(row), *row.modes]
+    if row.agents and "agent" not in facts[0]:
+        facts.append(count(len(row.agents), "agent"))
+    if row.last_activity and not doing:
+        facts.append(f"active {rough_span(now - row.last_activity)} ago")
+    return " · ".join(facts), ""
+
+
+def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
+    """Name, project, task, phase and cost, in exactly this width."""
+    session = row.case.session if row.case else Session(row.id or "(none)")
+    is_wide = width >= _WIDE
+    project = os.path.basename(session.project or row.project or "")
+    project += f" ({session.branch})" if session.branch and is_wide else ""
+    project += _account(session.account and session.account.folder, report)
+    state = _state_of(row, report.now, is_brief=not is_wide)
+    if session.id in report.mutes.until:
+        state = (f"muted · {state[0]}", "dim")
+    cost = row.cost
+    return columns(
+        width,
+        ((session.name or short(session.id), "bold"), 3),
+        ((project, "dim"), 5 if len(report.accounts) > 1 else 3 if is_wide else 2),
+        (row.words.task or row.words.title or "", 6),
+        (state, 7),
+        last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",
+    )
+
+
+def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
+    for row in rows:
+        yield session_line(row, report, console().width)
+        for trouble in row.troubles:
+            title = f"{row.case.title} " if row.case else ""
+            yield from _story(trouble, trouble.event["message"].removeprefix(title), 4)
+        if row.strangers:
+            yield from wrapped(4, f"spared, since {stranger_note(row.strangers)}")
+
+
+def _daemon_line(record: DaemonRecord, now: datetime) -> str:
+    dry = " as a dry run" if record.dry_run else ""
+    swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
+    return f"The daemon is running{dry} (pid {record.pid}){swept}."
+
+
+def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
+    if debris := report.rows.in_section(Section.DEBRIS):
+        kinds = Counter(_DEBRIS_NOUNS.get(each.kind, "report") for each in debris)
+        counted = ", ".join(count(number, noun) for noun, number in kinds.items())
+        yield f"Old debris: {counted}; see omcd sweep"
+    shown = [row for row in report.rows.sessions if row.state is not RowState.GONE]
+    costs = [row.cost for row in shown if row.cost and row.cost.tokens]
+    if costs or any("cost_usd" in each.event for each in report.rows.troubles):
+        yield price_note(any(cost.is_estimated for cost in costs))
+    if report.hold_until:
+        yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
+    live = sum(row.doing is not None for row in shown)
+    state = f"; OMC keeps state in {count(report.projects, 'project')}" if report.projects else ""
+    yield f"{count(live, 'open session')}{state}."
+    if report.daemon.is_running:
+        yield _daemon_line(report.daemon, now)
+    if not report.open_findings and not report.failures:
+        yield "No open findings."
+
+
+def quota_lines(quotas: Iterable[Quota], now: datetime, *, names_account: bool) -> Iterator[Text]:
+    for quota in quotas:
+        account = f"{homely(quota.account)}: " if names_account else ""
+        yield from wrapped(0, f"{account}{describe(quota, now)}.", hang=2)
+
+
+def quota_records(quotas: Iterable[Quota]) -> Iterator[dict[str, object]]:
+    for quota in quotas:
+        yield {
+            "section": "quota",
+            "account": quota.account,
+            "window": quota.window,
+            "used_percent": quota.used_percent,
+            "resets_at": iso(quota.resets_at),
+            "seen_at": iso(quota.seen_at),
+            "runs_out_at": quota.runs_out_at and iso(quota.runs_out_at),
+        }

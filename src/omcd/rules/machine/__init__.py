@@ -1,0 +1,1 @@
+"""The rules that judge what belongs to no project and to no session."""

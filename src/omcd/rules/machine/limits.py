@@ -1,0 +1,102 @@
+"""Too much on one machine: spend, quota, or sessions that multiply."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from omcd.base.wording import clock_time, dollars, iso, span
+from omcd.model.events import BudgetExceeded, QuotaLow, SessionRunaway
+from omcd.model.facts import Quota
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import Verdict
+from omcd.rules.case import Conclusion, MachineCase, Rule, cannot_tell
+
+_NAMES = {"five_hour": "five-hour", "seven_day": "weekly"}
+
+
+def describe(quota: Quota, now: datetime) -> str:
+    pace = (
+        f", and at this pace it runs out at {clock_time(at, now)}"
+        if (at := quota.runs_out_at) and at > now
+        else ""
+    )
+    reset = clock_time(quota.resets_at, now)
+    return (
+        f"{quota.used_percent:.0f}% of the {_NAMES[quota.window]} quota is used; it is reset at "
+        f"{reset}{pace}"
+    )
+
+
+def _quotas(case: MachineCase) -> Iterator[Verdict]:
+    """Accounts that have used most of one of their plan's windows."""
+    for quota in case.machine.quotas:
+        is_low = quota.used_percent >= case.settings.quota_low_percent
+        if is_low and not case.is_over(quota.resets_at, timedelta()):
+            yield Verdict(
+                reason=QuotaLow(quota.window),
+                subject=Subject.trouble(quota.account, iso(quota.resets_at)),
+                message=describe(quota, case.now),
+                path="",
+                fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
+                account=quota.account,
+                command="omcd report",
+            )
+
+
+def _daily_budget(case: MachineCase) -> Iterator[Conclusion]:
+    """The machine's budget for one local day."""
+    cost = case.machine.spent_today
+    budget = case.settings.daily_budget
+    subject = Subject.daily_budget(case.now)
+    if budget and cost is None:
+        yield cannot_tell(subject)
+    elif cost and 0 < budget < cost.usd:
+        # Asking about midnight gets it looked at again then.
+        case.is_over(case.machine.day_ends_at or case.now, timedelta())
+        spent = dollars(cost.usd, cost.is_estimated)
+        yield Verdict(
+            reason=BudgetExceeded.DAILY,
+            subject=subject,
+            message=f"this machine has spent {spent} today, over its budget of {dollars(budget)}",
+            path="",
+            fields={
+                "budget_usd": budget,
+                "cost_usd": round(cost.usd, 2),
+                "estimated": cost.is_estimated,
+            },
+            command="omcd report --since today",
+        )
+
+
+def _spawning(case: MachineCase) -> Iterator[Verdict]:
+    """Headless sessions in great numbers, as when a hook starts one that runs the hook."""
+    window = case.settings.runaway_window
+    runs = [
+        (run.began_at, run.first_folder)
+        for run in case.machine.recent.values()
+        if run.is_headless and run.began_at and case.now - window <= run.began_at <= case.now
+    ]
+    starts, folders = [at for at, _ in runs], Counter(folder for _, folder in runs)
+    if folders.total() > case.settings.spawning_threshold:
+        oldest = sorted(starts)[-case.settings.spawning_threshold - 1]
+        case.is_over(oldest, window)  # It is looked at again when they are too few.
+        folder = folders.most_common(1)[0][0]
+        most = f", most often in {folder}" if folder else ""
+        yield Verdict(
+            reason=SessionRunaway.SPAWNING,
+            subject=Subject.trouble("machine", "spawning"),
+            message=f"{folders.total():,} headless sessions began in {span(window)}{most}",
+            path="",
+            fields={"started": folders.total()},
+            level="error",
+            advice="look for a hook or a script that starts `claude -p`",
+            command=f"omcd report --since {int(window.total_seconds())}s",
+            headline="sees sessions multiply",
+        )
+
+
+RULES = [
+    Rule("quotas", (QuotaLow,), _quotas),
+    Rule("daily_budget", (BudgetExceeded,), _daily_budget),
+    Rule("spawning", (SessionRunaway,), _spawning),
+]

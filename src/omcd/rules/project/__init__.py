@@ -1,0 +1,1 @@
+"""The rules that judge the state of one project."""

@@ -1,0 +1,44 @@
+"""Modes that exclude each other, and are active together."""
+
+from collections.abc import Iterator
+
+from omcd.base.wording import listing
+from omcd.model.events import ModeConflict
+from omcd.model.subjects import Subject
+from omcd.model.verdicts import Verdict
+from omcd.rules.case import ProjectCase, Rule
+from omcd.rules.stopping import describe, next_command
+
+_EXCLUSIVE_GROUPS = (
+    frozenset({"autopilot", "ultrapilot", "swarm", "pipeline"}),
+    frozenset({"autopilot", "autoresearch"}),
+)
+
+
+def _judge(case: ProjectCase) -> Iterator[Verdict]:
+    staying = [mode for mode in case.project.modes if mode.subject not in case.leaving]
+    for group in _EXCLUSIVE_GROUPS:
+        rivals = [mode for mode in staying if mode.name in group]
+        names = sorted({mode.name for mode in rivals})
+        if len(names) < 2:
+            continue
+        activity = {mode.path: max(case.signs_of(mode), default=None) for mode in rivals}
+        times = {path: sign.at if sign else case.now for path, sign in activity.items()}
+        rivals.sort(key=lambda mode: times[mode.path])
+        yield Verdict(
+            reason=ModeConflict.EXCLUSIVE,
+            subject=Subject.rivals(names),
+            message=f"{listing([describe(mode) for mode in rivals])} exclude each other",
+            path=rivals[0].path,
+            fields={
+                "modes": names,
+                "sessions": sorted({mode.owner for mode in rivals if mode.owner}),
+                "paths": sorted(mode.path for mode in rivals),
+            },
+            since=times[rivals[-1].path],
+            command=next_command(rivals[0]),
+            other_paths=tuple(mode.path for mode in rivals[1:]),
+        )
+
+
+RULES = [Rule("conflicts", (ModeConflict,), _judge)]
