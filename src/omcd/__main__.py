@@ -29,14 +29,14 @@ def main() -> NoReturn:
         sys.exit(2)
     _use_utf8()
     from omcd import __version__
-    from omcd.store.short_status import daemons_glance
+    from omcd.store.short_status import daemons_short_status
 
     # Scripts and status bars ask these two often, so they load no library.
     if sys.argv[1:2] == ["--version"]:
         print(f"omcd {__version__}")
         sys.exit(0)
-    if sys.argv[1:] == ["status", "--short"] and (glance := daemons_glance()):
-        print(glance)
+    if sys.argv[1:] == ["status", "--short"] and (short_status := daemons_short_status()):
+        print(short_status)
         sys.exit(0)
     gc.set_threshold(_COLLECTION_THRESHOLD)
     # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.

@@ -11,6 +11,7 @@ from tests.support.world import scratch_environment
 BENCHMARKS = {
     "history": history.history,
     "busy": history.busy,
+    "inactive": history.inactive,
     "worktrees": history.worktrees,
     "sweep": sweeping.sweep,
     "start": sweeping.start,
@@ -19,7 +20,7 @@ BENCHMARKS = {
     "memory": daemon.memory,
     "idle": daemon.idle,
     "latency": daemon.latency,
-    "crossing": daemon.crossing,
+    "deadline": daemon.deadline,
     "lock": acting.lock,
     "backlog": backlog.backlog,
     "churn": acting.churn,

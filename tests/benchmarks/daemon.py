@@ -127,7 +127,7 @@ def latency(home):
         )
 
 
-def crossing(home):
+def deadline(home):
     project, due = Project(home / "api"), {}
     for number in range(30):
         started = stamp(10 - (3 + 0.4 * number) / 60)

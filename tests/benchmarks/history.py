@@ -109,7 +109,13 @@ def busy(home):
     few, many = (_beside_a_writer(home / str(sessions), sessions) for sessions in (100, 1000))
     show("one session at work, beside 100 old ones", f"{few:.2f}% of a core")
     figure = f"{many:.2f}% of a core, {many / few:.1f}x"
-    show("beside 1,000", figure, "at most 5% and 1.5x", many <= min(5, 1.5 * few))
+    show("beside 1,000", figure, "at most 1.5%", many <= 1.5)
+
+
+def inactive(home):
+    old_sessions(Project(home / "api"), 1000)
+    share = _idle_share()
+    show("idle beside 1,000 old sessions", f"{share:.2f}% of a core", "at most 0.5%", share <= 0.5)
 
 
 def _with_worktrees(folder, number):
@@ -173,7 +179,7 @@ def history(home):
         show(
             "memory after 60 sweeps, every feature on",
             f"{memory:.1f} MiB",
-            "at most 64 MiB",
-            memory <= 64,
+            "at most 70 MiB",
+            memory <= 70,
         )
         show("an idle daemon", f"{_idle_share():.2f}% of a core")

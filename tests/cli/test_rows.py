@@ -8,7 +8,7 @@ from omcd.config.loading import load_settings
 from omcd.notify.messages import compose
 from omcd.store.database import open_database
 from omcd.store.incidents import Outbox
-from omcd.store.short_status import daemons_glance
+from omcd.store.short_status import daemons_short_status
 from tests.support.commands import eventually, omcd, sweep
 from tests.support.records import call, failure, overload, prompt, reply
 from tests.support.world import GONE_PID, A, B, jsonl, write
@@ -56,7 +56,7 @@ def test_the_daemon_counts_as_status_does(
     scene(project, child)
     assert omcd("status", "--short").out == f"no daemon · {expected}\n"
     start_daemon(sweep_interval="100ms").wait_for_sweeps()
-    assert str(eventually(daemons_glance)) == expected
+    assert str(eventually(daemons_short_status)) == expected
 
 
 def test_a_paused_loop_is_one_row_and_one_line(project, child, monkeypatch):

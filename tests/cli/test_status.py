@@ -53,7 +53,7 @@ def test_status_in_order_of_urgency_changing_nothing(troubled, home):
         "    .omc/state/team-state.json is not valid JSON: Expecting property name",
         "    enclosed in double quotes: line 1 column 2 (char 1); left as it is",
         "",
-        "Old debris: 1 ghost agent; see omcd sweep",
+        "Old trouble: 1 stale agent record; see omcd sweep",
         "1 open session; OMC keeps state in 1 project.",
         "No open findings.",
     ]

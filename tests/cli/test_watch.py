@@ -19,7 +19,7 @@ from omcd.config.loading import load_settings
 from omcd.host.writing import flock
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import take_status
-from omcd.store.short_status import daemons_glance
+from omcd.store.short_status import daemons_short_status
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, omcd_process
 from tests.support.records import call, prompt
 from tests.support.world import A, data_folder
@@ -167,7 +167,7 @@ def test_one_line_comes_from_the_daemon_and_says_when_that_is_gone(project, star
     project.register(status="waiting")
     project.transcript([call("1")], 9)
     daemon = start_daemon()
-    eventually(lambda: daemons_glance() == (1, 0, 0), "the daemon's count")
+    eventually(lambda: daemons_short_status() == (1, 0, 0), "the daemon's count")
     assert omcd_process("status", "--short").out == "1 needs you · 0 working\n"
     daemon.process.kill()
     daemon.process.wait()
@@ -177,7 +177,7 @@ def test_one_line_comes_from_the_daemon_and_says_when_that_is_gone(project, star
 def test_one_line_counts_a_session_that_the_daemon_cannot_see(project, start_daemon):
     project.register(pidDomain="linux:elsewhere:pid:[1]", minutes=1)
     start_daemon()
-    eventually(lambda: daemons_glance() == (0, 0, 1), "the daemon's count")
+    eventually(lambda: daemons_short_status() == (0, 0, 1), "the daemon's count")
 
 
 def test_one_line_says_that_a_dry_run_tells_nobody(project, start_daemon):
@@ -204,4 +204,4 @@ def test_the_line_of_a_failing_or_stalled_daemon_is_not_believed(failure, stalle
     record |= {"dry_run": False, "upgrade_failure": None}
     with flock(data_folder() / "daemon.lock", 0):
         (data_folder() / "daemon.lock").write_text(json.dumps(record))
-        assert daemons_glance() == expected
+        assert daemons_short_status() == expected

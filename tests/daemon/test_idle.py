@@ -7,7 +7,7 @@ import pytest
 from freezegun import freeze_time
 
 from omcd.daemon import loop
-from omcd.host.children import Chore
+from omcd.host.children import ChildJob
 from omcd.observe.snapshot import Snapshot
 from tests.support.commands import kinds, omcd
 from tests.support.records import call
@@ -105,7 +105,7 @@ def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child
 
 def test_a_transcript_that_was_left_to_the_child_is_judged_by_the_next_pass(project, monkeypatch):
     monkeypatch.setattr(loop, "_BYTES_PER_LOOK", 1)
-    monkeypatch.setattr(Chore, "start", lambda *_, **__: True)  # So that the test sets its time.
+    monkeypatch.setattr(ChildJob, "start", lambda *_, **__: True)  # So that the test sets its time.
     project.register()
     project.transcript([call("1")], 99)
     with freeze_time(ago(-1)) as clock, travelling_daemon(clock) as traveller:

@@ -21,7 +21,7 @@ def history(project):
 
 def covered(project):
     """The sessions that a command's look takes in, before one more sweep."""
-    sessions = set(result_of(project).case.project.sessions)
+    sessions = set(result_of(project).ctx.project.sessions)
     sweep(project)
     return sessions
 
@@ -74,7 +74,7 @@ def test_a_sweep_finds_a_change_that_no_look_was_woken_for(
         assert world.run_for(minutes=3, seconds=30) == []
         other.agent("ghost", 99, "old")
         if is_heard_of:
-            world.daemon.inbox.note_touched(f"{history.path}/.omc", "old")
+            world.daemon.wakeups.note_touched(f"{history.path}/.omc", "old")
         assert world.run_for(minutes=quiet_minutes) == []
         assert kinds(world.run_for(minutes=1)) == ["agent.closed timeout"]
 

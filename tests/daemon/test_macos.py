@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from omcd.daemon.wakeups import Inbox
+from omcd.daemon.wakeups import Wakeups
 from omcd.daemon.watches import Watches
 from omcd.host import platforms
 from omcd.host.platforms import MacOS
@@ -34,13 +34,13 @@ def test_bad_settings_end_launchds_agent_without_a_restart(monkeypatch):
 
 def test_the_home_folder_is_never_watched_and_a_parents_change_wakes(home, project, monkeypatch):
     monkeypatch.setattr(platforms, "PLATFORM", MacOS())
-    watches = Watches(inbox := Inbox(), print)
+    watches = Watches(wakeups := Wakeups(), print)
     try:
         places = [Location(str(path), f"{path}/.omc") for path in (home, project.path)]
         watches.cover(places, (), limit=9)
         (home / ".omc").mkdir()
         write(project.path / "file", "")
-        assert set(eventually(lambda: inbox.take_changed(0))) == {places[1].root}
+        assert set(eventually(lambda: wakeups.take_changed(0))) == {places[1].root}
     finally:
         watches.close()
 

@@ -68,8 +68,9 @@ def test_findings_are_migrated_on_the_first_night_only(project):
     path = Repository.at(str(project.path)).store_folder / "findings.jsonl"
     as_released = path.read_text()
     night(project)
-    assert '"missing-file:' in as_released
-    assert '"missing-file:' not in path.read_text()
+    old_pattern = '"refused:flag command gh pr'
+    assert old_pattern in as_released
+    assert old_pattern not in path.read_text()
     path.write_text(as_released)
     night(project)
-    assert '"missing-file:' in path.read_text()
+    assert old_pattern in path.read_text()

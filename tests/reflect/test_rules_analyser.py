@@ -3,7 +3,7 @@ import pytest
 from omcd.reflect.analysers.corrections import Wordings, words_of
 from omcd.reflect.analysers.drafting import is_close
 from omcd.reflect.analysers.missing import find_missing
-from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.ingest.ledger import Excerpt
 from tests.support.records import DECLINED, failure, prompt, result
 from tests.support.reflecting import findings, mistake_in, night, reflect, sessions_with
 
@@ -46,7 +46,7 @@ ABSENT = "No such file or directory"
     ],
 )
 def test_which_failures_point_at_a_fix(tool, target, error, expected):
-    missing = find_missing(Signal("failure", error, tool, target))
+    missing = find_missing(Excerpt("failure", error, tool, target))
     assert (missing and f"{missing.kind} {missing.name}") == expected
 
 
@@ -65,21 +65,21 @@ def test_which_failures_point_at_a_fix(tool, target, error, expected):
     ],
 )
 def test_near_identical_corrections_share_a_pattern(one, other, is_same):
-    first = Wordings([], 0.8).pattern_of(words_of(Signal("prompt", one)))
-    later = Wordings([first], 0.8).pattern_of(words_of(Signal("prompt", other)))
+    first = Wordings([], 0.8).pattern_of(words_of(Excerpt("prompt", one)))
+    later = Wordings([first], 0.8).pattern_of(words_of(Excerpt("prompt", other)))
     assert (first == later) is is_same
 
 
 @pytest.mark.parametrize(
-    "signal",
+    "excerpt",
     [
-        Signal("prompt", "commit and push"),
-        Signal("prompt", "No, that's not right"),
-        Signal("opening", "never use tabs here"),
+        Excerpt("prompt", "commit and push"),
+        Excerpt("prompt", "No, that's not right"),
+        Excerpt("opening", "never use tabs here"),
     ],
 )
-def test_what_is_repeated_but_is_no_correction(signal):
-    assert words_of(signal) is None
+def test_what_is_repeated_but_is_no_correction(excerpt):
+    assert words_of(excerpt) is None
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from omcd.model.memory import Memory, Reprieve
+from omcd.model.memory import Memory, UndoGrace
 from omcd.model.verdicts import Urgency
 from tests.support.facts import JUST, agent, at, decision, project, session, verdicts
 
@@ -34,8 +34,8 @@ FINISHED = ["agent.closed finished"]
         (session("alive", status="idle"), agent(11, pending_tool="Bash"), TIMEOUT),
         (session("unseen"), agent(60, pending_tool="Bash"), WAITING),
         (session("unseen"), agent(60 + JUST, pending_tool="Bash"), TIMEOUT),
-        (session("alive"), agent(11, holders=()), TIMEOUT),
-        (session("foreign"), agent(11, holders=()), []),
+        (session("alive"), agent(11, possible_sessions=()), TIMEOUT),
+        (session("foreign"), agent(11, possible_sessions=()), []),
         (session("alive", status="shell"), agent(11, pending_tool="Bash"), TIMEOUT),
         (session("alive"), agent(999, has_transcript=False), STALE),
         (session("alive", status="idle"), agent(11, has_transcript=False), TIMEOUT),
@@ -77,11 +77,11 @@ def test_a_permission_prompt_is_named_and_needs_the_user():
     assert verdict.urgency.needs_person
 
 
-@pytest.mark.parametrize("holders", [("old", "new"), ("new", "old")])
+@pytest.mark.parametrize("possible_sessions", [("old", "new"), ("new", "old")])
 @pytest.mark.parametrize("old", [session("ended", name="old"), session("alive", 0, "old", 1)])
-def test_the_holder_that_could_be_running_it_wins(holders, old):
+def test_the_holder_that_could_be_running_it_wins(possible_sessions, old):
     facts = project(
-        old, session("alive", name="new"), agents=(agent(30, holders, pending_tool="X"),)
+        old, session("alive", name="new"), agents=(agent(30, possible_sessions, pending_tool="X"),)
     )
     assert verdicts(facts) == WAITING
 
@@ -89,12 +89,12 @@ def test_the_holder_that_could_be_running_it_wins(holders, old):
 @pytest.mark.parametrize(("silent", "minutes_ahead"), [(0, 1), (2, 3), (6, 4)])
 def test_the_next_crossing_is_the_next_threshold(silent, minutes_ahead):
     facts = project(session("alive"), agents=(agent(silent),))
-    assert decision(facts).next_crossing == at(-minutes_ahead)
+    assert decision(facts).next_deadline == at(-minutes_ahead)
 
 
 def test_a_hold_delays_a_verdict_until_it_ends():
     held = decision(project(session("dead"), agents=(agent(30),)), Memory(hold_until=at(-3)))
-    assert (held.verdicts, len(held.held), held.next_crossing) == ((), 1, at(-3))
+    assert (held.verdicts, len(held.held), held.next_deadline) == ((), 1, at(-3))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_hold_delays_a_verdict_until_it_ends():
 )
 def test_an_undo_holds_until_new_activity_or_the_debris_age(undone, activity_then, expected):
     ghost = agent(2000)
-    memory = Memory(reprieves={ghost.subject: Reprieve(at(undone), at(activity_then))})
+    memory = Memory(undo_graces={ghost.subject: UndoGrace(at(undone), at(activity_then))})
     assert verdicts(project(session("unseen"), agents=(ghost,)), memory) == expected
 
 

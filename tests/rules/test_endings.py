@@ -14,7 +14,7 @@ from omcd.model.facts import Output, Phase, Probe
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.fold import Ending, Thread, fold
 from tests.support.facts import (
     JUST,
@@ -330,7 +330,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_phase_and_what_is_reported(name):
     facts, phase, expected = CASES[name]
-    assert (SessionCase(facts, Settings(), NOW).stage.phase, said(facts)) == (phase, expected)
+    assert (SessionContext(facts, Settings(), NOW).stage.phase, said(facts)) == (phase, expected)
 
 
 @pytest.mark.parametrize(
@@ -525,11 +525,11 @@ def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interru
     main = folded(600, GO, records)
     main = replace(main, attended_at=main.at - timedelta(hours=1))
     facts = conversation(process(status, **DIALOG), main=main, **RALPH if has_mode else {})
-    case = SessionCase(facts, Settings(), NOW)
+    ctx = SessionContext(facts, Settings(), NOW)
     told = [verdict for verdict in decision(facts).verdicts if verdict.event != "session.runaway"]
-    if case.stage.phase is Phase.SCHEDULED:
+    if ctx.stage.phase is Phase.SCHEDULED:
         assert not any(verdict.urgency.needs_person for verdict in told)
     elif main.ending is Ending.INTERRUPT:
         assert len(told) <= 1
     else:
-        assert len(told) == 1, (case.stage, main.ending)
+        assert len(told) == 1, (ctx.stage, main.ending)

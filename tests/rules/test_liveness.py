@@ -1,7 +1,7 @@
 import pytest
 
 from omcd.config.settings import Settings
-from omcd.rules.case import ProjectCase
+from omcd.rules.context import ProjectContext
 from tests.support.facts import JUST, NOW, project, session
 
 
@@ -25,13 +25,13 @@ from tests.support.facts import JUST, NOW, project, session
     ],
 )
 def test_the_first_row_that_fits(facts, expected):
-    assert ProjectCase(project(facts), Settings(), NOW).liveness("s") == expected
+    assert ProjectContext(project(facts), Settings(), NOW).liveness("s") == expected
 
 
 @pytest.mark.parametrize(("kind", "expected"), [("alive", "alive"), ("dead", "unknown")])
 def test_an_unreadable_registry_may_hide_any_session(kind, expected):
-    case = ProjectCase(project(session(kind), hidden=True), Settings(), NOW)
-    assert (case.liveness("s"), case.liveness(None)) == (expected, "unknown")
+    ctx = ProjectContext(project(session(kind), hidden=True), Settings(), NOW)
+    assert (ctx.liveness("s"), ctx.liveness(None)) == (expected, "unknown")
 
 
 @pytest.mark.parametrize(
@@ -49,4 +49,4 @@ def test_a_process_that_may_be_running_a_session_that_the_registry_does_not_name
     kind, silent, other_started, expected
 ):
     facts = project(session(kind, silent), session("alive", name="t", started=other_started))
-    assert ProjectCase(facts, Settings(), NOW).liveness("s") == expected
+    assert ProjectContext(facts, Settings(), NOW).liveness("s") == expected

@@ -70,12 +70,12 @@ def test_no_change_touches_a_live_owner_or_fresh_activity(facts):
     for verdict in decision(facts).verdicts:
         match verdict.change:
             case Close(closed):
-                holders = [facts.sessions[name] for name in closed.holders]
+                possible_sessions = [facts.sessions[name] for name in closed.possible_sessions]
                 assert closed.last_activity < at(1)
                 assert not closed.hidden
-                assert not any(may_be_hidden(facts, each) for each in holders)
+                assert not any(may_be_hidden(facts, each) for each in possible_sessions)
                 if closed.pending_tool and not closed.finished:
-                    assert not any(may_be_in_its_call(each, closed) for each in holders)
+                    assert not any(may_be_in_its_call(each, closed) for each in possible_sessions)
             case Deactivate(expired):
                 assert protected.isdisjoint(each.owner for each in expired)
             case Quarantine(files):

@@ -3,7 +3,7 @@
 import pytest
 
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import Obstacle, Secret, StateFile
+from omcd.model.facts import ReadError, Secret, StateFile
 from omcd.rules.facts import Machine
 from tests.support.facts import JUST, agent, at, decision, mode, project, session, verdicts
 
@@ -11,7 +11,7 @@ FILE = StateFile("/p/.omc/state/x-state.json", at(5))
 
 
 def torn(minutes):
-    return Obstacle(FILE.path, StateUnreadable.UNPARSABLE, "is empty", at(minutes))
+    return ReadError(FILE.path, StateUnreadable.UNPARSABLE, "is empty", at(minutes))
 
 
 def old(**fields):
@@ -23,12 +23,12 @@ def old(**fields):
     [
         (project(invalid_modes=(FILE,)), ["mode.invalid unknown_mode"]),
         (project(secrets=(Secret(FILE, "prompt", "jwt"),)), ["state.secret credential"]),
-        (project(obstacles=(torn(2 / 60),)), []),
-        (project(obstacles=(torn(2 / 60 + JUST),)), ["state.unreadable unparsable"]),
+        (project(read_errors=(torn(2 / 60),)), []),
+        (project(read_errors=(torn(2 / 60 + JUST),)), ["state.unreadable unparsable"]),
         (project(broken_locks=(FILE._replace(modified_at=at(61)),)), ["lock.removed malformed"]),
         (project(old(), denied_files={"s": FILE.path}), ["action.failed immovable"]),
         (Machine(misplaced_modes=(FILE,)), ["state.misplaced claude_folder"]),
-        (Machine(obstacles=(torn(5),)), ["state.unreadable unparsable"]),
+        (Machine(read_errors=(torn(5),)), ["state.unreadable unparsable"]),
     ],
 )
 def test_what_is_reported(facts, expected):
@@ -37,7 +37,7 @@ def test_what_is_reported(facts, expected):
 
 def test_a_rule_that_finds_nothing_says_why():
     facts = project(session("alive", 3), agents=(agent(3),), modes=(mode(3),))
-    assert [found.why for found in decision(facts).no_verdicts] == [
+    assert [found.why for found in decision(facts).skipped] == [
         "silent for 3m 0s, and stale only after 5m 0s",
         "silent for 3m 0s, and stale only after 1h 0m",
         "it is tidied only after its agents are closed and its modes are off",
@@ -48,8 +48,8 @@ def test_a_rule_that_finds_nothing_says_why():
     ("minutes", "expected"), [(24 * 60, ["evidence.lost missing"]), (24 * 60 + JUST, [])]
 )
 def test_lost_evidence_is_reported_for_the_debris_age(minutes, expected):
-    loss = Obstacle("/gone", EvidenceLost.MISSING, "has gone missing", at(minutes))
-    assert verdicts(project(obstacles=(loss,))) == expected
+    loss = ReadError("/gone", EvidenceLost.MISSING, "has gone missing", at(minutes))
+    assert verdicts(project(read_errors=(loss,))) == expected
 
 
 @pytest.mark.parametrize(

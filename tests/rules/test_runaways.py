@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from omcd.claude.causes import cause_of
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Account, Pause, Probe, Quota
-from omcd.model.memory import Memory, Reprieve
+from omcd.model.memory import Memory, UndoGrace
 from omcd.model.spend import Cost, Spend
 from omcd.rules.facts import Machine
 from omcd.transcripts.fold import Halt, Repetition
@@ -120,8 +120,8 @@ def test_the_daemon_pauses_only_on_what_is_listed_and_heeds_an_unpause(cause):
     [verdict] = pauses(facts, pause_on=[cause])
     assert (verdict.event, verdict.reason) == ("session.paused", cause)
     for minutes, again in ((10, False), (10 + JUST, cause not in ("session", "daily"))):
-        reprieves = dict.fromkeys(verdict.change.spares, Reprieve(at(minutes), at(minutes)))
-        assert bool(pauses(facts, Memory(reprieves=reprieves), pause_on=[cause])) == again
+        undo_graces = dict.fromkeys(verdict.change.spares, UndoGrace(at(minutes), at(minutes)))
+        assert bool(pauses(facts, Memory(undo_graces=undo_graces), pause_on=[cause])) == again
 
 
 def test_a_session_that_has_gone_idle_is_not_paused():
@@ -151,5 +151,5 @@ def test_a_paused_session_is_shown_and_is_neither_stuck_nor_silent():
 
 
 def test_time_in_a_pause_does_not_count_against_the_call():
-    memory = Memory(reprieves={"s#pause": Reprieve(at(29), at(29))})
+    memory = Memory(undo_graces={"s#pause": UndoGrace(at(29), at(29))})
     assert verdicts(conversation(process(), main=thread(99, "Bash")), memory) == []

@@ -4,7 +4,7 @@ import pytest
 
 from omcd.claude.causes import CAUSES
 from omcd.model.events import NotifyFailed
-from omcd.model.facts import Expiry, FailingEndpoint, Probe, Suspect
+from omcd.model.facts import Expiry, FailingEndpoint, LeftoverCandidate, Probe
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
@@ -196,27 +196,27 @@ def test_a_mode_has_lapsed_for_a_day_after_its_session_is_back(back, expected):
     assert logged(conversation(*processes, main=thread(1), expiries=(expiry,))) == expected
 
 
-def suspect(pid=10, began=50, parent=1, **fields):
-    return Suspect(pid, parent, at(began), "node", **{"writes_to_session": True} | fields)
+def candidate(pid=10, began=50, parent=1, **fields):
+    return LeftoverCandidate(pid, parent, at(began), "node", **{"writes_to_session": True} | fields)
 
 
 def grouped(began):
-    return suspect(began=began, writes_to_session=False, orphan_of_group=1)
+    return candidate(began=began, writes_to_session=False, orphan_of_group=1)
 
 
-def left(*processes, suspects=None, silent=30, **fields):
+def left(*processes, candidates=None, silent=30, **fields):
     return conversation(
-        *processes, main=thread(silent), suspects=suspects or (suspect(),), **fields
+        *processes, main=thread(silent), candidates=candidates or (candidate(),), **fields
     )
 
 
 KILLED = process("idle", started=100, **GONE)
 QUIT = process(None, started=100, is_remembered=True, last_seen=at(70), **GONE)
 OLDER, NEWER = (process(session_id="t", pid=2, started=started) for started in (80, 60))
-CHILD = suspect(11, parent=10, writes_to_session=False)
+CHILD = candidate(11, parent=10, writes_to_session=False)
 LEFTOVERS = {
     "after a kill": (left(KILLED, neighbours=(OLDER, NEWER)), [10]),
-    "with its child": (left(KILLED, suspects=(suspect(), CHILD)), [10, 11]),
+    "with its child": (left(KILLED, candidates=(candidate(), CHILD)), [10, 11]),
     "only just after": (left(KILLED, silent=1), []),
     "after its entry went, beside another": (left(QUIT, silent=65, neighbours=(NEWER,)), []),
     "after an exit": (left(has_exited=True), [10]),
@@ -227,10 +227,10 @@ LEFTOVERS = {
     "after a resume and /clear": (left(QUIT, has_exited=True, neighbours=(NEWER,)), []),
     "moved to the background": (left(QUIT, has_exited=True, goes_on_elsewhere=True), []),
     "of a session that never registered": (left(), []),
-    "itself a live Claude Code": (left(KILLED, suspects=(suspect(has_live_kin=True),)), []),
-    "an MCP server": (left(KILLED, suspects=(grouped(100),)), [10]),
-    "in the group of a later pid": (left(KILLED, suspects=(grouped(29),)), []),
-    "in the group of an earlier pid": (left(KILLED, suspects=(grouped(101),)), []),
+    "itself a live Claude Code": (left(KILLED, candidates=(candidate(has_live_kin=True),)), []),
+    "an MCP server": (left(KILLED, candidates=(grouped(100),)), [10]),
+    "in the group of a later pid": (left(KILLED, candidates=(grouped(29),)), []),
+    "in the group of an earlier pid": (left(KILLED, candidates=(grouped(101),)), []),
 }
 
 

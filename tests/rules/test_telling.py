@@ -4,12 +4,12 @@ import pytest
 
 from omcd.config.settings import Settings
 from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, SessionUnfinished
-from omcd.model.facts import Hindrance, Pause, Quota
+from omcd.model.facts import Pause, Problem, Quota
 from omcd.model.memory import Line, Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules import telling
 from omcd.rules.facts import Machine
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.fold import digest
 from tests.rules.test_endings import DONE, GO, folded
 from tests.support.facts import JUST, NOW, at, conversation, decision, process, verdicts
@@ -62,7 +62,7 @@ CASES = {
     "a failed login": (halted(9, LOGIN), (), ["session.halted auth"]),
     "a turn that ended well": (halted(98, reply("Done.")), (), []),
     "not allowed": (
-        halted(9, overload(), against_lines=Hindrance("it refuses", "allow it")),
+        halted(9, overload(), against_lines=Problem("it refuses", "allow it")),
         (),
         [HALT, "tell.failed not_allowed (quietly)"],
     ),
@@ -105,9 +105,9 @@ def test_what_a_person_has_typed_in_since_is_not_told():
 def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
     """What the rule sends about one trouble, whichever rules would have found it."""
     facts = conversation(process(status, **held), main=folded(age + 79, GO, age + 10, last))
-    case = SessionCase(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
-    case.found.append(case.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
-    return [each.change.text for each in telling.RULES[0].judge(case) if each.change]
+    ctx = SessionContext(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
+    ctx.found.append(ctx.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
+    return [each.change.text for each in telling.RULES[0].judge(ctx) if each.change]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from omcd.model.events import DeadlockDetected, ProjectAdded
 from omcd.rules import decide
-from omcd.rules.case import Rule
+from omcd.rules.context import Rule
 from omcd.store.audit import Audit, entry
 from tests.support.commands import audit_log, kinds, omcd, omcd_process, sweep
 from tests.support.world import KEY, data_folder

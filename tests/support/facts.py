@@ -8,7 +8,7 @@ from omcd.claude.accounts import account_in
 from omcd.claude.naming import TOOL_KINDS
 from omcd.claude.registry import interface_from, status_from
 from omcd.config.settings import Settings
-from omcd.model.facts import Agent, Mode, Probe, Process, Sign
+from omcd.model.facts import Agent, LastActive, Mode, Probe, Process
 from omcd.model.memory import Memory
 from omcd.model.subjects import Location
 from omcd.rules.decide import decide
@@ -28,7 +28,7 @@ def at(minutes):
 
 
 def signs(minutes):
-    return () if minutes is None else (Sign(at(minutes), "test"),)
+    return () if minutes is None else (LastActive(at(minutes), "test"),)
 
 
 def translated(fields):
@@ -49,8 +49,8 @@ def session(kind, silent=30, name="s", started=9999, ended=None, **process):
     return Session(name, signs(silent), processes, ended_at=ended_at, hidden=kind == "hidden")
 
 
-def agent(silent, holders=("s",), **fields):
-    return Agent("a1", "executor", "/p/tracking", signs(silent), holders, **fields)
+def agent(silent, possible_sessions=("s",), **fields):
+    return Agent("a1", "executor", "/p/tracking", signs(silent), possible_sessions, **fields)
 
 
 def mode(silent, name="ralph", owner="s", **fields):
@@ -60,8 +60,10 @@ def mode(silent, name="ralph", owner="s", **fields):
 def project(*sessions, **facts):
     processes = tuple(process for each in sessions for process in each.processes)
     around = {
-        "stand_ins": tuple(process for process in processes if process.probe is Probe.RUNNING),
-        "strangers": facts.get("strangers", ()),
+        "possible_processes": tuple(
+            process for process in processes if process.probe is Probe.RUNNING
+        ),
+        "unknown_processes": facts.get("unknown_processes", ()),
     }
     hidden = facts.get("hidden", False)
     joined = {s.id: s._replace(hidden=s.hidden or hidden, **around) for s in sessions}
@@ -109,7 +111,7 @@ def conversation(*processes, main=None, **fields):
             "account": account_in(""),
             "folder": "/p",
             "transcript": "/t",
-            "signs": (Sign(main.at, "test"),),
+            "signs": (LastActive(main.at, "test"),),
         }
         own = known | own | {"main": replace(main, **of_main)}
     return SessionFacts(Session(own.pop("id", "s"), processes=processes, **own), **fields)

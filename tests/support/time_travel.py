@@ -38,7 +38,7 @@ class Traveller:
             self._scheduler._process_jobs()
             while self.daemon.work():
                 pass
-            self.daemon.inbox.wait(debounce=0, at_most=0)
+            self.daemon.wakeups.wait(debounce=0, at_most=0)
             self.after_each_step()
             due = min(job.next_run_time for job in self._scheduler.get_jobs())
             if due > end:

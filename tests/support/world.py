@@ -201,7 +201,7 @@ class Project:
 
 def thread_in(path):
     """What one read of the whole file gives."""
-    return read_new(Unread(str(path), path.stat(), None)).bookmark.thread
+    return read_new(Unread(str(path), path.stat(), None)).position.thread
 
 
 def waiting(minutes, what="permission prompt"):

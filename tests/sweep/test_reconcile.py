@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from omcd.model.events import SessionStuck, StateUnreadable
-from omcd.model.facts import Obstacle
+from omcd.model.facts import ReadError
 from omcd.model.memory import Incident, Notification, key_of, occasion_of
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Urgency, Verdict
@@ -90,9 +90,9 @@ def test_an_incident_that_is_known(known, verdict, expected):
         (Unjudged(subjects=frozenset({"s#hang"})), ""),
         (Unjudged(subjects=frozenset({"/p/t"})), ""),
         (Unjudged(events=frozenset({"session.stuck"})), ""),
-        (Unjudged(obstacles=[Obstacle("/p", StateUnreadable.DENIED, "")]), ""),
-        (Unjudged(obstacles=[Obstacle("/p/t", StateUnreadable.WRONG_RECORD, "")]), "clears"),
-        (Unjudged(obstacles=[Obstacle("/other", StateUnreadable.DENIED, "")]), "clears"),
+        (Unjudged(read_errors=[ReadError("/p", StateUnreadable.DENIED, "")]), ""),
+        (Unjudged(read_errors=[ReadError("/p/t", StateUnreadable.WRONG_RECORD, "")]), "clears"),
+        (Unjudged(read_errors=[ReadError("/other", StateUnreadable.DENIED, "")]), "clears"),
     ],
 )
 def test_only_a_look_that_could_judge_it_clears_it(unjudged, expected):

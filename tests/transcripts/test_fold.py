@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from omcd.claude.reading import Stamp, Unread, read_new
+from omcd.claude.reading import FileSignature, Unread, read_new
 from omcd.store.usage import throwaway_usage
 from omcd.transcripts.entries import Entry
 from omcd.transcripts.fold import _STEPS
@@ -18,10 +18,10 @@ from tests.support.world import data_folder, jsonl, thread_in, write
 
 def catch_up(store, path):
     """Nothing but the store lasts from one read to the next, as across a restart."""
-    bookmark = store.bookmark(str(path))
-    if not bookmark or bookmark.stamp != Stamp.of(path.stat()):
-        store.save([read_new(Unread(str(path), path.stat(), bookmark))])
-    return store.bookmark(str(path)).thread
+    position = store.position(str(path))
+    if not position or position.signature != FileSignature.of(path.stat()):
+        store.save([read_new(Unread(str(path), path.stat(), position))])
+    return store.position(str(path)).thread
 
 
 def replies(store):

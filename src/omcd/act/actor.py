@@ -23,7 +23,7 @@ from omcd.model.events import ActionDeferred, StateUnreadable
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Brake, Change, Close, Deactivate, Quarantine, Tell, Urgency, Verdict
 from omcd.omc.writing import Outdated
-from omcd.rules.case import BaseCase
+from omcd.rules.context import Context
 from omcd.store.audit import Audit, acting
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
@@ -206,7 +206,7 @@ def _failed_action(verdict: Verdict, error: Exception) -> Verdict:
     )
 
 
-def place_of(case: BaseCase) -> Location:
+def place_of(ctx: Context) -> Location:
     """Where the journal files a scope's actions."""
-    scope = case.scope
-    return scope if isinstance(scope, Location) else Location(case.project_path or "", scope.key)
+    scope = ctx.scope
+    return scope if isinstance(scope, Location) else Location(ctx.project_path or "", scope.key)

@@ -15,27 +15,27 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.writing import Outdated
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session.pauses import braking
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit
 from omcd.store.journal import Action
 
 
-def look_at(snapshot: Snapshot, session_id: str) -> SessionCase:
+def look_at(snapshot: Snapshot, session_id: str) -> SessionContext:
     """Look at a session without its threads, so that a long transcript delays no pause."""
     facts = SessionFacts(snapshot.sessions.named(session_id))
-    return SessionCase(facts, snapshot.settings, snapshot.now)
+    return SessionContext(facts, snapshot.settings, snapshot.now)
 
 
 def apply_brake(
-    case: SessionCase, reason: SessionPaused | SessionStopped, processes: Iterable[Process]
+    ctx: SessionContext, reason: SessionPaused | SessionStopped, processes: Iterable[Process]
 ) -> list[Action]:
     """Pause or stop these processes. Those that have gone meanwhile are passed over."""
     story = "is to be held" if isinstance(reason, SessionPaused) else "is to end its turn"
-    place, actions = place_of(case), []
-    with actor_of_command(Audit(), case.settings) as actor:
+    place, actions = place_of(ctx), []
+    with actor_of_command(Audit(), ctx.settings) as actor:
         for process in processes:
             with suppress(Outdated):
-                actions += actor.make(place, [braking(case, process, reason, story)])
+                actions += actor.make(place, [braking(ctx, process, reason, story)])
     return actions
 
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from omcd.act.change import Kind, Reversible
 from omcd.base.errors import Failure, Refusal
 from omcd.model.events import ActionUndone
-from omcd.model.memory import Memory, Reprieve
+from omcd.model.memory import Memory, UndoGrace
 from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
-from omcd.rules.case import ProjectCase
+from omcd.rules.context import ProjectContext
 from omcd.store.audit import Audit, EventLine, entry
 from omcd.store.journal import Action, State
-from omcd.store.memory import save_reprieves
+from omcd.store.memory import save_undo_graces
 
 
 class Undoing:
@@ -27,10 +27,10 @@ class Undoing:
 
     def run(self) -> None:
         kind, action = self._kind, self._action
-        if obstacle := kind.why_not_revert(action):
-            raise Refusal(f"cannot undo {action.id}: {obstacle}")
-        # The reprieve comes first, so that no crash leaves the revert to be swept again at once.
-        self._grant_reprieves({})
+        if problem := kind.why_not_revert(action):
+            raise Refusal(f"cannot undo {action.id}: {problem}")
+        # The grace comes first, so that no crash leaves the revert to be swept again at once.
+        self._grant_grace({})
         self._journal.mark([action], State.UNDOING)
         try:
             kind.revert(action)
@@ -55,7 +55,7 @@ class Undoing:
         return True
 
     def _finish(self) -> None:
-        self._grant_reprieves(
+        self._grant_grace(
             self._last_activities() if os.path.isabs(self._action.location.root) else {}
         )
         event = self._event()
@@ -66,19 +66,19 @@ class Undoing:
 
     def _last_activities(self) -> dict[str, datetime | None]:
         snapshot = Snapshot(self._settings)
-        case = ProjectCase(
+        ctx = ProjectContext(
             observe_project(snapshot, self._action.location, Memory()), self._settings, snapshot.now
         )
         agents: dict[str, datetime | None] = {
-            agent.subject: agent.last_activity for agent in case.project.agents
+            agent.subject: agent.last_activity for agent in ctx.project.agents
         }
-        signs = {mode.path: case.signs_of(mode) for mode in case.project.modes}
+        signs = {mode.path: ctx.signs_of(mode) for mode in ctx.project.modes}
         return agents | {path: max(found).at for path, found in signs.items() if found}
 
-    def _grant_reprieves(self, activities: dict[str, datetime | None]) -> None:
+    def _grant_grace(self, activities: dict[str, datetime | None]) -> None:
         now = datetime.now(UTC)
-        reprieves = {s: Reprieve(now, activities.get(s) or now) for s in self._action.subjects}
-        save_reprieves(self._journal.database, self._action.location.root, reprieves)
+        undo_graces = {s: UndoGrace(now, activities.get(s) or now) for s in self._action.subjects}
+        save_undo_graces(self._journal.database, self._action.location.root, undo_graces)
 
     def _event(self) -> EventLine:
         undone = self._action.event

@@ -45,12 +45,12 @@ from omcd.claude.index import (
 )
 from omcd.claude.naming import looks_like_claude_code, own_team_name, session_of_output, slug
 from omcd.claude.policy import Policy, too_old, version_of
-from omcd.claude.quotes import excerpt, read_error, read_quote
+from omcd.claude.quotes import excerpt, quote_error, read_quote
 from omcd.claude.reading import (
-    Bookmark,
     ClaudeCode,
+    FileSignature,
     Reading,
-    Stamp,
+    ReadPosition,
     Unread,
     fold_version,
     read_new,

@@ -1,10 +1,18 @@
-"""The brake's hook and the quota's wrapper: their entries in the settings, and their scripts."""
+"""The brake's hook and the quota's wrapper, in the user's settings and as scripts.
 
+settings.json is all that omcd writes in Claude Code's folder for these.
+"""
+
+import codecs
+import errno
+import json
 import math
 import os
 import re
 import shlex
 import subprocess
+from collections import Counter
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -13,15 +21,16 @@ from omcd.base.paths import is_within
 from omcd.base.wording import iso, shell
 from omcd.claude.accounts import current_folder
 from omcd.claude.brake_markers import Marker, brake_folder, write_marker
-from omcd.claude.policy import Policy, too_old
-from omcd.claude.user_settings import UserSettings
+from omcd.claude.policy import MAX_SETTINGS_BYTES, Policy, too_old
 from omcd.config.settings import Settings
+from omcd.host import json_text
 from omcd.host.mounts import same_folder
 from omcd.host.processes import probe_remembered
-from omcd.host.reading import FileCache, status_of
+from omcd.host.reading import FileCache, Unreadable, decode, parse_object, read_bytes, status_of
+from omcd.host.values import as_list, as_record, as_text
 from omcd.host.writing import TEMP_MARK, make_private_folder, remove, write_atomically
 from omcd.model.events import Reason, SessionPaused
-from omcd.model.facts import Account, Hindrance, Probe, Process, Record
+from omcd.model.facts import Account, Probe, Problem, Process, Record
 from omcd.model.verdicts import Brake
 
 SCRIPTS = Path(__file__).parent
@@ -33,6 +42,102 @@ _WRAPPED = re.compile(r"(omcd_input=\$\(cat\);.*?\| \(\n).*(\n\) # omcd's quota)
 _MARGIN_SECONDS = 60
 _START_SECONDS = 10
 _LATEST_WRITE = timedelta(minutes=2)  # How late a prompt may reach its transcript.
+_STATUS_COMMAND = ("statusLine", "command")
+_EMPTY_STATUS_LINE = {"type": "command", "command": "cat >/dev/null # Added by omcd."}
+
+
+class UserSettings:
+    """An account's settings.json. Raises Refusal if the file cannot be understood."""
+
+    def __init__(self, account: Account) -> None:
+        self.path = account.settings
+        try:
+            self._original = self._read()
+            self.text = decode(self.path, self._original)
+            self.text = self.text if self.text.strip() else "{}\n"
+            parse_object(self.path, self.text)
+        except Unreadable as problem:
+            raise Refusal(f"{problem}; it is left as it is") from None
+        self._unchanged = self.text
+        hooks = json.loads(self.text).get("hooks", {})
+        if not isinstance(hooks, dict):
+            raise Refusal(f"{self.path}: `hooks` is not an object; it is left as it is")
+
+    def _read(self) -> bytes:
+        try:
+            return read_bytes(self.path, MAX_SETTINGS_BYTES, follow=True)
+        except FileNotFoundError:
+            return b""
+
+    def hooks(self) -> list[tuple[tuple[str, str, int, str, int], Record]]:
+        """Each hook, with the route to it."""
+        return [
+            (("hooks", event, group_number, "hooks", number), as_record(hook))
+            for event, groups in json.loads(self.text).get("hooks", {}).items()
+            for group_number, group in enumerate(as_list(groups))
+            for number, hook in enumerate(as_list(as_record(group).get("hooks")))
+        ]
+
+    def add_hook(self, event: str, hook: Record) -> None:
+        hooks, group = json.loads(self.text).get("hooks"), {"hooks": [hook]}
+        if hooks is None:
+            self.text = json_text.append(self.text, (), "hooks", {event: [group]})
+        elif event not in hooks:
+            self.text = json_text.append(self.text, ("hooks",), event, [group])
+        elif isinstance(hooks[event], list):
+            self.text = json_text.append(self.text, ("hooks", event), None, group)
+        else:
+            raise Refusal(f"{self.path}: `hooks.{event}` is not a list; it is left as it is")
+
+    def remove_hooks(self, is_ours: Callable[[Record], bool]) -> None:
+        hooks = self.hooks()
+        group_sizes = Counter(route[:3] for route, _ in hooks)
+        for route in reversed([route for route, hook in hooks if is_ours(hook)]):
+            group_sizes[route[:3]] -= 1
+            self.text = json_text.remove(self.text, route if group_sizes[route[:3]] else route[:3])
+            for container in (route[:2], route[:1]):
+                if json_text.has_been_emptied(self.text, container):
+                    self.text = json_text.remove(self.text, container)
+
+    def wrap_status_line(self, before: str, after: str) -> None:
+        """Put text around the status line's command. Without one, an empty one is made."""
+        if "statusLine" not in json.loads(self.text):
+            self.text = json_text.append(self.text, (), "statusLine", _EMPTY_STATUS_LINE)
+        if (command := self.status_command) is None:
+            raise Refusal(f"{self.path}: `statusLine` has no command; it is left as it is")
+        if not command.startswith(before):
+            self.text = json_text.surround(self.text, _STATUS_COMMAND, before, after)
+
+    def unwrap_status_line(self, wrapped: re.Pattern[str]) -> None:
+        """Take off what `wrap_status_line` put there, which is the pattern's two groups."""
+        if found := wrapped.fullmatch(self.status_command or ""):
+            self.text = json_text.trim(self.text, _STATUS_COMMAND, *found.groups())
+            if json.loads(self.text)["statusLine"] == _EMPTY_STATUS_LINE:
+                self.text = json_text.remove(self.text, ("statusLine",))
+
+    @property
+    def status_command(self) -> str | None:
+        return as_text(as_record(json.loads(self.text).get("statusLine")).get("command"))
+
+    def save(self) -> bool:
+        """Write the file if it has changed, and say whether it had. A link stays a link."""
+        if self.text == self._unchanged:
+            return False
+        if self._read() != self._original:
+            raise Refusal(f"{self.path} changed just now; try again")
+        target = os.path.realpath(self.path)
+        make_private_folder(os.path.dirname(target))
+        mark = codecs.BOM_UTF8 if self._original.startswith(codecs.BOM_UTF8) else b""
+        by_hand = "which omcd would have to replace; edit it by hand, as --print shows"
+        if os.path.exists(target) and os.stat(target).st_nlink > 1:
+            raise Refusal(f"{self.path} is a hard link, {by_hand}")
+        try:
+            write_atomically(target, mark + self.text.encode())
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            raise Refusal(f"{self.path} is a mounted file, {by_hand}") from None
+        return True
 
 
 def install_command(account: Account) -> str:
@@ -133,18 +238,18 @@ def is_hook_outdated(account: Account) -> bool:
     return any(".session" not in command for _, command in _commands(UserSettings(account)))
 
 
-def hook_fault(account: Account, process: Process | None = None) -> Hindrance | None:
+def hook_fault(account: Account, process: Process | None = None) -> Problem | None:
     """Why the brake would not hold an account's sessions, or one process, if it would not."""
     install = f"run {install_command(account)}"
     try:
         ours = _commands(UserSettings(account))
     except Refusal as refusal:
-        return Hindrance(str(refusal), f"fix that file, then {install}")
+        return Problem(str(refusal), f"fix that file, then {install}")
     if not ours:
-        return Hindrance("the brake's hook is not installed", install)
+        return Problem("the brake's hook is not installed", install)
     spellings = (f"d={_folder_word()};", shlex.quote(f"{brake_folder()}/brake.sh"))
     if {event for event, text in ours if any(each in text for each in spellings)} != set(_EVENTS):
-        return Hindrance("the brake's hook is incomplete, or looks in another folder", install)
+        return Problem("the brake's hook is incomplete, or looks in another folder", install)
     policy = Policy(FileCache(), account, process)
     return too_old(process.version if process else None) or policy.against_hooks()
 

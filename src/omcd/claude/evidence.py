@@ -16,19 +16,19 @@ from omcd.claude.naming import own_team_name, slug
 from omcd.claude.registry import read_registry, with_remembered
 from omcd.config.settings import Settings
 from omcd.host.jsonl import Shape
-from omcd.host.missing_files import Losses, Witness
+from omcd.host.missing_files import KnownFiles, MissingFiles
 from omcd.host.processes import probe
 from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, read_object, status_of
 from omcd.host.values import as_id, as_int, as_record, as_time, is_safe_name
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Obstacle, Probe, Process, Sign
+from omcd.model.facts import Account, LastActive, Probe, Process, ReadError
 from omcd.model.memory import MachineMemory
 from omcd.transcripts.session import Session
 
 
 class Stats(NamedTuple):
     last_tool_call: Mapping[str, datetime]
-    obstacle: Obstacle | None = None
+    read_error: ReadError | None = None
 
 
 def read_stats(cache: FileCache, account: Account, size_limit: int) -> Stats:
@@ -39,7 +39,7 @@ def read_stats(cache: FileCache, account: Account, size_limit: int) -> Stats:
     except FileNotFoundError:
         return Stats({})
     except Unreadable as problem:
-        return Stats({}, problem.obstacle(status))
+        return Stats({}, problem.read_error(status))
 
 
 def _read_times(path: str, size_limit: int) -> dict[str, datetime]:
@@ -91,12 +91,13 @@ class Evidence:
         self.now = now
         self._statuses: dict[str, os.stat_result | None] = {}
         self._is_memory_unreadable = memory.is_unreadable
-        self.losses = Losses(Witness(memory.seen, now, settings.lost_evidence_limit))
+        known = KnownFiles(memory.seen, now, settings.lost_evidence_limit)
+        self.missing_files = MissingFiles(known)
         self.accounts = find_accounts((*settings.claude_folders, *memory.accounts))
         self.reachable = tuple(
             account
             for account in self.accounts
-            if self.losses.check_account(
+            if self.missing_files.check_account(
                 account, was_in_use=account.folder not in memory.unused_accounts
             )
         )
@@ -110,20 +111,20 @@ class Evidence:
             self.processes[process.session_id].append(process)
         self.index = TranscriptIndex(cache, self.reachable)
         self.lost_folders = {
-            name for name, loss in self.index.lost.items() if self.losses.note(*loss)
+            name for name, loss in self.index.lost.items() if self.missing_files.note(*loss)
         }
 
     @property
-    def obstacles(self) -> tuple[Obstacle, ...]:
-        others = (stats.obstacle for stats in self.stats)
-        return (*self.registry.obstacles, *self.index.obstacles, *filter(None, others))
+    def read_errors(self) -> tuple[ReadError, ...]:
+        others = (stats.read_error for stats in self.stats)
+        return (*self.registry.read_errors, *self.index.read_errors, *filter(None, others))
 
     @property
     def is_hidden(self) -> bool:
         """Whether any session at all may be alive without our seeing it."""
-        unread = (stats.obstacle.reason for stats in self.stats if stats.obstacle)
-        is_lost = self.losses.hides_every_session or self._is_memory_unreadable
-        is_closed = bool(self.registry.obstacles or self.index.obstacles)
+        unread = (stats.read_error.reason for stats in self.stats if stats.read_error)
+        is_lost = self.missing_files.hides_every_session or self._is_memory_unreadable
+        is_closed = bool(self.registry.read_errors or self.index.read_errors)
         return is_closed or is_lost or StateUnreadable.DENIED in unread
 
     def account_of(self, session_id: str) -> Account | None:
@@ -150,7 +151,7 @@ class Evidence:
                 return self.cache.load(path, status, read, *extra)
         return None
 
-    def newest(self, paths: Iterable[str | None], source: str) -> list[Sign]:
+    def newest(self, paths: Iterable[str | None], source: str) -> list[LastActive]:
         """The sign of the file that was written last, if there is one."""
         newest: tuple[os.stat_result, str] | None = None
         for path in paths:
@@ -162,10 +163,10 @@ class Evidence:
         at = modified_at(newest[0])
         if at - self.now > self.settings.clock_skew_tolerance:
             # A file server's clock that runs ahead must not make a busy agent look silent.
-            return [Sign(self.now, f"{source}, dated in the future")]
-        return [Sign(at, source, newest[1])]
+            return [LastActive(self.now, f"{source}, dated in the future")]
+        return [LastActive(at, source, newest[1])]
 
-    def session_signs(self, session_id: str) -> list[Sign]:
+    def session_signs(self, session_id: str) -> list[LastActive]:
         signs = []
         if self.index.folders_of(session_id):
             signs += self.newest(self.index.main_transcripts(session_id), "transcript")
@@ -173,7 +174,7 @@ class Evidence:
         for stats in self.stats:
             at = stats.last_tool_call.get(session_id)
             if at and at - self.now <= self.settings.clock_skew_tolerance:
-                signs.append(Sign(at, "tool call in .session-stats.json"))
+                signs.append(LastActive(at, "tool call in .session-stats.json"))
         return signs
 
     def main_transcript(self, session_id: str) -> str | None:

@@ -10,14 +10,14 @@ from omcd.base.errors import Failure, explain
 from omcd.claude.reading import ClaudeCode
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Hindrance, Probe, Process
-from omcd.transcripts.entries import Queued
+from omcd.model.facts import Probe, Problem, Process
+from omcd.transcripts.entries import LineQueued
 from omcd.transcripts.fold import digest
 from omcd.transcripts.reader import EntryReader, position_at
 
 # It fits a socket's buffer everywhere, so sending never waits.
 MAX_LINE_BYTES = 4000
-NO_INBOX = Hindrance(
+NO_INBOX = Problem(
     "it has no inbox, as under --bare, on a cloud provider or in an old version",
     "type in it yourself",
 )
@@ -53,5 +53,6 @@ def has_taken(path: str, start: int, text_digest: int) -> bool:
     """Whether a transcript shows a line, after the offset where it ended before."""
     with suppress(FileNotFoundError, Unreadable):
         reader = EntryReader(ClaudeCode(), "", path, position_at(path, start))
-        return any(isinstance(e, Queued) and digest(e.text.strip()) == text_digest for e in reader)
+        lines = (each.text.strip() for each in reader if isinstance(each, LineQueued))
+        return text_digest in map(digest, lines)
     return False

@@ -15,7 +15,7 @@ from omcd.host.mounts import distinct, silent_mount
 from omcd.host.reading import FileCache, Unreadable, is_dangling, list_names, status_of
 from omcd.host.values import as_folder
 from omcd.model.events import EvidenceLost
-from omcd.model.facts import Account, Obstacle
+from omcd.model.facts import Account, ReadError
 
 _AGENT_PREFIX = "agent-"
 _WORKFLOW_DEPTH = 2
@@ -70,14 +70,14 @@ class TranscriptIndex:
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
         self._folders_of_session: dict[str, Sequence[str]] = {}
         self.listings: dict[str, Listing] = {}
-        self.closed_folders: dict[str, Obstacle] = {}
+        self.closed_folders: dict[str, ReadError] = {}
         self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # For a folder, what is lost and how.
-        self.obstacles: list[Obstacle] = []  # Each hides all the transcripts of an account.
+        self.read_errors: list[ReadError] = []  # Each hides all the transcripts of an account.
         for top in self._tops:
             try:
                 self._names += [f"{top}/{n}" for n in (list_names(top) if status_of(top) else ())]
             except Unreadable as problem:
-                self.obstacles.append(problem.obstacle())
+                self.read_errors.append(problem.read_error())
         self._names.sort()
         for folder in self._names:
             if mount := silent_mount(folder):
@@ -86,7 +86,7 @@ class TranscriptIndex:
             try:
                 listing = self.listings[folder] = self._list(folder)
             except Unreadable as problem:
-                self.closed_folders[folder] = problem.obstacle()
+                self.closed_folders[folder] = problem.read_error()
                 continue
             if listing is _EMPTY and is_dangling(folder):
                 self.lost[folder] = folder, EvidenceLost.DANGLING_LINK
@@ -108,7 +108,7 @@ class TranscriptIndex:
     def unseen(self, names: Sequence[str] | None = None) -> list[str]:
         """What keeps these folders, or any, from being read, in words."""
         names = self._names if names is None else names
-        closed = (*self.obstacles, *map(self.closed_folders.get, names))
+        closed = (*self.read_errors, *map(self.closed_folders.get, names))
         lost = [self.lost[name][0] for name in names if name in self.lost]
         lost += filter(is_dangling, (*map(os.path.dirname, self._tops), *self._tops))
         return [

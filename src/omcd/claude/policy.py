@@ -12,7 +12,7 @@ from omcd.host.git import find_checkout
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_record
-from omcd.model.facts import Account, Hindrance, Process
+from omcd.model.facts import Account, Problem, Process
 
 MAX_SETTINGS_BYTES = 8 << 20
 # The first to give a hook the pid of its session.
@@ -56,10 +56,10 @@ def version_of(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d{1,9}", text)[:3]))
 
 
-def too_old(version: str | None) -> Hindrance | None:
+def too_old(version: str | None) -> Problem | None:
     if version and () < version_of(version) < version_of(OLDEST_FOR_HOOK):
         cause = f"Claude Code {version} is too old for the brake, which needs {OLDEST_FOR_HOOK}"
-        return Hindrance(cause, "update Claude Code, and start it once")
+        return Problem(cause, "update Claude Code, and start it once")
     return None
 
 
@@ -95,23 +95,23 @@ class Policy:
                     files.append(self._cache.load(path, status, _read, self._is_newer))
         return files
 
-    def against_hooks(self) -> Hindrance | None:
+    def against_hooks(self) -> Problem | None:
         for path, _, bad_key in self._user:
             if bad_key:
                 cause = f"Claude Code ignores all of {path}, since `{bad_key}` has a bad value"
-                return Hindrance(cause, "correct that value")
+                return Problem(cause, "correct that value")
         for path, values, _ in self._managed:
             if values.get("allowManagedHooksOnly") is True:
                 cause = f"allowManagedHooksOnly is set in {path}"
-                return Hindrance(cause, "ask your administrator")
+                return Problem(cause, "ask your administrator")
         # A project cannot set these variables.
         for path, values, _ in (*self._managed, *self._user):
             for name in _MODES_WITHOUT_HOOKS:
                 if _is_on(values[name]):
                     cause = f"{name} turns Claude Code's hooks off"
-                    return Hindrance(cause, f"take it out of `env` in {path}")
+                    return Problem(cause, f"take it out of `env` in {path}")
         if file := self._file_that_disables_hooks():
-            return Hindrance("Claude Code's hooks are off", f"take disableAllHooks out of {file}")
+            return Problem("Claude Code's hooks are off", f"take disableAllHooks out of {file}")
         return None
 
     def _file_that_disables_hooks(self) -> str | None:
@@ -127,14 +127,14 @@ class Policy:
         given = (file.values.get(_WATCHDOG) for file in (*self._managed, *self._user))
         return any(map(_is_on, (*given, os.environ.get(_WATCHDOG))))
 
-    def against_lines(self, *, may_bypass: bool) -> Hindrance | None:
+    def against_lines(self, *, may_bypass: bool) -> Problem | None:
         """Why no line may be sent, if none may. A project can only tighten the setting."""
         given = [file for file in (*self._managed, *self._user) if _INBOUND in file.values][:1]
         for path, values, _ in (*given, *self._local, *self._project):
             if (value := values.get(_INBOUND, "accept")) != "accept":
                 said = f'"{value}"' if value in ("hold", "refuse") else 'not "accept"'
-                return Hindrance(f"{_INBOUND} is {said} in {path}", 'set it to "accept" there')
+                return Problem(f"{_INBOUND} is {said} in {path}", 'set it to "accept" there')
         if may_bypass and not (given and not given[0].bad_key):
             cause = f"it may be bypassing permissions, and {_INBOUND} is not set"
-            return Hindrance(cause, f'set it to "accept" in {self._account.settings}')
+            return Problem(cause, f'set it to "accept" in {self._account.settings}')
         return None

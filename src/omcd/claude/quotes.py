@@ -58,7 +58,7 @@ def read_quote(quote: Quote | str | None) -> str | None:
     return None
 
 
-def read_error(quote: Quote) -> str | None:
+def quote_error(quote: Quote) -> str | None:
     """The line of a failed call that says most."""
     entry = entry_at(quote)
     return excerpt(error_line(entry.error)) if isinstance(entry, Result) and entry.error else None

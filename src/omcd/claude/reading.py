@@ -23,7 +23,7 @@ from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
 from omcd.transcripts.entries import Entry, Step, ToolKind, Usage
 from omcd.transcripts.fold import Thread, digest, fold
-from omcd.transcripts.reader import EntryReader, Identity, Parser, Position, Search, position_at
+from omcd.transcripts.reader import EntryReader, FileOffset, Identity, Parser, Search, position_at
 
 _HEAD_BYTES = 512
 
@@ -124,7 +124,7 @@ def fold_version() -> int:
     return crc32(b"".join(path.read_bytes() for paths in sources for path in paths))
 
 
-class Stamp(NamedTuple):
+class FileSignature(NamedTuple):
     """What differs whenever a file has been written."""
 
     inode: str
@@ -132,36 +132,37 @@ class Stamp(NamedTuple):
     times: str
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "FileSignature":
         return cls(str(status.st_ino), status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
 
-class Bookmark(NamedTuple):
+class ReadPosition(NamedTuple):
     """How far a transcript has been read, and what that showed."""
 
-    stamp: Stamp
-    position: Position
+    signature: FileSignature
+    end: FileOffset
     head: str  # A digest of its first bytes.
     thread: Thread
 
 
 class Unread(NamedTuple):
-    """A transcript that has changed since its bookmark."""
+    """A transcript that has changed since its read position."""
 
     path: str
     status: os.stat_result
-    bookmark: Bookmark | None
+    position: ReadPosition | None
 
     @property
     def size(self) -> int:
         grown = self.grown_from
-        return self.status.st_size - (grown.position.offset if grown else 0)
+        return self.status.st_size - (grown.end.offset if grown else 0)
 
     @property
-    def grown_from(self) -> Bookmark | None:
-        """The bookmark, unless the file has been replaced, or written without growing."""
-        old, new = self.bookmark, Stamp.of(self.status)
-        return old if old and old.stamp.inode == new.inode and old.stamp.size < new.size else None
+    def grown_from(self) -> ReadPosition | None:
+        """The read position, unless the file has been replaced, or written without growing."""
+        new = FileSignature.of(self.status)
+        old = self.position.signature if self.position else new
+        return self.position if old.inode == new.inode and old.size < new.size else None
 
 
 class Reading(NamedTuple):
@@ -169,12 +170,12 @@ class Reading(NamedTuple):
 
     path: str
     written_at: float
-    bookmark: Bookmark
+    position: ReadPosition
     usages: Collection[tuple[int, Usage]]  # Each with the key that it is stored under.
 
 
-def _head(path: str, position: Position) -> str:
-    return position_at(path, min(position.offset, _HEAD_BYTES)).anchor
+def _head(path: str, end: FileOffset) -> str:
+    return position_at(path, min(end.offset, _HEAD_BYTES)).anchor
 
 
 def read_new(file: Unread) -> Reading | None:
@@ -186,7 +187,7 @@ def read_new(file: Unread) -> Reading | None:
 
 def _read_new(file: Unread) -> Reading:
     path, old = file.path, file.grown_from
-    after = old.position if old and old.head == _head(path, old.position) else Position()
+    after = old.end if old and old.head == _head(path, old.end) else FileOffset()
     reader = EntryReader(
         ModelCalls() if path.endswith(MODEL_CALLS) else ClaudeCode(), "", path, after
     )
@@ -199,9 +200,9 @@ def _read_new(file: Unread) -> Reading:
             largest[key] = _larger(largest[key], entry) if key in largest else entry
     if thread == Thread(is_torn=True):
         next(read_head(path, RECORD), None)  # If no line at all can be read, this says why.
-    position = reader.position
-    bookmark = Bookmark(Stamp.of(file.status), position, _head(path, position), thread)
-    return Reading(path, file.status.st_mtime, bookmark, largest.items())
+    end = reader.position
+    position = ReadPosition(FileSignature.of(file.status), end, _head(path, end), thread)
+    return Reading(path, file.status.st_mtime, position, largest.items())
 
 
 def _key_of(usage: Usage, thread: Thread) -> int:

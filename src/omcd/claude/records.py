@@ -20,19 +20,19 @@ from omcd.transcripts.entries import (
     WAKEUP,
     Announcement,
     ApiError,
+    Artifact,
     BlockedStop,
     Call,
     Command,
     Compaction,
-    Delivery,
     Entry,
     Exit,
     Injected,
+    LineQueued,
     Notice,
     Permissions,
     Place,
     Prompt,
-    Queued,
     Reply,
     Request,
     Result,
@@ -68,7 +68,7 @@ class Block(Struct, gc=False):
 Content = str | list[Block] | None
 
 
-class Message(Struct, gc=False):
+class ApiMessage(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     content: Content = None
@@ -108,7 +108,7 @@ class GitOperation(_Camel):
     pr: PullRequest | None = None
 
 
-class Outcome(_Camel):
+class ToolResult(_Camel):
     """A tool's result. Each tool has its own shape, so a plain name may hold anything."""
 
     status: object = None
@@ -126,7 +126,7 @@ class Limits(_Camel):
     resets_at: float | str | None = None
 
 
-class Progress(_Camel):
+class ProgressNote(_Camel):
     """A progress note, in which older versions kept subagents' replies."""
 
     agent_id: str | None = None
@@ -143,14 +143,14 @@ class Record(_Camel):
     git_branch: str | None = None
     entrypoint: str | None = None
     is_sidechain: bool = False
-    message: Message = field(default_factory=Message)
+    message: ApiMessage = field(default_factory=ApiMessage)
     request_id: str | None = None
 
     is_meta: bool = False
     is_compact_summary: bool = False
     origin: Origin | None = None
     prompt_source: str | None = None
-    tool_use_result: Outcome | str | list[Raw] | None = None
+    tool_use_result: ToolResult | str | list[Raw] | None = None
     tool_denial_by_person: bool = False
     permission_decision: Permission | None = None
     user_feedback: str | None = None
@@ -162,7 +162,7 @@ class Record(_Camel):
     quota_limits: Limits | None = None
 
     attachment: Attachment | None = None
-    data: Progress | None = None
+    data: ProgressNote | None = None
     content: Raw = Raw()
     operation: str = ""
     permission_mode: str | None = None
@@ -176,7 +176,7 @@ class Record(_Camel):
 
 
 RECORD = Shape(Record)
-_NO_OUTCOME = Outcome()
+_NO_OUTCOME = ToolResult()
 
 _STOP_FEEDBACK = "Stop hook feedback:"
 _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session sent a message:")
@@ -266,9 +266,10 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
         case "scheduled_task_fire":
             return (Tick(as_time(record.timestamp), offset, record.task_id, _period(record.cron)),)
         case "queue-operation" if record.operation == "enqueue":
-            return (Queued(as_time(record.timestamp), offset, text_of(decoded(record.content))),)
+            text = text_of(decoded(record.content))
+            return (LineQueued(as_time(record.timestamp), offset, text),)
         case "pr-link" if record.pr_url:
-            return (Delivery(as_time(record.timestamp), offset, "pull_request", record.pr_url),)
+            return (Artifact(as_time(record.timestamp), offset, "pull_request", record.pr_url),)
         case "custom-title" | "ai-title" if title := record.custom_title or record.ai_title:
             return (Title(None, offset, title, is_chosen=bool(record.custom_title)),)
         case "cost-state" | "continued-in":
@@ -366,12 +367,12 @@ def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Ent
     if not entries:
         return _from_text(record, content, record.origin, at, offset)
     # Most results have none of the fields that omcd reads.
-    if isinstance(outcome := record.tool_use_result, Outcome) and outcome != _NO_OUTCOME:
+    if isinstance(outcome := record.tool_use_result, ToolResult) and outcome != _NO_OUTCOME:
         entries += _effects(outcome, at, offset)
     return entries
 
 
-def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Iterator[Entry]:
+def _effects(outcome: ToolResult, at: datetime | None, offset: int) -> Iterator[Entry]:
     """What a call has set going, or has made."""
     if outcome.agent_id and outcome.status in ("completed", "async_launched"):
         yield TaskState(
@@ -388,11 +389,11 @@ def _effects(outcome: Outcome, at: datetime | None, offset: int) -> Iterator[Ent
         due = as_time(outcome.next_fire_at)
         yield TimerSet(at, offset, str(outcome.id), due, lifetime if outcome.recurring else None)
     if (git := outcome.git_operation) and git.commit and git.commit.sha:
-        yield Delivery(
+        yield Artifact(
             at, offset, "amended" if git.commit.kind == "amended" else "commit", git.commit.sha
         )
     if git and git.pr and git.pr.url:
-        yield Delivery(at, offset, "pull_request", git.pr.url)
+        yield Artifact(at, offset, "pull_request", git.pr.url)
 
 
 def _from_attachment(record: Record, attachment: Attachment, offset: int) -> Sequence[Entry]:

@@ -13,7 +13,7 @@ from omcd.host.processes import is_foreign, may_have_written, probe_registered, 
 from omcd.host.reading import FileCache, Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_folder, as_id, as_time
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Interface, Obstacle, Probe, Process, ProcessStatus
+from omcd.model.facts import Account, Interface, Probe, Process, ProcessStatus, ReadError
 
 # Key files share the folder, and must never be opened.
 _ENTRY_NAME = re.compile(r"[0-9]{1,10}\.json")
@@ -22,7 +22,7 @@ _NAME_SOURCES = ("user", "derived")
 
 class Registry(NamedTuple):
     processes: tuple[Process, ...]
-    obstacles: tuple[Obstacle, ...]  # Each may hide a live session.
+    read_errors: tuple[ReadError, ...]  # Each may hide a live session.
     paths: frozenset[str] = frozenset()
     misread: int = 0  # The files that could not be understood, whether or not they hide anything.
 
@@ -59,13 +59,13 @@ class _Registered(NamedTuple):
 
 def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int) -> Registry:
     """All accounts' entries."""
-    processes, obstacles, misread = [], [], 0
+    processes, read_errors, misread = [], [], 0
     paths: list[str] = []
     for folder in distinct(account.registry for account in accounts):
         try:
             paths += _entry_paths(folder)
         except Unreadable as problem:
-            obstacles.append(problem.obstacle())
+            read_errors.append(problem.read_error())
     for path in paths:
         status = None
         try:
@@ -81,8 +81,8 @@ def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int
                 or not status
                 or may_have_written(_pid_of(path), status)
             ):
-                obstacles.append(problem.obstacle(status))
-    return Registry(_newest_of_each(processes), tuple(obstacles), frozenset(paths), misread)
+                read_errors.append(problem.read_error(status))
+    return Registry(_newest_of_each(processes), tuple(read_errors), frozenset(paths), misread)
 
 
 def _entry_paths(folder: str) -> list[str]:

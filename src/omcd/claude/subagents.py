@@ -13,7 +13,7 @@ from omcd.claude.evidence import Evidence, Meta
 from omcd.claude.index import AgentFiles
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Agent, Obstacle, Sign
+from omcd.model.facts import Agent, LastActive, ReadError
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Threads
 from omcd.transcripts.session import Session
@@ -49,13 +49,13 @@ def _is_older(path: str, moment: datetime) -> bool:
 
 
 class AgentEvidence:
-    """Reads agents' files. What cannot be read is noted in `obstacles`."""
+    """Reads agents' files. What cannot be read is noted in `read_errors`."""
 
     def __init__(self, evidence: Evidence, transcripts: Threads) -> None:
         self._transcripts = transcripts
         self._evidence = evidence
         self._families: dict[tuple[str, str], _Family] = {}
-        self.obstacles: list[Obstacle] = []
+        self.read_errors: list[ReadError] = []
 
     def threads_of(self, session: Session, main: Thread | None) -> list[Thread]:
         """A session's agents. One that nothing can still be running has no open turn."""
@@ -65,7 +65,7 @@ class AgentEvidence:
                 files |= self._evidence.index.agents_of(folder, session.id)
         paths = [each.transcript for each in files.values() if each.transcript]
         self._transcripts.read(paths)
-        self.obstacles += self._transcripts.obstacles(paths)
+        self.read_errors += self._transcripts.read_errors(paths)
         since = min(filter(None, (process.started_at for process in session.running)), default=None)
         threads = (self._transcripts.thread(path) for path in paths)
         return [self._settled(thread, files, main, since) for thread in threads if thread]
@@ -84,7 +84,7 @@ class AgentEvidence:
         except Unreadable as problem:
             if not is_open:
                 return thread
-            self.obstacles.append(problem.obstacle())
+            self.read_errors.append(problem.read_error())
             return replace(thread, is_hidden=True, calls=(), owes_reply=True)
         thread = replace(thread, parent_id=meta.parent_agent_id)
         if not is_open:
@@ -115,7 +115,7 @@ class AgentEvidence:
             agent = agent._replace(signs=(*agent.signs, *spawned))
             return self._with_ending(agent, holdings, own[0] if own else None)
         except Unreadable as problem:
-            self.obstacles.append(problem.obstacle())
+            self.read_errors.append(problem.read_error())
             return agent._replace(hidden=True)
 
     def transcript_of(self, holdings: list[Holding]) -> tuple[str | None, int]:
@@ -124,17 +124,17 @@ class AgentEvidence:
         sizes = [(path, s.st_size) for path in paths if (s := self._evidence.status(path))]
         return max(sizes, key=lambda found: found[1]) if sizes else (None, 0)
 
-    def _with_ending(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> Agent:
+    def _with_ending(self, agent: Agent, holdings: list[Holding], own: LastActive | None) -> Agent:
         evidence = self._evidence
         path = own.path if own else None
         thread = self._transcripts.thread(path or self.transcript_of(holdings)[0]) or Thread()
-        self.obstacles += self._transcripts.obstacles([thread.path])
+        self.read_errors += self._transcripts.read_errors([thread.path])
         if thread.is_hidden:
             return agent._replace(hidden=True)
         if thread.is_torn:
             detail = "has a damaged line near its end"
-            self.obstacles.append(
-                Obstacle(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
+            self.read_errors.append(
+                ReadError(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
             )
         call = thread.calls[-1] if thread.calls and not thread.is_torn else None
         is_obscure = thread.is_torn or thread.is_obscure
@@ -152,18 +152,18 @@ class AgentEvidence:
             is_obscure=is_obscure,
         )
 
-    def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: Sign | None) -> bool:
+    def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: LastActive | None) -> bool:
         marks = self._evidence.newest([path for path, m in metas.items() if m.finished], "meta")
         # An agent that was sent more work after it finished keeps its old mark.
         grace = self._evidence.settings.grace
         return any(not at_work or at_work.at - mark.at <= grace for mark in marks)
 
-    def _outcome(self, agent: Agent, holdings: list[Holding], own: Sign | None) -> str | None:
+    def _outcome(self, agent: Agent, holdings: list[Holding], own: LastActive | None) -> str | None:
         """What its parent was told after its own last step."""
         evidence, last = self._evidence, own.at if own else agent.last_activity
         if last is None:
             return None
-        parents = list(map(evidence.main_transcript, agent.holders))
+        parents = list(map(evidence.main_transcript, agent.possible_sessions))
         for session_id, folder, files in holdings:
             if session_id and (parent_id := evidence.meta(files).parent_agent_id):
                 siblings = evidence.index.agents_of(folder, session_id)
@@ -177,13 +177,13 @@ class AgentEvidence:
         folders: Iterable[str],
         named: Container[str],
         since: datetime,
-    ) -> tuple[dict[str, list[Holding]], list[Obstacle]]:
+    ) -> tuple[dict[str, list[Holding]], list[ReadError]]:
         """Find agents by id, since /clear hands a background agent to another session.
 
         Sessions that are not named, and whose own transcript is older than `since`, are left out.
         """
         holdings: dict[str, list[Holding]] = defaultdict(list)
-        obstacles = []
+        read_errors = []
         for folder in folders:
             listing = self._evidence.index.listings[folder]
             for session_id in (None, *listing.subfolders):
@@ -197,12 +197,12 @@ class AgentEvidence:
                         else listing.agents
                     )
                 except Unreadable as problem:
-                    obstacles.append(problem.obstacle())
+                    read_errors.append(problem.read_error())
                     continue
                 for agent_id, files in held.items():
                     if agent_id in agent_ids:
                         holdings[agent_id].append(Holding(session_id, folder, files))
-        return holdings, obstacles
+        return holdings, read_errors
 
     def _family(self, folder: str, session_id: str) -> _Family:
         if (folder, session_id) not in self._families:

@@ -90,7 +90,7 @@ def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, It
 
 def _supervise(scene: Scene, pid: int, events: Iterator[EventLine]) -> None:
     _show_until(events, SessionWaiting, SessionFinished)
-    _narrate("With OMC: two agents have been silent for 25 minutes, a ghost and one in a test.")
+    _narrate("With OMC: two agents have been silent for 25 minutes, one dead and one in a test.")
     say(("A lost session has left ralph switched on.", "bold"))
     scene.add_agents_and_mode(pid)
     _show_until(events, AgentClosed, ModeExpired, AgentStale)

@@ -15,7 +15,7 @@ LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
 WAITING_SESSION = "7c1e40b2-0000-4000-8000-000000000003"
 NIGHT_SESSION = "e93b6a57-0000-4000-8000-000000000004"
 LONG_SESSION = "5b20c8f1-0000-4000-8000-000000000005"
-GHOST_AGENT = "a1f0c3d"
+STALE_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
 
 
@@ -74,11 +74,11 @@ class Scene:
     def add_agents_and_mode(self, pid: int) -> None:
         subagents = self._transcripts / LIVE_SESSION / "subagents"
         looking = self._said("assistant", "Looking around.", 25)
-        _write(subagents / f"agent-{GHOST_AGENT}.jsonl", looking, minutes_old=25)
+        _write(subagents / f"agent-{STALE_AGENT}.jsonl", looking, minutes_old=25)
         _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e", 25), minutes_old=25)
         self._register(pid, LIVE_SESSION, name="basket", status="busy")
         running = {"started_at": iso(_ago(40)), "status": "running"}
-        kinds = {GHOST_AGENT: "explore", BUSY_AGENT: "executor"}
+        kinds = {STALE_AGENT: "explore", BUSY_AGENT: "executor"}
         agents = [{"agent_id": key, "agent_type": kind, **running} for key, kind in kinds.items()]
         _write(self.tracking_file, {"agents": agents, "total_spawned": 2, "total_failed": 0})
         mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}

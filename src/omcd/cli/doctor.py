@@ -22,11 +22,11 @@ def doctor(as_json: AsJson = False) -> None:
         )
     for check in (first, *check_all(settings, path, service_for(None))):
         if as_json:
-            print_json(check._asdict())
+            print_json(dict(zip(("name", "result", "detail", "cure"), check, strict=True)))
             continue
         result = (f"{check.result:<6}", _RESULT_STYLES[check.result])
         show(wrapped(0, result, (f"{check.name}: ", "bold"), check.detail, hang=6))
-        if check.cure:
-            show([line(("      fix: ", "dim"), check.cure)])
+        if check.fix:
+            show([line(("      fix: ", "dim"), check.fix)])
     if refusal:
         raise refusal

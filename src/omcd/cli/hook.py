@@ -45,7 +45,7 @@ def install(
     else:
         say(f"the brake is in {homely(file.path)} already")
     if fault := claude.hook_fault(account):
-        raise Failure(f"{fault.cause}, so it will not work; {fault.cure}")
+        raise Failure(f"{fault.cause}, so it will not work; {fault.fix}")
 
 
 @app.command()

@@ -14,27 +14,27 @@ from omcd.cli.options import (
 from omcd.cli.output import Piece, command_line, say, show
 from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused
-from omcd.model.facts import Hindrance
+from omcd.model.facts import Problem
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 
 
 def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(read_settings())
-    cases = _chosen(snapshot, session)
-    faults = {case.session.id: fault for case in cases if (fault := _fault_of(snapshot, case))}
-    if cases and len(faults) == len(cases):
-        raise Refusal(f"{cases[0].title} cannot be paused, since {faults[cases[0].session.id]}")
-    asked = [case for case in cases if case.session.id not in faults and _put_on(case)]
+    chosen = _chosen(snapshot, session)
+    faults = {ctx.session.id: fault for ctx in chosen if (fault := _fault_of(snapshot, ctx))}
+    if chosen and len(faults) == len(chosen):
+        raise Refusal(f"{chosen[0].title} cannot be paused, since {faults[chosen[0].session.id]}")
+    asked = [ctx for ctx in chosen if ctx.session.id not in faults and _put_on(ctx)]
     # They get their moment together, and not one after the other.
-    busy = [each for case in asked for each in case.session.running if each.may_be_busy]
+    busy = [each for ctx in asked for each in ctx.session.running if each.may_be_busy]
     wait_for(lambda: all(map(is_held, busy)), snapshot.settings.stop_confirm_delay)
-    for case in cases:
-        say(*_outcome(case, faults.get(case.session.id), was_asked=case in asked))
-    if cases:
-        whom = short(cases[0].session.id) if session else "--all"
+    for ctx in chosen:
+        say(*_outcome(ctx, faults.get(ctx.session.id), was_asked=ctx in asked))
+    if chosen:
+        whom = short(chosen[0].session.id) if session else "--all"
         show(command_line(2, shell("omcd", "unpause", whom)))
     else:
         say("No session is running.")
@@ -44,42 +44,42 @@ def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
         raise Failure(f"{count(len(faults), 'session')} could not be paused")
 
 
-def _chosen(snapshot: Snapshot, given: str | None) -> list[SessionCase]:
+def _chosen(snapshot: Snapshot, given: str | None) -> list[SessionContext]:
     ids = [find_session(given, snapshot, ())] if given else sorted(snapshot.evidence.processes)
-    cases = [case for each in ids if (case := look_at(snapshot, each)).process]
-    if given and not cases:
+    chosen = [ctx for each in ids if (ctx := look_at(snapshot, each)).process]
+    if given and not chosen:
         raise Refusal(f"session {short(ids[0])} has no live process that omcd can reach")
-    return cases
+    return chosen
 
 
-def _outcome(case: SessionCase, fault: Hindrance | None, *, was_asked: bool) -> list[Piece]:
+def _outcome(ctx: SessionContext, fault: Problem | None, *, was_asked: bool) -> list[Piece]:
     if fault:
-        return [("Not paused: ", "yellow"), f"{case.title}, since {fault}"]
+        return [("Not paused: ", "yellow"), f"{ctx.title}, since {fault}"]
     if not was_asked:
-        return [f"{case.title} has just ended"]
-    if all(map(is_held, case.session.running)):
-        return [("paused ", "green"), f"{case.title}; the hook is holding it"]
-    hold = f"the brake to hold {case.title} before its next call; omcd status shows when it does"
+        return [f"{ctx.title} has just ended"]
+    if all(map(is_held, ctx.session.running)):
+        return [("paused ", "green"), f"{ctx.title}; the hook is holding it"]
+    hold = f"the brake to hold {ctx.title} before its next call; omcd status shows when it does"
     return [("asked ", "green"), hold]
 
 
-def _fault_of(snapshot: Snapshot, case: SessionCase) -> Hindrance | None:
-    if fault := hook_fault(case.account, case.process):
+def _fault_of(snapshot: Snapshot, ctx: SessionContext) -> Problem | None:
+    if fault := hook_fault(ctx.account, ctx.process):
         return fault
-    is_marked = any(process.pause for process in case.session.running) and has_script()
-    if is_marked and any(p.failed_pause for p in snapshot.sessions[case.session.id].running):
-        return Hindrance(
+    is_marked = any(process.pause for process in ctx.session.running) and has_script()
+    if is_marked and any(p.failed_pause for p in snapshot.sessions[ctx.session.id].running):
+        return Problem(
             "it runs on through its pause, so the hook does not run in it",
-            f"press Esc {case.where}",
+            f"press Esc {ctx.where}",
         )
     return None
 
 
-def _put_on(case: SessionCase) -> bool:
+def _put_on(ctx: SessionContext) -> bool:
     """Pause a session, and say whether it has a pause now."""
-    unmarked = [process for process in case.session.running if not process.pause]
+    unmarked = [process for process in ctx.session.running if not process.pause]
     write_scripts()
-    return not unmarked or bool(apply_brake(case, SessionPaused.REQUESTED, unmarked))
+    return not unmarked or bool(apply_brake(ctx, SessionPaused.REQUESTED, unmarked))
 
 
 def unpause(session: SessionOrAll = None, everyone: Everyone = False) -> None:

@@ -40,7 +40,7 @@ from omcd.cli.output import (
 from omcd.cli.views.rows import quota_lines, quota_records
 from omcd.model.spend import Cost
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
-from omcd.queries.timeline import Shade
+from omcd.queries.timeline import Activity
 from omcd.store.audit import EventLine
 from omcd.transcripts.fold import Ending
 
@@ -48,10 +48,10 @@ _WEIGHTS = (3, 6, 7, 4)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
 _MARKS = {
-    Shade.WORKED: ("█", "green"),
-    Shade.WAITED: ("▒", "yellow"),
-    Shade.HALTED: ("x", "red"),
-    Shade.IDLE: ("·", "dim"),
+    Activity.WORKED: ("█", "green"),
+    Activity.WAITED: ("▒", "yellow"),
+    Activity.HALTED: ("x", "red"),
+    Activity.IDLE: ("·", "dim"),
 }
 _STATE_STYLES = {
     "needs_you": "bold red",
@@ -122,7 +122,9 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         yield from (Text(), columns(console().width, *zip(titles, _WEIGHTS, strict=True), last=""))
         yield from map(_row, taken.sessions)
         legend = (
-            p for shade, mark in _MARKS.items() for p in (mark, (f" {shade.name.lower()}  ", "dim"))
+            p
+            for activity, mark in _MARKS.items()
+            for p in (mark, (f" {activity.name.lower()}  ", "dim"))
         )
         yield from wrapped(2, *legend)
     for session in taken.sessions:
@@ -150,7 +152,7 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
 
 
 def _row(session: SessionReport) -> Text:
-    runs = ((_MARKS[shade], len(list(cells))) for shade, cells in groupby(session.strip))
+    runs = ((_MARKS[activity], len(list(cells))) for activity, cells in groupby(session.strip))
     ending = session.state.replace("_", " ")
     if session.state in ("idle", "finished") and session.ending:
         ending = "asked" if session.ending is Ending.QUESTION else "ended"
@@ -236,7 +238,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "pull_requests": session.pull_requests,
             "state": session.state,
             "outcome": session.outcome,
-            "strip": "".join(_MARKS[shade][0] for shade in session.strip),
+            "strip": "".join(_MARKS[activity][0] for activity in session.strip),
             **_fields(session.cost),
             "agents": {agent: _fields(cost) for agent, cost in session.agents.items()},
             "models": {model: _fields(cost) for model, cost in session.by_model.items()},

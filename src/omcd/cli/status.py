@@ -92,14 +92,14 @@ _SECTIONS = {
 
 
 def _session_fields(row: SessionRow) -> dict[str, object]:
-    session = row.case.session if row.case else Session("")
+    session = row.ctx.session if row.ctx else Session("")
     return {
         "project": row.project,
         "session_id": row.id,
         "account": session.account and session.account.folder,
         "name": row.name,
         "branch": session.branch,
-        "phase": row.case and row.case.stage.phase,
+        "phase": row.ctx and row.ctx.stage.phase,
         **row.words._asdict(),
         "stopped_at": session.stopped_at and iso(session.stopped_at),
         "doing": row.doing,
@@ -107,7 +107,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "status": session.process and session.process.status_text,
         "modes": row.modes,
         "agents": row.agents,
-        "spared_for": sorted({process.pid for process in row.strangers}),
+        "spared_for": sorted({process.pid for process in row.unknown_processes}),
         "last_activity": row.last_activity and iso(row.last_activity),
     }
 

@@ -12,7 +12,7 @@ from omcd.claude import hook_fault
 from omcd.cli.options import OneSession, OnlyProjects, resolve_named, settings_or_defaults
 from omcd.cli.output import command_line, say, show
 from omcd.model.events import SessionStopped
-from omcd.model.facts import Hindrance
+from omcd.model.facts import Problem
 from omcd.model.subjects import Location
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
@@ -20,7 +20,7 @@ from omcd.omc.names import validate_mode
 from omcd.queries.lookup import find_session
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import timers_of
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.rules.stopping import Stopping
 from omcd.store.audit import Audit
 
@@ -39,57 +39,57 @@ def stop(
     snapshot = Snapshot(settings_or_defaults())
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
-    case = look_at(snapshot, session_id)
+    ctx = look_at(snapshot, session_id)
     plans, left = plan_stops(snapshot, locations, session_id, name)
-    has_timer = bool(case.process and timers_of(case, snapshot.sessions[session_id]))
-    busy = [] if name else [p for p in case.session.running if p.may_be_busy or has_timer]
-    fault = hook_fault(case.account, case.process) if busy else None
-    stops = apply_brake(case, SessionStopped.REQUESTED, busy) if busy and not fault else []
+    has_timer = bool(ctx.process and timers_of(ctx, snapshot.sessions[session_id]))
+    busy = [] if name else [p for p in ctx.session.running if p.may_be_busy or has_timer]
+    fault = hook_fault(ctx.account, ctx.process) if busy else None
+    stops = apply_brake(ctx, SessionStopped.REQUESTED, busy) if busy and not fault else []
     if not plans and not stops:
-        raise _nothing_to_stop(case, name, left, fault)
+        raise _nothing_to_stop(ctx, name, left, fault)
     for location, plan in plans.items():
-        _stop_modes(case, location, plan, "switched off " if left else "stopped ")
+        _stop_modes(ctx, location, plan, "switched off " if left else "stopped ")
     if stops:
         can_see_prompts = bool(snapshot.sessions[session_id].main or busy[0].prompted_at)
-        _say_what_follows(case, can_see_prompts=can_see_prompts, has_timer=has_timer)
+        _say_what_follows(ctx, can_see_prompts=can_see_prompts, has_timer=has_timer)
     elif fault:
-        say(("Not yet at rest: ", "yellow"), _needs_esc(case, fault))
+        say(("Not yet at rest: ", "yellow"), _needs_esc(ctx, fault))
     if left:
         say(("It may go on: ", "yellow"), _unowned(left))
 
 
 def _nothing_to_stop(
-    case: SessionCase, name: str | None, left: list[str], fault: Hindrance | None
+    ctx: SessionContext, name: str | None, left: list[str], fault: Problem | None
 ) -> Refusal:
-    hints = [*([_unowned(left)] if left else []), *([_needs_esc(case, fault)] if fault else [])]
-    lack = f"session {short(case.session.id)} has no active {name or 'mode'}"
+    hints = [*([_unowned(left)] if left else []), *([_needs_esc(ctx, fault)] if fault else [])]
+    lack = f"session {short(ctx.session.id)} has no active {name or 'mode'}"
     return Refusal("; ".join([lack, *hints]))
 
 
-def _stop_modes(case: SessionCase, location: Location, plan: Stopping, done: str) -> None:
-    actions = stop_modes(location, case.session.id, plan, Audit(), case.settings)
+def _stop_modes(ctx: SessionContext, location: Location, plan: Stopping, done: str) -> None:
+    actions = stop_modes(location, ctx.session.id, plan, Audit(), ctx.settings)
     names = listing(["autopilot"] * len(plan.workflows) + [mode.name for mode in plan.modes])
-    say((done, "green"), f"{names} of session {short(case.session.id)}. To take it back:")
+    say((done, "green"), f"{names} of session {short(ctx.session.id)}. To take it back:")
     for action in reversed(actions):
         show(command_line(2, undo_command(action.id)))
 
 
-def _where(case: SessionCase) -> str:
-    command = pane_command(case.process, case.account)
-    return f"{where(case.process)}: {command}" if command else where(case.process)
+def _where(ctx: SessionContext) -> str:
+    command = pane_command(ctx.process, ctx.account)
+    return f"{where(ctx.process)}: {command}" if command else where(ctx.process)
 
 
-def _needs_esc(case: SessionCase, fault: Hindrance) -> str:
-    return f"omcd cannot end its turn, since {fault}, or press Esc {_where(case)}"
+def _needs_esc(ctx: SessionContext, fault: Problem) -> str:
+    return f"omcd cannot end its turn, since {fault}, or press Esc {_where(ctx)}"
 
 
-def _say_what_follows(case: SessionCase, *, can_see_prompts: bool, has_timer: bool) -> None:
-    if has_turn_ended(case.session.id, case.account, case.settings):
-        say(("stopped ", "green"), f"the turn of {case.title}.")
+def _say_what_follows(ctx: SessionContext, *, can_see_prompts: bool, has_timer: bool) -> None:
+    if has_turn_ended(ctx.session.id, ctx.account, ctx.settings):
+        say(("stopped ", "green"), f"the turn of {ctx.title}.")
     else:
-        ending = f"The turn of {case.title} will end at its next step, if the hook runs in it."
-        say(ending, f" To end it now, press Esc {_where(case)}")
-    unpause = shell("omcd", "unpause", short(case.session.id))
+        ending = f"The turn of {ctx.title} will end at its next step, if the hook runs in it."
+        say(ending, f" To end it now, press Esc {_where(ctx)}")
+    unpause = shell("omcd", "unpause", short(ctx.session.id))
     if can_see_prompts:
         say(f"The stop stands until your next prompt, or {unpause}")
     else:

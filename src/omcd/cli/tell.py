@@ -18,7 +18,7 @@ from omcd.model.verdicts import Tell
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
 from omcd.rules.facts import SessionFacts
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit
 from omcd.store.journal import Action
 
@@ -31,29 +31,27 @@ def tell(
 ) -> None:
     snapshot = Snapshot(read_settings())
     found = snapshot.sessions[find_session(session, snapshot, ())]
-    case = SessionCase(SessionFacts(found), snapshot.settings, snapshot.now)
+    ctx = SessionContext(SessionFacts(found), snapshot.settings, snapshot.now)
     start = os.path.getsize(found.transcript) if found.transcript else 0
-    action = _send_line(case, text.strip())
+    action = _send_line(ctx, text.strip())
     if found.transcript is None:
-        say(
-            f"sent to {case.title}; it keeps no transcript, so omcd cannot see whether it was taken"
-        )
+        say(f"sent to {ctx.title}; it keeps no transcript, so omcd cannot see whether it was taken")
     elif wait_for(
         partial(has_taken, found.transcript, start, action.digest),
         snapshot.settings.tell_time_limit,
     ):
-        say(("told ", "green"), f"{case.title}; it has taken the line")
+        say(("told ", "green"), f"{ctx.title}; it has taken the line")
     else:
-        raise Failure(f"the line was sent, but {case.title} has not been seen to take it")
-    if found.stopped_at or (case.process and case.process.pause):
+        raise Failure(f"the line was sent, but {ctx.title} has not been seen to take it")
+    if found.stopped_at or (ctx.process and ctx.process.pause):
         unpause = shell("omcd", "unpause", short(found.id))
         say(f"The brake is on, so it will make no call until {unpause}")
-    elif case.process and case.process.is_at_prompt:
+    elif ctx.process and ctx.process.is_at_prompt:
         say("It stands at a prompt, and reads the line only once that is answered.")
 
 
-def _send_line(case: SessionCase, text: str) -> Action:
-    session, process = case.session, case.process
+def _send_line(ctx: SessionContext, text: str) -> Action:
+    session, process = ctx.session, ctx.process
     if not text:
         raise Refusal("there is nothing to tell")
     if len(line_for(text)) > MAX_LINE_BYTES:
@@ -61,9 +59,9 @@ def _send_line(case: SessionCase, text: str) -> Action:
             f"a line may have {MAX_LINE_BYTES:,} bytes; put more in a file, and name that"
         )
     if process is None or session.against_lines:
-        raise Refusal(f"nothing was sent to {case.title}, since {session.against_lines}")
+        raise Refusal(f"nothing was sent to {ctx.title}, since {session.against_lines}")
     fields, change = {"pid": process.pid}, Tell(process, text)
-    verdict = case.verdict(
+    verdict = ctx.verdict(
         "tell",
         SessionTold.REQUESTED,
         "was to be told something",
@@ -72,8 +70,8 @@ def _send_line(case: SessionCase, text: str) -> Action:
         level="info",
         command=None,
     )
-    with actor_of_command(Audit(), case.settings) as actor:
+    with actor_of_command(Audit(), ctx.settings) as actor:
         try:
-            return actor.make(place_of(case), [verdict])[0]
+            return actor.make(place_of(ctx), [verdict])[0]
         except Failure as failure:
-            raise Failure(f"nothing was sent to {case.title}: {failure}") from None
+            raise Failure(f"nothing was sent to {ctx.title}: {failure}") from None

@@ -12,7 +12,7 @@ from omcd.base.wording import span
 from omcd.config import value_types
 from omcd.config.value_types import Amount, Count, Duration, Pattern, Period, Rate, Text
 
-_DEBRIS_AGE = timedelta(hours=24)
+_DAY = timedelta(hours=24)
 _FOLLOWING_DEBRIS_AGE = (
     "session_memory",
     "lost_evidence_limit",
@@ -163,12 +163,12 @@ class Settings(_Table):
 
     grace: Duration = timedelta(minutes=1)
     wake_hold: Duration = timedelta(minutes=5)
-    debris_age: Period = _DEBRIS_AGE
-    session_memory: Period = _DEBRIS_AGE
-    lost_evidence_limit: Period = _DEBRIS_AGE
-    reprieve_time: Period = _DEBRIS_AGE
-    budget_window: Period = _DEBRIS_AGE
-    notify_give_up_time: Period = _DEBRIS_AGE
+    debris_age: Period = _DAY
+    session_memory: Period = _DAY
+    lost_evidence_limit: Period = _DAY
+    reprieve_time: Period = _DAY
+    budget_window: Period = _DAY
+    notify_give_up_time: Period = _DAY
     clock_skew_tolerance: Period = timedelta(minutes=5)
     clock_jump_threshold: Period = timedelta(minutes=1)
     unreadable_delay: Duration = timedelta(seconds=2)

@@ -8,7 +8,7 @@ from datetime import time as TimeOfDay  # noqa: N812
 
 from omcd.base.wording import span
 from omcd.config.settings import Settings
-from omcd.host.children import Chore
+from omcd.host.children import ChildJob
 from omcd.host.sqlite import load_json
 from omcd.model.events import ReflectFailed
 from omcd.observe.snapshot import Snapshot
@@ -43,7 +43,7 @@ class Nightly:
     def __init__(self, audit: Audit, is_named: bool) -> None:
         self._is_named = is_named
         self._audit = audit
-        self._child = Chore("omcd.reflect.night")
+        self._child = ChildJob("omcd.reflect.night")
         self._started = 0.0
         self._last_run: date | None = None
         self._run_before: str | None = None
@@ -101,12 +101,12 @@ class Nightly:
             self._audit.show(event)
 
 
-class Chores:
+class ChildJobs:
     def __init__(self, named: Sequence[str]) -> None:
         self._named = named
-        self._history = Chore("omcd.observe.transcripts")
-        self._metrics = Chore("omcd.queries.metrics")
-        self._summary = Chore("omcd.queries.summary")
+        self._history = ChildJob("omcd.observe.transcripts")
+        self._metrics = ChildJob("omcd.queries.metrics")
+        self._summary = ChildJob("omcd.queries.summary")
         self._history_read_at: datetime | None = None
         self._summed_up: date | None = None
 

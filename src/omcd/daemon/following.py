@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from omcd import PACKAGE
-from omcd.host.children import Chore
+from omcd.host.children import ChildJob
 from omcd.host.reading import signature
 
 
@@ -56,7 +56,7 @@ class Upgrade:
         self.is_ready = False
         self.failure: str | None = None
         self._change = SettledChange(_package_files)
-        self._trial = Chore("omcd", "run", "--check", *run_arguments)
+        self._trial = ChildJob("omcd", "run", "--check", *run_arguments)
 
     @property
     def is_on_trial(self) -> bool:

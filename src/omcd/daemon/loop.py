@@ -16,11 +16,11 @@ from omcd.base.errors import Refusal, explain
 from omcd.base.wording import count
 from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
-from omcd.daemon.child_jobs import Chores, Nightly
+from omcd.daemon.child_jobs import ChildJobs, Nightly
 from omcd.daemon.following import SettledChange, Upgrade, start_again
 from omcd.daemon.projects import Projects
 from omcd.daemon.service import ServiceManager
-from omcd.daemon.wakeups import Inbox, Request, Schedule
+from omcd.daemon.wakeups import Schedule, Wakeup, Wakeups
 from omcd.daemon.watches import REGISTRY, Touches
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
@@ -51,9 +51,9 @@ _BYTES_PER_LOOK = 32 << 20
 _MISSED_SWEEPS = 3
 _WORKER = "the worker"
 _SIGNALS = {
-    signal.SIGHUP: Request.RELOAD,
-    signal.SIGINT: Request.STOP,
-    signal.SIGTERM: Request.STOP,
+    signal.SIGHUP: Wakeup.RELOAD,
+    signal.SIGINT: Wakeup.STOP,
+    signal.SIGTERM: Wakeup.STOP,
 }
 
 
@@ -70,7 +70,7 @@ class Daemon:
         record_writer: RecordWriter,
         dry_run: bool,
     ) -> None:
-        self.inbox = Inbox()
+        self.wakeups = Wakeups()
         self._reload_settings = reload_settings
         self._audit = audit
         self._record_writer = record_writer
@@ -80,12 +80,12 @@ class Daemon:
         self._sweeper.on_swept = self._note_rows
         self._rows: dict[Scope, Rows] = {}
         self._short_status: ShortStatus | None = None  # None until it is counted again.
-        self._schedule = Schedule(scheduler, self.inbox)
+        self._schedule = Schedule(scheduler, self.wakeups)
         self.service = ServiceManager()
         self._clock = ClockWatch()
-        self._projects = Projects(named, self.inbox, self._announce)
+        self._projects = Projects(named, self.wakeups, self._announce)
         self._nightly = Nightly(audit, bool(named))
-        self._chores = Chores(named)
+        self._jobs = ChildJobs(named)
         self._heartbeat = Heartbeat(self._announce)
         self._alarm = Alarm()
         self._settings_file = SettledChange(lambda: [config or default_settings_path()])
@@ -98,9 +98,9 @@ class Daemon:
 
     def serve(self) -> None:
         """Work until told to stop, or until a new package is ready to take over."""
-        while not (self.inbox.has(Request.STOP) or self.is_handing_over):
+        while not (self.wakeups.has(Wakeup.STOP) or self.is_handing_over):
             self.work()
-            self.inbox.wait(self._settings.write_debounce.total_seconds(), self._longest_sleep())
+            self.wakeups.wait(self._settings.write_debounce.total_seconds(), self._longest_sleep())
 
     def work(self) -> bool:
         """Do one round, which is short, and say whether more is waiting."""
@@ -110,9 +110,9 @@ class Daemon:
                 self._sweeper.hold(jump)
                 self._sweep_afresh()
             self._follow_changes()
-            for root, session_id in self.inbox.take_touched():
+            for root, session_id in self.wakeups.take_touched():
                 self._touches.note(root, session_id)
-            if not self._pass and self.inbox.take(Request.SWEEP_ALL):
+            if not self._pass and self.wakeups.take(Wakeup.SWEEP_ALL):
                 self._begin_pass()
             self._queue_what_woke()
             if self._sweeper.has_work:
@@ -122,7 +122,7 @@ class Daemon:
             self._sweeper.notifier.reap()
             self._nightly.poll(self._settings)
             self._heartbeat.poll()
-            self._schedule.set_crossing(self._sweeper.next_due)
+            self._schedule.set_deadline(self._sweeper.next_due)
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
             self._sweeper.failures.note(_WORKER, error)
@@ -131,7 +131,7 @@ class Daemon:
             self._short_status = self._short_status or Rows.joined(self._rows.values()).short_status
             self._record_writer.update(
                 causes,
-                glance=tuple(self._short_status),
+                short_status=tuple(self._short_status),
                 heartbeat_failure=self._heartbeat.failure,
                 upgrade_failure=self._upgrade.failure,
             )
@@ -146,11 +146,11 @@ class Daemon:
     @property
     def is_handing_over(self) -> bool:
         """Whether to start again. A message that is under way is first seen to its end."""
-        is_busy = self._sweeper.notifier.is_sending or self.inbox.has(Request.STOP)
+        is_busy = self._sweeper.notifier.is_sending or self.wakeups.has(Wakeup.STOP)
         return self._upgrade.is_ready and not is_busy
 
     def _note_rows(self, result: ScopeResult, incidents: Mapping[str, Incident]) -> None:
-        self._rows[result.case.scope] = rows_of(result, incidents).without_facts()
+        self._rows[result.ctx.scope] = rows_of(result, incidents).without_facts()
         self._short_status = None
 
     def _announce(self, event: EventLine) -> None:
@@ -173,7 +173,7 @@ class Daemon:
             self.service.stopping()
             message = "omcd has stopped"
         self._nightly.abort(self._settings)
-        self._chores.end()
+        self._jobs.end()
         self._projects.watches.close()
         self._announce(entry("info", DaemonStopped, message, pid=os.getpid()))
 
@@ -181,7 +181,7 @@ class Daemon:
         if self._sweeper.has_work:
             return 0
         has_children = (
-            self._chores.are_running
+            self._jobs.are_running
             or self._nightly.is_running
             or self._sweeper.notifier.is_sending
             or self._upgrade.is_on_trial
@@ -196,11 +196,11 @@ class Daemon:
     def _sweep_afresh(self) -> None:
         self._swept_whole_at = None
         self._schedule.restart_sweeps(self._settings)
-        self.inbox.request(Request.SWEEP_ALL)
+        self.wakeups.request(Wakeup.SWEEP_ALL)
 
     def _follow_changes(self) -> None:
         interval = self._settings.reload_interval.total_seconds()
-        if self.inbox.take(Request.RELOAD):
+        if self.wakeups.take(Wakeup.RELOAD):
             self._rejection = None  # Whoever asks gets an answer.
             self._reload()
         elif self._settings_file.has_come(interval):
@@ -262,18 +262,18 @@ class Daemon:
             **({} if failures.causes else {"last_good_sweep": snapshot.now}),
         )
         self.service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
-        self._chores.start_what_is_due(snapshot)
+        self._jobs.start_what_is_due(snapshot)
         if not self._dry_run:
             if not failures.causes:
                 self._heartbeat.beat(self._settings)
-                self._chores.sum_up_if_due(snapshot)
+                self._jobs.sum_up_if_due(snapshot)
             night = self._nightly.start_if_due(self._projects.folders, self._settings)
             self._schedule.set_night(night)
 
     def _queue_what_woke(self) -> None:
-        keys = self.inbox.take_changed(self._settings.write_debounce.total_seconds())
+        keys = self.wakeups.take_changed(self._settings.write_debounce.total_seconds())
         due = (
-            self._sweeper.take_due(datetime.now(UTC)) if self.inbox.take(Request.SWEEP_DUE) else []
+            self._sweeper.take_due(datetime.now(UTC)) if self.wakeups.take(Wakeup.SWEEP_DUE) else []
         )
         if not keys and not due:
             return
@@ -282,7 +282,7 @@ class Daemon:
         snapshot, known = self._options.snapshot(), self._projects.by_root
         is_registry = any(key.startswith(REGISTRY) for key in keys)
         if is_registry and self._projects.has_new_folder(snapshot):
-            self.inbox.request(Request.SWEEP_ALL)
+            self.wakeups.request(Wakeup.SWEEP_ALL)
         # A project that has been dropped is not looked at again.
         roots = [*keys, *(scope.root for scope in due if isinstance(scope, Location))]
         others: list[Scope] = [scope for scope in due if not isinstance(scope, Location)]
@@ -319,7 +319,7 @@ def run_daemon(
         stack.callback(scheduler.shutdown)
         for number in _SIGNALS:
             signal.signal(
-                number, lambda got, _: daemon.inbox.request(_SIGNALS[signal.Signals(got)])
+                number, lambda got, _: daemon.wakeups.request(_SIGNALS[signal.Signals(got)])
             )
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         daemon.start()

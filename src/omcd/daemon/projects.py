@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from omcd.daemon.wakeups import Inbox
+from omcd.daemon.wakeups import Wakeups
 from omcd.daemon.watches import Watches
 from omcd.model.events import ProjectAdded, ProjectDropped
 from omcd.model.facts import Process
@@ -14,11 +14,11 @@ from omcd.store.audit import EventLine, entry
 
 class Projects:
     def __init__(
-        self, named: Sequence[str], inbox: Inbox, announce: Callable[[EventLine], None]
+        self, named: Sequence[str], wakeups: Wakeups, announce: Callable[[EventLine], None]
     ) -> None:
         self.folders: list[str] = []
         self.by_root: dict[str, Location] = {}
-        self.watches = Watches(inbox, announce)
+        self.watches = Watches(wakeups, announce)
         self._named = named
         self._announce = announce
         self._registered: set[str | None] | None = None

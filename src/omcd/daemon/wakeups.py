@@ -18,34 +18,34 @@ from omcd.config.settings import Settings
 _JUST_AFTER = timedelta(milliseconds=1)
 
 
-class Request(Enum):
+class Wakeup(Enum):
     SWEEP_ALL = auto()
     SWEEP_DUE = auto()
     RELOAD = auto()
     STOP = auto()
 
 
-class Inbox:
+class Wakeups:
     """What the worker is to do. Any thread and any signal handler may fill it."""
 
     def __init__(self) -> None:
         # Unlike a Condition, a SimpleQueue may be entered again by a signal handler.
         self._bell: SimpleQueue[None] = SimpleQueue()
-        self._requests: set[Request] = set()
+        self._requests: set[Wakeup] = set()
         self._first_change: dict[str, float] = {}
         self._touched: set[tuple[str, str | None]] = set()
 
-    def request(self, request: Request) -> None:
+    def request(self, request: Wakeup) -> None:
         self._requests.add(request)
         self._bell.put(None)
 
-    def take(self, request: Request) -> bool:
+    def take(self, request: Wakeup) -> bool:
         is_requested = request in self._requests
         if is_requested:
             self._requests.remove(request)
         return is_requested
 
-    def has(self, request: Request) -> bool:
+    def has(self, request: Wakeup) -> bool:
         return request in self._requests
 
     def note_change(self, key: str) -> None:
@@ -80,14 +80,14 @@ class Inbox:
 
 
 class Schedule:
-    def __init__(self, scheduler: BaseScheduler, inbox: Inbox) -> None:
+    def __init__(self, scheduler: BaseScheduler, wakeups: Wakeups) -> None:
         self._scheduler = scheduler
-        self._inbox = inbox
+        self._wakeups = wakeups
         self._one_offs: dict[str, datetime | None] = {}
 
-    def _set(self, name: str, trigger: object, request: Request) -> None:
+    def _set(self, name: str, trigger: object, request: Wakeup) -> None:
         self._scheduler.add_job(
-            self._inbox.request,
+            self._wakeups.request,
             trigger,
             args=[request],
             id=name,
@@ -102,16 +102,16 @@ class Schedule:
     def restart_sweeps(self, settings: Settings) -> None:
         """Start the periodic sweep from now. After the clock is set back it would else wait."""
         trigger = IntervalTrigger(seconds=settings.sweep_interval.total_seconds(), timezone=UTC)
-        self._set("sweep", trigger, Request.SWEEP_ALL)
+        self._set("sweep", trigger, Wakeup.SWEEP_ALL)
 
-    def set_crossing(self, at: datetime | None) -> None:
-        self._set_one_off("crossing", at + _JUST_AFTER if at else None, Request.SWEEP_DUE)
+    def set_deadline(self, at: datetime | None) -> None:
+        self._set_one_off("deadline", at + _JUST_AFTER if at else None, Wakeup.SWEEP_DUE)
 
     def set_night(self, at: datetime | None) -> None:
         """Wake at reflect's time. A cron trigger would skip or repeat days around DST."""
-        self._set_one_off("reflect", at, Request.SWEEP_ALL)
+        self._set_one_off("reflect", at, Wakeup.SWEEP_ALL)
 
-    def _set_one_off(self, name: str, at: datetime | None, request: Request) -> None:
+    def _set_one_off(self, name: str, at: datetime | None, request: Wakeup) -> None:
         is_pending = at is None or self._scheduler.get_job(name) is not None
         if at == self._one_offs.get(name) and is_pending:
             return

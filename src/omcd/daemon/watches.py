@@ -13,7 +13,7 @@ from watchdog.observers.api import ObservedWatch
 
 from omcd.base.errors import explain
 from omcd.base.paths import ancestors, is_within
-from omcd.daemon.wakeups import Inbox
+from omcd.daemon.wakeups import Wakeups
 from omcd.host import platforms
 from omcd.host.mounts import distinct
 from omcd.host.writing import TEMP_MARK
@@ -60,10 +60,10 @@ class _Target(NamedTuple):
 class _Handler(events.FileSystemEventHandler):
     """Passes a folder's events to the inbox. If it raised, every project would lose its watch."""
 
-    def __init__(self, folder: str, key: str, inbox: Inbox) -> None:
+    def __init__(self, folder: str, key: str, wakeups: Wakeups) -> None:
         self._folder = folder
         self._key = key
-        self._inbox = inbox
+        self._wakeups = wakeups
         self.is_lost = False
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
@@ -73,15 +73,15 @@ class _Handler(events.FileSystemEventHandler):
             self.is_lost = True
         route = path.removeprefix(f"{self._folder}/").split("/")
         if session_id := session_of_change(route):
-            self._inbox.note_touched(self._key, session_id)
+            self._wakeups.note_touched(self._key, session_id)
         elif path in (self._folder, f"{self._folder}/sessions") or isinstance(
             event, events.EventsLostEvent
         ):
-            self._inbox.note_touched(self._key, None)
+            self._wakeups.note_touched(self._key, None)
         # Waking on locks and temp files would turn a failing action into a loop. A replay log
         # shows life and nothing else, so it can only put a verdict off.
         if TEMP_MARK not in path and not is_lock(path) and not owner_of_replay(route[0]):
-            self._inbox.note_change(self._key)
+            self._wakeups.note_change(self._key)
 
 
 class _Watch(NamedTuple):
@@ -133,11 +133,11 @@ def _last_change(location: Location) -> float:
 
 
 class Watches:
-    def __init__(self, inbox: Inbox, announce: Callable[[EventLine], None]) -> None:
+    def __init__(self, wakeups: Wakeups, announce: Callable[[EventLine], None]) -> None:
         self._announce = announce
         self._folders: dict[str, str] = {}
         self._failing: set[str] = set()
-        self._inbox = inbox
+        self._wakeups = wakeups
         self._watches: dict[str, _Watch] = {}
         _allow_more_descriptors()
         self._observer = Observer()
@@ -206,7 +206,7 @@ class Watches:
 
     def _schedule(self, key: str, target: _Target) -> _Watch:
         real_folder = os.path.realpath(target.folder)
-        handler = _Handler(real_folder, key, self._inbox)
+        handler = _Handler(real_folder, key, self._wakeups)
         handle = self._observer.schedule(
             handler,
             real_folder,
@@ -220,7 +220,7 @@ class Watches:
         # Projects that await their state under one folder share its watch; all are armed anew.
         for other in [k for k, watch in self._watches.items() if watch.handle == handle]:
             del self._watches[other]
-            self._inbox.note_change(other)
+            self._wakeups.note_change(other)
         with suppress(KeyError, OSError):
             self._observer.unschedule(handle)
 

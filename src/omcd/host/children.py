@@ -22,7 +22,7 @@ def read_request() -> Any:
     return pickle.load(sys.stdin.buffer)
 
 
-class Chore:
+class ChildJob:
     """Runs a module as a child, one at a time. The daemon stays small by not importing it."""
 
     def __init__(self, module: str, *arguments: str) -> None:

@@ -110,13 +110,13 @@ def is_foreign(pid_domain: str | None) -> bool:
     )
 
 
-class Sketch(NamedTuple):
+class ProcessSummary(NamedTuple):
     pid: int
     group: int
     outputs: list[str]
 
 
-class CloseUp(NamedTuple):
+class ProcessDetails(NamedTuple):
     pid: int
     parent: int
     began_at: datetime
@@ -127,11 +127,11 @@ class CloseUp(NamedTuple):
     ports: tuple[int, ...]
 
 
-def sketch_all() -> Iterator[Sketch]:
-    """Sketch each of the user's processes. Those of other users refuse the look."""
+def summarise_all() -> Iterator[ProcessSummary]:
+    """Summarise each of the user's processes. Those of other users refuse the look."""
     for pid in psutil.pids():
         with suppress(OSError):
-            yield Sketch(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
+            yield ProcessSummary(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
 
 
 def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:
@@ -143,7 +143,7 @@ def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]
                 yield Process(pid, "", Probe.RUNNING, process.cwd(), began_at)
 
 
-def with_descendants(pids: Iterable[int]) -> list[CloseUp]:
+def with_descendants(pids: Iterable[int]) -> list[ProcessDetails]:
     found: dict[int, psutil.Process] = {}
     for pid in pids:
         with suppress(psutil.Error, RuntimeError):
@@ -156,7 +156,7 @@ def with_descendants(pids: Iterable[int]) -> list[CloseUp]:
             state, parent = platforms.PLATFORM.look_at(pid), process.ppid()
             kin = (process, *process.parents(), *process.children(recursive=True))
             listening = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
-            described = CloseUp(
+            described = ProcessDetails(
                 pid=pid,
                 parent=parent,
                 began_at=datetime.fromtimestamp(state.began, UTC),

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from omcd.base.errors import Failure
 from omcd.model.events import Reason, StateUnreadable
-from omcd.model.facts import Obstacle
+from omcd.model.facts import ReadError
 
 MAX_NESTING = 100
 IS_LINK = "is a symbolic link that omcd does not follow"
@@ -32,9 +32,9 @@ class Unreadable(Failure):
         self.reason = reason
         self.detail = detail
 
-    def obstacle(self, status: os.stat_result | None = None) -> Obstacle:
+    def read_error(self, status: os.stat_result | None = None) -> ReadError:
         modified = modified_at(status) if status else None
-        return Obstacle(self.path, self.reason, self.detail, modified)
+        return ReadError(self.path, self.reason, self.detail, modified)
 
 
 def _translate(path: str, error: OSError) -> Exception:

@@ -18,7 +18,7 @@ class Section(StrEnum):
     ATTENTION = "attention"
     DUE = "due"
     UNREADABLE = "unreadable"
-    DEBRIS = "debris"
+    OLD = "debris"
 
 
 @dataclass(frozen=True)
@@ -331,7 +331,7 @@ class StateUnreadable(Reason):
     IO_ERROR = "io_error"
 
 
-@_event("state.tracked", "files", Section.DEBRIS)
+@_event("state.tracked", "files", Section.OLD)
 class StateTracked(Reason):
     """Old state is not tidied, because git tracks it."""
 

@@ -85,7 +85,7 @@ class Interface(StrEnum):
     WINDOW = "window"
 
 
-class Sign(NamedTuple):
+class LastActive(NamedTuple):
     """A sign of life. One with a `path` is that file's mtime, and can be checked again."""
 
     at: datetime
@@ -119,14 +119,14 @@ class Account(NamedTuple):
     attach: tuple[str, ...] = ()  # A job's id follows.
 
 
-class Hindrance(NamedTuple):
+class Problem(NamedTuple):
     """Why something cannot work, and what the user can do about it."""
 
     cause: str
-    cure: str
+    fix: str
 
     def __str__(self) -> str:
-        return f"{self.cause}; {self.cure}"
+        return f"{self.cause}; {self.fix}"
 
 
 class Quota(NamedTuple):
@@ -201,7 +201,7 @@ class Process(NamedTuple):
         return self.started_at is None or self.started_at <= at
 
 
-class Seen(NamedTuple):
+class KnownFile(NamedTuple):
     """A file or folder of evidence, as omcd last saw it."""
 
     path: str
@@ -231,8 +231,8 @@ class Agent(NamedTuple):
     id: str
     type: str
     path: str
-    signs: tuple[Sign, ...] = ()
-    holders: tuple[str, ...] = ()  # The sessions that may be running it, likeliest first.
+    signs: tuple[LastActive, ...] = ()
+    possible_sessions: tuple[str, ...] = ()  # The sessions that may be running it, likeliest first.
     finished: bool = False
     ended_badly: bool = False
     pending_tool: str | None = None
@@ -259,7 +259,7 @@ class Mode(NamedTuple):
     name: str
     path: str
     owner: str | None = None
-    signs: tuple[Sign, ...] = ()
+    signs: tuple[LastActive, ...] = ()
     counter: int | None = None
     progress: Progress | None = None
     linked: frozenset[str] = frozenset()
@@ -322,7 +322,7 @@ class Secret(NamedTuple):
     kind: str
 
 
-class Obstacle(NamedTuple):
+class ReadError(NamedTuple):
     """Something that could not be read."""
 
     path: str
@@ -349,8 +349,8 @@ class FailingEndpoint(NamedTuple):
     waiting: int  # The messages that are still to be delivered.
 
 
-class Suspect(NamedTuple):
-    """A process that something ties to a session. Whether it was left behind is for a rule."""
+class LeftoverCandidate(NamedTuple):
+    """A process that something links to a session. Whether it was left behind is for a rule."""
 
     pid: int
     parent: int

@@ -8,7 +8,7 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from omcd.model.facts import Baseline, Expiry, Process, Quota, Seen
+from omcd.model.facts import Baseline, Expiry, KnownFile, Process, Quota
 from omcd.model.stored import AwareTime, Stored
 from omcd.model.subjects import InactiveSession, Subject
 from omcd.model.verdicts import Urgency, Verdict
@@ -57,7 +57,7 @@ def occasion_of(verdict: Verdict) -> str:
     return str(verdict.occasion or verdict.attended_at)
 
 
-class Reprieve(NamedTuple):
+class UndoGrace(NamedTuple):
     """An undo, and the last activity that its subject had shown by then."""
 
     at: datetime
@@ -76,9 +76,9 @@ class Line(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Memory:
     hold_until: datetime | None = None
-    reprieves: Mapping[Subject, Reprieve] = field(default_factory=dict)
+    undo_graces: Mapping[Subject, UndoGrace] = field(default_factory=dict)
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
-    seen: Mapping[str, Seen] = field(default_factory=dict)
+    seen: Mapping[str, KnownFile] = field(default_factory=dict)
     edited_at: datetime | None = None
     lines: tuple[Line, ...] = ()
     inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Of a project.
@@ -93,7 +93,7 @@ class MachineMemory(NamedTuple):
     """What omcd has seen of Claude Code, which holds even if its folder is gone."""
 
     processes: tuple[Process, ...] = ()
-    seen: Mapping[str, Seen] = MappingProxyType({})
+    seen: Mapping[str, KnownFile] = MappingProxyType({})
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
     accounts: tuple[str, ...] = ()

@@ -8,7 +8,17 @@ from typing import Literal, NamedTuple
 
 from omcd.base.wording import count
 from omcd.model.events import Level, Reason, Section
-from omcd.model.facts import Account, Agent, Baseline, Mode, Process, Quote, Record, Sign, StateFile
+from omcd.model.facts import (
+    Account,
+    Agent,
+    Baseline,
+    LastActive,
+    Mode,
+    Process,
+    Quote,
+    Record,
+    StateFile,
+)
 from omcd.model.subjects import Subject
 
 
@@ -133,7 +143,7 @@ class Verdict:
     sessions: tuple[str, ...] = ()  # Those whose evidence it rests on, its own first.
     other_paths: tuple[str, ...] = ()  # What else must be readable before it can clear.
     since: datetime | None = None  # The subject's last activity, which dates the trouble.
-    signs: tuple[Sign, ...] = ()
+    signs: tuple[LastActive, ...] = ()
     change: Change | None = None
     command: str | None = None  # What the user would run next.
     advice: str | None = None  # What the user would do, in words. It ends the event's message.
@@ -158,11 +168,11 @@ class Verdict:
         if self.urgency.needs_person:
             return Section.ATTENTION
         if self.urgency is Urgency.OLD and usual is not Section.UNREADABLE:
-            return Section.DEBRIS
+            return Section.OLD
         return None if usual is Section.ATTENTION else usual
 
 
-class NoVerdict(NamedTuple):
+class Skipped(NamedTuple):
     """Why a rule has found nothing. If it could not tell, the subject's incidents stay open."""
 
     subject: Subject
@@ -180,7 +190,7 @@ class RuleFailure(NamedTuple):
 class Decision:
     verdicts: tuple[Verdict, ...]
     held: tuple[Verdict, ...]  # These wait for the end of the wake hold.
-    no_verdicts: tuple[NoVerdict, ...]
+    skipped: tuple[Skipped, ...]
     failures: tuple[RuleFailure, ...]
     baselines: Mapping[Subject, Baseline]
-    next_crossing: datetime | None
+    next_deadline: datetime | None

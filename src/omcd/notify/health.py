@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from omcd.base.errors import explain
 from omcd.base.wording import clip
 from omcd.config.settings import Settings
-from omcd.host.children import Chore, read_request
+from omcd.host.children import ChildJob, read_request
 from omcd.model.events import HeartbeatFailed, HeartbeatRecovered
 from omcd.notify.delivery import Delivery
 from omcd.notify.messages import Message, as_text, machine
@@ -21,7 +21,7 @@ class Heartbeat:
     def __init__(self, announce: Callable[[EventLine], None]) -> None:
         self.failure: str | None = None
         self._announce = announce
-        self._child = Chore("omcd.notify.heartbeat")
+        self._child = ChildJob("omcd.notify.heartbeat")
         self._url = ""
         self._beat_at: datetime | None = None
 
@@ -54,7 +54,7 @@ class Heartbeat:
 
 class Alarm:
     def __init__(self) -> None:
-        self._child = Chore(__name__)
+        self._child = ChildJob(__name__)
         self._due_at: datetime | None = None  # None if there is nothing to tell, or it is told.
         self._is_failing = False
 

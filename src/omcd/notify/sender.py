@@ -10,7 +10,7 @@ from pathlib import Path
 from omcd.base.errors import explain
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
-from omcd.host.children import Chore
+from omcd.host.children import ChildJob
 from omcd.host.writing import Busy, flock, is_locked
 from omcd.model.events import NotifyFailed
 from omcd.notify.delivery import NEEDS_APPRISE, Delivery, has_apprise
@@ -49,7 +49,7 @@ class Notifier:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self._child = Chore(__name__)
+        self._child = ChildJob(__name__)
         self._has_crashed = False
         self.next_due: datetime | None = None
 

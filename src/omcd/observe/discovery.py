@@ -121,7 +121,7 @@ class Discovery:
 
 
 def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
-    """The sessions that run or lately did, ended untidily, or have incidents or suspects."""
+    """The sessions that run or lately did, ended untidily, or have trouble or leftovers."""
     settings, sessions = snapshot.settings, snapshot.sessions
     oldest = snapshot.now - settings.session_memory
 
@@ -136,7 +136,8 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
     view = View(snapshot, only_in)
     wanted = {p.session_id for p in snapshot.evidence.registry.processes if is_current(p)}
-    wanted.update(snapshot.troubled_sessions, snapshot.suspects)
+    wanted.update(snapshot.troubled_sessions)
+    wanted.update(snapshot.process_links.sessions() if settings.find_leftovers else ())
     # The registry does not name every session, and a headless run may come and go between sweeps.
     wanted.update(
         sessions.written_since(snapshot.now - max(settings.runaway_window, settings.news_age))

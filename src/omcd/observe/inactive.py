@@ -49,12 +49,12 @@ def inactive_in(project: Project, settings: Settings, now: datetime) -> dict[str
 
 def _in_use_or_trouble(project: Project) -> set[str | None]:
     files = (*project.invalid_modes, *(each.file for each in project.secrets))
-    paths = [each.path for each in files] + [each.path for each in project.obstacles]
+    paths = [each.path for each in files] + [each.path for each in project.read_errors]
     paths += [each.path for each in project.modes] + [each.path for each in project.agents]
     return {
         *(session_holding(project.location.root, path) for path in paths),
         *(mode.owner for mode in project.modes),
-        *(holder for agent in project.agents for holder in agent.holders),
+        *(possible for agent in project.agents for possible in agent.possible_sessions),
         *(team.leader for team in project.teams),
         *(owner for _, owner in project.workflows),
     }

@@ -132,10 +132,10 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
         quotas=snapshot.quotas,
         day_ends_at=start_of_day(snapshot.now, days_back=-1),
         misplaced_modes=tuple(file for files in misplaced for file in files),
-        obstacles=(
-            *evidence.obstacles,
-            *evidence.losses.found.values(),
-            *filter(None, [snapshot.transcripts.usage.obstacle]),
+        read_errors=(
+            *evidence.read_errors,
+            *evidence.missing_files.found.values(),
+            *filter(None, [snapshot.transcripts.usage.read_error]),
         ),
         failing_endpoints=failing_endpoints(snapshot.settings, snapshot.now),
     )
@@ -162,24 +162,22 @@ def observe_session(
         outputs=_outputs(snapshot, session),
         live=snapshot.sessions.live,
         recent=snapshot.sessions.recent,
-        obstacles=(*session.obstacles, *scanner.obstacles),
+        read_errors=(*session.read_errors, *scanner.read_errors),
     )
     # The one process that a session has ever had cannot have left anything behind.
     if session.running == list(session.processes) and len(session.running) == 1:
         return facts
     return replace(
         facts,
-        suspects=snapshot.ties.suspects(session_id)
-        if settings.find_leftovers and snapshot.ties
-        else (),
+        candidates=snapshot.process_links.candidates(session_id) if settings.find_leftovers else (),
         neighbours=(neighbours := snapshot.evidence.neighbours(session_id, session.folder)),
         goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
     )
 
 
 def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
-    if session.process and any(thread.calls for thread in session.threads) and snapshot.ties:
-        return tuple(snapshot.ties.outputs_of(session.process))
+    if session.process and any(thread.calls for thread in session.threads):
+        return tuple(snapshot.process_links.outputs_of(session.process))
     return ()
 
 
@@ -192,8 +190,8 @@ def _with_projects(session: Session, projects: Sequence[Project]) -> Session:
         signs=tuple({sign for part in (session, *parts) for sign in part.signs}),
         hidden=any(part.hidden for part in (session, *parts)),
         ended_at=max(filter(None, (part.ended_at for part in parts)), default=None),
-        stand_ins=tuple(process for part in parts for process in part.stand_ins),
-        strangers=tuple(process for part in parts for process in part.strangers),
+        possible_processes=tuple(process for part in parts for process in part.possible_processes),
+        unknown_processes=tuple(process for part in parts for process in part.unknown_processes),
     )
 
 

@@ -34,7 +34,7 @@ class Places:
         """Whether a folder can be touched. A silent mount is reported, unless excluded."""
         if self.is_excluded(folder):
             return not silent_mount(folder)
-        return self._evidence.losses.can_reach(folder)
+        return self._evidence.missing_files.can_reach(folder)
 
     def locations_of(self, folder: str) -> list[Location]:
         if folder not in self._locations:

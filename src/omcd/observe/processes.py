@@ -5,30 +5,29 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
 
 from omcd.claude import Evidence, looks_like_claude_code, session_of_output
 from omcd.host import platforms
-from omcd.host.processes import probe, running_programs, sketch_all, with_descendants
+from omcd.host.processes import probe, running_programs, summarise_all, with_descendants
 from omcd.host.reading import Unreadable, modified_at
-from omcd.model.facts import Output, Probe, Process, Suspect
+from omcd.model.facts import LeftoverCandidate, Output, Probe, Process
 
 
-def find_strangers(evidence: Evidence) -> list[Process]:
+def find_unknown_processes(evidence: Evidence) -> list[Process]:
     """The processes that look like Claude Code, and that no known registry names."""
     known = {p.pid for p in evidence.registry.processes if p.probe is Probe.RUNNING}
     return [p for p in running_programs(looks_like_claude_code) if p.pid not in known]
 
 
-class Ties:
-    """The processes that something ties to a session, from one look at all."""
+class ProcessLinks:
+    """The processes that something links to a session, from one look at all."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._writers: dict[str, set[int]] = defaultdict(set)
         self._members: dict[int, set[int]] = defaultdict(set)
         self._outputs: dict[str, set[int]] = defaultdict(set)
-        for pid, group, outputs in sketch_all():
+        for pid, group, outputs in summarise_all() if evidence.settings.inspect_processes else ():
             self._members[group].add(pid)
             for path in outputs:
                 if session_id := session_of_output(path):
@@ -63,18 +62,17 @@ class Ties:
         members = (self._members[group] for group in self._gone_groups(session_id))
         return frozenset(self._writers.get(session_id, ())).union(*members)
 
-    @cached_property
-    def by_session(self) -> dict[str, frozenset[int]]:
-        sessions = sorted({*self._writers, *self._evidence.processes})
-        return {session_id: pids for session_id in sessions if (pids := self.pids_of(session_id))}
+    def sessions(self) -> Iterator[str]:
+        """Those that may have left a process behind."""
+        return filter(self.pids_of, {*self._writers, *self._evidence.processes})
 
-    def suspects(self, session_id: str) -> tuple[Suspect, ...]:
+    def candidates(self, session_id: str) -> tuple[LeftoverCandidate, ...]:
         if not (pids := self.pids_of(session_id)):
             return ()
         live = {p.pid for p in self._evidence.registry.processes if p.probe is Probe.RUNNING}
         group_of = {pid: g for g in self._gone_groups(session_id) for pid in self._members[g]}
         return tuple(
-            Suspect(
+            LeftoverCandidate(
                 pid=found.pid,
                 parent=found.parent,
                 began_at=found.began_at,

@@ -8,12 +8,22 @@ from itertools import takewhile
 
 from omcd.base.errors import Failure
 from omcd.base.paths import ancestors
-from omcd.claude import AgentEvidence, Holding, read_error
+from omcd.claude import AgentEvidence, Holding, quote_error
 from omcd.host.git import tracked_files
-from omcd.host.missing_files import Witness
+from omcd.host.missing_files import KnownFiles
 from omcd.host.mounts import silent_mount
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import Agent, Mode, Obstacle, Probe, Process, Progress, Quote, Sign, StateFile
+from omcd.model.facts import (
+    Agent,
+    LastActive,
+    Mode,
+    Probe,
+    Process,
+    Progress,
+    Quote,
+    ReadError,
+    StateFile,
+)
 from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, SessionFilter
 from omcd.observe.snapshot import Snapshot
@@ -30,8 +40,8 @@ def observe_project(
     snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter = WHOLE
 ) -> Project:
     if mount := silent_mount(location.root):
-        loss = Obstacle(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
-        return Project(location, hidden=True, obstacles=(loss,), seen=memory.seen)
+        loss = ReadError(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
+        return Project(location, hidden=True, read_errors=(loss,), seen=memory.seen)
     return _Look(snapshot, location, memory, wanted).project()
 
 
@@ -43,14 +53,14 @@ class _Look:
     ) -> None:
         self._snapshot = snapshot
         self._evidence = snapshot.evidence
-        self._settings = snapshot.settings
+        self._settings = settings = snapshot.settings
         self._location = location
-        self._latest_usable = snapshot.now + snapshot.settings.clock_skew_tolerance
-        self._scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
+        self._latest_usable = snapshot.now + settings.clock_skew_tolerance
+        self._scanner = Scanner(snapshot.cache, settings.max_state_file_bytes)
         self._state = StateFolder(self._scanner, location.root, self._evidence.reachable, wanted)
-        self._signs: dict[str, list[Sign]] = defaultdict(list)
+        self._signs: dict[str, list[LastActive]] = defaultdict(list)
         self._is_hidden = self._evidence.is_hidden
-        self._witness = Witness(memory.seen, snapshot.now, snapshot.settings.lost_evidence_limit)
+        self._known_files = KnownFiles(memory.seen, snapshot.now, settings.lost_evidence_limit)
         self._blind_to: set[str] = set()
         self._old_bytes: dict[str, int] = {}
         self._denied_files: dict[str, str] = {}
@@ -67,25 +77,25 @@ class _Look:
         session_ids |= with_process
         modes = [self._with_progress(mode, processes) for mode in modes]
         agents = self._agents(session_ids, processes)
-        holders = {holder for agent in agents for holder in agent.holders}
-        with_work = holders.union(filter(None, (mode.owner for mode in modes)))
+        possible_sessions = {possible for agent in agents for possible in agent.possible_sessions}
+        with_work = possible_sessions.union(filter(None, (mode.owner for mode in modes)))
         for session_id in with_work:
             self._check_main_transcript(session_id)
         in_use = with_work | with_process | leaders
         live = tuple(process for process in processes if process.probe is Probe.RUNNING)
-        strangers = (
-            self._snapshot.strangers.at(self._location, or_beneath=True) if modes or agents else ()
-        )
+        unknown: tuple[Process, ...] = ()
+        if modes or agents:
+            unknown = self._snapshot.unknown_processes.at(self._location, or_beneath=True)
         sessions = {
-            each: self._session(each, each in in_use, live, strangers)
-            for each in sorted(session_ids | holders)
+            each: self._session(each, each in in_use, live, unknown)
+            for each in sorted(session_ids | possible_sessions)
         }
         tracked = self._tracked(sessions.values())
         return Project(
             location=self._location,
             sessions=sessions,
             processes=processes,
-            strangers=strangers,
+            unknown_processes=unknown,
             hidden=self._is_hidden,
             agents=tuple(agents),
             modes=tuple(modes),
@@ -93,13 +103,13 @@ class _Look:
             invalid_modes=tuple(state.invalid_modes),
             broken_locks=tuple(state.broken_locks),
             secrets=tuple(dict.fromkeys(self._scanner.secrets)),
-            obstacles=tuple(dict.fromkeys(self._scanner.obstacles)),
+            read_errors=tuple(dict.fromkeys(self._scanner.read_errors)),
             workflows=tuple((m.file, m.owner) for m in state.modes if m.is_workflow),
             old_bytes=self._old_bytes,
             denied_files=self._denied_files,
             loose_files=tuple(state.loose_files),
             tracked=tracked,
-            seen=self._witness.seen,
+            seen=self._known_files.seen,
             inactive=state.inactive,
             signatures=state.signatures,
         )
@@ -108,16 +118,18 @@ class _Look:
         for tracking in self._state.tracking:
             starts = [at for at in tracking.content.starts if at <= self._latest_usable]
             if tracking.session_id and starts:
-                self._signs[tracking.session_id].append(Sign(max(starts), "an agent's start"))
+                self._signs[tracking.session_id].append(LastActive(max(starts), "an agent's start"))
 
-    def _usable(self, signs: Sequence[Sign], file: StateFile | None = None) -> tuple[Sign, ...]:
+    def _usable(
+        self, signs: Sequence[LastActive], file: StateFile | None = None
+    ) -> tuple[LastActive, ...]:
         """Drop times from the future. The mtime of `file` stands in if no time is left."""
         if signs and max(signs).at <= self._latest_usable:
             return tuple(signs)
         usable = tuple(sign for sign in signs if sign.at <= self._latest_usable)
         if usable or file is None or file.modified_at > self._latest_usable:
             return usable
-        return (Sign(file.modified_at, "the file's mtime, for want of a usable time"),)
+        return (LastActive(file.modified_at, "the file's mtime, for want of a usable time"),)
 
     def _processes(self, session_ids: set[str], modes: list[Mode]) -> tuple[Process, ...]:
         # What names no session is protected by any process that could have written it.
@@ -132,7 +144,7 @@ class _Look:
         index = self._evidence.index
         folders = index.folders_beneath({self._location.path, *self._location.checkouts})
         for name in folders.intersection(index.closed_folders):
-            self._scanner.obstacles.append(index.closed_folders[name])
+            self._scanner.read_errors.append(index.closed_folders[name])
             self._is_hidden = True
         self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
         folders.intersection_update(index.listings)
@@ -142,7 +154,9 @@ class _Look:
         content, owner = found.content, found.owner
         signs = self._usable(content.signs, found.file if content.active else None)
         if owner:
-            self._signs[owner] += [Sign(at, f"{found.name}: {source}") for at, source, _ in signs]
+            self._signs[owner] += [
+                LastActive(at, f"{found.name}: {source}") for at, source, _ in signs
+            ]
         if not content.active:
             return None
         return Mode(
@@ -196,23 +210,23 @@ class _Look:
                 found.type,
                 tracking.file.path,
                 self._usable(found.signs, tracking.file),
-                self._holders(tracking.session_id, held, processes),
+                self._possible_sessions(tracking.session_id, held, processes),
                 # Its files, or a newer copy, may lie in the folder that could not be listed.
                 hidden=bool(closed),
                 has_transcript=False,
                 record=found.record,
             )
-            if held or any(map(self._evidence.index.folders_of, agent.holders)):
+            if held or any(map(self._evidence.index.folders_of, agent.possible_sessions)):
                 agent = evidence.examine(agent, held)
             transcript = (None, 0) if agent.hidden else evidence.transcript_of(held)
             if self._is_lost(f"agent {agent.id}", *transcript, agent, agent.hidden):
                 agent = agent._replace(hidden=True)
             if agent.signs:
                 newest = max(agent.signs)
-                for holder in agent.holders:
-                    self._signs[holder].append(Sign(newest.at, f"agent {agent.id}", newest.path))
+                for possible in agent.possible_sessions:
+                    self._signs[possible].append(newest._replace(source=f"agent {agent.id}"))
             agents.append(agent)
-        self._scanner.obstacles += [*closed, *evidence.obstacles]
+        self._scanner.read_errors += [*closed, *evidence.read_errors]
         return agents
 
     def _check_main_transcript(self, session_id: str | None) -> None:
@@ -230,15 +244,15 @@ class _Look:
         is_unreadable: bool = False,
     ) -> bool:
         """Compare a transcript with the last look. A wider loss is reported in its stead."""
-        witness = self._witness
-        loss = witness.sees(key, path, size) if path else witness.misses(key)
+        known_files = self._known_files
+        loss = known_files.sees(key, path, size) if path else known_files.misses(key)
         if loss is None:
             return False
         last = agent.last_activity if agent else None
         is_growing = path and last and self._snapshot.now - last <= self._settings.grace
         if not (self._is_hidden or is_unreadable or is_growing):
             gone = takewhile(lambda place: not os.path.lexists(place), ancestors(loss.path))
-            self._scanner.obstacles.append(loss._replace(path=[loss.path, *gone][-1]))
+            self._scanner.read_errors.append(loss._replace(path=[loss.path, *gone][-1]))
         return not is_growing
 
     def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
@@ -258,35 +272,35 @@ class _Look:
             )
             return None
 
-    def _holders(
+    def _possible_sessions(
         self, folder_session: str | None, held: list[Holding], processes: tuple[Process, ...]
     ) -> tuple[str, ...]:
         if not held and not processes:
             return (folder_session,) if folder_session else ()
-        holders = list(filter(None, (folder_session, *(holding.session_id for holding in held))))
+        possible_sessions = list(filter(None, (folder_session, *(h.session_id for h in held))))
         # After /clear the process lives on under a new id, whether or not it copies any file.
-        for holder in set(holders) if processes else ():
-            if holder in self._evidence.processes:
+        for possible in set(possible_sessions) if processes else ():
+            if possible in self._evidence.processes:
                 continue
-            ending = self._state.read_end_summary(holder)
+            ending = self._state.read_end_summary(possible)
             if ending and ending.cleared and ending.at:
-                holders += [
+                possible_sessions += [
                     process.session_id for process in processes if process.began_before(ending.at)
                 ]
-        return tuple(dict.fromkeys(holders))
+        return tuple(dict.fromkeys(possible_sessions))
 
     def _session(
         self,
         session_id: str,
         is_in_use: bool,
         live: tuple[Process, ...],
-        strangers: tuple[Process, ...],
+        unknown_processes: tuple[Process, ...],
     ) -> Session:
         """Add what the project's state shows of a session."""
         files, sessions = self._state.sessions[session_id], self._snapshot.sessions
         signs = self._signs[session_id]
         signs += [
-            Sign(at, path.rpartition("/")[2], path)
+            LastActive(at, path.rpartition("/")[2], path)
             for path, at in files.hook_files
             if at <= self._latest_usable
         ]
@@ -297,7 +311,7 @@ class _Look:
             known = Session(session_id)
         else:
             known = sessions.dated(session_id)
-        self._scanner.obstacles += known.obstacles
+        self._scanner.read_errors += known.read_errors
         ending = self._state.read_end_summary(session_id)
         session = known._replace(
             signs=(*signs, *known.signs),
@@ -306,8 +320,8 @@ class _Look:
             if ending and ending.at and ending.at <= self._latest_usable
             else None,
             old_files=(*files.spent_files, *files.hook_files),
-            stand_ins=live,
-            strangers=strangers,
+            possible_processes=live,
+            unknown_processes=unknown_processes,
         )
         return (
             session if self._is_young(session.silent_since) else self._with_all_old_files(session)
@@ -340,5 +354,5 @@ def _progress_of(session: Session) -> Progress | None:
     blocked_stops = main.blocked_stops if last == successes.get(main.path) else 0
     if failure is None or failure.times == 1:
         return Progress(last, blocked_stops)
-    text = read_error(Quote(main.path, failure.offset, failure.call_id))
+    text = quote_error(Quote(main.path, failure.offset, failure.call_id))
     return Progress(last, blocked_stops, failure.summary, text)

@@ -8,7 +8,7 @@ from functools import cached_property
 from omcd.claude import NO_INBOX, AgentEvidence, Evidence, Policy, read_quote
 from omcd.host.processes import with_tmux_socket
 from omcd.host.reading import Unreadable
-from omcd.model.facts import Hindrance, Interface, Probe, Quote
+from omcd.model.facts import Interface, Probe, Problem, Quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
 from omcd.transcripts.fold import Thread
@@ -37,7 +37,8 @@ class Sessions:
         try:
             signs = tuple(evidence.session_signs(session_id))
         except Unreadable as problem:
-            return Session(session_id, (), processes, hidden=True, obstacles=(problem.obstacle(),))
+            errors = (problem.read_error(),)
+            return Session(session_id, (), processes, hidden=True, read_errors=errors)
         return Session(session_id, signs, processes, hidden=evidence.is_hidden)
 
     def named(self, session_id: str) -> Session:
@@ -64,7 +65,7 @@ class Sessions:
         main = self._transcripts.thread(session.transcript)
         agents = AgentEvidence(self._evidence, self._transcripts)
         threads = agents.threads_of(session, main)
-        obstacles = (*self._transcripts.obstacles([session.transcript]), *agents.obstacles)
+        read_errors = (*self._transcripts.read_errors([session.transcript]), *agents.read_errors)
         is_hidden = main is not None and main.is_hidden
         # A name that was made from the prompt may have been written there too.
         is_named = session.name or any(
@@ -79,13 +80,13 @@ class Sessions:
             agents=tuple(threads),
             hidden=session.hidden or is_hidden,
             against_lines=self._against_lines(session, main),
-            obstacles=(*session.obstacles, *obstacles),
+            read_errors=(*session.read_errors, *read_errors),
         )
 
-    def _against_lines(self, session: Session, main: Thread | None) -> Hindrance | None:
+    def _against_lines(self, session: Session, main: Thread | None) -> Problem | None:
         process = session.process
         if process is None or session.account is None:
-            return Hindrance("it has no live process that omcd can reach", "see omcd status")
+            return Problem("it has no live process that omcd can reach", "see omcd status")
         may_bypass = main is None or main.is_hidden or main.bypasses
         policy = Policy(self._evidence.cache, session.account, process)
         return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else NO_INBOX)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -16,9 +16,9 @@ from omcd.model.facts import WEEK, Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
-from omcd.observe.processes import Ties, find_strangers
+from omcd.observe.processes import ProcessLinks, find_unknown_processes
 from omcd.observe.sessions import Sessions
-from omcd.observe.transcripts import Transcripts, Usage
+from omcd.observe.transcripts import Transcripts, UsageAccess
 from omcd.omc.names import hud_caches
 from omcd.store.seen import (
     recall_machine,
@@ -53,7 +53,7 @@ class Snapshot:
         self.brakes = Brakes()
         self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
         self.places = Places(self.evidence)
-        self.transcripts = Transcripts(self.evidence, Usage(may_write=may_write), read_limit)
+        self.transcripts = Transcripts(self.evidence, UsageAccess(may_write=may_write), read_limit)
         self.sessions = Sessions(self.evidence, self.places, self.transcripts)
 
     @cached_property
@@ -61,18 +61,13 @@ class Snapshot:
         return Whereabouts(self.places, self.evidence.registry.processes)
 
     @cached_property
-    def strangers(self) -> Whereabouts:
-        found = find_strangers(self.evidence) if self.settings.inspect_processes else ()
+    def unknown_processes(self) -> Whereabouts:
+        found = find_unknown_processes(self.evidence) if self.settings.inspect_processes else ()
         return Whereabouts(self.places, found)
 
     @cached_property
-    def ties(self) -> Ties | None:
-        return Ties(self.evidence) if self.settings.inspect_processes else None
-
-    @property
-    def suspects(self) -> Mapping[str, frozenset[int]]:
-        """The processes that each session may have left behind."""
-        return self.ties.by_session if self.settings.find_leftovers and self.ties else {}
+    def process_links(self) -> ProcessLinks:
+        return ProcessLinks(self.evidence)
 
     @cached_property
     def prices(self) -> PriceList:
@@ -137,11 +132,11 @@ class Snapshot:
             }
 
         is_same = running(self.evidence.registry.processes) == running(self._memory.processes)
-        return is_same and self.evidence.losses.witness.seen == self._memory.seen
+        return is_same and self.evidence.missing_files.known_files.seen == self._memory.seen
 
     def remember(self, database: sqlite3.Connection) -> None:
         remember_processes(database, self.evidence.registry.processes, self.now)
-        if (seen := self.evidence.losses.witness.seen) != self._memory.seen:
+        if (seen := self.evidence.missing_files.known_files.seen) != self._memory.seen:
             save_seen(database, MACHINE.key, seen)
         memory = self._memory._replace(
             quotas=self.quotas,
@@ -152,7 +147,7 @@ class Snapshot:
             remember_figures(database, memory)
         # One that goes missing must be missed. One that the settings name is theirs to name.
         folders = [account.folder for account in self.evidence.accounts]
-        gone = [f for f in folders if f not in self.evidence.losses.found and is_deleted(f)]
+        gone = [f for f in folders if f not in self.evidence.missing_files.found and is_deleted(f)]
         remember_accounts(
             database, (f for f in folders if f not in self.settings.claude_folders), gone
         )

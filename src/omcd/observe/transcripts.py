@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from omcd.base.errors import Refusal
 from omcd.claude import (
-    Bookmark,
     Evidence,
+    FileSignature,
     Reading,
-    Stamp,
+    ReadPosition,
     TranscriptIndex,
     Unread,
     agent_of,
@@ -30,7 +30,7 @@ from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
 from omcd.host.sqlite import explain_database_error, is_damage, set_aside
 from omcd.host.writing import remove
 from omcd.model.events import StateUnreadable, StoreDamaged
-from omcd.model.facts import WEEK, Obstacle
+from omcd.model.facts import WEEK, ReadError
 from omcd.model.spend import PriceList, Spend, total
 from omcd.store.audit import Audit, entry
 from omcd.store.diagnostics import run_as_child
@@ -43,12 +43,12 @@ _BYTES_PER_COMMIT = 64 << 20
 Track = Callable[[Sequence[Unread]], Iterable[Unread]]
 
 
-class Usage:
-    """usage.db. If that cannot be used, a throwaway takes its place, and `obstacle` says why."""
+class UsageAccess:
+    """usage.db. If that cannot be used, a throwaway takes its place, and `read_error` says why."""
 
     def __init__(self, *, may_write: bool) -> None:
         self.may_write = may_write
-        self.obstacle: Obstacle | None = None
+        self.read_error: ReadError | None = None
         self._store: UsageStore | None = None
         self.is_replaced = False
         self._fill: Callable[[UsageStore], None] = lambda _: None
@@ -60,7 +60,7 @@ class Usage:
 
     def use(self, work: Callable[[UsageStore], T]) -> T:
         """Run some work on the store. Without `may_write`, what it saves is rolled back."""
-        if not self.obstacle:
+        if not self.read_error:
             try:
                 return self._try(work)
             except (sqlite3.Error, OSError, Refusal) as error:
@@ -91,19 +91,19 @@ class Usage:
             return
         cause = explain_database_error(path, error)
         detail = f"cannot be used: {cause.removeprefix(f'{path}: ')}"
-        self.obstacle = Obstacle(str(path), StateUnreadable.IO_ERROR, detail)
+        self.read_error = ReadError(str(path), StateUnreadable.IO_ERROR, detail)
         self._store = throwaway_usage()
 
 
 class Transcripts:
     """Reads transcripts on demand. One look at a scope reads at most `read_limit` bytes."""
 
-    def __init__(self, evidence: Evidence, usage: Usage, read_limit: int | None) -> None:
+    def __init__(self, evidence: Evidence, usage: UsageAccess, read_limit: int | None) -> None:
         self.usage = usage
         self.left_unread = False
         self._evidence = evidence
         self._read_limit = self._allowance = read_limit
-        self._threads: dict[str, Thread | Obstacle | None] = {}
+        self._threads: dict[str, Thread | ReadError | None] = {}
         self._unsaved: dict[str, Reading] = {}
 
     def begin_look(self) -> None:
@@ -122,12 +122,12 @@ class Transcripts:
                     if status := self._evidence.status(path):
                         statuses[path] = status
                 except Unreadable as problem:
-                    self._threads[path] = problem.obstacle()
+                    self._threads[path] = problem.read_error()
         if not statuses:
             return
-        bookmarks = self.usage.use(lambda store: list(map(store.bookmark, statuses)))
+        positions = self.usage.use(lambda store: list(map(store.position, statuses)))
         files = (
-            Unread(*pair, mark) for pair, mark in zip(statuses.items(), bookmarks, strict=True)
+            Unread(*pair, mark) for pair, mark in zip(statuses.items(), positions, strict=True)
         )
         readings = list(filter(None, map(self._catch_up, oldest_first(files))))
         if readings and self.usage.may_write:
@@ -136,9 +136,9 @@ class Transcripts:
             self._unsaved |= {reading.path: reading for reading in readings}
 
     def _catch_up(self, file: Unread) -> Reading | None:
-        path, status, bookmark = file
-        if bookmark and bookmark.stamp == Stamp.of(status):
-            self._threads[path] = _as_found(path, status, bookmark)
+        path, status, position = file
+        if position and position.signature == FileSignature.of(status):
+            self._threads[path] = _as_found(path, status, position)
             return None
         if self._allowance is not None:
             if file.size > self._allowance:
@@ -149,9 +149,9 @@ class Transcripts:
         try:
             reading = read_new(file)
         except Unreadable as problem:
-            self._threads[path] = problem.obstacle(status)
+            self._threads[path] = problem.read_error(status)
             return None
-        self._threads[path] = reading and _as_found(path, status, reading.bookmark)
+        self._threads[path] = reading and _as_found(path, status, reading.position)
         return reading
 
     def thread(self, path: str | None) -> Thread | None:
@@ -161,17 +161,17 @@ class Transcripts:
         self.read([path])
         found = self._threads[path]
         return (
-            _unknown(path, found.modified_at or UNDATED) if isinstance(found, Obstacle) else found
+            _unknown(path, found.modified_at or UNDATED) if isinstance(found, ReadError) else found
         )
 
     def last_known(self, path: str) -> Thread | None:
         """A transcript's thread as it was when it was last read, if it ever was."""
-        bookmark = self.usage.use(lambda store: store.bookmark(path))
-        return bookmark.thread if bookmark else None
+        position = self.usage.use(lambda store: store.position(path))
+        return position.thread if position else None
 
-    def obstacles(self, paths: Iterable[str | None]) -> list[Obstacle]:
+    def read_errors(self, paths: Iterable[str | None]) -> list[ReadError]:
         found = (self._threads.get(path) for path in paths if path)
-        return [each for each in found if isinstance(each, Obstacle)]
+        return [each for each in found if isinstance(each, ReadError)]
 
     def query(self, paths: Sequence[str], question: Callable[[UsageStore], T]) -> T | None:
         """Ask the store, as it is with these files read. None if one is left to be read later."""
@@ -205,16 +205,16 @@ def oldest_first(files: Iterable[Unread]) -> list[Unread]:
     return sorted(files, key=lambda file: file.status.st_mtime)
 
 
-def _as_found(path: str, status: os.stat_result, bookmark: Bookmark) -> Thread:
+def _as_found(path: str, status: os.stat_result, position: ReadPosition) -> Thread:
     """Add the file's facts. Its last step is dated by its record, since more touches a file."""
-    thread, written_at = bookmark.thread, modified_at(status)
+    thread, written_at = position.thread, modified_at(status)
     return replace(
         thread,
         path=path,
         written_at=written_at,
         agent_id=agent_of(path),
         at=written_at if thread.at == UNDATED else min(thread.at, written_at),
-        is_torn=thread.is_torn or bookmark.position.offset < status.st_size,
+        is_torn=thread.is_torn or position.end.offset < status.st_size,
     )
 
 
@@ -225,7 +225,7 @@ def _unknown(path: str, written_at: datetime) -> Thread:
 
 
 def read_history(
-    usage: Usage, index: TranscriptIndex, since: datetime, track: Track = iter
+    usage: UsageAccess, index: TranscriptIndex, since: datetime, track: Track = iter
 ) -> list[str]:
     """Read every transcript that was written since a given time, and name what could not be."""
     unreadable: list[str] = []
@@ -238,9 +238,9 @@ def read_history(
                 unreadable.append(str(problem))
                 continue
             if status and status.st_mtime >= since.timestamp():
-                bookmark = store.bookmark(path)
-                if not bookmark or bookmark.stamp != Stamp.of(status):
-                    yield Unread(path, status, bookmark)
+                position = store.position(path)
+                if not position or position.signature != FileSignature.of(status):
+                    yield Unread(path, status, position)
 
     def read_all(store: UsageStore) -> None:
         readings: list[Reading] = []
@@ -258,14 +258,14 @@ def read_history(
 
     usage.fill(read_all)
     usage.use(UsageStore.check_threads)
-    unreadable += [f"{usage.obstacle.path} {usage.obstacle.detail}"] if usage.obstacle else []
+    unreadable += [f"{usage.read_error.path} {usage.read_error.detail}"] if usage.read_error else []
     return list(dict.fromkeys(unreadable))
 
 
 def _main(settings: Settings) -> None:
     """Read the history as the daemon's child, and forget old usage and quota files."""
     os.nice(10)
-    usage = Usage(may_write=True)
+    usage = UsageAccess(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention
     read_history(usage, TranscriptIndex(FileCache(), known_accounts(settings)), oldest)
     usage.use(lambda store: store.forget(oldest, is_deleted))

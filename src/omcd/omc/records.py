@@ -9,7 +9,7 @@ from omcd.base.redact import find_secrets, may_hold_secret
 from omcd.host.reading import Unreadable, decode, parse_json, read_bytes
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time, is_safe_name
 from omcd.model.events import Reason, StateUnreadable
-from omcd.model.facts import Record, Sign, Task
+from omcd.model.facts import LastActive, Record, Task
 from omcd.omc.names import MODES
 
 _ENCRYPTED = re.compile(r"[0-9a-f]+:[0-9a-f]+:[0-9a-f]+\s*", re.IGNORECASE)
@@ -41,7 +41,7 @@ class ReadFile(NamedTuple):
 class RunningAgent(NamedTuple):
     id: str
     type: str
-    signs: tuple[Sign, ...]
+    signs: tuple[LastActive, ...]
     record: Record
 
 
@@ -54,7 +54,7 @@ class Tracking(NamedTuple):
 class ModeState(NamedTuple):
     active: bool
     owner: str | None
-    signs: tuple[Sign, ...]
+    signs: tuple[LastActive, ...]
     counter: int | None
     linked: frozenset[str]
     team_name: str | None
@@ -99,9 +99,9 @@ def says_active(value: object) -> bool:
     return as_record(value).get("active") is True
 
 
-def _signs(record: Record, keys: tuple[str, ...], prefix: str = "") -> list[Sign]:
+def _signs(record: Record, keys: tuple[str, ...], prefix: str = "") -> list[LastActive]:
     times = [(as_time(record[key]), key) for key in keys if key in record] if record else []
-    return [Sign(at, prefix + key) for at, key in times if at]
+    return [LastActive(at, prefix + key) for at, key in times if at]
 
 
 def as_tracking(value: object) -> Tracking:
@@ -118,7 +118,7 @@ def as_tracking(value: object) -> Tracking:
         if started:
             starts.append(started)
         if record["status"] == "running":
-            signs = [Sign(started, "started_at")] if started else []
+            signs = [LastActive(started, "started_at")] if started else []
             for usage in as_list(record.get("tool_usage")):
                 signs += _signs(as_record(usage), ("timestamp",), "tool_usage.")
             agent_type = (as_text(record.get("agent_type")) or "agent").rpartition(":")[2]
@@ -150,7 +150,7 @@ def as_mode(value: object) -> ModeState:
     )
 
 
-def as_swarm_file(value: object) -> tuple[bool, tuple[Sign, ...]]:
+def as_swarm_file(value: object) -> tuple[bool, tuple[LastActive, ...]]:
     """Whether a marker or summary says `active`, and its times. Its `session_id` is no owner."""
     return says_active(value), tuple(_signs(as_object(value), _MODE_TIMES))
 

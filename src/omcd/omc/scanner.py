@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from omcd.host.reading import IS_LINK, FileCache, Unreadable, list_names, modified_at, status_of
 from omcd.model.events import Reason, StateUnreadable
-from omcd.model.facts import Obstacle, Secret, StateFile
+from omcd.model.facts import ReadError, Secret, StateFile
 from omcd.omc.records import as_nothing, read_state_file
 
 T = TypeVar("T")
@@ -17,17 +17,17 @@ class Scanner:
     def __init__(self, cache: FileCache, size_limit: int) -> None:
         self._cache = cache
         self._size_limit = size_limit
-        self.obstacles: list[Obstacle] = []
+        self.read_errors: list[ReadError] = []
         self.secrets: list[Secret] = []
 
     def note(self, path: str, reason: Reason, detail: str, status: os.stat_result | None) -> None:
-        self.obstacles.append(Unreadable(path, reason, detail).obstacle(status))
+        self.read_errors.append(Unreadable(path, reason, detail).read_error(status))
 
     def status(self, path: str) -> os.stat_result | None:
         try:
             return status_of(path, follow=False)
         except Unreadable as problem:
-            self.obstacles.append(problem.obstacle())
+            self.read_errors.append(problem.read_error())
             return None
 
     def is_regular(self, path: str, status: os.stat_result) -> bool:
@@ -42,7 +42,7 @@ class Scanner:
             status = status_of(folder)
             return self._cache.load(folder, status, list_names) if status else []
         except Unreadable as problem:
-            self.obstacles.append(problem.obstacle())
+            self.read_errors.append(problem.read_error())
             return []
 
     def children(
@@ -96,7 +96,7 @@ class Scanner:
             return None
         except Unreadable as problem:
             if needed:
-                self.obstacles.append(problem.obstacle(status))
+                self.read_errors.append(problem.read_error(status))
             return None
         for key, kind in document.secrets:
             self.secrets.append(Secret(StateFile(path, modified_at(status)), key, kind))

@@ -15,7 +15,7 @@ from omcd.claude import own_team_name
 from omcd.host.reading import modified_at, signature
 from omcd.host.values import is_safe_name
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Sign, StateFile, Team
+from omcd.model.facts import Account, LastActive, StateFile, Team
 from omcd.model.subjects import WHOLE, SessionFilter
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
@@ -89,7 +89,7 @@ def _signature(files: Iterable[_Child]) -> int:
 
 
 class StateFolder:
-    """The content of `<root>/state`. What could not be read is in `scanner.obstacles`."""
+    """The content of `<root>/state`. What could not be read is in `scanner.read_errors`."""
 
     def __init__(
         self,
@@ -250,12 +250,12 @@ class StateFolder:
             for team in (*self.teams, *filter(None, elsewhere))
         ]
 
-    def read_swarm(self) -> tuple[tuple[StateFile, ...], list[Sign]] | None:
+    def read_swarm(self) -> tuple[tuple[StateFile, ...], list[LastActive]] | None:
         """The files and times of an active swarm. Opening its database would write files."""
-        obstacles_before = len(self.scanner.obstacles)
+        errors_before = len(self.scanner.read_errors)
         is_active = names.SWARM_MARKER in self._swarm or names.SWARM_DATABASES[0] in self._swarm
         files: list[StateFile] = []
-        signs: list[Sign] = []
+        signs: list[LastActive] = []
         for name, status in self._swarm.items():
             file = StateFile(f"{self._folder}/{name}", modified_at(status))
             files.append(file)
@@ -264,8 +264,8 @@ class StateFolder:
                     is_active = is_active or content[0]
                     signs += content[1]
             elif self.scanner.is_regular(file.path, status) and name in names.SWARM_DATABASES:
-                signs.append(Sign(file.modified_at, name, file.path))
-        if not is_active or len(self.scanner.obstacles) > obstacles_before:
+                signs.append(LastActive(file.modified_at, name, file.path))
+        if not is_active or len(self.scanner.read_errors) > errors_before:
             return None
         return tuple(sorted(files, key=lambda f: not f.path.endswith(names.SWARM_MARKER))), signs
 

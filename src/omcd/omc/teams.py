@@ -64,7 +64,7 @@ def read_own_team(
 def _read_team(
     scanner: Scanner, name: str, folder: str, status: os.stat_result, tasks_folder: str
 ) -> Team:
-    obstacles_before = len(scanner.obstacles)
+    errors_before = len(scanner.read_errors)
     files = dict(scanner.walk(folder, status, _TEAM_DEPTH))
 
     def load(file_name: str, interpret: Callable[[Any], T], *, needed: bool = False) -> T | None:
@@ -100,7 +100,7 @@ def _read_team(
         tasks=tuple(tasks.values()),
         leader=config.leader,
         changed_at=modified_at(max(files.values(), key=lambda f: f.st_mtime)) if files else None,
-        incomplete=len(scanner.obstacles) > obstacles_before,
+        incomplete=len(scanner.read_errors) > errors_before,
         dialect=dialect,
         created_at=config.created_at or first_task,
         start_failure=StartFailure(modified_at(marker), load(_START_FAILURE, as_start_error))

@@ -8,7 +8,7 @@ from omcd.base.wording import clock_time, count, listing, span
 from omcd.claude import excerpt, read_quote
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
 from omcd.rules.session.hangs import waits_of
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import Ending
 from omcd.transcripts.session import Session
@@ -42,16 +42,16 @@ def words_of(session: Session, since: datetime) -> Words:
     return Words(title, read_quote(main.quote(asked)), read_quote(main.quote(main.last_words)))
 
 
-def activity_of(case: SessionCase) -> str | None:
-    doing = _doing(case)
+def activity_of(ctx: SessionContext) -> str | None:
+    doing = _doing(ctx)
     stop = "; omcd stop stands until your next prompt, or omcd unpause"
-    return doing + stop if doing and case.session.stopped_at else doing
+    return doing + stop if doing and ctx.session.stopped_at else doing
 
 
-def _doing(case: SessionCase) -> str | None:
+def _doing(ctx: SessionContext) -> str | None:
     """What a live session is doing. It begins with its phase, but for one at work."""
-    phase, since, _, until = case.stage
-    main, lasted = case.session.main, span(case.now - (since or case.now))
+    phase, since, _, until = ctx.stage
+    main, lasted = ctx.session.main, span(ctx.now - (since or ctx.now))
     match phase:
         case Phase.UNKNOWN | Phase.GONE:
             return None
@@ -62,22 +62,22 @@ def _doing(case: SessionCase) -> str | None:
             assert main.halt
             return f"halted {lasted} ago by {main.halt.cause.story}"
         case Phase.WAITING:
-            return _waiting(case)
+            return _waiting(ctx)
         case Phase.WORKING:
-            return _at_work(case, case.process) if case.process else "working"
+            return _at_work(ctx, ctx.process) if ctx.process else "working"
         case Phase.SCHEDULED:
             limit = ", after its usage limit" if main and main.halt else ""
-            by = f" by {clock_time(until, case.now)}{limit}" if until else ""
+            by = f" by {clock_time(until, ctx.now)}{limit}" if until else ""
             return f"scheduled to go on{by}"
         case Phase.ENDED:
-            return _ended(case)
+            return _ended(ctx)
         case _:
             assert_never(phase)
 
 
-def _waiting(case: SessionCase) -> str:
-    thread, call = case.asking_thread() or (None, None)
-    if case.process and case.process.status is ProcessStatus.IN_DIALOG:
+def _waiting(ctx: SessionContext) -> str:
+    thread, call = ctx.asking_thread() or (None, None)
+    if ctx.process and ctx.process.status is ProcessStatus.IN_DIALOG:
         return "waiting for you at a dialog"
     is_shell = call and call.kind is ToolKind.SHELL
     if thread and is_shell and (command := read_quote(thread.quote(call))):
@@ -85,28 +85,28 @@ def _waiting(case: SessionCase) -> str:
     return f"waiting for you{f' at {call.tool}' if call else ''}"
 
 
-def _ended(case: SessionCase) -> str:
-    main, process = case.session.main, case.process
+def _ended(ctx: SessionContext) -> str:
+    main, process = ctx.session.main, ctx.process
     if main is None or not main.has_begun:
         return "idle"
     has_commands = process and process.status is ProcessStatus.IN_BACKGROUND
     background = ", with commands in the background" if has_commands else ""
-    return f"ended {span(case.now - main.at)} ago {_ENDINGS[main.ending]}{background}"
+    return f"ended {span(ctx.now - main.at)} ago {_ENDINGS[main.ending]}{background}"
 
 
-def _at_work(case: SessionCase, process: Process) -> str:
-    working = sum(thread.is_unfinished for thread in case.session.agents)
+def _at_work(ctx: SessionContext, process: Process) -> str:
+    working = sum(thread.is_unfinished for thread in ctx.session.agents)
     doings = [f"{count(working, 'agent')} at work"] if working else []
-    for _, thread, call in waits_of(case.facts, process):
+    for _, thread, call in waits_of(ctx.facts, process):
         if thread.agent_id is None:
             doing = f"in {call.tool}" if call else "waiting for the model"
             began = max(thread.at, process.status_since or thread.at)
-            doings.insert(0, f"{doing} for {span(case.now - began)}")
+            doings.insert(0, f"{doing} for {span(ctx.now - began)}")
     return ", ".join(doings) or process.status_text or "running"
 
 
-def stranger_note(strangers: Iterable[Process]) -> str:
-    pids = listing([str(pid) for pid in sorted({process.pid for process in strangers})])
+def unknown_process_note(unknown_processes: Iterable[Process]) -> str:
+    pids = listing([str(pid) for pid in sorted({process.pid for process in unknown_processes})])
     return (
         f"a Claude Code of no known account (pid {pids}) works in its project;"
         " to have it supervised, add its config folder to claude_folders in the settings"

@@ -25,7 +25,7 @@ from omcd.model.subjects import MACHINE
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
-from omcd.observe.transcripts import Usage
+from omcd.observe.transcripts import UsageAccess
 from omcd.omc.names import state_folder
 from omcd.rules.machine.limits import describe
 from omcd.store.daemon_record import read_daemon_record
@@ -35,9 +35,9 @@ from omcd.store.usage import usage_path
 
 _LOW_DISK_BYTES = 50 << 20
 _TRANSCRIPTS_TRIED = 20
-_CURE_FOR_FOLDER = "if Claude Code uses another folder, add it to claude_folders in the settings"
-_CURE_FOR_LOSS = "put it back or mount it again; if it is gone for good, this passes by itself"
-_CURE_FOR_FORMAT = "upgrade omcd, or report this with your version of Claude Code"
+_FIX_FOR_FOLDER = "if Claude Code uses another folder, add it to claude_folders in the settings"
+_FIX_FOR_LOSS = "put it back or mount it again; if it is gone for good, this passes by itself"
+_FIX_FOR_FORMAT = "upgrade omcd, or report this with your version of Claude Code"
 
 
 class ServiceFile(Protocol):
@@ -49,7 +49,7 @@ class Check(NamedTuple):
     name: str
     result: Literal["ok", "warn", "fail"]
     detail: str
-    cure: str | None = None
+    fix: str | None = None
 
 
 def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> Iterator[Check]:
@@ -83,17 +83,17 @@ def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
     folder = data_folder()
     nearest = next(filter(os.path.exists, ancestors(str(folder))), "/")
     if not os.path.isdir(nearest) or not os.access(nearest, os.W_OK | os.X_OK):
-        cure = "make it a folder that you can write to, or set XDG_STATE_HOME"
-        yield Check("permissions", "fail", f"omcd cannot write in {nearest}", cure)
+        fix = "make it a folder that you can write to, or set XDG_STATE_HOME"
+        yield Check("permissions", "fail", f"omcd cannot write in {nearest}", fix)
         return
     if folder.exists() and folder.stat().st_mode & 0o077:
-        cure = shell("chmod", "-R", "go-rwx", str(folder))
-        yield Check("permissions", "warn", f"others can look into {folder}", cure)
+        fix = shell("chmod", "-R", "go-rwx", str(folder))
+        yield Check("permissions", "warn", f"others can look into {folder}", fix)
     else:
         yield Check("permissions", "ok", f"omcd keeps its files in {folder}")
     if settings.notify_urls and settings_path.exists() and not _is_private(settings_path):
-        cure = shell("chmod", "600", str(settings_path))
-        yield Check("permissions", "warn", "others can read your notification URLs", cure)
+        fix = shell("chmod", "600", str(settings_path))
+        yield Check("permissions", "warn", "others can read your notification URLs", fix)
     if shutil.disk_usage(nearest).free < _LOW_DISK_BYTES:
         detail = f"the disk of {folder} is nearly full, and omcd acts only if it can journal"
         yield Check("journal", "fail", detail, "free some space")
@@ -102,15 +102,15 @@ def _own_files(settings: Settings, settings_path: Path) -> Iterator[Check]:
             check_whole(database)
         yield Check("journal", "ok", "the database is sound")
     except (sqlite3.Error, Failure) as error:
-        cure = shell("mv", str(database_path()), f"{database_path()}.old")
-        yield Check("journal", "fail", str(error), f"give up undoing earlier actions: {cure}")
+        fix = shell("mv", str(database_path()), f"{database_path()}.old")
+        yield Check("journal", "fail", str(error), f"give up undoing earlier actions: {fix}")
 
 
 def _usage() -> Iterator[Check]:
-    usage = Usage(may_write=False)
+    usage = UsageAccess(may_write=False)
     usage.use(lambda store: check_whole(store.database))
-    if usage.obstacle:
-        detail = f"{usage_path()} {usage.obstacle.detail}"
+    if usage.read_error:
+        detail = f"{usage_path()} {usage.read_error.detail}"
         move = shell("mv", str(usage_path()), f"{usage_path()}.old")
         yield Check("usage", "fail", detail, f"give up the usage of deleted transcripts: {move}")
 
@@ -128,8 +128,8 @@ def _projects(settings: Settings, states: list[str]) -> Iterator[Check]:
             continue
         except OSError as error:
             privacy = ", or give Python Full Disk Access" if sys.platform == "darwin" else ""
-            cure = shell("chmod", "-R", "u+rwX", os.path.dirname(state)) + privacy
-            yield Check("projects", "fail", f"{state}: {error.strerror}", cure)
+            fix = shell("chmod", "-R", "u+rwX", os.path.dirname(state)) + privacy
+            yield Check("projects", "fail", f"{state}: {error.strerror}", fix)
             continue
         present.append(state)
         if not os.access(state, os.W_OK):
@@ -150,20 +150,20 @@ def _watch_limits(states: list[str]) -> Iterator[Check]:
         detail = f"OMC's state takes about {needed:,} of your {limit:,} inotify watches"
         # Editors and build tools draw on the same allowance.
         if 2 * needed >= limit:
-            cure = f"sudo sysctl fs.inotify.max_user_watches={max(4 * needed, 524288)}"
-            yield Check("watch limits", "warn", detail, cure)
+            fix = f"sudo sysctl fs.inotify.max_user_watches={max(4 * needed, 524288)}"
+            yield Check("watch limits", "warn", detail, fix)
         else:
             yield Check("watch limits", "ok", detail)
 
 
 def _evidence(snapshot: Snapshot) -> Iterator[Check]:
     evidence = snapshot.evidence
-    for obstacle in (*evidence.obstacles, *evidence.index.closed_folders.values()):
-        is_denied = obstacle.reason is StateUnreadable.DENIED
-        cure = shell("chmod", "u+rX", obstacle.path) if is_denied else "repair or delete that file"
-        yield Check("evidence", "fail", f"{obstacle.path} {obstacle.detail}", cure)
-    for loss in evidence.losses.found.values():
-        yield Check("evidence", "fail", f"{loss.path} {loss.detail}", _CURE_FOR_LOSS)
+    for read_error in (*evidence.read_errors, *evidence.index.closed_folders.values()):
+        is_denied = read_error.reason is StateUnreadable.DENIED
+        fix = shell("chmod", "u+rX", read_error.path) if is_denied else "repair or delete that file"
+        yield Check("evidence", "fail", f"{read_error.path} {read_error.detail}", fix)
+    for loss in evidence.missing_files.found.values():
+        yield Check("evidence", "fail", f"{loss.path} {loss.detail}", _FIX_FOR_LOSS)
     yield from _lost_transcripts()
     yield from _formats(snapshot)
     foreign = sum(process.probe is Probe.FOREIGN for process in evidence.registry.processes)
@@ -171,7 +171,7 @@ def _evidence(snapshot: Snapshot) -> Iterator[Check]:
         detail = f"{count(foreign, 'session')} in a container or elsewhere"
         yield Check("evidence", "warn", detail, "run omcd there too, or wait a day")
     for account in evidence.reachable:
-        if account.folder not in evidence.losses.found:
+        if account.folder not in evidence.missing_files.found:
             yield from _account(evidence, account)
 
 
@@ -179,7 +179,7 @@ def _account(evidence: claude.Evidence, account: Account) -> Iterator[Check]:
     folder = account.folder
     if not os.path.lexists(folder):
         detail = f"there is no {folder}, so omcd sees no session there"
-        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
+        yield Check("evidence", "warn", detail, _FIX_FOR_FOLDER)
         return
     own = same_folder(account.transcripts)
     listings = evidence.index.listings.items()
@@ -192,7 +192,7 @@ def _account(evidence: claude.Evidence, account: Account) -> Iterator[Check]:
         yield Check("evidence", "ok", f"{count(transcripts, 'transcript')} under {folder}")
     else:
         detail = f"no transcripts under {folder}, so only the state's own times are known"
-        yield Check("evidence", "warn", detail, _CURE_FOR_FOLDER)
+        yield Check("evidence", "warn", detail, _FIX_FOR_FOLDER)
     if os.path.isdir(account.registry):
         processes = evidence.registry.processes
         live = sum(p.probe is Probe.RUNNING and p.account == folder for p in processes)
@@ -209,7 +209,7 @@ def _lost_transcripts() -> Iterator[Check]:
         for incident in open_incidents_of_kind(
             database, EvidenceLost.event().name, but_for=MACHINE
         ):
-            yield Check("evidence", "fail", incident.opening["message"], _CURE_FOR_LOSS)
+            yield Check("evidence", "fail", incident.opening["message"], _FIX_FOR_LOSS)
 
 
 def _formats(snapshot: Snapshot) -> Iterator[Check]:
@@ -217,13 +217,13 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
     registry = snapshot.evidence.registry
     if registry.misread and all(process.is_remembered for process in registry.processes):
         detail = f"omcd understands none of {count(registry.misread, 'file')} in the registry"
-        yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
+        yield Check("evidence", "fail", detail, _FIX_FOR_FORMAT)
     since = snapshot.now - snapshot.settings.discovery_window
     times = dict(claude.newest_in_each_folder(snapshot.evidence.index, since))
     tried = heapq.nlargest(_TRANSCRIPTS_TRIED, times, key=times.__getitem__)
     if tried and not any(map(claude.is_understood, tried)):
         detail = f"omcd understands none of the {count(len(tried), 'newest transcript')}"
-        yield Check("evidence", "fail", detail, _CURE_FOR_FORMAT)
+        yield Check("evidence", "fail", detail, _FIX_FOR_FORMAT)
     statuses = {
         str(each.status_text) for each in registry.processes if each.status is ProcessStatus.UNKNOWN
     }
@@ -233,7 +233,7 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
     for what, names in (("statuses in the registry", statuses), ("kinds of record", kinds)):
         if names:
             detail = f"Claude Code writes {what} that omcd does not know: {listing(sorted(names))}"
-            yield Check("evidence", "warn", detail, _CURE_FOR_FORMAT)
+            yield Check("evidence", "warn", detail, _FIX_FOR_FORMAT)
 
 
 def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
@@ -244,14 +244,14 @@ def _service(snapshot: Snapshot, service: ServiceFile) -> Check:
             return Check("service", "fail", "installed, but not running", service.status_command)
         return Check("service", "warn", "not installed, and no daemon runs", "omcd service install")
     if fault := record.fault(snapshot.now):
-        return Check("service", "fail", f"pid {record.pid} {fault.cause}", fault.cure)
+        return Check("service", "fail", f"pid {record.pid} {fault.cause}", fault.fix)
     return Check("service", "ok", f"the daemon runs as pid {record.pid}")
 
 
 def _heartbeat(settings: Settings) -> Iterator[Check]:
     if cause := read_daemon_record().heartbeat_failure:
-        cure = "correct it; a monitor that has never been reached does not ring"
-        yield Check("heartbeat", "fail", f"heartbeat_url cannot be fetched: {cause}", cure)
+        fix = "correct it; a monitor that has never been reached does not ring"
+        yield Check("heartbeat", "fail", f"heartbeat_url cannot be fetched: {cause}", fix)
     elif settings.heartbeat_url:
         yield Check("heartbeat", "ok", "heartbeat_url is set, and no fetch is failing")
 
@@ -269,7 +269,7 @@ def _brake(settings: Settings, account: Account, has_others: bool) -> Check:
         return Check("brake", "ok", f"{where}the hook is installed")
     if not claude.may_have_hook(account) and not settings.pause_on:
         return Check("brake", "ok", f"{where}not in use; pausing a session needs {install}")
-    return Check("brake", "fail", where + fault.cause, fault.cure)
+    return Check("brake", "fail", where + fault.cause, fault.fix)
 
 
 def _live_sessions(snapshot: Snapshot) -> Iterator[Check]:
@@ -280,17 +280,17 @@ def _live_sessions(snapshot: Snapshot) -> Iterator[Check]:
         process = session.process
         is_set_up = account and not claude.hook_fault(account)
         if account and is_set_up and (fault := claude.hook_fault(account, process)):
-            yield Check("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.cure)
+            yield Check("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.fix)
         elif process and process.failed_pause:
-            cure = (
+            fix = (
                 "restart it without --bare or --setting-sources; /hooks in it shows what it has "
                 "loaded"
             )
-            yield Check("brake", "fail", f"{title} runs on though it was paused", cure)
-        if hindrance := session.against_lines:
-            detail = f"{title} cannot be told anything, since {hindrance.cause}"
+            yield Check("brake", "fail", f"{title} runs on though it was paused", fix)
+        if problem := session.against_lines:
+            detail = f"{title} cannot be told anything, since {problem.cause}"
             if snapshot.settings.tell_on:
-                yield Check("tell", "warn", detail, hindrance.cure)
+                yield Check("tell", "warn", detail, problem.fix)
             else:
                 yield Check("tell", "ok", f"tell_on is not in use; {detail}")
 
@@ -305,8 +305,8 @@ def _reflect(settings: Settings) -> Iterator[Check]:
     elif program := claude.find_claude(settings.reflect):
         yield Check("analyser", "ok", f"claude, at {program}")
     else:
-        cure = "install Claude Code, or set reflect.claude_path"
-        yield Check("analyser", "fail", f"{settings.reflect.claude_path} was not found", cure)
+        fix = "install Claude Code, or set reflect.claude_path"
+        yield Check("analyser", "fail", f"{settings.reflect.claude_path} was not found", fix)
 
 
 def _for_the_night(snapshot: Snapshot) -> Iterator[Check]:
@@ -324,8 +324,8 @@ def _for_the_night(snapshot: Snapshot) -> Iterator[Check]:
 
 def _notifications(settings: Settings, now: datetime) -> Iterator[Check]:
     if not settings.notify_urls:
-        cure = "set notify_urls in the settings, then run omcd notify test"
-        yield Check("notifications", "warn", "no endpoint is set, so nothing reaches you", cure)
+        fix = "set notify_urls in the settings, then run omcd notify test"
+        yield Check("notifications", "warn", "no endpoint is set, so nothing reaches you", fix)
         return
     if not has_apprise():
         yield Check("notifications", "fail", NEEDS_APPRISE, "pip install apprise")

@@ -25,8 +25,8 @@ from omcd.queries.why import (
     explain_task,
     explain_team,
 )
-from omcd.rules.case import ProjectCase
-from omcd.rules.session_case import SessionCase
+from omcd.rules.context import ProjectContext
+from omcd.rules.session_context import SessionContext
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
 
@@ -66,38 +66,38 @@ def find_session(
 
 
 def _current(
-    projects: Sequence[ProjectCase], sessions: Mapping[str, SessionCase]
+    projects: Sequence[ProjectContext], sessions: Mapping[str, SessionContext]
 ) -> Iterator[tuple[str, Explainer]]:
-    parts: dict[str, list[ProjectCase]] = {session_id: [] for session_id in sessions}
-    for case in projects:
-        for session_id in case.project.sessions:
-            parts.setdefault(session_id, []).append(case)
-        yield from ((a.id, partial(explain_agent, case, a)) for a in case.project.agents)
-        yield from ((mode.name, partial(explain_mode, case, mode)) for mode in case.project.modes)
-        yield from (named for team in case.project.teams for named in _in_team(case, team))
-    for session_id, cases in parts.items():
-        yield session_id, partial(explain_session, session_id, sessions.get(session_id), cases)
+    parts: dict[str, list[ProjectContext]] = {session_id: [] for session_id in sessions}
+    for ctx in projects:
+        for session_id in ctx.project.sessions:
+            parts.setdefault(session_id, []).append(ctx)
+        yield from ((a.id, partial(explain_agent, ctx, a)) for a in ctx.project.agents)
+        yield from ((mode.name, partial(explain_mode, ctx, mode)) for mode in ctx.project.modes)
+        yield from (named for team in ctx.project.teams for named in _in_team(ctx, team))
+    for session_id, contexts in parts.items():
+        yield session_id, partial(explain_session, session_id, sessions.get(session_id), contexts)
     for own in sessions.values():
         yield from _in_team(own, own.facts.team) if own.facts.team else ()
 
 
-def _in_team(case: ProjectCase | SessionCase, team: Team) -> Iterator[tuple[str, Explainer]]:
-    yield team.name, partial(explain_team, case, team)
+def _in_team(ctx: ProjectContext | SessionContext, team: Team) -> Iterator[tuple[str, Explainer]]:
+    yield team.name, partial(explain_team, ctx, team)
     for task in team.tasks:
         for name in (task.id, f"task-{task.id}", f"{team.name}/{task.id}"):
-            yield name, partial(explain_task, case, team, task)
+            yield name, partial(explain_task, ctx, team, task)
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
     snapshot = Snapshot(settings)
     results = survey(snapshot, Discovery(named, snapshot).scopes(), asked_about=given).results
-    found = [result.case for result in results]
-    cases = [case for case in found if isinstance(case, ProjectCase)]
-    sessions = {case.session.id: case for case in found if isinstance(case, SessionCase)}
-    candidates = list(_current(cases, sessions))
-    processes = (process for case in sessions.values() for process in case.session.processes)
+    found = [result.ctx for result in results]
+    contexts = [ctx for ctx in found if isinstance(ctx, ProjectContext)]
+    sessions = {ctx.session.id: ctx for ctx in found if isinstance(ctx, SessionContext)}
+    candidates = list(_current(contexts, sessions))
+    processes = (process for ctx in sessions.values() for process in ctx.session.processes)
     given = _by_name(given, processes, dict(candidates))
-    current, roots = {name for name, _ in candidates}, {c.project.location.root for c in cases}
+    current, roots = {name for name, _ in candidates}, {c.project.location.root for c in contexts}
     explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
     with suppress(sqlite3.Error), open_database(read_only=True) as database:
         journal = Journal(database)

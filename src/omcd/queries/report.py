@@ -19,10 +19,10 @@ from omcd.observe.transcripts import Track, read_history
 from omcd.queries.activity import Words, words_of
 from omcd.queries.rows import Rows, RowState, SessionRow
 from omcd.queries.status import take_status
-from omcd.queries.timeline import Shade, Stretch, from_events, from_replies, strip
+from omcd.queries.timeline import Activity, Interval, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit, EventLine, read_since
 from omcd.store.usage import UsageStore
 from omcd.transcripts.fold import Ending, Thread
@@ -51,7 +51,7 @@ class SessionReport:
     state: str = "gone"
     outcome: str = "its transcript has been deleted"
     command: str | None = None
-    strip: Sequence[Shade] = ()
+    strip: Sequence[Activity] = ()
 
     @property
     def cost(self) -> Cost:
@@ -116,18 +116,18 @@ def take_report(
         if not event.get("dry_run") and selection.holds(event.get("project"), event.get("account"))
     ]
     logged, sessions = _by_session(events), []
-    for report, row, case in _selected(snapshot, status.rows, selection, since):
-        _add_results(report, case, row, since)
+    for report, row, ctx in _selected(snapshot, status.rows, selection, since):
+        _add_results(report, ctx, row, since)
         steps = snapshot.transcripts.usage.use(
             partial(UsageStore.steps, session=report.id, since=since)
         )
-        stretches = [
+        intervals = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
             *from_events(logged.get(report.id, ()), (t.event for t in row.troubles), snapshot.now),
-            *_describe(report, case, row),
+            *_describe(report, ctx, row),
         ]
-        report.strip = strip(stretches, since.timestamp(), snapshot.now.timestamp(), cells)
-        unseen += (f"{each.path} {each.detail}" for each in case.session.obstacles)
+        report.strip = strip(intervals, since.timestamp(), snapshot.now.timestamp(), cells)
+        unseen += (f"{each.path} {each.detail}" for each in ctx.session.read_errors)
         sessions.append(report)
     unseen += status.failures
     unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
@@ -158,7 +158,7 @@ def _opened_since(found: Mapping[str, list[Finding]], since: datetime) -> list[t
 
 def _selected(
     snapshot: Snapshot, rows: Rows, selection: _Selection, since: datetime
-) -> Iterator[tuple[SessionReport, SessionRow, SessionCase]]:
+) -> Iterator[tuple[SessionReport, SessionRow, SessionContext]]:
     """The sessions that have spent anything in the period, are open, or need a person."""
     usage, by_id = snapshot.transcripts.usage, {row.id: row for row in rows.sessions}
     reports = usage.use(lambda store: _with_costs(store, snapshot, since))
@@ -174,8 +174,8 @@ def _selected(
         is_in_trouble = row.troubles and selection.has_account(report.account)
         if is_in_trouble or selection.holds(folder, report.account):
             report.project = snapshot.places.project_of(folder) if folder else None
-            unjudged = SessionCase(SessionFacts(session), snapshot.settings, snapshot.now)
-            yield report, row, row.case if row.case and row.phase else unjudged
+            unjudged = SessionContext(SessionFacts(session), snapshot.settings, snapshot.now)
+            yield report, row, row.ctx if row.ctx and row.phase else unjudged
 
 
 def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]]:
@@ -196,18 +196,18 @@ def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[
 
 
 def _add_results(
-    report: SessionReport, case: SessionCase, row: SessionRow, since: datetime
+    report: SessionReport, ctx: SessionContext, row: SessionRow, since: datetime
 ) -> None:
     """Fill in what a session was asked in the period, and what came of that."""
-    session, main, phase = case.session, case.session.main, case.stage.phase
+    session, main, phase = ctx.session, ctx.session.main, ctx.stage.phase
     report.phase, report.words = phase, words_of(session, since)
     if main is None:
         return
     is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
     report.ending = main.ending if main.has_begun and not is_open else None
     in_background = (
-        case.process.status is ProcessStatus.IN_BACKGROUND
-        if case.process
+        ctx.process.status is ProcessStatus.IN_BACKGROUND
+        if ctx.process
         else main.in_background("agent", "command")
     )
     left = {"mode": row.modes, "goal": main.goal, "background": in_background}
@@ -222,30 +222,28 @@ def _add_results(
     report.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
 
 
-def _describe(report: SessionReport, case: SessionCase, row: SessionRow) -> list[Stretch]:
-    """Fill in how it stands or ended, and give the stretch that only its ending shows."""
-    session, main, now = case.session, case.session.main, case.now
+def _describe(report: SessionReport, ctx: SessionContext, row: SessionRow) -> list[Interval]:
+    """Fill in how it stands or ended, and give the interval that only its ending shows."""
+    session, main, now = ctx.session, ctx.session.main, ctx.now
     report.name, report.branch = session.name, session.branch
     is_working = row.presence is RowState.WORKING
     if row.troubles:
         events = [trouble.event for trouble in row.troubles]
         report.state, report.command = RowState.NEEDS_YOU, events[0].get("command")
-        report.outcome = "; ".join(
-            each["message"].removeprefix(f"{case.title} ") for each in events
-        )
+        report.outcome = "; ".join(each["message"].removeprefix(f"{ctx.title} ") for each in events)
     elif row.doing:
         report.state = RowState.WORKING if is_working else RowState.IDLE
         report.state = "stopped" if report.ending is Ending.INTERRUPT else report.state
         report.outcome, report.command = row.doing, why_command(short(session.id))
     elif main:
-        (report.state, report.outcome), report.command = _fate(main, now), case.resume_command
+        (report.state, report.outcome), report.command = _fate(main, now), ctx.resume_command
     elif session.transcript:
         report.outcome = "its transcript cannot be read"
     if main and main.halt:
         until = now if row.doing else main.at
-        return [Stretch(Shade.HALTED, main.at.timestamp(), until.timestamp())]
+        return [Interval(Activity.HALTED, main.at.timestamp(), until.timestamp())]
     if is_working and (last := main.at if main else row.last_activity):
-        return [Stretch(Shade.WORKED, last.timestamp(), now.timestamp())]
+        return [Interval(Activity.WORKED, last.timestamp(), now.timestamp())]
     return []
 
 

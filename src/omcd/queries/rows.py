@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from omcd.model.events import ActionFailed, Reason, Section, TellFailed
-from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, Quote, Sign
+from omcd.model.facts import LastActive, Liveness, Mode, Phase, Probe, Process, Quote
 from omcd.model.memory import Incident
 from omcd.model.spend import Cost
 from omcd.queries.activity import Words, activity_of, words_of
-from omcd.rules.case import ProjectCase
+from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult
 from omcd.rules.facts import SessionFacts
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.store.audit import EventLine, event_of
 from omcd.store.short_status import ShortStatus
 
@@ -51,12 +51,12 @@ class SessionRow:
     phase: Phase | None = None  # None if only a project's state names the session.
     is_open: bool = False  # It has a process, or still writes.
     name: str | None = None
-    signs: tuple[Sign, ...] = ()
+    signs: tuple[LastActive, ...] = ()
     modes: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
-    strangers: tuple[Process, ...] = ()  # What spares it, if omcd cannot see it.
+    unknown_processes: tuple[Process, ...] = ()  # What spares it, if omcd cannot see it.
     troubles: tuple[Trouble, ...] = ()  # What needs a person, the pause that omcd made included.
-    case: SessionCase | None = None
+    ctx: SessionContext | None = None
 
     @property
     def presence(self) -> RowState:
@@ -75,7 +75,7 @@ class SessionRow:
     def state(self) -> RowState:
         if self.troubles:
             return RowState.NEEDS_YOU
-        return RowState.HIDDEN if self.strangers else self.presence
+        return RowState.HIDDEN if self.unknown_processes else self.presence
 
     @property
     def last_activity(self) -> datetime | None:
@@ -83,22 +83,22 @@ class SessionRow:
 
     @cached_property
     def doing(self) -> str | None:
-        return activity_of(self.case) if self.case else None
+        return activity_of(self.ctx) if self.ctx else None
 
     @cached_property
     def words(self) -> Words:
-        case = self.case
-        return words_of(case.session, case.now - case.settings.session_memory) if case else Words()
+        ctx = self.ctx
+        return words_of(ctx.session, ctx.now - ctx.settings.session_memory) if ctx else Words()
 
     @property
     def cost(self) -> Cost | None:
-        return self.case.facts.spend.whole if self.case and self.case.facts.spend else None
+        return self.ctx.facts.spend.whole if self.ctx and self.ctx.facts.spend else None
 
     @property
     def recent_cost(self) -> Cost | None:
-        if not (self.case and self.case.facts.spend):
+        if not (self.ctx and self.ctx.facts.spend):
             return None
-        return self.case.facts.spend.within(self.case.settings.runaway_window, self.case.now)
+        return self.ctx.facts.spend.within(self.ctx.settings.runaway_window, self.ctx.now)
 
     def plus(self, other: Self) -> Self:
         """Join what two scopes know of one session. Its own look says what it is doing."""
@@ -107,7 +107,7 @@ class SessionRow:
             signs=self.signs + other.signs,
             modes=self.modes + other.modes,
             agents=self.agents + other.agents,
-            strangers=self.strangers + other.strangers,
+            unknown_processes=self.unknown_processes + other.unknown_processes,
         )
 
 
@@ -140,7 +140,7 @@ class Rows:
 
     def without_facts(self) -> Self:
         """A copy that is small enough for the daemon to keep, and counts the same."""
-        return replace(self, sessions=[replace(row, case=None, signs=()) for row in self.sessions])
+        return replace(self, sessions=[replace(row, ctx=None, signs=()) for row in self.sessions])
 
     def in_state(self, *states: RowState) -> list[SessionRow]:
         return [row for row in self.sessions if row.state in states]
@@ -174,20 +174,20 @@ def _place(row: SessionRow) -> tuple[int, int, str, str, str]:
 
 
 def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
-    case = result.case
+    ctx = result.ctx
     troubles = list(_troubles(result, incidents))
-    if isinstance(case, SessionCase):
-        return Rows([_own_row(case)], troubles)
-    if isinstance(case, ProjectCase):
+    if isinstance(ctx, SessionContext):
+        return Rows([_own_row(ctx)], troubles)
+    if isinstance(ctx, ProjectContext):
         leaving = {verdict.subject for verdict in result.decision.verdicts if verdict.change}
         in_trouble = {each.session_id for each in troubles if each.section is Section.ATTENTION}
-        rows = [_part_row(case, session_id) for session_id in filter(None, in_trouble)]
-        return Rows([*rows, *_state_rows(case, leaving)], troubles)
+        rows = [_part_row(ctx, session_id) for session_id in filter(None, in_trouble)]
+        return Rows([*rows, *_state_rows(ctx, leaving)], troubles)
     return Rows([], troubles)
 
 
 def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterator[Trouble]:
-    case, decision = result
+    ctx, decision = result
     failed = {
         incident.subject: (kind, incident.opening)
         for incident in incidents.values()
@@ -195,8 +195,8 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
         if incident.event == kind.event().name and not incident.ended_at
     }
     for verdict in decision.verdicts:
-        if isinstance(case, SessionCase):
-            owner: str | None = case.session.id
+        if isinstance(ctx, SessionContext):
+            owner: str | None = ctx.session.id
         else:
             owner = verdict.fields.get("session_id")
         # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
@@ -204,57 +204,57 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
             kind, event = failed[verdict.subject]
             yield Trouble(Section.ATTENTION, kind, event, kind.event().headline, owner)
         elif verdict.section:
-            event = event_of(verdict, case.project_path, dry_run=verdict.change is not None)
+            event = event_of(verdict, ctx.project_path, dry_run=verdict.change is not None)
             headline = verdict.headline or verdict.reason.event().headline
             yield Trouble(
                 verdict.section, type(verdict.reason), event, headline, owner, verdict.detail
             )
 
 
-def _own_row(case: SessionCase) -> SessionRow:
-    session = case.session
+def _own_row(ctx: SessionContext) -> SessionRow:
+    session = ctx.session
     return SessionRow(
         session.id,
         session.project,
-        case.liveness,
-        case.stage.phase,
-        is_open=case.is_live or (case.is_unknown and bool(session.processes)),
+        ctx.liveness,
+        ctx.stage.phase,
+        is_open=ctx.is_live or (ctx.is_unknown and bool(session.processes)),
         name=session.name,
         signs=session.signs,
-        case=case,
+        ctx=ctx,
     )
 
 
-def _part_row(case: ProjectCase, session_id: str | None) -> SessionRow:
+def _part_row(ctx: ProjectContext, session_id: str | None) -> SessionRow:
     """What a project knows of a session that may have no look of its own."""
-    row = SessionRow(session_id, case.project_path, case.liveness(session_id))
-    if session := case.session_named(session_id or ""):
+    row = SessionRow(session_id, ctx.project_path, ctx.liveness(session_id))
+    if session := ctx.session_named(session_id or ""):
         row.name, row.signs = session.name, session.signs
-        row.case = SessionCase(SessionFacts(session), case.settings, case.now)
+        row.ctx = SessionContext(SessionFacts(session), ctx.settings, ctx.now)
     return row
 
 
-def _state_rows(case: ProjectCase, leaving: Container[str]) -> Iterator[SessionRow]:
+def _state_rows(ctx: ProjectContext, leaving: Container[str]) -> Iterator[SessionRow]:
     """A part of a row for each mode and agent that stays."""
-    for mode in case.project.modes:
+    for mode in ctx.project.modes:
         if mode.subject in leaving:
             continue
-        for user in _users_of(case, mode):
-            strangers = case.strangers_of(user) if user == mode.owner else ()
-            row = _part_row(case, user)
+        for user in _users_of(ctx, mode):
+            unknown_processes = ctx.unknown_processes_of(user) if user == mode.owner else ()
+            row = _part_row(ctx, user)
             signs = row.signs + mode.signs
-            yield replace(row, modes=(mode.name,), signs=signs, strangers=strangers)
-    for agent in case.project.agents:
+            yield replace(row, modes=(mode.name,), signs=signs, unknown_processes=unknown_processes)
+    for agent in ctx.project.agents:
         if agent.subject not in leaving:
-            holder = case.session_of(agent)
-            row = _part_row(case, holder)
-            signs = row.signs + agent.signs
-            yield replace(row, agents=(agent.id,), signs=signs, strangers=case.strangers_of(holder))
+            possible = ctx.session_of(agent)
+            row = _part_row(ctx, possible)
+            signs, unknown = row.signs + agent.signs, ctx.unknown_processes_of(possible)
+            yield replace(row, agents=(agent.id,), signs=signs, unknown_processes=unknown)
 
 
-def _users_of(case: ProjectCase, mode: Mode) -> list[str | None]:
+def _users_of(ctx: ProjectContext, mode: Mode) -> list[str | None]:
     """A mode's owner or, if it names none, the live sessions that may be using it."""
     if mode.owner or not mode.signs:
         return [mode.owner]
-    processes = case.keepers(mode, max(mode.signs).at)
+    processes = ctx.mode_users(mode, max(mode.signs).at)
     return [*dict.fromkeys(p.session_id for p in processes if p.probe is Probe.RUNNING)] or [None]

@@ -17,7 +17,7 @@ from omcd.queries.rows import Rows, rows_of
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository, with_stores
-from omcd.rules.case import ProjectCase
+from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult, decide_together
 from omcd.store.daemon_record import DaemonRecord, read_daemon_record
 from omcd.store.database import explain_store_error, open_database
@@ -67,17 +67,17 @@ def survey(
         for scope, cause in seen.errors.items():
             found.note(cause, scope)
         for result in decide_together(seen.found.values(), snapshot.settings, snapshot.now):
-            if result.case.scope in group.scopes:
+            if result.ctx.scope in group.scopes:
                 found.results.append(result)
                 for rule, _, cause in result.decision.failures:
-                    found.note(cause, result.case.scope, f"the rule for {rule} failed: ")
+                    found.note(cause, result.ctx.scope, f"the rule for {rule} failed: ")
     return found
 
 
 @dataclass
 class StatusReport:
     rows: Rows
-    cases: list[ProjectCase]
+    contexts: list[ProjectContext]
     failures: list[str]
     daemon: DaemonRecord
     accounts: Sequence[Account]
@@ -90,7 +90,7 @@ class StatusReport:
 
     @property
     def projects(self) -> int:
-        return sum(may_have_state(case.project.location) for case in self.cases)
+        return sum(may_have_state(ctx.project.location) for ctx in self.contexts)
 
     @property
     def has_blind_spots(self) -> bool:
@@ -102,15 +102,15 @@ def take_status(
 ) -> StatusReport:
     discovery, now = Discovery(named, snapshot), snapshot.now
     found = survey(snapshot, discovery.scopes(), between_looks)
-    cases = [result.case for result in found.results]
-    rows = Rows.joined(rows_of(each, each.case.memory.incidents) for each in found.results)
+    contexts = [result.ctx for result in found.results]
+    rows = Rows.joined(rows_of(each, each.ctx.memory.incidents) for each in found.results)
     daemon, counts = read_daemon_record(), rows.short_status
     if fault := daemon.fault(now):
-        found.failures.append(f"the daemon {fault.cause}; {fault.cure}")
-    holds = (case.memory.hold_until for case in cases)
+        found.failures.append(f"the daemon {fault.cause}; {fault.fix}")
+    holds = (ctx.memory.hold_until for ctx in contexts)
     report = StatusReport(
         rows=rows,
-        cases=[case for case in cases if isinstance(case, ProjectCase)],
+        contexts=[ctx for ctx in contexts if isinstance(ctx, ProjectContext)],
         failures=found.failures,
         daemon=daemon,
         accounts=snapshot.evidence.accounts,

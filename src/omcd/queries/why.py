@@ -12,18 +12,29 @@ from omcd.base.wording import count, listing, short, span, undo_command, why_com
 from omcd.claude import read_quote
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
-from omcd.model.facts import Agent, Liveness, Mode, Phase, Probe, Process, Quote, Sign, Task, Team
+from omcd.model.facts import (
+    Agent,
+    LastActive,
+    Liveness,
+    Mode,
+    Phase,
+    Probe,
+    Process,
+    Quote,
+    Task,
+    Team,
+)
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
-from omcd.queries.activity import activity_of, stranger_note
-from omcd.rules.case import BaseCase, ProjectCase
+from omcd.queries.activity import activity_of, unknown_process_note
+from omcd.rules.context import Context, ProjectContext
 from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
 from omcd.rules.panes import pane_command
 from omcd.rules.phases import stage_of
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.rules.stopping import describe
-from omcd.rules.team_fixes import cure_for
+from omcd.rules.team_fixes import fix_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
@@ -60,7 +71,7 @@ def name_of(verdict: Verdict) -> str:
     return f"{verdict.event} ({verdict.reason})"
 
 
-class Ruling(NamedTuple):
+class Forecast(NamedTuple):
     rule: list[str]
     upcoming: list[str]
     command: str | None = None
@@ -68,30 +79,30 @@ class Ruling(NamedTuple):
     advice: str | None = None
 
 
-def _decide_again(case: BaseCase, facts: Facts, at: datetime) -> Decision:
-    return decide(facts, case.memory, case.settings, at, case.taken_over).decision
+def _decide_again(ctx: Context, facts: Facts, at: datetime) -> Decision:
+    return decide(facts, ctx.memory, ctx.settings, at, ctx.taken_over).decision
 
 
 def replay(
-    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
-) -> Ruling:
+    ctx: Context, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
+) -> Forecast:
     """Run the rules on these facts: now, and at each later time when an answer could change."""
-    decision = _decide_again(case, facts, case.now)
+    decision = _decide_again(ctx, facts, ctx.now)
     standing = list(filter(is_ours, decision.verdicts))
     rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
     has_verdict = bool(rule)
-    rule = rule or [f"none yet: {no.why}" for no in decision.no_verdicts if no.subject == subject]
+    rule = rule or [f"none yet: {no.why}" for no in decision.skipped if no.subject == subject]
     if any(map(is_ours, decision.held)):
         rule.append("the clock jumped, so live work is given time to show itself")
     for verdict in standing:
         if verdict.change:
             upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
-            return Ruling(rule, upcoming, "omcd sweep", has_verdict=True)
+            return Forecast(rule, upcoming, "omcd sweep", has_verdict=True)
     own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
     urgent = sorted(standing, key=lambda verdict: not verdict.urgency.needs_person)
-    return Ruling(
+    return Forecast(
         rule,
-        list(_forecast(case, facts, is_ours, decision)),
+        list(_forecast(ctx, facts, is_ours, decision)),
         next((v.command for v in urgent if v.command and v.command not in own_story), None),
         has_verdict,
         next((verdict.advice for verdict in urgent if verdict.advice), None),
@@ -99,37 +110,37 @@ def replay(
 
 
 def _forecast(
-    case: BaseCase, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
+    ctx: Context, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
 ) -> Iterator[str]:
     def stage(verdict: Verdict) -> tuple[str, bool]:
         return name_of(verdict), verdict.urgency in (Urgency.QUIET, Urgency.ALARM)
 
     seen = set(map(stage, filter(is_ours, decision.verdicts)))
     for _ in range(_FORECAST_STEPS):
-        if decision.next_crossing is None:
+        if decision.next_deadline is None:
             return
-        at = decision.next_crossing + timedelta(milliseconds=1)
-        decision = _decide_again(case, facts, at)
+        at = decision.next_deadline + timedelta(milliseconds=1)
+        decision = _decide_again(ctx, facts, at)
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
             outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""
             outcome += "; omcd will tell you" if stage(verdict)[1] else ""
-            yield f"if it stays silent, {when(case.now, at)}: {name_of(verdict)}{outcome}"
+            yield f"if it stays silent, {when(ctx.now, at)}: {name_of(verdict)}{outcome}"
         seen.update(map(stage, coming))
         if any(verdict.change for verdict in coming):
             return
 
 
-def narrowed(case: ProjectCase, session_ids: Iterable[str | None], **kept: Any) -> Project:
+def narrowed(ctx: ProjectContext, session_ids: Iterable[str | None], **kept: Any) -> Project:
     """The project with only some of its subjects, so that the others' thresholds do not count."""
-    project = case.project
+    project = ctx.project
     wanted = {*session_ids, *(process.session_id for process in project.processes)}
     sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
     return Project(
         project.location,
         sessions,
         project.processes,
-        project.strangers,
+        project.unknown_processes,
         project.hidden,
         tracked=project.tracked,
         old_bytes=project.old_bytes,
@@ -150,25 +161,25 @@ class Explanation(NamedTuple):
     phase: Phase | None = None  # Of a session.
 
 
-def _ago(case: BaseCase, at: datetime) -> str:
-    return f"{span(case.now - at)} ago"
+def _ago(ctx: Context, at: datetime) -> str:
+    return f"{span(ctx.now - at)} ago"
 
 
 def _quoted(detail: str | Quote | None) -> list[str]:
     return [f"> {text}"] if (text := read_quote(detail)) else []
 
 
-def _signs(case: ProjectCase, signs: Iterable[Sign]) -> list[str]:
+def _signs(ctx: ProjectContext, signs: Iterable[LastActive]) -> list[str]:
     newest = sorted({(sign.at, sign.source) for sign in signs}, reverse=True)[:_SIGNS_SHOWN]
-    return [f"{_ago(case, at)}: {source}" for at, source in newest]
+    return [f"{_ago(ctx, at)}: {source}" for at, source in newest]
 
 
-def _session_line(case: ProjectCase, session_id: str | None) -> str:
-    liveness = case.liveness(session_id)
+def _session_line(ctx: ProjectContext, session_id: str | None) -> str:
+    liveness = ctx.liveness(session_id)
     subject = f"session {short(session_id)}" if session_id else "it names no session, which"
-    if strangers := case.strangers_of(session_id):
-        return f"{subject} may be alive: {stranger_note(strangers)}"
-    if case.is_unregistered(session_id):
+    if unknown_processes := ctx.unknown_processes_of(session_id):
+        return f"{subject} may be alive: {unknown_process_note(unknown_processes)}"
+    if ctx.is_unregistered(session_id):
         return (
             f"{subject} may be alive: a live process in its project began before its last activity"
         )
@@ -176,48 +187,48 @@ def _session_line(case: ProjectCase, session_id: str | None) -> str:
 
 
 def _explanation(
-    case: BaseCase, title: str, evidence: list[str], ruling: Ruling, cause: Sequence[str] = ()
+    ctx: Context, title: str, evidence: list[str], forecast: Forecast, cause: Sequence[str] = ()
 ) -> Explanation:
-    advice = ruling.advice
-    if not (advice or ruling.command):
-        is_foreseen = ruling.upcoming and _NOTHING_COMES not in ruling.upcoming[0]
+    advice = forecast.advice
+    if not (advice or forecast.command):
+        is_foreseen = forecast.upcoming and _NOTHING_COMES not in forecast.upcoming[0]
         advice = _WATCHED if is_foreseen else _NO_TROUBLE
-    upcoming = ruling.upcoming or [_NOTHING_COMES]
-    project = case.project_path or ""
+    upcoming = forecast.upcoming or [_NOTHING_COMES]
+    project = ctx.project_path or ""
     return Explanation(
-        title, project, evidence, ruling.rule, upcoming, ruling.command, advice, cause
+        title, project, evidence, forecast.rule, upcoming, forecast.command, advice, cause
     )
 
 
-def _rule_on_agent(case: ProjectCase, agent: Agent) -> Ruling:
-    facts = narrowed(case, agent.holders, agents=(agent,))
-    return replay(case, facts, lambda verdict: verdict.subject == agent.subject, agent.subject)
+def _rule_on_agent(ctx: ProjectContext, agent: Agent) -> Forecast:
+    facts = narrowed(ctx, agent.possible_sessions, agents=(agent,))
+    return replay(ctx, facts, lambda verdict: verdict.subject == agent.subject, agent.subject)
 
 
-def _rule_on_mode(case: ProjectCase, mode: Mode) -> Ruling:
-    facts = narrowed(case, [mode.owner], modes=(mode,))
-    return replay(case, facts, lambda verdict: verdict.subject == mode.subject, mode.subject)
+def _rule_on_mode(ctx: ProjectContext, mode: Mode) -> Forecast:
+    facts = narrowed(ctx, [mode.owner], modes=(mode,))
+    return replay(ctx, facts, lambda verdict: verdict.subject == mode.subject, mode.subject)
 
 
-def explain_agent(case: ProjectCase, agent: Agent) -> Explanation:
-    evidence = [*_signs(case, agent.signs), _session_line(case, case.session_of(agent))]
+def explain_agent(ctx: ProjectContext, agent: Agent) -> Explanation:
+    evidence = [*_signs(ctx, agent.signs), _session_line(ctx, ctx.session_of(agent))]
     cause = [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
     cause += _quoted(agent.pending_detail)
     cause += ["Claude Code has marked it finished"] if agent.finished else []
     title = f"agent {agent.id} ({agent.type})"
-    return _explanation(case, title, evidence, _rule_on_agent(case, agent), cause)
+    return _explanation(ctx, title, evidence, _rule_on_agent(ctx, agent), cause)
 
 
-def explain_mode(case: ProjectCase, mode: Mode) -> Explanation:
-    session = case.project.sessions.get(mode.owner or "")
-    signs = session.signs if session else case.signs_of(mode)
-    evidence = [*_signs(case, signs), _session_line(case, mode.owner)]
+def explain_mode(ctx: ProjectContext, mode: Mode) -> Explanation:
+    session = ctx.project.sessions.get(mode.owner or "")
+    signs = session.signs if session else ctx.signs_of(mode)
+    evidence = [*_signs(ctx, signs), _session_line(ctx, mode.owner)]
     evidence += [f"its counter stands at {mode.counter}"] if mode.counter is not None else []
     if mode.progress and mode.progress.last_success:
         evidence.append(
-            f"the last successful tool call was {_ago(case, mode.progress.last_success)}"
+            f"the last successful tool call was {_ago(ctx, mode.progress.last_success)}"
         )
-    return _explanation(case, f"mode {describe(mode)}", evidence, _rule_on_mode(case, mode))
+    return _explanation(ctx, f"mode {describe(mode)}", evidence, _rule_on_mode(ctx, mode))
 
 
 def _processes(processes: Iterable[Process]) -> Iterator[str]:
@@ -228,15 +239,15 @@ def _processes(processes: Iterable[Process]) -> Iterator[str]:
         yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
 
 
-def _rule_on_state(case: ProjectCase, session: Session) -> Ruling:
+def _rule_on_state(ctx: ProjectContext, session: Session) -> Forecast:
     """What a project's rules make of one session's modes, agents and files."""
-    modes = tuple(mode for mode in case.project.modes if mode.owner == session.id)
-    agents = tuple(agent for agent in case.project.agents if session.id in agent.holders)
-    parts = [(f"mode {describe(mode)}", _rule_on_mode(case, mode)) for mode in modes]
-    parts += [(f"agent {a.id} ({a.type})", _rule_on_agent(case, a)) for a in agents]
+    modes = tuple(mode for mode in ctx.project.modes if mode.owner == session.id)
+    agents = tuple(agent for agent in ctx.project.agents if session.id in agent.possible_sessions)
+    parts = [(f"mode {describe(mode)}", _rule_on_mode(ctx, mode)) for mode in modes]
+    parts += [(f"agent {a.id} ({a.type})", _rule_on_agent(ctx, a)) for a in agents]
     tidying = replay(
-        case,
-        narrowed(case, [session.id], modes=modes, agents=agents),
+        ctx,
+        narrowed(ctx, [session.id], modes=modes, agents=agents),
         lambda verdict: isinstance(verdict.reason, StatePruned) and session.id in verdict.sessions,
         Subject.session(session.id),
     )
@@ -247,14 +258,14 @@ def _rule_on_state(case: ProjectCase, session: Session) -> Ruling:
         )
         for title, part in parts
     )
-    is_alive = case.liveness(session.id) is Liveness.ALIVE
-    liveness = Ruling([_session_line(case, session.id)], [])
+    is_alive = ctx.liveness(session.id) is Liveness.ALIVE
+    liveness = Forecast([_session_line(ctx, session.id)], [])
     return _joined([liveness, *titled, *([] if is_alive else [tidying])])
 
 
-def _joined(parts: Sequence[Ruling]) -> Ruling:
-    """Join rulings. The first that has something for the user to do says what."""
-    first = next((part for part in parts if part.command or part.advice), Ruling([], []))
+def _joined(parts: Sequence[Forecast]) -> Forecast:
+    """Join forecasts. The first that has something for the user to do says what."""
+    first = next((part for part in parts if part.command or part.advice), Forecast([], []))
     return first._replace(
         rule=list(dict.fromkeys(line for part in parts for line in part.rule)),
         upcoming=[line for part in parts for line in part.upcoming],
@@ -262,49 +273,49 @@ def _joined(parts: Sequence[Ruling]) -> Ruling:
 
 
 def explain_session(
-    session_id: str, own: SessionCase | None, projects: Sequence[ProjectCase]
+    session_id: str, own: SessionContext | None, projects: Sequence[ProjectContext]
 ) -> Explanation:
-    """Explain a session from its own case, and its part in each project with its state."""
-    parts = [(case, case.project.sessions[session_id]) for case in projects]
-    rulings, cause = [_rule_on_state(*part) for part in parts], []
+    """Explain a session from its own look, and its part in each project with its state."""
+    parts = [(ctx, ctx.project.sessions[session_id]) for ctx in projects]
+    forecasts, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]
     if own:
         verdicts = _decide_again(own, own.facts, own.now).verdicts
         for verdict in verdicts:
             cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
-        ruling = replay(own, own.facts, lambda _: True, Subject.session(session_id))
-        rulings.insert(0, ruling._replace(rule=list(map(name_of, verdicts))))
+        forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
+        forecasts.insert(0, forecast._replace(rule=list(map(name_of, verdicts))))
         processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
     since = f", which began {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
     evidence = [f"its phase is {stage.phase}{since}: {stage.evidence}"]
     evidence += dict.fromkeys(_processes(processes))
-    for case, session in parts[:1]:
-        evidence += _signs(case, session.signs)
-        evidence += [f"{_ago(case, session.ended_at)}: its end summary"] if session.ended_at else []
+    for ctx, session in parts[:1]:
+        evidence += _signs(ctx, session.signs)
+        evidence += [f"{_ago(ctx, session.ended_at)}: its end summary"] if session.ended_at else []
     title = f"session {session_id}"
-    return _explanation(own or projects[0], title, evidence, _joined(rulings), cause)._replace(
+    return _explanation(own or projects[0], title, evidence, _joined(forecasts), cause)._replace(
         phase=stage.phase
     )
 
 
-def _stalls(case: ProjectCase | SessionCase, team: Team) -> list[Stall]:
-    is_led = has_live_leader(case, team) if isinstance(case, ProjectCase) else bool(case.process)
-    return stalls_of(case, team, is_led)
+def _stalls(ctx: ProjectContext | SessionContext, team: Team) -> list[Stall]:
+    is_led = has_live_leader(ctx, team) if isinstance(ctx, ProjectContext) else bool(ctx.process)
+    return stalls_of(ctx, team, is_led)
 
 
-def explain_team(case: ProjectCase | SessionCase, team: Team) -> Explanation:
+def explain_team(ctx: ProjectContext | SessionContext, team: Team) -> Explanation:
     title = f"team {team.name}"
     statuses = Counter(task.status for task in team.tasks)
     evidence = [f"{count(number, 'task')} {status}" for status, number in statuses.items()]
-    if stalls := _stalls(case, team):
-        return _explain_stall(case, team, title, evidence, stalls[0])
-    return _explanation(case, title, evidence, Ruling(["none: no task is stalled"], []))
+    if stalls := _stalls(ctx, team):
+        return _explain_stall(ctx, team, title, evidence, stalls[0])
+    return _explanation(ctx, title, evidence, Forecast(["none: no task is stalled"], []))
 
 
-def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Explanation:
-    stalls = {cause: stall for stall in _stalls(case, team) for cause in stall.causes}
+def explain_task(ctx: ProjectContext | SessionContext, team: Team, task: Task) -> Explanation:
+    stalls = {cause: stall for stall in _stalls(ctx, team) for cause in stall.causes}
     chain = chain_from(team, task.id, stalls)
     tasks = {other.id: other for other in team.tasks}
     evidence = [_link(tasks.get(a), a, b) for a, b in zip(chain, [*chain[1:], None], strict=True)]
@@ -314,31 +325,31 @@ def explain_task(case: ProjectCase | SessionCase, team: Team, task: Task) -> Exp
     title = f"task {task.id} of team {team.name}"
     if (stall := stalls.get(chain[-1])) is None:
         rule = "none: an ordinary wait" if len(chain) > 1 else "none: it waits for nothing"
-        return _explanation(case, title, evidence, Ruling([rule], []))
+        return _explanation(ctx, title, evidence, Forecast([rule], []))
     if stall.is_cycle:
         evidence[-1] += f", and is on the cycle of tasks {listing(stall.causes)}"
-    return _explain_stall(case, team, title, evidence, stall)
+    return _explain_stall(ctx, team, title, evidence, stall)
 
 
 def _explain_stall(
-    case: ProjectCase | SessionCase, team: Team, title: str, evidence: list[str], stall: Stall
+    ctx: ProjectContext | SessionContext, team: Team, title: str, evidence: list[str], stall: Stall
 ) -> Explanation:
     verdict, rules = stall.verdict, [name_of(stall.verdict)]
-    if isinstance(case, ProjectCase):
-        facts = narrowed(case, [team.leader], teams=(team,))
-        rules += replay(case, facts, lambda _: False, Subject.file(team.path)).rule
-        leader = next(iter(case.running(team.leader)), None) if team.leader else None
+    if isinstance(ctx, ProjectContext):
+        facts = narrowed(ctx, [team.leader], teams=(team,))
+        rules += replay(ctx, facts, lambda _: False, Subject.file(team.path)).rule
+        leader = next(iter(ctx.running(team.leader)), None) if team.leader else None
     else:
-        leader = case.process
+        leader = ctx.process
     session = (
-        case.session if isinstance(case, SessionCase) else case.session_named(team.leader or "")
+        ctx.session if isinstance(ctx, SessionContext) else ctx.session_named(team.leader or "")
     )
-    advice, command = stall.cure or cure_for(team, stall.causes[0])
+    advice, command = stall.fix or fix_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
     command = command or pane_command(leader, session.account if session else None)
-    ruling = Ruling(rules, upcoming, command, advice=advice)
+    forecast = Forecast(rules, upcoming, command, advice=advice)
     cause = [verdict.message, *_quoted(verdict.detail)]
-    return _explanation(case, title, evidence, ruling, cause)
+    return _explanation(ctx, title, evidence, forecast, cause)
 
 
 def _link(task: Task | None, task_id: str, awaited: str | None) -> str:

@@ -21,7 +21,7 @@ from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
 from omcd.reflect.ingest.distil import OnProgress
 from omcd.reflect.ingest.sources import identify, transcripts_of
-from omcd.reflect.report import Report
+from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Overlap, Run, only_run
 from omcd.store.audit import Audit, announce, entry, to_json
@@ -35,7 +35,7 @@ def reflect(
     audit: Audit,
     transcripts: str | None = None,
     on_progress: OnProgress = lambda _done, _total: None,
-) -> Report:
+) -> RunReport:
     log = partial(announce, audit.bind(project=repository.top), settings)
     analyser = settings.reflect.analyser
     try:

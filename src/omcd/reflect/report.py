@@ -22,7 +22,7 @@ _SKIP_REASONS = {
 
 
 @dataclass
-class Report:
+class RunReport:
     project: str
     at: datetime
     coverage: Coverage

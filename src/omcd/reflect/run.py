@@ -16,7 +16,7 @@ from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.protocol import Analyser
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
-from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status, effect_of
+from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status, effect_of
 from omcd.reflect.findings.merge import Outcome, forgettable, merge
 from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.findings.store import (
@@ -29,7 +29,7 @@ from omcd.reflect.findings.store import (
 )
 from omcd.reflect.ingest.distil import OnProgress, distil
 from omcd.reflect.ingest.ledger import Ledger, open_ledger
-from omcd.reflect.report import Report
+from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
 
 _PROMPTS_SEARCHED_FOR_HABITS = 5000
@@ -69,7 +69,7 @@ class Run:
                 self._findings = store.findings
         self.requests: list[str] = []
 
-    def perform(self, transcripts: str | None, on_progress: OnProgress) -> Report:
+    def perform(self, transcripts: str | None, on_progress: OnProgress) -> RunReport:
         reflect, model = self._reflect, None
         with open_ledger(self._folder, as_copy=self._dry_run) as ledger:
             coverage = distil(
@@ -106,7 +106,7 @@ class Run:
                 min(first_day, self._now.date()), reflect.min_messages
             )
         previous = as_record(read_state(self._folder).get("error_rate")).get("per_100")
-        report = Report(
+        report = RunReport(
             project=self._repository.top,
             at=self._now,
             coverage=coverage,
@@ -137,9 +137,9 @@ class Run:
 
     def _analyse(self, analyser: Analyser, ledger: Ledger) -> None:
         waiting = partial(ledger.waiting, analyser.queue, self._reflect.min_messages)
-        for taken, sightings in analyser.analyse(waiting):
+        for taken, candidates in analyser.analyse(waiting):
             # Findings first: merging twice after a crash changes nothing, but not merging would.
-            self._store(partial(self._merge, sightings))
+            self._store(partial(self._merge, candidates))
             ledger.mark_analysed(analyser.queue, taken)
             ledger.commit()
 
@@ -171,12 +171,12 @@ class Run:
         for finding in migrated(self._findings, rules, self._now):
             self._findings.put(finding)
 
-    def _merge(self, sightings: Iterable[Sighting]) -> None:
+    def _merge(self, candidates: Iterable[Candidate]) -> None:
         findings, newest = self._findings, self._known()
-        for sighting in sightings:
+        for candidate in candidates:
             merged = merge(
-                newest.get(sighting.pattern),
-                sighting,
+                newest.get(candidate.pattern),
+                candidate,
                 new_id=findings.new_id(),
                 now=self._now,
                 min_sessions=self._reflect.min_sessions,
@@ -199,7 +199,7 @@ class Run:
             return False
         return True
 
-    def _save(self, report: Report) -> None:
+    def _save(self, report: RunReport) -> None:
         figure = {"per_100": report.rate, "errors": report.errors, "calls": report.calls}
         with self._lock_store():
             write_file(self._folder / REPORT_FILE, "\n".join([*report.lines(), ""]).encode())

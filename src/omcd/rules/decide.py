@@ -19,14 +19,14 @@ from omcd.model.events import (
 )
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Decision, NoVerdict, RuleFailure, Urgency, Verdict
+from omcd.model.verdicts import Decision, RuleFailure, Skipped, Urgency, Verdict
 from omcd.rules import machine, session, teams, telling, unreadable
-from omcd.rules.case import BaseCase, MachineCase, ProjectCase, Rule
+from omcd.rules.context import Context, MachineContext, ProjectContext, Rule
 from omcd.rules.facts import Facts, Machine, Project, SessionFacts
 from omcd.rules.project import agents, bad_files, conflicts, loops, modes, old_files
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 
-C = TypeVar("C", bound=BaseCase)
+C = TypeVar("C", bound=Context)
 
 
 def _found_in(package: ModuleType, *shared: Rule[Any]) -> list[Rule[Any]]:
@@ -35,8 +35,8 @@ def _found_in(package: ModuleType, *shared: Rule[Any]) -> list[Rule[Any]]:
     return sorted(rules, key=lambda rule: (rule.follows, rule.events[0].event().rank))
 
 
-# In order: a rule sees in `case.leaving` what those before it are about to change.
-PROJECT_RULES: list[Rule[ProjectCase]] = [
+# In order: a rule sees in `ctx.leaving` what those before it are about to change.
+PROJECT_RULES: list[Rule[ProjectContext]] = [
     rule
     for module in (
         bad_files,
@@ -67,7 +67,7 @@ _STATES = (
 class ScopeResult(NamedTuple):
     """What the rules have made of one scope."""
 
-    case: BaseCase
+    ctx: Context
     decision: Decision
 
 
@@ -94,69 +94,69 @@ def decide(
     """Run one scope's rules. `taken_over` is the trouble of sessions that their projects report."""
     match facts:
         case Project():
-            return _run(PROJECT_RULES, ProjectCase(facts, settings, now, memory))
+            return _run(PROJECT_RULES, ProjectContext(facts, settings, now, memory))
         case SessionFacts():
-            case = SessionCase(facts, settings, now, memory)
-            case.taken_over = taken_over
-            return _one_each(_run(SESSION_RULES, case))
+            ctx = SessionContext(facts, settings, now, memory)
+            ctx.taken_over = taken_over
+            return _one_each(_run(SESSION_RULES, ctx))
         case Machine():
-            return _run(MACHINE_RULES, MachineCase(facts, settings, now, memory))
+            return _run(MACHINE_RULES, MachineContext(facts, settings, now, memory))
         case _:
             assert_never(facts)
 
 
-def _run(rules: Iterable[Rule[C]], case: C) -> ScopeResult:
-    found, no_verdicts, failures = case.found, [], []
+def _run(rules: Iterable[Rule[C]], ctx: C) -> ScopeResult:
+    found, skipped, failures = ctx.found, [], []
     for rule in rules:
         try:
-            conclusions = list(rule.judge(case))
+            conclusions = list(rule.judge(ctx))
         except Exception as error:  # noqa: BLE001 - One bad rule never silences the others.
             events = tuple(reasons.event().name for reasons in rule.events)
             failures.append(RuleFailure(rule.name, events, error))
             continue
         for conclusion in conclusions:
-            if isinstance(conclusion, NoVerdict):
-                no_verdicts.append(conclusion)
-            elif rule.heeds_undo and (spared := _spared(case, conclusion)):
-                no_verdicts.append(spared)
+            if isinstance(conclusion, Skipped):
+                skipped.append(conclusion)
+            elif rule.heeds_undo and (spared := _spared(ctx, conclusion)):
+                skipped.append(spared)
             else:
                 if rule.follows:  # It may amend what it follows.
                     key = conclusion.subject, conclusion.event
                     found[:] = [each for each in found if (each.subject, each.event) != key]
-                found.append(_with_session(case, conclusion))
-                case.leaving.update([conclusion.subject] if conclusion.change else [])
-    hold = case.memory.hold_until
-    is_holding = hold is not None and not case.is_over(hold, timedelta())
+                found.append(_with_session(ctx, conclusion))
+                ctx.leaving.update([conclusion.subject] if conclusion.change else [])
+    hold = ctx.memory.hold_until
+    is_holding = hold is not None and not ctx.is_over(hold, timedelta())
     decision = Decision(
-        verdicts=tuple(_aged(case, v) for v in found if not (is_holding and v.rests_on_silence)),
+        verdicts=tuple(_aged(ctx, v) for v in found if not (is_holding and v.rests_on_silence)),
         held=tuple(verdict for verdict in found if is_holding and verdict.rests_on_silence),
-        no_verdicts=tuple(no_verdicts),
+        skipped=tuple(skipped),
         failures=tuple(failures),
-        baselines=case.baselines,
-        next_crossing=case.next_crossing,
+        baselines=ctx.baselines,
+        next_deadline=ctx.next_deadline,
     )
-    return ScopeResult(case, decision)
+    return ScopeResult(ctx, decision)
 
 
 def _one_each(result: ScopeResult) -> ScopeResult:
     """Keep one verdict for one trouble. Where a project's rule has it too, that one stays."""
-    case, decision = result
+    ctx, decision = result
     states = [v for reasons in _STATES for v in decision.verdicts if isinstance(v.reason, reasons)]
-    dropped = case.taken_over.union(verdict.subject for verdict in states[1:])
+    dropped = ctx.taken_over.union(verdict.subject for verdict in states[1:])
     kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in dropped)
     # An incident that is open stays so, which is how the other knows that it has been notified.
     given_way = (
-        NoVerdict(verdict.subject, "another rule reports this", is_undecided=True)
+        Skipped(verdict.subject, "another rule reports this", is_undecided=True)
         for verdict in decision.verdicts
         if verdict.subject in dropped
     )
     return ScopeResult(
-        case, replace(decision, verdicts=kept, no_verdicts=(*decision.no_verdicts, *given_way))
+        ctx, replace(decision, verdicts=kept, skipped=(*decision.skipped, *given_way))
     )
 
 
-def _with_session(case: BaseCase, verdict: Verdict) -> Verdict:
-    owner = case.session_named(verdict.sessions[0]) if verdict.sessions else None
+def _with_session(ctx: Context, verdict: Verdict) -> Verdict:
+    owner = ctx.session_named(verdict.sessions[0]) if verdict.sessions else None
     if owner is None:
         return verdict
     account = owner.account.folder if owner.account else verdict.account
@@ -164,17 +164,17 @@ def _with_session(case: BaseCase, verdict: Verdict) -> Verdict:
     return replace(verdict, account=account, attended_at=attended_at)
 
 
-def _spared(case: BaseCase, verdict: Verdict) -> NoVerdict | None:
-    """Spare what was undone, until it shows new activity or its reprieve ends."""
-    if verdict.since is None or case.reprieve_end(verdict.subject) is None:
+def _spared(ctx: Context, verdict: Verdict) -> Skipped | None:
+    """Spare what was undone, until it shows new activity or its grace ends."""
+    if verdict.since is None or ctx.undo_grace_end(verdict.subject) is None:
         return None
-    if verdict.since > case.memory.reprieves[verdict.subject].activity:
+    if verdict.since > ctx.memory.undo_graces[verdict.subject].activity:
         return None
     why = "an action on it was undone, so it is left alone unless it shows new activity"
-    return NoVerdict(verdict.subject, why)
+    return Skipped(verdict.subject, why)
 
 
-def _aged(case: BaseCase, verdict: Verdict) -> Verdict:
-    if verdict.since and case.now - verdict.since > case.settings.debris_age:
+def _aged(ctx: Context, verdict: Verdict) -> Verdict:
+    if verdict.since and ctx.now - verdict.since > ctx.settings.debris_age:
         return replace(verdict, level="info", urgency=Urgency.OLD)
     return verdict

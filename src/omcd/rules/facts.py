@@ -8,16 +8,16 @@ from omcd.model.facts import (
     Agent,
     Expiry,
     FailingEndpoint,
+    KnownFile,
+    LeftoverCandidate,
     Mode,
-    Obstacle,
     Output,
     Probe,
     Process,
     Quota,
+    ReadError,
     Secret,
-    Seen,
     StateFile,
-    Suspect,
     Team,
 )
 from omcd.model.spend import Cost, Spend
@@ -33,7 +33,7 @@ class Project:
     location: Location
     sessions: Mapping[str, Session] = field(default_factory=dict)
     processes: tuple[Process, ...] = ()
-    strangers: tuple[Process, ...] = ()  # Those that may be running what names no session.
+    unknown_processes: tuple[Process, ...] = ()  # Those that may be running what names no session.
     hidden: bool = False  # Any session at all may be alive without our seeing it.
     agents: tuple[Agent, ...] = ()
     modes: tuple[Mode, ...] = ()
@@ -41,7 +41,7 @@ class Project:
     invalid_modes: tuple[StateFile, ...] = ()
     broken_locks: tuple[StateFile, ...] = ()
     secrets: tuple[Secret, ...] = ()
-    obstacles: tuple[Obstacle, ...] = ()
+    read_errors: tuple[ReadError, ...] = ()
     # Named workflows, active or not, each with its owner.
     workflows: tuple[tuple[StateFile, str | None], ...] = ()
     # For each session that is old enough to be tidied: its files' size, and one that cannot move.
@@ -49,7 +49,7 @@ class Project:
     denied_files: Mapping[str, str] = field(default_factory=dict)
     loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
     tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
-    seen: Mapping[str, Seen] = field(default_factory=dict)  # To be remembered for the next look.
+    seen: Mapping[str, KnownFile] = field(default_factory=dict)  # Kept for the next look.
     inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Those passed over.
     signatures: Mapping[str, int] = field(default_factory=dict)  # Of the others' files.
 
@@ -68,8 +68,8 @@ class SessionFacts:
     quotas: tuple[Quota, ...] = ()
     team: Team | None = None
     expiries: tuple[Expiry, ...] = ()  # Those that nothing has overwritten.
-    suspects: tuple[Suspect, ...] = ()
-    # The live processes that began in the same folder, and so may own its suspects.
+    candidates: tuple[LeftoverCandidate, ...] = ()
+    # The live processes that began in the same folder, and so may own its candidates.
     neighbours: tuple[Process, ...] = ()
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[Project, ...] = ()
@@ -77,7 +77,7 @@ class SessionFacts:
     # All sessions with a process, and the main threads of all that have written lately.
     live: tuple[Session, ...] = ()
     recent: Mapping[str, Thread] = field(default_factory=dict)
-    obstacles: tuple[Obstacle, ...] = ()
+    read_errors: tuple[ReadError, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Machine:
     """One look at what belongs to no project and to no session."""
 
     misplaced_modes: tuple[StateFile, ...] = ()
-    obstacles: tuple[Obstacle, ...] = ()
+    read_errors: tuple[ReadError, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
     spent_today: Cost | None = None  # If there is a daily budget.
     recent: Mapping[str, Thread] = field(default_factory=dict)  # Main threads, by session.

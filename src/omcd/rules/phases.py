@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.model.facts import Liveness, Phase, Process, ProcessStatus
-from omcd.rules.case import BaseCase
+from omcd.rules.context import Context
 from omcd.transcripts.fold import Halt, Thread, Timer
 from omcd.transcripts.session import Session
 
@@ -16,9 +16,9 @@ class Stage(NamedTuple):
     until: datetime | None = None  # When a scheduled session is due to go on, if that is known.
 
 
-def stage_of(case: BaseCase, session: Session) -> Stage:
+def stage_of(ctx: Context, session: Session) -> Stage:
     """The first phase that fits."""
-    process, liveness = session.process, case.liveness_of(session)
+    process, liveness = session.process, ctx.liveness_of(session)
     if liveness is Liveness.UNKNOWN or (process and process.is_remembered and session.hidden):
         return Stage(Phase.UNKNOWN, session.last_activity, "its evidence cannot be read or probed")
     if process and process.pause:
@@ -26,36 +26,36 @@ def stage_of(case: BaseCase, session: Session) -> Stage:
     if process and process.status is ProcessStatus.UNKNOWN:
         evidence = f"the registry says: {process.status_text}, which omcd does not know"
         return Stage(Phase.UNKNOWN, process.status_since, evidence)
-    if process or (session.main and case.may_be_live(session)):
-        return _alive(case, session, process)
+    if process or (session.main and ctx.may_be_live(session)):
+        return _alive(ctx, session, process)
     if liveness is Liveness.ALIVE and not session.has_exited and not session.processes:
         return Stage(Phase.UNKNOWN, session.last_activity, "another process may be running it")
     evidence = "its process has exited" if session.has_exited else "no process of it runs"
     return Stage(Phase.GONE, session.silent_since, evidence)
 
 
-def _alive(case: BaseCase, session: Session, process: Process | None) -> Stage:
+def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     main = session.main
     is_busy = process is not None and process.status is ProcessStatus.BUSY
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
         return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
     if main and main.halt and not is_busy:
-        return _halted(case, main, main.halt)
+        return _halted(ctx, main, main.halt)
     if process and main and _is_held_by_dialog(process, main):
         return Stage(Phase.WAITING, since, "a dialog is open, and its turn is not over")
-    at_work = [thread for thread in session.threads if _is_at_work(case, thread, process)]
+    at_work = [thread for thread in session.threads if _is_at_work(ctx, thread, process)]
     if first_try := _retrying_since(at_work):
         evidence = "its transcript shows request after request, and no reply"
         return Stage(Phase.RETRYING, first_try, evidence)
     if is_busy:
         return Stage(Phase.WORKING, since, "the registry says: busy")
-    return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(case, session)
+    return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(ctx, session)
 
 
-def _halted(case: BaseCase, main: Thread, halt: Halt) -> Stage:
-    due = halt.resets_at and max(halt.resets_at, case.woke_at or halt.resets_at)
-    if halt.will_go_on and due and not case.is_over(due, case.settings.usage_limit_delay):
+def _halted(ctx: Context, main: Thread, halt: Halt) -> Stage:
+    due = halt.resets_at and max(halt.resets_at, ctx.woke_at or halt.resets_at)
+    if halt.will_go_on and due and not ctx.is_over(due, ctx.settings.usage_limit_delay):
         evidence = "Claude Code has said that it will go on"
         return Stage(Phase.SCHEDULED, main.at, evidence, halt.resets_at)
     return Stage(Phase.HALTED, main.at, "its transcript ends on an API error")
@@ -74,7 +74,7 @@ def _retrying_since(at_work: list[Thread]) -> datetime | None:
     return None
 
 
-def _is_at_work(case: BaseCase, thread: Thread, process: Process | None) -> bool:
+def _is_at_work(ctx: Context, thread: Thread, process: Process | None) -> bool:
     """Whether a thread works. Esc may leave no record, so the registry decides if it can."""
     if not thread.is_unfinished or (process and not process.began_before(thread.at)):
         return False
@@ -85,13 +85,13 @@ def _is_at_work(case: BaseCase, thread: Thread, process: Process | None) -> bool
     return (
         bool(thread.agent_id)
         and is_later
-        and not case.is_over(thread.at, case.settings.stuck_tool_threshold)
+        and not ctx.is_over(thread.at, ctx.settings.stuck_tool_threshold)
     )
 
 
-def _at_rest(case: BaseCase, session: Session) -> Stage:
+def _at_rest(ctx: Context, session: Session) -> Stage:
     since = quiet_since(session)
-    pending = [timer for timer in timers_of(case, session) if not is_overdue(case, session, timer)]
+    pending = [timer for timer in timers_of(ctx, session) if not is_overdue(ctx, session, timer)]
     if pending:
         due = min(filter(None, (timer.due for timer in pending)), default=None)
         return Stage(Phase.SCHEDULED, since, "its turn is over, and a timer is set", due)
@@ -104,20 +104,20 @@ def quiet_since(session: Session) -> datetime | None:
     return max(filter(None, (started_at, *(thread.at for thread in session.threads))), default=None)
 
 
-def timers_of(case: BaseCase, session: Session, process: Process | None = None) -> list[Timer]:
+def timers_of(ctx: Context, session: Session, process: Process | None = None) -> list[Timer]:
     """The timers that this process has set or fired. Others may have died with theirs."""
     process = process or session.process
     return [
         timer
         for timer in (session.main.timers.values() if session.main else ())
         if (process is None or process.began_before(timer.at))
-        and not (timer.expires and case.is_over(timer.expires, timedelta()))
+        and not (timer.expires and ctx.is_over(timer.expires, timedelta()))
     ]
 
 
-def is_overdue(case: BaseCase, session: Session, timer: Timer) -> bool:
+def is_overdue(ctx: Context, session: Session, timer: Timer) -> bool:
     """Whether a timer should have fired by now. It waits for the end of a turn."""
     if timer.due is None:
         return False
-    since = max(filter(None, (timer.due, quiet_since(session), case.woke_at)))
-    return case.is_over(since, case.settings.ended_threshold)
+    since = max(filter(None, (timer.due, quiet_since(session), ctx.woke_at)))
+    return ctx.is_over(since, ctx.settings.ended_threshold)

@@ -8,13 +8,13 @@ from omcd.base.wording import listing, shell
 from omcd.model.facts import Dialect, Task, Team
 
 
-class Cure(NamedTuple):
+class TeamFix(NamedTuple):
     advice: str
     command: str | None = None
 
 
-def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> Cure:
-    """The cure that takes from each task in `cuts` the dependencies given there."""
+def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> TeamFix:
+    """The fix that takes from each task in `cuts` the dependencies given there."""
     waits = listing([f"{waiter}'s wait for {listing(sorted(cuts[waiter]))}" for waiter in cuts])
     if team.dialect is Dialect.CLAUDE_CODE:
         # Its TaskUpdate can add a blocker or delete a task, but cannot take a blocker away.
@@ -22,25 +22,25 @@ def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> Cure:
             f"delete task {waiter} and create it again without its wait for {listing(sorted(gone))}"
             for waiter, gone in cuts.items()
         )
-        return Cure(f"tell its leader to {listing(list(steps))}")
+        return TeamFix(f"tell its leader to {listing(list(steps))}")
     if team.dialect is Dialect.BRIDGE:
-        return Cure(f"tell its leader to drop task {waits}")
+        return TeamFix(f"tell its leader to drop task {waits}")
     commands = (
         _set_waits(team, task, [other for other in task.depends_on if other not in cuts[task.id]])
         for task in team.tasks
         if task.id in cuts
     )
-    return Cure(f"the command drops task {waits}", " && ".join(commands))
+    return TeamFix(f"the command drops task {waits}", " && ".join(commands))
 
 
 def copy_subject(task: Task) -> str:
     return f"{task.subject or 'Task'} (task {task.id} again)"
 
 
-def run_again(team: Team, task: Task) -> Cure:
-    """The cure that runs a task again as a copy, since no command reopens one."""
+def run_again(team: Team, task: Task) -> TeamFix:
+    """The fix that runs a task again as a copy, since no command reopens one."""
     if team.dialect is not Dialect.OMC_5 or team.next_task_id is None:
-        return Cure(f"tell its leader to have another worker run task {task.id} again")
+        return TeamFix(f"tell its leader to have another worker run task {task.id} again")
     copy = str(team.next_task_id)
     commands = [
         _api(
@@ -60,11 +60,11 @@ def run_again(team: Team, task: Task) -> Cure:
         f"the command adds task {copy} to run it again, and whatever waited for {task.id} waits for"
         " that instead; then tell the leader to have a worker claim it"
     )
-    return Cure(advice, " && ".join(commands))
+    return TeamFix(advice, " && ".join(commands))
 
 
-def cure_for(team: Team, cause: str) -> Cure:
-    """The cure for one task that failed, was abandoned, or does not exist."""
+def fix_for(team: Team, cause: str) -> TeamFix:
+    """The fix for one task that failed, was abandoned, or does not exist."""
     if task := next((task for task in team.tasks if task.id == cause), None):
         return run_again(team, task)
     return drop_waits(team, {task.id: {cause} for task in team.tasks if cause in task.depends_on})

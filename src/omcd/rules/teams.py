@@ -9,12 +9,12 @@ from omcd.base.wording import count, listing, span, why_command
 from omcd.model.events import DeadlockDetected, Reason, TaskStalled
 from omcd.model.facts import Liveness, Probe, Task, Team
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules import graph
-from omcd.rules.case import BaseCase, Conclusion, ProjectCase, Rule, cannot_tell
+from omcd.rules.context import Conclusion, Context, ProjectContext, Rule, cannot_tell
 from omcd.rules.panes import pane_command
-from omcd.rules.session_case import SessionCase
-from omcd.rules.team_fixes import Cure, copy_subject, drop_waits
+from omcd.rules.session_context import SessionContext
+from omcd.rules.team_fixes import TeamFix, copy_subject, drop_waits
 
 # Past this many listed tasks, a team's further root causes list their direct waiters only.
 _MAX_LISTED_TASKS = 100_000
@@ -26,7 +26,7 @@ class Stall(NamedTuple):
     causes: list[str]  # The tasks at fault: one, or those of a cycle.
     behind: list[str]
     verdict: Verdict
-    cure: Cure | None = None  # That of one task quotes the task, so only `why` works it out.
+    fix: TeamFix | None = None  # That of one task quotes the task, so only `why` works it out.
 
     @property
     def is_cycle(self) -> bool:
@@ -48,20 +48,20 @@ def waits_of(team: Team) -> dict[str, list[str]]:
     }
 
 
-def stalls_of(case: BaseCase, team: Team, has_live_leader: bool) -> list[Stall]:
-    if failure := _failed_start(case, team):
+def stalls_of(ctx: Context, team: Team, has_live_leader: bool) -> list[Stall]:
+    if failure := _failed_start(ctx, team):
         return [failure]
-    stalls = list(_stalled_tasks(case, team, has_live_leader))
+    stalls = list(_stalled_tasks(ctx, team, has_live_leader))
     is_unbegun = bool(team.tasks) and not _has_begun(team) and not team.incomplete
-    created, threshold = team.created_at, case.settings.team_start_threshold
+    created, threshold = team.created_at, ctx.settings.team_start_threshold
     if (
         not stalls
         and has_live_leader
         and is_unbegun
         and created
-        and case.is_over(created, threshold)
+        and ctx.is_over(created, threshold)
     ):
-        story = f"no task has begun in {span(case.now - created)}"
+        story = f"no task has begun in {span(ctx.now - created)}"
         advice = "tell its leader to look at the workers, and to start them again"
         return [_of_whole_team(team, TaskStalled.NEVER_STARTED, story, advice, None)]
     return stalls
@@ -71,11 +71,11 @@ def _has_begun(team: Team) -> bool:
     return any(task.status not in _UNBEGUN for task in team.tasks)
 
 
-def _failed_start(case: BaseCase, team: Team) -> Stall | None:
+def _failed_start(ctx: Context, team: Team) -> Stall | None:
     failure = team.start_failure
     if failure is None:
         return None
-    if _has_begun(team) and team.changed_at and team.changed_at - failure.at > case.settings.grace:
+    if _has_begun(team) and team.changed_at and team.changed_at - failure.at > ctx.settings.grace:
         return None  # A later start worked.
     advice = "fix the cause, and tell its leader to start the team again"
     return _of_whole_team(
@@ -88,19 +88,19 @@ def _of_whole_team(
 ) -> Stall:
     waiting = in_order(waits_of(team))
     verdict = _verdict(team, reason, [], story, {"tasks": waiting}, why_command(team.name))
-    return Stall(waiting, [], replace(verdict, advice=advice, detail=detail), Cure(advice))
+    return Stall(waiting, [], replace(verdict, advice=advice, detail=detail), TeamFix(advice))
 
 
-def _stalled_tasks(case: BaseCase, team: Team, has_live_leader: bool) -> Iterator[Stall]:
+def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[Stall]:
     tasks, waits = {task.id: task for task in team.tasks}, waits_of(team)
     for cycle in graph.cycles(waits):
-        yield _judge_cycle(case, team, tasks, waits, in_order(cycle))
+        yield _judge_cycle(ctx, team, tasks, waits, in_order(cycle))
     waiters, listed = graph.reverse(waits), 0
     redone = _redone(team) - waiters.keys()
-    orphans = _orphans(case, team, has_live_leader, redone)
+    orphans = _orphans(ctx, team, has_live_leader, redone)
     for task_id in in_order((waiters.keys() | tasks.keys()) - redone):
         task = tasks.get(task_id)
-        cause = orphans.get(task_id) or _root_cause(case, team, task, task_id in waiters)
+        cause = orphans.get(task_id) or _root_cause(ctx, team, task, task_id in waiters)
         if cause is None:
             continue
         reason, story = cause
@@ -126,7 +126,7 @@ def _redone(team: Team) -> set[str]:
 
 
 def _orphans(
-    case: BaseCase, team: Team, has_live_leader: bool, redone: set[str]
+    ctx: Context, team: Team, has_live_leader: bool, redone: set[str]
 ) -> dict[str, tuple[TaskStalled, str]]:
     """For each worker that is gone, the task that it was at, or else the next that it had."""
     statuses = ("in_progress", *(_UNBEGUN if has_live_leader else ()))
@@ -140,7 +140,7 @@ def _orphans(
             own
             and probe is Probe.GONE
             and last
-            and case.is_over(last, case.settings.heartbeat_threshold)
+            and ctx.is_over(last, ctx.settings.heartbeat_threshold)
         ):
             task = min(own, key=lambda task: statuses.index(task.status))
             found[task.id] = TaskStalled.OWNER_GONE, f"belongs to {name}, whose process is gone"
@@ -148,7 +148,7 @@ def _orphans(
 
 
 def _root_cause(
-    case: BaseCase, team: Team, task: Task | None, is_awaited: bool
+    ctx: Context, team: Team, task: Task | None, is_awaited: bool
 ) -> tuple[TaskStalled, str] | None:
     if task is None:
         # The task that seems to be missing may be the one that could not be read.
@@ -156,19 +156,19 @@ def _root_cause(
     if task.status == "failed" and is_awaited:
         return TaskStalled.FAILED_DEPENDENCY, "failed"
     lease = task.leased_until if task.status == "in_progress" else None
-    if lease and case.is_over(lease, timedelta()):
-        return TaskStalled.LEASE_EXPIRED, f"has a lease that ran out {span(case.now - lease)} ago"
+    if lease and ctx.is_over(lease, timedelta()):
+        return TaskStalled.LEASE_EXPIRED, f"has a lease that ran out {span(ctx.now - lease)} ago"
     return None
 
 
 def _judge_cycle(
-    case: BaseCase, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
+    ctx: Context, team: Team, tasks: Mapping[str, Task], waits: graph.Graph, cycle: list[str]
 ) -> Stall:
     owners = _owners(tasks, cycle)
-    cure = drop_waits(team, graph.cuts(waits, cycle))
+    fix = drop_waits(team, graph.cuts(waits, cycle))
     fields: dict[str, Any] = {"tasks": cycle, "agents": owners}
     reason: Reason = TaskStalled.CYCLE
-    if len(owners) >= case.settings.deadlock_check_threshold:
+    if len(owners) >= ctx.settings.deadlock_check_threshold:
         reason = DeadlockDetected.CYCLE
         fields["intervention"] = {
             "type": "deadlock",
@@ -180,9 +180,9 @@ def _judge_cycle(
         message = f"tasks {listing(cycle)} wait on each other"
     else:
         message = f"task {cycle[0]} waits on itself"
-    command = cure.command or why_command(f"{team.name}/{cycle[0]}")
+    command = fix.command or why_command(f"{team.name}/{cycle[0]}")
     verdict = _verdict(team, reason, cycle, message, fields, command)
-    return Stall(cycle, [], replace(verdict, advice=cure.advice), cure)
+    return Stall(cycle, [], replace(verdict, advice=fix.advice), fix)
 
 
 def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[str]:
@@ -227,41 +227,39 @@ def _verdict(
     )
 
 
-def _is_in_use(case: ProjectCase, team: Team) -> bool:
-    return has_live_leader(case, team) or bool(
-        team.changed_at and not case.is_over(team.changed_at, case.settings.debris_age)
+def _is_in_use(ctx: ProjectContext, team: Team) -> bool:
+    return has_live_leader(ctx, team) or bool(
+        team.changed_at and not ctx.is_over(team.changed_at, ctx.settings.debris_age)
     )
 
 
-def has_live_leader(case: ProjectCase, team: Team) -> bool:
-    return team.leader is not None and case.liveness(team.leader) is Liveness.ALIVE
+def has_live_leader(ctx: ProjectContext, team: Team) -> bool:
+    return team.leader is not None and ctx.liveness(team.leader) is Liveness.ALIVE
 
 
-def _teams(case: ProjectCase) -> Iterator[Conclusion]:
-    for team in case.project.teams:
+def _teams(ctx: ProjectContext) -> Iterator[Conclusion]:
+    for team in ctx.project.teams:
         subject = Subject.file(team.path)
-        if team.leader and any(process.pause for process in case.running(team.leader)):
-            yield NoVerdict(subject, "its leader is paused", is_undecided=True)
-        elif _is_in_use(case, team):
-            yield from (
-                stall.verdict for stall in stalls_of(case, team, has_live_leader(case, team))
-            )
-        elif case.liveness(team.leader) is Liveness.UNKNOWN:
+        if team.leader and any(process.pause for process in ctx.running(team.leader)):
+            yield Skipped(subject, "its leader is paused", is_undecided=True)
+        elif _is_in_use(ctx, team):
+            yield from (stall.verdict for stall in stalls_of(ctx, team, has_live_leader(ctx, team)))
+        elif ctx.liveness(team.leader) is Liveness.UNKNOWN:
             yield cannot_tell(subject)
         else:
-            yield NoVerdict(subject, "the team has been quiet for over the debris age")
+            yield Skipped(subject, "the team has been quiet for longer than debris_age")
 
 
-def _own_team(case: SessionCase) -> Iterator[Conclusion]:
+def _own_team(ctx: SessionContext) -> Iterator[Conclusion]:
     """The team that Claude Code itself keeps for a session. It is judged while its leader lives."""
-    team = case.facts.team
-    if team and case.is_unknown:
+    team = ctx.facts.team
+    if team and ctx.is_unknown:
         yield cannot_tell(Subject.file(team.path))
-    elif team and case.process:
-        for stall in stalls_of(case, team, has_live_leader=True):
+    elif team and ctx.process:
+        for stall in stalls_of(ctx, team, has_live_leader=True):
             yield replace(
                 stall.verdict,
-                command=pane_command(case.process, case.account) or stall.verdict.command,
+                command=pane_command(ctx.process, ctx.account) or stall.verdict.command,
             )
 
 

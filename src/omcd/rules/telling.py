@@ -20,8 +20,8 @@ from omcd.model.events import (
 from omcd.model.facts import Phase, Process, ProcessStatus
 from omcd.model.memory import Line
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Tell, Urgency, Verdict
-from omcd.rules.case import BaseCase, Conclusion, Rule
+from omcd.model.verdicts import Skipped, Tell, Urgency, Verdict
+from omcd.rules.context import Conclusion, Context, Rule
 from omcd.rules.phases import stage_of
 from omcd.transcripts.entries import OMCD_LEAD
 from omcd.transcripts.fold import UNDATED, Ending, Thread
@@ -52,20 +52,20 @@ _MAX_DOUBLINGS = 20
 _CLOCK_SLACK = timedelta(seconds=1)
 
 
-def _judge(case: BaseCase) -> Iterator[Conclusion]:
+def _judge(ctx: Context) -> Iterator[Conclusion]:
     """Send lines. Trouble that is being told comes back as quiet, or with why it is not."""
-    for trouble in list(case.found):
-        session = case.session_named(trouble.sessions[0]) if trouble.sessions else None
+    for trouble in list(ctx.found):
+        session = ctx.session_named(trouble.sessions[0]) if trouble.sessions else None
         if session and session.main and trouble.urgency.needs_person:
             reason = _reason_for(trouble, session.main)
-            if reason and reason.value in case.settings.tell_on:
-                yield from _about(case, trouble, reason, session, session.main)
+            if reason and reason.value in ctx.settings.tell_on:
+                yield from _about(ctx, trouble, reason, session, session.main)
     # Each line clears the trouble for a moment. That is one incident, until new work shows.
-    for line in case.memory.lines:
-        session = case.session_named(line.session_id)
-        is_trying = session and stage_of(case, session).phase in (Phase.WORKING, Phase.RETRYING)
+    for line in ctx.memory.lines:
+        session = ctx.session_named(line.session_id)
+        is_trying = session and stage_of(ctx, session).phase in (Phase.WORKING, Phase.RETRYING)
         if session and is_trying and line.at > _last_work(session):
-            yield NoVerdict(Subject(line.trouble), "a line has been sent", is_undecided=True)
+            yield Skipped(Subject(line.trouble), "a line has been sent", is_undecided=True)
 
 
 def _reason_for(trouble: Verdict, main: Thread) -> SessionTold | None:
@@ -89,28 +89,28 @@ def _last_work(session: Session) -> datetime:
 
 
 def _lines_so_far(
-    case: BaseCase, trouble: Verdict, reason: SessionTold, session: Session
+    ctx: Context, trouble: Verdict, reason: SessionTold, session: Session
 ) -> list[Line]:
     """The lines since the last new work, which for a deadlock or a loop only a person is."""
     since = _last_work(session)
     if reason in (SessionTold.DEADLOCK, SessionTold.REPEATING):
         since = (session.main and session.main.attended_at) or UNDATED
     return [
-        line for line in case.memory.lines if line.trouble == trouble.subject and line.at > since
+        line for line in ctx.memory.lines if line.trouble == trouble.subject and line.at > since
     ]
 
 
 def _about(
-    case: BaseCase, trouble: Verdict, reason: SessionTold, session: Session, main: Thread
+    ctx: Context, trouble: Verdict, reason: SessionTold, session: Session, main: Thread
 ) -> Iterator[Conclusion]:
-    found_at = trouble.found_at or case.memory.logged.get(trouble.subject) or case.now
+    found_at = trouble.found_at or ctx.memory.logged.get(trouble.subject) or ctx.now
     is_attended = main.attended_at is not None and main.attended_at > min(found_at, main.at)
     process = session.process
     if process is None or is_attended or _is_for_a_person(session, process):
         return
-    if case.is_over(found_at, case.settings.session_memory):
+    if ctx.is_over(found_at, ctx.settings.session_memory):
         return
-    lines = _lines_so_far(case, trouble, reason, session)
+    lines = _lines_so_far(ctx, trouble, reason, session)
     about = Verdict(
         reason=reason,
         subject=Subject.trouble(trouble.subject, "tell"),
@@ -121,22 +121,18 @@ def _about(
         urgency=Urgency.QUIET,
     )
     if session.against_lines:
-        cause, cure = session.against_lines
+        cause, fix = session.against_lines
         message = f"{session.title} cannot be told anything, since {cause}"
-        yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=cure)
+        yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=fix)
         return
-    if (
-        lines
-        and not _was_taken(lines[-1], main)
-        and case.is_over(lines[-1].at, case.settings.grace)
-    ):
+    if lines and not _was_taken(lines[-1], main) and ctx.is_over(lines[-1].at, ctx.settings.grace):
         message = f"{session.title} has not taken omcd's last line"
         yield replace(about, reason=TellFailed.NOT_TAKEN, message=message)
         return
-    is_due = _is_next_line_due(case, found_at, lines)
+    is_due = _is_next_line_due(ctx, found_at, lines)
     has_failed = is_due or _was_answered(reason, lines, main)
-    yield from _amended(case, trouble, reason, len(lines), is_last_pending=not has_failed)
-    if is_due and len(lines) < _most_lines(case, reason):
+    yield from _amended(ctx, trouble, reason, len(lines), is_last_pending=not has_failed)
+    if is_due and len(lines) < _most_lines(ctx, reason):
         number = len(lines) + 1
         text = f"{OMCD_LEAD} (line {number}): {_TEXTS[reason].format(tasks=_tasks_of(trouble))}"
         yield replace(
@@ -165,24 +161,24 @@ def _was_answered(reason: SessionTold, lines: Sequence[Line], main: Thread) -> b
     return _was_taken(lines[-1], main) and main.at > lines[-1].at
 
 
-def _is_next_line_due(case: BaseCase, found_at: datetime, lines: Sequence[Line]) -> bool:
-    doubled = case.settings.tell_delay * 2 ** min(len(lines), _MAX_DOUBLINGS)
+def _is_next_line_due(ctx: Context, found_at: datetime, lines: Sequence[Line]) -> bool:
+    doubled = ctx.settings.tell_delay * 2 ** min(len(lines), _MAX_DOUBLINGS)
     since = max(found_at, lines[-1].at) if lines else found_at
-    return case.is_over(since, min(doubled, case.settings.tell_max_delay))
+    return ctx.is_over(since, min(doubled, ctx.settings.tell_max_delay))
 
 
-def _most_lines(case: BaseCase, reason: SessionTold) -> int:
-    return 1 if reason is SessionTold.REPEATING else case.settings.tell_max_lines
+def _most_lines(ctx: Context, reason: SessionTold) -> int:
+    return 1 if reason is SessionTold.REPEATING else ctx.settings.tell_max_lines
 
 
 def _amended(
-    case: BaseCase, trouble: Verdict, reason: SessionTold, sent: int, *, is_last_pending: bool
+    ctx: Context, trouble: Verdict, reason: SessionTold, sent: int, *, is_last_pending: bool
 ) -> Iterator[Verdict]:
     """The trouble again: quiet while lines may yet help, and then with how many did not."""
     failed = sent - 1 if is_last_pending else sent
-    patience = min(case.settings.tell_quiet_lines, _most_lines(case, reason))
-    could_not_tell = Subject.trouble(trouble.subject, "tell") in case.memory.logged
-    if failed < patience and not could_not_tell and trouble.subject not in case.memory.reported:
+    patience = min(ctx.settings.tell_quiet_lines, _most_lines(ctx, reason))
+    could_not_tell = Subject.trouble(trouble.subject, "tell") in ctx.memory.logged
+    if failed < patience and not could_not_tell and trouble.subject not in ctx.memory.reported:
         advice = "omcd is telling it, and will tell you if that does not help"
         yield replace(trouble, urgency=Urgency.QUIET, advice=advice)
     elif sent:

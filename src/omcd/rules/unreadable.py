@@ -4,45 +4,45 @@ from collections.abc import Iterator
 
 from omcd.base.wording import span
 from omcd.model.events import EvidenceLost, StateUnreadable
-from omcd.model.facts import Obstacle
+from omcd.model.facts import ReadError
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Urgency, Verdict
-from omcd.rules.case import BaseCase, Conclusion, Rule
+from omcd.model.verdicts import Skipped, Urgency, Verdict
+from omcd.rules.context import Conclusion, Context, Rule
 
 
-def is_settled(case: BaseCase, obstacle: Obstacle) -> bool:
+def is_settled(ctx: Context, read_error: ReadError) -> bool:
     """Whether a file has been unreadable for long enough. Upstream overwrites in place."""
-    written, delay = obstacle.modified_at, case.settings.unreadable_delay
-    if not obstacle.may_be_mid_write or written is None or written - case.now > delay:
+    written, delay = read_error.modified_at, ctx.settings.unreadable_delay
+    if not read_error.may_be_mid_write or written is None or written - ctx.now > delay:
         return True
-    return case.is_over(written, delay)
+    return ctx.is_over(written, delay)
 
 
-def _unreadable(case: BaseCase) -> Iterator[Conclusion]:
+def _unreadable(ctx: Context) -> Iterator[Conclusion]:
     """Files and folders that cannot be read."""
-    for obstacle in case.obstacles:
-        subject = Subject.file(obstacle.path)
-        if not isinstance(obstacle.reason, StateUnreadable):
+    for read_error in ctx.read_errors:
+        subject = Subject.file(read_error.path)
+        if not isinstance(read_error.reason, StateUnreadable):
             continue
-        if not is_settled(case, obstacle):
-            yield NoVerdict(subject, "a hook may still be writing it", is_undecided=True)
+        if not is_settled(ctx, read_error):
+            yield Skipped(subject, "a hook may still be writing it", is_undecided=True)
             continue
         yield Verdict(
-            reason=obstacle.reason,
+            reason=read_error.reason,
             subject=subject,
-            message=f"{case.relative(obstacle.path)} {obstacle.detail}; left as it is",
-            path=obstacle.path,
+            message=f"{ctx.relative(read_error.path)} {read_error.detail}; left as it is",
+            path=read_error.path,
             urgency=Urgency.LOGGED,
             # A folder that is denied today may not have changed for a year.
-            since=None if obstacle.reason is StateUnreadable.DENIED else obstacle.modified_at,
+            since=None if read_error.reason is StateUnreadable.DENIED else read_error.modified_at,
         )
 
 
-def _lost_evidence(case: BaseCase) -> Iterator[Verdict]:
+def _lost_evidence(ctx: Context) -> Iterator[Verdict]:
     """Evidence of life that has gone missing. Its sessions are `unknown` meanwhile."""
-    lasts = case.settings.lost_evidence_limit
-    for path, reason, story, lost_at in case.obstacles:
-        if isinstance(reason, EvidenceLost) and not case.is_over(lost_at or case.now, lasts):
+    lasts = ctx.settings.lost_evidence_limit
+    for path, reason, story, lost_at in ctx.read_errors:
+        if isinstance(reason, EvidenceLost) and not ctx.is_over(lost_at or ctx.now, lasts):
             yield Verdict(
                 reason=reason,
                 subject=Subject.file(path),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 
+from msgspec import field
 from msgspec.structs import replace
 
 from omcd import PACKAGE, __version__
@@ -16,7 +17,7 @@ from omcd.config.settings import Settings
 from omcd.host.clock import Jump, clock_offset, jump_since
 from omcd.host.reading import Unreadable, read_object
 from omcd.host.writing import Busy, flock, is_locked
-from omcd.model.facts import Hindrance
+from omcd.model.facts import Problem
 from omcd.model.stored import AwareTime, Stored
 from omcd.store.migrations import MIGRATIONS
 
@@ -41,7 +42,7 @@ class DaemonRecord(Stored):
     heartbeat_failure: str | None = None
     # These two are for `status --short`, which reads no settings.
     stalled_after: float | None = None
-    glance: tuple[int, ...] | None = None
+    short_status: tuple[int, ...] | None = field(default=None, name="glance")
 
     @property
     def is_other_version(self) -> bool:
@@ -49,18 +50,18 @@ class DaemonRecord(Stored):
         differs = self.is_running and self.pid is not None and self.build != _BUILD
         return differs and self.package != PACKAGE
 
-    def fault(self, now: datetime) -> Hindrance | None:
+    def fault(self, now: datetime) -> Problem | None:
         """What is wrong with a daemon that runs."""
         restart = "restart it: omcd service install"
         if self.is_other_version:
-            return Hindrance("is another version of omcd, and may no longer sweep", restart)
+            return Problem("is another version of omcd, and may no longer sweep", restart)
         if self.upgrade_failure:
             cause = f"cannot follow its upgrade: {self.upgrade_failure}"
-            return Hindrance(cause, "put that right, and it follows by itself")
+            return Problem(cause, "put that right, and it follows by itself")
         if self.failure:
-            return Hindrance(f"cannot sweep: {self.failure}", "see omcd log --level error")
+            return Problem(f"cannot sweep: {self.failure}", "see omcd log --level error")
         if self.last_sweep and self.stalled_after and now.timestamp() > self.stalled_after:
-            return Hindrance(f"last swept {span(now - self.last_sweep)} ago", restart)
+            return Problem(f"last swept {span(now - self.last_sweep)} ago", restart)
         return None
 
 

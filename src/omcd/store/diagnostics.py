@@ -27,7 +27,7 @@ def diagnostic_path() -> Path:
     return data_folder() / "diagnostic.log"
 
 
-class _Outputs:
+class _Destinations:
     def step(self, text: str) -> None:
         with suppress(OSError):
             print(text, file=sys.stderr, flush=True)
@@ -55,7 +55,7 @@ def _logger() -> "structlog.BoundLogger":
             colors=False, sort_keys=False, exception_formatter=structlog.dev.plain_traceback
         ),
     ]
-    return structlog.BoundLogger(_Outputs(), chain, {})
+    return structlog.BoundLogger(_Destinations(), chain, {})
 
 
 def show_steps(is_wanted: bool) -> None:
@@ -72,8 +72,8 @@ def log_decision(scope: Scope, decision: Decision) -> None:
     if _is_verbose:
         for verdict in (*decision.verdicts, *decision.held):
             log_step("verdict", subject=verdict.subject, found=f"{verdict.event} {verdict.reason}")
-        for subject, why, _ in decision.no_verdicts:
-            log_step("no verdict", subject=subject, why=why)
+        for subject, why, _ in decision.skipped:
+            log_step("skipped", subject=subject, why=why)
         log_step("decided", scope=str(scope), held=len(decision.held))
 
 

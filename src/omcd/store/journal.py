@@ -32,7 +32,7 @@ class StoredLocation(Stored):
 
 
 class Action(Stored, kw_only=True):
-    """One change, with what its kind needs to undo it. `subjects` then get a reprieve."""
+    """One change, with what its kind needs to undo it. `subjects` then get an undo grace."""
 
     # These three are columns, and the rest is the body.
     id: str

@@ -1,4 +1,4 @@
-"""What one sweep leaves for the next: the wake hold, reprieves and loop baselines."""
+"""What one sweep leaves for the next: the wake hold, undo graces and loop baselines."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json, load_time
 from omcd.model.events import ModeExpired
 from omcd.model.facts import WEEK, Baseline, Expiry
-from omcd.model.memory import Line, Memory, Reprieve
+from omcd.model.memory import Line, Memory, UndoGrace
 from omcd.model.subjects import InactiveSession, Scope, SessionScope, Subject
 from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, read_note, write_note
@@ -42,8 +42,8 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
     incidents = [incident for incident in known.values() if incident.ended_at is None]
     memory = Memory(
         hold_until=read_hold(database),
-        reprieves={
-            Subject(load_json(subject)): Reprieve(load_time(at), load_time(activity))
+        undo_graces={
+            Subject(load_json(subject)): UndoGrace(load_time(at), load_time(activity))
             for _, subject, at, activity in rows("SELECT * FROM reprieves WHERE root = ?")
         },
         baselines={
@@ -111,15 +111,15 @@ def save_inactive(
     )
 
 
-def save_reprieves(
-    database: sqlite3.Connection, root: str, reprieves: Mapping[str, Reprieve]
+def save_undo_graces(
+    database: sqlite3.Connection, root: str, undo_graces: Mapping[str, UndoGrace]
 ) -> None:
     with database:
         database.executemany(
             "REPLACE INTO reprieves VALUES (?, ?, ?, ?)",
             [
                 (json.dumps(root), json.dumps(subject), encode_time(at), encode_time(activity))
-                for subject, (at, activity) in reprieves.items()
+                for subject, (at, activity) in undo_graces.items()
             ],
         )
 

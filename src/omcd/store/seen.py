@@ -16,7 +16,7 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json, load_record, load_time
-from omcd.model.facts import Account, Interface, Probe, Process, Quota, Seen
+from omcd.model.facts import Account, Interface, KnownFile, Probe, Process, Quota
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
@@ -34,15 +34,15 @@ def _optional_time(text: str | None) -> datetime | None:
     return load_time(text) if text else None
 
 
-def recall_seen(database: sqlite3.Connection, scope_key: str) -> dict[str, Seen]:
+def recall_seen(database: sqlite3.Connection, scope_key: str) -> dict[str, KnownFile]:
     query = "SELECT key, path, size, lost_at FROM evidence WHERE scope = ?"
     return {
-        load_json(key): Seen(load_json(path), size, _optional_time(lost_at))
+        load_json(key): KnownFile(load_json(path), size, _optional_time(lost_at))
         for key, path, size, lost_at in database.execute(query, (json.dumps(scope_key),))
     }
 
 
-def save_seen(database: sqlite3.Connection, scope_key: str, seen: Mapping[str, Seen]) -> None:
+def save_seen(database: sqlite3.Connection, scope_key: str, seen: Mapping[str, KnownFile]) -> None:
     """Replace what a scope has seen. The caller commits."""
     scope = json.dumps(scope_key)
     database.execute("DELETE FROM evidence WHERE scope = ?", (scope,))

@@ -21,7 +21,7 @@ class ShortStatus(NamedTuple):
         return " · ".join([*parts, f"{self.unseen:,} unseen"] if self.unseen else parts)
 
 
-def daemons_glance() -> ShortStatus | None:
+def daemons_short_status() -> ShortStatus | None:
     """What the daemon last saw, if it acts on that and has lately swept everything."""
     with (
         suppress(OSError, ValueError, LookupError, TypeError),

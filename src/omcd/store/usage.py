@@ -1,4 +1,4 @@
-"""usage.db: what each reply was billed, and each transcript's bookmark with its thread.
+"""usage.db: what each reply was billed, and each transcript's read position with its thread.
 
 It holds no text of any conversation. Reading a file twice changes nothing, so whoever is first
 may read it: the daemon, its child or a report.
@@ -18,14 +18,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from omcd.claude import Bookmark, Reading, Stamp, agent_of, fold_version, session_of
+from omcd.claude import FileSignature, Reading, ReadPosition, agent_of, fold_version, session_of
 from omcd.config.paths import data_folder
 from omcd.host.sqlite import Migration, connect, load_json, migrate
 from omcd.model.spend import Billed, PriceList, Tokens
 from omcd.model.stored import as_builtin
 from omcd.transcripts.entries import Usage
 from omcd.transcripts.fold import Thread
-from omcd.transcripts.reader import Position
+from omcd.transcripts.reader import FileOffset
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """
@@ -127,15 +127,15 @@ class UsageStore:
         self.database = database
         self.close = weakref.finalize(self, database.close)
 
-    def bookmark(self, path: str) -> Bookmark | None:
+    def position(self, path: str) -> ReadPosition | None:
         query = (
             "SELECT inode, size, times, offset, anchor, head, thread FROM bookmarks"
             " WHERE path = ? AND fold = ?"
         )
         row = self.database.execute(query, (json.dumps(path), fold_version())).fetchone()
         with suppress(msgspec.DecodeError):
-            return row and Bookmark(
-                Stamp(*row[:3]), Position(*row[3:5]), row[5], _decode_thread(row[6])
+            return row and ReadPosition(
+                FileSignature(*row[:3]), FileOffset(*row[3:5]), row[5], _decode_thread(row[6])
             )
         return None
 
@@ -143,8 +143,8 @@ class UsageStore:
         for reading in readings:
             if reading.usages:
                 self._save_replies(reading)
-            stamp, position, head, thread = reading.bookmark
-            row = (json.dumps(reading.path), fold_version(), *stamp, *position, head)
+            signature, end, head, thread = reading.position
+            row = (json.dumps(reading.path), fold_version(), *signature, *end, head)
             self.database.execute(
                 "REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, _encode_thread(thread)),
@@ -159,7 +159,7 @@ class UsageStore:
         self.database.executemany(_SAVE_REPLY, rows)
 
     def _thread(self, reading: Reading, agent: str | None) -> int:
-        path, thread = reading.path, reading.bookmark.thread
+        path, thread = reading.path, reading.position.thread
         key = json.dumps(session_of(path, thread.session_id)), json.dumps(agent)
         began = thread.began_at.timestamp() if thread.began_at else reading.written_at
         account = json.dumps(path.rpartition("/projects/")[0])

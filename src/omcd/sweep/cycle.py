@@ -19,7 +19,7 @@ from omcd.notify.messages import notification_for
 from omcd.observe.look import Group, in_groups, look
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
-from omcd.rules.case import BaseCase
+from omcd.rules.context import Context
 from omcd.rules.decide import ScopeResult, decide_together
 from omcd.store.audit import Audit, EventLine, acting, entry, event_of
 from omcd.store.diagnostics import log_decision, log_step
@@ -69,7 +69,7 @@ def run_cycle(
     """Sweep a project with its sessions. Changes that take over a slice stay in a backlog."""
     seen = look(snapshot, group, partial(recall, database), touched=options.touched)
     results = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
-    sweeps = [ScopeSweep(options, each) for each in results if each.case.scope in group.scopes]
+    sweeps = [ScopeSweep(options, each) for each in results if each.ctx.scope in group.scopes]
     for scope, error in seen.errors.items():
         failures.note_in(scope, error)
     for sweep in sweeps:
@@ -90,8 +90,8 @@ class ScopeSweep:
     def __init__(self, options: SweepOptions, result: ScopeResult) -> None:
         self._options = options
         self.result = result
-        self.scope = result.case.scope
-        self.next_check = result.decision.next_crossing
+        self.scope = result.ctx.scope
+        self.next_check = result.decision.next_deadline
         verdicts = result.decision.verdicts
         # A dry run reports each change as it does any other verdict.
         self.backlog = [each for each in verdicts if each.change and not options.dry_run]
@@ -108,26 +108,26 @@ class ScopeSweep:
         for verdict in verdicts if known else ():
             incident = known.get(key_of(verdict))
             if incident and not incident.ended_at and verdict.urgency.is_logged:
-                project = self.result.case.project_path
+                project = self.result.ctx.project_path
                 options.audit.show(event_of(verdict, project, dry_run=options.dry_run))
 
     def reconcile(
         self, database: sqlite3.Connection, about: Container[str] | None = None
     ) -> Reconciled:
         """Compare the verdicts with the incidents: all, or those about some subjects."""
-        case, decision = self.result
+        ctx, decision = self.result
         known, verdicts = self._incidents(database), self.standing
         if about is not None:
             known = {key: each for key, each in known.items() if each.subject in about}
             verdicts = [each for each in verdicts if each.subject in about]
-        undecided = [each.subject for each in decision.no_verdicts if each.is_undecided]
+        undecided = [each.subject for each in decision.skipped if each.is_undecided]
         undecided += [each.subject for each in (*decision.held, *self.backlog)]
         failed_rules = (event for failure in decision.failures for event in failure.events)
-        unjudged = Unjudged(frozenset(undecided), frozenset(failed_rules), case.obstacles)
+        unjudged = Unjudged(frozenset(undecided), frozenset(failed_rules), ctx.read_errors)
         return reconcile(known, verdicts, unjudged, _told(database, verdicts))
 
     def record(self, database: sqlite3.Connection, changes: Reconciled) -> None:
-        _record(database, self._options.audit, self.result.case, changes, self._options.dry_run)
+        _record(database, self._options.audit, self.result.ctx, changes, self._options.dry_run)
 
     def record_attempts(self, database: sqlite3.Connection, subjects: Collection[Subject]) -> None:
         """Only an attempt shows whether a change can be made, so these incidents come after it."""
@@ -145,7 +145,7 @@ class ScopeSweep:
             return set()
         settings = self._options.settings
         actor = Actor(Journal(database), self._options.audit, settings)
-        location = place_of(self.result.case)
+        location = place_of(self.result.ctx)
         actor.recover()
         subjects, sessions = self._take_portion(location.root)
         deadline = time.perf_counter() + settings.slice_time.total_seconds()
@@ -178,7 +178,7 @@ class ScopeSweep:
     ) -> tuple[Verdict, ...]:
         def recall_as_before(scope: Scope) -> Memory:
             # This sweep's own changes are no reason to put off the rest of it.
-            return replace(recall(database, scope), edited_at=self.result.case.memory.edited_at)
+            return replace(recall(database, scope), edited_at=self.result.ctx.memory.edited_at)
 
         [group] = in_groups(snapshot, [self.scope])
         seen = look(snapshot, group, recall_as_before, only=sessions)
@@ -214,7 +214,7 @@ def _told(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[st
 
 
 def _record(
-    database: sqlite3.Connection, audit: Audit, case: BaseCase, changes: Reconciled, dry_run: bool
+    database: sqlite3.Connection, audit: Audit, ctx: Context, changes: Reconciled, dry_run: bool
 ) -> None:
     """The log comes before the commit, so a crash can repeat an event but not lose one."""
     now = datetime.now(UTC)
@@ -224,10 +224,10 @@ def _record(
         if incident.urgency.is_logged
     }
     with database:
-        end_incidents(database, case.scope, changes.cleared, dry_run, now)
+        end_incidents(database, ctx.scope, changes.cleared, dry_run, now)
         for key, opening in changes.opened.items():
-            incident = _incident(case, opening, dry_run, now)
-            save_incident(database, case.scope.key, key, incident, dry_run, opening.is_repeat)
+            incident = _incident(ctx, opening, dry_run, now)
+            save_incident(database, ctx.scope.key, key, incident, dry_run, opening.is_repeat)
             if key in clearings:
                 audit.record(clearings.pop(key))
             if opening.is_logged:
@@ -236,9 +236,9 @@ def _record(
             audit.record(event)
 
 
-def _incident(case: BaseCase, opening: Opening, dry_run: bool, now: datetime) -> Incident:
-    verdict, project = opening.verdict, case.project_path
-    session = case.session_named(verdict.sessions[0]) if verdict.sessions else None
+def _incident(ctx: Context, opening: Opening, dry_run: bool, now: datetime) -> Incident:
+    verdict, project = opening.verdict, ctx.project_path
+    session = ctx.session_named(verdict.sessions[0]) if verdict.sessions else None
     return Incident(
         event=verdict.event,
         subject=verdict.subject,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from omcd.base.paths import is_within
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Obstacle
+from omcd.model.facts import ReadError
 from omcd.model.memory import Incident, key_of, occasion_of
 from omcd.model.verdicts import Urgency, Verdict
 
@@ -15,21 +15,22 @@ class Unjudged(NamedTuple):
 
     subjects: frozenset[str] = frozenset()
     events: frozenset[str] = frozenset()  # Those of the rules that have failed.
-    obstacles: Sequence[Obstacle] = ()
+    read_errors: Sequence[ReadError] = ()
 
     def covers(self, incident: Incident) -> bool:
         return (
             incident.event in self.events
             or not self.subjects.isdisjoint((incident.subject, *incident.paths))
-            or any(_hides(obstacle, incident) for obstacle in self.obstacles)
+            or any(_hides(read_error, incident) for read_error in self.read_errors)
         )
 
 
-def _hides(obstacle: Obstacle, incident: Incident) -> bool:
-    if incident.event == StateUnreadable.event().name and incident.subject == obstacle.path:
-        return obstacle.may_be_mid_write
-    return obstacle.hides_all and any(
-        is_within(path, obstacle.path) or is_within(obstacle.path, path) for path in incident.paths
+def _hides(read_error: ReadError, incident: Incident) -> bool:
+    if incident.event == StateUnreadable.event().name and incident.subject == read_error.path:
+        return read_error.may_be_mid_write
+    return read_error.hides_all and any(
+        is_within(path, read_error.path) or is_within(read_error.path, path)
+        for path in incident.paths
     )
 
 

@@ -21,7 +21,7 @@ from omcd.observe.discovery import Discovery
 from omcd.observe.inactive import inactive_in
 from omcd.observe.look import Group, in_groups
 from omcd.observe.snapshot import Snapshot
-from omcd.rules.case import ProjectCase
+from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult
 from omcd.rules.unreadable import is_settled
 from omcd.store.audit import Audit, acting, announce, entry
@@ -194,15 +194,15 @@ class Sweeper:
             self._after_slice(database, sweep)
 
     def _remember_look(self, result: ScopeResult) -> None:
-        case, decision = result
-        key, memory = case.scope.key, case.memory
+        ctx, decision = result
+        key, memory = ctx.scope.key, ctx.memory
         if decision.baselines != memory.baselines:
             self._unsaved.append(lambda db: save_baselines(db, key, decision.baselines))
-        if not isinstance(case, ProjectCase):
+        if not isinstance(ctx, ProjectContext):
             return
-        if (seen := case.project.seen) != memory.seen:
+        if (seen := ctx.project.seen) != memory.seen:
             self._unsaved.append(lambda db: save_seen(db, key, seen))
-        if (inactive := inactive_in(case.project, case.settings, case.now)) != memory.inactive:
+        if (inactive := inactive_in(ctx.project, ctx.settings, ctx.now)) != memory.inactive:
             self._unsaved.append(lambda db: save_inactive(db, key, memory.inactive, inactive))
 
     def _after_slice(self, database: sqlite3.Connection, sweep: ScopeSweep) -> None:
@@ -234,10 +234,10 @@ def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_ru
     mid_write: list[Scope] = []
 
     def note(result: ScopeResult, _incidents: object) -> None:
-        case, decision = result
-        held[case.scope] = len(decision.held)
-        if not all(is_settled(case, obstacle) for obstacle in case.obstacles):
-            mid_write.append(case.scope)
+        ctx, decision = result
+        held[ctx.scope] = len(decision.held)
+        if not all(is_settled(ctx, read_error) for read_error in ctx.read_errors):
+            mid_write.append(ctx.scope)
 
     sweeper.on_swept = note
     if jump := unnoticed_jump(settings):

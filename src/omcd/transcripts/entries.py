@@ -109,7 +109,7 @@ class Cause(NamedTuple):
 
     reason: SessionHalted
     story: str  # As "was stopped by ..." would go on.
-    cure: str  # What a person does before the session can go on, if anything.
+    fix: str  # What a person does before the session can go on, if anything.
     passes: bool = False  # Whether trying again later is enough.
 
 
@@ -155,7 +155,7 @@ class TurnEnd(Entry, frozen=True):
     by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
 
 
-class Queued(Entry, frozen=True):
+class LineQueued(Entry, frozen=True):
     """A text has been taken in, to be put before the model."""
 
     text: str
@@ -196,7 +196,7 @@ class Tick(Entry, frozen=True):
     period: timedelta | None  # The longest that it can take to fire again, if that is plain.
 
 
-class Delivery(Entry, frozen=True):
+class Artifact(Entry, frozen=True):
     kind: Literal["commit", "amended", "pull_request"]
     name: str
 

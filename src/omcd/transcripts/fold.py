@@ -22,21 +22,21 @@ from omcd.transcripts.entries import (
     WAKEUP,
     Announcement,
     ApiError,
+    Artifact,
     BlockedStop,
     Call,
     Cause,
     Command,
     Compaction,
     Damage,
-    Delivery,
     Entry,
     Exit,
     Injected,
+    LineQueued,
     Notice,
     Permissions,
     Place,
     Prompt,
-    Queued,
     Reply,
     Request,
     Result,
@@ -138,14 +138,14 @@ class Repetition(_Part, frozen=True):
     seconds: tuple[float, ...] = ()  # How long the last successful calls since then took.
 
 
-class Failure(_Part, frozen=True):
+class FailedCall(_Part, frozen=True):
     times: int
     offset: int
     call_id: str | None
     summary: str  # It names the tool, and nothing that the call said.
 
 
-class Task(_Part, frozen=True):
+class BackgroundTask(_Part, frozen=True):
     """An agent or a background command, as its parent last heard of it."""
 
     at: datetime
@@ -219,7 +219,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     revivals: tuple[datetime, ...] = ()  # When the model replied to such a line.
     goal: Literal["set", "paused"] | None = None
     timers: Mapping[int, Timer] = {}
-    tasks: Mapping[str, Task] = {}
+    tasks: Mapping[str, BackgroundTask] = {}
     edits: Mapping[int, OpenCall] = {}  # The last of each file.
     made: Mapping[str, Made] = {}  # Commits and pull requests.
     repetition: Repetition = Repetition()
@@ -227,7 +227,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     # Its last successful call, and what has happened since.
     last_success: datetime | None = None
     blocked_stops: int = 0
-    failures: Mapping[int, Failure] = {}
+    failures: Mapping[int, FailedCall] = {}
 
     # No transcript fills these. Whoever finds the file does.
     path: str = ""
@@ -357,11 +357,11 @@ def _stop_blocked(thread: Thread, stop: BlockedStop) -> Thread:
 
 
 def _task_changed(thread: Thread, state: TaskState) -> Thread:
-    task = Task(state.at or thread.at, state.status)
+    task = BackgroundTask(state.at or thread.at, state.status)
     return replace(thread, tasks=_with(thread.tasks, state.task_id, task, _LISTED))
 
 
-def _queued(thread: Thread, queued: Queued) -> Thread:
+def _queued(thread: Thread, queued: LineQueued) -> Thread:
     key, at = digest(queued.text.strip()), queued.at or thread.at
     return replace(thread, queued=_with(thread.queued, key, at, _QUEUED_KEPT))
 
@@ -515,7 +515,7 @@ def _answered(thread: Thread, result: Result) -> Thread:
         summary = (
             f"{call.tool if call else 'a call'} {'is denied' if result.is_denied else 'fails'}"
         )
-        failure = Failure(1, result.offset, result.call_id, summary)
+        failure = FailedCall(1, result.offset, result.call_id, summary)
         thread = _failed(thread, error_line(result.error), failure)
     else:
         thread = replace(thread, last_success=thread.at, blocked_stops=0, failures={})
@@ -530,10 +530,9 @@ def _succeeded(thread: Thread, call: OpenCall) -> Thread:
         return thread
     if call.kind is ToolKind.EDIT:
         return replace(thread, edits=_with(thread.edits, call.target, call, _LISTED))
-    killed = {key: Task(thread.at, "killed") for key in thread.tasks if digest(key) == call.target}
-    return replace(
-        thread, tasks={**thread.tasks, **killed}, timers=_without(thread.timers, call.target)
-    )
+    killed = BackgroundTask(thread.at, "killed")
+    tasks = {k: killed if digest(k) == call.target else task for k, task in thread.tasks.items()}
+    return replace(thread, tasks=tasks, timers=_without(thread.timers, call.target))
 
 
 def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
@@ -552,7 +551,7 @@ def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
     return replace(before, replies=before.replies + 1, call=call, is_counted=True, seconds=seconds)
 
 
-def _failed(thread: Thread, error: str, failure: Failure) -> Thread:
+def _failed(thread: Thread, error: str, failure: FailedCall) -> Thread:
     key = digest(_VOLATILE.sub("", error))
     if key in thread.failures:
         failure = replace(failure, times=thread.failures[key].times + 1)
@@ -563,7 +562,7 @@ def _halted(thread: Thread, error: ApiError) -> Thread:
     resets_at = error.resets_at if error.cause.reason is SessionHalted.USAGE_LIMIT else None
     thread = _stepped(_asked(thread, thread.command), error, calls=(), owes_reply=False)
     summary = f"API error {error.status or error.cause.reason}"
-    thread = _failed(thread, summary, Failure(1, error.offset, None, summary))
+    thread = _failed(thread, summary, FailedCall(1, error.offset, None, summary))
     halt = Halt(error.cause, error.status, resets_at, error.offset)
     return replace(thread, halt=halt, halts=thread.halts + 1, replied_at=error.at)
 
@@ -599,7 +598,7 @@ def _ticked(thread: Thread, tick: Tick) -> Thread:
     return replace(thread, timers={**thread.timers, key: Timer(at, due, timer.expires)})
 
 
-def _delivered(thread: Thread, delivery: Delivery) -> Thread:
+def _delivered(thread: Thread, delivery: Artifact) -> Thread:
     made = thread.made
     if delivery.name in made:  # A pull request is named again and again.
         return thread
@@ -612,7 +611,7 @@ def _delivered(thread: Thread, delivery: Delivery) -> Thread:
 
 
 def _compacted(thread: Thread, compaction: Compaction) -> Thread:
-    """Note a compaction. It neither opens a turn nor ends one, but cures a full context."""
+    """Note a compaction. It neither opens a turn nor ends one, but fixes a full context."""
     if thread.is_unfinished:
         return replace(thread, at=compaction.at or UNDATED)
     is_cured = thread.halt and thread.halt.reason is SessionHalted.CONTEXT
@@ -642,14 +641,14 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     Command: _commanded,
     Compaction: _compacted,
     Damage: lambda thread, _: replace(thread, is_torn=True),
-    Delivery: _delivered,
+    Artifact: _delivered,
     Exit: _exited,
     Injected: _injected,
     Notice: _noticed,
     Permissions: lambda thread, entry: replace(thread, bypasses=entry.are_bypassed),
     Place: _placed,
     Prompt: _prompted,
-    Queued: _queued,
+    LineQueued: _queued,
     Reply: _replied,
     Request: _requested,
     Result: _answered,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from omcd.config.settings import ReflectSettings
 from omcd.host.jsonl import LineReader, Shape
 from omcd.host.reading import open_regular
-from omcd.model.facts import Account, Obstacle, Record
+from omcd.model.facts import Account, ReadError, Record
 from omcd.transcripts.entries import Damage, Entry, ToolKind
 from omcd.transcripts.fold import Thread
 
@@ -66,25 +66,25 @@ class Threads(Protocol):
 
     def thread(self, path: str | None) -> Thread | None: ...
 
-    def obstacles(self, paths: Iterable[str | None]) -> list[Obstacle]: ...
+    def read_errors(self, paths: Iterable[str | None]) -> list[ReadError]: ...
 
 
-class Position(NamedTuple):
+class FileOffset(NamedTuple):
     offset: int = 0
     anchor: str = ""  # A digest of the bytes before `offset`, which shows a rewritten file.
 
 
-def position_at(path: str, offset: int) -> Position:
+def position_at(path: str, offset: int) -> FileOffset:
     with open_regular(path) as file:
         length = min(offset, _ANCHOR_BYTES)
         before = os.pread(file.fileno(), length, offset - length)
-    return Position(offset, hashlib.sha256(before).hexdigest()[:16])
+    return FileOffset(offset, hashlib.sha256(before).hexdigest()[:16])
 
 
 class EntryReader:
     """Yields the entries after a position, or all of them if the file has been rewritten."""
 
-    def __init__(self, source: EntrySource, session: str, path: str, after: Position) -> None:
+    def __init__(self, source: EntrySource, session: str, path: str, after: FileOffset) -> None:
         self.goes_on = source.only_appends and after == position_at(path, after.offset)
         self.bad_lines = 0
         self._lines = LineReader(path, source.shape, after.offset if self.goes_on else 0)
@@ -99,5 +99,5 @@ class EntryReader:
                 yield from self._parse(record, offset)
 
     @property
-    def position(self) -> Position:
+    def position(self) -> FileOffset:
         return position_at(self._lines.path, self._lines.offset)

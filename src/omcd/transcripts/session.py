@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.base.wording import session_title
-from omcd.model.facts import Account, Hindrance, Obstacle, Probe, Process, Sign, StateFile
+from omcd.model.facts import Account, LastActive, Probe, Problem, Process, ReadError, StateFile
 from omcd.transcripts.fold import Thread
 
 # A call that is made just as its marker is written may slip by.
@@ -18,7 +18,7 @@ class Session(NamedTuple):
     """
 
     id: str
-    signs: tuple[Sign, ...] = ()
+    signs: tuple[LastActive, ...] = ()
     processes: tuple[Process, ...] = ()
     account: Account | None = None
     name: str | None = None
@@ -29,15 +29,15 @@ class Session(NamedTuple):
     main: Thread | None = None
     agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
     hidden: bool = False  # It may be alive without our seeing it.
-    against_lines: Hindrance | None = None  # Why its process cannot be told anything.
-    obstacles: tuple[Obstacle, ...] = ()
+    against_lines: Problem | None = None  # Why its process cannot be told anything.
+    read_errors: tuple[ReadError, ...] = ()
 
     # What its project adds.
     ended_at: datetime | None = None
     old_files: tuple[StateFile, ...] = ()
     # The registry does not name every session, so these live processes may be running it.
-    stand_ins: tuple[Process, ...] = ()
-    strangers: tuple[Process, ...] = ()  # Those that no known registry names.
+    possible_processes: tuple[Process, ...] = ()
+    unknown_processes: tuple[Process, ...] = ()  # Those that no known registry names.
 
     @property
     def title(self) -> str:

@@ -8,13 +8,13 @@ from omcd.cli.output import complain, event_echo, print_json, progress_bar, say,
 from omcd.config.settings import Settings
 from omcd.reflect.analysers.dialogue import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.night import reflect
-from omcd.reflect.report import Report
+from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
 from omcd.reflect.run import Run
 from omcd.store.audit import Audit
 
 
-def _print_report(report: Report, as_json: bool) -> None:
+def _print_report(report: RunReport, as_json: bool) -> None:
     if as_json:
         for warning in (*report.warnings, *report.coverage.unreadable):
             complain(warning)

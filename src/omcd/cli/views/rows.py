@@ -35,11 +35,11 @@ from omcd.cli.output import (
 )
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Liveness, Probe, ProcessStatus, Quota
-from omcd.queries.activity import stranger_note
+from omcd.queries.activity import unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport
 from omcd.rules.machine.limits import describe
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.store.daemon_record import DaemonRecord
 from omcd.transcripts.session import Session
 
@@ -58,8 +58,8 @@ _HEADINGS = (
     ("Idle", "bold", (RowState.IDLE,)),
     ("Gone, with state left on", "bold", (RowState.DOWN,)),
 )
-_DEBRIS_NOUNS: dict[type[Reason], str] = {
-    AgentClosed: "ghost agent",
+_OLD_NOUNS: dict[type[Reason], str] = {
+    AgentClosed: "stale agent record",
     ModeExpired: "abandoned mode",
     StatePruned: "overdue clean-up",
     StateSecret: "stored credential",
@@ -75,7 +75,7 @@ def banner(report: StatusReport) -> Iterator[Text]:
         heading = ("The daemon is not running", "bold red")
         yield from wrapped(0, heading, f"{swept}; see omcd service install", hang=2)
     elif fault := record.fault(report.now):
-        yield from wrapped(0, (f"The daemon {fault.cause}", "bold red"), f"; {fault.cure}", hang=2)
+        yield from wrapped(0, (f"The daemon {fault.cause}", "bold red"), f"; {fault.fix}", hang=2)
     if report.mutes.covers(None):
         until = report.mutes.until[None]
         end = clock_time(until, report.now) if until else "omcd unmute --all"
@@ -139,17 +139,17 @@ def _story(trouble: Trouble, message: str, indent: int) -> Iterator[Text]:
         yield from command_line(4, trouble.event["command"], trouble.event.get("project"))
 
 
-def _briefly(case: SessionCase) -> str:
-    phase, since, _, until = case.stage
-    if case.session.stopped_at:
+def _briefly(ctx: SessionContext) -> str:
+    phase, since, _, until = ctx.stage
+    if ctx.session.stopped_at:
         return "told to stop" if phase.is_at_work else "stopped"
     if until:
-        return f"goes on by {clock_time(until, case.now)}"
-    return f"{phase} {rough_span(case.now - since)}" if since else str(phase)
+        return f"goes on by {clock_time(until, ctx.now)}"
+    return f"{phase} {rough_span(ctx.now - since)}" if since else str(phase)
 
 
 def _without_process(row: SessionRow) -> str:
-    processes = row.case.session.processes if row.case else ()
+    processes = row.ctx.session.processes if row.ctx else ()
     if unknown := next((each for each in processes if each.status is ProcessStatus.UNKNOWN), None):
         return f"{unknown.status_text}: unknown"
     is_elsewhere = any(each.probe is Probe.FOREIGN for each in processes)
@@ -159,7 +159,7 @@ def _without_process(row: SessionRow) -> str:
 def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
     if row.troubles:
         return row.troubles[0].headline, LEVEL_STYLES[row.troubles[0].event["level"]]
-    doing = _briefly(row.case) if row.case and row.doing and is_brief else row.doing
+    doing = _briefly(row.ctx) if row.ctx and row.doing and is_brief else row.doing
     facts = [doing or _without_process(row), *row.modes]
     if row.agents and "agent" not in facts[0]:
         facts.append(count(len(row.agents), "agent"))
@@ -170,7 +170,7 @@ def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
 
 def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     """Name, project, task, phase and cost, in exactly this width."""
-    session = row.case.session if row.case else Session(row.id or "(none)")
+    session = row.ctx.session if row.ctx else Session(row.id or "(none)")
     is_wide = width >= _WIDE
     project = os.path.basename(session.project or row.project or "")
     project += f" ({session.branch})" if session.branch and is_wide else ""
@@ -193,10 +193,10 @@ def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
     for row in rows:
         yield session_line(row, report, console().width)
         for trouble in row.troubles:
-            title = f"{row.case.title} " if row.case else ""
+            title = f"{row.ctx.title} " if row.ctx else ""
             yield from _story(trouble, trouble.event["message"].removeprefix(title), 4)
-        if row.strangers:
-            yield from wrapped(4, f"spared, since {stranger_note(row.strangers)}")
+        if row.unknown_processes:
+            yield from wrapped(4, f"spared, since {unknown_process_note(row.unknown_processes)}")
 
 
 def _daemon_line(record: DaemonRecord, now: datetime) -> str:
@@ -206,10 +206,10 @@ def _daemon_line(record: DaemonRecord, now: datetime) -> str:
 
 
 def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
-    if debris := report.rows.in_section(Section.DEBRIS):
-        kinds = Counter(_DEBRIS_NOUNS.get(each.kind, "report") for each in debris)
+    if old := report.rows.in_section(Section.OLD):
+        kinds = Counter(_OLD_NOUNS.get(each.kind, "report") for each in old)
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
-        yield f"Old debris: {counted}; see omcd sweep"
+        yield f"Old trouble: {counted}; see omcd sweep"
     shown = [row for row in report.rows.sessions if row.state is not RowState.GONE]
     costs = [row.cost for row in shown if row.cost and row.cost.tokens]
     if costs or any("cost_usd" in each.event for each in report.rows.troubles):

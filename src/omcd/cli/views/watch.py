@@ -32,7 +32,7 @@ _SIDE_BY_SIDE_COLUMNS = 140
 _SCROLLBAR = 2
 
 
-class Entry(NamedTuple):
+class ListItem(NamedTuple):
     """A row of the list: a session, or trouble that is no session's."""
 
     key: str
@@ -44,17 +44,17 @@ class Entry(NamedTuple):
 @dataclass
 class Looked(Message):
     heading: Sequence[Text]
-    entries: Sequence[Entry] | None = None
+    entries: Sequence[ListItem] | None = None
     row_width: int = 0
     why: Sequence[Text] = ()
 
 
-def _entries(report: StatusReport, width: int) -> list[Entry]:
+def _entries(report: StatusReport, width: int) -> list[ListItem]:
     """The rows of the list, with what needs a person first."""
     rows = report.rows
     urgent, others = [], []
     for row in rows.sessions:
-        entry = Entry(row.id or f"project {row.project}", session_line(row, report, width), row)
+        entry = ListItem(row.id or f"project {row.project}", session_line(row, report, width), row)
         if row.state is RowState.NEEDS_YOU:
             urgent.append(entry)
         elif row.state is not RowState.GONE:
@@ -64,7 +64,7 @@ def _entries(report: StatusReport, width: int) -> list[Entry]:
         text = line("  ", (event["message"], LEVEL_STYLES[event["level"]]))
         text.truncate(width, overflow="ellipsis")
         urgent.append(
-            Entry(f"{event['event']} {event.get('path')} {number}", text, None, [trouble])
+            ListItem(f"{event['event']} {event.get('path')} {number}", text, None, [trouble])
         )
     marked = (each._replace(text=line(("!", "bold red")) + each.text[1:]) for each in urgent)
     return [*marked, *others]
@@ -82,15 +82,15 @@ def _heading(report: StatusReport, rows: int) -> list[Text]:
     ]
 
 
-def _why(entry: Entry | None, report: StatusReport) -> list[Text]:
+def _why(entry: ListItem | None, report: StatusReport) -> list[Text]:
     if entry is None:
         return [line("No session is running.")]
-    if entry.row and (case := entry.row.case):
-        projects = [each for each in report.cases if case.session.id in each.project.sessions]
+    if entry.row and (ctx := entry.row.ctx):
+        projects = [each for each in report.contexts if ctx.session.id in each.project.sessions]
         task = (
             wrapped(0, (f"> {entry.row.words.task}", "dim"), hang=2) if entry.row.words.task else []
         )
-        return [*task, *story(explain_session(case.session.id, case, projects))]
+        return [*task, *story(explain_session(ctx.session.id, ctx, projects))]
     lines = []
     for event in (trouble.event for trouble in entry.troubles):
         lines += wrapped(0, event["message"])
@@ -151,7 +151,7 @@ class Watch(App[None]):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
         self._look, self._accounts, self._options = look, accounts, options
-        self._entries: Sequence[Entry] = ()
+        self._entries: Sequence[ListItem] = ()
         self._row_width: int | None = None
         self._chosen: str | None = None
         self._being_told: str | None = None
@@ -232,7 +232,7 @@ class Watch(App[None]):
         self._entries, self._row_width = looked.entries, looked.row_width
 
     @property
-    def _entry(self) -> Entry | None:
+    def _entry(self) -> ListItem | None:
         return self._entries[self._list.cursor_row] if self._entries else None
 
     @property
@@ -243,8 +243,8 @@ class Watch(App[None]):
         self._chosen = self._entry.key if self._entry else None
 
     def on_data_table_row_selected(self) -> None:
-        case = self._entry.row.case if self._entry and self._entry.row else None
-        if not (command := pane_command(case.process, case.account) if case else None):
+        ctx = self._entry.row.ctx if self._entry and self._entry.row else None
+        if not (command := pane_command(ctx.process, ctx.account) if ctx else None):
             self.notify("omcd knows no pane of this.")
             return
         with self.suspend():
@@ -260,9 +260,9 @@ class Watch(App[None]):
         self.action_command("unmute" if self._session_id in self._muted else "mute")
 
     def action_tell(self) -> None:
-        if self._entry and self._entry.row and (case := self._entry.row.case):
-            self._being_told, field = case.session.id, self.query_one(Input)
-            field.placeholder = printable(f"Tell {case.title}; Enter sends, Esc cancels")
+        if self._entry and self._entry.row and (ctx := self._entry.row.ctx):
+            self._being_told, field = ctx.session.id, self.query_one(Input)
+            field.placeholder = printable(f"Tell {ctx.title}; Enter sends, Esc cancels")
             field.display = True
             field.focus()
 

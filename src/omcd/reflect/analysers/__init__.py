@@ -1,1 +1,1 @@
-"""Turning the ledger's digests into sightings."""
+"""Turning the ledger's digests into candidates."""

@@ -9,7 +9,7 @@ from omcd.base.wording import clip
 from omcd.reflect.analysers.drafting import Drafter, Mention
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
-from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.protocol import Description, History, Match
 from omcd.reflect.analysers.refused import fix_of, recurring_fix
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
@@ -36,18 +36,18 @@ class AbsentThings:
         self._drafter = Drafter(instructions, tree)
         self._known = known
 
-    def notice(self, queued: Queued) -> Iterator[Clue]:
-        signal = queued.signal
-        missing = find_missing(signal) if signal.kind == "failure" else None
-        if missing is None or missing.kind == "program" or is_lost_cd(self._tree, missing, signal):
+    def matches_in(self, queued: Queued) -> Iterator[Match]:
+        excerpt = queued.excerpt
+        missing = find_missing(excerpt) if excerpt.kind == "failure" else None
+        if missing is None or missing.kind == "program" or is_lost_cd(self._tree, missing, excerpt):
             return
-        quote = f"{signal.tool} {clip(signal.target, 150)} -> {missing.line}"
+        quote = f"{excerpt.tool} {clip(excerpt.target, 150)} -> {missing.line}"
         if missing.kind not in ("file", "folder"):
-            yield Clue(f"missing-{missing.kind}:{missing.name}", quote)
+            yield Match(f"missing-{missing.kind}:{missing.name}", quote)
             return
         # After a `cd` in the same line, nothing says where a relative path starts.
-        has_moved = re.search(r"(?:^|[;&(]\s*)cd ", signal.target) and missing.kind == "file"
-        path = self._tree.path_in_repository(missing.name, signal.cwd)
+        has_moved = re.search(r"(?:^|[;&(]\s*)cd ", excerpt.target) and missing.kind == "file"
+        path = self._tree.path_in_repository(missing.name, excerpt.cwd)
         if (
             path.startswith((*SCRATCH, "/proc/"))
             or _OWN_PROBE.search(path)
@@ -61,7 +61,7 @@ class AbsentThings:
         fault = self._tree.first_missing(path)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
         pattern = next((each for each in by_name if each in self._known), PATH + fault)
-        yield Clue(pattern, quote, {"paths": path} | fix_of(queued, signal.worked))
+        yield Match(pattern, quote, {"paths": path} | fix_of(queued, excerpt.worked))
 
     def describe(self, history: History) -> Description | None:
         kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")

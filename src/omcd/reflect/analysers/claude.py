@@ -27,7 +27,7 @@ from omcd.reflect.analysers.dialogue import (
 )
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
 from omcd.reflect.analysers.protocol import Analysis
-from omcd.reflect.findings.finding import Finding, Sighting
+from omcd.reflect.findings.finding import Candidate, Finding
 from omcd.reflect.ingest.ledger import Queue, Queued
 from omcd.reflect.repository import Repository
 from omcd.store.seen import known_accounts
@@ -100,15 +100,15 @@ class ClaudeAnalyser:
                 request = build_request(
                     sent, relevant(instructions, batch), self._known().values(), limit
                 )
-                sightings: list[Sighting] = []
+                candidates: list[Candidate] = []
                 if request and self._dry_run:
                     self.requests.append(request)
                 elif request:
                     if (answer := self._ask(request)) is None:
                         break
-                    sightings = read_answer(answer, sent, self._known())
+                    candidates = read_answer(answer, sent, self._known())
                     self.outcome.batches += 1
-                yield Analysis([queued.id for queued in batch], sightings)
+                yield Analysis([queued.id for queued in batch], candidates)
         except Failure as failure:
             self.outcome.failure = str(failure)
         self.outcome.sessions_waiting = len({queued.session for queued in waiting()})

@@ -8,8 +8,8 @@ from itertools import chain
 
 from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Clue, Description, History
-from omcd.reflect.ingest.ledger import Queued, Signal
+from omcd.reflect.analysers.protocol import Description, History, Match
+from omcd.reflect.ingest.ledger import Excerpt, Queued
 
 PATTERN_PREFIX = "correction:"
 _LONGEST = 300
@@ -47,13 +47,13 @@ _NO_ADVICE = re.compile(
 )
 
 
-def words_of(signal: Signal) -> tuple[str, ...] | None:
-    """The words that identify a correction, or None if the signal is not one."""
-    if signal.kind not in ("prompt", "rejection") or len(signal.text) > _LONGEST:
+def words_of(excerpt: Excerpt) -> tuple[str, ...] | None:
+    """The words that identify a correction, or None if the excerpt is not one."""
+    if excerpt.kind not in ("prompt", "rejection") or len(excerpt.text) > _LONGEST:
         return None
-    if signal.kind == "prompt" and not _CUE.search(signal.text):
+    if excerpt.kind == "prompt" and not _CUE.search(excerpt.text):
         return None
-    text = re.sub(r"n't\b|(?<=\bdo)nt\b", " not", signal.text.casefold().replace("\u2019", "'"))
+    text = re.sub(r"n't\b|(?<=\bdo)nt\b", " not", excerpt.text.casefold().replace("\u2019", "'"))
     words = tuple(w for w in re.findall(r"\w+(?:[-./']\w+)*", text) if not _FILLER.fullmatch(w))
     # "No, that's not right" recurs as well, but there is nothing in it to write down.
     advice = {word for word in words if not _NO_ADVICE.fullmatch(word)}
@@ -117,9 +117,9 @@ class Corrections:
         self._instructions = instructions
         self._wordings = Wordings(known, similarity)
 
-    def notice(self, queued: Queued) -> Iterator[Clue]:
-        if words := words_of(queued.signal):
-            yield Clue(self._wordings.pattern_of(words), queued.signal.text)
+    def matches_in(self, queued: Queued) -> Iterator[Match]:
+        if words := words_of(queued.excerpt):
+            yield Match(self._wordings.pattern_of(words), queued.excerpt.text)
 
     def describe(self, history: History) -> Description:
         said = clip(one_line(history.quotes[0]), _TITLE_LENGTH) if history.quotes else ""

@@ -13,7 +13,7 @@ from omcd.base.redact import redact, redact_all
 from omcd.base.wording import clip, one_line
 from omcd.model.facts import Record
 from omcd.reflect.analysers.missing import find_missing
-from omcd.reflect.findings.finding import Finding, Patch, Sighting, Status
+from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status
 from omcd.reflect.ingest.digest import PREAMBLE
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import TEST_REPORT
@@ -68,15 +68,15 @@ def _size(value: object) -> int:
 
 
 def digest_line(queued: Queued) -> str | None:
-    """A signal as the model sees it, or None if it holds no lesson, as a red test."""
-    kind, text, tool = queued.signal.kind, queued.signal.text, queued.signal.tool
-    call = f"{tool} {clip(queued.signal.target, _TARGET_LENGTH)}".strip()
+    """An excerpt as the model sees it, or None if it holds no lesson, as a red test."""
+    kind, text, tool = queued.excerpt.kind, queued.excerpt.text, queued.excerpt.tool
+    call = f"{tool} {clip(queued.excerpt.target, _TARGET_LENGTH)}".strip()
     if kind in ("failure", "refusal"):
         if kind == "failure" and (
-            TEST_REPORT.search(text) or not (tool in SHELL_TOOLS or find_missing(queued.signal))
+            TEST_REPORT.search(text) or not (tool in SHELL_TOOLS or find_missing(queued.excerpt))
         ):
             return None
-        worked, missing = queued.signal.worked, find_missing(queued.signal)
+        worked, missing = queued.excerpt.worked, find_missing(queued.excerpt)
         then = "" if worked is None else f"; then this worked: {worked or 'leaving it out'}"
         return (
             f"failed: {call} -> "
@@ -112,7 +112,7 @@ def with_earlier(
 
 def relevant(instructions: Mapping[str, str], batch: Iterable[Queued]) -> dict[str, str]:
     """The instructions that every session reads, and the skills that a digest names."""
-    said = "\n".join(f"{queued.signal.target} {queued.signal.text}" for queued in batch)
+    said = "\n".join(f"{queued.excerpt.target} {queued.excerpt.text}" for queued in batch)
 
     def matters(name: str) -> bool:
         folder, _, base = name.removesuffix("/SKILL.md").removesuffix(".md").rpartition("/")
@@ -170,34 +170,34 @@ def build_request(
     return f"{PREAMBLE}\n{_encode(body)}\n"
 
 
-class _Part(BaseModel):
+class _AnswerPart(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
 
 
-class _Citation(_Part):
+class _Citation(_AnswerPart):
     session: str
     quote: str
 
 
-class _ProposedPatch(_Part):
+class _ProposedPatch(_AnswerPart):
     file: str
     old_text: str = ""
     new_text: str
 
 
-class _Lesson(_Part):
+class _Lesson(_AnswerPart):
     pattern: str
     title: str
     evidence: list[_Citation]
     patch: _ProposedPatch | None = None
 
 
-class _Dispute(_Part):
+class _Dispute(_AnswerPart):
     pattern: str
     why: str
 
 
-class Answer(_Part):
+class Answer(_AnswerPart):
     findings: list[_Lesson]
     disputes: list[_Dispute] = []
 
@@ -208,7 +208,7 @@ SCHEMA = Answer.model_json_schema()
 def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queued | None:
     for queued in batch:
         if queued.session == session:
-            texts = [one_line(queued.signal.text), one_line(queued.signal.target)]
+            texts = [one_line(queued.excerpt.text), one_line(queued.excerpt.target)]
             texts.append(one_line(digest_line(queued) or ""))
             is_long_enough = len(quote) >= _SHORTEST_QUOTE
             if quote and (quote in texts or (is_long_enough and any(quote in t for t in texts))):
@@ -218,32 +218,32 @@ def _source_of(quote: str, session: str | None, batch: Sequence[Queued]) -> Queu
 
 def read_answer(
     given: Record, batch: Sequence[Queued], known: Mapping[str, Finding]
-) -> list[Sighting]:
+) -> list[Candidate]:
     try:
         answer = Answer.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise Failure(f"the model's answer is malformed at {place}: {fault['msg']}") from None
-    sightings: dict[str, Sighting] = {}
+    candidates: dict[str, Candidate] = {}
     for lesson in answer.findings:
         pattern = lesson.pattern
         if pattern not in known:
             pattern = "-".join(re.findall(r"[^\W_]+", redact(pattern).casefold()))[:_PATTERN_LENGTH]
         title = clip(one_line(redact(lesson.title or pattern)), _TITLE_LENGTH)
-        sighting = sightings.setdefault(pattern, Sighting(pattern, title, _WEIGHT))
+        candidate = candidates.setdefault(pattern, Candidate(pattern, title, _WEIGHT))
         for citation in lesson.evidence:
             quote = one_line(citation.quote).removesuffix("…")
             if source := _source_of(quote, citation.session, batch):
-                sighting.add(
+                candidate.add(
                     source.session, source.session_began_at, source.at, clip(quote, _QUOTE_LENGTH)
                 )
         has_draft = pattern in known and known[pattern].has_draft
-        if lesson.patch and not has_draft and not sighting.patch:
-            sighting.patch = Patch(**lesson.patch.model_dump())
-    found = [each for each in sightings.values() if each.pattern and each.occurrences]
+        if lesson.patch and not has_draft and not candidate.patch:
+            candidate.patch = Patch(**lesson.patch.model_dump())
+    found = [each for each in candidates.values() if each.pattern and each.occurrences]
     for dispute in answer.disputes:
-        if dispute.why and dispute.pattern in known and dispute.pattern not in sightings:
+        if dispute.why and dispute.pattern in known and dispute.pattern not in candidates:
             why = clip(one_line(redact(dispute.why)), _QUOTE_LENGTH)
-            found.append(Sighting(dispute.pattern, "", 0, dispute=why))
+            found.append(Candidate(dispute.pattern, "", 0, dispute=why))
     return found

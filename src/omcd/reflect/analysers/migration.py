@@ -17,7 +17,7 @@ from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import newest_by_pattern
 from omcd.reflect.ingest.commands import simple_commands
-from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.ingest.ledger import Excerpt
 from omcd.reflect.ingest.refusals import find_refusal
 
 PATTERNS_FORMAT = 1  # Raise it when patterns change, and each store is migrated once more.
@@ -72,7 +72,7 @@ def _pattern_today(finding: Finding, rules: RulesAnalyser) -> str:
     if pattern.startswith(PATTERN_PREFIX) and (
         finding.status is not Status.WATCH or finding.is_touched
     ):
-        return next((clue.pattern for clue in rules.requests.asked_in(quote)), pattern)
+        return next((match.pattern for match in rules.requests.asked_in(quote)), pattern)
     if pattern.startswith(PREFIX) and (subject := "".join(finding.details.get("subject", [])[:1])):
         # A program was another one by its path, or behind `command`.
         command, _, line = quote.rpartition(" -> ")
@@ -85,7 +85,7 @@ def _paths(finding: Finding, rules: RulesAnalyser) -> Iterator[str]:
     yield from finding.details.get("paths", ())
     for quote in finding.items("evidence"):
         call, _, line = str(quote).rpartition(" -> ")
-        if missing := find_missing(Signal("failure", line, *call.partition(" ")[::2])):
+        if missing := find_missing(Excerpt("failure", line, *call.partition(" ")[::2])):
             folder = os.path.dirname(missing.name) if os.path.isabs(missing.name) else ""
             yield rules.tree.path_in_repository(missing.name, folder)
 

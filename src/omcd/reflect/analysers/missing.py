@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from omcd.reflect.analysers.tree import Tree
-from omcd.reflect.ingest.ledger import Signal
+from omcd.reflect.ingest.ledger import Excerpt
 from omcd.reflect.ingest.refusals import TEST_REPORT
 from omcd.reflect.ingest.sources import SHELL_TOOLS
 
@@ -62,7 +62,7 @@ _SHELL_SHAPES = _shapes(
 )
 
 
-def find_missing(failure: Signal) -> Missing | None:
+def find_missing(failure: Excerpt) -> Missing | None:
     is_shell = failure.tool in SHELL_TOOLS
     if is_shell and TEST_REPORT.search(failure.text):
         return None
@@ -82,7 +82,7 @@ def find_missing(failure: Signal) -> Missing | None:
     return None
 
 
-def is_lost_cd(tree: Tree, missing: Missing, failure: Signal) -> bool:
+def is_lost_cd(tree: Tree, missing: Missing, failure: Excerpt) -> bool:
     """Whether a `cd` failed only because the shell was not at the top."""
     is_cd = missing.kind == "folder" and failure.tool in SHELL_TOOLS
     return is_cd and tree.is_folder(os.path.normpath(missing.name))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from omcd.reflect.findings.finding import Details, Finding, Patch, Sighting
+from omcd.reflect.findings.finding import Candidate, Details, Finding, Patch
 from omcd.reflect.ingest.ledger import Queue, Queued
 
 
 class Analysis(NamedTuple):
-    taken: Sequence[int]  # The signals that leave the queue once the sightings are stored.
-    sightings: Sequence[Sighting]
+    taken: Sequence[int]  # The excerpts that leave the queue once the candidates are stored.
+    candidates: Sequence[Candidate]
 
 
 class Analyser(Protocol):
@@ -20,7 +20,7 @@ class Analyser(Protocol):
         """Yield analyses. Each is stored before the next, so an interruption loses none."""
 
 
-class Clue(NamedTuple):
+class Match(NamedTuple):
     pattern: str
     quote: str
     details: Mapping[str, str] = MappingProxyType({})
@@ -54,7 +54,7 @@ class Detector(Protocol):
     def prefix(self) -> str | tuple[str, ...]:
         """How its patterns begin."""
 
-    def notice(self, queued: Queued) -> Iterable[Clue]: ...
+    def matches_in(self, queued: Queued) -> Iterable[Match]: ...
 
     def describe(self, history: History) -> Description | None:
         """Describe a pattern as the repository stands now. None leaves it as it is stored."""

@@ -8,7 +8,7 @@ from itertools import permutations
 from omcd.base.wording import clip
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
-from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.protocol import Description, History, Match
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
@@ -23,7 +23,7 @@ _GLOB_RULE = (
     " patterns and URLs that are meant for the program, as in `--include='*.txt'`."
 )
 _CD_RULE = "The shell stays in its folder between commands, so `cd` only to absolute paths."
-# Whatever the command, these have one cure: its title, its rule, and what shows the rule is there.
+# Whatever the command, these have one fix: its title, its rule, and what shows the rule is there.
 _OF_THE_SHELL = {
     "glob": (
         'Unquoted globs fail with zsh\'s "no matches found"',
@@ -101,32 +101,32 @@ class RefusedCommands:
         self._instructions = instructions
         self._tree = tree
 
-    def notice(self, queued: Queued) -> Iterator[Clue]:
-        signal, worked = queued.signal, queued.signal.worked
-        quote = f"{clip(signal.target, 150)} -> {signal.text}"
-        if signal.refusal:
-            kind, subject, culprit = signal.refusal
+    def matches_in(self, queued: Queued) -> Iterator[Match]:
+        excerpt, worked = queued.excerpt, queued.excerpt.worked
+        quote = f"{clip(excerpt.target, 150)} -> {excerpt.text}"
+        if excerpt.refusal:
+            kind, subject, culprit = excerpt.refusal
             if kind == "folder":
                 if not worked:
                     return  # Until it works in another folder, the agent may only be looking.
-                folder = self._tree.path_in_repository(worked, signal.cwd)
+                folder = self._tree.path_in_repository(worked, excerpt.cwd)
                 worked = folder if self._tree.is_folder(folder) and folder != "." else None
             # A block's message may name a file or a line, which differ from call to call.
             key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
             details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
             if kind == "glob":
                 details |= fix_of(
-                    queued, "quotes" if is_meant_for_program(culprit, signal.target) else ""
+                    queued, "quotes" if is_meant_for_program(culprit, excerpt.target) else ""
                 )
-            yield Clue(
+            yield Match(
                 pattern_of(kind, subject, worked or "" if kind == "step" else key), quote, details
             )
-        elif signal.kind == "failure" and (missing := find_missing(signal)):
-            quote = f"{clip(signal.target, 150)} -> {missing.line}"
+        elif excerpt.kind == "failure" and (missing := find_missing(excerpt)):
+            quote = f"{clip(excerpt.target, 150)} -> {missing.line}"
             if missing.kind == "program":
-                yield Clue(pattern_of("program", missing.name), quote)
-            elif is_lost_cd(self._tree, missing, signal):
-                yield Clue(pattern_of("cd"), quote)
+                yield Match(pattern_of("program", missing.name), quote)
+            elif is_lost_cd(self._tree, missing, excerpt):
+                yield Match(pattern_of("cd"), quote)
 
     def describe(self, history: History) -> Description | None:
         details = history.details

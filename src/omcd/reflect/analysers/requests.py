@@ -6,7 +6,7 @@ from zlib import crc32
 
 from omcd.config.settings import RequestKind, shipped_requests
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Clue, Description, History
+from omcd.reflect.analysers.protocol import Description, History, Match
 from omcd.reflect.findings.finding import Finding, Patch
 from omcd.reflect.ingest.ledger import Queued
 
@@ -38,11 +38,11 @@ class Requests:
             for name, kind in self._kinds.items()
         }
 
-    def asked_in(self, text: str) -> Iterator[Clue]:
+    def asked_in(self, text: str) -> Iterator[Match]:
         """The requests in a text. A sentence counts for the first kind that it fits."""
         for sentence in _SENTENCE_END.split(_CODE_BLOCK.sub("", text)[:_LENGTH_SEARCHED]):
             if name := next((name for name in self._kinds if self._is_asked(name, sentence)), None):
-                yield Clue(self.prefix + name, sentence)
+                yield Match(self.prefix + name, sentence)
 
     def _is_asked(self, name: str, sentence: str) -> bool:
         for shape in self._asks[name]:
@@ -51,8 +51,8 @@ class Requests:
                 return not (unless and re.search(unless, sentence, re.IGNORECASE))
         return False
 
-    def notice(self, queued: Queued) -> Iterable[Clue]:
-        kind, text = queued.signal.kind, queued.signal.text
+    def matches_in(self, queued: Queued) -> Iterable[Match]:
+        kind, text = queued.excerpt.kind, queued.excerpt.text
         if kind != "opening":
             return self.asked_in(text) if kind in ("prompt", "rejection") else ()
         # An opening's first sentence is the task. What follows counts once for each task.
@@ -60,9 +60,9 @@ class Requests:
         key = f"{crc32(task.casefold().encode()):x}"
         if len(text) > _LENGTH_SEARCHED or key in self._tasks:
             return ()
-        clues = [clue._replace(details={"tasks": key}) for clue in self.asked_in("".join(added))]
-        self._tasks.update([key] if clues else [])
-        return clues
+        matches = [each._replace(details={"tasks": key}) for each in self.asked_in("".join(added))]
+        self._tasks.update([key] if matches else [])
+        return matches
 
     def describe(self, history: History) -> Description | None:
         if (kind := self._kinds.get(history.pattern.removeprefix(self.prefix))) is None:

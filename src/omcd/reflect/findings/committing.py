@@ -30,7 +30,7 @@ _CONVENTIONAL = re.compile(r"(build|chore|ci|docs|feat|fix|perf|refactor|style|t
 _PRIVATE_INDEX = "apply.index"
 
 
-class Plan(Stored):
+class CommitPlan(Stored):
     """Enough to find the commit, or put the file back, after a crash. Contents are git's blobs."""
 
     top: str
@@ -86,10 +86,10 @@ def _blob(top: str, content: bytes, *flags: str) -> str:
     )
 
 
-def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> Plan:
+def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> CommitPlan:
     old_blob = None if rewrite.old is None else _blob(top, rewrite.old, "-w")
     trailer = f"Omcd-Finding: {finding_id} {secrets.token_hex(4)}"
-    return Plan(
+    return CommitPlan(
         top=top,
         name=rewrite.name,
         old_blob=old_blob,
@@ -100,7 +100,7 @@ def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> Plan:
 
 
 def commit(
-    plan: Plan,
+    plan: CommitPlan,
     checkout: Checkout,
     rewrite: Rewrite,
     message: str,
@@ -130,23 +130,23 @@ def clear_private_index(store: Path) -> None:
         remove(str(leftover))
 
 
-def find_commit(plan: Plan, folder: str) -> str | None:
+def find_commit(plan: CommitPlan, folder: str) -> str | None:
     """The commit that carries the plan's trailer. A git that cannot look raises."""
     search = ("log", "--all", "--max-count=1", "--format=%H", "--fixed-strings")
     return git(folder, *search, f"--grep={plan.trailer}").decode().strip() or None
 
 
-def _version(plan: Plan, revision: str, name: str) -> str | None:
+def _version(plan: CommitPlan, revision: str, name: str) -> str | None:
     return git_text(plan.top, "rev-parse", "--quiet", "--verify", f"{revision}:{name}")
 
 
-def _files_in(plan: Plan, commit_id: str) -> list[str]:
+def _files_in(plan: CommitPlan, commit_id: str) -> list[str]:
     arguments = ("--root", "-r", "--no-commit-id", "--name-only", "--no-renames", "-z", commit_id)
     listed = git(plan.top, "diff-tree", *arguments)
     return [os.fsdecode(name) for name in listed.split(b"\0") if name]
 
 
-def catch_up_index(plan: Plan, commit_id: str, lock: int) -> None:
+def catch_up_index(plan: CommitPlan, commit_id: str, lock: int) -> None:
     """Tell the user's index of the commit, but for files that have something else staged."""
     for name in _files_in(plan, commit_id) if os.path.isdir(plan.top) else ():
         staged, before, committed, current = (
@@ -157,7 +157,7 @@ def catch_up_index(plan: Plan, commit_id: str, lock: int) -> None:
             git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(name), pass_fds=[lock])
 
 
-def surprises_in(plan: Plan, commit_id: str) -> str | None:
+def surprises_in(plan: CommitPlan, commit_id: str) -> str | None:
     """What the commit holds beyond the patch, or lacks of it."""
     if not os.path.isdir(plan.top):
         return None
@@ -173,14 +173,14 @@ def surprises_in(plan: Plan, commit_id: str) -> str | None:
     return f"a hook changed the commit: it {' and '.join(found)}; see {look}"
 
 
-def _blob_at(plan: Plan) -> str | None:
+def _blob_at(plan: CommitPlan) -> str | None:
     try:
         return _blob(plan.top, read_bytes(f"{plan.top}/{plan.name}", 2 * MAX_INSTRUCTION_BYTES))
     except FileNotFoundError:
         return None
 
 
-def roll_back(plan: Plan) -> str | None:
+def roll_back(plan: CommitPlan) -> str | None:
     """Put the file back if it holds only omcd's own bytes. Otherwise say why it is left."""
     path = f"{plan.top}/{plan.name}"
     remove_temp_files(os.path.dirname(path))
@@ -201,7 +201,7 @@ def roll_back(plan: Plan) -> str | None:
     return None
 
 
-def find_reworded_commit(plan: Plan) -> str | None:
+def find_reworded_commit(plan: CommitPlan) -> str | None:
     """The commit, if a hook took its trailer out. HEAD may be someone else's by now."""
     since = f"{plan.base}..HEAD" if plan.base else "HEAD"
     commits = git(plan.top, "rev-list", since, "--", _literal(plan.name)).decode().split()

@@ -22,7 +22,7 @@ from omcd.host.values import as_record
 from omcd.host.writing import flock, make_private_folder, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.reflect.findings import committing
-from omcd.reflect.findings.committing import Plan
+from omcd.reflect.findings.committing import CommitPlan
 from omcd.reflect.findings.finding import Finding, Patch, Status
 from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
@@ -38,7 +38,7 @@ Warn = Callable[[str], None]
 class _Intent(Stored):
     finding: dict[str, Any]
     line: str = field(name="log")
-    plan: Plan | None = None
+    plan: CommitPlan | None = None
 
 
 @contextmanager
@@ -156,7 +156,7 @@ class LockedStore:
         return self.findings.find(finding.id)
 
     def _intend(
-        self, finding: Finding, now: datetime, event: str, note: str, plan: Plan | None = None
+        self, finding: Finding, now: datetime, event: str, note: str, plan: CommitPlan | None = None
     ) -> None:
         noted = finding.noting(now, event, **({"note": note} if note else {}))
         words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
@@ -183,7 +183,7 @@ class LockedStore:
             self._warn(f"finished what was interrupted: {line}")
         return True
 
-    def _settle_commit(self, plan: Plan, after_crash: bool, is_committed: bool) -> str | None:
+    def _settle_commit(self, plan: CommitPlan, after_crash: bool, is_committed: bool) -> str | None:
         committing.clear_private_index(self.folder)
         commit_id = committing.find_commit(plan, self._repository.top)
         if commit_id is None and is_committed:

@@ -1,4 +1,4 @@
-"""Findings, and the sightings that are merged into them."""
+"""Findings, and the candidates that are merged into them."""
 
 import hashlib
 import json
@@ -54,7 +54,7 @@ class Occurrence(NamedTuple):
 
 
 @dataclass
-class Sighting:
+class Candidate:
     """A pattern as one analysis saw it. `weight` says how surely it points at a fix, up to 1."""
 
     pattern: str

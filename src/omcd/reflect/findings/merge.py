@@ -8,10 +8,10 @@ from omcd.base.wording import iso
 from omcd.host.values import as_record
 from omcd.reflect.findings.finding import (
     FINDING_FORMAT,
+    Candidate,
     Finding,
     Occurrence,
     Patch,
-    Sighting,
     Status,
 )
 
@@ -29,36 +29,36 @@ class Outcome(StrEnum):
 
 def merge(
     newest: Finding | None,
-    sighting: Sighting,
+    candidate: Candidate,
     *,
     new_id: str,
     now: datetime,
     min_sessions: int,
     passes_check: Callable[[Patch], bool],
 ) -> tuple[Finding, Outcome] | None:
-    """Return the finding to store, if the sighting changes anything."""
-    occurrences: Mapping[str, Occurrence] = sighting.occurrences
+    """Return the finding to store, if the candidate changes anything."""
+    occurrences: Mapping[str, Occurrence] = candidate.occurrences
     if newest and newest.status is Status.REJECTED:
         return None
-    if newest and sighting.dispute:
+    if newest and candidate.dispute:
         is_open = newest.status is Status.OPEN
-        return (newest.changed(disputed=sighting.dispute), Outcome.REVISED) if is_open else None
+        return (newest.changed(disputed=candidate.dispute), Outcome.REVISED) if is_open else None
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         occurrences = _since_the_fix(newest, occurrences)
-        if not occurrences or sighting.is_over:
+        if not occurrences or candidate.is_over:
             return None
-        before, outcome = _regression(newest, _blank(new_id, sighting), now), Outcome.REGRESSED
+        before, outcome = _regression(newest, _blank(new_id, candidate), now), Outcome.REGRESSED
     else:
-        before = newest or _blank(new_id, sighting)
+        before = newest or _blank(new_id, candidate)
         outcome = Outcome.FOLDED if before.status is Status.OPEN else Outcome.WATCHED
     finding = _fold(before, occurrences) if occurrences else before
-    if sighting.is_over and finding.status is Status.OPEN:
-        return finding.closed(now, sighting.is_over), Outcome.CLOSED
+    if candidate.is_over and finding.status is Status.OPEN:
+        return finding.closed(now, candidate.is_over), Outcome.CLOSED
     outcome = outcome if finding != before else Outcome.REVISED
-    finding = _offer(finding, sighting, now, passes_check, is_news=finding != before)
-    finding = _worded(finding, sighting)
-    has_recurred = len(finding.sessions) >= min_sessions + sighting.is_doubtful
-    if finding.status is Status.WATCH and has_recurred and not sighting.is_over:
+    finding = _offer(finding, candidate, now, passes_check, is_news=finding != before)
+    finding = _worded(finding, candidate)
+    has_recurred = len(finding.sessions) >= min_sessions + candidate.is_doubtful
+    if finding.status is Status.WATCH and has_recurred and not candidate.is_over:
         return finding.changed(status=Status.OPEN.value).noting(now, "opened"), Outcome.NEW
     return None if finding == newest else (finding, outcome)
 
@@ -76,21 +76,21 @@ def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
     return reopened.noting(now, "regressed")
 
 
-def _worded(finding: Finding, sighting: Sighting) -> Finding:
-    if sighting.details is not None or sighting.weight > finding.weight:
-        finding = finding.changed(weight=sighting.weight, title=sighting.title)
-    return finding.changed(details=sighting.details) if sighting.details else finding
+def _worded(finding: Finding, candidate: Candidate) -> Finding:
+    if candidate.details is not None or candidate.weight > finding.weight:
+        finding = finding.changed(weight=candidate.weight, title=candidate.title)
+    return finding.changed(details=candidate.details) if candidate.details else finding
 
 
-def _blank(finding_id: str, sighting: Sighting) -> Finding:
+def _blank(finding_id: str, candidate: Candidate) -> Finding:
     return Finding(
         {
             "format": FINDING_FORMAT,
             "id": finding_id,
             "status": Status.WATCH.value,
-            "pattern": sighting.pattern,
-            "title": sighting.title,
-            "weight": sighting.weight,
+            "pattern": candidate.pattern,
+            "title": candidate.title,
+            "weight": candidate.weight,
             "history": [],
         }
     )
@@ -117,14 +117,14 @@ def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
 
 def _offer(
     finding: Finding,
-    sighting: Sighting,
+    candidate: Candidate,
     now: datetime,
     passes_check: Callable[[Patch], bool],
     is_news: bool,
 ) -> Finding:
-    """Take the sighting's patch. Only a new fix, on new evidence, replaces a person's draft."""
-    offered, by_rules = finding.items("offered"), sighting.details is not None
-    patch = sighting.patch if sighting.patch and passes_check(sighting.patch) else None
+    """Take the candidate's patch. Only a new fix, on new evidence, replaces a person's draft."""
+    offered, by_rules = finding.items("offered"), candidate.details is not None
+    patch = candidate.patch if candidate.patch and passes_check(candidate.patch) else None
     # What the rules drafted follows the instructions as they change, and goes if it is wrong.
     if not (by_rules and finding.has_rules_patch):
         only_adds = patch is not None and patch.new_text.startswith(patch.old_text)

@@ -14,12 +14,12 @@ from omcd.base.redact import redact
 from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
-from omcd.reflect.ingest.cures import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
-from omcd.reflect.ingest.ledger import Cursor, Ledger, Signal
+from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
+from omcd.reflect.ingest.ledger import Cursor, Excerpt, Ledger
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
 from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS, SOURCES
 from omcd.transcripts.entries import Call, Command, Entry, Place, Prompt, Reply, Result
-from omcd.transcripts.reader import EntryReader, Position
+from omcd.transcripts.reader import EntryReader, FileOffset
 
 # A session that begins so is the claude analyser's own. Being first, it also keeps any input
 # from being taken for a slash command.
@@ -82,12 +82,12 @@ class Digester:
         self._entries = self._messages = 0
         self._began_at: datetime | None = None
         self._tallies: dict[date, list[int]] = defaultdict(lambda: [0, 0])
-        self._signals: list[tuple[datetime, Signal]] = []
+        self._excerpts: list[tuple[datetime, Excerpt]] = []
 
     def read(self) -> int:
         """Digest what is new, move the cursor on, and return the number of bad lines."""
         cursor = self._cursor
-        after = Position(cursor.offset, cursor.anchor)
+        after = FileOffset(cursor.offset, cursor.anchor)
         reader = EntryReader(SOURCES[cursor.source], cursor.session, self._path, after)
         takers: dict[type[Entry], Callable[[Any], None]] = {
             Call: self._take_call,
@@ -156,11 +156,11 @@ class Digester:
         if self._is_headless or _POSTED.match(prompt.text):
             return
         text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
-        signal = Signal("prompt", text) if self._has_replied else Signal("opening", text)
-        self._note(prompt, signal)
+        excerpt = Excerpt("prompt", text) if self._has_replied else Excerpt("opening", text)
+        self._note(prompt, excerpt)
 
-    def _note(self, entry: Prompt | Result, signal: Signal) -> None:
-        self._signals.append((self._time_of(entry), replace(signal, source=self._cursor.source)))
+    def _note(self, entry: Prompt | Result, excerpt: Excerpt) -> None:
+        self._excerpts.append((self._time_of(entry), replace(excerpt, source=self._cursor.source)))
 
     def _take_result(self, result: Result) -> None:
         call = self._calls.pop(result.call_id, None)
@@ -183,16 +183,17 @@ class Digester:
             self._follow(result, call, target, error)
         if blocked := _BLOCKED.match(error):
             said = clip(blocked[1].strip(), _TARGET_LENGTH)
-            self._note(result, Signal("refusal", said, tool, target, refusal=("block", tool, said)))
+            refusal = "block", tool, said
+            self._note(result, Excerpt("refusal", said, tool, target, refusal=refusal))
         elif error:
-            text = _head_and_tail(error, _ERROR_LENGTH)
-            self._note(result, Signal("failure", text, tool, target, self._folder_of(result, call)))
+            text, folder = _head_and_tail(error, _ERROR_LENGTH), self._folder_of(result, call)
+            self._note(result, Excerpt("failure", text, tool, target, folder))
         elif result.feedback:
             text = clip(_tidy(result.feedback), _PROMPT_LENGTH)
-            self._note(result, Signal("rejection", text, tool, target))
+            self._note(result, Excerpt("rejection", text, tool, target))
 
     def _follow(self, result: Result, call: Call, target: str, error: str) -> None:
-        """Keep the last failed call, and note what cures it. Both texts come redacted."""
+        """Keep the last failed call, and note what fixes it. Both texts come redacted."""
         cursor, failed = self._cursor, self._cursor.failed
         is_shell = call.tool in SHELL_TOOLS
         if error and is_shell:
@@ -206,14 +207,14 @@ class Digester:
             )
         elif failed and not result.declined:
             failed.calls += 1
-            folder = self._folder_of(result, call)
-            signal = Signal("failure", failed.line, failed.tool, " ".join(failed.words), folder)
-            if call.tool == failed.tool and is_shell and (cure := follow(failed, target)):
+            asked, folder = " ".join(failed.words), self._folder_of(result, call)
+            excerpt = Excerpt("failure", failed.line, failed.tool, asked, folder)
+            if call.tool == failed.tool and is_shell and (fix := follow(failed, target)):
                 self._note(
-                    result, replace(signal, kind="refusal", refusal=cure[:3], worked=cure.worked)
+                    result, replace(excerpt, kind="refusal", refusal=fix[:3], worked=fix.worked)
                 )
-            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, signal.target):
-                self._note(result, replace(signal, worked=os.path.basename(target)))
+            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, asked):
+                self._note(result, replace(excerpt, worked=os.path.basename(target)))
             elif failed.calls < CALLS_FOLLOWED:
                 return
             cursor.failed = None
@@ -256,8 +257,8 @@ class Digester:
         target = clip(" ".join(refused.words), _TARGET_LENGTH)
         about = refused.kind, refused.subject, clip(refused.culprit, _TARGET_LENGTH)
         folder = self._folder_of(result, call)
-        signal = Signal("refusal", refused.line, call.tool, target, folder)
-        self._note(result, replace(signal, refusal=about, worked=worked))
+        excerpt = Excerpt("refusal", refused.line, call.tool, target, folder)
+        self._note(result, replace(excerpt, refusal=about, worked=worked))
 
     def _flush(self) -> None:
         if self._began_at:
@@ -267,7 +268,7 @@ class Digester:
                 messages=self._messages,
                 began_at=self._began_at,
                 tallies=self._tallies,
-                signals=self._signals,
+                excerpts=self._excerpts,
                 now=self._now,
             )
         self._start_batch()

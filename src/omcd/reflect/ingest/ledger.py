@@ -23,20 +23,20 @@ from omcd.host.sqlite import (
     throwaway_copy,
 )
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.cures import Failed
+from omcd.reflect.ingest.fixes import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
 from omcd.reflect.ingest.refusals import Refused
 
-SignalKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
+ExcerptKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
 Queue = Literal["rules", "model"]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _HASHER = hashlib.blake2b(digest_size=8)
 
 
-class Signal(Stored, omit_defaults=True):
+class Excerpt(Stored, omit_defaults=True):
     """One line of a digest, redacted, cut short and made valid Unicode."""
 
-    kind: SignalKind
+    kind: ExcerptKind
     text: str
     tool: str = ""
     target: str = ""
@@ -47,7 +47,7 @@ class Signal(Stored, omit_defaults=True):
     worked: str | None = None
 
 
-_decode_signal = msgspec.json.Decoder(Signal).decode
+_decode_excerpt = msgspec.json.Decoder(Excerpt).decode
 
 
 class Queued(NamedTuple):
@@ -55,7 +55,7 @@ class Queued(NamedTuple):
     session: str
     session_began_at: datetime
     at: datetime
-    signal: Signal
+    excerpt: Excerpt
 
 
 class Cursor(Stored):
@@ -74,7 +74,7 @@ class Cursor(Stored):
     open_calls: dict[str, list[str]] = msgspec.field(default_factory=dict)
     refused: Refused | None = None  # Whose fix may be yet to come.
     calls_since_refusal: int = 0
-    failed: Failed | None = None  # Whose cure may be yet to come.
+    failed: Failed | None = None  # Whose fix may be yet to come.
 
 
 def _number(key: str) -> int:
@@ -115,8 +115,8 @@ def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
             with closing(throwaway_copy(database)) as copy:
                 yield Ledger(copy)
     except sqlite3.Error as error:
-        cure = "; delete it, and the transcripts are read again" if is_damage(error) else ""
-        raise Failure(explain_database_error(path, error) + cure) from None
+        fix = "; delete it, and the transcripts are read again" if is_damage(error) else ""
+        raise Failure(explain_database_error(path, error) + fix) from None
 
 
 class Ledger:
@@ -151,7 +151,7 @@ class Ledger:
         messages: int,
         began_at: datetime,
         tallies: Mapping[date, list[int]],
-        signals: Iterable[tuple[datetime, Signal]],
+        excerpts: Iterable[tuple[datetime, Excerpt]],
         now: datetime,
     ) -> None:
         run = self._database.executemany
@@ -171,7 +171,7 @@ class Ledger:
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
-            [(session, at.timestamp(), now.timestamp(), _json(s)) for at, s in signals],
+            [(session, at.timestamp(), now.timestamp(), _json(s)) for at, s in excerpts],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
@@ -188,13 +188,13 @@ class Ledger:
             f" JOIN sessions ON sessions.id = session WHERE {condition} AND messages >= ?"
             f" ORDER BY {order}"
         )
-        for signal_id, session, *times, body in self._database.execute(query, (min_messages,)):
+        for excerpt_id, session, *times, body in self._database.execute(query, (min_messages,)):
             began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
-            yield Queued(signal_id, session, began_at, at, load_json(body, _decode_signal))
+            yield Queued(excerpt_id, session, began_at, at, load_json(body, _decode_excerpt))
 
-    def mark_analysed(self, queue: Queue, signal_ids: Iterable[int]) -> None:
+    def mark_analysed(self, queue: Queue, excerpt_ids: Iterable[int]) -> None:
         update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id {_AMONG}"
-        self._database.execute(update, [_array(signal_ids)])
+        self._database.execute(update, [_array(excerpt_ids)])
 
     def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
         """Tool calls, and the errors among them."""
@@ -243,7 +243,7 @@ class Ledger:
             " ORDER BY id DESC LIMIT ?"
         )
         for session, body in self._database.execute(query, (limit,)):
-            yield session, load_json(body, _decode_signal).text
+            yield session, load_json(body, _decode_excerpt).text
 
     def sent_before(self, min_messages: int) -> Iterator[Queued]:
         """What was typed, and a model has been sent already, newest first."""

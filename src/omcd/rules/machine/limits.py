@@ -9,7 +9,7 @@ from omcd.model.events import BudgetExceeded, QuotaLow, SessionRunaway
 from omcd.model.facts import Quota
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import Conclusion, MachineCase, Rule, cannot_tell
+from omcd.rules.context import Conclusion, MachineContext, Rule, cannot_tell
 
 _NAMES = {"five_hour": "five-hour", "seven_day": "weekly"}
 
@@ -27,15 +27,15 @@ def describe(quota: Quota, now: datetime) -> str:
     )
 
 
-def _quotas(case: MachineCase) -> Iterator[Verdict]:
+def _quotas(ctx: MachineContext) -> Iterator[Verdict]:
     """Accounts that have used most of one of their plan's windows."""
-    for quota in case.machine.quotas:
-        is_low = quota.used_percent >= case.settings.quota_low_percent
-        if is_low and not case.is_over(quota.resets_at, timedelta()):
+    for quota in ctx.machine.quotas:
+        is_low = quota.used_percent >= ctx.settings.quota_low_percent
+        if is_low and not ctx.is_over(quota.resets_at, timedelta()):
             yield Verdict(
                 reason=QuotaLow(quota.window),
                 subject=Subject.trouble(quota.account, iso(quota.resets_at)),
-                message=describe(quota, case.now),
+                message=describe(quota, ctx.now),
                 path="",
                 fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
                 account=quota.account,
@@ -43,16 +43,16 @@ def _quotas(case: MachineCase) -> Iterator[Verdict]:
             )
 
 
-def _daily_budget(case: MachineCase) -> Iterator[Conclusion]:
+def _daily_budget(ctx: MachineContext) -> Iterator[Conclusion]:
     """The machine's budget for one local day."""
-    cost = case.machine.spent_today
-    budget = case.settings.daily_budget
-    subject = Subject.daily_budget(case.now)
+    cost = ctx.machine.spent_today
+    budget = ctx.settings.daily_budget
+    subject = Subject.daily_budget(ctx.now)
     if budget and cost is None:
         yield cannot_tell(subject)
     elif cost and 0 < budget < cost.usd:
         # Asking about midnight gets it looked at again then.
-        case.is_over(case.machine.day_ends_at or case.now, timedelta())
+        ctx.is_over(ctx.machine.day_ends_at or ctx.now, timedelta())
         spent = dollars(cost.usd, cost.is_estimated)
         yield Verdict(
             reason=BudgetExceeded.DAILY,
@@ -68,18 +68,18 @@ def _daily_budget(case: MachineCase) -> Iterator[Conclusion]:
         )
 
 
-def _spawning(case: MachineCase) -> Iterator[Verdict]:
+def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
     """Headless sessions in great numbers, as when a hook starts one that runs the hook."""
-    window = case.settings.runaway_window
+    window = ctx.settings.runaway_window
     runs = [
         (run.began_at, run.first_folder)
-        for run in case.machine.recent.values()
-        if run.is_headless and run.began_at and case.now - window <= run.began_at <= case.now
+        for run in ctx.machine.recent.values()
+        if run.is_headless and run.began_at and ctx.now - window <= run.began_at <= ctx.now
     ]
     starts, folders = [at for at, _ in runs], Counter(folder for _, folder in runs)
-    if folders.total() > case.settings.spawning_threshold:
-        oldest = sorted(starts)[-case.settings.spawning_threshold - 1]
-        case.is_over(oldest, window)  # It is looked at again when they are too few.
+    if folders.total() > ctx.settings.spawning_threshold:
+        oldest = sorted(starts)[-ctx.settings.spawning_threshold - 1]
+        ctx.is_over(oldest, window)  # It is looked at again when they are too few.
         folder = folders.most_common(1)[0][0]
         most = f", most often in {folder}" if folder else ""
         yield Verdict(

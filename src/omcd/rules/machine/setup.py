@@ -6,12 +6,12 @@ from omcd.base.wording import count, shell, span
 from omcd.model.events import NotifyFailed, StateMisplaced
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Urgency, Verdict
-from omcd.rules.case import MachineCase, Rule
+from omcd.rules.context import MachineContext, Rule
 
 
-def _misplaced_modes(case: MachineCase) -> Iterator[Verdict]:
+def _misplaced_modes(ctx: MachineContext) -> Iterator[Verdict]:
     """Mode state in Claude Code's own folder."""
-    for file in case.machine.misplaced_modes:
+    for file in ctx.machine.misplaced_modes:
         yield Verdict(
             reason=StateMisplaced.CLAUDE_FOLDER,
             subject=Subject.file(file.path),
@@ -22,15 +22,15 @@ def _misplaced_modes(case: MachineCase) -> Iterator[Verdict]:
         )
 
 
-def _failed_notifications(case: MachineCase) -> Iterator[Verdict]:
+def _failed_notifications(ctx: MachineContext) -> Iterator[Verdict]:
     """Endpoints that do not take their messages. The notifier logs this itself."""
-    for position, since, reason, waiting in case.machine.failing_endpoints:
+    for position, since, reason, waiting in ctx.machine.failing_endpoints:
         backlog = f", and has {count(waiting, 'message')} still to take" if waiting else ""
         yield Verdict(
             reason=reason,
             subject=Subject.trouble("notify_urls", str(position)),
             message=(
-                f"entry {position} of notify_urls has failed for {span(case.now - since)}{backlog}"
+                f"entry {position} of notify_urls has failed for {span(ctx.now - since)}{backlog}"
             ),
             path="",
             command="omcd notify test",

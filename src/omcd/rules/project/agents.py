@@ -9,46 +9,46 @@ from omcd.base.wording import span, why_command
 from omcd.model.events import AgentClosed, AgentStale, Reason
 from omcd.model.facts import Agent, Liveness, Process
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Close, NoVerdict, Urgency, Verdict
-from omcd.rules.case import (
+from omcd.model.verdicts import Close, Skipped, Urgency, Verdict
+from omcd.rules.context import (
     Conclusion,
-    ProjectCase,
+    ProjectContext,
     Rule,
     cannot_tell,
     intervention,
     not_yet,
-    spared_by_stranger,
+    spared_by_unknown_process,
 )
 from omcd.rules.panes import pane_command, where
 
 
-def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
-    return (_judge(case, agent) for agent in case.project.agents)
+def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
+    return (_judge(ctx, agent) for agent in ctx.project.agents)
 
 
-def _judge(case: ProjectCase, agent: Agent) -> Conclusion:
-    settings, last = case.settings, agent.last_activity
-    session_id = case.session_of(agent)
-    liveness = case.liveness(session_id)
+def _judge(ctx: ProjectContext, agent: Agent) -> Conclusion:
+    settings, last = ctx.settings, agent.last_activity
+    session_id = ctx.session_of(agent)
+    liveness = ctx.liveness(session_id)
     if liveness is Liveness.UNKNOWN or agent.hidden or last is None:
         return cannot_tell(agent.subject)
-    if not case.is_over(last, settings.grace):
-        return NoVerdict(agent.subject, "it has only just been active")
+    if not ctx.is_over(last, settings.grace):
+        return Skipped(agent.subject, "it has only just been active")
     if not agent.has_transcript and any(
-        p.began_before(last) for p in case.strangers_of(session_id)
+        p.began_before(last) for p in ctx.unknown_processes_of(session_id)
     ):
-        return spared_by_stranger(agent.subject)
-    if liveness is Liveness.DEAD and not case.is_silent(
-        case.project.sessions[session_id or ""], settings.grace
+        return spared_by_unknown_process(agent.subject)
+    if liveness is Liveness.DEAD and not ctx.is_silent(
+        ctx.project.sessions[session_id or ""], settings.grace
     ):
-        return NoVerdict(agent.subject, "its session has only just been active")
-    return _judge_quiet(case, agent, last)
+        return Skipped(agent.subject, "its session has only just been active")
+    return _judge_quiet(ctx, agent, last)
 
 
-def _judge_quiet(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
-    session_id = case.session_of(agent)
-    liveness = case.liveness(session_id)
-    verdict, failed = partial(_verdict, case, agent, last), Close(agent, "failed")
+def _judge_quiet(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclusion:
+    session_id = ctx.session_of(agent)
+    liveness = ctx.liveness(session_id)
+    verdict, failed = partial(_verdict, ctx, agent, last), Close(agent, "failed")
     if agent.finished and (agent.ended_badly or agent.record.get("success") is False):
         return verdict(AgentClosed.FINISHED, "ended on an error that no hook recorded", failed)
     if agent.finished and agent.pending_tool:
@@ -61,20 +61,20 @@ def _judge_quiet(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
     if liveness in (Liveness.DEAD, Liveness.ENDED):
         fate = "died" if liveness is Liveness.DEAD else "ended"
         return verdict(AgentClosed.ORPHANED, f"was left running when its session {fate}", failed)
-    if liveness is Liveness.ALIVE and not case.could_have_acted(session_id, last):
+    if liveness is Liveness.ALIVE and not ctx.could_have_acted(session_id, last):
         return verdict(AgentClosed.ORPHANED, "belonged to a process that has since gone", failed)
-    return _judge_silence(case, agent, last)
+    return _judge_silence(ctx, agent, last)
 
 
-def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusion:
-    settings, session_id = case.settings, case.session_of(agent)
-    verdict, silence = partial(_verdict, case, agent, last), span(case.now - last)
-    if session_id and any(process.pause for process in case.running(session_id)):
-        return NoVerdict(agent.subject, "its session is paused")
-    if not case.is_over(last, settings.agent_stale_threshold):
-        return not_yet(agent.subject, case.now - last, settings.agent_stale_threshold)
-    if agent.pending_tool and _may_be_waiting(case, session_id, last):
-        asking = _asking_process(case, agent, last)
+def _judge_silence(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclusion:
+    settings, session_id = ctx.settings, ctx.session_of(agent)
+    verdict, silence = partial(_verdict, ctx, agent, last), span(ctx.now - last)
+    if session_id and any(process.pause for process in ctx.running(session_id)):
+        return Skipped(agent.subject, "its session is paused")
+    if not ctx.is_over(last, settings.agent_stale_threshold):
+        return not_yet(agent.subject, ctx.now - last, settings.agent_stale_threshold)
+    if agent.pending_tool and _may_be_waiting(ctx, session_id, last):
+        asking = _asking_process(ctx, agent, last)
         prompt = (asking.waiting_for or "prompt") if asking else None
         cause = f"a {prompt} for {agent.pending_tool}" if prompt else agent.pending_tool
         story = f"has been waiting on {cause} for {silence}"
@@ -82,8 +82,7 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
         if asking is None:
             return replace(waiting, level="info")
         command = (
-            pane_command(asking, case.project.sessions[asking.session_id].account)
-            or waiting.command
+            pane_command(asking, ctx.project.sessions[asking.session_id].account) or waiting.command
         )
         # A prompt stands until someone answers it, so neither age nor a suspend changes this.
         return replace(
@@ -95,13 +94,13 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
             command=command,
             stands_for=Subject.trouble(asking.session_id, "prompt"),
         )
-    if agent.is_requesting and _may_be_waiting(case, session_id, last):
+    if agent.is_requesting and _may_be_waiting(ctx, session_id, last):
         story = f"has been waiting on the model for {silence}"
         return replace(verdict(AgentStale.WAITING, story), level="info")
-    if agent.is_obscure and _may_be_waiting(case, session_id, last):
+    if agent.is_obscure and _may_be_waiting(ctx, session_id, last):
         return cannot_tell(agent.subject)
-    is_overdue = case.is_over(last, settings.agent_terminate_threshold)
-    if not is_overdue or _may_work_unseen(case, agent):
+    is_overdue = ctx.is_over(last, settings.agent_terminate_threshold)
+    if not is_overdue or _may_work_unseen(ctx, agent):
         story = f"has been silent for {silence}"
         return verdict(AgentStale.SILENT, story, intervention=intervention(False))
     story = f"was silent for {silence}"
@@ -111,7 +110,7 @@ def _judge_silence(case: ProjectCase, agent: Agent, last: datetime) -> Conclusio
 
 
 def _verdict(
-    case: ProjectCase,
+    ctx: ProjectContext,
     agent: Agent,
     last: datetime,
     reason: Reason,
@@ -119,12 +118,12 @@ def _verdict(
     close: Close | None = None,
     **more: object,
 ) -> Verdict:
-    session_id = case.session_of(agent)
+    session_id = ctx.session_of(agent)
     fields = {
         "session_id": session_id,
         "agent_id": agent.id,
         "agent_type": agent.type,
-        "silent_seconds": int((case.now - last).total_seconds()),
+        "silent_seconds": int((ctx.now - last).total_seconds()),
         "status": close.status if close else None,
     }
     return Verdict(
@@ -134,7 +133,7 @@ def _verdict(
         path=agent.path,
         fields=fields | more,
         target=agent.id,
-        sessions=tuple(sorted(agent.holders, key=lambda holder: holder != session_id)),
+        sessions=tuple(sorted(agent.possible_sessions, key=lambda each: each != session_id)),
         since=last,
         signs=agent.signs,
         change=close,
@@ -145,28 +144,30 @@ def _verdict(
     )
 
 
-def _may_be_waiting(case: ProjectCase, session_id: str | None, last: datetime) -> bool:
-    if case.liveness(session_id) is Liveness.ALIVE:
-        return case.may_be_busy(session_id)
-    return not case.is_over(last, case.settings.unseen_wait_threshold)
+def _may_be_waiting(ctx: ProjectContext, session_id: str | None, last: datetime) -> bool:
+    if ctx.liveness(session_id) is Liveness.ALIVE:
+        return ctx.may_be_busy(session_id)
+    return not ctx.is_over(last, ctx.settings.unseen_wait_threshold)
 
 
-def _may_work_unseen(case: ProjectCase, agent: Agent) -> bool:
+def _may_work_unseen(ctx: ProjectContext, agent: Agent) -> bool:
     """Whether an agent may be at work though it has no transcript that could show it."""
-    session_id = case.session_of(agent)
+    session_id = ctx.session_of(agent)
     if agent.has_transcript or session_id is None:
         return False
     # Another session's process vouches only for an agent that Claude Code is known to have begun.
-    return case.may_be_busy(session_id) and (agent.has_meta or not case.is_unregistered(session_id))
+    return ctx.may_be_busy(session_id) and (agent.has_meta or not ctx.is_unregistered(session_id))
 
 
-def _asking_process(case: ProjectCase, agent: Agent, last: datetime) -> Process | None:
+def _asking_process(ctx: ProjectContext, agent: Agent, last: datetime) -> Process | None:
     """The process whose prompt is this agent's. Only the newest open call can be asking."""
-    session_id = case.session_of(agent)
-    process = next((p for p in case.running(session_id) if p.is_at_prompt and session_id), None)
-    if process is None or (process.status_since or last) - last > case.settings.grace:
+    session_id = ctx.session_of(agent)
+    process = next((p for p in ctx.running(session_id) if p.is_at_prompt and session_id), None)
+    if process is None or (process.status_since or last) - last > ctx.settings.grace:
         return None
-    in_calls = (a for a in case.project.agents if a.pending_tool and session_id in a.holders)
+    in_calls = (
+        a for a in ctx.project.agents if a.pending_tool and session_id in a.possible_sessions
+    )
     newest = max(in_calls, key=lambda other: other.last_activity or last)
     return process if newest is agent else None
 

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from omcd.base.wording import shell, span
 from omcd.model.events import LockRemoved, ModeInvalid, StateSecret
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
-from omcd.rules.case import Conclusion, ProjectCase, Rule, not_yet
+from omcd.model.verdicts import Quarantine, Skipped, Urgency, Verdict
+from omcd.rules.context import Conclusion, ProjectContext, Rule, not_yet
 
 
-def _broken_locks(case: ProjectCase) -> Iterator[Conclusion]:
+def _broken_locks(ctx: ProjectContext) -> Iterator[Conclusion]:
     """Mode locks that nothing will ever release."""
-    for lock in case.project.broken_locks:
+    for lock in ctx.project.broken_locks:
         subject = Subject.file(lock.path)
-        if case.project.tracked is None or lock.path in case.project.tracked:
-            yield NoVerdict(subject, "git may track it, so it stays")
+        if ctx.project.tracked is None or lock.path in ctx.project.tracked:
+            yield Skipped(subject, "git may track it, so it stays")
             continue
-        if not case.is_over(lock.modified_at, case.settings.broken_lock_age):
-            yield not_yet(subject, case.now - lock.modified_at, case.settings.broken_lock_age)
+        if not ctx.is_over(lock.modified_at, ctx.settings.broken_lock_age):
+            yield not_yet(subject, ctx.now - lock.modified_at, ctx.settings.broken_lock_age)
             continue
         mode = lock.path.rpartition("/")[2].partition("-state.json")[0]
         yield Verdict(
             reason=LockRemoved.MALFORMED,
             subject=subject,
-            message=f"a broken lock has blocked {mode} for {span(case.now - lock.modified_at)}",
+            message=f"a broken lock has blocked {mode} for {span(ctx.now - lock.modified_at)}",
             path=lock.path,
             fields={"mode": mode},
             urgency=Urgency.LOGGED,
@@ -34,13 +34,13 @@ def _broken_locks(case: ProjectCase) -> Iterator[Conclusion]:
         )
 
 
-def _invalid_modes(case: ProjectCase) -> Iterator[Verdict]:
+def _invalid_modes(ctx: ProjectContext) -> Iterator[Verdict]:
     """Active state files that are named after no mode."""
-    for file in case.project.invalid_modes:
+    for file in ctx.project.invalid_modes:
         yield Verdict(
             reason=ModeInvalid.UNKNOWN_MODE,
             subject=Subject.file(file.path),
-            message=f"{case.relative(file.path)} is active, but no mode has that name",
+            message=f"{ctx.relative(file.path)} is active, but no mode has that name",
             path=file.path,
             fields={"mode": file.path.rpartition("/")[2].removesuffix("-state.json")},
             since=file.modified_at,
@@ -48,13 +48,13 @@ def _invalid_modes(case: ProjectCase) -> Iterator[Verdict]:
         )
 
 
-def _secrets(case: ProjectCase) -> Iterator[Verdict]:
+def _secrets(ctx: ProjectContext) -> Iterator[Verdict]:
     """Credentials in state files. They are never rewritten: ralph feeds its prompt back."""
-    for file, key, kind in case.project.secrets:
+    for file, key, kind in ctx.project.secrets:
         yield Verdict(
             reason=StateSecret.CREDENTIAL,
             subject=Subject.record(file.path, key),
-            message=f"{case.relative(file.path)} holds a credential ({kind}) in `{key}`; revoke it",
+            message=f"{ctx.relative(file.path)} holds a credential ({kind}) in `{key}`; revoke it",
             path=file.path,
             fields={"key": key, "kind": kind},
             since=file.modified_at,

@@ -6,7 +6,7 @@ from omcd.base.wording import listing
 from omcd.model.events import ModeConflict
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import ProjectCase, Rule
+from omcd.rules.context import ProjectContext, Rule
 from omcd.rules.stopping import describe, next_command
 
 _EXCLUSIVE_GROUPS = (
@@ -15,15 +15,15 @@ _EXCLUSIVE_GROUPS = (
 )
 
 
-def _judge(case: ProjectCase) -> Iterator[Verdict]:
-    staying = [mode for mode in case.project.modes if mode.subject not in case.leaving]
+def _judge(ctx: ProjectContext) -> Iterator[Verdict]:
+    staying = [mode for mode in ctx.project.modes if mode.subject not in ctx.leaving]
     for group in _EXCLUSIVE_GROUPS:
         rivals = [mode for mode in staying if mode.name in group]
         names = sorted({mode.name for mode in rivals})
         if len(names) < 2:
             continue
-        activity = {mode.path: max(case.signs_of(mode), default=None) for mode in rivals}
-        times = {path: sign.at if sign else case.now for path, sign in activity.items()}
+        activity = {mode.path: max(ctx.signs_of(mode), default=None) for mode in rivals}
+        times = {path: sign.at if sign else ctx.now for path, sign in activity.items()}
         rivals.sort(key=lambda mode: times[mode.path])
         yield Verdict(
             reason=ModeConflict.EXCLUSIVE,

@@ -7,62 +7,62 @@ from omcd.base.wording import count, shell
 from omcd.model.events import ModeLooping, ModeStopped, SessionRunaway
 from omcd.model.facts import Baseline, Liveness, Mode
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Deactivate, NoVerdict, Urgency, Verdict
-from omcd.rules.case import Conclusion, ProjectCase, Rule
+from omcd.model.verdicts import Deactivate, Skipped, Urgency, Verdict
+from omcd.rules.context import Conclusion, ProjectContext, Rule
 from omcd.rules.stopping import describe, with_linked
 
 
-def _baseline_of(case: ProjectCase, mode: Mode) -> Baseline | None:
+def _baseline_of(ctx: ProjectContext, mode: Mode) -> Baseline | None:
     """The counter from which fruitless rises are counted."""
     if mode.counter is None:
         return None
-    known = case.memory.baselines.get(mode.subject)
+    known = ctx.memory.baselines.get(mode.subject)
     if known is None or mode.counter < known.counter:
-        return Baseline(mode.counter, case.now)
+        return Baseline(mode.counter, ctx.now)
     success = mode.progress.last_success if mode.progress else None
     return (
-        Baseline(mode.counter, max(case.now, success)) if success and success > known.at else known
+        Baseline(mode.counter, max(ctx.now, success)) if success and success > known.at else known
     )
 
 
-def _fruitless_rises(case: ProjectCase, mode: Mode) -> int:
-    baseline = _baseline_of(case, mode)
+def _fruitless_rises(ctx: ProjectContext, mode: Mode) -> int:
+    baseline = _baseline_of(ctx, mode)
     if baseline is None or mode.counter is None or mode.progress is None:
         return 0
     # The transcript also shows the rises that came between two sweeps, or before the first.
     return max(mode.counter - baseline.counter, min(mode.progress.blocked_stops, mode.counter - 1))
 
 
-def _judge_all(case: ProjectCase) -> Iterator[Conclusion]:
+def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
     # A mode that was caught in the middle of a write keeps the baseline that it had.
-    for subject in (Subject.file(obstacle.path) for obstacle in case.obstacles):
-        if subject in case.memory.baselines:
-            case.baselines[subject] = case.memory.baselines[subject]
+    for subject in (Subject.file(read_error.path) for read_error in ctx.read_errors):
+        if subject in ctx.memory.baselines:
+            ctx.baselines[subject] = ctx.memory.baselines[subject]
     stopping: set[Subject] = set()
-    for mode in case.project.modes:
-        if baseline := _baseline_of(case, mode):
-            case.baselines[mode.subject] = baseline
+    for mode in ctx.project.modes:
+        if baseline := _baseline_of(ctx, mode):
+            ctx.baselines[mode.subject] = baseline
         session_id = mode.owner or mode.driver
-        if session_id and mode.counter is not None and mode.subject not in case.leaving:
-            yield from _judge(case, mode, session_id, stopping)
+        if session_id and mode.counter is not None and mode.subject not in ctx.leaving:
+            yield from _judge(ctx, mode, session_id, stopping)
 
 
 def _judge(
-    case: ProjectCase, mode: Mode, session_id: str, stopping: set[Subject]
+    ctx: ProjectContext, mode: Mode, session_id: str, stopping: set[Subject]
 ) -> Iterator[Conclusion]:
-    threshold = case.settings.loop_threshold
+    threshold = ctx.settings.loop_threshold
     if mode.progress is None:
         if (mode.counter or 0) >= threshold:
             why = "no transcript can be seen, so omcd cannot tell whether it loops"
-            yield NoVerdict(mode.subject, why, is_undecided=True)
+            yield Skipped(mode.subject, why, is_undecided=True)
         return
-    rises, liveness = _fruitless_rises(case, mode), case.liveness(session_id)
+    rises, liveness = _fruitless_rises(ctx, mode), ctx.liveness(session_id)
     if rises < threshold or liveness in (Liveness.DEAD, Liveness.ENDED):
         why = f"{count(rises, 'round')} with no successful call; a loop takes {threshold}"
-        yield NoVerdict(mode.subject, why)
+        yield Skipped(mode.subject, why)
         return
-    signs, text = case.signs_of(mode), mode.progress.error_text
-    is_quoted = text and case.settings.notify_details
+    signs, text = ctx.signs_of(mode), mode.progress.error_text
+    is_quoted = text and ctx.settings.notify_details
     error = text if is_quoted else mode.progress.repeated_error
     story = f"{describe(mode)} went round {rises} times with no successful tool call"
     fields = {"session_id": session_id, "mode": mode.name}
@@ -80,8 +80,8 @@ def _judge(
         command=shell("omcd", "stop", session_id, *(() if mode.owner else ("--mode", mode.name))),
     )
     yield looping
-    if _may_stop(case, mode, session_id) and mode.subject not in stopping:
-        modes = with_linked([m for m in case.project.modes if m.owner == mode.owner], mode.name)
+    if _may_stop(ctx, mode, session_id) and mode.subject not in stopping:
+        modes = with_linked([m for m in ctx.project.modes if m.owner == mode.owner], mode.name)
         stopping.update(linked.subject for linked in modes)
         yield replace(
             looping,
@@ -96,12 +96,12 @@ def _judge(
         )
 
 
-def _may_stop(case: ProjectCase, mode: Mode, session_id: str) -> bool:
-    is_its_own = mode.owner or case.project.live_sessions == {session_id}
-    if not (case.settings.stop_loops and is_its_own):
+def _may_stop(ctx: ProjectContext, mode: Mode, session_id: str) -> bool:
+    is_its_own = mode.owner or ctx.project.live_sessions == {session_id}
+    if not (ctx.settings.stop_loops and is_its_own):
         return False
-    # A looping mode is active by nature, so only time ends the reprieve of an undone stop.
-    return case.liveness(session_id) is not Liveness.UNKNOWN and not case.reprieve_end(mode.subject)
+    # A looping mode is active by nature, so only time ends the grace of an undone stop.
+    return ctx.liveness(session_id) is not Liveness.UNKNOWN and not ctx.undo_grace_end(mode.subject)
 
 
 RULES = [Rule("loops", (ModeLooping, ModeStopped), _judge_all)]

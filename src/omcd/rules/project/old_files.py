@@ -7,75 +7,77 @@ from omcd.base.wording import count, shell, short, span
 from omcd.model.events import ActionFailed, StatePruned, StateTracked
 from omcd.model.facts import Liveness, StateFile
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import NoVerdict, Quarantine, Urgency, Verdict
-from omcd.rules.case import Conclusion, ProjectCase, Rule, cannot_tell
+from omcd.model.verdicts import Quarantine, Skipped, Urgency, Verdict
+from omcd.rules.context import Conclusion, ProjectContext, Rule, cannot_tell
 from omcd.transcripts.session import Session
 
 # One action must fit in a slice.
 _FILES_PER_ACTION = 100
 
 
-def _judge(case: ProjectCase) -> Iterator[Conclusion]:
-    project, edited_at = case.project, case.memory.edited_at
-    in_use = {mode.owner for mode in project.modes}.union(*(a.holders for a in project.agents))
+def _judge(ctx: ProjectContext) -> Iterator[Conclusion]:
+    project, edited_at = ctx.project, ctx.memory.edited_at
+    in_use = {mode.owner for mode in project.modes}.union(
+        *(a.possible_sessions for a in project.agents)
+    )
     movable, immovable, tracked = [], [], []
     for session in project.sessions.values():
         subject = Subject.session(session.id)
-        if why := _why_kept(case, session, session.id in in_use):
-            yield NoVerdict(subject, why)
+        if why := _why_kept(ctx, session, session.id in in_use):
+            yield Skipped(subject, why)
         elif project.tracked is None:
             yield cannot_tell(subject)
         elif theirs := [file for file in session.old_files if file.path in project.tracked]:
-            yield NoVerdict(subject, "git tracks its files, so they stay")
+            yield Skipped(subject, "git tracks its files, so they stay")
             tracked += theirs
-        elif cause := _why_immovable(case, session):
-            yield NoVerdict(subject, f"it cannot be tidied: {cause}")
+        elif cause := _why_immovable(ctx, session):
+            yield Skipped(subject, f"it cannot be tidied: {cause}")
             immovable.append(session)
         else:
             movable.append(session)
     # What omcd has just edited stays for a moment, so that the user can look at it.
-    if movable and (edited_at is None or case.is_over(edited_at, case.settings.grace)):
-        load = _one_load(case, movable)
-        yield from (_pruning(case, part) for part in _parts(load))
+    if movable and (edited_at is None or ctx.is_over(edited_at, ctx.settings.grace)):
+        load = _one_load(ctx, movable)
+        yield from (_pruning(ctx, part) for part in _parts(load))
     if immovable:
-        yield _left_in_place(case, immovable)
-    yield from _judge_loose(case, tracked)
-    _await_inactive(case)
+        yield _left_in_place(ctx, immovable)
+    yield from _judge_loose(ctx, tracked)
+    _await_inactive(ctx)
 
 
-def _judge_loose(case: ProjectCase, tracked: list[StateFile]) -> Iterator[Verdict]:
-    project = case.project
+def _judge_loose(ctx: ProjectContext, tracked: list[StateFile]) -> Iterator[Verdict]:
+    project = ctx.project
     if project.tracked is not None:
-        loose = _old_loose_files(case)
+        loose = _old_loose_files(ctx)
         tracked += [f for f in (*loose, *project.broken_locks) if f.path in project.tracked]
         if untracked := [file for file in loose if file.path not in project.tracked]:
-            yield _pruning_loose(case, untracked)
+            yield _pruning_loose(ctx, untracked)
     if tracked:
-        yield _tracked(case, tracked)
+        yield _tracked(ctx, tracked)
 
 
-def _await_inactive(case: ProjectCase) -> None:
+def _await_inactive(ctx: ProjectContext) -> None:
     """Have the project looked at again when the first session that was passed over is due."""
-    times = (each.silent_since for each in case.project.inactive.values())
+    times = (each.silent_since for each in ctx.project.inactive.values())
     if oldest := min(filter(None, times), default=None):
-        case.is_over(datetime.fromtimestamp(oldest, UTC), case.settings.prune_age)
+        ctx.is_over(datetime.fromtimestamp(oldest, UTC), ctx.settings.prune_age)
 
 
-def _old_loose_files(case: ProjectCase) -> list[StateFile]:
-    files = case.project.loose_files
-    if not files or case.running(None) or case.liveness(None) is Liveness.UNKNOWN:
+def _old_loose_files(ctx: ProjectContext) -> list[StateFile]:
+    files = ctx.project.loose_files
+    if not files or ctx.running(None) or ctx.liveness(None) is Liveness.UNKNOWN:
         return []
-    if case.reprieve_end(Subject.loose_files()):
+    if ctx.undo_grace_end(Subject.loose_files()):
         return []
-    return [file for file in files if case.is_over(file.modified_at, case.settings.prune_age)]
+    return [file for file in files if ctx.is_over(file.modified_at, ctx.settings.prune_age)]
 
 
-def _pruning_loose(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
+def _pruning_loose(ctx: ProjectContext, files: Sequence[StateFile]) -> Verdict:
     return Verdict(
         reason=StatePruned.SILENT,
         subject=Subject.loose_files(),
-        message=f"the project's bookkeeping fell silent over {span(case.settings.prune_age)} ago",
-        path=case.project.location.root,
+        message=f"the project's bookkeeping fell silent over {span(ctx.settings.prune_age)} ago",
+        path=ctx.project.location.root,
         fields={"sessions": [], "files": len(files)},
         level="info",
         urgency=Urgency.LOGGED,
@@ -85,50 +87,50 @@ def _pruning_loose(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
     )
 
 
-def _tracked(case: ProjectCase, files: Sequence[StateFile]) -> Verdict:
-    state = f"{case.project.location.root}/state"
+def _tracked(ctx: ProjectContext, files: Sequence[StateFile]) -> Verdict:
+    state = f"{ctx.project.location.root}/state"
     return Verdict(
         reason=StateTracked.GIT,
         subject=Subject.file(state),
         message=(
             f"git tracks {count(len(files), 'old state file')}, which omcd therefore leaves;"
-            f" untrack {case.relative(state)} and add it to .gitignore"
+            f" untrack {ctx.relative(state)} and add it to .gitignore"
         ),
         path=state,
         fields={"files": len(files)},
         level="info",
         urgency=Urgency.LOGGED,
-        command=shell("git", "rm", "-r", "--cached", "--quiet", "--", case.relative(state)),
+        command=shell("git", "rm", "-r", "--cached", "--quiet", "--", ctx.relative(state)),
     )
 
 
-def _why_kept(case: ProjectCase, session: Session, is_in_use: bool) -> str | None:
+def _why_kept(ctx: ProjectContext, session: Session, is_in_use: bool) -> str | None:
     if is_in_use:
         return "it is tidied only after its agents are closed and its modes are off"
     if not session.old_files or (silent_since := session.silent_since) is None:
         return "it has no files to tidy"
-    if case.liveness(session.id) in (Liveness.ALIVE, Liveness.UNKNOWN):
+    if ctx.liveness(session.id) in (Liveness.ALIVE, Liveness.UNKNOWN):
         return "it may be alive, so its files stay"
-    if not case.is_over(silent_since, case.settings.prune_age):
+    if not ctx.is_over(silent_since, ctx.settings.prune_age):
         return "it is too recent to be tidied"
-    if case.reprieve_end(Subject.session(session.id)):
+    if ctx.undo_grace_end(Subject.session(session.id)):
         return "its tidying was undone, so it is left alone"
     return None
 
 
-def _why_immovable(case: ProjectCase, session: Session) -> str | None:
-    limit = case.settings.max_quarantine_move_bytes
-    if denied := case.project.denied_files.get(session.id):
+def _why_immovable(ctx: ProjectContext, session: Session) -> str | None:
+    limit = ctx.settings.max_quarantine_move_bytes
+    if denied := ctx.project.denied_files.get(session.id):
         return f"omcd has no permission to move {denied}"
-    if case.project.old_bytes.get(session.id, 0) > limit:
+    if ctx.project.old_bytes.get(session.id, 0) > limit:
         return f"the files of session {short(session.id)} are over the limit of {limit:,} bytes"
     return None
 
 
-def _one_load(case: ProjectCase, sessions: Sequence[Session]) -> list[Session]:
-    load, room = [], case.settings.max_quarantine_move_bytes
+def _one_load(ctx: ProjectContext, sessions: Sequence[Session]) -> list[Session]:
+    load, room = [], ctx.settings.max_quarantine_move_bytes
     for session in sessions:
-        if (size := case.project.old_bytes.get(session.id, 0)) <= room:
+        if (size := ctx.project.old_bytes.get(session.id, 0)) <= room:
             load.append(session)
             room -= size
     return load
@@ -149,27 +151,27 @@ def _since(sessions: Sequence[Session]) -> datetime:
     return max(filter(None, (session.silent_since for session in sessions)))
 
 
-def _left_in_place(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
-    cause = _why_immovable(case, sessions[0])
+def _left_in_place(ctx: ProjectContext, sessions: Sequence[Session]) -> Verdict:
+    cause = _why_immovable(ctx, sessions[0])
     return Verdict(
         reason=ActionFailed.IMMOVABLE,
         subject=Subject.old_files(),
         message=f"{count(len(sessions), 'old session')} cannot be tidied: {cause}",
-        path=case.project.location.root,
+        path=ctx.project.location.root,
         fields={"action": StatePruned.event().name, "sessions": sorted(s.id for s in sessions)},
         since=_since(sessions),
     )
 
 
-def _pruning(case: ProjectCase, sessions: Sequence[Session]) -> Verdict:
+def _pruning(ctx: ProjectContext, sessions: Sequence[Session]) -> Verdict:
     files = tuple(file for session in sessions for file in session.old_files)
     ids = tuple(session.id for session in sessions)
-    age = span(case.settings.prune_age)
+    age = span(ctx.settings.prune_age)
     return Verdict(
         reason=StatePruned.SILENT,
         subject=Subject.old_files(ids[0]),
         message=f"{count(len(sessions), 'session')} fell silent over {age} ago",
-        path=case.project.location.root,
+        path=ctx.project.location.root,
         fields={"sessions": sorted(ids), "files": len(files)},
         level="info",
         urgency=Urgency.LOGGED,

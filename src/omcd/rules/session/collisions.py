@@ -7,29 +7,29 @@ from omcd.base.wording import session_title
 from omcd.model.events import SessionCollision
 from omcd.model.facts import Quote
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import Rule
-from omcd.rules.session_case import SessionCase
+from omcd.rules.context import Rule
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.fold import OpenCall, Thread
 from omcd.transcripts.session import Session
 
 
-def _judge(case: SessionCase) -> Iterator[Verdict]:
-    own = case.session
-    if case.process is None or not own.main:
+def _judge(ctx: SessionContext) -> Iterator[Verdict]:
+    own = ctx.session
+    if ctx.process is None or not own.main:
         return
     edits = _edits(own)
-    for other in case.facts.live:
+    for other in ctx.facts.live:
         if other.id <= own.id:
             continue
         title = session_title(other.id, other.name)
-        if edits and (quote := _same_file(case, edits, other)):
+        if edits and (quote := _same_file(ctx, edits, other)):
             story = f"and {title} have both edited one file just now"
-            yield _verdict(case, other, SessionCollision.FILE, story, quote)
-        elif _is_moved_under(case, own, other) or _is_moved_under(case, other, own):
+            yield _verdict(ctx, other, SessionCollision.FILE, story, quote)
+        elif _is_moved_under(ctx, own, other) or _is_moved_under(ctx, other, own):
             story = (
                 f"and {title} share a checkout, whose branch changed under one that has made edits"
             )
-            yield _verdict(case, other, SessionCollision.BRANCH, story, None)
+            yield _verdict(ctx, other, SessionCollision.BRANCH, story, None)
 
 
 def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
@@ -47,22 +47,22 @@ def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
 
 
 def _same_file(
-    case: SessionCase, edits: dict[int, tuple[Thread, OpenCall]], other: Session
+    ctx: SessionContext, edits: dict[int, tuple[Thread, OpenCall]], other: Session
 ) -> Quote | None:
-    window = case.settings.collision_window
+    window = ctx.settings.collision_window
     for target, (_, theirs) in _edits(other).items():
         if target in edits and (call := edits[target][1]).id != theirs.id:
             first, last = sorted((call.at, theirs.at))
-            if last - first <= window and not case.is_over(last, window):
+            if last - first <= window and not ctx.is_over(last, window):
                 return edits[target][0].quote(call)
     return None
 
 
-def _is_moved_under(case: SessionCase, session: Session, other: Session) -> bool:
-    main, window = session.main, case.settings.collision_window
+def _is_moved_under(ctx: SessionContext, session: Session, other: Session) -> bool:
+    main, window = session.main, ctx.settings.collision_window
     if not (main and (changed := main.branch_changed_at) and session.checkout):
         return False
-    if other.checkout != session.checkout or case.is_over(changed, window):
+    if other.checkout != session.checkout or ctx.is_over(changed, window):
         return False
 
     def is_just_before(at: datetime | None) -> bool:
@@ -76,13 +76,13 @@ def _is_moved_under(case: SessionCase, session: Session, other: Session) -> bool
 
 
 def _verdict(
-    case: SessionCase, other: Session, reason: SessionCollision, story: str, detail: Quote | None
+    ctx: SessionContext, other: Session, reason: SessionCollision, story: str, detail: Quote | None
 ) -> Verdict:
-    return case.verdict(
+    return ctx.verdict(
         f"collision {other.id}",
         reason,
         story,
-        {"sessions": [case.session.id, other.id]},
+        {"sessions": [ctx.session.id, other.id]},
         detail=detail,
         advice="check their work, and give one of them a worktree of its own",
     )

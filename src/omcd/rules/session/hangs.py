@@ -8,10 +8,10 @@ from typing import NamedTuple
 from omcd.base.wording import span
 from omcd.model.events import SessionStuck
 from omcd.model.facts import START_SLACK, Phase, Process, ProcessStatus
-from omcd.model.verdicts import NoVerdict, Verdict
-from omcd.rules.case import Conclusion, Rule, cannot_tell
+from omcd.model.verdicts import Skipped, Verdict
+from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.facts import SessionFacts
-from omcd.rules.session_case import SessionCase
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import OpenCall, Thread
 from omcd.transcripts.session import Session
@@ -73,14 +73,14 @@ def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
     return found
 
 
-def _judge(case: SessionCase) -> Iterator[Conclusion]:
-    process, settings, subject = case.process, case.settings, case.subject(_KIND)
-    is_busy = process is not None and case.stage.phase in (Phase.WORKING, Phase.RETRYING)
-    if case.stage.phase is Phase.UNKNOWN or (is_busy and not case.session.threads):
+def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
+    process, settings, subject = ctx.process, ctx.settings, ctx.subject(_KIND)
+    is_busy = process is not None and ctx.stage.phase in (Phase.WORKING, Phase.RETRYING)
+    if ctx.stage.phase is Phase.UNKNOWN or (is_busy and not ctx.session.threads):
         yield cannot_tell(subject)
     if process is None or not is_busy or not process.may_be_busy:
         return
-    waits = sorted(waits_of(case.facts, process), key=lambda w: (w.call is None, w.since))
+    waits = sorted(waits_of(ctx.facts, process), key=lambda w: (w.call is None, w.since))
     for since, thread, call in waits:
         may_be_in_call = call or thread.is_obscure
         threshold = (
@@ -88,20 +88,20 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
         )
         if thread.is_retrying:
             # Each try may take as long as a reply, and the next comes minutes later.
-            if case.has_lasted(_KIND, thread.tries[0], settings.stuck_retry_threshold):
-                yield _verdict(case, Wait(thread.tries[0], thread, None))
+            if ctx.has_lasted(_KIND, thread.tries[0], settings.stuck_retry_threshold):
+                yield _verdict(ctx, Wait(thread.tries[0], thread, None))
                 return
-        elif case.has_lasted(_KIND, since, threshold):
-            yield _verdict(case, Wait(since, thread, call))
+        elif ctx.has_lasted(_KIND, since, threshold):
+            yield _verdict(ctx, Wait(since, thread, call))
             return
     if waits:
-        yield NoVerdict(subject, "no thread has waited long enough to be stuck")
+        yield Skipped(subject, "no thread has waited long enough to be stuck")
 
 
-def _verdict(case: SessionCase, wait: Wait) -> Verdict:
+def _verdict(ctx: SessionContext, wait: Wait) -> Verdict:
     since, thread, call = wait
     reason, what = SessionStuck.NO_REPLY, "had no reply from the model"
-    advice = f"if that is too long, press Esc {case.where}"
+    advice = f"if that is too long, press Esc {ctx.where}"
     if call:
         reason, what = SessionStuck.TOOL, f"been in {call.tool}"
     elif thread.is_retrying:
@@ -111,12 +111,12 @@ def _verdict(case: SessionCase, wait: Wait) -> Verdict:
     fields = {
         "tool": call and call.tool,
         "agent_id": thread.agent_id,
-        "silent_seconds": int((case.now - since).total_seconds()),
+        "silent_seconds": int((ctx.now - since).total_seconds()),
     }
-    return case.verdict(
+    return ctx.verdict(
         _KIND,
         reason,
-        f"{who} {what} for {span(case.now - since)}",
+        f"{who} {what} for {span(ctx.now - since)}",
         fields,
         advice=advice,
         detail=thread.quote(call),

@@ -4,36 +4,36 @@ from collections.abc import Iterator
 
 from omcd.base.wording import listing, shell
 from omcd.model.events import SessionLeftovers
-from omcd.model.facts import START_SLACK, Probe, Suspect
-from omcd.model.verdicts import NoVerdict
-from omcd.rules.case import Conclusion, Rule, cannot_tell
-from omcd.rules.session_case import SessionCase
+from omcd.model.facts import START_SLACK, LeftoverCandidate, Probe
+from omcd.model.verdicts import Skipped
+from omcd.rules.context import Conclusion, Rule, cannot_tell
+from omcd.rules.session_context import SessionContext
 
 _KIND = "leftovers"
 
 
-def _judge(case: SessionCase) -> Iterator[Conclusion]:
-    session, subject = case.session, case.subject(_KIND)
-    if case.is_unknown:
+def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
+    session, subject = ctx.session, ctx.subject(_KIND)
+    if ctx.is_unknown:
         yield cannot_tell(subject)
         return
-    left = _left_behind(case)
+    left = _left_behind(ctx)
     if not left:
-        if case.facts.suspects:
-            yield NoVerdict(subject, "a live Claude Code may still own the processes tied to it")
+        if ctx.facts.candidates:
+            yield Skipped(subject, "a live Claude Code may still own the processes tied to it")
         return
     last = max(
         filter(None, [session.last_activity, *(p.last_seen for p in session.processes)]),
         default=None,
     )
-    if case.process is None and last and not case.is_over(last, case.settings.grace):
-        yield NoVerdict(subject, "its processes may yet end by themselves", is_undecided=True)
+    if ctx.process is None and last and not ctx.is_over(last, ctx.settings.grace):
+        yield Skipped(subject, "its processes may yet end by themselves", is_undecided=True)
         return
     pids, memory = [each.pid for each in left], sum(each.memory_bytes for each in left)
     ports = sorted({port for each in left for port in each.ports})
     number = "1 process" if len(pids) == 1 else f"{len(pids):,} processes"
     listening = f", listening on {listing([f'port {port}' for port in ports])}" if ports else ""
-    yield case.verdict(
+    yield ctx.verdict(
         _KIND,
         SessionLeftovers.PROCESSES,
         f"left {number} behind, with {memory / 2**20:,.0f} MiB{listening}",
@@ -43,27 +43,27 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     )
 
 
-def _left_behind(case: SessionCase) -> list[Suspect]:
-    suspects = [each for each in case.facts.suspects if not each.has_live_kin]
+def _left_behind(ctx: SessionContext) -> list[LeftoverCandidate]:
+    candidates = [each for each in ctx.facts.candidates if not each.has_live_kin]
     proven = {
         each.pid
-        for each in suspects
-        if _wrote_for_the_gone(case, each) or _shared_its_group(case, each)
+        for each in candidates
+        if _wrote_for_the_gone(ctx, each) or _shared_its_group(ctx, each)
     }
-    while more := {each.pid for each in suspects if each.parent in proven} - proven:
+    while more := {each.pid for each in candidates if each.parent in proven} - proven:
         proven |= more
-    return [each for each in suspects if each.pid in proven]
+    return [each for each in candidates if each.pid in proven]
 
 
-def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
+def _wrote_for_the_gone(ctx: SessionContext, candidate: LeftoverCandidate) -> bool:
     """Whether it writes for a gone process. Its path names that one's first session only."""
-    session = case.session
-    if not suspect.writes_to_session or case.facts.goes_on_elsewhere:
+    session = ctx.session
+    if not candidate.writes_to_session or ctx.facts.goes_on_elsewhere:
         return False
-    began = suspect.began_at + START_SLACK
+    began = candidate.began_at + START_SLACK
     if any(p.probe is Probe.RUNNING and p.began_before(began) for p in session.processes):
         return False
-    if (crashed := case.crashed_process(session)) and not crashed.is_remembered:
+    if (crashed := ctx.crashed_process(session)) and not crashed.is_remembered:
         return True
     gone = [p for p in session.processes if p.probe is Probe.GONE]
     if not gone and not session.has_exited:
@@ -72,20 +72,20 @@ def _wrote_for_the_gone(case: SessionCase, suspect: Suspect) -> bool:
     held_until = max(filter(None, (p.last_seen or p.started_at for p in gone)), default=None)
     return not any(
         p.began_before(began) and not (held_until and p.started_at and p.started_at < held_until)
-        for p in case.facts.neighbours
+        for p in ctx.facts.neighbours
         if p.session_id != session.id
     )
 
 
-def _shared_its_group(case: SessionCase, suspect: Suspect) -> bool:
+def _shared_its_group(ctx: SessionContext, candidate: LeftoverCandidate) -> bool:
     """Whether it was in a gone process's group. Another may have had that pid since."""
-    for process in case.session.processes:
-        own_step = case.session.last_activity if case.process is None else None
+    for process in ctx.session.processes:
+        own_step = ctx.session.last_activity if ctx.process is None else None
         alive_at = max(
             filter(None, (process.last_seen, process.status_since, own_step)), default=None
         )
-        if process.pid == suspect.orphan_of_group and process.started_at and alive_at:
-            return process.started_at - START_SLACK <= suspect.began_at <= alive_at
+        if process.pid == candidate.orphan_of_group and process.started_at and alive_at:
+            return process.started_at - START_SLACK <= candidate.began_at <= alive_at
     return False
 
 

@@ -14,8 +14,8 @@ from omcd.model.events import (
 from omcd.model.facts import WEEK, Pause, Process
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Brake, Urgency, Verdict
-from omcd.rules.case import Rule
-from omcd.rules.session_case import SessionCase
+from omcd.rules.context import Rule
+from omcd.rules.session_context import SessionContext
 
 KIND = "pause"
 _CAUSES = {
@@ -29,43 +29,41 @@ _CAUSES = {
 }
 
 
-def _judge(case: SessionCase) -> Iterator[Verdict]:
-    process = case.process
+def _judge(ctx: SessionContext) -> Iterator[Verdict]:
+    process = ctx.process
     if process and process.failed_pause:
-        since = span(case.now - process.failed_pause.at)
-        yield case.verdict(
+        since = span(ctx.now - process.failed_pause.at)
+        yield ctx.verdict(
             "brake",
             BrakeFailed.NOT_HOLDING,
             f"was paused {since} ago, and is still making calls: the brake's hook does not "
             "run in it",
             {"pid": process.pid},
             level="error",
-            advice=f"press Esc {case.where}, and see omcd doctor",
+            advice=f"press Esc {ctx.where}, and see omcd doctor",
         )
     elif process and process.pause:
-        yield _paused(case, process, process.pause)
-    elif process and process.may_be_busy and case.settings.pause_on and not case.session.stopped_at:
+        yield _paused(ctx, process, process.pause)
+    elif process and process.may_be_busy and ctx.settings.pause_on and not ctx.session.stopped_at:
         causes = {
-            subject: reason for subject, reason in _causes(case) if reason in case.settings.pause_on
+            subject: reason for subject, reason in _causes(ctx) if reason in ctx.settings.pause_on
         }
-        due = [
-            reason for subject, reason in causes.items() if not _is_spared(case, subject, reason)
-        ]
+        due = [reason for subject, reason in causes.items() if not _is_spared(ctx, subject, reason)]
         if due:
-            yield braking(case, process, due[0], f"is to be held, as {_CAUSES[due[0]]}", causes)
+            yield braking(ctx, process, due[0], f"is to be held, as {_CAUSES[due[0]]}", causes)
 
 
-def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
-    lasted, cause = span(case.now - pause.at), _CAUSES[pause.reason]
+def _paused(ctx: SessionContext, process: Process, pause: Pause) -> Verdict:
+    lasted, cause = span(ctx.now - pause.at), _CAUSES[pause.reason]
     story = f"has been paused for {lasted}, as {cause}"
     if pause.held_at is None:
         story = f"was asked {lasted} ago to pause, as {cause}; the hook has not held it yet"
-    if case.session.was_stopped:
+    if ctx.session.was_stopped:
         story += "; the brake had to end its turn, so it will need a prompt"
-    command = shell("omcd", "unpause", short(case.session.id))
+    command = shell("omcd", "unpause", short(ctx.session.id))
     fields = {"pid": process.pid, "held": pause.held_at is not None}
     headline = None if pause.held_at else "is being paused"
-    return case.verdict(
+    return ctx.verdict(
         KIND,
         pause.reason,
         story,
@@ -79,42 +77,42 @@ def _paused(case: SessionCase, process: Process, pause: Pause) -> Verdict:
 
 
 def braking(
-    case: SessionCase,
+    ctx: SessionContext,
     process: Process,
     reason: SessionPaused | SessionStopped,
     story: str,
     causes: Iterable[Subject] = (),
 ) -> Verdict:
-    change = Brake(process, case.account, (case.subject(KIND), *causes), case.session.transcript)
+    change = Brake(process, ctx.account, (ctx.subject(KIND), *causes), ctx.session.transcript)
     fields = {"pid": process.pid, "held": False if isinstance(reason, SessionPaused) else None}
     level: Level = "info" if reason == "requested" else "warning"
-    return case.verdict(KIND, reason, story, fields, change=change, level=level, command=None)
+    return ctx.verdict(KIND, reason, story, fields, change=change, level=level, command=None)
 
 
-def _causes(case: SessionCase) -> Iterator[tuple[Subject, SessionPaused]]:
+def _causes(ctx: SessionContext) -> Iterator[tuple[Subject, SessionPaused]]:
     # Trouble is quiet while `tell_on` is trying to end it.
-    for found in (each for each in case.found if each.urgency is not Urgency.QUIET):
+    for found in (each for each in ctx.found if each.urgency is not Urgency.QUIET):
         if (
             isinstance(found.reason, SessionRunaway | BudgetExceeded)
             and found.reason.value in _CAUSES
         ):
             yield found.subject, SessionPaused(found.reason.value)
-    today = case.facts.spent_today
-    if today and 0 < case.settings.daily_budget < today.usd:
-        yield Subject.daily_budget(case.now), SessionPaused.DAILY
-    for quota in case.facts.quotas:
-        is_own_week = quota.window == "seven_day" and quota.account == case.account.folder
-        if is_own_week and quota.used_percent >= case.settings.quota_pause_percent:
+    today = ctx.facts.spent_today
+    if today and 0 < ctx.settings.daily_budget < today.usd:
+        yield Subject.daily_budget(ctx.now), SessionPaused.DAILY
+    for quota in ctx.facts.quotas:
+        is_own_week = quota.window == "seven_day" and quota.account == ctx.account.folder
+        if is_own_week and quota.used_percent >= ctx.settings.quota_pause_percent:
             yield Subject.trouble("quota", str(quota.resets_at.date())), SessionPaused.SEVEN_DAY
 
 
-def _is_spared(case: SessionCase, subject: Subject, reason: SessionPaused) -> bool:
+def _is_spared(ctx: SessionContext, subject: Subject, reason: SessionPaused) -> bool:
     """Whether an unpause has accepted this: a budget for good, a runaway for its window."""
-    reprieve = case.memory.reprieves.get(subject)
+    undo_grace = ctx.memory.undo_graces.get(subject)
     is_budget = reason in (SessionPaused.SESSION, SessionPaused.DAILY)
-    lasts = case.settings.budget_window if is_budget else case.settings.runaway_window
+    lasts = ctx.settings.budget_window if is_budget else ctx.settings.runaway_window
     lasts = WEEK if reason is SessionPaused.SEVEN_DAY else lasts
-    return reprieve is not None and not case.is_over(reprieve.at, lasts)
+    return undo_grace is not None and not ctx.is_over(undo_grace.at, lasts)
 
 
 RULES = [Rule("pauses", (SessionPaused, BrakeFailed), _judge, follows=2)]

@@ -6,26 +6,26 @@ from omcd.base.wording import span
 from omcd.model.events import SessionWaiting
 from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.verdicts import Urgency
-from omcd.rules.case import Conclusion, Rule, cannot_tell
-from omcd.rules.session_case import SessionCase
+from omcd.rules.context import Conclusion, Rule, cannot_tell
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
 
 _KIND = "prompt"
 _REASONS = {ToolKind.QUESTION: SessionWaiting.QUESTION, ToolKind.PLAN: SessionWaiting.PLAN}
 
 
-def _judge(case: SessionCase) -> Iterator[Conclusion]:
-    process, subject = case.process, case.subject(_KIND)
-    if case.stage.phase is Phase.UNKNOWN:
+def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
+    process, subject = ctx.process, ctx.subject(_KIND)
+    if ctx.stage.phase is Phase.UNKNOWN:
         yield cannot_tell(subject)
-    if process is None or not (process.is_at_prompt or case.stage.phase is Phase.WAITING):
+    if process is None or not (process.is_at_prompt or ctx.stage.phase is Phase.WAITING):
         return
-    thread, call = case.asking_thread() or (None, None)
+    thread, call = ctx.asking_thread() or (None, None)
     is_question = process.status is ProcessStatus.ASKS_QUESTION
     usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
     reason = _REASONS.get(call.kind, usual) if call else usual
     reason = SessionWaiting.DIALOG if process.status is ProcessStatus.IN_DIALOG else reason
-    since = process.status_since or (thread.at if thread else process.started_at) or case.now
+    since = process.status_since or (thread.at if thread else process.started_at) or ctx.now
     wanted = {
         SessionWaiting.PERMISSION: f"permission to use {call.tool}" if call else "a permission",
         SessionWaiting.QUESTION: "the answer to a question",
@@ -35,15 +35,15 @@ def _judge(case: SessionCase) -> Iterator[Conclusion]:
     fields = {
         "tool": call and call.tool,
         "agent_id": thread and thread.agent_id,
-        "waiting_seconds": max(0, int((case.now - since).total_seconds())),
+        "waiting_seconds": max(0, int((ctx.now - since).total_seconds())),
     }
-    has_lasted = case.has_lasted(_KIND, since, case.settings.waiting_threshold)
-    yield case.verdict(
+    has_lasted = ctx.has_lasted(_KIND, since, ctx.settings.waiting_threshold)
+    yield ctx.verdict(
         _KIND,
         reason,
-        f"has waited {span(case.now - since)} for {wanted[reason]}",
+        f"has waited {span(ctx.now - since)} for {wanted[reason]}",
         fields,
-        advice=f"answer {case.where}",
+        advice=f"answer {ctx.where}",
         detail=thread and thread.quote(call),
         occasion=call.at if call else since,
         urgency=Urgency.ALARM if has_lasted else Urgency.SHOWN,

@@ -9,27 +9,27 @@ from omcd.model.events import BudgetExceeded, Reason, SessionRunaway
 from omcd.model.facts import Record
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import Conclusion, Rule, cannot_tell
-from omcd.rules.session_case import SessionCase
+from omcd.rules.context import Conclusion, Rule, cannot_tell
+from omcd.rules.session_context import SessionContext
 from omcd.transcripts.fold import Thread
 
 
-def _runaways(case: SessionCase) -> Iterator[Conclusion]:
+def _runaways(ctx: SessionContext) -> Iterator[Conclusion]:
     for reason, find in (
         (SessionRunaway.REPEATING, _repeating),
         (SessionRunaway.FAN_OUT, _fan_out),
         (SessionRunaway.SPEND_RATE, _spend_rate),
     ):
-        is_unread = reason is SessionRunaway.SPEND_RATE and case.facts.spend is None
-        if case.is_unknown or (case.is_live and is_unread):
-            yield cannot_tell(case.subject(reason))
-        elif case.is_live and (verdict := find(case)):
+        is_unread = reason is SessionRunaway.SPEND_RATE and ctx.facts.spend is None
+        if ctx.is_unknown or (ctx.is_live and is_unread):
+            yield cannot_tell(ctx.subject(reason))
+        elif ctx.is_live and (verdict := find(ctx)):
             yield verdict
 
 
-def _repeating_thread(case: SessionCase) -> Thread | None:
-    session, threshold = case.session, case.settings.repeat_threshold
-    if case.process and not case.process.may_be_busy:
+def _repeating_thread(ctx: SessionContext) -> Thread | None:
+    session, threshold = ctx.session, ctx.settings.repeat_threshold
+    if ctx.process and not ctx.process.may_be_busy:
         return None
     # Between two rounds of a Stop hook's loop, the main thread seems to have finished.
     is_waiting = any(agent.is_unfinished for agent in session.agents)
@@ -38,73 +38,73 @@ def _repeating_thread(case: SessionCase) -> Thread | None:
         thread
         for thread in session.threads
         if thread.repetition.replies >= threshold
-        and not _is_patient_poll(case, thread)
+        and not _is_patient_poll(ctx, thread)
         and (thread.is_unfinished or (thread is session.main and not is_at_rest))
     )
     return next(threads, None)
 
 
-def _is_patient_poll(case: SessionCase, thread: Thread) -> bool:
-    repetition, settings = thread.repetition, case.settings
+def _is_patient_poll(ctx: SessionContext, thread: Thread) -> bool:
+    repetition, settings = thread.repetition, ctx.settings
     waits = max(repetition.seconds, default=0) > settings.wait_call_threshold.total_seconds()
     return waits and thread.at - (repetition.since or thread.at) <= settings.poll_threshold
 
 
-def _repeating(case: SessionCase) -> Verdict | None:
-    if (thread := _repeating_thread(case)) is None:
+def _repeating(ctx: SessionContext) -> Verdict | None:
+    if (thread := _repeating_thread(ctx)) is None:
         return None
     replies, call = thread.repetition.replies, thread.repetition.call
     who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
     story = f"{who} made {replies} replies in a row with nothing new"
     fields = {"agent_id": thread.agent_id, "tool": call and call.tool, "replies": replies}
     verdict = _verdict(
-        case, SessionRunaway.REPEATING, f"{story}, in {call.tool}" if call else story, fields
+        ctx, SessionRunaway.REPEATING, f"{story}, in {call.tool}" if call else story, fields
     )
     return replace(verdict, detail=thread.quote(call))
 
 
 def _is_too_much(
-    case: SessionCase, amounts: Sequence[tuple[datetime, float]], limit: float
+    ctx: SessionContext, amounts: Sequence[tuple[datetime, float]], limit: float
 ) -> bool:
     """Whether the amounts within the window pass the limit."""
     reached = 0.0
     for at, amount in reversed(amounts):
-        if at <= case.now and (reached := reached + amount) > limit:
-            return not case.is_over(at, case.settings.runaway_window)
+        if at <= ctx.now and (reached := reached + amount) > limit:
+            return not ctx.is_over(at, ctx.settings.runaway_window)
     return False
 
 
-def _fan_out(case: SessionCase) -> Verdict | None:
-    starts = sorted(filter(None, (agent.began_at for agent in case.session.agents)))
-    window = case.settings.runaway_window
-    if not _is_too_much(case, [(at, 1) for at in starts], case.settings.fan_out_threshold):
+def _fan_out(ctx: SessionContext) -> Verdict | None:
+    starts = sorted(filter(None, (agent.began_at for agent in ctx.session.agents)))
+    window = ctx.settings.runaway_window
+    if not _is_too_much(ctx, [(at, 1) for at in starts], ctx.settings.fan_out_threshold):
         return None
-    number = sum(case.now - window <= at <= case.now for at in starts)
+    number = sum(ctx.now - window <= at <= ctx.now for at in starts)
     story = f"has started {number:,} agents in {span(window)}"
-    return _verdict(case, SessionRunaway.FAN_OUT, story, {"agents": number})
+    return _verdict(ctx, SessionRunaway.FAN_OUT, story, {"agents": number})
 
 
-def _spend_rate(case: SessionCase) -> Verdict | None:
-    spend, window = case.facts.spend, case.settings.runaway_window
+def _spend_rate(ctx: SessionContext) -> Verdict | None:
+    spend, window = ctx.facts.spend, ctx.settings.runaway_window
     amounts = [(at, cost.usd) for at, cost in spend.charges] if spend else []
-    if not (spend and _is_too_much(case, amounts, case.settings.spend_rate_threshold)):
+    if not (spend and _is_too_much(ctx, amounts, ctx.settings.spend_rate_threshold)):
         return None
-    cost = spend.within(window, case.now)
+    cost = spend.within(window, ctx.now)
     story = f"has spent {dollars(cost.usd, cost.is_estimated)} in {span(window)}"
-    return _verdict(case, SessionRunaway.SPEND_RATE, story, {"cost_usd": round(cost.usd, 2)})
+    return _verdict(ctx, SessionRunaway.SPEND_RATE, story, {"cost_usd": round(cost.usd, 2)})
 
 
-def _verdict(case: SessionCase, reason: Reason, story: str, fields: Record) -> Verdict:
-    return case.verdict(reason, reason, story, fields, level="error", command=case.brake_command)
+def _verdict(ctx: SessionContext, reason: Reason, story: str, fields: Record) -> Verdict:
+    return ctx.verdict(reason, reason, story, fields, level="error", command=ctx.brake_command)
 
 
-def _session_budget(case: SessionCase) -> Iterator[Conclusion]:
+def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
     """Sessions that pass a multiple of their budget. One that did so over a day ago is the past."""
-    spend, budget = case.facts.spend, case.settings.session_budget
-    if case.is_unknown or (case.is_live and spend is None):
-        passed = (each for each in case.memory.reported if each.startswith(case.subject("budget")))
+    spend, budget = ctx.facts.spend, ctx.settings.session_budget
+    if ctx.is_unknown or (ctx.is_live and spend is None):
+        passed = (each for each in ctx.memory.reported if each.startswith(ctx.subject("budget")))
         yield from (cannot_tell(Subject(subject)) for subject in passed)
-    if not (budget and spend and case.is_live):
+    if not (budget and spend and ctx.is_live):
         return
     whole = spend.whole
     multiples = int(whole.usd // budget)
@@ -112,15 +112,15 @@ def _session_budget(case: SessionCase) -> Iterator[Conclusion]:
     if reached >= limit:
         return
     passed_at = next(
-        (at for at, cost in spend.charges if (reached := reached + cost.usd) >= limit), case.now
+        (at for at, cost in spend.charges if (reached := reached + cost.usd) >= limit), ctx.now
     )
-    if not case.is_over(passed_at, case.settings.budget_window):
-        yield case.verdict(
+    if not ctx.is_over(passed_at, ctx.settings.budget_window):
+        yield ctx.verdict(
             f"budget {multiples}",
             BudgetExceeded.SESSION,
             f"has passed {dollars(limit)}: it has cost {dollars(whole.usd, whole.is_estimated)}",
             {"budget_usd": limit, "cost_usd": round(whole.usd, 2), "estimated": whole.is_estimated},
-            command=case.brake_command,
+            command=ctx.brake_command,
         )
 
 

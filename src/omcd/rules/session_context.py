@@ -11,7 +11,7 @@ from omcd.model.facts import Account, Liveness, Mode, Record
 from omcd.model.memory import Memory
 from omcd.model.subjects import SessionScope, Subject
 from omcd.model.verdicts import Verdict
-from omcd.rules.case import BaseCase
+from omcd.rules.context import Context
 from omcd.rules.facts import SessionFacts
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import Stage, stage_of
@@ -21,7 +21,7 @@ from omcd.transcripts.session import Session
 RESUMING = "it comes back idle, and without its command-line flags"
 
 
-class SessionCase(BaseCase):
+class SessionContext(Context):
     def __init__(
         self, facts: SessionFacts, settings: Settings, now: datetime, memory: Memory | None = None
     ) -> None:
@@ -29,7 +29,7 @@ class SessionCase(BaseCase):
         self.facts = facts
         self.session = session = facts.session
         self.scope = SessionScope(session.id)
-        self.obstacles = facts.obstacles
+        self.read_errors = facts.read_errors
         self.project_path = session.project
         self.title = session.title
         self.process = session.process
@@ -88,7 +88,7 @@ class SessionCase(BaseCase):
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
         """Whether trouble has lasted. Time in a pause or a suspend does not count at first."""
-        if unpaused := self.memory.reprieves.get(self.subject("pause")):
+        if unpaused := self.memory.undo_graces.get(self.subject("pause")):
             since = max(since, unpaused.at)
         if self.woke_at and self.subject(kind) not in self.memory.reported:
             since = max(since, self.woke_at)

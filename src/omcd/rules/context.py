@@ -8,16 +8,16 @@ from typing import Generic, TypeVar
 from omcd.base.wording import span
 from omcd.config.settings import Settings
 from omcd.model.events import Reason
-from omcd.model.facts import Agent, Baseline, Liveness, Mode, Obstacle, Probe, Process, Sign
+from omcd.model.facts import Agent, Baseline, LastActive, Liveness, Mode, Probe, Process, ReadError
 from omcd.model.memory import Memory
 from omcd.model.subjects import MACHINE, Scope, Subject
-from omcd.model.verdicts import NoVerdict, Verdict
+from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.facts import Machine, Project
 from omcd.transcripts.session import Session
 
 
-class BaseCase:
-    obstacles: tuple[Obstacle, ...] = ()
+class Context:
+    read_errors: tuple[ReadError, ...] = ()
     project_path: str | None = None
     scope: Scope = MACHINE
     taken_over: frozenset[Subject] = frozenset()  # A session's trouble that its project reports.
@@ -26,7 +26,7 @@ class BaseCase:
         self.settings = settings
         self.now = now
         self.memory = memory or Memory()
-        self.next_crossing: datetime | None = None
+        self.next_deadline: datetime | None = None
         self.found: list[Verdict] = []  # By the rules that have run so far.
         self.leaving: set[Subject] = set()  # What those are about to change.
         self.baselines: dict[Subject, Baseline] = {}  # To be remembered for the next look.
@@ -34,14 +34,14 @@ class BaseCase:
     def is_over(self, since: datetime, threshold: timedelta) -> bool:
         """Whether strictly more than `threshold` has passed.
 
-        Every rule asks about time here, so `next_crossing` is the first moment at which any
+        Every rule asks about time here, so `next_deadline` is the first moment at which any
         answer given so far would change.
         """
-        crossing = since + threshold
-        if self.now > crossing:
+        deadline = since + threshold
+        if self.now > deadline:
             return True
-        if self.next_crossing is None or crossing < self.next_crossing:
-            self.next_crossing = crossing
+        if self.next_deadline is None or deadline < self.next_deadline:
+            self.next_deadline = deadline
         return False
 
     @property
@@ -49,10 +49,10 @@ class BaseCase:
         """When the machine last woke from a suspend, or had its clock set."""
         return self.memory.hold_until and self.memory.hold_until - self.settings.wake_hold
 
-    def reprieve_end(self, subject: Subject) -> datetime | None:
+    def undo_grace_end(self, subject: Subject) -> datetime | None:
         """Until when an undo spares a subject, if it still does."""
-        reprieve, age = self.memory.reprieves.get(subject), self.settings.reprieve_time
-        return reprieve.at + age if reprieve and not self.is_over(reprieve.at, age) else None
+        undo_grace, age = self.memory.undo_graces.get(subject), self.settings.reprieve_time
+        return undo_grace.at + age if undo_grace and not self.is_over(undo_grace.at, age) else None
 
     def is_silent(self, session: Session, threshold: timedelta) -> bool:
         last = session.last_activity
@@ -87,9 +87,8 @@ class BaseCase:
         has_crashed = session.main and session.main.is_in_mid_run and self.crashed_process(session)
         if Probe.GONE in probes and (has_crashed or self.is_silent(session, grace)):
             return Liveness.DEAD
-        return (
-            Liveness.ALIVE if session.strangers or self._has_stand_in(session) else Liveness.UNSEEN
-        )
+        is_spared = session.unknown_processes or self._has_possible_process(session)
+        return Liveness.ALIVE if is_spared else Liveness.UNSEEN
 
     def crashed_process(self, session: Session) -> Process | None:
         """Its last process, if that went with no orderly exit and nothing has resumed it."""
@@ -111,10 +110,11 @@ class BaseCase:
         has_begun = any(thread.has_begun for thread in session.threads)
         return has_begun and not self.is_silent(session, self.settings.runaway_window)
 
-    def _has_stand_in(self, session: Session) -> bool:
+    def _has_possible_process(self, session: Session) -> bool:
         last = session.last_activity
-        was_there = last is not None and any(p.began_before(last) for p in session.stand_ins)
-        return was_there and not self.is_silent(session, self.settings.session_memory)
+        if last and any(process.began_before(last) for process in session.possible_processes):
+            return not self.is_silent(session, self.settings.session_memory)
+        return False
 
     def _has_faded(self, session: Session) -> bool:
         """Whether a session that cannot be probed has been silent for too long to count."""
@@ -129,23 +129,23 @@ class BaseCase:
         return path.removeprefix(f"{self.project_path}/") if self.project_path else path
 
 
-class MachineCase(BaseCase):
+class MachineContext(Context):
     def __init__(
         self, machine: Machine, settings: Settings, now: datetime, memory: Memory | None = None
     ) -> None:
         super().__init__(settings, now, memory)
         self.machine = machine
-        self.obstacles = machine.obstacles
+        self.read_errors = machine.read_errors
 
 
-class ProjectCase(BaseCase):
+class ProjectContext(Context):
     def __init__(
         self, project: Project, settings: Settings, now: datetime, memory: Memory | None = None
     ) -> None:
         super().__init__(settings, now, memory)
         self.project = project
         self.scope = project.location
-        self.obstacles = project.obstacles
+        self.read_errors = project.read_errors
         self.project_path = project.location.path
         self._liveness: dict[str | None, Liveness] = {}
         self._live = [p for p in project.processes if p.probe is Probe.RUNNING]
@@ -172,11 +172,11 @@ class ProjectCase(BaseCase):
         session = self.project.sessions.get(session_id or "")
         return session.running if session else self._live
 
-    def strangers_of(self, session_id: str | None) -> tuple[Process, ...]:
+    def unknown_processes_of(self, session_id: str | None) -> tuple[Process, ...]:
         """The processes of no known account that spare a session, or with None what names none."""
         if (session := self.project.sessions.get(session_id or "")) is None:
-            return self.project.strangers
-        return session.strangers if self.is_unregistered(session_id) else ()
+            return self.project.unknown_processes
+        return session.unknown_processes if self.is_unregistered(session_id) else ()
 
     def session_named(self, session_id: str) -> Session | None:
         return self.project.sessions.get(session_id)
@@ -190,7 +190,7 @@ class ProjectCase(BaseCase):
         is_busy = any(process.may_be_busy for process in self.running(session_id))
         return is_busy or self.is_unregistered(session_id)
 
-    def keepers(self, mode: Mode, written_at: datetime) -> list[Process]:
+    def mode_users(self, mode: Mode, written_at: datetime) -> list[Process]:
         """The processes, live or gone, that may have been using a mode."""
         owner = self.project.sessions.get(mode.owner or "")
         if owner and (own := self.own_processes(owner)):
@@ -212,13 +212,13 @@ class ProjectCase(BaseCase):
 
     def session_of(self, agent: Agent) -> str | None:
         """Of the sessions that may hold an agent, the one that protects it most."""
-        if len(agent.holders) < 2:
-            return next(iter(agent.holders), None)
+        if len(agent.possible_sessions) < 2:
+            return next(iter(agent.possible_sessions), None)
         last = agent.last_activity or self.now
 
-        def protection(holder: str) -> tuple[bool, ...]:
-            liveness, could_run_it = self.liveness(holder), self.could_have_acted(holder, last)
-            is_at_work = could_run_it and self.may_be_busy(holder)
+        def protection(possible: str) -> tuple[bool, ...]:
+            liveness, could_run_it = self.liveness(possible), self.could_have_acted(possible, last)
+            is_at_work = could_run_it and self.may_be_busy(possible)
             return (
                 liveness is Liveness.UNKNOWN,
                 is_at_work,
@@ -226,15 +226,15 @@ class ProjectCase(BaseCase):
                 liveness is Liveness.ALIVE,
             )
 
-        return max(agent.holders, key=protection)
+        return max(agent.possible_sessions, key=protection)
 
-    def signs_of(self, mode: Mode) -> tuple[Sign, ...]:
+    def signs_of(self, mode: Mode) -> tuple[LastActive, ...]:
         owner = self.project.sessions.get(mode.owner or "")
         return (*mode.signs, *owner.signs) if owner else mode.signs
 
 
-C_contra = TypeVar("C_contra", bound=BaseCase, contravariant=True)
-Conclusion = Verdict | NoVerdict
+C_contra = TypeVar("C_contra", bound=Context, contravariant=True)
+Conclusion = Verdict | Skipped
 
 
 @dataclass(frozen=True)
@@ -250,16 +250,16 @@ class Rule(Generic[C_contra]):
     follows: int = 0
 
 
-def cannot_tell(subject: Subject) -> NoVerdict:
-    return NoVerdict(subject, "its evidence cannot be read, so it is left alone", is_undecided=True)
+def cannot_tell(subject: Subject) -> Skipped:
+    return Skipped(subject, "its evidence cannot be read, so it is left alone", is_undecided=True)
 
 
-def spared_by_stranger(subject: Subject) -> NoVerdict:
-    return NoVerdict(subject, "a Claude Code of no known account works here, and may be using it")
+def spared_by_unknown_process(subject: Subject) -> Skipped:
+    return Skipped(subject, "a Claude Code of no known account works here, and may be using it")
 
 
-def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> NoVerdict:
-    return NoVerdict(subject, f"silent for {span(silence)}, and stale only after {span(threshold)}")
+def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> Skipped:
+    return Skipped(subject, f"silent for {span(silence)}, and stale only after {span(threshold)}")
 
 
 def intervention(is_made: bool) -> dict[str, object]:

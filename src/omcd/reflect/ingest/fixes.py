@@ -1,4 +1,4 @@
-"""What cured a failed command, judged by what happened next and not by the error's words."""
+"""What fixed a failed command, judged by what happened next and not by the error's words."""
 
 import re
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from omcd.reflect.ingest.commands import head_of, simple_commands
 from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
 from omcd.transcripts.entries import error_line
 
-# How many calls after a failed one may still be its cure.
+# How many calls after a failed one may still be its fix.
 CALLS_FOLLOWED = 3
 MOST_WORDS = 40
 _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
-# A check that passes with the work put aside has not been cured.
+# A check that passes with the work put aside has not been fixed.
 _GIT_UNDOES = ("checkout", "reset", "restore", "stash", "switch")
 _PLAIN_WORD = re.compile(r"[\w@:./=+,-]+")
 _SUBCOMMAND_OR_SCRIPT = re.compile(r"\w[\w:./-]*")
@@ -33,7 +33,7 @@ class Failed(Stored):
     calls: int = 0
 
 
-class Cure(NamedTuple):
+class Fix(NamedTuple):
     kind: str  # "option" if one was left out or swapped, "step" if another command came first.
     subject: str
     culprit: str
@@ -65,18 +65,18 @@ def failed_command(tool: str, line: str, error: str) -> Failed | None:
     return Failed(tool=tool, words=doers[0], line=error_line(error), is_red_test=is_red_test)
 
 
-def follow(failed: Failed, line: str) -> Cure | None:
-    """Take in a line that worked, and return the cure that it shows, if any."""
+def follow(failed: Failed, line: str) -> Fix | None:
+    """Take in a line that worked, and return the fix that it shows, if any."""
     for words in _doers(line):
         if words == failed.words:
             subject, step = _for_a_rule(words), failed.since[0] if len(failed.since) == 1 else ""
-            return Cure("step", subject, "", step) if subject and step else None
+            return Fix("step", subject, "", step) if subject and step else None
         lost = [word for word in failed.words if word not in words]
         gained = [word for word in words if word not in failed.words]
         is_swap = len(lost) == 1 >= len(gained) and all(w.startswith("-") for w in lost + gained)
-        # A test that passes without an option has not been cured.
+        # A test that passes without an option has not been fixed.
         if is_swap and not (failed.since or failed.is_red_test):
             subject = " ".join(head_of(failed.words, word=_SUBCOMMAND_OR_SCRIPT))
-            return Cure("option", subject, lost[0].partition("=")[0], "".join(gained))
+            return Fix("option", subject, lost[0].partition("=")[0], "".join(gained))
         failed.since = [*failed.since, _for_a_rule(words)]
     return None
