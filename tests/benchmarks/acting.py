@@ -50,7 +50,7 @@ def _size_kib(folder):
 
 
 def churn(home):
-    """Each hour a session leaves a ghost and a mode; each day a project comes and one goes."""
+    """Each hour a session leaves an agent and a mode; each day a project comes and one goes."""
     write_settings(
         'projects = ["~/code/*"]\nsweep_interval = "10m"\n'
         "audit_max_bytes = 100000\naudit_backups = 2"
