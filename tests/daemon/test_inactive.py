@@ -1,11 +1,15 @@
 """A look passes over the sessions that no rule has anything to say of, and misses nothing by it."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 from freezegun import freeze_time
 
-from tests.support.commands import kinds, omcd, sweep
+from omcd.daemon.wakeups import Wakeups
+from omcd.daemon.watches import Watches
+from omcd.model.subjects import Location
+from tests.support.commands import eventually, kinds, omcd, sweep
 from tests.support.looking import result_of
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import DAY, KEY, B, Project, age, write
@@ -104,3 +108,25 @@ def test_an_inactive_session_is_tidied_on_time(project, monkeypatch):
         with travelling_daemon(clock, project) as world:
             assert kinds(world.run_for(minutes=60)) == ["mode.expired timeout"]
             assert kinds(world.run_for(seconds=1)) == ["state.pruned silent"]
+
+
+@pytest.mark.parametrize(
+    ("name", "wakes"),
+    [
+        ("agent-replay-s.jsonl", False),
+        ("hud-stdin-cache.json", False),
+        ("sessions/s/hud-state.json", False),
+        ("sessions/s/.hud-state.json.tmp.1f0c", False),
+        ("sessions/s/ralph-state.json", True),
+        ("sessions/s/subagent-tracking-state.json", True),
+    ],
+)
+def test_a_file_that_shows_only_life_is_noted_but_wakes_nothing(project, name, wakes):
+    project.folder("s").mkdir(parents=True)
+    location = Location(str(project.path), f"{project.path}/.omc")
+    with closing(Watches(wakeups := Wakeups(), print)) as watches:
+        watches.cover([location], (), limit=1)
+        write(project.state / name, "{}")
+        write(project.state / "agent-replay-last.jsonl", "{}")
+        eventually(lambda: (location.root, "last") in set(wakeups.take_touched()))
+    assert bool(wakeups.take_changed(0)) == wakes

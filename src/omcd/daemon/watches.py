@@ -20,7 +20,7 @@ from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.facts import Account
 from omcd.model.subjects import Location
-from omcd.omc.names import is_lock, owner_of_replay, session_of_change, state_folder
+from omcd.omc.names import is_lock, session_of_change, shows_only_life, state_folder
 from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
@@ -78,9 +78,8 @@ class _Handler(events.FileSystemEventHandler):
             event, events.EventsLostEvent
         ):
             self._wakeups.note_touched(self._key, None)
-        # Waking on locks and temp files would turn a failing action into a loop. A replay log
-        # shows life and nothing else, so it can only put a verdict off.
-        if TEMP_MARK not in path and not is_lock(path) and not owner_of_replay(route[0]):
+        # Waking on locks and temp files would turn a failing action into a loop.
+        if TEMP_MARK not in path and not is_lock(path) and not shows_only_life(route[-1]):
             self._wakeups.note_change(self._key)
 
 

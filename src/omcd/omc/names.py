@@ -97,6 +97,12 @@ def owner_of_replay(name: str) -> str | None:
     return name.removeprefix(REPLAY_PREFIX).removesuffix(".jsonl") if is_replay else None
 
 
+def shows_only_life(name: str) -> bool:
+    """Whether a write to it can only put a verdict off. An atomic write has a name of its own."""
+    name = name.removeprefix(".").partition(".tmp.")[0]
+    return name in BOOKKEEPING or name in FLAT_BOOKKEEPING or owner_of_replay(name) is not None
+
+
 def session_of_change(route: Sequence[str]) -> str | None:
     """The session that a path belongs to, given as its names from the state folder down."""
     match route:
