@@ -19,6 +19,7 @@ PURE_MODULES = (
     *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.base.wording"),
     *("importlib", "pkgutil", "types", "omcd.transcripts.entries"),
     *("omcd.transcripts.fold", "omcd.transcripts.session"),
+    *("omcd.transcripts.replies", "omcd.transcripts.checks"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}
 CLOCKS = {"now", "utcnow", "today"}

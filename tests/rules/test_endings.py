@@ -264,14 +264,14 @@ CASES = {
         "working",
         ["session.stuck tool"],
     ),
-    "a poll that sleeps": (live("busy", 121, GO, *polls(16, 120, 0)), "working", []),
+    "a poll that sleeps": (live("busy", 121, GO, *polls(6, 120, 0)), "working", []),
     "for hours": (
         live("busy", 122, GO, *polls(16, 121, 0)),
         "working",
         ["session.runaway repeating"],
     ),
     "that does not sleep": (
-        live("busy", 9, GO, *polls(14, 8, 0)),
+        live("busy", 9, GO, *polls(4, 8, 0)),
         "working",
         ["session.runaway repeating"],
     ),
@@ -507,7 +507,9 @@ PAIRS = {
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_collision_is_one_row_for_the_pair(name):
     def one(key, steps, checkout="/p", **own):
-        return conversation(process(**own), main=folded(*steps, DONE), id=key, checkout=checkout)
+        return conversation(
+            process(since=0, **own), main=folded(*steps, DONE), id=key, checkout=checkout
+        )
 
     first, second, expected, *how = PAIRS[name]
     both = one("s", first), one("t", second, **dict(*how))

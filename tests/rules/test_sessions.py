@@ -137,7 +137,7 @@ HANGS = {
     "a longer one": (conversation(process(), main=thread(30 + JUST, "Bash")), [IN_TOOL]),
     "allowed just now": (conversation(process(since=1), main=thread(99, "Bash")), []),
     "idle": (conversation(process("idle"), main=thread(99, "Bash")), []),
-    "of an earlier process": (conversation(process(started=50), main=thread(99, "Bash")), []),
+    "of an earlier process": (conversation(process(started=29), main=thread(99, "Bash")), []),
     "a slow reply": (conversation(process(), main=thread(10, owes_reply=True)), []),
     "a slower one": (conversation(process(), main=thread(10 + JUST, owes_reply=True)), [NO_REPLY]),
     "a working agent": (conversation(process(), main=DELEGATING, agents=(helper(29, "Bash"),)), []),

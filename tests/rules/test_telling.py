@@ -6,7 +6,7 @@ from omcd.config.settings import Settings
 from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, SessionUnfinished
 from omcd.model.facts import Pause, Problem, Quota
 from omcd.model.memory import Line, Memory
-from omcd.model.verdicts import Urgency
+from omcd.model.verdicts import Urgency, Verdict
 from omcd.rules import telling
 from omcd.rules.facts import Machine
 from omcd.rules.session_context import SessionContext
@@ -107,7 +107,8 @@ def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
     facts = conversation(process(status, **held), main=folded(age + 79, GO, age + 10, last))
     ctx = SessionContext(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
     ctx.found.append(ctx.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
-    return [each.change.text for each in telling.RULES[0].judge(ctx) if each.change]
+    found = (each for each in telling.RULES[0].judge(ctx) if isinstance(each, Verdict))
+    return [each.change.text for each in found if each.change]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +116,7 @@ def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
     [
         ({}, 1),
         ({"last": reply("Shall I go on?")}, 0),
+        ({"last": reply("Done. Want me to push it?")}, 0),
         ({"pause": Pause("1", at(25), SessionPaused.REQUESTED)}, 0),
         ({"stopped_at": at(25)}, 0),
         ({"status": "waiting", "waiting_for": "dialog open"}, 0),

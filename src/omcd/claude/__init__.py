@@ -18,6 +18,7 @@ from omcd.claude.brake_hook import (
     is_hook_outdated,
     may_have_hook,
     put_brake_on,
+    reads_quota,
     renew_scripts,
     with_hook,
     without_hook,

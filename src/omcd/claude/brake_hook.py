@@ -233,6 +233,13 @@ def may_have_hook(account: Account) -> bool:
         return True
 
 
+def reads_quota(account: Account) -> bool:
+    try:
+        return bool(_WRAPPED.fullmatch(UserSettings(account).status_command or ""))
+    except Refusal:
+        return False
+
+
 def is_hook_outdated(account: Account) -> bool:
     """Whether the hook is an earlier release's, which loses a session that restarts."""
     return any(".session" not in command for _, command in _commands(UserSettings(account)))

@@ -14,12 +14,13 @@ from omcd.claude.accounts import find_accounts
 from omcd.claude.index import AgentFiles, TranscriptIndex, first_folder
 from omcd.claude.naming import own_team_name, slug
 from omcd.claude.registry import read_registry, with_remembered
+from omcd.claude.teams import count_open_tasks, find_teammates, read_own_teams
 from omcd.config.settings import Settings
 from omcd.host.jsonl import Shape
 from omcd.host.missing_files import KnownFiles, MissingFiles
-from omcd.host.processes import probe
-from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, read_object, status_of
-from omcd.host.values import as_id, as_int, as_record, as_time, is_safe_name
+from omcd.host.processes import with_tmux_server
+from omcd.host.reading import FileCache, Unreadable, modified_at, read_object, status_of
+from omcd.host.values import as_record, as_time, is_safe_name
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, LastActive, Probe, Process, ReadError
 from omcd.model.memory import MachineMemory
@@ -69,12 +70,6 @@ def _read_meta(path: str, size_limit: int) -> Meta:
     return _META.convert(read_object(path, size_limit, follow=True))
 
 
-def _read_leader(path: str, size_limit: int) -> tuple[int, str] | None:
-    leader = as_record(read_object(path, size_limit).get("leadProcess"))
-    pid, start = as_int(leader.get("pid")), as_id(leader.get("procStart"))
-    return (pid, start) if pid and start else None
-
-
 class Evidence:
     """Every account's folder at one moment. Methods that read further may raise Unreadable."""
 
@@ -104,12 +99,17 @@ class Evidence:
         limit = settings.max_state_file_bytes
         registry = read_registry(cache, self.reachable, limit)
         self.stats = [read_stats(cache, account, limit) for account in self.reachable]
+        self.index = TranscriptIndex(cache, self.reachable)
+        self._teams = read_own_teams(cache, self.reachable, limit)
+        mates = find_teammates(cache, self._teams, self.index) if settings.inspect_processes else ()
+        registered = {each.pid for each in registry.processes if each.probe is Probe.RUNNING}
+        found = (*registry.processes, *(mate for mate in mates if mate.pid not in registered))
+        registry = registry._replace(processes=tuple(map(with_tmux_server, found)))
         registry = with_remembered(registry, memory.processes)
         self.registry = registry._replace(processes=tuple(map(with_brake, registry.processes)))
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
             self.processes[process.session_id].append(process)
-        self.index = TranscriptIndex(cache, self.reachable)
         self.lost_folders = {
             name for name, loss in self.index.lost.items() if self.missing_files.note(*loss)
         }
@@ -226,25 +226,26 @@ class Evidence:
             and (process.cwd is None or not own.isdisjoint(names(process.session_id, process.cwd)))
         )
 
-    @cached_property
-    def own_teams(self) -> dict[int, str]:
-        """The team of each live process. Its name stays when /clear gives a session a new id."""
-        found = {}
-        for folder in (f"{account.folder}/teams" for account in self.reachable):
-            names = []
-            with suppress(Unreadable):
-                names = list(filter(is_safe_name, list_names(folder)))
-            for name in names:
-                with suppress(Unreadable):
-                    limit = self.settings.max_state_file_bytes
-                    leader = self.load(f"{folder}/{name}/config.json", _read_leader, limit)
-                    if leader and probe(*leader) is Probe.RUNNING:
-                        found[leader[0]] = name
-        return found
-
     def team_of(self, session: Session) -> str:
-        led = (self.own_teams.get(process.pid) for process in session.running)
-        return next(filter(None, led), own_team_name(session.id))
+        """Its team's name, which stays when /clear gives a session a new id."""
+        pids = {process.pid for process in session.running}
+        led = (team.name for team in self._teams if team.leader in pids)
+        return next(led, own_team_name(session.id))
+
+    def is_in_team(self, teammate: str) -> bool:
+        return any(teammate in team.panes for team in self._teams)
+
+    def open_tasks(self, session: Session) -> int | None:
+        """The open tasks in a session's own list and its team's, if either is on disk."""
+        if not (session.account and session.account in self.reachable and is_safe_name(session.id)):
+            return None
+        folders = (f"{session.account.tasks}/{n}" for n in (session.id, self.team_of(session)))
+        return count_open_tasks(self.cache, folders, self.settings.max_state_file_bytes)
+
+    def keeps_registry(self, account: Account | None) -> bool:
+        with suppress(Unreadable):
+            return bool(account and account in self.reachable and self.status(account.registry))
+        return False
 
     def meta(self, files: AgentFiles) -> Meta:
         try:

@@ -19,6 +19,8 @@ TOOL_KINDS = {
     **dict.fromkeys(("Agent", "Task", "TaskOutput", "Workflow", "Skill"), ToolKind.DELEGATE),
     **dict.fromkeys(("CronDelete", "TaskStop", "KillShell"), ToolKind.CANCEL),
 }
+TEAM_LEADER = "team-lead"
+OPEN_STATUSES = ("pending", "in_progress")  # Of a todo.
 # Sessions are meant to share these.
 _SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
 
@@ -53,6 +55,7 @@ def _edited_file(given: Record) -> str:
 
 
 TARGET_FINDERS: dict[ToolKind, Callable[[Record], str]] = {
+    ToolKind.SHELL: lambda given: str(given.get("command") or ""),
     ToolKind.EDIT: _edited_file,
     ToolKind.CANCEL: lambda given: str(next(iter(given.values()), "")),
 }

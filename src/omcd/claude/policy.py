@@ -37,6 +37,7 @@ def _read(path: str, is_newer: bool) -> _File:
     variables = as_record(settings.get("env"))
     asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND)
     values = {key: settings[key] for key in asked if key in settings}
+    values |= {"statusLine": True} if "statusLine" in settings else {}
     values |= {name: variables.get(name) for name in (_WATCHDOG, *_MODES_WITHOUT_HOOKS)}
     return _File(path, values, first_bad_key(settings, is_newer=is_newer))
 
@@ -121,6 +122,13 @@ class Policy:
             if "disableAllHooks" in values and not bad_key:
                 return path if values["disableAllHooks"] else None
         return None
+
+    @property
+    def other_status_line(self) -> str | None:
+        """The file whose status line takes the place of the user's, if one does."""
+        files = (*self._managed, *self._local, *self._project)
+        found = (f.path for f in files if "statusLine" in f.values and not f.bad_key)
+        return next((path for path in found if path != self._account.settings), None)
 
     @property
     def has_retry_watchdog(self) -> bool:

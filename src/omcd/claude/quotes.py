@@ -21,7 +21,7 @@ from omcd.transcripts.entries import (
     Title,
     error_line,
 )
-from omcd.transcripts.fold import is_question, last_paragraph
+from omcd.transcripts.replies import request_in
 
 _LENGTH = 200
 # The part of a call's input that says most about it.
@@ -51,8 +51,8 @@ def read_quote(quote: Quote | str | None) -> str | None:
                 as_record(next(iter(as_list(entry.input.get("questions"))), None)) or entry.input
             )
             return excerpt(next(filter(None, (as_text(given.get(k)) for k in _TELLING_KEYS)), ""))
-        case Reply() if is_question(entry.text):
-            return excerpt(last_paragraph(entry.text))
+        case Reply() if request := request_in(entry.text):
+            return excerpt(request)
         case Prompt() | Command() | Injected() | Reply() | ApiError() | Title():
             return excerpt(entry.text)
     return None

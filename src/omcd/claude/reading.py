@@ -120,7 +120,7 @@ def _is_uuid(text: str) -> bool:
 @cache
 def fold_version() -> int:
     """A digest of the code that makes a thread, so that a changed fold reads everything again."""
-    sources = (sorted(Path(PACKAGE, folder).glob("*.py")) for folder in ("claude", "transcripts"))
+    sources = (sorted(Path(PACKAGE, folder).glob("*.*")) for folder in ("claude", "transcripts"))
     return crc32(b"".join(path.read_bytes() for paths in sources for path in paths))
 
 

@@ -1,7 +1,7 @@
 """Claude Code's transcript records, and the entries that each stands for."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from omcd.claude.billing import Billing, ModelCall, usages
 from omcd.claude.causes import cause_of
-from omcd.claude.naming import TARGET_FINDERS, TOOL_KINDS
+from omcd.claude.naming import OPEN_STATUSES, TARGET_FINDERS, TEAM_LEADER, TOOL_KINDS
 from omcd.host.jsonl import Shape, read_head
 from omcd.host.reading import Unreadable
-from omcd.host.values import as_folder, as_time
+from omcd.host.values import as_folder, as_record, as_time
 from omcd.model.spend import UNKNOWN_MODEL, Tokens
 from omcd.transcripts.entries import (
     OMCD_LEAD,
@@ -29,6 +29,7 @@ from omcd.transcripts.entries import (
     Exit,
     Injected,
     LineQueued,
+    MonitorSet,
     Notice,
     Permissions,
     Place,
@@ -41,6 +42,7 @@ from omcd.transcripts.entries import (
     Tick,
     TimerSet,
     Title,
+    Todos,
     ToolKind,
     TurnEnd,
     Unfamiliar,
@@ -120,6 +122,9 @@ class ToolResult(_Camel):
     next_fire_at: float | None = None
     recurring: bool = False
     max_age_ms: float | None = None
+    task_id: object = None
+    timeout_ms: object = None
+    persistent: object = None
 
 
 class Limits(_Camel):
@@ -143,6 +148,8 @@ class Record(_Camel):
     git_branch: str | None = None
     entrypoint: str | None = None
     is_sidechain: bool = False
+    team_name: str | None = None
+    agent_name: str | None = None
     message: ApiMessage = field(default_factory=ApiMessage)
     request_id: str | None = None
 
@@ -210,6 +217,8 @@ _CONVERSING = ("repl_main_thread", "sdk", "agent:")
 _WILL_GO_ON = b"continue automatically at"
 _WEEK_MS = 7 * 86_400_000
 _SYNTHETIC = "<synthetic>"
+_IN_BACKGROUND = re.compile(rb'"Command [^"]{0,120}?background[^"]{0,20}?ID: (\w{1,40})')
+_TASK_CREATED = re.compile(rb'"Task #(\d{1,9}) created')
 
 
 class RecordParser:
@@ -230,9 +239,13 @@ class RecordParser:
         self._place = place
         at, folder = as_time(record.timestamp), as_folder(record.cwd)
         is_headless = record.entrypoint.startswith("sdk") if record.entrypoint else None
-        return Place(
-            at, offset, record.session_id, folder, record.git_branch, is_headless
-        ), *entries
+        about = record.session_id, folder, record.git_branch, is_headless, teammate_of(record)
+        return Place(at, offset, *about), *entries
+
+
+def teammate_of(record: Record) -> str | None:
+    is_member = record.team_name and record.agent_name not in (None, TEAM_LEADER)
+    return f"{record.agent_name}@{record.team_name}" if is_member else None
 
 
 def entries_of(record: Record, offset: int) -> Sequence[Entry]:
@@ -316,6 +329,8 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
             steps.append(
                 Call(at, offset, block.id, tool, block.input, kind, TARGET_FINDERS.get(kind))
             )
+            if tool in ("TodoWrite", "TaskUpdate"):
+                steps += _todos(as_record(decoded(block.input)), at, offset)
         elif not _CLOSED_BLOCK.fullmatch(block.type):
             steps.append(Unfamiliar(at, offset, f"assistant/{block.type}"))
     text = message.content if isinstance(message.content, str) else "\n".join(texts)
@@ -331,6 +346,14 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         record.is_sidechain,
     )
     return reply, *steps, *_billed(record, at, offset)
+
+
+def _todos(given: Mapping[str, object], at: datetime | None, offset: int) -> Iterator[Todos]:
+    if isinstance(listed := given.get("todos"), list):
+        are_open = (as_record(each).get("status") in OPEN_STATUSES for each in listed)
+        yield Todos(at, offset, {str(n): each for n, each in enumerate(are_open)}, is_own_list=True)
+    elif given.get("status") and (number := str(given.get("taskId"))).isdecimal():
+        yield Todos(at, offset, {number: given["status"] in OPEN_STATUSES})
 
 
 def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]:
@@ -364,6 +387,8 @@ def _from_user(record: Record, at: datetime | None, offset: int) -> Sequence[Ent
     for position, block in enumerate(_blocks(content)):
         if block.type == "tool_result":
             entries.append(_result(record, block, position, at, offset))
+            if created := _TASK_CREATED.match(block.content):
+                entries.append(Todos(at, offset, {created[1].decode(): True}))
     if not entries:
         return _from_text(record, content, record.origin, at, offset)
     # Most results have none of the fields that omcd reads.
@@ -380,12 +405,13 @@ def _effects(outcome: ToolResult, at: datetime | None, offset: int) -> Iterator[
         )
     if outcome.background_task_id:
         yield TaskState(at, offset, outcome.background_task_id, "command")
+    if isinstance(outcome.task_id, str) and isinstance(outcome.timeout_ms, int | float):
+        lifetime = None if outcome.persistent else _lifetime(outcome.timeout_ms)
+        yield MonitorSet(at, offset, outcome.task_id, lifetime)
     if outcome.scheduled_for is not None:
         yield TimerSet(at, offset, WAKEUP, as_time(outcome.scheduled_for))
     if outcome.next_fire_at:
-        lifetime = timedelta(
-            milliseconds=min(max(outcome.max_age_ms or _WEEK_MS, 0), 100 * _WEEK_MS)
-        )
+        lifetime = _lifetime(outcome.max_age_ms or _WEEK_MS)
         due = as_time(outcome.next_fire_at)
         yield TimerSet(at, offset, str(outcome.id), due, lifetime if outcome.recurring else None)
     if (git := outcome.git_operation) and git.commit and git.commit.sha:
@@ -396,13 +422,17 @@ def _effects(outcome: ToolResult, at: datetime | None, offset: int) -> Iterator[
         yield Artifact(at, offset, "pull_request", git.pr.url)
 
 
+def _lifetime(milliseconds: float) -> timedelta:
+    return timedelta(milliseconds=min(max(milliseconds, 0), 100 * _WEEK_MS))
+
+
 def _from_attachment(record: Record, attachment: Attachment, offset: int) -> Sequence[Entry]:
     match attachment.type:
         case "hook_stopped_continuation":
             is_ours = str(attachment.message).startswith("omcd ")
             return (TurnEnd(as_time(record.timestamp), offset, "brake" if is_ours else "hook"),)
         case "max_turns_reached":
-            return (TurnEnd(as_time(record.timestamp), offset, "program"),)
+            return (TurnEnd(as_time(record.timestamp), offset, "limit"),)
         case "goal_status":
             return (Announcement(None, offset, "goal_over" if attachment.met else "goal_set"),)
         case "queued_command":  # A prompt typed in the middle of a turn leaves no `user` record.
@@ -460,7 +490,12 @@ def _result(
     key = f"{record.uuid}/{position}" if record.uuid and position else record.uuid
     result = Result(at, offset, key, block.tool_use_id, block.content, folder=record.cwd)
     if not block.is_error:
-        return result
+        # An agent's transcript has only the text.
+        moved = _IN_BACKGROUND.match(block.content)
+        outcome = record.tool_use_result
+        task_id = outcome.background_task_id if isinstance(outcome, ToolResult) else None
+        task_id = task_id or (moved[1].decode() if moved else None)
+        return replace(result, task_id=task_id) if task_id else result
     text = result.text.replace("<tool_use_error>", "").replace("</tool_use_error>", "").strip()
     if not (record.tool_denial_by_person or text.startswith(_DECLINED)):
         is_denied = record.permission_decision == Permission("reject")

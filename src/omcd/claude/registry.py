@@ -13,7 +13,15 @@ from omcd.host.processes import is_foreign, may_have_written, probe_registered, 
 from omcd.host.reading import FileCache, Unreadable, list_names, read_object, signature, status_of
 from omcd.host.values import as_folder, as_id, as_time
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Interface, Probe, Process, ProcessStatus, ReadError
+from omcd.model.facts import (
+    Account,
+    Interface,
+    Probe,
+    Process,
+    ProcessStatus,
+    ReadError,
+    TmuxServer,
+)
 
 # Key files share the folder, and must never be opened.
 _ENTRY_NAME = re.compile(r"[0-9]{1,10}\.json")
@@ -181,7 +189,9 @@ def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Regist
         is_gone = known.probe is Probe.GONE
         found = Probe.GONE if is_gone else probe_remembered(known.pid, known.identity)
         known = known._replace(  # noqa: PLW2901
-            probe=found, last_seen=known.last_seen if found is Probe.GONE else None
+            probe=found,
+            last_seen=known.last_seen if found is Probe.GONE else None,
+            tmux=known.tmux if is_gone else _probed(known.tmux),
         )
         place = places.get(known.pid)
         entry = None if place is None else processes[place]
@@ -197,6 +207,12 @@ def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Regist
         else:
             processes.append(known)
     return registry._replace(processes=tuple(processes))
+
+
+def _probed(server: TmuxServer | None) -> TmuxServer | None:
+    return server and server._replace(
+        is_gone=probe_remembered(server.pid, server.identity) is Probe.GONE
+    )
 
 
 def registry_marks(accounts: Iterable[Account]) -> list[object]:

@@ -39,12 +39,14 @@ from omcd.cli.output import (
 )
 from omcd.cli.views.rows import quota_lines, quota_records
 from omcd.model.spend import Cost
+from omcd.queries.activity import check_line, outcome_fields
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Activity
 from omcd.store.audit import EventLine
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.fold import Ending
 
-_WEIGHTS = (3, 6, 7, 4)  # Of the name, the task, the strip and the ending.
+_WEIGHTS = (3, 6, 6, 6)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
 _MARKS = {
@@ -58,6 +60,10 @@ _STATE_STYLES = {
     "failed": "red",
     "unfinished": "yellow",
     "working": "green",
+}
+_CHECK_STYLES: dict[CheckResult | None, str] = {
+    CheckResult.PASSED: "green",
+    CheckResult.FAILED: "red",
 }
 
 
@@ -128,7 +134,8 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         )
         yield from wrapped(2, *legend)
     for session in taken.sessions:
-        is_left_open = session.left_open and session.state != "working"
+        is_red = session.left.check is CheckResult.FAILED
+        is_left_open = (session.left.left_open or is_red) and session.state != "working"
         went_wrong = session.put_back or session.state in ("needs_you", "failed", "unfinished")
         if is_full or is_left_open or went_wrong:
             yield Text()
@@ -156,12 +163,18 @@ def _row(session: SessionReport) -> Text:
     ending = session.state.replace("_", " ")
     if session.state in ("idle", "finished") and session.ending:
         ending = "asked" if session.ending is Ending.QUESTION else "ended"
-        ending += f", {count(len(session.commits), 'commit')}" if session.commits else ""
+    style = _STATE_STYLES.get(session.state, "")
+    if session.state != "working" and (words := session.left.words):
+        # An ordinary end goes without saying.
+        ending = ", ".join(words if ending == "ended" else [ending, *words])
+        style = style or _CHECK_STYLES.get(session.left.check, "")
+    elif ending in ("asked", "ended") and session.commits:
+        ending += f", {count(len(session.commits), 'commit')}"
     cells: tuple[Piece | Text, ...] = (
         (session.name or short(session.id), "bold"),
         session.words.task or session.words.title or "",
         line(*((mark * length, style) for (mark, style), length in runs)),
-        (ending, _STATE_STYLES.get(session.state, "")),
+        (ending, style),
     )
     cost = dollars(session.cost.usd, session.cost.is_estimated)
     return columns(console().width, *zip(cells, _WEIGHTS, strict=True), last=cost)
@@ -182,12 +195,15 @@ def _session(session: SessionReport, names_account: bool, is_full: bool) -> Iter
         words = line((f"  < {session.words.last_words}", "dim"))
         words.truncate(console().width, overflow="ellipsis")
         yield words
+    if check := check_line(session.left):
+        yield from wrapped(2, check, hang=2)
+    left_open = session.left.left_open
     results = [
         *([f"put back to work {count(session.put_back, 'time')}"] if session.put_back else []),
         *([f"{count(session.files_changed, 'file')} changed"] if session.files_changed else []),
         *([count(len(session.commits), "commit")] if session.commits else []),
         *session.pull_requests,
-        *([f"left open: {', '.join(session.left_open)}"] if session.left_open else []),
+        *([f"left open: {', '.join(left_open)}"] if left_open else []),
     ]
     results += [agents + _amounts(session.cost)] if is_full else []
     yield from wrapped(2, " · ".join(results), hang=2) if results else ()
@@ -231,7 +247,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "phase": session.phase,
             **session.words._asdict(),
             "ending": session.ending,
-            "left_open": session.left_open,
+            **outcome_fields(session.left),
             "put_back": session.put_back,
             "files_changed": session.files_changed,
             "commits": session.commits,

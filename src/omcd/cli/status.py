@@ -18,6 +18,7 @@ from omcd.host.reading import FileCache
 from omcd.model.events import Section
 from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
+from omcd.queries.activity import outcome_fields
 from omcd.queries.rows import RowState, SessionRow
 from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
 from omcd.store.seen import known_accounts
@@ -101,6 +102,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "branch": session.branch,
         "phase": row.ctx and row.ctx.stage.phase,
         **row.words._asdict(),
+        **outcome_fields(row.outcome),
         "stopped_at": session.stopped_at and iso(session.stopped_at),
         "doing": row.doing,
         "liveness": row.liveness.value,

@@ -8,8 +8,10 @@ from rich.text import Text
 
 from omcd.cli.options import AsJson, OnlyProjects, read_settings, resolve_named
 from omcd.cli.output import command_line, homely, line, paragraphs, print_json, say, show, wrapped
+from omcd.queries.activity import outcome_fields
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
+from omcd.rules.outcome import Outcome
 
 
 def why(
@@ -26,7 +28,9 @@ def why(
     found = explain_id(given, resolve_named(projects or ()), read_settings())
     for position, explanation in enumerate(found):
         if as_json:
-            print_json(explanation._asdict())
+            record = explanation._asdict()
+            left = outcome_fields(record.pop("outcome") or Outcome())
+            print_json(record | left)
             continue
         if position:
             say()
@@ -34,7 +38,7 @@ def why(
 
 
 def story(explanation: Explanation) -> Iterator[Text]:
-    title, project, evidence, rule, upcoming, command, advice, cause, _ = explanation
+    title, project, evidence, rule, upcoming, command, advice, cause, *_ = explanation
     yield from wrapped(
         0, (title, "bold"), (f" in {homely(project)}" if project else "", "dim"), hang=2
     )

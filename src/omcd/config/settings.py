@@ -115,13 +115,15 @@ class Settings(_Table):
     stuck_retry_threshold: Period = timedelta(minutes=30)
     long_turn_threshold: Period = timedelta(minutes=10)
     ended_threshold: Duration = timedelta(minutes=5)
+    question_threshold: Period = timedelta(minutes=30)
     news_age: Period = timedelta(hours=1)
     restart_delay: Duration = timedelta(minutes=1)
     cut_off_threshold: Count = 3
+    tmux_cut_off_threshold: Count = 2
     cut_off_window: Period = timedelta(minutes=1)
     failed_ticks_threshold: Count = 3
     collision_window: Period = timedelta(minutes=10)
-    wait_call_threshold: Period = timedelta(seconds=15)
+    wait_call_threshold: Period = timedelta(seconds=5)
     poll_threshold: Period = timedelta(hours=2)
     spawning_threshold: Count = 40
     find_leftovers: bool = True

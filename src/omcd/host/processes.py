@@ -16,7 +16,7 @@ import psutil
 
 from omcd.host import platforms
 from omcd.host.platforms import START_SLACK_SECONDS, ProcessState
-from omcd.model.facts import Probe, Process
+from omcd.model.facts import Probe, Process, TmuxServer
 
 _MAX_PID = 2**31 - 1
 
@@ -170,18 +170,27 @@ def with_descendants(pids: Iterable[int]) -> list[ProcessDetails]:
     return details
 
 
+def option_of(pid: int, option: str) -> str | None:
+    """The value that follows an option among a process's arguments."""
+    with suppress(psutil.Error, OSError, ValueError, IndexError):
+        arguments = psutil.Process(pid).cmdline()
+        return arguments[arguments.index(option) + 1]
+    return None
+
+
 @lru_cache(maxsize=256)
-def tmux_socket(pid: int, _which_process: str | None) -> str | None:
-    """The socket of the tmux server above a process. Inside another, plain `tmux` goes astray."""
+def _tmux_server(pid: int, _which_process: str | None) -> TmuxServer | None:
     with suppress(psutil.Error, OSError, RuntimeError):
         for server in psutil.Process(pid).parents():
             if server.name().startswith("tmux"):
                 paths = (str(c.laddr) for c in server.net_connections("unix") if c.laddr)
-                return next(paths, None)
+                identity = _identity(platforms.PLATFORM.look_at(server.pid))
+                return TmuxServer(server.pid, identity, next(paths, None))
     return None
 
 
-def with_tmux_socket(process: Process) -> Process:
+def with_tmux_server(process: Process) -> Process:
+    """Add the server above a process. Inside another, `tmux` goes astray without its socket."""
     if not process.pane or process.probe is not Probe.RUNNING:
         return process
-    return process._replace(tmux_socket=tmux_socket(process.pid, process.identity))
+    return process._replace(tmux=_tmux_server(process.pid, process.identity))

@@ -64,9 +64,10 @@ def _event(
 
 
 _SESSION = "name branch pane"
+_ENDING = f"{_SESSION} check left_open"
 
 
-@_event("session.crashed", f"{_SESSION} pid tool", needs_person="has crashed")
+@_event("session.crashed", f"{_ENDING} pid tool", needs_person="has crashed")
 class SessionCrashed(Reason):
     """A session's process went in the middle of its work: alone, or with several others."""
 
@@ -130,7 +131,7 @@ class SessionWaiting(Reason):
     DIALOG = "dialog"
 
 
-@_event("session.halted", f"{_SESSION} status resets_at", needs_person="has stopped on an error")
+@_event("session.halted", f"{_ENDING} status resets_at", needs_person="has stopped on an error")
 class SessionHalted(Reason):
     """An API error ended a session's turn. It needs nobody while it is due to go on by itself."""
 
@@ -144,14 +145,17 @@ class SessionHalted(Reason):
 
 @_event("session.stuck", f"{_SESSION} tool agent_id silent_seconds", needs_person="hangs")
 class SessionStuck(Reason):
-    """A thread of a busy session waits too long for a tool or for the model."""
+    """Nothing moves in a busy session: it waits for a tool, the model, or something unknown."""
 
     TOOL = "tool"
     NO_REPLY = "no_reply"
     RETRYING = "retrying"
+    SILENT = "silent"
 
 
-@_event("session.unfinished", f"{_SESSION} modes", needs_person="has stopped unfinished")
+@_event(
+    "session.unfinished", f"{_ENDING} modes worked_seconds", needs_person="has stopped unfinished"
+)
 class SessionUnfinished(Reason):
     """A run has ended with something left undone, and nothing will take it up."""
 
@@ -160,11 +164,12 @@ class SessionUnfinished(Reason):
     WAKEUP = "wakeup"
     DENIAL = "denial"
     CUT = "cut"
+    CHECK = "check"
 
 
-@_event("session.finished", f"{_SESSION} worked_seconds", needs_person="has ended a long turn")
+@_event("session.finished", f"{_ENDING} worked_seconds", needs_person="has ended a long turn")
 class SessionFinished(Reason):
-    """A long turn has ended. It needs a person only if it asks something and can be answered."""
+    """A long turn has ended, or a question stands. Only one that can be answered needs a person."""
 
     REPLY = "reply"
     QUESTION = "question"
@@ -185,6 +190,14 @@ class TellFailed(Reason):
     NOT_ALLOWED = "not_allowed"
     UNREACHABLE = "unreachable"
     NOT_TAKEN = "not_taken"
+
+
+@_event("quota.exhausted", "used_percent resets_at", needs_person="has no quota, and pays")
+class QuotaExhausted(Reason):
+    """A window of an account's plan is used up, and its work goes on for money."""
+
+    FIVE_HOUR = "five_hour"
+    SEVEN_DAY = "seven_day"
 
 
 @_event("quota.low", "used_percent resets_at", needs_person="is short of quota")

@@ -138,6 +138,8 @@ class Quota(NamedTuple):
     resets_at: datetime
     seen_at: datetime
     replied_at: datetime | None = None  # When the reply came that brought the figure.
+    used_up_at: datetime | None = None  # When a figure first said so.
+    is_paid: bool = False  # Replies have kept coming since.
 
     @property
     def runs_out_at(self) -> datetime | None:
@@ -158,8 +160,15 @@ class Pause(NamedTuple):
     held_at: datetime | None = None  # When the hook last held one of this process's threads.
 
 
+class TmuxServer(NamedTuple):
+    pid: int
+    identity: str | None
+    socket: str | None
+    is_gone: bool = False  # Of a process that has gone: it went no later than that process.
+
+
 class Process(NamedTuple):
-    """A Claude Code process that the registry names, or that omcd remembers from there."""
+    """A Claude Code process that the registry or a team names, or that omcd remembers."""
 
     pid: int
     session_id: str
@@ -180,7 +189,8 @@ class Process(NamedTuple):
     title: str | None = None  # A name that was made from a prompt. For the terminal only.
     status_since: datetime | None = None
     pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
-    tmux_socket: str | None = None
+    tmux: TmuxServer | None = None
+    leader: int | None = None  # The pid of its team's leader, if it is a teammate in a pane.
     pause: Pause | None = None
     failed_pause: Pause | None = None  # One that it has run through.
     stopped_at: datetime | None = None  # When the brake was told to end its turn.

@@ -19,6 +19,7 @@ from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
 from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.fold import Ending, Thread
 
 
@@ -152,7 +153,8 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
 def _has_loose_ends(main: Thread | None) -> bool:
     is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
-    return main is not None and (not is_tidy or main.is_in_mid_run or bool(main.timers))
+    is_red = main and main.check and main.check.result is CheckResult.FAILED
+    return main is not None and bool(not is_tidy or is_red or main.is_in_mid_run or main.timers)
 
 
 class View:

@@ -8,7 +8,7 @@ from omcd.host.clock import start_of_day
 from omcd.host.mounts import same_folder, silent_mount
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.host.values import is_safe_name
-from omcd.model.facts import Expiry, Output, Probe
+from omcd.model.facts import Expiry, Output, Probe, Process, ProcessStatus
 from omcd.model.memory import Memory
 from omcd.model.subjects import MACHINE, Location, Scope, SessionFilter, SessionScope
 from omcd.observe.discovery import may_have_state
@@ -167,18 +167,38 @@ def observe_session(
     # The one process that a session has ever had cannot have left anything behind.
     if session.running == list(session.processes) and len(session.running) == 1:
         return facts
+    evidence, teammate = snapshot.evidence, session.main and session.main.teammate
     return replace(
         facts,
         candidates=snapshot.process_links.candidates(session_id) if settings.find_leftovers else (),
-        neighbours=(neighbours := snapshot.evidence.neighbours(session_id, session.folder)),
+        neighbours=(neighbours := evidence.neighbours(session_id, session.folder)),
+        would_be_seen=_would_be_seen(snapshot, session, neighbours),
+        is_dismissed=bool(teammate and not evidence.is_in_team(teammate)),
+        tmux_of={each.session_id: each.tmux for each in evidence.registry.processes if each.tmux},
         goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
     )
 
 
+def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Process]) -> bool:
+    main = session.main
+    if session.processes or not (main and main.is_unfinished and session.folder):
+        return False
+    if not snapshot.evidence.keeps_registry(session.account):
+        return False
+    if main.teammate:  # The registry never names one, so its neighbours there are not it.
+        if not snapshot.settings.inspect_processes:
+            return False
+        neighbours = ()
+    places = snapshot.places.locations_of(session.folder)
+    unknown = (p for each in places for p in snapshot.unknown_processes.at(each, or_beneath=True))
+    return not any(process.began_before(main.at) for process in (*neighbours, *unknown))
+
+
 def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
-    if session.process and any(thread.calls for thread in session.threads):
-        return tuple(snapshot.process_links.outputs_of(session.process))
-    return ()
+    process, threads = session.process, session.threads
+    is_busy = process and process.status is ProcessStatus.BUSY
+    may_print = any(t.calls or (is_busy and t.in_background("command")) for t in threads)
+    return tuple(snapshot.process_links.outputs_of(process)) if process and may_print else ()
 
 
 def _with_projects(session: Session, projects: Sequence[Project]) -> Session:

@@ -6,13 +6,16 @@ from datetime import datetime
 from functools import cached_property
 
 from omcd.claude import NO_INBOX, AgentEvidence, Evidence, Policy, read_quote
-from omcd.host.processes import with_tmux_socket
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Interface, Probe, Problem, Quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.session import Session
+
+
+def _name_in_team(main: Thread | None) -> str | None:
+    return main.teammate.rpartition("@")[0] if main and main.teammate else None
 
 
 class Sessions:
@@ -49,7 +52,6 @@ class Sessions:
         )
         folder = evidence.folder_of(session_id)
         session = session._replace(
-            processes=tuple(map(with_tmux_socket, session.processes)),
             name=next((process.name for process in newest if process.name), None),
             folder=folder,
             project=folder and self._places.project_of(folder),
@@ -74,14 +76,21 @@ class Sessions:
         offset = main.chosen_title if main and not is_named else None
         title = Quote(main.path, offset) if main and offset is not None else None
         return session._replace(
-            name=session.name or read_quote(title),
+            name=session.name or read_quote(title) or _name_in_team(main),
             checkout=self._places.checkout_of(main.folder) if main and main.folder else None,
             main=None if is_hidden else main,
             agents=tuple(threads),
+            teammates=self._teammates_of(session),
+            open_tasks=self._evidence.open_tasks(session),
             hidden=session.hidden or is_hidden,
             against_lines=self._against_lines(session, main),
             read_errors=(*session.read_errors, *read_errors),
         )
+
+    def _teammates_of(self, session: Session) -> tuple[Thread, ...]:
+        pids = {process.pid for process in session.running}
+        mates = (each for each in self._evidence.registry.processes if each.leader in pids)
+        return tuple(filter(None, (self.main_of(each.session_id) for each in mates)))
 
     def _against_lines(self, session: Session, main: Thread | None) -> Problem | None:
         process = session.process

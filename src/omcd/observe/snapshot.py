@@ -4,7 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 
 from omcd.claude import Brakes, Evidence, entry_paths, quota_files, read_quotas, version_of
@@ -12,11 +12,12 @@ from omcd.config.settings import Settings
 from omcd.host.clock import start_of_day
 from omcd.host.mounts import is_deleted, same_folder, silent_mount
 from omcd.host.reading import FileCache, Unreadable
-from omcd.model.facts import WEEK, Probe, Process, Quota
+from omcd.model.facts import Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
 from omcd.observe.processes import ProcessLinks, find_unknown_processes
+from omcd.observe.quotas import current_quotas
 from omcd.observe.sessions import Sessions
 from omcd.observe.transcripts import Transcripts, UsageAccess
 from omcd.omc.names import hud_caches
@@ -27,11 +28,6 @@ from omcd.store.seen import (
     remember_processes,
     save_seen,
 )
-from omcd.transcripts.fold import UNDATED
-from omcd.transcripts.session import Session
-
-# One window's reset may be given a little differently from one answer to the next.
-_SAME_RESET = timedelta(minutes=10)
 
 
 class Snapshot:
@@ -97,11 +93,11 @@ class Snapshot:
             for path in hud_caches(place.root, session_id)
         }
         found = (
-            _dated(quota, self.sessions[session_id])
+            (quota, self.sessions[session_id])
             for path in sorted({*paths, *quota_files()})
             for session_id, quota in read_quotas(self.evidence, path)
         )
-        return _current((*self._memory.quotas, *found), self.now)
+        return current_quotas(self._memory.quotas, found, self.now, self.settings.grace)
 
     @property
     def newest_version(self) -> str | None:
@@ -166,30 +162,3 @@ class Snapshot:
             for account in evidence.accounts
             if account.folder not in with_process and same_folder(account.transcripts) not in shared
         )
-
-
-def _dated(quota: Quota, session: Session) -> Quota:
-    """Add when its session last had a reply, which is when the figure was true."""
-    last = max(filter(None, (thread.replied_at for thread in session.threads)), default=None)
-    return quota._replace(replied_at=last and min(last, quota.seen_at))
-
-
-def _freshness(quota: Quota) -> tuple[datetime, ...] | tuple[datetime, datetime, float]:
-    if quota.replied_at:
-        return quota.replied_at, quota.seen_at
-    return UNDATED, quota.resets_at, quota.used_percent
-
-
-def _current(figures: Iterable[Quota], now: datetime) -> tuple[Quota, ...]:
-    """For each window, the figure of the session that had a reply last. Idle ones repeat theirs.
-
-    It can fall: a plan is reset early, or another login takes over the folder.
-    """
-    best: dict[tuple[str, str], Quota] = {}
-    for quota in figures:
-        if now < quota.resets_at <= now + 2 * WEEK:
-            known = best.setdefault((quota.account, quota.window), quota)
-            is_same_reset = abs(quota.resets_at - known.resets_at) <= _SAME_RESET
-            figure = quota._replace(resets_at=known.resets_at) if is_same_reset else quota
-            best[quota.account, quota.window] = max(known, figure, key=_freshness)
-    return tuple(best[key] for key in sorted(best))

@@ -7,6 +7,7 @@ from typing import NamedTuple, assert_never
 from omcd.base.wording import clock_time, count, listing, span
 from omcd.claude import excerpt, read_quote
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
+from omcd.rules.outcome import Outcome
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
@@ -40,6 +41,16 @@ def words_of(session: Session, since: datetime) -> Words:
     offset = main.made_title if main.chosen_title is None else main.chosen_title
     title = named if offset is None else read_quote(Quote(main.path, offset))
     return Words(title, read_quote(main.quote(asked)), read_quote(main.quote(main.last_words)))
+
+
+def outcome_fields(outcome: Outcome) -> dict[str, object]:
+    return {**outcome.fields, "check_command": read_quote(outcome.command)}
+
+
+def check_line(outcome: Outcome) -> str | None:
+    """Its last check, with the command."""
+    command = read_quote(outcome.command)
+    return f"{outcome.words[0]}: {command}" if command else None
 
 
 def activity_of(ctx: SessionContext) -> str | None:

@@ -20,7 +20,7 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import missing_folders, same_folder
 from omcd.host.sqlite import check_whole
 from omcd.model.events import CATALOGUE, EvidenceLost, StateUnreadable
-from omcd.model.facts import Account, FailingEndpoint, Probe, ProcessStatus
+from omcd.model.facts import Account, FailingEndpoint, Interface, Probe, Problem, ProcessStatus
 from omcd.model.subjects import MACHINE
 from omcd.notify.delivery import NEEDS_APPRISE, has_apprise, unknown_urls
 from omcd.observe.discovery import Discovery
@@ -314,12 +314,34 @@ def _for_the_night(snapshot: Snapshot) -> Iterator[Check]:
         if quota.runs_out_at or quota.used_percent >= snapshot.settings.quota_low_percent:
             yield Check("quota", "warn", describe(quota, snapshot.now), "leave less running")
     for account in snapshot.evidence.reachable:
+        is_wanted = "seven_day" in snapshot.settings.pause_on or claude.reads_quota(account)
+        if is_wanted and all(quota.account != account.folder for quota in snapshot.quotas):
+            cause, fix = _why_no_quota(snapshot, account)
+            yield Check("quota", "warn", f"no figure has come for {account.folder}: {cause}", fix)
         if not claude.Policy(snapshot.cache, account).has_retry_watchdog:
             detail = (
                 f'with CLAUDE_CODE_RETRY_WATCHDOG set to "1" under `env` in {account.settings},'
                 " Claude Code would ride out an outage by itself"
             )
             yield Check("retries", "ok", detail)
+
+
+def _why_no_quota(snapshot: Snapshot, account: Account) -> Problem:
+    if not claude.reads_quota(account):
+        fix = f"{claude.install_command(account)} --quota"
+        return Problem("pause_on has seven_day, but no status line reads the quota", fix)
+    processes = [s.process for s in snapshot.sessions.live if s.process and s.account == account]
+    for process in processes:
+        policy = claude.Policy(snapshot.cache, account, process)
+        if path := policy.other_status_line:
+            cause = f"the status line in {path} takes the place of the one that reads it"
+            return Problem(cause, "take `statusLine` out of that file")
+        if problem := policy.against_hooks():
+            return problem
+    if any(process.interface is Interface.TERMINAL for process in processes):
+        cause = "Claude Code gives one only after a reply on a subscription, never with an API key"
+        return Problem(cause, "with an API key, set daily_budget instead")
+    return Problem("only a session in a terminal has a status line", "use one once")
 
 
 def _notifications(settings: Settings, now: datetime) -> Iterator[Check]:

@@ -11,7 +11,7 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Liveness, Phase, ProcessStatus, Quota
+from omcd.model.facts import Account, Liveness, Phase, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.snapshot import Snapshot
@@ -22,6 +22,7 @@ from omcd.queries.status import take_status
 from omcd.queries.timeline import Activity, Interval, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
+from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit, EventLine, read_since
 from omcd.store.usage import UsageStore
@@ -43,7 +44,7 @@ class SessionReport:
     phase: Phase = Phase.GONE
     words: Words = field(default_factory=Words)
     ending: Ending | None = None
-    left_open: Sequence[str] = ()
+    left: Outcome = field(default_factory=Outcome)
     put_back: int = 0  # How often it went on after a line from `tell_on`.
     files_changed: int = 0
     commits: Sequence[str] = ()
@@ -205,13 +206,7 @@ def _add_results(
         return
     is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
     report.ending = main.ending if main.has_begun and not is_open else None
-    in_background = (
-        ctx.process.status is ProcessStatus.IN_BACKGROUND
-        if ctx.process
-        else main.in_background("agent", "command")
-    )
-    left = {"mode": row.modes, "goal": main.goal, "background": in_background}
-    report.left_open = [name for name, is_left in left.items() if is_left]
+    report.left = outcome_of(session, has_mode=bool(row.modes))
     report.put_back = sum(at >= since for at in main.revivals)
     threads = session.threads
     report.files_changed = len(

@@ -15,6 +15,7 @@ from omcd.queries.activity import Words, activity_of, words_of
 from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult
 from omcd.rules.facts import SessionFacts
+from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import EventLine, event_of
 from omcd.store.short_status import ShortStatus
@@ -89,6 +90,10 @@ class SessionRow:
     def words(self) -> Words:
         ctx = self.ctx
         return words_of(ctx.session, ctx.now - ctx.settings.session_memory) if ctx else Words()
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.ctx.session, has_mode=bool(self.modes)) if self.ctx else Outcome()
 
     @property
     def cost(self) -> Cost | None:

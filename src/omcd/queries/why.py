@@ -26,16 +26,18 @@ from omcd.model.facts import (
 )
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
-from omcd.queries.activity import activity_of, unknown_process_note
+from omcd.queries.activity import activity_of, check_line, unknown_process_note
 from omcd.rules.context import Context, ProjectContext
 from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
+from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command
 from omcd.rules.phases import stage_of
 from omcd.rules.session_context import SessionContext
 from omcd.rules.stopping import describe
 from omcd.rules.team_fixes import fix_for
 from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
+from omcd.rules.telling import held_back
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
 
@@ -92,6 +94,7 @@ def replay(
     rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
     has_verdict = bool(rule)
     rule = rule or [f"none yet: {no.why}" for no in decision.skipped if no.subject == subject]
+    rule += held_back(decision) if standing else []
     if any(map(is_ours, decision.held)):
         rule.append("the clock jumped, so live work is given time to show itself")
     for verdict in standing:
@@ -158,7 +161,9 @@ class Explanation(NamedTuple):
     command: str | None = None
     advice: str | None = None
     cause: Sequence[str] = ()
-    phase: Phase | None = None  # Of a session.
+    # These two are a session's.
+    phase: Phase | None = None
+    outcome: Outcome | None = None
 
 
 def _ago(ctx: Context, at: datetime) -> str:
@@ -280,12 +285,14 @@ def explain_session(
     forecasts, cause = [_rule_on_state(*part) for part in parts], []
     processes = [process for _, session in parts for process in session.processes]
     if own:
-        verdicts = _decide_again(own, own.facts, own.now).verdicts
-        for verdict in verdicts:
+        decision = _decide_again(own, own.facts, own.now)
+        for verdict in decision.verdicts:
             cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
-        forecasts.insert(0, forecast._replace(rule=list(map(name_of, verdicts))))
+        forecasts.insert(
+            0, forecast._replace(rule=[*map(name_of, decision.verdicts), *held_back(decision)])
+        )
         processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
     since = f", which began {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
@@ -294,10 +301,16 @@ def explain_session(
     for ctx, session in parts[:1]:
         evidence += _signs(ctx, session.signs)
         evidence += [f"{_ago(ctx, session.ended_at)}: its end summary"] if session.ended_at else []
+    outcome = own.outcome if own else outcome_of(parts[0][1], has_mode=False)
+    evidence += _left(outcome)
     title = f"session {session_id}"
-    return _explanation(own or projects[0], title, evidence, _joined(forecasts), cause)._replace(
-        phase=stage.phase
-    )
+    explanation = _explanation(own or projects[0], title, evidence, _joined(forecasts), cause)
+    return explanation._replace(phase=stage.phase, outcome=outcome)
+
+
+def _left(outcome: Outcome) -> list[str]:
+    check = check_line(outcome)
+    return [check, *outcome.words[1:]] if check else outcome.words
 
 
 def _stalls(ctx: ProjectContext | SessionContext, team: Team) -> list[Stall]:

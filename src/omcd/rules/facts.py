@@ -19,6 +19,7 @@ from omcd.model.facts import (
     Secret,
     StateFile,
     Team,
+    TmuxServer,
 )
 from omcd.model.spend import Cost, Spend
 from omcd.model.subjects import InactiveSession, Location
@@ -71,6 +72,10 @@ class SessionFacts:
     candidates: tuple[LeftoverCandidate, ...] = ()
     # The live processes that began in the same folder, and so may own its candidates.
     neighbours: tuple[Process, ...] = ()
+    # No process that omcd does not know can be running it, if it has none of its own.
+    would_be_seen: bool = False
+    is_dismissed: bool = False  # It was a teammate, and its team no longer names it.
+    tmux_of: Mapping[str, TmuxServer] = field(default_factory=dict)  # By session, where known.
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[Project, ...] = ()
     outputs: tuple[Output, ...] = ()

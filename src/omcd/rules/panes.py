@@ -25,6 +25,7 @@ def pane_command(process: Process | None, account: Account | None) -> str | None
     if process is None or not (pane_id.startswith("%") and pane_id[1:].isdecimal()):
         return None
     # Inside tmux `attach` refuses, and outside it `switch-client` would move another terminal.
-    tmux = ("tmux", "-S", process.tmux_socket) if process.tmux_socket else ("tmux",)
+    socket = process.tmux and process.tmux.socket
+    tmux = ("tmux", "-S", socket) if socket else ("tmux",)
     enter, switch = (shell(*tmux, verb, "-t", pane_id) for verb in ("attach", "switch-client"))
     return f"{enter} 2>/dev/null || {switch}"

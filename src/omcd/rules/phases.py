@@ -26,6 +26,9 @@ def stage_of(ctx: Context, session: Session) -> Stage:
     if process and process.status is ProcessStatus.UNKNOWN:
         evidence = f"the registry says: {process.status_text}, which omcd does not know"
         return Stage(Phase.UNKNOWN, process.status_since, evidence)
+    if process and not session.threads and _is_long_busy(ctx, process):
+        evidence = "the registry has long said busy, and no transcript shows whether it moves"
+        return Stage(Phase.UNKNOWN, process.status_since, evidence)
     if process or (session.main and ctx.may_be_live(session)):
         return _alive(ctx, session, process)
     if liveness is Liveness.ALIVE and not session.has_exited and not session.processes:
@@ -34,9 +37,16 @@ def stage_of(ctx: Context, session: Session) -> Stage:
     return Stage(Phase.GONE, session.silent_since, evidence)
 
 
+def _is_long_busy(ctx: Context, process: Process) -> bool:
+    since = process.status is ProcessStatus.BUSY and (process.status_since or process.started_at)
+    return bool(since and ctx.is_over(since, ctx.settings.stuck_tool_threshold))
+
+
 def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     main = session.main
     is_busy = process is not None and process.status is ProcessStatus.BUSY
+    if session.teammates:  # A leader is said to be busy for as long as it has one in a pane.
+        is_busy = is_busy and any(mate.is_unfinished for mate in session.teammates)
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
         return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
@@ -94,14 +104,17 @@ def _at_rest(ctx: Context, session: Session) -> Stage:
     pending = [timer for timer in timers_of(ctx, session) if not is_overdue(ctx, session, timer)]
     if pending:
         due = min(filter(None, (timer.due for timer in pending)), default=None)
-        return Stage(Phase.SCHEDULED, since, "its turn is over, and a timer is set", due)
+        return Stage(
+            Phase.SCHEDULED, since, "its turn is over, and a timer or a monitor is set", due
+        )
     return Stage(Phase.ENDED, since, "no turn is open, and no timer is pending")
 
 
 def quiet_since(session: Session) -> datetime | None:
     """Its last step, or its process's start. The registry's time moves with every menu."""
     started_at = session.process.started_at if session.process else None
-    return max(filter(None, (started_at, *(thread.at for thread in session.threads))), default=None)
+    steps = (thread.at for thread in (*session.threads, *session.teammates))
+    return max(filter(None, (started_at, *steps)), default=None)
 
 
 def timers_of(ctx: Context, session: Session, process: Process | None = None) -> list[Timer]:

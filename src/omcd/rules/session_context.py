@@ -13,6 +13,7 @@ from omcd.model.subjects import SessionScope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Context
 from omcd.rules.facts import SessionFacts
+from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import Stage, stage_of
 from omcd.transcripts.fold import UNDATED, OpenCall, Thread
@@ -64,6 +65,10 @@ class SessionContext(Context):
             if mode.owner == own
             or (not mode.owner and was_used(mode) and project.live_sessions == {own})
         ]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.session, has_mode=bool(self.modes))
 
     @property
     def worked(self) -> timedelta:
@@ -134,3 +139,8 @@ class SessionContext(Context):
             account=self.account.folder or None,
             **{"command": self.pane_command, **more},
         )
+
+    def ending(self, kind: str, reason: Reason, story: str, fields: Record, **more: Any) -> Verdict:
+        """A verdict on a run that has ended, with what it left."""
+        left = f"; {', '.join(words)}" if (words := self.outcome.words) else ""
+        return self.verdict(kind, reason, story + left, {**self.outcome.fields, **fields}, **more)

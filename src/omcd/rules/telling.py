@@ -20,11 +20,12 @@ from omcd.model.events import (
 from omcd.model.facts import Phase, Process, ProcessStatus
 from omcd.model.memory import Line
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Skipped, Tell, Urgency, Verdict
+from omcd.model.verdicts import Decision, Skipped, Tell, Urgency, Verdict
 from omcd.rules.context import Conclusion, Context, Rule
 from omcd.rules.phases import stage_of
 from omcd.transcripts.entries import OMCD_LEAD
 from omcd.transcripts.fold import UNDATED, Ending, Thread
+from omcd.transcripts.replies import Closing
 from omcd.transcripts.session import Session
 
 _AFTER_ERROR = (
@@ -47,6 +48,7 @@ _TEXTS = {
         "what blocks you."
     ),
 }
+_KIND = "tell"
 _MAX_DOUBLINGS = 20
 # A record's time is cut to the millisecond.
 _CLOCK_SLACK = timedelta(seconds=1)
@@ -68,13 +70,17 @@ def _judge(ctx: Context) -> Iterator[Conclusion]:
             yield Skipped(Subject(line.trouble), "a line has been sent", is_undecided=True)
 
 
+def held_back(decision: Decision) -> list[str]:
+    """Why lines that the settings ask for are not sent."""
+    return [each.why for each in decision.skipped if each.subject.endswith(f"#{_KIND}")]
+
+
 def _reason_for(trouble: Verdict, main: Thread) -> SessionTold | None:
     match trouble.reason:
         case SessionHalted() if main.halt and main.halt.cause.passes:
             return SessionTold(trouble.reason.value)
         case SessionUnfinished() if trouble.reason.value in ("mode", "wakeup"):
-            is_for_person = main.ending in (Ending.QUESTION, Ending.INTERRUPT)
-            return None if is_for_person else SessionTold(trouble.reason.value)
+            return SessionTold(trouble.reason.value)
         case DeadlockDetected():
             return SessionTold.DEADLOCK
         # Only the main thread hears a line.
@@ -104,16 +110,19 @@ def _about(
     ctx: Context, trouble: Verdict, reason: SessionTold, session: Session, main: Thread
 ) -> Iterator[Conclusion]:
     found_at = trouble.found_at or ctx.memory.logged.get(trouble.subject) or ctx.now
-    is_attended = main.attended_at is not None and main.attended_at > min(found_at, main.at)
-    process = session.process
-    if process is None or is_attended or _is_for_a_person(session, process):
+    subject, process = Subject.trouble(trouble.subject, _KIND), session.process
+    if process is None:
         return
-    if ctx.is_over(found_at, ctx.settings.session_memory):
+    why_not = _left_to_a_person(reason, session, process, main, found_at)
+    if not why_not and ctx.is_over(found_at, ctx.settings.session_memory):
+        why_not = "its trouble is too old"
+    if why_not:
+        yield Skipped(subject, f"tell_on sends it no line, since {why_not}")
         return
     lines = _lines_so_far(ctx, trouble, reason, session)
     about = Verdict(
         reason=reason,
-        subject=Subject.trouble(trouble.subject, "tell"),
+        subject=subject,
         message=f"{session.title} has stalled ({reason})",
         path="",
         fields={"session_id": session.id, "name": session.name},
@@ -144,10 +153,22 @@ def _about(
         )
 
 
-def _is_for_a_person(session: Session, process: Process) -> bool:
-    is_braked = process.pause or session.stopped_at
-    may_be_asking = process.status in (ProcessStatus.IN_DIALOG, ProcessStatus.UNKNOWN)
-    return bool(is_braked) or process.is_at_prompt or may_be_asking
+def _left_to_a_person(
+    reason: SessionTold, session: Session, process: Process, main: Thread, found_at: datetime
+) -> str | None:
+    is_at_rest = reason in (SessionTold.MODE, SessionTold.WAKEUP)
+    causes = {
+        "the brake is on": process.pause or session.stopped_at,
+        "a prompt is open in it": process.is_at_prompt,
+        "a dialog is open in it": process.status is ProcessStatus.IN_DIALOG,
+        "omcd does not know its status": process.status is ProcessStatus.UNKNOWN,
+        "you have typed in it since": (main.attended_at or UNDATED) > min(found_at, main.at),
+        "you interrupted it": is_at_rest and main.ending is Ending.INTERRUPT,
+        "it has put a question to you": is_at_rest
+        and main.closing is not Closing.STATEMENT
+        and main.ending is not Ending.CUT,
+    }
+    return next((cause for cause, holds in causes.items() if holds), None)
 
 
 def _was_taken(line: Line, main: Thread) -> bool:
@@ -177,7 +198,7 @@ def _amended(
     """The trouble again: quiet while lines may yet help, and then with how many did not."""
     failed = sent - 1 if is_last_pending else sent
     patience = min(ctx.settings.tell_quiet_lines, _most_lines(ctx, reason))
-    could_not_tell = Subject.trouble(trouble.subject, "tell") in ctx.memory.logged
+    could_not_tell = Subject.trouble(trouble.subject, _KIND) in ctx.memory.logged
     if failed < patience and not could_not_tell and trouble.subject not in ctx.memory.reported:
         advice = "omcd is telling it, and will tell you if that does not help"
         yield replace(trouble, urgency=Urgency.QUIET, advice=advice)

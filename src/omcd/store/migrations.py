@@ -139,7 +139,7 @@ def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
     for scope, key, occasion, event, text, written_at, ended_at, sent_to in database.execute(query):
         # These now have another kind of occasion. With none, what was sent is not sent again.
         kind = event.removeprefix("session.")
-        is_redefined = kind in ("crashed", "halted", "stuck", "unfinished")
+        is_redefined = kind in ("crashed", "halted", "stuck", "unfinished", "finished")
         body = {"event": event, "subject": "", "urgency": "follow_up"}
         body["occasion"] = None if is_redefined else occasion
         summary = None
@@ -171,6 +171,8 @@ CREATE TABLE inactive (
 
 _INTERFACES = """UPDATE processes SET kind = iif(kind = '"bg"', '"detached"', '"terminal"')"""
 
+_TMUX_SERVERS = "ALTER TABLE processes ADD COLUMN tmux TEXT NOT NULL DEFAULT 'null'"
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -183,4 +185,5 @@ MIGRATIONS: list[Migration] = [
     _join_notices_to_incidents,
     _INACTIVE_SESSIONS,
     _INTERFACES,
+    _TMUX_SERVERS,
 ]

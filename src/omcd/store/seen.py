@@ -16,7 +16,7 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
 from omcd.host.sqlite import is_damage, load_json, load_record, load_time
-from omcd.model.facts import Account, Interface, KnownFile, Probe, Process, Quota
+from omcd.model.facts import Account, Interface, KnownFile, Probe, Process, Quota, TmuxServer
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
@@ -82,7 +82,7 @@ def _troubled_sessions(database: sqlite3.Connection) -> frozenset[str]:
 
 def _processes(database: sqlite3.Connection) -> Iterator[Process]:
     rows = database.execute("SELECT * FROM processes ORDER BY pid, identity, last_seen DESC")
-    for place, pid, identity, session, cwd, *times, is_gone, name, kind in rows:
+    for place, pid, identity, session, cwd, *times, is_gone, name, kind, tmux in rows:
         account, *domain = load_json(place)
         if tuple(domain) != own_domain():
             continue
@@ -99,6 +99,7 @@ def _processes(database: sqlite3.Connection) -> Iterator[Process]:
             account=account,
             interface=load_record(kind, Interface),
             name=load_json(name),
+            tmux=load_record(tmux, TmuxServer) if load_json(tmux) else None,
         )
 
 
@@ -111,14 +112,14 @@ def remember_processes(
         if process.probe is Probe.RUNNING:
             started_at = process.started_at and encode_time(process.started_at)
             values = json.dumps(process.session_id), json.dumps(process.cwd), started_at
-            details = json.dumps(process.name), json.dumps(process.interface)
+            details = map(json.dumps, (process.name, process.interface, process.tmux))
             row = (*key, *values, encode_time(now), *details)
-            database.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?)", row)
+            database.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)", row)
         elif process.last_seen:
             database.execute(
-                "UPDATE processes SET is_gone = 1"
+                "UPDATE processes SET is_gone = 1, tmux = ?"
                 " WHERE (place, pid, identity) = (?, ?, ?) AND NOT is_gone",
-                key,
+                (json.dumps(process.tmux), *key),
             )
 
 

@@ -5,7 +5,7 @@ An entry's `key` tells it from all others, and is the same in a copy of the tran
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
@@ -30,6 +30,7 @@ class Place(Entry, frozen=True):
     folder: str | None = None
     branch: str | None = None
     is_headless: bool | None = None  # No person is at it.
+    teammate: str | None = None  # As <name>@<team>, if it is a member of another session's team.
 
 
 class Prompt(Entry, frozen=True):
@@ -79,7 +80,7 @@ class Call(Entry, frozen=True):
     tool: str
     arguments: Raw | bytes  # As JSON, which most readers can spare themselves.
     kind: ToolKind = ToolKind.OTHER
-    # From its input to the file that it edits, or the timer or task that it ends.
+    # From its input to the line that it runs, the file that it edits, or what it ends.
     find_target: Callable[[Record], str] | None = None
 
     @property
@@ -98,6 +99,7 @@ class Result(Entry, frozen=True):
     folder: str | None = None  # Where the call ran, if the record says.
     is_denied: bool = False  # The permission rules refused it, with no person asked.
     has_exit_code: bool = False  # Though it failed, it ran to its end.
+    task_id: str | None = None  # It has not ended, and goes on in the background as this.
 
     @property
     def text(self) -> str:
@@ -139,6 +141,20 @@ class TaskState(Entry, frozen=True):
     status: str  # While it runs, "agent" or "command".
 
 
+class MonitorSet(Entry, frozen=True):
+    """A background task has begun whose every event wakes the model."""
+
+    task_id: str
+    lifetime: timedelta | None
+
+
+class Todos(Entry, frozen=True):
+    """Whether each of some todos is open."""
+
+    are_open: Mapping[str, bool]
+    is_own_list: bool = False  # They are the whole of the thread's own list. Others are shared.
+
+
 class Injected(Entry, frozen=True):
     """Other text that a program put before the model, such as a brief or a skill."""
 
@@ -152,7 +168,7 @@ class Compaction(Entry, frozen=True):
 class TurnEnd(Entry, frozen=True):
     """From here on, the model owes nothing. "local" is a person at the terminal."""
 
-    by: Literal["model", "interrupt", "local", "hook", "brake", "program"]
+    by: Literal["model", "interrupt", "local", "hook", "brake", "limit", "program"]
 
 
 class LineQueued(Entry, frozen=True):

@@ -18,6 +18,15 @@ from msgspec.structs import replace
 
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Quote
+from omcd.transcripts.checks import (
+    CheckKind,
+    CheckResult,
+    Purpose,
+    purpose_of,
+    result_by_exit_code,
+    result_of_check,
+    was_refused,
+)
 from omcd.transcripts.entries import (
     WAKEUP,
     Announcement,
@@ -33,6 +42,7 @@ from omcd.transcripts.entries import (
     Exit,
     Injected,
     LineQueued,
+    MonitorSet,
     Notice,
     Permissions,
     Place,
@@ -44,12 +54,14 @@ from omcd.transcripts.entries import (
     Tick,
     TimerSet,
     Title,
+    Todos,
     ToolKind,
     TurnEnd,
     Unfamiliar,
     Usage,
     error_line,
 )
+from omcd.transcripts.replies import Closing, admits_failure, closing_of
 
 UNDATED = datetime.fromtimestamp(0, UTC)
 
@@ -63,8 +75,8 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
-_BRANCH_WORDS = (b"checkout", b"switch", b"rebase", b"bisect", b"git branch -", b"gt create")
-_MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
+_BRANCH_WORDS = ("checkout", "switch", "rebase", "bisect", "git branch -", "gt create")
+_MOVES_BRANCH = re.compile(r"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
     r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
@@ -72,7 +84,8 @@ _VOLATILE = re.compile(
     r"|\b(duration|elapsed|time)\w*\W{1,3}\d[\d.,]*|\b0x[0-9a-f]{6,}",
     re.IGNORECASE,
 )
-_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|\w+://\S+", re.DOTALL)
+# An edit to one of these leaves a check as good as it was.
+_PROSE_OR_DATA = re.compile(r"\.(mdx?|txt|rst|adoc|jsonl?|ya?ml|csv|log)$|/[A-Z_]+$|/\.gitignore$")
 # A recurring timer is put off by up to half its period, so that not all fire at once.
 _LONGEST_JITTER = timedelta(minutes=30)
 
@@ -99,6 +112,8 @@ class OpenCall(_Part, frozen=True):
     offset: int = 0
     digest: int = 0
     target: int = 0  # A digest of the file that it edits, or of the timer or task that it ends.
+    edits_code: bool = False
+    purpose: Purpose | None = None  # Of a shell line.
 
     @property
     def delegates(self) -> bool:
@@ -136,6 +151,7 @@ class Repetition(_Part, frozen=True):
     has_news: bool = False  # The last reply is not, whatever its other calls bring.
     since: datetime | None = None  # When something was last new.
     seconds: tuple[float, ...] = ()  # How long the last successful calls since then took.
+    has_slept: bool = False  # A call since then has.
 
 
 class FailedCall(_Part, frozen=True):
@@ -163,6 +179,25 @@ class Made(_Part, frozen=True):
     kind: str
 
 
+class LastCheck(_Part, frozen=True):
+    call: OpenCall
+    kind: CheckKind
+    result: CheckResult
+    task_id: str | None = None  # While it runs in the background.
+
+
+class LastCommit(_Part, frozen=True):
+    """The last try at a commit or a push."""
+
+    at: datetime
+    was_refused: bool
+
+
+class Todo(_Part, frozen=True):
+    at: datetime
+    is_open: bool
+
+
 class Ending(StrEnum):
     """How a thread's last turn ended."""
 
@@ -184,6 +219,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     folder: str | None = None
     branch: str | None = None
     is_headless: bool = False
+    teammate: str | None = None
     branch_changed_at: datetime | None = None
     moved_branch_at: datetime | None = None  # Its own last command that could have changed it.
     chosen_title: int | None = None
@@ -194,7 +230,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     reply: LastReply = LastReply()
     is_partial: bool = False  # Its last record is part of a reply, with no sign of the end.
     last_words: Mark | None = None
-    asks: bool = False  # Those end on a question.
+    closing: Closing = Closing.STATEMENT  # How those end.
     was_denied: bool = False  # Its last call was.
     last_run: datetime | None = None  # The start of the last call that ran to its end.
     tries: tuple[datetime, ...] = ()  # The first and the last request for the reply that it owes.
@@ -211,6 +247,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     unfamiliar: tuple[str, ...] = ()  # The kinds of all such records.
 
     prompts: tuple[Mark, ...] = ()
+    job: int = 0  # A digest of its first prompt, which tells one headless job from another.
     command: Mark | None = None  # A slash command, until it shows whether it asks for work.
     attended_at: datetime | None = None  # When a person last typed or answered anything.
     bypasses: bool = False  # It asks for no permission.
@@ -223,6 +260,12 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     edits: Mapping[int, OpenCall] = {}  # The last of each file.
     made: Mapping[str, Made] = {}  # Commits and pull requests.
     repetition: Repetition = Repetition()
+
+    check: LastCheck | None = None
+    code_edit: Mark | None = None  # The last.
+    commit: LastCommit | None = None
+    own_todos: int = 0  # Those that are open.
+    shared_todos: Mapping[str, Todo] = {}
 
     # Its last successful call, and what has happened since.
     last_success: datetime | None = None
@@ -258,9 +301,10 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
             return Ending.INTERRUPT
         if self.is_unfinished or self.ended_by:
             return Ending.CUT
-        if self.was_denied and (self.is_headless or not self.asks):
+        asks = self.closing is Closing.REQUEST
+        if self.was_denied and (self.is_headless or not asks):
             return Ending.DENIAL
-        return Ending.QUESTION if self.asks else Ending.REPLY
+        return Ending.QUESTION if asks else Ending.REPLY
 
     @property
     def is_in_mid_run(self) -> bool:
@@ -330,6 +374,7 @@ def _opened(thread: Thread, entry: Entry) -> Thread:
 
 
 def _prompted(thread: Thread, prompt: Prompt) -> Thread:
+    thread = replace(thread, job=thread.job or digest(prompt.text))
     return _afresh(_asked(_opened(thread, prompt), _mark(prompt)))
 
 
@@ -358,7 +403,30 @@ def _stop_blocked(thread: Thread, stop: BlockedStop) -> Thread:
 
 def _task_changed(thread: Thread, state: TaskState) -> Thread:
     task = BackgroundTask(state.at or thread.at, state.status)
-    return replace(thread, tasks=_with(thread.tasks, state.task_id, task, _LISTED))
+    tasks = _with(thread.tasks, state.task_id, task, _LISTED)
+    thread = replace(thread, tasks=tasks, timers=_without(thread.timers, digest(state.task_id)))
+    check = thread.check
+    if check and check.call.purpose and check.task_id == state.task_id:
+        has_failed = {"completed": False, "failed": True}.get(state.status)
+        if has_failed is not None:
+            result = result_by_exit_code(check.call.purpose, has_failed=has_failed)
+            return replace(thread, check=LastCheck(check.call, check.kind, result or check.result))
+    return thread
+
+
+def _monitor_set(thread: Thread, monitor: MonitorSet) -> Thread:
+    at = monitor.at or thread.at
+    timer = Timer(at, None, at + monitor.lifetime if monitor.lifetime else None)
+    return replace(thread, timers=_with(thread.timers, digest(monitor.task_id), timer, _LISTED))
+
+
+def _todos_changed(thread: Thread, todos: Todos) -> Thread:
+    if todos.is_own_list:
+        return replace(thread, own_todos=sum(todos.are_open.values()))
+    shared = thread.shared_todos
+    for name, is_open in todos.are_open.items():
+        shared = _with(shared, name, Todo(todos.at or thread.at, is_open), _LISTED)
+    return replace(thread, shared_todos=shared)
 
 
 def _queued(thread: Thread, queued: LineQueued) -> Thread:
@@ -416,19 +484,8 @@ def _placed(thread: Thread, place: Place) -> Thread:
         first_folder=thread.first_folder or place.folder,
         folder=place.folder or thread.folder,
         branch=place.branch or thread.branch,
+        teammate=thread.teammate or place.teammate,
         is_headless=thread.is_headless if place.is_headless is None else place.is_headless,
-    )
-
-
-def last_paragraph(text: str) -> str:
-    unbroken = _CODE_OR_ADDRESS.sub(lambda found: found[0].replace("\n", " "), text)
-    return unbroken.rstrip().rpartition("\n\n")[2]
-
-
-def is_question(text: str) -> bool:
-    marks = ("?", "\N{FULLWIDTH QUESTION MARK}")
-    return any(
-        mark in text and mark in _CODE_OR_ADDRESS.sub("", last_paragraph(text)) for mark in marks
     )
 
 
@@ -441,10 +498,13 @@ def _replied(thread: Thread, reply: Reply) -> Thread:
     thread = replace(thread, is_partial=reply.is_partial, halts=0, replied_at=reply.at)
     if not reply.text.strip():
         return thread
+    check = thread.check
+    if check and check.result is CheckResult.PASSED and admits_failure(reply.text):
+        thread = replace(thread, check=replace(check, result=CheckResult.UNKNOWN))
     return replace(
         thread,
         last_words=Mark(thread.at, reply.offset),
-        asks=is_question(reply.text),
+        closing=closing_of(reply.text),
         worked_at=thread.worked_at if reply.is_partial else thread.at,
     )
 
@@ -478,6 +538,8 @@ def _with_reply(thread: Thread, reply: Reply) -> Thread:
 
 
 def _called(thread: Thread, call: Call) -> Thread:
+    target = call.find_target(call.input) if call.find_target else ""
+    is_shell = call.kind is ToolKind.SHELL
     opened = OpenCall(
         call.tool,
         call.kind,
@@ -485,17 +547,22 @@ def _called(thread: Thread, call: Call) -> Thread:
         call.at or UNDATED,
         call.offset,
         crc32(call.arguments, crc32(call.tool.encode(errors="replace"))),
-        digest(call.find_target(call.input)) if call.find_target else 0,
+        0 if is_shell else digest(target),
+        call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
+        purpose_of(target) if is_shell else None,
     )
-    command = bytes(call.arguments) if call.kind is ToolKind.SHELL else b""
     # Looking for the plain words first is twenty times as fast.
-    if any(map(command.__contains__, _BRANCH_WORDS)) and _MOVES_BRANCH.search(command):
+    if is_shell and any(map(target.__contains__, _BRANCH_WORDS)) and _MOVES_BRANCH.search(target):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.
         repetition = replace(repetition, replies=repetition.replies - 1, is_counted=False)
     return replace(
-        thread, calls=(*thread.calls, opened), repetition=repetition, is_partial=False, asks=False
+        thread,
+        calls=(*thread.calls, opened),
+        repetition=repetition,
+        is_partial=False,
+        closing=Closing.STATEMENT,
     )
 
 
@@ -511,6 +578,8 @@ def _answered(thread: Thread, result: Result) -> Thread:
     if call and (not result.error or result.has_exit_code):
         last_run = max(call.at, thread.last_run or UNDATED)
         thread = replace(thread, last_run=last_run, worked_at=thread.at)
+    if call and call.purpose:
+        thread = _with_outcome(thread, call, call.purpose, result)
     if result.error:
         summary = (
             f"{call.tool if call else 'a call'} {'is denied' if result.is_denied else 'fails'}"
@@ -523,13 +592,36 @@ def _answered(thread: Thread, result: Result) -> Thread:
     return replace(thread, repetition=_compared(thread, call, result)) if call else thread
 
 
+def _with_outcome(thread: Thread, call: OpenCall, purpose: Purpose, result: Result) -> Thread:
+    """Note what came of a line's checks and its commit."""
+    if purpose.commits and not result.task_id:
+        refused = was_refused(purpose, result)
+        thread = thread if refused is None else replace(thread, commit=LastCommit(call.at, refused))
+    if purpose.check is None:
+        return thread
+    found = CheckResult.UNKNOWN if result.task_id else result_of_check(purpose, result)
+    if found is None or (purpose.check is not CheckKind.TESTS and _tests_still_fail(thread)):
+        return thread
+    return replace(thread, check=LastCheck(call, purpose.check, found, result.task_id))
+
+
+def _tests_still_fail(thread: Thread) -> bool:
+    """Whether nothing has changed since its tests failed, which no lint or build makes good."""
+    check, changes = thread.check, filter(None, (thread.code_edit, *thread.prompts[-1:]))
+    if check is None or (check.kind, check.result) != (CheckKind.TESTS, CheckResult.FAILED):
+        return False
+    return all(change.offset < check.call.offset for change in changes)
+
+
 def _succeeded(thread: Thread, call: OpenCall) -> Thread:
     if call.kind is ToolKind.ANSWER:
         return replace(thread, owes_reply=False)
     if not call.target:
         return thread
     if call.kind is ToolKind.EDIT:
-        return replace(thread, edits=_with(thread.edits, call.target, call, _LISTED))
+        code_edit = Mark(call.at, call.offset) if call.edits_code else thread.code_edit
+        edits = _with(thread.edits, call.target, call, _LISTED)
+        return replace(thread, edits=edits, code_edit=code_edit)
     killed = BackgroundTask(thread.at, "killed")
     tasks = {k: killed if digest(k) == call.target else task for k, task in thread.tasks.items()}
     return replace(thread, tasks=tasks, timers=_without(thread.timers, call.target))
@@ -546,9 +638,11 @@ def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
         return Repetition(seen=seen, has_news=True, since=result.at)
     took = (result.at - call.at).total_seconds() if result.at and call.at != UNDATED else 0.0
     seconds = (*before.seconds[1 - _DURATIONS_KEPT :], 0.0 if result.error else took)
+    has_slept = before.has_slept or bool(call.purpose and call.purpose.sleeps)
+    after = replace(before, seconds=seconds, has_slept=has_slept)
     if thread.calls or before.has_news:
-        return replace(before, seconds=seconds)
-    return replace(before, replies=before.replies + 1, call=call, is_counted=True, seconds=seconds)
+        return after
+    return replace(after, replies=before.replies + 1, call=call, is_counted=True)
 
 
 def _failed(thread: Thread, error: str, failure: FailedCall) -> Thread:
@@ -644,6 +738,7 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     Artifact: _delivered,
     Exit: _exited,
     Injected: _injected,
+    MonitorSet: _monitor_set,
     Notice: _noticed,
     Permissions: lambda thread, entry: replace(thread, bypasses=entry.are_bypassed),
     Place: _placed,
@@ -656,6 +751,7 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     Tick: lambda thread, tick: _afresh(_ticked(_stepped(thread, tick), tick)),
     TimerSet: _timer_set,
     Title: _titled,
+    Todos: _todos_changed,
     TurnEnd: _ended,
     Unfamiliar: _obscured,
     Usage: lambda thread, _: thread,

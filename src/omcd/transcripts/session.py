@@ -28,6 +28,8 @@ class Session(NamedTuple):
     transcript: str | None = None
     main: Thread | None = None
     agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
+    teammates: tuple[Thread, ...] = ()  # The live ones that it leads, and that run in panes.
+    open_tasks: int | None = None  # In its list on disk, if it has one.
     hidden: bool = False  # It may be alive without our seeing it.
     against_lines: Problem | None = None  # Why its process cannot be told anything.
     read_errors: tuple[ReadError, ...] = ()

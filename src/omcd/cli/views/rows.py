@@ -35,12 +35,13 @@ from omcd.cli.output import (
 )
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Liveness, Probe, ProcessStatus, Quota
-from omcd.queries.activity import unknown_process_note
+from omcd.queries.activity import check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport
 from omcd.rules.machine.limits import describe
 from omcd.rules.session_context import SessionContext
 from omcd.store.daemon_record import DaemonRecord
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.session import Session
 
 _WIDE = 120
@@ -131,8 +132,10 @@ def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Tex
         yield from _story(trouble, event["message"], 4 if "project" in event else 2)
 
 
-def _story(trouble: Trouble, message: str, indent: int) -> Iterator[Text]:
+def _story(trouble: Trouble, message: str, indent: int, check: str | None = None) -> Iterator[Text]:
     yield from wrapped(indent, message)
+    if check and trouble.event.get("check") is CheckResult.FAILED:
+        yield from wrapped(4, (check, "dim"), hang=2)
     if detail := read_quote(trouble.detail):
         yield from wrapped(4, (f"> {clip(redact(detail), _DETAIL_LENGTH)}", "dim"), hang=2)
     if "command" in trouble.event:
@@ -159,8 +162,9 @@ def _without_process(row: SessionRow) -> str:
 def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
     if row.troubles:
         return row.troubles[0].headline, LEVEL_STYLES[row.troubles[0].event["level"]]
-    doing = _briefly(row.ctx) if row.ctx and row.doing and is_brief else row.doing
-    facts = [doing or _without_process(row), *row.modes]
+    left = () if row.presence is RowState.WORKING else row.outcome.words
+    doing = _briefly(row.ctx) if row.ctx and row.doing and (is_brief or left) else row.doing
+    facts = [doing or _without_process(row), *left, *row.modes]
     if row.agents and "agent" not in facts[0]:
         facts.append(count(len(row.agents), "agent"))
     if row.last_activity and not doing:
@@ -194,7 +198,8 @@ def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
         yield session_line(row, report, console().width)
         for trouble in row.troubles:
             title = f"{row.ctx.title} " if row.ctx else ""
-            yield from _story(trouble, trouble.event["message"].removeprefix(title), 4)
+            message = trouble.event["message"].removeprefix(title)
+            yield from _story(trouble, message, 4, check_line(row.outcome))
         if row.unknown_processes:
             yield from wrapped(4, f"spared, since {unknown_process_note(row.unknown_processes)}")
 
@@ -238,6 +243,7 @@ def quota_records(quotas: Iterable[Quota]) -> Iterator[dict[str, object]]:
             "account": quota.account,
             "window": quota.window,
             "used_percent": quota.used_percent,
+            "paid": quota.is_paid,
             "resets_at": iso(quota.resets_at),
             "seen_at": iso(quota.seen_at),
             "runs_out_at": quota.runs_out_at and iso(quota.runs_out_at),

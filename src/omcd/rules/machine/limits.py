@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from omcd.base.wording import clock_time, dollars, iso, span
-from omcd.model.events import BudgetExceeded, QuotaLow, SessionRunaway
+from omcd.model.events import BudgetExceeded, QuotaExhausted, QuotaLow, SessionRunaway
 from omcd.model.facts import Quota
 from omcd.model.subjects import Subject
-from omcd.model.verdicts import Verdict
+from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, MachineContext, Rule, cannot_tell
 
 _NAMES = {"five_hour": "five-hour", "seven_day": "weekly"}
@@ -20,6 +20,8 @@ def describe(quota: Quota, now: datetime) -> str:
         if (at := quota.runs_out_at) and at > now
         else ""
     )
+    if quota.is_paid:
+        pace = ", and until then the work goes on for money"
     reset = clock_time(quota.resets_at, now)
     return (
         f"{quota.used_percent:.0f}% of the {_NAMES[quota.window]} quota is used; it is reset at "
@@ -27,14 +29,17 @@ def describe(quota: Quota, now: datetime) -> str:
     )
 
 
-def _quotas(ctx: MachineContext) -> Iterator[Verdict]:
+def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
     """Accounts that have used most of one of their plan's windows."""
     for quota in ctx.machine.quotas:
         is_low = quota.used_percent >= ctx.settings.quota_low_percent
         if is_low and not ctx.is_over(quota.resets_at, timedelta()):
+            subject = Subject.trouble(quota.account, iso(quota.resets_at))
+            if quota.is_paid:
+                yield Skipped(subject, "it is more than low", is_undecided=True)
             yield Verdict(
-                reason=QuotaLow(quota.window),
-                subject=Subject.trouble(quota.account, iso(quota.resets_at)),
+                reason=(QuotaExhausted if quota.is_paid else QuotaLow)(quota.window),
+                subject=subject,
                 message=describe(quota, ctx.now),
                 path="",
                 fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
@@ -71,12 +76,19 @@ def _daily_budget(ctx: MachineContext) -> Iterator[Conclusion]:
 def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
     """Headless sessions in great numbers, as when a hook starts one that runs the hook."""
     window = ctx.settings.runaway_window
-    runs = [
-        (run.began_at, run.first_folder)
+    begun = [
+        (run.began_at, run)
         for run in ctx.machine.recent.values()
         if run.is_headless and run.began_at and ctx.now - window <= run.began_at <= ctx.now
     ]
-    starts, folders = [at for at, _ in runs], Counter(folder for _, folder in runs)
+    # A batch of different jobs that do real work is somebody's script.
+    jobs = Counter(run.job for _, run in begun)
+    runs = [
+        (at, run)
+        for at, run in begun
+        if jobs[run.job] > 1 or not (run.last_run or run.is_unfinished)
+    ]
+    starts, folders = [at for at, _ in runs], Counter(run.first_folder for _, run in runs)
     if folders.total() > ctx.settings.spawning_threshold:
         oldest = sorted(starts)[-ctx.settings.spawning_threshold - 1]
         ctx.is_over(oldest, window)  # It is looked at again when they are too few.
@@ -96,7 +108,7 @@ def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
 
 
 RULES = [
-    Rule("quotas", (QuotaLow,), _quotas),
+    Rule("quotas", (QuotaExhausted, QuotaLow), _quotas),
     Rule("daily_budget", (BudgetExceeded,), _daily_budget),
     Rule("spawning", (SessionRunaway,), _spawning),
 ]

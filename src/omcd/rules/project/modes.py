@@ -6,7 +6,7 @@ from datetime import datetime
 
 from omcd.base.wording import span
 from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode, Phase, Probe, Process
+from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Deactivate, Quarantine, Skipped, Urgency, Verdict
 from omcd.rules.context import (
@@ -78,7 +78,10 @@ def _has_known_cause(ctx: ProjectContext, process: Process) -> bool:
     """Whether the session's own rules speak for it. Without a transcript they see no hang."""
     session = ctx.project.sessions[process.session_id]
     phase = stage_of(ctx, session).phase
-    return phase is not Phase.ENDED and (phase is not Phase.WORKING or session.main is not None)
+    is_unjudged = (
+        session.main is None and process.status is ProcessStatus.BUSY and not process.pause
+    )
+    return phase is not Phase.ENDED and not is_unjudged
 
 
 def _verdict(

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from omcd.base.wording import span
 from omcd.model.events import SessionCrashed
-from omcd.model.facts import Interface, Process, ProcessStatus
+from omcd.model.facts import Interface, Liveness, Process, ProcessStatus
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.phases import timers_of
@@ -18,10 +18,14 @@ _KIND = "crash"
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     if ctx.is_unknown:
         yield cannot_tell(ctx.subject(_KIND))
+    elif ctx.facts.is_dismissed:
+        return
     elif (process := ctx.crashed_process(ctx.session)) and _was_at_work(ctx, process):
         yield _died(ctx, process)
     elif ctx.process is None and ctx.session.main and _left_in_mid_run(ctx.session.main):
         yield _cut_off(ctx, ctx.session.main)
+    elif ctx.facts.would_be_seen and ctx.session.main and _may_have_died(ctx, ctx.session.main):
+        yield _died_unseen(ctx, ctx.session.main)
 
 
 def _was_at_work(ctx: SessionContext, process: Process) -> bool:
@@ -30,7 +34,9 @@ def _was_at_work(ctx: SessionContext, process: Process) -> bool:
         return True
     if main and (timers_of(ctx, session, process) or (main.halt and main.halt.will_go_on)):
         return True
-    is_open = any(t.is_unfinished and process.began_before(t.at) for t in session.threads)
+    # A teammate is never resumed, so all of its transcript is its one process's.
+    own = (t for t in session.threads if t.teammate or process.began_before(t.at))
+    is_open = any(thread.is_unfinished for thread in own)
     return is_open and process.may_be_busy
 
 
@@ -54,6 +60,22 @@ def _died(ctx: SessionContext, process: Process) -> Conclusion:
     return _verdict(ctx, SessionCrashed.DIED, story, process.pid)
 
 
+def _may_have_died(ctx: SessionContext, main: Thread) -> bool:
+    has_ended = main.has_exited or main.is_obscure or ctx.liveness is Liveness.ENDED
+    return not (has_ended or ctx.session.unknown_processes)
+
+
+def _died_unseen(ctx: SessionContext, main: Thread) -> Conclusion:
+    """Judge one whose process omcd never saw. The next Claude Code has deleted its entry."""
+    last, subject = ctx.session.last_activity or main.at, ctx.subject(_KIND)
+    if ctx.is_over(last, ctx.settings.session_memory):
+        return Skipped(subject, "it crashed, but too long ago to report")
+    if not ctx.has_lasted(_KIND, last, ctx.settings.ended_threshold):
+        return Skipped(subject, "no process is known for it, but it has only just written")
+    story = f"crashed {_doing(ctx)}, and last wrote {span(ctx.now - last)} ago"
+    return _verdict(ctx, SessionCrashed.DIED, story, None)
+
+
 def _left_in_mid_run(main: Thread) -> bool:
     return main.has_exited and main.is_in_mid_run and not main.continued_in
 
@@ -63,7 +85,15 @@ def _cut_off(ctx: SessionContext, main: Thread) -> Conclusion:
     settings, subject, own = ctx.settings, ctx.subject(_KIND), main.written_at
     if ctx.is_over(own, settings.session_memory):
         return Skipped(subject, "it exited too long ago to report")
-    exits = [other.written_at for other in ctx.facts.recent.values() if _left_in_mid_run(other)]
+    tmux_of, tmux = ctx.facts.tmux_of, ctx.facts.tmux_of.get(ctx.session.id)
+    if tmux and not tmux.is_gone:
+        return Skipped(subject, "its pane was closed, and its tmux server lived on")
+    exits = [
+        other.written_at
+        for session_id, other in ctx.facts.recent.items()
+        if _left_in_mid_run(other) and tmux_of.get(session_id) == tmux
+    ]
+    enough = settings.tmux_cut_off_threshold if tmux else settings.cut_off_threshold
 
     def together_from(start: datetime) -> int:
         return sum(start <= at <= start + settings.cut_off_window for at in exits)
@@ -71,9 +101,10 @@ def _cut_off(ctx: SessionContext, main: Thread) -> Conclusion:
     starts = (at for at in exits if own - settings.cut_off_window <= at <= own)
     # Once one of them is resumed the others are too few, and are cut off all the same.
     is_reported = subject in ctx.memory.reported
-    if not is_reported and all(together_from(at) < settings.cut_off_threshold for at in starts):
+    if not is_reported and all(together_from(at) < enough for at in starts):
         return Skipped(subject, "it exited in mid-turn by itself, as when its terminal is closed")
     story = f"was cut off {_doing(ctx)} {span(ctx.now - own)} ago, together with other sessions"
+    story += ", when their tmux server went" if tmux else ""
     return _verdict(ctx, SessionCrashed.CUT_OFF, story, None)
 
 
@@ -88,7 +119,7 @@ def _doing(ctx: SessionContext) -> str:
 def _verdict(ctx: SessionContext, reason: SessionCrashed, story: str, pid: int | None) -> Verdict:
     main = ctx.session.main
     call = main.calls[-1] if main and main.calls else None
-    return ctx.verdict(
+    return ctx.ending(
         _KIND,
         reason,
         story,

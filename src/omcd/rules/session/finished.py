@@ -1,17 +1,18 @@
-"""The end of a long turn, told once for each prompt. omcd does not claim that the task is done."""
+"""The end of a long turn, and a question that stands. omcd does not claim that a task is done."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
 from omcd.base.wording import iso, span
-from omcd.model.events import SessionFinished
+from omcd.model.events import SessionFinished, SessionUnfinished
 from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, Rule
 from omcd.rules.phases import quiet_since
-from omcd.rules.session_context import SessionContext
+from omcd.rules.session_context import RESUMING, SessionContext
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.fold import Ending, Thread
 
 
@@ -24,25 +25,32 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
             for each in told
         )
         return
-    if main.attended_at is None or ctx.worked <= settings.long_turn_threshold:
+    is_long = ctx.worked > settings.long_turn_threshold
+    can_be_answered = main.ending is Ending.QUESTION and ctx.process is not None
+    if main.attended_at is None or not (is_long or can_be_answered):
         return
     kind = f"finished {iso(main.attended_at)}"
     since = quiet_since(ctx.session) or main.at
     if ctx.process is None and ctx.is_over(since, settings.session_memory):
         return
-    if _has_ended(ctx, main) and ctx.is_over(since, settings.ended_threshold):
+    # Whoever has just typed may be about to answer, and a timer may make the question idle.
+    is_over = is_long and ctx.stage.phase is not Phase.SCHEDULED
+    threshold = settings.ended_threshold if is_over else settings.question_threshold
+    if _has_ended(ctx, main) and ctx.is_over(since, threshold):
         yield _verdict(ctx, main, kind, since)
     else:
         # An incident that is open stays so, or word from a background task would ring again.
-        yield Skipped(ctx.subject(kind), "its long turn has not ended", is_undecided=True)
+        yield Skipped(ctx.subject(kind), "its turn has not been over for long", is_undecided=True)
 
 
 def _has_ended(ctx: SessionContext, main: Thread) -> bool:
-    process = ctx.process
+    process, phase = ctx.process, ctx.stage.phase
     # With a mode on, it is unfinished. One that has been resumed has a person at it.
     if process and (ctx.modes or not process.began_before(main.at)):
         return False
-    is_at_rest = ctx.stage.phase in (Phase.ENDED, Phase.GONE) and not main.continued_in
+    if phase is Phase.SCHEDULED:
+        return main.ending is Ending.QUESTION
+    is_at_rest = phase in (Phase.ENDED, Phase.GONE) and not main.continued_in
     return is_at_rest and main.ending in (Ending.REPLY, Ending.QUESTION, Ending.DENIAL)
 
 
@@ -52,7 +60,7 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
     ended = f"ended {'on a question' if asks else 'its turn'} {span(ctx.now - main.at)} ago"
     if process and process.status is ProcessStatus.IN_BACKGROUND:
         ended += ", with commands still in the background"
-    verdict = ctx.verdict(
+    verdict = ctx.ending(
         kind,
         SessionFinished.QUESTION if asks else SessionFinished.REPLY,
         f"worked for {span(ctx.worked)}, and {ended}",
@@ -60,11 +68,20 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
         detail=main.quote(main.last_words),
         command=ctx.pane_command if process else ctx.resume_command,
         headline="has a question" if asks else None,
+        # If it goes on by itself, its true end is told too.
+        occasion=max(filter(None, (t.last_run for t in ctx.session.threads)), default=None),
     )
     if asks and process:
         return replace(verdict, advice=f"answer {ctx.where}")
+    if not asks and ctx.outcome.check is CheckResult.FAILED:
+        return replace(
+            verdict,
+            reason=SessionUnfinished.CHECK,
+            advice=f"look {ctx.where}" if process else f"resume it; {RESUMING}",
+            headline=f"has ended, and its {ctx.outcome.words[0]}",
+        )
     is_news = ctx.now - since < ctx.settings.news_age
     return replace(verdict, level="info", urgency=Urgency.NEWS if is_news else Urgency.LOGGED)
 
 
-RULES = [Rule("finished", (SessionFinished,), _judge)]
+RULES = [Rule("finished", (SessionFinished, SessionUnfinished), _judge)]

@@ -8,9 +8,10 @@ from omcd.model.events import SessionHalted
 from omcd.model.facts import Phase
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
+from omcd.rules.failed_jobs import as_failed_job
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
-from omcd.transcripts.fold import Ending, Halt, Thread
+from omcd.transcripts.fold import Halt, Thread
 
 _KIND = "halt"
 
@@ -57,34 +58,13 @@ def _can_wait(verdict: Verdict, message: str) -> Verdict:
 
 
 def _of_headless(ctx: SessionContext, main: Thread, halt: Halt) -> Conclusion:
-    subject = ctx.subject(_KIND)
-    if ctx.is_over(main.at, ctx.settings.session_memory):
-        return Skipped(subject, "it failed too long ago to report")
-    runs = [
-        run
-        for run in ctx.facts.recent.values()
-        if run.is_headless and run.first_folder == main.first_folder and run.path != main.path
-    ]
-    worked_at = [
-        run.at for run in runs if run.last_words and run.ending in (Ending.REPLY, Ending.QUESTION)
-    ]
-    if any(at > main.at for at in worked_at):
-        return Skipped(subject, "a later headless run in its folder has worked")
-    # A job that runs every few minutes would else ring each time.
-    is_repeat = any(
-        run.halt
-        and run.halt.reason is halt.reason
-        and run.at < main.at
-        and all(at < run.at for at in worked_at)
-        for run in runs
-    )
-    return replace(
+    verdict = replace(
         _verdict(ctx, main, halt),
         advice=f"it was headless and has exited, so run it again, or resume it; {RESUMING}",
         command=ctx.resume_command,
-        urgency=Urgency.SHOWN
-        if is_repeat and subject not in ctx.memory.reported
-        else Urgency.ALARM,
+    )
+    return as_failed_job(
+        ctx, main, verdict, lambda run: bool(run.halt and run.halt.reason is halt.reason)
     )
 
 
@@ -95,7 +75,7 @@ def _verdict(ctx: SessionContext, main: Thread, halt: Halt) -> Verdict:
         reset = clock_time(halt.resets_at, ctx.now)
         story += f", and will not go on by itself after the reset at {reset}"
     fields = {"status": halt.status, "resets_at": halt.resets_at and iso(halt.resets_at)}
-    return ctx.verdict(
+    return ctx.ending(
         _KIND,
         halt.reason,
         story,

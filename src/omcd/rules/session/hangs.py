@@ -1,4 +1,4 @@
-"""Busy sessions in which a thread waits too long, for a tool or for the model."""
+"""Busy sessions that stand still. What they wait for, if that is known, only refines this."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from omcd.base.wording import span
 from omcd.model.events import SessionStuck
-from omcd.model.facts import START_SLACK, Phase, Process, ProcessStatus
+from omcd.model.facts import START_SLACK, Interface, Phase, Process, ProcessStatus
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.facts import SessionFacts
+from omcd.rules.phases import timers_of
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import OpenCall, Thread
@@ -94,8 +95,43 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         elif ctx.has_lasted(_KIND, since, threshold):
             yield _verdict(ctx, Wait(since, thread, call))
             return
-    if waits:
+    moved_at = _last_move(ctx, process)
+    if moved_at and ctx.has_lasted(_KIND, moved_at, settings.stuck_tool_threshold):
+        yield _silent(ctx, moved_at)
+    elif waits:
         yield Skipped(subject, "no thread has waited long enough to be stuck")
+
+
+def _last_move(ctx: SessionContext, process: Process) -> datetime | None:
+    """When anything last moved, unless its wait is timed elsewhere or cannot be."""
+    session = ctx.session
+    if session.teammates or not session.threads or any(t.is_hidden for t in session.threads):
+        return None
+    # A headless run stays busy while it rests on a monitor or a timer.
+    timers = timers_of(ctx, session) if process.interface is Interface.PROGRAM else ()
+    return max(
+        filter(
+            None,
+            (
+                process.status_since or process.started_at,
+                *(at for thread in session.threads for at in (thread.at, *thread.tries)),
+                *(output.written_at for output in ctx.facts.outputs),
+                *(timer.due or timer.expires for timer in timers),
+            ),
+        )
+    )
+
+
+def _silent(ctx: SessionContext, since: datetime) -> Verdict:
+    main, silence = ctx.session.main, ctx.now - since
+    return ctx.verdict(
+        _KIND,
+        SessionStuck.SILENT,
+        f"is busy, but nothing has moved for {span(silence)}",
+        {"silent_seconds": int(silence.total_seconds())},
+        advice=f"look {ctx.where} for what holds it, such as a hook or a background command",
+        occasion=main and main.last_progress,
+    )
 
 
 def _verdict(ctx: SessionContext, wait: Wait) -> Verdict:

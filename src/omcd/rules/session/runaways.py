@@ -46,7 +46,8 @@ def _repeating_thread(ctx: SessionContext) -> Thread | None:
 
 def _is_patient_poll(ctx: SessionContext, thread: Thread) -> bool:
     repetition, settings = thread.repetition, ctx.settings
-    waits = max(repetition.seconds, default=0) > settings.wait_call_threshold.total_seconds()
+    is_slow = max(repetition.seconds, default=0) > settings.wait_call_threshold.total_seconds()
+    waits = is_slow or repetition.has_slept
     return waits and thread.at - (repetition.since or thread.at) <= settings.poll_threshold
 
 

@@ -9,6 +9,7 @@ from omcd.model.events import ModeLapsed, SessionUnfinished
 from omcd.model.facts import Interface, Phase, ProcessStatus
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
+from omcd.rules.failed_jobs import as_failed_job
 from omcd.rules.phases import quiet_since, timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
 from omcd.transcripts.fold import UNDATED, Ending, Thread
@@ -26,10 +27,15 @@ def _unfinished(ctx: SessionContext) -> Iterator[Conclusion]:
     elif ctx.process and phase is Phase.ENDED and (found := _left_by_live(ctx, main)):
         yield _of_live(ctx, main, since, *found)
     elif phase is Phase.GONE and main.is_headless and (found := _left_by_headless(ctx, main)):
-        is_stale = ctx.is_over(since, settings.session_memory)
-        if ctx.is_over(since, settings.ended_threshold) and not is_stale:
-            story = f"exited {span(ctx.now - since)} ago {found[1]}"
-            yield _verdict(ctx, main, found[0], story, f"run it again, or resume it; {RESUMING}")
+        story = f"exited {span(ctx.now - since)} ago {found[1]}"
+        verdict = _verdict(ctx, main, found[0], story, f"run it again, or resume it; {RESUMING}")
+        if ctx.is_over(since, settings.ended_threshold):
+            yield as_failed_job(ctx, main, verdict, lambda run: _shape(run) == _shape(main))
+
+
+def _shape(main: Thread) -> tuple[object, ...]:
+    """What two runs share if they were left unfinished in the same way."""
+    return main.ending, main.ended_by, main.goal, main.is_in_mid_run, main.has_exited
 
 
 def _of_live(
@@ -79,15 +85,29 @@ def _left_by_headless(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinis
         return SessionUnfinished.DENIAL, story
     if main.goal == "paused":
         return SessionUnfinished.GOAL, "with its goal not met"
+    if main.ended_by == "limit":
+        return SessionUnfinished.CUT, "at its limit of turns"
+    if _has_killed_an_agent(ctx, main):
+        return SessionUnfinished.CUT, "and killed an agent that was still at work"
     if _is_cut(main) and ctx.worked > ctx.settings.long_turn_threshold:
         return SessionUnfinished.CUT, "in the middle of a turn"
     return None
 
 
+def _has_killed_an_agent(ctx: SessionContext, main: Thread) -> bool:
+    """Whether it gave up waiting for an agent in the background, as `claude -p` does in time."""
+    is_by_itself = main.has_exited and main.ending in (Ending.REPLY, Ending.QUESTION)
+    awaited = main.in_background("agent") if is_by_itself and not main.continued_in else ()
+    return any(
+        agent.agent_id in awaited and agent.ending in (Ending.INTERRUPT, Ending.CUT)
+        for agent in ctx.session.agents
+    )
+
+
 def _verdict(
     ctx: SessionContext, main: Thread, reason: SessionUnfinished, story: str, advice: str
 ) -> Verdict:
-    return ctx.verdict(
+    return ctx.ending(
         _KIND,
         reason,
         story,

@@ -1,0 +1,216 @@
+"""Whether a shell line runs a check, commits or sleeps, and what came of that.
+
+A check is a run of tests, a linter or a build. Where its result cannot be told it is unknown, and
+never passed.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import lru_cache
+
+from msgspec import Struct
+
+from omcd.transcripts.entries import Result
+from omcd.transcripts.shell import ShellCommand, split
+
+
+class CheckKind(StrEnum):
+    TESTS = "tests"
+    LINT = "lint"
+    BUILD = "build"
+
+
+class CheckResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    STALE = "stale"  # It passed, and code was edited afterwards.
+
+
+class Purpose(Struct, frozen=True, array_like=True, gc=False):
+    """What a line is for, and how far its exit code can be trusted. It holds none of its words."""
+
+    check: CheckKind | None = None
+    checks: int = 0
+    hidden_checks: int = 0  # Those that may fail while the line succeeds.
+    fails_by_check: bool = False  # Nothing else in it is likely to make it fail.
+    is_filtered: bool = False
+    commits: bool = False  # Or pushes.
+    fails_by_commit: bool = False
+    sleeps: bool = False
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_KIND_OF_WORD = {
+    word: kind
+    for kind, words in {
+        CheckKind.TESTS: "test tests pytest unittest tox nox jest vitest mocha rspec phpunit ctest"
+        " bats nextest gotestsum e2e verify",
+        CheckKind.LINT: "lint check typecheck vet clippy ruff mypy pyright pylint flake8 eslint"
+        " tsc golangci-lint staticcheck shellcheck rubocop",
+        CheckKind.BUILD: "build compile",
+    }.items()
+    for word in words.split()
+}
+_MAKERS = _set("make ninja")
+_WRAPPER = re.compile(
+    r"(.*/)?(env|time|timeout|nice|sudo|exec|xvfb-run|npx|bunx|uvx?|poetry|pipenv|pdm|hatch|bundle"
+    r"|run|python[\d.]*|(ba)?sh)"
+)
+# Their arguments are names and text, whatever they say.
+_NEVER_CHECKS = _set(
+    "git gh echo printf test [ grep rg ag find fd ls tree cat head tail less wc sed awk jq sort cut"
+    " tr diff cd pushd mkdir rmdir rm cp mv ln touch chmod tar zip du stat file which command type"
+    " tee xargs curl wget pip pip3 brew apt apt-get kill pkill pgrep open export source . sleep"
+    " claude codex tmux psql mysql sqlite3 createdb kubectl"
+)
+_NOT_RUNNING = _set(
+    "install add remove uninstall get show list init help logs cleanup --help -h --version version"
+    " --list -list --collect-only --co --dry-run --watch watch --watchAll"
+)
+_CANNOT_FAIL = _set("cd pushd echo printf export source . set true sleep tail tee cat")
+_WORDS_SEARCHED = 5
+_OPTION = re.compile(r"(?!--test$)-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
+_NAME = re.compile(r"[\w:-]+")
+# Most lines have none of these, and are not split.
+_CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push", "sleep"})))
+
+_TAIL = 8000  # A summary comes last.
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_NEVER_STARTED = re.compile(
+    r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
+    r"|No module named (pytest|mypy|ruff)|cd:.*[Nn]o such file|unknown (command|flag)"
+    r"|flag provided but not defined|unrecognized arguments"
+)
+_CUT_SHORT = re.compile(r"^Exit code (124|13[07]|14[1-4])\b|^Command timed out", re.MULTILINE)
+_FAILED = re.compile(
+    r"\b[1-9]\d* (tests? )?(failed|failing|failures?|fail)\b|\b(Failures|Errors|Failed): +[1-9]"
+    r"|(Found |\()[1-9]\d* errors?\b(?! \(\d+ fixed, 0 )|\b[1-9]\d* errors? in\b|error TS\d"
+    r"|BUILD FAIL|test result: FAILED|ERROR task failed|ELIFECYCLE|exited with code [1-9]"
+    r"|^\W*(FAIL(ED)?\b|fail [1-9]|[1-9]\d* issues?:|npm (ERR!|error)|error(\[E\d+\])?: |panic: )"
+    r"|^make.*\*\*\*|^\S+\.go:\d+:\d+: ",
+    re.MULTILINE,
+)
+# On this one line, a failure would have been named too.
+_ALL_PASSED = re.compile(
+    r"\b[1-9]\d* passed\b(?!;)|^\W*(0 fail\b|fail 0)|\b0 (failures|issues)|All checks passed"
+    r"|Success: no issues|BUILD SUCCESS|Compiled successfully|built in \d",
+    re.MULTILINE,
+)
+# These speak for one package, and so count only at the end of the whole output.
+_LAST_PASSED = re.compile(r"^ok\s|^PASS\b|^OK\b|test result: ok|\b[1-9]\d* passing\b", re.MULTILINE)
+_REFUSED = re.compile(
+    r"failed to push|\[(remote )?rejected\]|(hook|pre-commit script) (failed|declined)"
+    r"|^fatal: (unable to access|Could not read from remote|Authentication failed)",
+    re.MULTILINE,
+)
+_NOTHING_TO_COMMIT = re.compile(r"nothing (added )?to commit|no changes added to commit")
+
+
+@lru_cache(maxsize=256)
+def purpose_of(line: str) -> Purpose | None:
+    if not _CLUES.search(line):
+        return None
+    commands = split(line)
+    if commands is None:
+        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(\n]", line[:_TAIL]))
+        kind = next(filter(None, kinds), None)
+        return Purpose(kind) if kind else None
+    checks = {each: kind for each in commands if (kind := _check_kind(each.words))}
+    purpose = Purpose(
+        check=min(checks.values(), key=list(CheckKind).index, default=None),
+        checks=len(checks),
+        hidden_checks=sum(not each.decides for each in checks),
+        fails_by_check=_can_only_fail_by(commands, checks.__contains__),
+        is_filtered=any(each.is_filtered for each in checks),
+        commits=any(map(_commits, commands)),
+        fails_by_commit=any(each.decides and _commits(each) for each in commands)
+        and _can_only_fail_by(commands, lambda each: each.words[:1] == ("git",)),
+        sleeps=any(each.words[:1] == ("sleep",) for each in commands),
+    )
+    return None if purpose == Purpose() else purpose
+
+
+def _check_kind(words: Sequence[str]) -> CheckKind | None:
+    plain = [word for word in words if not _OPTION.fullmatch(word)]
+    while len(plain) > 1 and _WRAPPER.fullmatch(plain[0]):
+        del plain[0]
+    if not plain or not _NOT_RUNNING.isdisjoint(words):
+        return None
+    program, arguments = plain[0].rpartition("/")[2], plain[1:_WORDS_SEARCHED]
+    if program.endswith(".sh") or plain[0].endswith("/test"):
+        arguments.insert(0, program.removesuffix(".sh"))
+    elif program in _NEVER_CHECKS or (program, *arguments[:1]) == ("ruff", "format"):
+        return CheckKind.LINT if program == "ruff" and "--check" in words else None
+    if program in _MAKERS and arguments in ([], ["all"]):
+        return CheckKind.BUILD
+    # A target may be called test:unit, but a program called my-test is no test.
+    parts = (
+        part for name in arguments if _NAME.fullmatch(name) for part in re.split("[:_-]", name)
+    )
+    known = (each for each in (program, *parts) if each in _KIND_OF_WORD or each in _NOT_RUNNING)
+    names = list(known)
+    return _KIND_OF_WORD[names[0]] if names and _NOT_RUNNING.isdisjoint(names) else None
+
+
+def _commits(command: ShellCommand) -> bool:
+    words = command.words[:_WORDS_SEARCHED]
+    is_trial = "stash" in words or "--dry-run" in command.words
+    return words[:1] == ("git",) and ("commit" in words or "push" in words) and not is_trial
+
+
+def _can_only_fail_by(
+    commands: Sequence[ShellCommand], is_meant: Callable[[ShellCommand], bool]
+) -> bool:
+    suspects = [c for c in commands if c.decides and _CANNOT_FAIL.isdisjoint(c.words[:1])]
+    return bool(suspects) and all(map(is_meant, suspects))
+
+
+def _last_words(result: Result) -> str:
+    return _COLOUR.sub("", (result.error or result.text)[-_TAIL:])
+
+
+def result_by_exit_code(purpose: Purpose, *, has_failed: bool) -> CheckResult | None:
+    """How its checks ended, if the line's exit code proves that."""
+    if has_failed:
+        return CheckResult.FAILED if purpose.fails_by_check else None
+    return CheckResult.PASSED if purpose.checks and not purpose.hidden_checks else None
+
+
+def result_of_check(purpose: Purpose, result: Result) -> CheckResult | None:
+    """How a line's checks ended, or None if they never started."""
+    error = (result.error or "")[:_TAIL]
+    if _CUT_SHORT.search(error):
+        return CheckResult.UNKNOWN
+    if error and (not result.has_exit_code or _NEVER_STARTED.search(error)):
+        return CheckResult.FAILED if _has_failed_tests(result) else None
+    if proven := result_by_exit_code(purpose, has_failed=bool(error)):
+        return proven
+    words = _last_words(result) if purpose.checks else ""
+    if _FAILED.search(words):
+        return CheckResult.FAILED
+    # One summary speaks for one check.
+    is_alone = (purpose.checks if error else purpose.hidden_checks) == 1
+    has_passed = _ALL_PASSED.search(words) or (
+        not (purpose.is_filtered or error) and _LAST_PASSED.search(words)
+    )
+    return CheckResult.PASSED if is_alone and has_passed else CheckResult.UNKNOWN
+
+
+def _has_failed_tests(result: Result) -> bool:
+    """Whether tests ran after all, and it is one of them that speaks of a missing command."""
+    return bool(re.search(r"\b[1-9]\d* failed\b|--- FAIL", _last_words(result)))
+
+
+def was_refused(purpose: Purpose, result: Result) -> bool | None:
+    """Whether a line's commit or push was refused, or None if it may not have been tried."""
+    words = _last_words(result)
+    if _NOTHING_TO_COMMIT.search(words):
+        return None
+    if _REFUSED.search(words) or (result.error and purpose.fails_by_commit):
+        return True
+    return None if result.error else False
