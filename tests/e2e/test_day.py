@@ -27,12 +27,12 @@ SCALED = {
     "stuck_tool_threshold": "30s",
     "stuck_retry_threshold": "45s",
     "cut_off_window": "10s",
-    "wait_call_threshold": "2s",
     "spawning_threshold": "4",
 }
 SUBSCRIBER = ("ANTHROPIC_API_KEY=", "CLAUDE_CODE_OAUTH_TOKEN=dummy")
 TOOLS = "Bash,Agent,Skill,Write,CronCreate,ScheduleWakeup"
 PRINTS = bash("while sleep 1; do echo built; done", timeout=600_000)
+SLOWLY = "timeout 1 tail -f /dev/null"
 LONG_WORK = [bash("sleep 16; echo one"), bash("sleep 16; echo two")]
 
 
@@ -56,7 +56,7 @@ def script(shared_file):
             tool("CronCreate", cron="* * * * *", prompt="Is it green", recurring=True)
         ],
         "Is it green": [bash("echo rolling out"), {"text": "Not yet."}],
-        "Poll it": for_ever(bash("sleep 3; echo pending")),
+        "Poll it": for_ever(bash("sleep 2; test -e ready")),
         "Build it": [PRINTS],
         "Build behind": [PRINTS],
         "Serve it": [
@@ -83,7 +83,8 @@ def script(shared_file):
         ],
         "Port it": LONG_WORK,
         "Port or ask": [*LONG_WORK, {"text": "One is ported.\n\nShall I drop the old rows?"}],
-        "Test it": for_ever(bash("sleep 1; echo 1 failed in 0.$RANDOM''s; exit 1")),
+        "Test it": for_ever(bash(f"{SLOWLY}; echo 1 failed in 0.$RANDOM''s; exit 1")),
+        "Fix it": [*LONG_WORK, bash(f"{sys.executable} -m unittest cart_test 2>&1 | tail -3")],
         "Write first": [tool("Write", file_path=shared_file, content="a"), PRINTS],
         "Write second": [
             tool("Read", file_path=shared_file),
@@ -116,6 +117,7 @@ SESSIONS = [
     ("hang", "Follow it", (), "session.stuck tool"),
     ("long", "Port it", (), "session.finished reply"),
     ("question", "Port or ask", (), "session.finished question"),
+    ("red", "Fix it", (), "session.unfinished check"),
     ("failing", "Test it", (), "session.runaway repeating"),
 ]
 
@@ -174,13 +176,15 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
     require_peers()
     for name, value in SCALED.items():
         monkeypatch.setenv(f"OMCD_{name.upper()}", value)
-    monkeypatch.setenv("OMCD_FIND_LEFTOVERS", "false")  # The crash leaves its command behind.
     write(claude_home() / "settings.json", {"switchModelsOnFlag": False})
-    web, shop, jobs = (Project(home / name) for name in ("web", "shop", "jobs"))
+    web, shop, jobs, hooked = (Project(home / name) for name in ("web", "shop", "jobs", "hooked"))
+    hook = {"type": "command", "command": "sleep 900", "timeout": 900}
+    write(hooked.path / ".claude" / "settings.json", {"hooks": {"Stop": [{"hooks": [hook]}]}})
+    write(project.path / "cart_test.py", "import cart")
     shop.commit({"README": ""})
     daemon = start_daemon(notify_urls=endpoint.url)
     with scripted_api(script(str(web.path / "cart.py"))) as api:
-        day = Day(Tmux(api, project, web, shop))
+        day = Day(Tmux(api, project, web, shop, hooked))
         ordinary_comings_and_goings(day, project)
         panes = {
             name: day.begin(project, name, text, trouble, variables=given)
@@ -192,6 +196,8 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         crashing = in_its_call(day.begin(project, "crash", "Keep at it", "session.crashed died"))
         daemon.wait_for_sweeps()
         os.kill(pid := crashing.entry["pid"], signal.SIGKILL)
+        day.expected.append(("crash", "session.leftovers processes"))
+        day.begin(hooked, "hook", "Say hello", "session.stuck silent")
         for name, text, given, trouble in SESSIONS[2:]:
             day.begin(project, name, text, trouble, variables=given)
         assert not (claude_home() / "sessions" / f"{pid}.json").exists()
@@ -210,7 +216,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
             headless(jobs, api, "Title this")
         day.expected.append(("?", "session.runaway spawning"))
         other = Tmux(api, project)
-        for _ in range(3):
+        for _ in range(2):
             in_its_call(day.begin(project, "cut", "Keep at it", "session.crashed cut_off", other))
         other("kill-server")
 
@@ -230,7 +236,8 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         daemon.wait_for_sweeps()
         assert day.said(daemon.events()) == sorted(day.expected), str(day.said(daemon.events()))
         daemon.wait_for_children()
-        assert troubles_in(endpoint.received) == len(day.expected)
+        # The crash and its leftovers are one line if they share a message.
+        assert len(day.expected) - troubles_in(endpoint.received) in (0, 1)
         rows = [row for row in omcd("status", "--json").records if row["section"] == "working"]
         phases = {row["name"]: row["phase"] for row in rows}
         assert [

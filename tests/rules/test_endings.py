@@ -1,6 +1,7 @@
 """From records, through the fold, to a phase and what is reported. Times are minutes before now."""
 
 from datetime import timedelta
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
@@ -50,14 +51,14 @@ from tests.support.sequences import transcripts
 
 def folded(*steps, path="/t", **common):
     """A number among the steps sets the time of the records that follow."""
-    thread, parse, minutes = Thread(), RecordParser().parse, 0
+    thread, parse, minutes, offsets = Thread(), RecordParser().parse, 0, count()
     for step in steps:
         if isinstance(step, int | float):
             minutes = step
             continue
         for record in step if isinstance(step, list) else [step]:
             whole = {"timestamp": at(minutes).isoformat(), "cwd": "/p"} | common | record
-            for entry in parse(RECORD.convert(whole), 0):
+            for entry in parse(RECORD.convert(whole), next(offsets)):
                 thread = fold(thread, entry)
     return replace(thread, path=path, written_at=at(minutes))
 

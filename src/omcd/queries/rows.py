@@ -125,12 +125,10 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
-        rows: dict[str | tuple[str | None], SessionRow] = {}
+        parts = list(parts)
+        rows = _by_session(row for part in parts for row in part.sessions)
         troubles: dict[object, Trouble] = {}
         for part in parts:
-            for row in part.sessions:
-                key = row.id or (row.project,)
-                rows[key] = rows[key].plus(row) if key in rows else replace(row)
             for trouble in part.troubles:
                 # A session and its project may both have met one unreadable file.
                 is_file = trouble.section is Section.UNREADABLE
@@ -145,7 +143,8 @@ class Rows:
 
     def without_facts(self) -> Self:
         """A copy that is small enough for the daemon to keep, and counts the same."""
-        return replace(self, sessions=[replace(row, ctx=None, signs=()) for row in self.sessions])
+        rows = _by_session(self.sessions).values()
+        return replace(self, sessions=[replace(row, ctx=None, signs=()) for row in rows])
 
     def in_state(self, *states: RowState) -> list[SessionRow]:
         return [row for row in self.sessions if row.state in states]
@@ -168,6 +167,14 @@ class Rows:
             working=len(self.in_state(RowState.WORKING)),
             unseen=len(hidden) + len(files),
         )
+
+
+def _by_session(parts: Iterable[SessionRow]) -> dict[str | tuple[str | None], SessionRow]:
+    rows: dict[str | tuple[str | None], SessionRow] = {}
+    for row in parts:
+        key = row.id or (row.project,)
+        rows[key] = rows[key].plus(row) if key in rows else replace(row)
+    return rows
 
 
 _STATE_RANKS = {state: rank for rank, state in enumerate(RowState)}

@@ -183,11 +183,13 @@ def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     if session.id in report.mutes.until:
         state = (f"muted · {state[0]}", "dim")
     cost = row.cost
+    # A teammate has no prompt, and two teams may use one name.
+    role = f"teammate {short(session.id)}" if session.main and session.main.teammate else ""
     return columns(
         width,
         ((session.name or short(session.id), "bold"), 3),
         ((project, "dim"), 5 if len(report.accounts) > 1 else 3 if is_wide else 2),
-        (row.words.task or row.words.title or "", 6),
+        (row.words.task or row.words.title or role, 6),
         (state, 7),
         last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",
     )
