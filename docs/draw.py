@@ -16,7 +16,7 @@ from rich.style import Style
 from rich.text import Text
 
 from tests.support.commands import Daemon
-from tests.support.records import api_error, billed, call, prompt, result
+from tests.support.records import EXIT, api_error, billed, call, prompt, reply, result
 from tests.support.terminal import Terminal
 from tests.support.world import Project, scratch_environment, stamp
 
@@ -38,7 +38,7 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 
 
 def arrange(home: Path, stack: ExitStack) -> None:
-    """Three sessions, for whose Claude Code idle processes stand in."""
+    """Five sessions, for whose Claude Code idle processes stand in."""
     web, api = Project(home / "code" / "web"), Project(home / "code" / "api")
 
     def begin(project: Project, session: str, name: str, pane: int, **entry: object) -> str:
@@ -47,21 +47,26 @@ def arrange(home: Path, stack: ExitStack) -> None:
         project.register(session, process.pid, name=name, tmux=f"work:@{pane}.%{pane}", **entry)
         return session
 
-    def work(project: Project, session: str, task: str, start: int, end: int, last: dict) -> None:
+    def work(project: Project, session: str, task: str, start: int, end: int, *last: dict) -> None:
         usage = {"output_tokens": 900, "cache_read_input_tokens": 120_000}
         steps = [(start + 1, prompt(task))]
         for minutes in range(start, end, -4):
             steps += [(minutes, billed(call(f"c{minutes}", command=f"step {minutes}"), **usage))]
             steps += [(minutes, result(f"c{minutes}"))]
-        said = (
-            r | {"timestamp": stamp(at), "gitBranch": "main"} for at, r in [*steps, (end, last)]
-        )
+        steps += [(end, record) for record in last]
+        said = (r | {"timestamp": stamp(at), "gitBranch": "main"} for at, r in steps)
         project.transcript(list(said), end, session)
 
     waiting = begin(web, "7c1e40b2", "release", 2, status="waiting", waitingFor="permission prompt")
     work(web, waiting, "Release the new basket", 150, 42, call("1", command="make deploy"))
     halted = begin(web, "31d9f6c4", "checkout", 3, status="idle")
     work(web, halted, "Make the checkout tests pass", 560, 215, billed(api_error()))
+    red = begin(api, "b5f2c9d1", "export", 5, status="idle")
+    tests = call("1", command="uv run pytest 2>&1 | tail -3"), result("1", "2 failed, 40 passed")
+    work(api, red, "Add the CSV export", 480, 330, *tests, reply("The export is in place."))
+    green = "48a0e7f3-5d0a-4c7e-9b1f-3a6d8e2f4c10"
+    tests = call("1", command="npm test"), result("1", "112 passed")
+    work(web, green, "Port the search page", 570, 400, *tests, reply("It is ported."), EXIT)
     working = begin(api, "e93b6a57", "migrate", 4)
     work(api, working, "Move the orders to the new schema", 530, 7, call("1", "Agent"))
     api.mode("autopilot", 45, working)

@@ -16,6 +16,7 @@ from tests.support.records import (
     EXIT,
     api_error,
     call,
+    costing,
     effect,
     failure,
     prompt,
@@ -32,6 +33,7 @@ IN_BACKGROUND = effect("Bash", {"backgroundTaskId": "b1"}, command="make test")
 LAUNCH = effect("Agent", {"agentId": "a1", "status": "async_launched"})
 MONITOR = effect("Monitor", {"taskId": "b1", "timeoutMs": 3_600_000, "persistent": False})
 MAX_TURNS = {"type": "attachment", "attachment": {"type": "max_turns_reached"}}
+OLD_AGENT = {"agentId": "a1", "message": costing(1) | {"timestamp": at(5).isoformat()}}
 AS_TEAMMATE = {"teamName": "t", "agentName": "mate"}
 
 
@@ -126,6 +128,11 @@ CASES = {
     "or has stopped printing": (busy(90, DONE, outputs=printed(31)), "working", [SILENT]),
     "a headless run awaits a monitor": (
         busy(50, MONITOR, DONE, entrypoint="sdk-cli"),
+        "working",
+        [],
+    ),
+    "an older version's agent works": (
+        busy(90, call("1", "Task"), 5, {"type": "progress", "data": OLD_AGENT}),
         "working",
         [],
     ),

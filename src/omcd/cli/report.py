@@ -61,10 +61,6 @@ _STATE_STYLES = {
     "unfinished": "yellow",
     "working": "green",
 }
-_CHECK_STYLES: dict[CheckResult | None, str] = {
-    CheckResult.PASSED: "green",
-    CheckResult.FAILED: "red",
-}
 
 
 def report(
@@ -158,23 +154,27 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         )
 
 
+def _ending(session: SessionReport) -> Piece:
+    """What it left if its end was ordinary or red, and else its state."""
+    style, words = _STATE_STYLES.get(session.state, ""), session.left.words
+    is_ordinary = session.state in ("idle", "finished") and session.ending
+    if session.left.check is CheckResult.FAILED and session.state != "working":
+        return ", ".join(words), style or "red"
+    if not is_ordinary:
+        return session.state.replace("_", " "), style
+    commits = [count(len(session.commits), "commit")] if session.commits else []
+    lead = ["asked"] if session.ending is Ending.QUESTION else [] if words else ["ended"]
+    has_passed = session.left.check is CheckResult.PASSED
+    return ", ".join([*lead, *(words or commits)]), "green" if has_passed else ""
+
+
 def _row(session: SessionReport) -> Text:
     runs = ((_MARKS[activity], len(list(cells))) for activity, cells in groupby(session.strip))
-    ending = session.state.replace("_", " ")
-    if session.state in ("idle", "finished") and session.ending:
-        ending = "asked" if session.ending is Ending.QUESTION else "ended"
-    style = _STATE_STYLES.get(session.state, "")
-    if session.state != "working" and (words := session.left.words):
-        # An ordinary end goes without saying.
-        ending = ", ".join(words if ending == "ended" else [ending, *words])
-        style = style or _CHECK_STYLES.get(session.left.check, "")
-    elif ending in ("asked", "ended") and session.commits:
-        ending += f", {count(len(session.commits), 'commit')}"
     cells: tuple[Piece | Text, ...] = (
         (session.name or short(session.id), "bold"),
         session.words.task or session.words.title or "",
         line(*((mark * length, style) for (mark, style), length in runs)),
-        (ending, style),
+        _ending(session),
     )
     cost = dollars(session.cost.usd, session.cost.is_estimated)
     return columns(console().width, *zip(cells, _WEIGHTS, strict=True), last=cost)

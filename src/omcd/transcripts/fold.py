@@ -704,6 +704,12 @@ def _delivered(thread: Thread, delivery: Artifact) -> Thread:
     )
 
 
+def _billed(thread: Thread, usage: Usage) -> Thread:
+    """Take an agent's reply for a sign of life, where older versions kept it with its parent's."""
+    is_life = usage.agent_id and usage.at and thread.calls
+    return replace(thread, at=max(thread.at, usage.at or UNDATED)) if is_life else thread
+
+
 def _compacted(thread: Thread, compaction: Compaction) -> Thread:
     """Note a compaction. It neither opens a turn nor ends one, but fixes a full context."""
     if thread.is_unfinished:
@@ -754,5 +760,5 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     Todos: _todos_changed,
     TurnEnd: _ended,
     Unfamiliar: _obscured,
-    Usage: lambda thread, _: thread,
+    Usage: _billed,
 }

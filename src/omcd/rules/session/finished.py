@@ -78,7 +78,7 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
             verdict,
             reason=SessionUnfinished.CHECK,
             advice=f"look {ctx.where}" if process else f"resume it; {RESUMING}",
-            headline=f"has ended, and its {ctx.outcome.words[0]}",
+            headline=f"ended, but {ctx.outcome.words[0]}",
         )
     is_news = ctx.now - since < ctx.settings.news_age
     return replace(verdict, level="info", urgency=Urgency.NEWS if is_news else Urgency.LOGGED)
