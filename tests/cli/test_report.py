@@ -58,9 +58,9 @@ def test_the_morning_after(night):
     assert omcd("report", "--since", "20:00").out.splitlines() == [
         "Since Mar 01 20:00: 2 sessions, 1 in need of you · 192.1k tokens · ~$4.80",
         "",
-        "  session    task                20:00              now  ending",
-        "  orders     Move the orders w…  ·····█████xxxxxxxxxxxx  needs you       $3.80",
-        "  bbbbbbbb   Tidy up             ···············▒▒▒▒···  ended          ~$1.00",
+        "  session    task                20:00          now  ending",
+        "  orders     Move the orders w…  ····█████xxxxxxxxx  needs you           $3.80",
+        "  bbbbbbbb   Tidy up             ············▒▒▒▒··  ended              ~$1.00",
         "  █ worked  ▒ waited  x halted  · idle",
         "",
         "orders (aaaaaaaa)  ~/api (main)",

@@ -38,15 +38,13 @@ def stage_of(ctx: Context, session: Session) -> Stage:
 
 
 def _is_long_busy(ctx: Context, process: Process) -> bool:
-    since = process.status is ProcessStatus.BUSY and (process.status_since or process.started_at)
+    since = process.status is ProcessStatus.BUSY and process.status_since
     return bool(since and ctx.is_over(since, ctx.settings.stuck_tool_threshold))
 
 
 def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     main = session.main
-    is_busy = process is not None and process.status is ProcessStatus.BUSY
-    if session.teammates:  # A leader is said to be busy for as long as it has one in a pane.
-        is_busy = is_busy and any(mate.is_unfinished for mate in session.teammates)
+    is_busy = process is not None and _is_busy(session, process)
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
         return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
@@ -61,6 +59,12 @@ def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     if is_busy:
         return Stage(Phase.WORKING, since, "the registry says: busy")
     return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(ctx, session)
+
+
+def _is_busy(session: Session, process: Process) -> bool:
+    # A leader is said to be busy for as long as it has a teammate in a pane, at work or not.
+    is_idle = session.teammates and not any(mate.is_unfinished for mate in session.teammates)
+    return process.status is ProcessStatus.BUSY and not is_idle
 
 
 def _halted(ctx: Context, main: Thread, halt: Halt) -> Stage:

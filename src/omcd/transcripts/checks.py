@@ -148,13 +148,15 @@ def _check_kind(words: Sequence[str]) -> CheckKind | None:
         return CheckKind.LINT if program == "ruff" and "--check" in words else None
     if program in _MAKERS and arguments in ([], ["all"]):
         return CheckKind.BUILD
+    return _named_kind(program, arguments)
+
+
+def _named_kind(program: str, arguments: Sequence[str]) -> CheckKind | None:
     # A target may be called test:unit, but a program called my-test is no test.
-    parts = (
-        part for name in arguments if _NAME.fullmatch(name) for part in re.split("[:_-]", name)
-    )
-    known = (each for each in (program, *parts) if each in _KIND_OF_WORD or each in _NOT_RUNNING)
-    names = list(known)
-    return _KIND_OF_WORD[names[0]] if names and _NOT_RUNNING.isdisjoint(names) else None
+    targets = filter(_NAME.fullmatch, arguments)
+    names = (program, *(part for target in targets for part in re.split("[:_-]", target)))
+    kinds = filter(None, map(_KIND_OF_WORD.get, names))
+    return next(kinds, None) if _NOT_RUNNING.isdisjoint(names) else None
 
 
 def _commits(command: ShellCommand) -> bool:

@@ -113,7 +113,8 @@ def _last_move(ctx: SessionContext, process: Process) -> datetime | None:
         filter(
             None,
             (
-                process.status_since or process.started_at,
+                process.started_at,
+                process.status_since or session.last_activity,
                 *(at for thread in session.threads for at in (thread.at, *thread.tries)),
                 *(output.written_at for output in ctx.facts.outputs),
                 *(timer.due or timer.expires for timer in timers),
