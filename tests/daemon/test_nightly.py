@@ -56,9 +56,9 @@ def test_a_week_around_each_dst_change_with_a_missed_night(
     with freeze_time(noon) as clock, travelling_daemon(clock, project) as world:
 
         def let_the_child_finish():
-            if nightly := world.daemon._nightly._child:
+            if nightly := world.daemon._nightly._child._child:
                 starts.append(datetime.fromtimestamp(datetime.now(UTC).timestamp(), berlin))
-                nightly.process.wait()
+                nightly.wait()
                 world.daemon.work()
 
         world.after_each_step = let_the_child_finish

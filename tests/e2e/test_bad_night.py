@@ -118,8 +118,9 @@ def test_each_trouble_is_one_row_and_one_message_and_clears(
         os.kill(panes["serve"].entry["pid"], signal.SIGKILL)
 
         eventually(lambda: troubles(panes).keys() == TROUBLES, lambda: omcd("status").out)
+        told = [*(name for name, _ in TROUBLES), "processes behind"]
         eventually(
-            lambda: troubles_in(endpoint.received) >= len(TROUBLES), lambda: endpoint.received
+            lambda: all(each in str(endpoint.received) for each in told), lambda: endpoint.received
         )
         rows, status = troubles(panes), omcd("status").out
         assert re.search(r"Working\n +build .* working ", status)
@@ -144,8 +145,8 @@ def test_each_trouble_is_one_row_and_one_message_and_clears(
             lambda: omcd("status").out,
         )
         assert (troubles(panes), (project.path / "walrus-deployed").exists()) == ({}, True)
-    assert troubles_in(endpoint.received) == len(TROUBLES)
-    assert all(name in str(endpoint.received) for name, _ in TROUBLES)
+    # The crash and its leftovers are one line if they share a message.
+    assert len(TROUBLES) - troubles_in(endpoint.received) in (0, 1)
     assert not daemon.events(session_id=panes["build"].session)
     assert not re.search("walrus|tail -f|http.server", json.dumps([audit_log(), endpoint.received]))
 

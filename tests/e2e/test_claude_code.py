@@ -174,7 +174,7 @@ def test_a_loop_that_does_no_work_is_reported_and_can_be_stopped(project, comman
             events += sweep(project)
         assert read(project.folder(claude.session) / "ralph-state.json")["iteration"] > 11
         assert set(kinds(events)) == ({"mode.looping no_progress"} if is_looping else set())
-        assert all("missing.txt: No such file" in event["error"] for event in events)
+        assert all(event["error"] == "Bash fails" for event in events)
 
         other = Hooks("omc5", project, B)
         other.start_mode("ralph")

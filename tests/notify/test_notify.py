@@ -36,7 +36,7 @@ def test_nineteen_old_ghosts_and_one_live_deadlock_give_one_notification(
     project.deadlock()
     status = omcd("status", project).out
     assert "Needs you\n  ~/api\n    team " in status
-    assert ("19 ghost agents" in status, "ghost-1" in status) == (True, False)
+    assert ("19 stale agent records" in status, "ghost-1" in status) == (True, False)
     for _restart in range(2):
         daemon = start_daemon(project, notify_urls=url, sweep_interval="100ms")
         wait_for_deliveries(daemon)
