@@ -17,6 +17,7 @@ from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.fold import Ending, Thread, fold
+from omcd.transcripts.last_steps import LastSteps
 from tests.support.facts import (
     JUST,
     NOW,
@@ -52,6 +53,7 @@ from tests.support.sequences import transcripts
 def folded(*steps, path="/t", **common):
     """A number among the steps sets the time of the records that follow."""
     thread, parse, minutes, offsets = Thread(), RecordParser().parse, 0, count()
+    last_steps = LastSteps()
     for step in steps:
         if isinstance(step, int | float):
             minutes = step
@@ -59,8 +61,8 @@ def folded(*steps, path="/t", **common):
         for record in step if isinstance(step, list) else [step]:
             whole = {"timestamp": at(minutes).isoformat(), "cwd": "/p"} | common | record
             for entry in parse(RECORD.convert(whole), next(offsets)):
-                thread = fold(thread, entry)
-    return replace(thread, path=path, written_at=at(minutes))
+                thread = fold(last_steps.note(thread, entry), entry)
+    return replace(last_steps.settled(thread), path=path, written_at=at(minutes))
 
 
 def live(status, *steps, **fields):

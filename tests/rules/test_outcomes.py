@@ -74,7 +74,6 @@ def context(facts):
         ([GREEN, EDIT], {}, ["tests stale"]),
         ([GREEN, success("Write", file_path="/p/PLAN.md")], {}, ["tests pass"]),
         ([GREEN, failure("No match", "Edit", file_path="/p/cart.py")], {}, ["tests pass"]),
-        ([GREEN, reply("But two other tests are failing.")], {}, ["tests unclear"]),
         ([GREEN, failure("A hook said no", command="make test")], {}, ["tests pass"]),
         ([GREEN], {"agents": (agent(20, EDIT),)}, ["tests stale"]),
         ([RED], {"agents": (agent(20, GREEN),)}, ["tests pass"]),
@@ -100,6 +99,11 @@ def context(facts):
 )
 def test_what_a_run_has_left(steps, more, expected):
     assert context(live("idle", 60, GO, 30, *steps, DONE, **more)).outcome.words == expected
+
+
+def test_a_check_has_not_passed_if_the_last_words_say_otherwise():
+    facts = live("idle", 60, GO, GREEN, reply("But two other tests are failing."))
+    assert context(facts).outcome.words == ["tests unclear"]
 
 
 def busy(*steps, since=99, main=None, outputs=(), teammates=(), **own):

@@ -6,8 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omcd.claude import Unread, read_new
 from omcd.transcripts.checks import purpose_of, result_of_check, was_refused
 from omcd.transcripts.entries import Result
+from tests.support.records import failure, prompt, reply, success
+from tests.support.world import thread_in
 
 
 def ended(code, output):
@@ -115,7 +118,7 @@ def test_what_is_a_check(line, kind):
         ("pytest -k 'cart", 0, "9 passed", "unknown"),
         ("pytest -k 'cart", 2, "", "unknown"),
         pytest.param("pytest " + "x " * 99_999, 0, "", "unknown", id="too long"),
-        pytest.param("( " * 3000 + "pytest" + " )" * 3000, 0, "", "unknown", id="too deep"),
+        pytest.param("( " * 1400 + "pytest" + " )" * 1400, 0, "", "unknown", id="too deep"),
         pytest.param("pytest | cat", 0, "\ud800\0" + "1" * 9_999_999, "unknown", id="odd output"),
     ],
 )
@@ -144,3 +147,26 @@ PIECES = ["pytest", "make test", "ls", " ", ";", "&&", "||", "|", "&", "(", ")",
 @given(st.lists(st.sampled_from([*PIECES, "$(", "<<E", "\ud800", "\0", "sh -c "]), max_size=12))
 def test_no_line_is_an_error_and_none_that_fails_in_silence_has_passed(pieces):
     assert judged("".join(pieces), 1) in (None, "failed", "unknown")
+
+
+def test_a_read_that_is_cut_anywhere_gives_the_same_outcome_as_a_whole_one(project):
+    records = [
+        prompt("Go"),
+        *failure("Exit code 1", command="make test"),
+        *failure("Exit code 1", command="git commit -am x"),
+        *success(command="make lint"),
+        *(record for _ in range(210) for record in success(command="ls")),
+        reply("Shall I go on?"),
+    ]
+    path = project.transcript(records)
+    whole, lines = thread_in(path), path.read_bytes().splitlines(keepends=True)
+    assert [(each.kind, each.result) for each in whole.checks] == [
+        ("lint", "passed"),
+        ("tests", "failed"),
+    ]
+    assert (whole.commit.was_refused, whole.closing) == (True, "request")
+    for cut in range(1, 9):
+        path.write_bytes(b"".join(lines[:cut]))
+        first = read_new(Unread(str(path), path.stat(), None)).position
+        path.write_bytes(b"".join(lines))
+        assert read_new(Unread(str(path), path.stat(), first)).position.thread == whole

@@ -23,6 +23,7 @@ from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
 from omcd.transcripts.entries import Entry, Step, ToolKind, Usage
 from omcd.transcripts.fold import Thread, digest, fold
+from omcd.transcripts.last_steps import LastSteps
 from omcd.transcripts.reader import EntryReader, FileOffset, Identity, Parser, Search, position_at
 
 _HEAD_BYTES = 512
@@ -193,11 +194,13 @@ def _read_new(file: Unread) -> Reading:
     )
     thread = old.thread if old and reader.goes_on else Thread()
     largest: dict[int, Usage] = {}
+    last_steps = LastSteps()
     for entry in reader:
-        thread = fold(thread, entry)
+        thread = fold(last_steps.note(thread, entry), entry)
         if isinstance(entry, Usage):
             key = _key_of(entry, thread)
             largest[key] = _larger(largest[key], entry) if key in largest else entry
+    thread = last_steps.settled(thread)
     if thread == Thread(is_torn=True):
         next(read_head(path, RECORD), None)  # If no line at all can be read, this says why.
     end = reader.position

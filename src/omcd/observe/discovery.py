@@ -153,7 +153,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
 def _has_loose_ends(main: Thread | None) -> bool:
     is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
-    is_red = main and main.check and main.check.result is CheckResult.FAILED
+    is_red = main and any(check.result is CheckResult.FAILED for check in main.checks)
     return main is not None and bool(not is_tidy or is_red or main.is_in_mid_run or main.timers)
 
 

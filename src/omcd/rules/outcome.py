@@ -59,14 +59,22 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
     if (found := _last_check(session, asked_at)) is None:
         return outcome
     thread, check = found
-    is_stale = check.result is CheckResult.PASSED and _was_edited_since(session, thread, check)
-    result = CheckResult.STALE if is_stale else check.result
+    result = check.result
+    if result is CheckResult.PASSED and _was_edited_since(session, thread, check):
+        result = CheckResult.STALE
+    elif result is CheckResult.PASSED and main.admits_failure:
+        result = CheckResult.UNKNOWN
     return outcome._replace(check=result, kind=check.kind, command=thread.quote(check.call))
 
 
 def _last_check(session: Session, since: datetime) -> tuple[Thread, LastCheck] | None:
-    found = [(t, t.check) for t in session.threads if t.check and t.check.call.at >= since]
-    return max(found, key=lambda pair: pair[1].call.at, default=None)
+    """The last check, but a lint or a build makes failed tests good only after an edit."""
+    found = [(t, check) for t in session.threads for check in t.checks if check.call.at >= since]
+    found.sort(key=lambda pair: pair[1].call.at, reverse=True)
+    tests = next((pair for pair in found if pair[1].kind is CheckKind.TESTS), None)
+    if tests and tests[1].result is CheckResult.FAILED and not _was_edited_since(session, *tests):
+        return tests
+    return next(iter(found), None)
 
 
 def _was_edited_since(session: Session, checker: Thread, check: LastCheck) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a shell line runs a check, commits or sleeps, and what came of that.
+"""Whether a shell line runs a check or commits, and what came of that.
 
 A check is a run of tests, a linter or a build. Where its result cannot be told it is unknown, and
 never passed.
@@ -38,7 +38,6 @@ class Purpose(Struct, frozen=True, array_like=True, gc=False):
     is_filtered: bool = False
     commits: bool = False  # Or pushes.
     fails_by_commit: bool = False
-    sleeps: bool = False
 
 
 def _set(words: str) -> frozenset[str]:
@@ -77,9 +76,9 @@ _WORDS_SEARCHED = 5
 _OPTION = re.compile(r"(?!--test$)-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
 _NAME = re.compile(r"[\w:-]+")
 # Most lines have none of these, and are not split.
-_CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push", "sleep"})))
+_CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push"})))
 
-_TAIL = 8000  # A summary comes last.
+_TAIL = 3000  # A summary comes last.
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NEVER_STARTED = re.compile(
     r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
@@ -130,7 +129,6 @@ def purpose_of(line: str) -> Purpose | None:
         commits=any(map(_commits, commands)),
         fails_by_commit=any(each.decides and _commits(each) for each in commands)
         and _can_only_fail_by(commands, lambda each: each.words[:1] == ("git",)),
-        sleeps=any(each.words[:1] == ("sleep",) for each in commands),
     )
     return None if purpose == Purpose() else purpose
 

@@ -84,6 +84,10 @@ class Call(Entry, frozen=True):
     find_target: Callable[[Record], str] | None = None
 
     @property
+    def target(self) -> str:
+        return self.find_target(self.input) if self.find_target else ""
+
+    @property
     def input(self) -> Record:
         value = decoded(self.arguments)
         return value if isinstance(value, dict) else {}

@@ -22,10 +22,6 @@ from omcd.transcripts.checks import (
     CheckKind,
     CheckResult,
     Purpose,
-    purpose_of,
-    result_by_exit_code,
-    result_of_check,
-    was_refused,
 )
 from omcd.transcripts.entries import (
     WAKEUP,
@@ -61,7 +57,8 @@ from omcd.transcripts.entries import (
     Usage,
     error_line,
 )
-from omcd.transcripts.replies import Closing, admits_failure, closing_of
+from omcd.transcripts.replies import Closing
+from omcd.transcripts.shell import sleeps
 
 UNDATED = datetime.fromtimestamp(0, UTC)
 
@@ -75,8 +72,8 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
-_BRANCH_WORDS = ("checkout", "switch", "rebase", "bisect", "git branch -", "gt create")
-_MOVES_BRANCH = re.compile(r"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
+_BRANCH_WORDS = (b"checkout", b"switch", b"rebase", b"bisect", b"git branch -", b"gt create")
+_MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
     r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
@@ -113,7 +110,7 @@ class OpenCall(_Part, frozen=True):
     digest: int = 0
     target: int = 0  # A digest of the file that it edits, or of the timer or task that it ends.
     edits_code: bool = False
-    purpose: Purpose | None = None  # Of a shell line.
+    sleeps: bool = False
 
     @property
     def delegates(self) -> bool:
@@ -183,7 +180,8 @@ class LastCheck(_Part, frozen=True):
     call: OpenCall
     kind: CheckKind
     result: CheckResult
-    task_id: str | None = None  # While it runs in the background.
+    purpose: Purpose
+    task_id: str | None = None  # If it went to the background.
 
 
 class LastCommit(_Part, frozen=True):
@@ -230,7 +228,6 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     reply: LastReply = LastReply()
     is_partial: bool = False  # Its last record is part of a reply, with no sign of the end.
     last_words: Mark | None = None
-    closing: Closing = Closing.STATEMENT  # How those end.
     was_denied: bool = False  # Its last call was.
     last_run: datetime | None = None  # The start of the last call that ran to its end.
     tries: tuple[datetime, ...] = ()  # The first and the last request for the reply that it owes.
@@ -261,11 +258,16 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     made: Mapping[str, Made] = {}  # Commits and pull requests.
     repetition: Repetition = Repetition()
 
-    check: LastCheck | None = None
     code_edit: Mark | None = None  # The last.
-    commit: LastCommit | None = None
     own_todos: int = 0  # Those that are open.
     shared_todos: Mapping[str, Todo] = {}
+
+    # `LastSteps` fills these, and the fold only clears them.
+    closing: Closing = Closing.STATEMENT  # How its last words end.
+    admits_failure: bool = False  # They say that a check fails.
+    checks: tuple[LastCheck, ...] = ()  # The last since its last prompt, and then its last tests.
+    commit: LastCommit | None = None
+    purposes: Mapping[str, Purpose] = {}  # Of its open shell calls.
 
     # Its last successful call, and what has happened since.
     last_success: datetime | None = None
@@ -404,14 +406,7 @@ def _stop_blocked(thread: Thread, stop: BlockedStop) -> Thread:
 def _task_changed(thread: Thread, state: TaskState) -> Thread:
     task = BackgroundTask(state.at or thread.at, state.status)
     tasks = _with(thread.tasks, state.task_id, task, _LISTED)
-    thread = replace(thread, tasks=tasks, timers=_without(thread.timers, digest(state.task_id)))
-    check = thread.check
-    if check and check.call.purpose and check.task_id == state.task_id:
-        has_failed = {"completed": False, "failed": True}.get(state.status)
-        if has_failed is not None:
-            result = result_by_exit_code(check.call.purpose, has_failed=has_failed)
-            return replace(thread, check=LastCheck(check.call, check.kind, result or check.result))
-    return thread
+    return replace(thread, tasks=tasks, timers=_without(thread.timers, digest(state.task_id)))
 
 
 def _monitor_set(thread: Thread, monitor: MonitorSet) -> Thread:
@@ -468,7 +463,14 @@ def _asked(thread: Thread, prompt: Mark | None) -> Thread:
     first, later = thread.prompts[:1], thread.prompts[1:]
     prompts, goal = (*first, *later[2 - _PROMPTS_KEPT :], prompt), thread.goal and "set"
     return replace(
-        thread, prompts=prompts, attended_at=prompt.at, is_told=False, goal=goal, was_denied=False
+        thread,
+        prompts=prompts,
+        attended_at=prompt.at,
+        is_told=False,
+        goal=goal,
+        was_denied=False,
+        checks=(),
+        commit=None,
     )
 
 
@@ -498,13 +500,9 @@ def _replied(thread: Thread, reply: Reply) -> Thread:
     thread = replace(thread, is_partial=reply.is_partial, halts=0, replied_at=reply.at)
     if not reply.text.strip():
         return thread
-    check = thread.check
-    if check and check.result is CheckResult.PASSED and admits_failure(reply.text):
-        thread = replace(thread, check=replace(check, result=CheckResult.UNKNOWN))
     return replace(
         thread,
         last_words=Mark(thread.at, reply.offset),
-        closing=closing_of(reply.text),
         worked_at=thread.worked_at if reply.is_partial else thread.at,
     )
 
@@ -538,8 +536,8 @@ def _with_reply(thread: Thread, reply: Reply) -> Thread:
 
 
 def _called(thread: Thread, call: Call) -> Thread:
-    target = call.find_target(call.input) if call.find_target else ""
-    is_shell = call.kind is ToolKind.SHELL
+    command = bytes(call.arguments) if call.kind is ToolKind.SHELL else b""
+    target = "" if command else call.target
     opened = OpenCall(
         call.tool,
         call.kind,
@@ -547,12 +545,12 @@ def _called(thread: Thread, call: Call) -> Thread:
         call.at or UNDATED,
         call.offset,
         crc32(call.arguments, crc32(call.tool.encode(errors="replace"))),
-        0 if is_shell else digest(target),
+        digest(target),
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
-        purpose_of(target) if is_shell else None,
+        b"sleep" in command and sleeps(call.target),
     )
     # Looking for the plain words first is twenty times as fast.
-    if is_shell and any(map(target.__contains__, _BRANCH_WORDS)) and _MOVES_BRANCH.search(target):
+    if any(map(command.__contains__, _BRANCH_WORDS)) and _MOVES_BRANCH.search(command):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.
@@ -563,6 +561,7 @@ def _called(thread: Thread, call: Call) -> Thread:
         repetition=repetition,
         is_partial=False,
         closing=Closing.STATEMENT,
+        admits_failure=False,
     )
 
 
@@ -578,8 +577,6 @@ def _answered(thread: Thread, result: Result) -> Thread:
     if call and (not result.error or result.has_exit_code):
         last_run = max(call.at, thread.last_run or UNDATED)
         thread = replace(thread, last_run=last_run, worked_at=thread.at)
-    if call and call.purpose:
-        thread = _with_outcome(thread, call, call.purpose, result)
     if result.error:
         summary = (
             f"{call.tool if call else 'a call'} {'is denied' if result.is_denied else 'fails'}"
@@ -590,27 +587,6 @@ def _answered(thread: Thread, result: Result) -> Thread:
         thread = replace(thread, last_success=thread.at, blocked_stops=0, failures={})
         thread = _succeeded(thread, call) if call else thread
     return replace(thread, repetition=_compared(thread, call, result)) if call else thread
-
-
-def _with_outcome(thread: Thread, call: OpenCall, purpose: Purpose, result: Result) -> Thread:
-    """Note what came of a line's checks and its commit."""
-    if purpose.commits and not result.task_id:
-        refused = was_refused(purpose, result)
-        thread = thread if refused is None else replace(thread, commit=LastCommit(call.at, refused))
-    if purpose.check is None:
-        return thread
-    found = CheckResult.UNKNOWN if result.task_id else result_of_check(purpose, result)
-    if found is None or (purpose.check is not CheckKind.TESTS and _tests_still_fail(thread)):
-        return thread
-    return replace(thread, check=LastCheck(call, purpose.check, found, result.task_id))
-
-
-def _tests_still_fail(thread: Thread) -> bool:
-    """Whether nothing has changed since its tests failed, which no lint or build makes good."""
-    check, changes = thread.check, filter(None, (thread.code_edit, *thread.prompts[-1:]))
-    if check is None or (check.kind, check.result) != (CheckKind.TESTS, CheckResult.FAILED):
-        return False
-    return all(change.offset < check.call.offset for change in changes)
 
 
 def _succeeded(thread: Thread, call: OpenCall) -> Thread:
@@ -638,7 +614,7 @@ def _compared(thread: Thread, call: OpenCall, result: Result) -> Repetition:
         return Repetition(seen=seen, has_news=True, since=result.at)
     took = (result.at - call.at).total_seconds() if result.at and call.at != UNDATED else 0.0
     seconds = (*before.seconds[1 - _DURATIONS_KEPT :], 0.0 if result.error else took)
-    has_slept = before.has_slept or bool(call.purpose and call.purpose.sleeps)
+    has_slept = before.has_slept or call.sleeps
     after = replace(before, seconds=seconds, has_slept=has_slept)
     if thread.calls or before.has_news:
         return after

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 _MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}")
-_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|\w+://\S+", re.DOTALL)
+_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|://\S+", re.DOTALL)
 _QUOTED = re.compile(r'"[^"\n]*"|“[^”\n]*”|^(?:[>|#]).*', re.MULTILINE)
 _SENTENCE = re.compile(r"(?:[^.!?\N{FULLWIDTH QUESTION MARK}\n]|[.!?](?=\w))+[.!?\uff1f]*")
 _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\**\(?\w[.)]|\**option\b)", re.IGNORECASE)

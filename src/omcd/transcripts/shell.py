@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -49,6 +49,11 @@ def split(line: str) -> list[ShellCommand] | None:
         return None if root.has_error else list(_commands(root, line, ShellCommand((), True)))
     except RecursionError:
         return None
+
+
+@lru_cache(maxsize=16)  # A poll runs one line again and again.
+def sleeps(line: str) -> bool:
+    return any(command.words[:1] == ("sleep",) for command in split(line) or ())
 
 
 def _links(parent: "Node") -> list[_Link]:
