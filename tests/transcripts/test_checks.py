@@ -40,6 +40,7 @@ def judged(line, code=0, output=""):
         ("for p in a b; do go test ./$p; done", "tests"),
         ("out=$(go test ./...); echo $out", "tests"),
         ("make lint && make test", "tests"),
+        ("NAME='a b c d e' go \\\n  test", "tests"),
         ("npx tsc --noEmit", "lint"),
         ("golangci-lint run", "lint"),
         ("ruff format --check .", "lint"),
@@ -118,7 +119,7 @@ def test_what_is_a_check(line, kind):
         ("pytest -k 'cart", 0, "9 passed", "unknown"),
         ("pytest -k 'cart", 2, "", "unknown"),
         pytest.param("pytest " + "x " * 99_999, 0, "", "unknown", id="too long"),
-        pytest.param("( " * 1400 + "pytest" + " )" * 1400, 0, "", "unknown", id="too deep"),
+        pytest.param("{ " * 990 + "(pytest)" + "; }" * 990, 0, "", "unknown", id="too deep"),
         pytest.param("pytest | cat", 0, "\ud800\0" + "1" * 9_999_999, "unknown", id="odd output"),
     ],
 )

@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import lru_cache
+from itertools import filterfalse
 
 from msgspec import Struct
 
 from omcd.transcripts.entries import Result
-from omcd.transcripts.shell import ShellCommand, split
+from omcd.transcripts.shell import MAX_LENGTH, ShellCommand, split
 
 
 class CheckKind(StrEnum):
@@ -78,7 +79,7 @@ _NAME = re.compile(r"[\w:-]+")
 # Most lines have none of these, and are not split.
 _CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push"})))
 
-_TAIL = 3000  # A summary comes last.
+_TAIL = 2000  # A summary comes last.
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NEVER_STARTED = re.compile(
     r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
@@ -116,7 +117,7 @@ def purpose_of(line: str) -> Purpose | None:
         return None
     commands = split(line)
     if commands is None:
-        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(\n]", line[:_TAIL]))
+        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(\n]", line[:MAX_LENGTH]))
         kind = next(filter(None, kinds), None)
         return Purpose(kind) if kind else None
     checks = {each: kind for each in commands if (kind := _check_kind(each.words))}
@@ -134,7 +135,7 @@ def purpose_of(line: str) -> Purpose | None:
 
 
 def _check_kind(words: Sequence[str]) -> CheckKind | None:
-    plain = [word for word in words if not _OPTION.fullmatch(word)]
+    plain = list(filterfalse(_OPTION.fullmatch, words))
     while len(plain) > 1 and _WRAPPER.fullmatch(plain[0]):
         del plain[0]
     if not plain or not _NOT_RUNNING.isdisjoint(words):

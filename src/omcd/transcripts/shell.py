@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
-_MAX_LENGTH = 100_000
+MAX_LENGTH = 100_000
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|", ";": ";", "&": "&"}
 # These only join commands. The grammar nests them wrongly around a redirection.
 _JOINING = frozenset({"list", "pipeline", "redirected_statement", "heredoc_redirect"})
 _GROUPS = frozenset({"subshell", "compound_statement"})
 _WITHOUT_EFFECT = frozenset({"comment", "file_redirect", "function_definition", "heredoc_body"})
-_ARGUMENTS = frozenset({"word", "number", "string", "raw_string", "concatenation"})
+_WORD = re.compile(r"""(?:[^\s"'\\]+|"(?:[^"\\]|\\.)*"|'[^']*'|\\.)+""")
 _SHELLS = frozenset({"bash", "sh", "zsh"})
 _SHOWS_THE_END = frozenset({"tail", "tee", "cat"})
-_STOPS_AT_ERROR = re.compile(r"\bset -\w*e")
+_STOPS_AT_ERROR = re.compile(r"set -\w*e")
 
 
 class ShellCommand(NamedTuple):
@@ -42,7 +42,7 @@ def _parser() -> "Parser":
 
 def split(line: str) -> list[ShellCommand] | None:
     """A line's commands in order, or None if it cannot be split."""
-    if len(line) > _MAX_LENGTH:
+    if len(line) > MAX_LENGTH:
         return None
     root = _parser().parse(line.encode(errors="replace")).root_node
     try:
@@ -75,12 +75,13 @@ def _deciding(links: Sequence[_Link], line: str) -> list[bool]:
     decides = [False] * len(links)
     start = 0  # Of the statement.
     is_fallback = False
+    has_pipefail, stops_at_error = "pipefail" in line, bool(_STOPS_AT_ERROR.search(line))
     for place, (_, followed_by) in enumerate(links):
-        decides[place] = not is_fallback and (followed_by != "|" or "pipefail" in line)
+        decides[place] = not is_fallback and (followed_by != "|" or has_pipefail)
         is_last = place == len(links) - 1
         is_forgotten = followed_by == ";" and not is_last
         if followed_by in ("||", "&") or is_forgotten:
-            is_kept = is_forgotten and decides[place] and bool(_STOPS_AT_ERROR.search(line))
+            is_kept = is_forgotten and decides[place] and stops_at_error
             decides[start : place + 1] = [False] * (place - start) + [is_kept]
         if followed_by in (";", "&"):
             start = place + 1
@@ -111,8 +112,9 @@ def _is_filtered(links: Sequence[_Link], place: int) -> bool:
 
 
 def _words(command: "Node") -> tuple[str, ...]:
-    parts = (n for n in command.children if n.type == "command_name" or n.type in _ARGUMENTS)
-    return tuple((part.text or b"").decode(errors="replace").strip("'\"") for part in parts)
+    # Asking the tree for each word takes ten times as long.
+    words = _WORD.findall((command.text or b"").decode(errors="replace"))
+    return tuple([word.strip("'\"") for word in words])
 
 
 def _unwrapped(command: ShellCommand) -> Iterator[ShellCommand]:
