@@ -195,7 +195,8 @@ def _session(session: SessionReport, names_account: bool, is_full: bool) -> Iter
         words = line((f"  < {session.words.last_words}", "dim"))
         words.truncate(console().width, overflow="ellipsis")
         yield words
-    if check := check_line(session.left):
+    is_telling = is_full or session.left.check is CheckResult.FAILED
+    if is_telling and (check := check_line(session.left)):
         yield from wrapped(2, check, hang=2)
     left_open = session.left.left_open
     results = [

@@ -72,7 +72,7 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
-_BRANCH_WORDS = (b"checkout", b"switch", b"rebase", b"bisect", b"git branch -", b"gt create")
+_BRANCH_PROGRAMS = (b"git", b"gh ", b"gt ")
 _MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
@@ -549,8 +549,8 @@ def _called(thread: Thread, call: Call) -> Thread:
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
         b"sleep" in command and sleeps(call.target),
     )
-    # Looking for the plain words first is twenty times as fast.
-    if any(map(command.__contains__, _BRANCH_WORDS)) and _MOVES_BRANCH.search(command):
+    # Looking for the plain programs first is twenty times as fast.
+    if any(map(command.__contains__, _BRANCH_PROGRAMS)) and _MOVES_BRANCH.search(command):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.

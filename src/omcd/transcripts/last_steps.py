@@ -33,17 +33,19 @@ class LastSteps:
     def note(self, thread: Thread, entry: Entry) -> Thread:
         """Take an entry just before it is folded."""
         if isinstance(entry, Reply):
-            self._reply = entry if entry.text.strip() else self._reply
+            if entry.text and not entry.text.isspace():
+                self._reply = entry
         elif isinstance(entry, Call):
             self._reply = None
             if entry.kind is ToolKind.SHELL:
                 self._calls[entry.id] = entry
         elif isinstance(entry, Result):
             line = self._calls.pop(entry.call_id, None) or thread.purposes.get(entry.call_id)
-            call = line and next((c for c in thread.calls if c.id == entry.call_id), None)
-            if line and call and not entry.declined:
-                self._runs.append((call, line, entry))
-                return self._with_runs(thread) if len(self._runs) == _KEPT else thread
+            for call in thread.calls:
+                if line and call.id == entry.call_id and not entry.declined:
+                    self._runs.append((call, line, entry))
+            if len(self._runs) >= _KEPT:
+                return self._with_runs(thread)
         return thread
 
     def settled(self, thread: Thread) -> Thread:
