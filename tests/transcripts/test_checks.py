@@ -110,6 +110,7 @@ def test_what_is_a_check(line, kind):
         ("go test ./... | head -1", 0, "ok  \tapp\t0.1s", "unknown"),
         ("cargo test | grep ok", 0, "test result: ok. 3 passed; 0 failed", "unknown"),
         ("npm test | tail; npm run lint | tail", 0, "9 passed", "unknown"),
+        ("pytest | tail -1; ruff check", 0, "Killed\nAll checks passed!", "unknown"),
         # It never started.
         ("pytest", 127, "pytest: command not found", None),
         ("npm run lint", 1, 'npm error Missing script: "lint"', None),

@@ -96,11 +96,11 @@ _FAILED = re.compile(
     re.MULTILINE,
 )
 # On this one line, a failure would have been named too.
-_ALL_PASSED = re.compile(
-    r"\b[1-9]\d* passed\b(?!;)|^\W*(0 fail\b|fail 0)|\b0 (failures|issues)|All checks passed"
-    r"|Success: no issues|BUILD SUCCESS|Compiled successfully|built in \d",
-    re.MULTILINE,
-)
+_ALL_PASSED = {
+    CheckKind.TESTS: re.compile(r"[1-9]\d* passed\b(?!;)|\b0 fail(ures)?\b|\bfail 0|BUILD SUCCESS"),
+    CheckKind.LINT: re.compile(r"\b0 issues|All checks passed|Success: no issues"),
+    CheckKind.BUILD: re.compile(r"BUILD SUCCESS|Compiled successfully|built in \d"),
+}
 # These speak for one package, and so count only at the end of the whole output.
 _LAST_PASSED = re.compile(r"^ok\s|^PASS\b|^OK\b|test result: ok|\b[1-9]\d* passing\b", re.MULTILINE)
 _REFUSED = re.compile(
@@ -117,7 +117,7 @@ def purpose_of(line: str) -> Purpose | None:
         return None
     commands = split(line)
     if commands is None:
-        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(\n]", line[:MAX_LENGTH]))
+        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(){}\n]", line[:MAX_LENGTH]))
         kind = next(filter(None, kinds), None)
         return Purpose(kind) if kind else None
     checks = {each: kind for each in commands if (kind := _check_kind(each.words))}
@@ -196,7 +196,7 @@ def result_of_check(purpose: Purpose, result: Result) -> CheckResult | None:
         return CheckResult.FAILED
     # One summary speaks for one check.
     is_alone = (purpose.checks if error else purpose.hidden_checks) == 1
-    has_passed = _ALL_PASSED.search(words) or (
+    has_passed = _ALL_PASSED[purpose.check or CheckKind.TESTS].search(words) or (
         not (purpose.is_filtered or error) and _LAST_PASSED.search(words)
     )
     return CheckResult.PASSED if is_alone and has_passed else CheckResult.UNKNOWN

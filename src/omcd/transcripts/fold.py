@@ -72,7 +72,6 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
-_BRANCH_PROGRAMS = (b"git", b"gh ", b"gt ")
 _MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
@@ -111,6 +110,7 @@ class OpenCall(_Part, frozen=True):
     target: int = 0  # A digest of the file that it edits, or of the timer or task that it ends.
     edits_code: bool = False
     sleeps: bool = False
+    names_git: bool = False
 
     @property
     def delegates(self) -> bool:
@@ -548,9 +548,12 @@ def _called(thread: Thread, call: Call) -> Thread:
         digest(target),
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
         b"sleep" in command and sleeps(call.target),
+        b"git" in command,
     )
     # Looking for the plain programs first is twenty times as fast.
-    if any(map(command.__contains__, _BRANCH_PROGRAMS)) and _MOVES_BRANCH.search(command):
+    if (opened.names_git or b"gh " in command or b"gt " in command) and _MOVES_BRANCH.search(
+        command
+    ):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.

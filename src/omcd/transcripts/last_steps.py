@@ -76,8 +76,7 @@ class LastSteps:
 
     def _commits(self) -> Iterator[LastCommit]:
         for call, line, result in self._runs:
-            may_commit = isinstance(line, Purpose) or b"git" in bytes(line.arguments)
-            purpose = _purpose(line) if may_commit and not result.task_id else None
+            purpose = _purpose(line) if call.names_git and not result.task_id else None
             refused = was_refused(purpose, result) if purpose and purpose.commits else None
             if refused is not None:
                 yield LastCommit(call.at, refused)

@@ -22,9 +22,13 @@ class Closing(StrEnum):
 
 
 @cache
+def _lists() -> dict[str, list[str]]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+@cache
 def _phrases() -> dict[str, re.Pattern[str]]:
-    lists = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return {name: re.compile("|".join(patterns)) for name, patterns in lists.items()}
+    return {name: re.compile("|".join(patterns)) for name, patterns in _lists().items()}
 
 
 def admits_failure(text: str) -> bool:
@@ -32,6 +36,9 @@ def admits_failure(text: str) -> bool:
 
 
 def closing_of(text: str) -> Closing:
+    # Most replies have no clue, and looking for one is fifty times as fast as reading them.
+    if not any(map(text[-_NEAR_THE_END:].lower().__contains__, (*_MARKS, *_lists()["clues"]))):
+        return Closing.STATEMENT
     if request_in(text):
         return Closing.REQUEST
     last = _CODE_OR_ADDRESS.sub("", text).rstrip().rpartition("\n\n")[2]
