@@ -533,7 +533,8 @@ def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interru
     ctx = SessionContext(facts, Settings(), NOW)
     told = [verdict for verdict in decision(facts).verdicts if verdict.event != "session.runaway"]
     if ctx.stage.phase is Phase.SCHEDULED:
-        assert not any(verdict.urgency.needs_person for verdict in told)
+        needs = [verdict.reason.value for verdict in told if verdict.urgency.needs_person]
+        assert needs == ["question"] * (main.ending is Ending.QUESTION and not ctx.modes)
     elif main.ending is Ending.INTERRUPT:
         assert len(told) <= 1
     else:

@@ -47,7 +47,7 @@ def test_a_rule_that_raises_costs_that_rule_and_clears_none_of_its_incidents(
         False,
         False,
     )
-    shown = omcd("status", project).out
+    shown = " ".join(omcd("status", project).out.split())
     assert ("Nothing needs you" in shown, "the rule for teams failed" in shown) == (False, True)
 
 
