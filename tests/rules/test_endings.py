@@ -535,7 +535,7 @@ def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interru
     if ctx.stage.phase is Phase.SCHEDULED:
         needs = [verdict.reason.value for verdict in told if verdict.urgency.needs_person]
         assert needs == ["question"] * (main.ending is Ending.QUESTION and not ctx.modes)
-    elif main.ending is Ending.INTERRUPT:
-        assert len(told) <= 1
+    elif main.ending is Ending.INTERRUPT or (main.ending is Ending.CUT and main.is_obscure):
+        assert len(told) <= 1  # A record that omcd does not know may have ended the turn.
     else:
         assert len(told) == 1, (ctx.stage, main.ending)
