@@ -196,6 +196,11 @@ CASES = {
         [],
     ),
     "a poll that sleeps and fails": (busy(*sleeps("sleep 2; pg_isready")), "working", []),
+    "a loop that hardly sleeps": (
+        busy(*sleeps("sleep 0.1; pg_isready")),
+        "working",
+        ["session.runaway repeating"],
+    ),
     "a loop that only speaks of it": (
         busy(*sleeps("grep sleep log")),
         "working",

@@ -17,6 +17,7 @@ _WITHOUT_EFFECT = frozenset({"comment", "file_redirect", "function_definition", 
 _WORD = re.compile(r"""(?:[^\s"'\\]+|"(?:[^"\\]|\\.)*"|'[^']*'|\\.)+""")
 _SHELLS = frozenset({"bash", "sh", "zsh"})
 _SHOWS_THE_END = frozenset({"tail", "tee", "cat"})
+_UNDER_A_SECOND = re.compile(r"0*(\.\d*)?s?")
 _STOPS_AT_ERROR = re.compile(r"set -\w*e")
 
 
@@ -53,7 +54,11 @@ def split(line: str) -> list[ShellCommand] | None:
 
 @lru_cache(maxsize=16)  # A poll runs one line again and again.
 def sleeps(line: str) -> bool:
-    return any(command.words[:1] == ("sleep",) for command in split(line) or ())
+    """Whether it sleeps for a second or more. Less does not slow a loop down."""
+    return any(
+        words[:1] == ("sleep",) and not _UNDER_A_SECOND.fullmatch("".join(words[1:]))
+        for words, _, _ in split(line) or ()
+    )
 
 
 def _links(parent: "Node") -> list[_Link]:
