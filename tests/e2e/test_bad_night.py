@@ -145,8 +145,7 @@ def test_each_trouble_is_one_row_and_one_message_and_clears(
             lambda: omcd("status").out,
         )
         assert (troubles(panes), (project.path / "walrus-deployed").exists()) == ({}, True)
-    # The crash and its leftovers are one line if they share a message.
-    assert len(TROUBLES) - troubles_in(endpoint.received) in (0, 1)
+    assert troubles_in(endpoint.received) == len(TROUBLES)
     assert not daemon.events(session_id=panes["build"].session)
     assert not re.search("walrus|tail -f|http.server", json.dumps([audit_log(), endpoint.received]))
 

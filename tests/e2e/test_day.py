@@ -236,8 +236,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         daemon.wait_for_sweeps()
         assert day.said(daemon.events()) == sorted(day.expected), str(day.said(daemon.events()))
         daemon.wait_for_children()
-        # The crash and its leftovers are one line if they share a message.
-        assert len(day.expected) - troubles_in(endpoint.received) in (0, 1)
+        assert troubles_in(endpoint.received) == len(day.expected)
         rows = [row for row in omcd("status", "--json").records if row["section"] == "working"]
         phases = {row["name"]: row["phase"] for row in rows}
         assert [

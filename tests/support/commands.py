@@ -94,10 +94,10 @@ def eventually(look, what="the condition", patience=1):
 class Daemon:
     """A real `omcd run`. Keyword arguments are settings."""
 
-    def __init__(self, *arguments, prefix=(), **settings):
+    def __init__(self, *arguments, prefix=(), program=OMCD, **settings):
         self._output = tempfile.NamedTemporaryFile()  # noqa: SIM115
         variables = {f"OMCD_{name.upper()}": str(value) for name, value in settings.items()}
-        command = [*prefix, *OMCD, "run", "--json", *map(os.fspath, arguments)]
+        command = [*prefix, *program, "run", "--json", *map(os.fspath, arguments)]
         self.process = subprocess.Popen(command, stdout=self._output, env=os.environ | variables)
 
     def events(self, name=None, **fields):

@@ -38,6 +38,12 @@ def notification_service():
 
 
 def troubles_in(messages):
-    """How many they tell of. The title of a message about several begins with their number."""
+    """How many they tell of.
+
+    The title of a message about several sessions begins with their number. A session is one line,
+    so a crash shares its line with what it left behind.
+    """
     firsts = (message["title"].partition(" things ")[0].replace(",", "") for message in messages)
-    return sum(int(first) if first.isdecimal() else 1 for first in firsts)
+    lines = (line.lower() for message in messages for line in message["message"].splitlines())
+    shared = sum("crashed " in line and " behind, with " in line for line in lines)
+    return sum(int(first) if first.isdecimal() else 1 for first in firsts) + shared
