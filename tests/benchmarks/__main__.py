@@ -25,6 +25,7 @@ BENCHMARKS = {
     "backlog": backlog.backlog,
     "churn": acting.churn,
     "report": spending.report,
+    "slowdown": spending.slowdown,
     "long": spending.long_session,
     "daily": spending.daily,
     "hook": spending.hook,

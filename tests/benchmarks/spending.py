@@ -3,14 +3,25 @@
 import json
 import os
 import random
+import statistics
 import subprocess
+import sys
 import uuid
 from contextlib import ExitStack
 
 from tests.benchmarks.measuring import children_cpu, cpu_seconds, peak_mib, show
 from tests.support.commands import OMCD
 from tests.support.records import billed, call, prompt, reply, result
-from tests.support.world import DAY, Project, claude_home, jsonl, read, scratch_environment, stamp
+from tests.support.world import (
+    DAY,
+    REPOSITORY,
+    Project,
+    claude_home,
+    jsonl,
+    read,
+    scratch_environment,
+    stamp,
+)
 
 CCUSAGE = "ccusage@20.0.24"
 SESSIONS = 273
@@ -68,6 +79,34 @@ def report(home):
     show("its memory", f"{peak:.0f} MiB", "at most ccusage's", peak <= their_peak)
     _generate(project, range(SESSIONS, 10 * SESSIONS))
     show("its memory at ten times the size", f"{peak_mib(cold):.0f} MiB")
+
+
+def _first_report(source, state):
+    variables = os.environ | {"PYTHONPATH": str(source), "XDG_STATE_HOME": str(state)}
+    command = ["taskset", "--cpu-list", "0", *OMCD, "report", "--since", "30d"]
+    return subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL)
+
+
+def slowdown(home):
+    """The first `report`, beside that of the commit in AGAINST.
+
+    The two share one core at one time, so that a noisy machine slows both alike.
+    """
+    commit = REAL_ENVIRONMENT.get("AGAINST", "HEAD")
+    archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=REPOSITORY)
+    subprocess.run(["tar", "x"], input=archive, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "src"], check=True)
+    _generate(Project(home / "api"), range(SESSIONS))
+    ratios = []
+    for turn in range(5):
+        sources = enumerate((home / "src", REPOSITORY / "src"))
+        runs = [_first_report(source, home / f"state{turn}-{side}") for side, source in sources]
+        then, now = (os.wait4(run.pid, 0) for run in runs)
+        assert then[1] == now[1] == 0
+        ratios.append(sum(now[2][:2]) / sum(then[2][:2]))
+    ratio = statistics.median(ratios)
+    figure = f"{ratio:.2f}x, from {min(ratios):.2f} to {max(ratios):.2f}"
+    show(f"report, cold, against {commit}", figure, "at most 1.1x", ratio <= 1.1)
 
 
 def hook(_home):

@@ -12,10 +12,15 @@ from typing import Any, NamedTuple
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _NOT_A_PLACEHOLDER = r"(?![$<{%*\[])"
+_KINDS_OF_KEY = (
+    "api|access|account|auth|client|encryption|license|master|private|secret|shared|signing"
+    "|storage|subscription"
+)
+# The word by itself is everywhere in code, and names no secret.
+_KEY_HINTS = ("_key", "-key", *(f"{kind}key" for kind in _KINDS_OF_KEY.split("|")))
 _SECRET_NAME = (
     r"(?i:(?:pass(?:w(?:or)?d|phrase)|(?<![a-z])pass|(?<=[_;])pwd|secret|token|credentials?|_auth"
-    r"|(?:api|access|account|auth|client|encryption|license|master|private|secret|shared|signing"
-    r"|storage|subscription)[_-]?key)(?:[_-]?(?:base|value|string|b64|\d{1,3}))?)"
+    rf"|(?:{_KINDS_OF_KEY})[_-]?key)(?:[_-]?(?:base|value|string|b64|\d{{1,3}}))?)"
 )
 _QUOTE = r"\\{0,7}[\"']"
 _COLON = rf"(?:{_QUOTE})?\s{{0,8}}:\s{{0,8}}"
@@ -121,7 +126,7 @@ _SHAPES = (
     ),
     _Shape(
         "password",
-        ("pass", "pwd", "secret", "token", "credential", "key", "_auth"),
+        ("pass", "pwd", "secret", "token", "credential", "_auth", *_KEY_HINTS),
         (
             rf"{_SECRET_NAME}(?:"
             # NAME=value, in a shell, a URL or a connection string.
@@ -135,7 +140,7 @@ _SHAPES = (
     ),
     _Shape(
         "password",
-        ("pass", "secret", "token", "key"),
+        ("pass", "secret", "token", *_KEY_HINTS),
         (
             rf"(?:(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}"
             r"|\bset (?:[\w./:-]{0,60}[_.][a-z]{0,8})?)"
@@ -157,7 +162,7 @@ _SHAPES = (
         ),
     ),
 )
-_ALL_HINTS = {hint for shape in _SHAPES for hint in shape.hints}
+_ALL_HINTS = {"key", *(hint for shape in _SHAPES for hint in shape.hints)}
 _HINTS = [hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint})]
 _compiled = cache(re.compile)
 

@@ -22,7 +22,7 @@ from omcd.queries.status import take_status
 from omcd.queries.timeline import Activity, Interval, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
-from omcd.rules.outcome import Outcome, outcome_of
+from omcd.rules.outcome import Outcome
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit, EventLine, read_since
 from omcd.store.usage import UsageStore
@@ -206,7 +206,7 @@ def _add_results(
         return
     is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
     report.ending = main.ending if main.has_begun and not is_open else None
-    report.left = outcome_of(session, has_mode=bool(row.modes))
+    report.left = row.outcome if row.ctx is ctx else ctx.outcome
     report.put_back = sum(at >= since for at in main.revivals)
     threads = session.threads
     report.files_changed = len(

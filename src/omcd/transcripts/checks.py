@@ -88,21 +88,24 @@ _NEVER_STARTED = re.compile(
 )
 _CUT_SHORT = re.compile(r"^Exit code (124|13[07]|14[1-4])\b|^Command timed out", re.MULTILINE)
 _FAILED = re.compile(
-    r"\b[1-9]\d* (tests? )?(failed|failing|failures?|fail)\b|\b(Failures|Errors|Failed): +[1-9]"
-    r"|(Found |\()[1-9]\d* errors?\b(?! \(\d+ fixed, 0 )|\b[1-9]\d* errors? in\b|error TS\d"
-    r"|BUILD FAIL|test result: FAILED|ERROR task failed|ELIFECYCLE|exited with code [1-9]"
-    r"|^\W*(FAIL(ED)?\b|fail [1-9]|[1-9]\d* issues?:|npm (ERR!|error)|error(\[E\d+\])?: |panic: )"
-    r"|^make.*\*\*\*|^\S+\.go:\d+:\d+: ",
+    r"\b([1-9]\d* ((tests? )?(failed|failing|failures?|fail)|errors? in)\b"
+    r"|(Failures|Errors|Failed): +[1-9]|BUILD FAIL|test result: FAILED|ERROR task failed"
+    r"|(Found |(?<=\())[1-9]\d* errors?\b(?! \(\d+ fixed, 0 )"
+    r"|error TS\d|ELIFECYCLE|exited with code [1-9])"
+    r"|^(\W*(FAIL(ED)?\b|fail [1-9]|[1-9]\d* issues?:|npm (ERR!|error)|error(\[E\d+\])?: "
+    r"|panic: )|make.*\*\*\*|\S+\.go:\d+:\d+: )",
     re.MULTILINE,
 )
 # On this one line, a failure would have been named too.
 _ALL_PASSED = {
-    CheckKind.TESTS: re.compile(r"[1-9]\d* passed\b(?!;)|\b0 fail(ures)?\b|\bfail 0|BUILD SUCCESS"),
+    CheckKind.TESTS: re.compile(r"\b([1-9]\d* passed\b(?!;)|0 fail(ures)?\b|fail 0|BUILD SUCCESS)"),
     CheckKind.LINT: re.compile(r"\b0 issues|All checks passed|Success: no issues"),
     CheckKind.BUILD: re.compile(r"BUILD SUCCESS|Compiled successfully|built in \d"),
 }
 # These speak for one package, and so count only at the end of the whole output.
-_LAST_PASSED = re.compile(r"^ok\s|^PASS\b|^OK\b|test result: ok|\b[1-9]\d* passing\b", re.MULTILINE)
+_LAST_PASSED = re.compile(
+    r"\b(^(ok\s|PASS\b|OK\b)|test result: ok|[1-9]\d* passing\b)", re.MULTILINE
+)
 _REFUSED = re.compile(
     r"failed to push|\[(remote )?rejected\]|(hook|pre-commit script) (failed|declined)"
     r"|^fatal: (unable to access|Could not read from remote|Authentication failed)",

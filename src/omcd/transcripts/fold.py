@@ -72,6 +72,7 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
+_GIT_TOOL = re.compile(rb"g(?:it|h |t )")  # Looking for this first is twenty times as fast.
 _MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
@@ -548,12 +549,9 @@ def _called(thread: Thread, call: Call) -> Thread:
         digest(target),
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
         b"sleep" in command and sleeps(call.target),
-        b"git" in command,
+        bool(_GIT_TOOL.search(command)),
     )
-    # Looking for the plain programs first is twenty times as fast.
-    if (opened.names_git or b"gh " in command or b"gt " in command) and _MOVES_BRANCH.search(
-        command
-    ):
+    if opened.names_git and _MOVES_BRANCH.search(command):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.

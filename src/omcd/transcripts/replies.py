@@ -36,9 +36,6 @@ def admits_failure(text: str) -> bool:
 
 
 def closing_of(text: str) -> Closing:
-    # Most replies have no clue, and looking for one is fifty times as fast as reading them.
-    if not any(map(text[-_NEAR_THE_END:].lower().__contains__, (*_MARKS, *_lists()["clues"]))):
-        return Closing.STATEMENT
     if request_in(text):
         return Closing.REQUEST
     last = _CODE_OR_ADDRESS.sub("", text).rstrip().rpartition("\n\n")[2]
@@ -47,6 +44,9 @@ def closing_of(text: str) -> Closing:
 
 def request_in(text: str) -> str | None:
     """The paragraph near the end of a reply that asks for something, if one does."""
+    # Most replies have no clue, and looking for one is fifty times as fast as reading them.
+    if not any(map(text[-_NEAR_THE_END:].lower().__contains__, (*_MARKS, *_lists()["clues"]))):
+        return None
     unbroken = _CODE_OR_ADDRESS.sub(lambda found: found[0].replace("\n", " "), text)
     passed = 0
     for paragraph in reversed(unbroken.rstrip()[-_NEAR_THE_END:].split("\n\n")):
