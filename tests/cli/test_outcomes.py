@@ -71,3 +71,14 @@ def test_doctor_says_why_no_quota_figure_comes(project):
     own = project.path / ".claude" / "settings.json"
     write(own, {"statusLine": {"type": "command", "command": "date"}})
     assert str(own) in quota()
+
+
+@pytest.mark.parametrize(("first_needs", "expected"), [(["2"], ["task.stalled cycle"]), ([], [])])
+def test_a_cycle_in_a_sessions_own_task_list_is_reported(project, first_needs, expected):
+    run(project, minutes=2)
+    for key, needs in (("1", first_needs), ("2", ["1"])):
+        task = {"id": key, "status": "pending", "blockedBy": needs}
+        write(claude_home() / "tasks" / A / f"{key}.json", task, 20)
+    events = sweep()
+    assert kinds(events) == expected
+    assert all("its task list: tasks 1, 2 wait on each other" in e["message"] for e in events)

@@ -26,7 +26,7 @@ from tests.e2e.scripted_api import scripted_api
 from tests.e2e.tmux import Tmux
 from tests.support.commands import audit_log, eventually, kinds, omcd, sweep
 from tests.support.records import prompt
-from tests.support.reflecting import findings, reflect, sessions_with
+from tests.support.reflecting import findings, lesson, reflect, sessions_with
 from tests.support.world import KEY, B, Project, claude_home, read, snapshot, write, write_settings
 
 pytestmark = pytest.mark.isolated
@@ -209,9 +209,8 @@ def test_claude_code_as_the_analyser(project, home, reply, problem):
     private = write(home / "private.txt", "the private file's content")
     write(project.path / "CLAUDE.md", f"See @{private}")
     said = f"Why tabs again? Look at @{private} with {KEY}"
-    sessions = sessions_with(project, 3, lambda: [prompt(said)])
-    evidence = [{"session": session, "quote": "Why tabs again?"} for session in sessions]
-    found = {"pattern": "tabs", "title": "Uses tabs", "evidence": evidence}
+    sessions_with(project, 3, lambda: [prompt(said)])
+    found = lesson("Why tabs again?")
     steps = {
         "findings": [tool("StructuredOutput", findings=[found])],
         "429": [{"status": 429}],
@@ -236,7 +235,7 @@ def test_claude_code_as_the_analyser(project, home, reply, problem):
             True,
         )
     else:
-        assert [(f["pattern"], f["status"]) for f in findings(project)] == [("tabs", "open")]
+        assert [(f["title"], f["status"]) for f in findings(project)] == [("Uses tabs", "open")]
 
 
 @pytest.mark.usefixtures("short_thresholds")

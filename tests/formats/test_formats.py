@@ -63,7 +63,10 @@ def test_the_reflect_store(project):
         1,
     )
     shown = reflect(project, "run", "--dry-run", "--analyser", "claude").out
-    assert ("100.0 (3 of 3) (previous 100.0)" in shown, shown.count("Fix the basket")) == (True, 3)
+    assert ("100.0 (3 of 3) (previous 100.0)" in shown, "[1,2,3] Fix the basket" in shown) == (
+        True,
+        True,
+    )
     project.commit({"CLAUDE.md": INSTRUCTIONS})
     reflect(project, "apply", finding["id"])
     assert (project.path / "CLAUDE.md").read_text() == INSTRUCTIONS + "Mind the name.\n"

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -182,9 +183,18 @@ def test_an_obstacle_gives_a_clear_message_and_loses_nothing(project, cause):
     assert (outcome.code, cause in outcome.err, everything(project)) == (code, True, before)
 
 
-@pytest.mark.parametrize("missing", ["repository", "program"])
-def test_no_git_at_all(home, monkeypatch, missing):
-    project = Project(home / "notes", git=missing == "program")
+def test_outside_git_a_file_is_patched_with_a_backup(home):
+    project = Project(home / "notes", git=False)
+    write(project.path / "CLAUDE.md", INSTRUCTIONS)
+    write(project.path / "scripts" / "run_tests.sh", "")
+    mistake_in(project, 3)
+    night(project)
+    assert "with no commit" in reflect(project, "apply", findings(project)[0]["id"]).out
+    assert (project.path / "CLAUDE.md").read_text() == FIXED
+    assert Path(findings(project)[0]["backup"]).read_text() == INSTRUCTIONS
+
+
+def test_a_repository_is_not_patched_without_the_git_program(project, monkeypatch):
     write(project.path / "CLAUDE.md", INSTRUCTIONS)
     write(project.path / "scripts" / "run_tests.sh", "")
     mistake_in(project, 3)

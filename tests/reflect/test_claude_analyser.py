@@ -1,6 +1,7 @@
 """The model's pass, against a script that answers as `claude -p` does."""
 
 import json
+import uuid
 
 import pytest
 from freezegun import freeze_time
@@ -12,6 +13,7 @@ from tests.support.reflecting import (
     answer,
     fake_claude,
     findings,
+    lesson,
     mistake_in,
     night,
     open_finding,
@@ -21,12 +23,7 @@ from tests.support.reflecting import (
 from tests.support.world import DAY, KEY, Project, ago, snapshot, write
 
 SAID = "Why is this indented with tabs?"
-PATCH = {"file": "CLAUDE.md", "old_text": "", "new_text": "Indent with spaces."}
-
-
-def found(sessions, quote=SAID, pattern="Tabs, not spaces", **more):
-    evidence = [{"session": session, "quote": quote} for session in sessions]
-    return {"pattern": pattern, "title": "Uses tabs", "evidence": evidence} | more
+RULE = "Indent with spaces."
 
 
 def complaints(project, number=3):
@@ -38,46 +35,66 @@ def requests(home):
     return [json.loads(line) for line in lines[1::2]]
 
 
-def test_only_evidence_that_is_in_the_digests_counts(project, home):
+def test_a_finding_is_made_from_ids_and_a_bad_one_is_dropped_by_name(project, home):
     sessions = complaints(project)
-    invented = found(sessions, "Words that nobody said", "invented")
-    fake_claude(answer(found([*sessions, "nobody"], patch=PATCH), invented))
-    assert night(project)["model"]["batches"] == 1
+    invented = lesson("Words that nobody said", title="Invented")
+    elsewhere = lesson(SAID, title="Hook", rule=RULE, file=".git/hooks/pre-commit")
+    fake_claude(answer(invented, elsewhere, lesson(SAID, rule=RULE)))
+    report = reflect(project, "run").out
+    assert '"Invented": unknown id' in report
+    assert '"Hook": .git/hooks/pre-commit' in report
     [finding] = findings(project)
-    assert (finding["pattern"], finding["status"], finding["patch"]) == (
-        "tabs-not-spaces",
-        "open",
-        PATCH,
-    )
+    assert (finding["status"], finding["patch"]["new_text"]) == ("open", f"- {RULE}\n")
     assert sorted(finding["sessions"]) == sorted(sessions)
-    night(project)
-    assert len(requests(home)) == 1
+    assert not (project.path / "CLAUDE.md").exists()
 
 
-def test_a_models_patch_passes_the_same_check(project):
-    fake_claude(answer(found(complaints(project), patch=PATCH | {"file": ".git/hooks/pre-commit"})))
+def test_a_second_night_with_nothing_new_sends_nothing(project, home):
+    complaints(project)
+    fake_claude(answer())
+    assert [night(project)["model"]["batches"] for _ in range(2)] == [1, 0]
+    assert (len(requests(home)), night(project)["unread_sentences"]) == (1, 0)
+
+
+def test_a_request_that_comes_once_a_night_in_other_words_reaches_the_model_together(project, home):
+    said = ["move the ticket to QA", "QA gets the ticket now", "gib das Ticket an die QS"]
+    fake_claude(answer())
+    for each in said:
+        sessions_with(project, 1, lambda each=each: [prompt(each)])
+        night(project)
+    assert all(each in str(requests(home)[-1]["said"]) for each in said)
+
+
+def test_each_thing_and_each_instruction_file_goes_once_in_a_run(project, home):
+    sections = [f"# Part {n}\n\n{'Be brief. ' * 60}\n\n" for n in range(4)]
+    project.commit({"CLAUDE.md": "".join(sections)})
+    sessions_with(project, 40, lambda: [prompt(f"Rename it to {uuid.uuid4().hex}, {'so ' * 60}")])
+    fake_claude(answer(), "batch_bytes = 4096")
     night(project)
-    assert "patch" not in findings(project)[0]
+    first, *others = sent = requests(home)
+    lines = [line for request in sent for line in request["said"]]
+    assert (len(lines), len(set(lines))) == (41, 41)
+    [file] = first["instruction_files"]
+    assert (file["text"].split(), file["is_whole"]) == ("".join(sections[:2]).split(), False)
+    assert others
+    assert not any(request["instruction_files"] for request in others)
 
 
 @pytest.mark.parametrize("decision", ["reject", "set-patch"])
-def test_it_sees_instructions_and_known_patterns_and_cannot_overrule_a_person(
+def test_it_sees_instructions_and_known_findings_and_cannot_overrule_a_person(
     project, home, decision
 ):
     finding_id = open_finding(project)
-    reflect(
-        project,
-        decision,
-        finding_id,
-        *(("--file", "CLAUDE.md", "--new-text", "Mine") if decision != "reject" else ()),
-    )
+    draft = ("--file", "CLAUDE.md", "--new-text", "Mine") if decision != "reject" else ()
+    reflect(project, decision, finding_id, *draft)
     [before] = findings(project)
-    fake_claude(answer(found(complaints(project), pattern=before["pattern"], patch=PATCH)))
+    complaints(project)
+    fake_claude(answer(lesson(SAID, finding=finding_id, rule=RULE)))
     night(project)
     [request], [after] = requests(home), findings(project)
     assert [file["file"] for file in request["instruction_files"]] == ["CLAUDE.md"]
-    assert [(k["pattern"], k["wants_patch"]) for k in request["known_patterns"]] == [
-        (before["pattern"], False)
+    assert [(k["id"], k["status"]) for k in request["known_findings"]] == [
+        (finding_id, before["status"])
     ]
     assert (after["status"], after["patch"]) == (before["status"], before["patch"])
 
@@ -86,6 +103,7 @@ def test_a_dry_run_shows_exactly_what_would_be_sent_and_stores_nothing(project, 
     write(project.path / "CLAUDE.md", f"See @secrets.txt and use {KEY}")
     mistake_in(project, 3)
     fake_claude(answer())
+    night(project, "--analyser", "rules")
     before = snapshot(home)
     shown = reflect(project, "run", "--dry-run", "--json").records[0]["input"]
     assert (snapshot(home), "@" in shown, KEY in shown) == (before, False, False)
@@ -107,8 +125,9 @@ def test_a_dry_run_shows_exactly_what_would_be_sent_and_stores_nothing(project, 
 def test_the_fingerprint_guard_fires_however_the_turn_ends(project, change, ending):
     project.commit({"tracked": ""})
     write(project.path / "untracked", "")
+    complaints(project)
     then = {
-        "succeeds": answer(found(complaints(project))),
+        "succeeds": answer(lesson(SAID)),
         "fails": "exit 1",
         "times out": "sleep 600",
     }
@@ -124,12 +143,13 @@ def test_the_fingerprint_guard_fires_however_the_turn_ends(project, change, endi
 def test_the_guard_overlooks_omcs_own_folder(home, is_git, written, code):
     project = Project(home / "api", git=is_git)
     project.state.mkdir(parents=True)
-    fake_claude(f"touch {project.path}/{written}\n{answer(found(complaints(project)))}")
+    complaints(project)
+    fake_claude(f"touch {project.path}/{written}\n{answer(lesson(SAID))}")
     assert reflect(project, "run").code == code
 
 
 def test_a_failure_loses_nothing_and_is_not_called_no_findings(project):
-    sessions = complaints(project)
+    complaints(project)
     mistake_in(project, 3)
     fake_claude("echo 'Not logged in' >&2; exit 1")
     outcome = reflect(project, "run")
@@ -139,13 +159,14 @@ def test_a_failure_loses_nothing_and_is_not_called_no_findings(project):
         True,
     )
     assert (kinds(audit_log())[-1], len(findings(project))) == ("reflect.failed analyser", 1)
-    fake_claude(answer(found(sessions)))
+    fake_claude(answer(lesson(SAID)))
     with freeze_time(ago(-40 * DAY)):
         assert night(project)["new"] == 1
 
 
 def test_it_waits_while_a_session_is_busy(project, home):
-    fake_claude(answer(found(complaints(project))))
+    complaints(project)
+    fake_claude(answer(lesson(SAID)))
     project.register(status="busy")
     assert ("is busy" in night(project)["model"]["paused"], requests(home)) == (True, [])
     project.register(status="idle")
@@ -155,12 +176,12 @@ def test_it_waits_while_a_session_is_busy(project, home):
 def test_a_backlog_goes_in_bounded_batches_under_one_cap_for_all_repositories(project, home):
     other = Project(home / "web")
     for each in (project, other):
-        sessions_with(each, 12, lambda: [prompt("word " * 200)])
+        sessions_with(each, 25, lambda: [prompt(f"{uuid.uuid4().hex} {'word ' * 70}")])
     fake_claude(answer(cost=0.5), "batch_bytes = 4096\nnightly_cost_cap = 1.0")
     assert [night(each)["model"]["batches"] for each in (project, project, other)] == [2, 0, 0]
     with freeze_time(ago(-DAY)):
         assert night(project)["model"]["sessions_waiting"] == 0
-    assert all(len(json.dumps(request["sessions"])) < 4096 for request in requests(home))
+    assert all(len(json.dumps(request["said"])) <= 4096 for request in requests(home))
 
 
 def test_reflect_never_reads_its_own_analysers_sessions(project, home):

@@ -54,7 +54,7 @@ def test_a_damaged_digest_is_named_with_its_cure(project, body):
     project.transcript(conversation(*mistake()))
     night(project)
     with closing(sqlite3.connect(store(project) / "ledger.db")) as ledger, ledger:
-        ledger.execute("UPDATE signals SET awaits_rules = 1, body = ?", [body])
+        ledger.execute("UPDATE material SET body = ?", [body])
     outcome = reflect(project, "run")
     assert (outcome.code, "a row is damaged; delete it" in outcome.err) == (1, True)
 

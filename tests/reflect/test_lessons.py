@@ -394,15 +394,6 @@ def test_one_offs_are_forgotten_and_their_number_is_bounded(project, monkeypatch
         ] == [[]] * 3
 
 
-def test_the_report_ends_with_what_is_often_said(project):
-    project.commit({"README.md": "About the shopping basket."})
-    said(project, *(f"{n}: log a tracker ticket on the shopping basket" for n in range(3)))
-    for _ in range(2):
-        assert reflect(project, "run").out.endswith(
-            '(unjudged)\n\n- "tracker ticket" (3 sessions)\n'
-        )
-
-
 def test_from_a_plain_folder_all_repositories_are_reviewed(home):
     api, web = Project(home / "api"), Project(home / "web")
     with_patch = open_finding(api)

@@ -242,13 +242,14 @@ def test_the_model_sees_earlier_nights_and_what_worked_and_no_unrelated_skill(pr
     sessions_with(project, 1, lambda: [*fails("bake all --hot"), *ran("bake all -w")])
     night(project)
     request = (home / "requests").read_text().splitlines()[-1]
-    parts = ("tell the channel", "then this worked: -w", "Be brief", "Walruses")
+    parts = ("tell the channel", "NEXT: bake all -w", "Be brief", "Walruses")
     assert [part in request for part in parts] == [True, True, True, False]
 
 
 def test_the_model_may_dispute_a_finding_but_not_close_it(project):
     said(project, *CHANGELOG)
-    dispute = {"findings": [], "disputes": [{"pattern": "request:changelog", "why": "A bot does."}]}
+    disputed = {"finding": opened(project)[0]["id"], "why": "A bot does."}
+    dispute = {"findings": [], "disputes": [disputed]}
     fake_claude(f"echo '{json.dumps({'is_error': False, 'structured_output': dispute})}'")
     night(project)
     [finding] = findings(project)
@@ -260,7 +261,7 @@ def test_the_model_may_dispute_a_finding_but_not_close_it(project):
 
 def test_each_command_in_the_skill_exists():
     commands = re.findall(
-        r"`omcd (reflect[^`]*)`", omcd("reflect", "skill", "install", "--print").out
+        r"`[^`]*omcd (reflect[^`]*)`", omcd("reflect", "skill", "install", "--print").out
     )
     assert len(commands) > 5
     for words in map(str.split, commands):
@@ -298,14 +299,55 @@ def test_a_request_that_comes_after_the_turn_is_drafted_as_a_slash_command(proje
     assert opened(project) == []
 
 
-@pytest.mark.parametrize(("written", "status"), [("Use spaces.", "closed"), ("Be kind.", "open")])
-def test_a_models_finding_closes_once_its_rule_is_written(project, written, status):
+@pytest.mark.parametrize(
+    ("text", "is_correction"),
+    [
+        ("no problem, go ahead", False),
+        ("no idea, you choose", False),
+        ("don't worry, go ahead", False),
+        ("I don't know, you decide please", False),
+        ("never mind, carry on then", False),
+        ("not sure, pick whichever seems best", False),
+        ("actually that looks great, ship away", False),
+        ("no, use spaces for indents", True),
+        ("spaces for indents, not tabs", True),
+        ("please don't touch the lock file", True),
+    ],
+)
+def test_an_answer_that_only_sounds_like_a_correction_is_none(project, text, is_correction):
+    said(project, *[text] * 3)
+    assert len(opened(project)) == is_correction
+
+
+@pytest.mark.parametrize(("removed", "expected"), [(60, 1), (1, 0), (None, 0)])
+def test_guesses_in_a_folder_are_one_lesson_only_if_it_was_gone_by_then(
+    project, monkeypatch, removed, expected
+):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", stamp(900))
     project.commit(RULES)
-    sessions = sessions_with(project, 3, lambda: [prompt("Why are there tabs here?")])
-    evidence = [{"session": each, "quote": "Why are there tabs here?"} for each in sessions]
-    patch = {"file": "CLAUDE.md", "old_text": "", "new_text": "Use spaces."}
-    fake_claude(answer({"pattern": "tabs", "title": "Tabs", "evidence": evidence, "patch": patch}))
-    night(project)
-    project.commit({"CLAUDE.md": RULES["CLAUDE.md"] + written})
-    night(project)
-    assert [each["status"] for each in findings(project)] == [status]
+    project.git("switch", "--quiet", "--create", "old")
+    project.commit({"legacy/a.rb": ""})
+    if removed:
+        monkeypatch.setenv("GIT_COMMITTER_DATE", stamp(removed))
+        project.git("rm", "-rq", "legacy")
+        project.git("commit", "--quiet", "--message", "Remove it")
+    project.git("switch", "--quiet", "main")
+
+    def guess():
+        path = project.path / "legacy" / f"{uuid.uuid4()}.rb"
+        return failure("File does not exist.", "Read", file_path=str(path))
+
+    sessions_with(project, 3, guess)
+    assert len(opened(project)) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "glob", "example"),
+    [
+        ("pip install -e", ".[dev]", "`'.[dev]'`"),
+        ("grep -r a", "--include=*.rs", "`--include='*.rs'`"),
+    ],
+)
+def test_a_rules_example_is_the_teams_own(project, command, glob, example):
+    sessions_with(project, 3, lambda: fails(f"{command} {glob}", f"zsh: no matches found: {glob}"))
+    assert example in opened(project)[0]["patch"]["new_text"]

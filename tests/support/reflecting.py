@@ -5,6 +5,7 @@ import os
 import uuid
 from pathlib import Path
 
+from omcd.reflect.ingest.pieces import SAID, id_of
 from tests.support.commands import omcd
 from tests.support.records import conversation, failure
 from tests.support.world import write, write_settings
@@ -68,3 +69,13 @@ def fake_claude(script, settings=""):
     )
     path.chmod(0o755)
     write_settings(f'[reflect]\nanalyser = "claude"\nclaude_path = "{path}"\n{settings}')
+
+
+def lesson(*sentences, title="Uses tabs", **more):
+    """A model's finding, with the ids that `reflect said` gives these sentences."""
+    return {"title": title, "ids": [id_of(SAID, each) for each in sentences]} | more
+
+
+def teach(project, *lessons):
+    path = write(Path(os.environ["HOME"], "answer.json"), {"findings": lessons})
+    return reflect(project, "add", path, "--json")

@@ -210,6 +210,7 @@ _BOOKKEEPING = frozenset(
 _CLOSED_BLOCK = re.compile(r"text|\w*thinking|(server|mcp)_tool_use|\w+_tool_result|fallback")
 _RECORDS_TRIED = 200
 _DECLINED = ("The user doesn't want to", "[Request interrupted")
+_CANCELLED = ("Sibling tool call errored", "Cancelled: parallel tool call")
 _OLD_FEEDBACK_LEAD = "the user said:"
 _NOT_ANSWERED = "The user wants to clarify these questions"
 _FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
@@ -503,6 +504,7 @@ def _result(
             result,
             error=text or "Error",
             is_denied=is_denied,
+            is_cancelled=text.startswith(_CANCELLED),
             has_exit_code=text.startswith("Exit code"),
         )
     feedback = _own_words(record.user_feedback or text.partition(_OLD_FEEDBACK_LEAD)[2])

@@ -81,13 +81,18 @@ class ReflectSettings(_Table):
         "skills/**/*.md",
         "commands/**/*.md",
         "agents/**/*.md",
+        "SOUL.md",
+        "USER.md",
+        "memory/MEMORY.md",
     )
     nanobot_home: Text = "~/.nanobot"
     claude_path: Text = "claude"
     model: Text = "sonnet"
     turn_time_limit: Period = timedelta(minutes=5)
     commit_time_limit: Period = timedelta(minutes=10)
-    batch_bytes: value_types.BatchSize = 60_000
+    said_bytes: value_types.BatchSize = 300_000
+    failed_bytes: value_types.BatchSize = 100_000
+    batch_bytes: value_types.BatchSize = 150_000
     batch_cost_cap: Amount = 0.5
     nightly_cost_cap: Amount = 2.0
     queue_retention: Period = timedelta(days=30)

@@ -506,6 +506,7 @@ class StoreDamaged(Reason):
 _REFLECT_COUNTS = (
     "sessions_read sessions_unchanged sessions_skipped bad_lines unreadable_files watched new"
     " folded regressed closed open tool_calls tool_errors error_rate previous_error_rate model"
+    " unread_sentences"
 )
 
 

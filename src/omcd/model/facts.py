@@ -276,6 +276,7 @@ class Mode(NamedTuple):
     swarm_files: tuple[StateFile, ...] = ()
     driver: str | None = None  # The session whose `progress` this is, if it has no owner.
     record: Record = _NO_RECORD
+    is_copy: bool = False  # In the home folder, of a project's mode, which speaks for both.
 
     @property
     def subject(self) -> Subject:
@@ -324,6 +325,7 @@ class Team(NamedTuple):
     start_failure: StartFailure | None = None
     workers: tuple[Worker, ...] = ()  # Those whose pid is known.
     next_task_id: int | None = None
+    is_one_session: bool = False  # It is only the task list of a session that has no team.
 
 
 class Secret(NamedTuple):

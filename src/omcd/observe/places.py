@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from omcd.base.paths import ancestors, matches_any
 from omcd.claude import Evidence
@@ -60,6 +61,7 @@ class Whereabouts:
     """Some processes, by the projects that they work in."""
 
     def __init__(self, places: Places, processes: Iterable[Process]) -> None:
+        self._home = places.roots.home
         self._in_root: dict[object, list[Process]] = defaultdict(list)
         self._beneath: dict[object, list[Process]] = defaultdict(list)
         given = defaultdict(list)
@@ -75,5 +77,8 @@ class Whereabouts:
     def at(self, location: Location, *, or_beneath: bool) -> tuple[Process, ...]:
         if not self._in_root:
             return ()
-        beneath = self._beneath.get(folder_key(location.path), ()) if or_beneath else ()
+        beneath: Iterable[Process] = self._beneath.get(folder_key(location.path), ())
+        if location.path == self._home:  # Stop hooks anywhere fall back to its modes.
+            beneath = chain.from_iterable(self._in_root.values())
+        beneath = beneath if or_beneath else ()
         return tuple(dict.fromkeys((*self._in_root.get(folder_key(location.root), ()), *beneath)))

@@ -167,10 +167,20 @@ class _Look:
             content.counter,
             linked=content.linked,
             record=content.record,
+            is_copy=self._is_copy(found),
         )
 
+    def _is_copy(self, found: ModeFile) -> bool:
+        """Whether it lies where ultrapower puts its copies, and no session of this root has it."""
+        location, snapshot = self._location, self._snapshot
+        is_flat = os.path.dirname(found.file.path) == state_folder(location.root)
+        if location.path != snapshot.places.roots.home or not is_flat:
+            return False
+        own = snapshot.registered.at(location, or_beneath=False)
+        return not any(found.owner in (None, process.session_id) for process in own)
+
     def _with_progress(self, mode: Mode, processes: tuple[Process, ...]) -> Mode:
-        if mode.counter is None:
+        if mode.counter is None or mode.is_copy:
             return mode
         live = {p.session_id for p in processes if p.probe is Probe.RUNNING}
         drivers = (

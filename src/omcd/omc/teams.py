@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from omcd.base.wording import short
 from omcd.host.processes import probe
 from omcd.host.reading import modified_at
 from omcd.host.values import as_time, is_safe_name
@@ -36,21 +37,21 @@ def read_teams(scanner: Scanner, folder: str, status: os.stat_result) -> list[Te
     ]
 
 
-def read_named_team(scanner: Scanner, accounts: Iterable[Account], name: str) -> Team | None:
+def read_named_team(scanner: Scanner, accounts: Iterable[Account], *names: str) -> Team | None:
     """Read a team whose tasks lie in Claude Code's folder: of several, the last to change."""
-    folders = (f"{account.tasks}/{name}" for account in accounts)
+    folders = (f"{account.tasks}/{name}" for account in accounts for name in names)
     found = [(folder, status) for folder in folders if (status := scanner.status(folder))]
     if not found:
         return None
     folder, status = max(found, key=lambda each: each[1].st_mtime)
-    return _read_team(scanner, name, folder, status, folder)
+    return _read_team(scanner, os.path.basename(folder), folder, status, folder)
 
 
 def read_own_team(
     scanner: Scanner, accounts: Iterable[Account], name: str, session_id: str
 ) -> Team | None:
-    """Read the team that Claude Code itself keeps for a session."""
-    team = read_named_team(scanner, accounts, name)
+    """Read the team that Claude Code itself keeps for a session, or its list if it has none."""
+    team = read_named_team(scanner, accounts, name, session_id)
     if team is None:
         return None
     # There a blocker that no longer exists blocks nothing.
@@ -58,6 +59,8 @@ def read_own_team(
     tasks = (
         t._replace(depends_on=tuple(d for d in t.depends_on if d in known)) for t in team.tasks
     )
+    if team.name == session_id:
+        team = team._replace(name=f"list-{short(session_id)}", is_one_session=True)
     return team._replace(tasks=tuple(tasks), leader=session_id, dialect=Dialect.CLAUDE_CODE)
 
 

@@ -249,7 +249,7 @@ def _part_row(ctx: ProjectContext, session_id: str | None) -> SessionRow:
 def _state_rows(ctx: ProjectContext, leaving: Container[str]) -> Iterator[SessionRow]:
     """A part of a row for each mode and agent that stays."""
     for mode in ctx.project.modes:
-        if mode.subject in leaving:
+        if mode.subject in leaving or mode.is_copy:
             continue
         for user in _users_of(ctx, mode):
             unknown_processes = ctx.unknown_processes_of(user) if user == mode.owner else ()

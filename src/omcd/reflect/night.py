@@ -27,6 +27,7 @@ from omcd.reflect.run import Overlap, Run, only_run
 from omcd.store.audit import Audit, announce, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.seen import note_reflected
+from omcd.transcripts.nanobot import workspaces
 
 
 def reflect(
@@ -60,16 +61,20 @@ def reflect(
 def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repository]:
     """Each repository once, by its main checkout, if it has any history."""
     found: dict[object, Repository] = {}
+    nanobots = set(map(os.path.realpath, workspaces(settings.reflect.nanobot_home)))
     for repository in map(Repository.at, folders):
         if repository.checkout:
             found.setdefault(repository.store_folder, Repository.at(repository.checkout.main_top))
-        # Outside git the store lies in the folder itself, so only where OMC has made room.
-        elif os.path.isdir(f"{repository.top}/{ROOT_NAME}") and not _is_home(repository.top):
+        # Outside git the store lies in the folder itself, so only in one that an agent keeps.
+        elif not _is_home(repository.top) and (
+            repository.top in nanobots or os.path.isdir(f"{repository.top}/{ROOT_NAME}")
+        ):
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
-        paths = () if has_store else transcripts_of(repository, settings, [])
-        if has_store or any(_is_ours(path, repository) for path in paths):
+        unreadable: list[str] = []
+        paths = () if has_store else transcripts_of(repository, settings, unreadable)
+        if has_store or unreadable or any(_is_ours(path, repository) for path in paths):
             yield repository
 
 
@@ -80,9 +85,10 @@ def _is_ours(path: str, repository: Repository) -> bool:
     return True  # The run will say what is wrong with it.
 
 
-def _codex_folders(settings: Settings) -> Iterator[str]:
-    """The folders that Codex has lately worked in. The daemon does not see its sessions."""
-    for folder in set(recent_codex_folders(datetime.now(UTC) - settings.discovery_window)):
+def _other_programs_folders(settings: Settings) -> Iterator[str]:
+    """The folders of Codex and nanobot. The daemon does not see their sessions."""
+    codex = recent_codex_folders(datetime.now(UTC) - settings.discovery_window)
+    for folder in {*codex, *workspaces(settings.reflect.nanobot_home)}:
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
         if not is_excluded and not silent_mount(folder) and os.path.isdir(folder):
             yield os.path.realpath(folder)
@@ -110,7 +116,7 @@ def _main(settings: Settings, folders: list[str], discovers: bool) -> None:
     os.nice(10)
     audit = Audit(lambda event: print(to_json(event), flush=True))
     deadline = time.monotonic() + settings.reflect.time_limit.total_seconds()
-    folders += _codex_folders(settings) if discovers else ()
+    folders += _other_programs_folders(settings) if discovers else ()
     repositories = list(_worth_a_night(folders, settings))
     signal.signal(signal.SIGALRM, _give_up)
     for repository in repositories:

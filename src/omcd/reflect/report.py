@@ -7,7 +7,6 @@ from typing import Any
 
 from omcd.base.wording import count, printable
 from omcd.reflect.analysers.claude import ModelPass
-from omcd.reflect.analysers.habits import Habit
 from omcd.reflect.findings.finding import Effect, Finding, best_first
 from omcd.reflect.findings.merge import Outcome
 from omcd.reflect.ingest.distil import Coverage
@@ -35,7 +34,7 @@ class RunReport:
     warnings: list[str] = field(default_factory=list)
     model: ModelPass | None = None
     effects: list[tuple[Finding, Effect]] = field(default_factory=list)
-    habits: list[Habit] = field(default_factory=list)
+    unread_sentences: int = 0
 
     @property
     def rate(self) -> float | None:
@@ -56,6 +55,7 @@ class RunReport:
                 for outcome in Outcome
                 if outcome is not Outcome.REVISED
             },
+            "unread_sentences": self.unread_sentences,
             "open": self.open_findings,
             "tool_calls": self.calls,
             "tool_errors": self.errors,
@@ -67,7 +67,9 @@ class RunReport:
     def summary(self) -> str:
         changes = (Outcome.NEW, Outcome.FOLDED, Outcome.REGRESSED)
         tally = ", ".join(f"{len(self.with_outcome(outcome))} {outcome}" for outcome in changes)
-        return f"read {count(self.coverage.read, 'session')}: {tally}; {self.open_findings} open"
+        read, not_read = count(self.coverage.read, "session"), len(self.coverage.not_read)
+        read += f", and could not read {count(not_read, 'file')}" if not_read else ""
+        return f"read {read}: {tally}; {self.open_findings} open"
 
     def lines(self) -> list[str]:
         return [printable(line) for line in self._lines()]
@@ -83,7 +85,9 @@ class RunReport:
         )
         if coverage.bad_lines:
             yield f"- Bad lines skipped: {coverage.bad_lines:,}"
-        yield from (f"- Not read: {problem}" for problem in coverage.unreadable[:_LISTED])
+        yield from (f"- Not read: {problem}" for problem in coverage.not_read[:_LISTED])
+        if more := coverage.not_read[_LISTED:]:
+            yield f"- Not read: {len(more):,} more"
         yield from (f"- Warning: {warning}" for warning in self.warnings)
         days = count(self.window.days or 1, "day")
         yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
@@ -97,10 +101,13 @@ class RunReport:
             yield from ("", "## Did it help?", "")
             yield from (f"- {f.id} {f.title}; {effect}" for f, effect in self.effects[-_LISTED:])
         yield from ("", self._closing())
-        if self.habits:
-            yield from ("", "## You often say (unjudged)", "")
-            yield from (
-                f'- "{words}" ({count(number, "session")})' for words, number in self.habits
+        if self.unread_sentences:
+            yield ""
+            yield (
+                f"{count(self.unread_sentences, 'sentence')} that people typed"
+                f" {'is' if self.unread_sentences == 1 else 'are'} unread: most of a team's own"
+                " lessons take a model to find. To have one look, type /omcd-reflect in Claude Code"
+                " (after omcd reflect skill install), or run omcd reflect run --analyser claude"
             )
 
     def _trend(self) -> str:

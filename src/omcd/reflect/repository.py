@@ -19,7 +19,10 @@ MAX_INSTRUCTION_BYTES = 1 << 20
 _MAX_FILES_OUTSIDE_GIT = 50_000
 _NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
 # Some people keep these out of git, and their agents read them all the same.
-_TOP_INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+_TOP_INSTRUCTIONS = (
+    *("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md"),
+    *("SOUL.md", "USER.md", "memory/MEMORY.md"),
+)
 
 FindCheckout = Callable[[str], Checkout | None]
 

@@ -8,17 +8,16 @@ from functools import partial
 from omcd.base.errors import Refusal
 from omcd.base.wording import iso
 from omcd.config.settings import Settings
-from omcd.host.values import as_int, as_list, as_record
+from omcd.host.values import as_record, as_time
 from omcd.host.writing import Busy, flock
-from omcd.reflect.analysers.claude import ClaudeAnalyser
-from omcd.reflect.analysers.habits import Habit, find_habits
+from omcd.reflect.analysers.claude import ClaudeAnalyser, ModelPass
 from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
-from omcd.reflect.analysers.protocol import Analyser
 from omcd.reflect.analysers.rules import RulesAnalyser
+from omcd.reflect.answers import Answer, Lessons
 from omcd.reflect.findings.decisions import LockedStore, lock_store
-from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status, effect_of
+from omcd.reflect.findings.finding import Candidate, Finding, Status, effect_of
 from omcd.reflect.findings.merge import Outcome, forgettable, merge
-from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.findings.patches import passes_check
 from omcd.reflect.findings.store import (
     REPORT_FILE,
     Findings,
@@ -29,10 +28,10 @@ from omcd.reflect.findings.store import (
 )
 from omcd.reflect.ingest.distil import OnProgress, distil
 from omcd.reflect.ingest.ledger import Ledger, open_ledger
+from omcd.reflect.ingest.pieces import SAID
+from omcd.reflect.material import Material
 from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
-
-_PROMPTS_SEARCHED_FOR_HABITS = 5000
 
 
 class Overlap(Refusal):
@@ -70,7 +69,7 @@ class Run:
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> RunReport:
-        reflect, model = self._reflect, None
+        reflect = self._reflect
         with open_ledger(self._folder, as_copy=self._dry_run) as ledger:
             coverage = distil(
                 self._repository,
@@ -82,25 +81,15 @@ class Run:
             )
             if read_state(self._folder).get("patterns") != PATTERNS_FORMAT:
                 self._store(self._migrate)
-            rules = RulesAnalyser(self._repository, reflect, self._known())
-            self._analyse(rules, ledger)
-            habits = self._habits(rules, ledger, has_news=bool(coverage.read))
-            ledger.forget_vanished()
+            self._apply_rules(ledger)
+            ledger.forget_vanished(reflect.min_messages)
             ledger.forget_sessions(self._now - reflect.watch_retention)
             ledger.commit()
-            if reflect.analyser == "claude":
-                claude = ClaudeAnalyser(
-                    self._repository,
-                    self._settings,
-                    self._known,
-                    partial(ledger.sent_before, reflect.min_messages),
-                    self._dry_run,
-                )
-                self._analyse(claude, ledger)
-                model, self.requests = None if self._dry_run else claude.outcome, claude.requests
+            model = self._ask_model(ledger) if reflect.analyser == "claude" else None
             if not (model and model.sessions_waiting):
-                ledger.forget_digests(self._now - reflect.queue_retention)
+                ledger.forget_material(self._now - reflect.queue_retention)
                 ledger.commit()
+            unread = self._unread(ledger)
             first_day = (self._now - reflect.error_rate_window + timedelta(days=1)).date()
             calls, errors = ledger.tally_since(
                 min(first_day, self._now.date()), reflect.min_messages
@@ -123,7 +112,7 @@ class Run:
                 for finding in self._findings
                 if (effect := effect_of(finding, self._findings, self._now))
             ],
-            habits=habits,
+            unread_sentences=unread,
         )
         if not self._dry_run:
             self._save(report)
@@ -135,27 +124,55 @@ class Run:
     def _known(self) -> dict[str, Finding]:
         return newest_by_pattern(self._findings)
 
-    def _analyse(self, analyser: Analyser, ledger: Ledger) -> None:
-        waiting = partial(ledger.waiting, analyser.queue, self._reflect.min_messages)
-        for taken, candidates in analyser.analyse(waiting):
-            # Findings first: merging twice after a crash changes nothing, but not merging would.
-            self._store(partial(self._merge, candidates))
-            ledger.mark_analysed(analyser.queue, taken)
-            ledger.commit()
+    def _lessons(self, ledger: Ledger) -> Lessons:
+        return Lessons(self._repository, self._reflect, ledger, self._findings)
 
-    def _habits(self, rules: RulesAnalyser, ledger: Ledger, *, has_news: bool) -> list[Habit]:
-        if not has_news:
-            stored = map(as_record, as_list(read_state(self._folder).get("habits")))
-            return [
-                Habit(str(each.get("words")), as_int(each.get("sessions")) or 0) for each in stored
-            ]
-        readme = self._repository.instructions(["README.md"])
-        return find_habits(
-            ledger.latest_prompts(_PROMPTS_SEARCHED_FOR_HABITS),
-            [*rules.instructions.texts.values(), *readme.values()],
-            lambda text: any(rules.requests.asked_in(text)),
-            self._reflect.min_sessions,
-        )
+    def _apply_rules(self, ledger: Ledger) -> None:
+        rules = RulesAnalyser(self._repository, self._reflect, self._known())
+        taken, candidates = rules.analyse(ledger.waiting(self._reflect.min_messages))
+
+        def merge_all() -> None:
+            self._merge(candidates)
+            self._merge(self._lessons(ledger).seen_again())
+
+        # Findings first: merging twice after a crash changes nothing, but not merging would.
+        self._store(merge_all)
+        ledger.forget_digests(taken)
+
+    def _ask_model(self, ledger: Ledger) -> ModelPass | None:
+        def take(answer: Answer) -> None:
+            # Nobody is there to mend it, so one bad finding does not cost the others.
+            candidates, faults = self._lessons(ledger).check(answer)
+            self._merge(candidates)
+            self._warnings |= dict.fromkeys(f"dropped the model's {fault}" for fault in faults)
+
+        claude = ClaudeAnalyser(self._repository, self._settings, ledger, self._dry_run)
+        material = Material(ledger, self._reflect)
+        for answer in claude.answers(material, lambda: self._known().values()):
+            self._store(partial(take, answer))
+        self.requests = claude.requests
+        return None if self._dry_run else claude.outcome
+
+    def _unread(self, ledger: Ledger) -> int:
+        """The sentences that have come since a model last looked."""
+        looked = as_time(read_state(self._folder).get("answered_up_to"))
+        items = Material(ledger, self._reflect, [SAID]).items
+        return sum(not (item.is_sent or (looked and item.queued_at <= looked)) for item in items)
+
+    def add(self, answer: Answer) -> list[tuple[Finding, Outcome | None]]:
+        """Store all of an answer, or raise Refusal. Return each finding, and what changed in it."""
+        with open_ledger(self._folder, as_copy=True) as ledger, self._lock_store() as store:
+            self._findings = store.findings
+            candidates, faults = self._lessons(ledger).check(answer)
+            if faults:
+                raise Refusal(f"nothing was stored. {'. '.join(faults)}")
+            self._merge(candidates)
+            self._findings.save()
+            if newest := ledger.last_queued_at():
+                update_state(self._folder, answered_up_to=newest.isoformat())
+        newest_of = self._known()
+        found = (newest_of[pattern] for pattern in dict.fromkeys(c.pattern for c in candidates))
+        return [self._changes.get(finding.id, (finding, None)) for finding in found]
 
     def _store(self, change: Callable[[], None]) -> None:
         if self._dry_run:
@@ -180,7 +197,7 @@ class Run:
                 new_id=findings.new_id(),
                 now=self._now,
                 min_sessions=self._reflect.min_sessions,
-                passes_check=self._passes_check,
+                passes_check=partial(passes_check, self._repository, settings=self._reflect),
             )
             if merged:
                 finding, outcome = merged
@@ -192,13 +209,6 @@ class Run:
         for finding in forgettable(findings, oldest, self._reflect.max_watched):
             findings.drop(finding)
 
-    def _passes_check(self, patch: Patch) -> bool:
-        try:
-            check_patch(self._repository, patch, self._reflect)
-        except Refusal:
-            return False
-        return True
-
     def _save(self, report: RunReport) -> None:
         figure = {"per_100": report.rate, "errors": report.errors, "calls": report.calls}
         with self._lock_store():
@@ -207,6 +217,6 @@ class Run:
                 self._folder,
                 last_run=iso(self._now),
                 patterns=PATTERNS_FORMAT,
-                habits=[habit._asdict() for habit in report.habits] or None,
+                habits=None,  # Word pairs that earlier releases kept.
                 **({"error_rate": figure} if report.calls else {}),
             )

@@ -22,7 +22,8 @@ def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> TeamFix:
             f"delete task {waiter} and create it again without its wait for {listing(sorted(gone))}"
             for waiter, gone in cuts.items()
         )
-        return TeamFix(f"tell its leader to {listing(list(steps))}")
+        who = "it" if team.is_one_session else "its leader"
+        return TeamFix(f"tell {who} to {listing(list(steps))}")
     if team.dialect is Dialect.BRIDGE:
         return TeamFix(f"tell its leader to drop task {waits}")
     commands = (

@@ -217,7 +217,7 @@ def _verdict(
     return Verdict(
         reason=reason,
         subject=Subject.record(team.path, *subjects),
-        message=f"team {team.name}: {message}",
+        message=f"{'its task list' if team.is_one_session else f'team {team.name}'}: {message}",
         path=team.path,
         fields={"session_id": team.leader, "team": team.name} | fields,
         level="error" if reason is DeadlockDetected.CYCLE else "warning",

@@ -12,7 +12,7 @@ from itertools import filterfalse
 
 from msgspec import Struct
 
-from omcd.transcripts.entries import Result
+from omcd.transcripts.entries import COLOUR, Result
 from omcd.transcripts.shell import MAX_LENGTH, ShellCommand, split
 
 
@@ -80,7 +80,6 @@ _NAME = re.compile(r"[\w:-]+")
 _CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push"})))
 
 _TAIL = 2000  # A summary comes last.
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NEVER_STARTED = re.compile(
     r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
     r"|No module named (pytest|mypy|ruff)|cd:.*[Nn]o such file|unknown (command|flag)"
@@ -175,7 +174,7 @@ def _can_only_fail_by(
 
 
 def _last_words(result: Result) -> str:
-    return _COLOUR.sub("", (result.error or result.text)[-_TAIL:])
+    return COLOUR.sub("", (result.error or result.text)[-_TAIL:])
 
 
 def result_by_exit_code(purpose: Purpose, *, has_failed: bool) -> CheckResult | None:

@@ -102,6 +102,7 @@ class Result(Entry, frozen=True):
     feedback: str | None = None  # What the person said in declining.
     folder: str | None = None  # Where the call ran, if the record says.
     is_denied: bool = False  # The permission rules refused it, with no person asked.
+    is_cancelled: bool = False  # It failed only because a call beside it did.
     has_exit_code: bool = False  # Though it failed, it ran to its end.
     task_id: str | None = None  # It has not ended, and goes on in the background as this.
 
@@ -263,12 +264,28 @@ class Usage(Entry, frozen=True):
 OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's lines begins.
 WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.
 
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _EXIT_LINE = re.compile(r"(Error: )?Exit code:? -?\d+|STDERR:|Traceback \(most recent call last\):")
-_ERROR_WORDS = re.compile(
-    r"error|fail|fatal|not found|no such|cannot|can't|denied|missing|unknown|no module",
-    re.IGNORECASE,
+# From the surest sign that a line names an error to the weakest. A banner may have the last.
+_ERROR_SIGNS = (
+    re.compile(
+        r"(?<![\w./])(?<!except )[\w.]*(error|exception|fatal|panic)(\[\w+\]| TS\d+)?:\s*\S"
+        r"|^(\S+ )?\S+\.\w+:\d+(:\d+)?: (?!warn|note)"
+        r"|^(--- FAIL|FAILED )|npm (ERR!|error) (?!code)",
+        re.IGNORECASE,
+    ),
+    re.compile(
+        r"not found|no such|cannot|can't|could not|denied|refused|no module|no matches|not exist"
+        r"|(missing|unknown|illegal|invalid|unrecognized|unexpected) \w",
+        re.IGNORECASE,
+    ),
+    re.compile(r"\b(errors?|fail(s|ed|ure)?|fatal)\b|^usage:", re.IGNORECASE),
 )
-_LINES_SEARCHED = 200
+_NO_ERROR = re.compile(
+    r"\W*(warn|note\b|hint\b|welcome\b|last (failed )?login|.*\b0 (err|fail))", re.IGNORECASE
+)
+_LINES_SEARCHED = 100  # At each end.
+_LINE_LENGTH = 1000
 
 
 def decoded(raw: Raw | bytes) -> object:
@@ -287,7 +304,12 @@ def text_of(content: object) -> str:
 
 
 def error_line(error: str) -> str:
-    """The line that says most about a failed call. "Exit code 1" says nothing."""
-    lines = [line.strip() for line in error.split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED]]
+    """The line that names a failed call's error. "Exit code 1" does not, nor does a banner."""
+    lines = [line.strip()[:_LINE_LENGTH] for line in COLOUR.sub("", error).splitlines()]
+    del lines[_LINES_SEARCHED:-_LINES_SEARCHED]
     telling = [line for line in lines if line and not _EXIT_LINE.fullmatch(line)]
-    return next(filter(_ERROR_WORDS.search, telling), telling[0] if telling else lines[0])
+    suspects = [line for line in telling if not _NO_ERROR.match(line)]
+    named = (line for sign in _ERROR_SIGNS for line in suspects if sign.search(line))
+    # A program's last words come nearest to its failure, and a tool's first.
+    has_exited = len(telling) < sum(map(bool, lines))
+    return next(named, None) or "".join((telling[-1:] if has_exited else telling[:1]) or lines[:1])

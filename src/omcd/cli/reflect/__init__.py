@@ -13,8 +13,10 @@ from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect import skill
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
+from omcd.cli.reflect.teaching import add_answer, list_material
 from omcd.cli.views.finding import summary
 from omcd.reflect.findings.finding import Patch
+from omcd.reflect.ingest.pieces import FAILED, SAID
 from omcd.reflect.repository import Repository, with_stores
 
 app = new_app()
@@ -27,9 +29,13 @@ ProjectOption = Annotated[
 FindingId = Annotated[str, typer.Argument(metavar="ID", help="A finding's id, or a unique prefix.")]
 
 
+def _repository(project: Path | None) -> Repository:
+    return Repository.at(resolve_named([project or "."])[0])
+
+
 def _reviewers(project: Path | None) -> list[Reviewer]:
     """The reviewer of this repository or, outside one, those of all repositories."""
-    settings, here = read_settings(), Repository.at(resolve_named([project or "."])[0])
+    settings, here = read_settings(), _repository(project)
     if project or here.checkout:
         return [Reviewer(here, settings.reflect)]
     # They are slow to import, and inside a repository no command needs them.
@@ -70,9 +76,38 @@ def run(
     settings = read_settings()
     chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
     settings = settings.model_copy(update={"reflect": chosen})
-    repository = Repository.at(resolve_named([project or "."])[0])
     folder = resolve_named([transcripts])[0] if transcripts else None
-    (preview if dry_run else run_by_hand)(repository, settings, folder, as_json)
+    (preview if dry_run else run_by_hand)(_repository(project), settings, folder, as_json)
+
+
+Page = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Only this page, which fits in a model's tool output."),
+]
+
+
+@app.command()
+def said(project: ProjectOption = None, page: Page = None, as_json: AsJson = False) -> None:
+    """List each sentence that people typed, with its id and its sessions."""
+    list_material(_repository(project), read_settings(), SAID, page, as_json)
+
+
+@app.command()
+def failed(project: ProjectOption = None, page: Page = None, as_json: AsJson = False) -> None:
+    """List the calls that failed, with their ids and what worked next."""
+    list_material(_repository(project), read_settings(), FAILED, page, as_json)
+
+
+@app.command()
+def add(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="The answer, as JSON. - is standard input.")
+    ] = "-",
+    project: ProjectOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn an answer that names ids of `said` and `failed` into findings."""
+    add_answer(_repository(project), read_settings(), file, as_json)
 
 
 @app.command(name="list")

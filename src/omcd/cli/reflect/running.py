@@ -6,7 +6,7 @@ import sys
 from omcd.base.errors import Failure
 from omcd.cli.output import complain, event_echo, print_json, progress_bar, say, show, wrapped
 from omcd.config.settings import Settings
-from omcd.reflect.analysers.dialogue import SCHEMA, SYSTEM_PROMPT
+from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.night import reflect
 from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
@@ -16,7 +16,7 @@ from omcd.store.audit import Audit
 
 def _print_report(report: RunReport, as_json: bool) -> None:
     if as_json:
-        for warning in (*report.warnings, *report.coverage.unreadable):
+        for warning in (*report.warnings, *report.coverage.not_read):
             complain(warning)
         return
     for row in report.lines():

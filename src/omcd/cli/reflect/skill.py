@@ -1,18 +1,21 @@
-"""`omcd reflect skill`: the skill with which Claude Code goes through the findings."""
+"""`omcd reflect skill`: the skill with which Claude Code finds lessons, and reviews them."""
 
 import os
+import shutil
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 from omcd.base.errors import Refusal
+from omcd.base.wording import shell
 from omcd.claude import skill_path
 from omcd.cli.app import new_app
 from omcd.cli.options import OnlyPrint
 from omcd.cli.output import homely, say
+from omcd.host.children import PYTHON
 from omcd.host.writing import write_atomically
 
-app = new_app("Let Claude Code go through the findings with you.")
+app = new_app("Let Claude Code find your team's lessons, and review them with you.")
 _MARK = b"<!-- Installed by omcd."
 
 
@@ -26,12 +29,14 @@ def _own_path() -> Path:
 @app.command()
 def install(only_print: OnlyPrint = False) -> None:
     """Put the skill in Claude Code's folder."""
-    content = files("omcd.reflect").joinpath("SKILL.md").read_bytes()
+    text = files("omcd.reflect").joinpath("SKILL.md").read_text(encoding="utf-8")
+    if not shutil.which("omcd"):  # As when it is run from a clone.
+        text = text.replace("omcd reflect ", f"{shell(*PYTHON, '-m', 'omcd')} reflect ")
     if only_print:
-        print(content.decode(), end="")
+        print(text, end="")
         return
     (path := _own_path()).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(str(path), content, mode=0o644)
+    write_atomically(str(path), text.encode(), mode=0o644)
     say(("installed ", "green"), f"{homely(str(path))}; in Claude Code, type /omcd-reflect")
 
 

@@ -14,8 +14,8 @@ from omcd.reflect.findings.patches import check_patch
 from omcd.reflect.repository import Repository
 
 
-def summary(finding: Finding) -> Iterator[Text]:
-    notes = [finding.status.value, count(len(finding.sessions), "session")]
+def summary(finding: Finding, *news: str) -> Iterator[Text]:
+    notes = [*news, finding.status.value, count(len(finding.sessions), "session")]
     notes += [f"last {seen.astimezone():%Y-%m-%d}"] if (seen := finding.time("last_seen")) else []
     notes += ["your draft" if finding.has_draft else "has a patch"] if finding.patch else []
     notes += [f"regression of {finding.regression_of}"] if finding.regression_of else []

@@ -58,7 +58,7 @@ class AbsentThings:
             )
         ):
             return
-        fault = self._tree.first_missing(path)
+        fault = self._tree.fault_at(path, queued.at)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
         pattern = next((each for each in by_name if each in self._known), PATH + fault)
         yield Match(pattern, quote, {"paths": path} | fix_of(queued, excerpt.worked))

@@ -1,12 +1,12 @@
-"""The opt-in analyser. It has a queue of its own, so that its failure loses nothing."""
+"""The opt-in analyser. Only what is answered counts as sent, so a failure loses nothing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from msgspec import field
 
-from omcd.base.errors import Failure
+from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import listing, short
 from omcd.claude import ask, read_registry
 from omcd.config.paths import data_folder
@@ -15,20 +15,14 @@ from omcd.host.reading import FileCache, read_object
 from omcd.host.writing import flock, write_atomically
 from omcd.model.facts import Probe, ProcessStatus, Record
 from omcd.model.stored import Stored
-from omcd.reflect.analysers.dialogue import (
-    SCHEMA,
-    SYSTEM_PROMPT,
-    build_request,
-    digest_line,
-    next_batch,
-    read_answer,
-    relevant,
-    with_earlier,
-)
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
-from omcd.reflect.analysers.protocol import Analysis
-from omcd.reflect.findings.finding import Candidate, Finding
-from omcd.reflect.ingest.ledger import Queue, Queued
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT, relevant, request_for, size_of
+from omcd.reflect.answers import Answer, parse_answer
+from omcd.reflect.findings.finding import Finding
+from omcd.reflect.ingest.ledger import Item, Ledger
+from omcd.reflect.ingest.pieces import FAILED, SAID
+from omcd.reflect.material import Material, in_parts
 from omcd.reflect.repository import Repository
 from omcd.store.seen import known_accounts
 
@@ -69,49 +63,47 @@ class ModelPass:
 
 
 class ClaudeAnalyser:
-    """Asks a model about the waiting digests. In a dry run it only keeps its requests."""
-
-    queue: Queue = "model"
+    """Asks a model about the material that is new. In a dry run it only keeps its requests."""
 
     def __init__(
-        self,
-        repository: Repository,
-        settings: Settings,
-        known: Callable[[], Mapping[str, Finding]],
-        earlier: Callable[[], Iterator[Queued]],
-        dry_run: bool,
+        self, repository: Repository, settings: Settings, ledger: Ledger, dry_run: bool
     ) -> None:
-        self._earlier = earlier
         self._repository = repository
         self._settings = settings
         self._reflect = settings.reflect
+        self._ledger = ledger
         self._dry_run = dry_run
         self.requests: list[str] = []
-        self._known = known
         self.outcome = ModelPass()
 
-    def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
-        limit = self._reflect.batch_bytes
+    def answers(
+        self, material: Material, known: Callable[[], Iterable[Finding]]
+    ) -> Iterator[Answer]:
+        """Yield each answer. It must be stored before the next is asked for."""
+        reflect, unsent = self._reflect, [item for item in material.items if not item.is_sent]
+        texts = Instructions(self._repository, reflect.instruction_files).own_texts
+        instructions = relevant(texts, map(material.line_of, material.items))
         try:
-            while batch := next_batch(waiting(), limit):
-                instructions = self._repository.instructions(self._reflect.instruction_files)
-                has_news = any(map(digest_line, batch))
-                sent = with_earlier(batch, self._earlier(), limit) if has_news else batch
-                request = build_request(
-                    sent, relevant(instructions, batch), self._known().values(), limit
+            for batch in _batches(material, unsent, reflect.batch_bytes):
+                said, failed = (
+                    [material.line_of(item) for item in batch if item.piece.id.startswith(kind)]
+                    for kind in (SAID, FAILED)
                 )
-                candidates: list[Candidate] = []
-                if request and self._dry_run:
+                request = request_for(said, failed, instructions, known(), reflect)
+                instructions = {}
+                if self._dry_run:
                     self.requests.append(request)
-                elif request:
-                    if (answer := self._ask(request)) is None:
-                        break
-                    candidates = read_answer(answer, sent, self._known())
-                    self.outcome.batches += 1
-                yield Analysis([queued.id for queued in batch], candidates)
-        except Failure as failure:
+                    continue
+                if (answer := self._ask(request)) is None:
+                    break
+                yield parse_answer(answer)
+                self.outcome.batches += 1
+                self._ledger.mark_sent(batch)
+                self._ledger.commit()
+                del unsent[: len(batch)]
+        except (Failure, Refusal) as failure:
             self.outcome.failure = str(failure)
-        self.outcome.sessions_waiting = len({queued.session for queued in waiting()})
+        self.outcome.sessions_waiting = len({s.session for item in unsent for s in item.sightings})
 
     def _ask(self, request: str) -> Record | None:
         """The model's answer, or None if the pass has to pause."""
@@ -148,3 +140,15 @@ class ClaudeAnalyser:
             if is_busy and process.cwd and self._repository.owns(process.cwd):
                 return process.session_id
         return None
+
+
+def _batches(material: Material, unsent: Sequence[Item], limit: int) -> list[Sequence[Item]]:
+    """What is new, in parts. The room that the last one leaves goes to the newest sentences."""
+
+    def size(item: Item) -> int:
+        return size_of(material.line_of(item))
+
+    batches = list(in_parts(unsent, size, limit))
+    earlier = [item for item in material.items if item.is_sent and item.piece.id.startswith(SAID)]
+    earlier.sort(key=lambda item: item.sightings[-1].at, reverse=True)
+    return batches and [*batches[:-1], next(in_parts([*batches[-1], *earlier], size, limit))]

@@ -16,11 +16,14 @@ _LONGEST = 300
 _FEWEST_WORDS = 2
 _CANDIDATES_COMPARED = 8
 _FILED_PER_WORD = 50
-# People also repeat "commit and push". It takes one of these to make a prompt a correction.
+# People also repeat "commit and push", and "no problem, go ahead". A prompt is a correction only
+# if it forbids something, puts one thing in the place of another, or lays blame.
 _CUE = re.compile(
-    r"^(no|nope|actually|wait)\b|n['\u2019]t\b|\b(dont|not|never|always|instead|stop|wrong|"
-    r"why (did|are|do) you|you (forgot|missed|keep|should|must|need)|we (use|prefer)|"
-    r"i (said|told)|remember|rather than)\b",
+    r"(^|[,.;:!] |\b(no|actually|wait|please|but|and|we|you|should) )"
+    r"(do ?n.?t|do not|never|always|stop \w+ing)\b(?! (worry|mind|know|care|bother|think|wait))"
+    r"|^(no|nope|actually|wait)\W+(use|run|put|keep|write)\b|, not (?!sure|yet|now|bad|at all)\w"
+    r"|\b(instead|rather than|(?<!nothing )wrong|why (did|are|do) you|you (forgot|missed|keep)"
+    r"|you (should|must)(n.t| not)|we (use|prefer)|i (said|told)|remember to)\b",
     re.IGNORECASE,
 )
 _FILLER = re.compile(

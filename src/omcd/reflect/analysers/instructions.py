@@ -148,8 +148,12 @@ class Instructions:
         *,
         is_local: bool = False,
     ) -> Patch:
-        """A patch that adds a rule: to a list under a fitting heading, or to the opening."""
+        """A patch that adds a rule to the file that these programs read."""
         file = _LOCAL_FILE if is_local and "claude" in sources else self.file_for(sources)
+        return self.adding_to(file, rule, heading)
+
+    def adding_to(self, file: str, rule: str, heading: str | None = None) -> Patch:
+        """A patch that adds a rule: to a list under a fitting heading, or to the opening."""
         text = self.texts.get(file, "")
         sections = _sections(self.own_texts.get(file, ""))
         titled = [section for section in sections if section.level]

@@ -1,23 +1,11 @@
-"""What a run needs of an analyser, and what the rules analyser needs of each detector."""
+"""What the rules analyser needs of each detector."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from omcd.reflect.findings.finding import Candidate, Details, Finding, Patch
-from omcd.reflect.ingest.ledger import Queue, Queued
-
-
-class Analysis(NamedTuple):
-    taken: Sequence[int]  # The excerpts that leave the queue once the candidates are stored.
-    candidates: Sequence[Candidate]
-
-
-class Analyser(Protocol):
-    queue: Queue
-
-    def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
-        """Yield analyses. Each is stored before the next, so an interruption loses none."""
+from omcd.reflect.findings.finding import Details, Finding, Patch
+from omcd.reflect.ingest.ledger import Queued
 
 
 class Match(NamedTuple):

@@ -20,14 +20,15 @@ _SESSIONS_FOR_A_FIX = 2
 _HEADING = r"command|tool|shell|develop|build"
 _GLOB_RULE = (
     "The shell is zsh, where a glob that matches nothing fails the whole command: quote"
-    " patterns and URLs that are meant for the program, as in `--include='*.txt'`."
+    " patterns and URLs that are meant for the program"
 )
+_FIT_TO_SHOW = re.compile(r"[^\s`'\"]{2,60}")
 _CD_RULE = "The shell stays in its folder between commands, so `cd` only to absolute paths."
 # Whatever the command, these have one fix: its title, its rule, and what shows the rule is there.
 _OF_THE_SHELL = {
     "glob": (
         'Unquoted globs fail with zsh\'s "no matches found"',
-        _GLOB_RULE,
+        f"{_GLOB_RULE}.",
         r"\bquote\b.{0,60}\b(glob|pattern)|no matches found",
     ),
     "cd": (
@@ -115,9 +116,9 @@ class RefusedCommands:
             key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
             details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
             if kind == "glob":
-                details |= fix_of(
-                    queued, "quotes" if is_meant_for_program(culprit, excerpt.target) else ""
-                )
+                needs_quotes = is_meant_for_program(culprit, excerpt.target)
+                details |= fix_of(queued, "quotes" if needs_quotes else "")
+                details |= {"examples": culprit} if needs_quotes else {}
             yield Match(
                 pattern_of(kind, subject, worked or "" if kind == "step" else key), quote, details
             )
@@ -139,6 +140,10 @@ class RefusedCommands:
             return Description(title, _WEIGHT)
         if kind in _OF_THE_SHELL:
             title, rule, stated = _OF_THE_SHELL[kind]
+            if example := next(filter(_FIT_TO_SHOW.fullmatch, details.get("examples", ())), None):
+                option, sign, value = example.partition("=") if example[0] == "-" else ("", "", "")
+                quoted_one = f"{option}='{value}'" if sign else f"'{example}'"
+                rule = f"{_GLOB_RULE}, as in `{quoted_one}`."
             return self._with_rule(history, title, rule, stated)
         return self._of_command(history, kind, subject) if kind in _WORDING else None
 

@@ -22,6 +22,26 @@ _WAIVER = re.compile(
     r"\b( \w+){0,3} $",
     re.IGNORECASE,
 )
+_STEM_LENGTH = 5
+_COMMON = frozenset(
+    """a about actually add after again all already also am an and any are as at back be because
+    been before being both but by can cant change changes check code commit could did didnt do
+    does doesnt doing done dont each else file files fine first fix for from get give go going
+    good got great had has have here hmm how i id if ill im in instead into is isnt it its ive
+    just keep know last let lets like look looks make makes maybe me mean more much my need needs
+    new next no not now of off oh ok okay on one only or other our out over please push really
+    right run same see seems sense should so some something sounds still sure take than thanks
+    that thats the their them then there these they thing things think this those through time to
+    too try up us use used using very want was way we well were what whats when where which while
+    who why will with work working works would yeah yep yes yet you your""".split()  # noqa: SIM905
+)
+
+
+def are_alike(texts: Iterable[str]) -> bool:
+    """Whether they all have a telling word in common, in whatever form."""
+    words = (set(re.findall(r"\w\w+", text.casefold())) - _COMMON for text in texts)
+    stems = [{word.removesuffix("s")[:_STEM_LENGTH] for word in each} for each in words]
+    return bool(stems and set.intersection(*stems))
 
 
 class Requests:

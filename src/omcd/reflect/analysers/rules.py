@@ -1,7 +1,7 @@
 """The default analyser. It needs no model, no network and no key."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -9,14 +9,13 @@ from omcd.base.wording import clip, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.absent import AbsentThings
 from omcd.reflect.analysers.corrections import Corrections
-from omcd.reflect.analysers.habits import are_alike
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Analysis, Detector, History, Match
+from omcd.reflect.analysers.protocol import Detector, History, Match
 from omcd.reflect.analysers.refused import RefusedCommands
-from omcd.reflect.analysers.requests import Requests
+from omcd.reflect.analysers.requests import Requests, are_alike
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status
-from omcd.reflect.ingest.ledger import Queue, Queued
+from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.repository import Repository
 
 _QUOTE_LENGTH = 300
@@ -24,8 +23,6 @@ _DETAILS_KEPT = 30
 
 
 class RulesAnalyser:
-    queue: Queue = "rules"
-
     def __init__(
         self, repository: Repository, settings: ReflectSettings, known: Mapping[str, Finding]
     ) -> None:
@@ -39,9 +36,10 @@ class RulesAnalyser:
         self._refused = RefusedCommands(self.instructions, self.tree)
         self._candidates: dict[str, Candidate] = {}
 
-    def analyse(self, waiting: Callable[[], Iterator[Queued]]) -> Iterator[Analysis]:
+    def analyse(self, waiting: Iterable[Queued]) -> tuple[Sequence[int], list[Candidate]]:
+        """The ids of the digests that it has taken, and what it has found in them."""
         taken = array("q")
-        for queued in waiting():
+        for queued in waiting:
             taken.append(queued.id)
             for match in self._matches(queued):
                 self._take(match, queued)
@@ -50,7 +48,7 @@ class RulesAnalyser:
         for finding in self._known.values():
             if finding.status is Status.OPEN:
                 self._candidate(finding.pattern)
-        yield Analysis(taken, list(filter(self._describe, self._candidates.values())))
+        return taken, list(filter(self._describe, self._candidates.values()))
 
     def patch_for(self, finding: Finding) -> Patch | None:
         candidate = Candidate(finding.pattern, "", 0, details=finding.details)
@@ -116,5 +114,6 @@ class RulesAnalyser:
         return bool(description or candidate.is_over)
 
     def _is_made(self, patch: Patch) -> bool:
-        new, text = patch.new_text.strip(), self.instructions.texts.get(patch.file, "")
-        return new not in patch.old_text and new in text
+        added = [line for line in patch.new_text.splitlines() if line.strip() not in patch.old_text]
+        text = self.instructions.own_texts.get(patch.file, "")
+        return bool(added) and all(line.strip(" -*+") in text for line in added)

@@ -1,8 +1,10 @@
 """The checkout's files, and what a path from some session means in it."""
 
+import math
 import os
 import re
 from collections import defaultdict
+from datetime import datetime
 from functools import cache, cached_property
 from itertools import takewhile
 
@@ -23,6 +25,7 @@ class Tree:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.is_ignored = cache(self._is_ignored)
+        self._gone_since = cache(self._find_removal)
 
     @cached_property
     def names_in(self) -> dict[str, set[str]]:
@@ -67,6 +70,20 @@ class Tree:
             path,
             *takewhile(lambda place: not self.exists(place), filter(None, ancestors(path))),
         ][-1]
+
+    def fault_at(self, path: str, at: datetime) -> str:
+        """As `first_missing`, but a folder is at fault only if it was gone by then already."""
+        folder = self.first_missing(path)
+        return folder if folder == path or self._gone_since(folder) < at.timestamp() else path
+
+    def _find_removal(self, folder: str) -> float:
+        """When a folder was last removed: 0 if git never had it, and never if a branch has it."""
+        top, name = self.repository.top, f":(literal){folder}"
+        search = ("log", "--all", "--since=1.year", "--max-count=1", "--format=%ct %H", "--", name)
+        if not (self.repository.checkout and (last := git_text(top, *search))):
+            return 0
+        seconds, commit = last.split()
+        return math.inf if git_text(top, "ls-tree", commit, "--", name) else int(seconds)
 
     def path_in_repository(self, given: str, cwd: str) -> str:
         """A session's path from the top, even if its checkout has gone; or else absolute."""

@@ -46,9 +46,11 @@ def _literal(name: str) -> str:
 
 
 def is_private(repository: Repository, name: str) -> bool:
-    """Whether a file is kept out of git on purpose."""
+    """Whether a file is kept out of git on purpose, or there is no git."""
     top = repository.top
-    if repository.checkout is None or git(top, "ls-files", "--", _literal(name)):
+    if repository.checkout is None:
+        return True
+    if git(top, "ls-files", "--", _literal(name)):
         return False
     return name.endswith(".local.md") or bool(git_text(top, "check-ignore", "--", name))
 
@@ -63,8 +65,7 @@ def has_conventional_commits(top: str) -> bool:
 def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
     """Refuse unless a commit would hold the patch and only the patch."""
     checkout, top, name = repository.checkout, repository.top, rewrite.name
-    if checkout is None:
-        raise Refusal(f"{top} is not a git repository, and apply commits; edit {name} by hand")
+    assert checkout
     for marker, operation in _UNFINISHED.items():
         if os.path.exists(f"{checkout.git_dir}/{marker}"):
             raise Refusal(f"{operation} is in progress; finish or abort it first")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -46,6 +46,14 @@ def as_patch(value: object) -> Patch | None:
     return None
 
 
+class Teaching(NamedTuple):
+    """What a model gave for a finding."""
+
+    ids: Sequence[str] = ()
+    rule: str | None = None
+    file: str | None = None
+
+
 class Occurrence(NamedTuple):
     session_began_at: datetime
     first: datetime
@@ -66,6 +74,7 @@ class Candidate:
     details: Details | None = None
     is_over: str | None = None  # Why there is nothing to fix any more.
     is_doubtful: bool = False  # Then it takes one more session than usual to open it.
+    teaching: Teaching | None = None
     dispute: str | None = None  # Why a model takes the finding for wrong.
 
     def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:
@@ -135,6 +144,12 @@ class Finding:
     def details(self) -> Details:
         stored = as_record(self.record.get("details"))
         return {key: list(map(str, as_list(values))) for key, values in stored.items()}
+
+    @property
+    def teaching(self) -> Teaching:
+        stored = as_record(self.record.get("teaching"))
+        ids = list(map(str, as_list(stored.get("ids"))))
+        return Teaching(ids, as_text(stored.get("rule")), as_text(stored.get("file")))
 
     @property
     def is_undecided(self) -> bool:

@@ -79,6 +79,8 @@ def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
 def _worded(finding: Finding, candidate: Candidate) -> Finding:
     if candidate.details is not None or candidate.weight > finding.weight:
         finding = finding.changed(weight=candidate.weight, title=candidate.title)
+    if candidate.teaching:
+        finding = finding.changed(teaching=candidate.teaching._asdict())
     return finding.changed(details=candidate.details) if candidate.details else finding
 
 

@@ -72,6 +72,14 @@ def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings)
     return Rewrite(name, path, old, new)
 
 
+def passes_check(repository: Repository, patch: Patch, settings: ReflectSettings) -> bool:
+    try:
+        check_patch(repository, patch, settings)
+    except Refusal:
+        return False
+    return True
+
+
 def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
     """Widen a span by whole lines until its text occurs only once."""
     while (start, end) != (0, len(text)) and text.find(text[start:end]) != text.rfind(
@@ -80,6 +88,11 @@ def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
         start = text.rfind("\n", 0, max(start - 1, 0)) + 1
         end = len(text) if (stop := text.find("\n", end + 1)) < 0 else stop
     return start, end
+
+
+def target_name(repository: Repository, file: str, settings: ReflectSettings) -> str:
+    """A file's name from the top. Raise Refusal unless a patch may change it."""
+    return os.path.relpath(_resolve_target(repository, file, settings), repository.top)
 
 
 def _resolve_target(repository: Repository, file: str, settings: ReflectSettings) -> str:

@@ -1,10 +1,10 @@
-"""Streams the new lines of one transcript into the ledger."""
+"""Streams the new entries of one transcript into the ledger."""
 
 import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from typing import Any
 
@@ -14,12 +14,20 @@ from omcd.base.redact import redact
 from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
+from omcd.reflect.ingest.failed_calls import (
+    Unfixed,
+    awaiting_fix,
+    failed_call,
+    followed,
+    named_error,
+)
 from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
 from omcd.reflect.ingest.ledger import Cursor, Excerpt, Ledger
+from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
-from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS, SOURCES
+from omcd.reflect.ingest.sentences import sentences_in
+from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS
 from omcd.transcripts.entries import Call, Command, Entry, Place, Prompt, Reply, Result
-from omcd.transcripts.reader import EntryReader, FileOffset
 
 # A session that begins so is the claude analyser's own. Being first, it also keeps any input
 # from being taken for a slash command.
@@ -57,11 +65,8 @@ def _are_siblings(one: str, other: str) -> bool:
 
 
 class Digester:
-    def __init__(
-        self, ledger: Ledger, path: str, cursor: Cursor, written_at: datetime, now: datetime
-    ) -> None:
+    def __init__(self, ledger: Ledger, cursor: Cursor, written_at: datetime, now: datetime) -> None:
         self._ledger = ledger
-        self._path = path
         self._cursor = cursor
         self._written_at = written_at
         self._now = now
@@ -83,12 +88,11 @@ class Digester:
         self._began_at: datetime | None = None
         self._tallies: dict[date, list[int]] = defaultdict(lambda: [0, 0])
         self._excerpts: list[tuple[datetime, Excerpt]] = []
+        self._pieces: list[tuple[datetime, Piece]] = []
 
-    def read(self) -> int:
-        """Digest what is new, move the cursor on, and return the number of bad lines."""
+    def take(self, entries: Iterable[Entry]) -> None:
+        """Digest the entries that are new, and note in the cursor what later ones may refer to."""
         cursor = self._cursor
-        after = FileOffset(cursor.offset, cursor.anchor)
-        reader = EntryReader(SOURCES[cursor.source], cursor.session, self._path, after)
         takers: dict[type[Entry], Callable[[Any], None]] = {
             Call: self._take_call,
             Result: self._take_result,
@@ -97,18 +101,16 @@ class Digester:
             Command: self._take_slash_command,
             Place: self._take_place,
         }
-        for entry in reader:
+        for entry in entries:
             if take := takers.get(type(entry)):
                 take(entry)
             if cursor.skipped:
-                return 0
+                return
             if self._entries >= _ENTRIES_PER_FLUSH:
                 self._flush()
         self._flush()
-        cursor.offset, cursor.anchor = reader.position
         cursor.open_calls = {c.id: [c.tool, _target_of(c.input)] for c in self._calls.values()}
         cursor.has_replied, cursor.last_message_id = self._has_replied, self._last_message_id
-        return reader.bad_lines
 
     def _take_call(self, call: Call) -> None:
         self._calls[call.id] = call
@@ -155,9 +157,16 @@ class Digester:
         self._messages += 1
         if self._is_headless or _POSTED.match(prompt.text):
             return
-        text = clip(_tidy(prompt.text), _PROMPT_LENGTH)
-        excerpt = Excerpt("prompt", text) if self._has_replied else Excerpt("opening", text)
-        self._note(prompt, excerpt)
+        self._note_typed(prompt, Excerpt("prompt" if self._has_replied else "opening", prompt.text))
+
+    def _note_typed(self, entry: Prompt | Result, typed: Excerpt) -> None:
+        text = _tidy(typed.text)
+        self._note(entry, replace(typed, text=clip(text, _PROMPT_LENGTH)))
+        for sentence in sentences_in(text):
+            self._keep(entry, sentence)
+
+    def _keep(self, entry: Prompt | Result, piece: Piece) -> None:
+        self._pieces.append((self._time_of(entry), replace(piece, source=self._cursor.source)))
 
     def _note(self, entry: Prompt | Result, excerpt: Excerpt) -> None:
         self._excerpts.append((self._time_of(entry), replace(excerpt, source=self._cursor.source)))
@@ -172,11 +181,17 @@ class Digester:
         cursor = self._cursor
         if call and call.tool in EDITING_TOOLS:
             cursor.refused = cursor.failed = None  # The edit may be what helps.
-        if call and call.tool in SHELL_TOOLS and self._take_command(result, call):
+            cursor.unfixed = []
+        refused = self._take_command(result, call) if call and call.tool in SHELL_TOOLS else None
+        if call and not (result.declined or result.is_cancelled):
+            self._keep_if_failed(result, call, refused)
+        if refused:
             cursor.failed = None
-            return
-        if not (result.error or result.feedback or cursor.failed):
-            return
+        elif result.error or result.feedback or cursor.failed:
+            self._note_failure(result, call)
+
+    def _note_failure(self, result: Result, call: Call | None) -> None:
+        cursor = self._cursor
         tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
         error = _tidy(result.error) if result.error else ""
         if call and (error or cursor.failed):
@@ -189,8 +204,26 @@ class Digester:
             text, folder = _head_and_tail(error, _ERROR_LENGTH), self._folder_of(result, call)
             self._note(result, Excerpt("failure", text, tool, target, folder))
         elif result.feedback:
-            text = clip(_tidy(result.feedback), _PROMPT_LENGTH)
-            self._note(result, Excerpt("rejection", text, tool, target))
+            self._note_typed(result, Excerpt("rejection", result.feedback, tool, target))
+
+    def _keep_if_failed(self, result: Result, call: Call, refused: Refused | None) -> None:
+        """Keep a call for a model to read if it has failed, or else what it has fixed."""
+        cursor, line = self._cursor, named_error(call, result, refused)
+        if not (line or cursor.unfixed):
+            return
+        tool, target = _tidy(call.tool), _target_of(call.input)
+        folder = self._folder_of(result, call)
+        if line:
+            piece = failed_call(tool, target, _tidy(line), folder)
+            self._keep(result, piece)
+            unfixed = awaiting_fix(piece, result.error or result.text)
+            cursor.unfixed = [*cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
+            return
+        outcomes = [followed(each, tool, target, folder) for each in cursor.unfixed]
+        cursor.unfixed = [each for each in outcomes if isinstance(each, Unfixed)]
+        for fixed in outcomes:
+            if isinstance(fixed, Piece):
+                self._keep(result, fixed)
 
     def _follow(self, result: Result, call: Call, target: str, error: str) -> None:
         """Keep the last failed call, and note what fixes it. Both texts come redacted."""
@@ -223,8 +256,8 @@ class Digester:
         given = as_text(call.input.get("workdir")) if call else None
         return _tidy(given or result.folder or self._cwd)
 
-    def _take_command(self, result: Result, call: Call) -> bool:
-        """Note a shell command's refusal, or what worked instead. Say if it was refused."""
+    def _take_command(self, result: Result, call: Call) -> Refused | None:
+        """Note and return a shell command's refusal, or note what worked instead."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
         output = result.error or result.text
         # Once more when redacted, so that no piece of a credential is kept as a word.
@@ -236,12 +269,12 @@ class Digester:
                 and cursor.failed
                 and "cd" in cursor.failed.line.replace(":", " ").split()
             ):
-                return True  # The `cd` that has just failed is the fault.
+                return refused  # The `cd` that has just failed is the fault.
             words = [clip(word, _TARGET_LENGTH) for word in refused.words[:MOST_WORDS]]
             cursor.refused = replace(refused, words=words, line=clip(refused.line, _TARGET_LENGTH))
             cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)
-            return True
+            return refused
         if cursor.refused and not result.declined:
             worked = None if result.error else form_that_worked(cursor.refused, _tidy(command))
             if worked is not None:
@@ -249,7 +282,7 @@ class Digester:
             cursor.calls_since_refusal += 1
             if worked is not None or cursor.calls_since_refusal == CALLS_FOLLOWED:
                 cursor.refused = None
-        return False
+        return None
 
     def _note_refusal(
         self, result: Result, call: Call, refused: Refused, worked: str | None
@@ -269,6 +302,7 @@ class Digester:
                 began_at=self._began_at,
                 tallies=self._tallies,
                 excerpts=self._excerpts,
+                pieces=self._pieces,
                 now=self._now,
             )
         self._start_batch()

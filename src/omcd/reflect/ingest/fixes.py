@@ -44,7 +44,8 @@ def _is_git(words: list[str], subcommands: tuple[str, ...]) -> bool:
     return words[0] == "git" and " ".join(words[1:2]) in subcommands
 
 
-def _doers(line: str) -> list[list[str]]:
+def doers(line: str) -> list[list[str]]:
+    """The commands of a line that do more than look."""
     # A line that was cut may have done anything, so it stands for a command that no rule can give.
     commands = [[_CUT]] if line.endswith(_CUT) else simple_commands(line)
     return [words for words in commands if not (words[0] in LOOKERS or _is_git(words, _GIT_LOOKS))]
@@ -58,16 +59,16 @@ def _for_a_rule(words: list[str]) -> str:
 
 def failed_command(tool: str, line: str, error: str) -> Failed | None:
     """The command that failed, if one of the line alone can be at fault."""
-    doers = _doers(line)
-    if len(doers) != 1 or len(doers[0]) > MOST_WORDS or doers[0][0].startswith(SCRATCH):
+    found = doers(line)
+    if len(found) != 1 or len(found[0]) > MOST_WORDS or found[0][0].startswith(SCRATCH):
         return None
     is_red_test = bool(TEST_REPORT.search(error))
-    return Failed(tool=tool, words=doers[0], line=error_line(error), is_red_test=is_red_test)
+    return Failed(tool=tool, words=found[0], line=error_line(error), is_red_test=is_red_test)
 
 
 def follow(failed: Failed, line: str) -> Fix | None:
     """Take in a line that worked, and return the fix that it shows, if any."""
-    for words in _doers(line):
+    for words in doers(line):
         if words == failed.words:
             subject, step = _for_a_rule(words), failed.since[0] if len(failed.since) == 1 else ""
             return Fix("step", subject, "", step) if subject and step else None

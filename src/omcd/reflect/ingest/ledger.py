@@ -1,12 +1,14 @@
-"""What reflect has read, and the digests that wait for an analyser."""
+"""What reflect has read: the digests that wait for the rules, and the material for a model."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -23,12 +25,14 @@ from omcd.host.sqlite import (
     throwaway_copy,
 )
 from omcd.model.stored import Stored
+from omcd.reflect.ingest.failed_calls import Unfixed
 from omcd.reflect.ingest.fixes import Failed
 from omcd.reflect.ingest.migrations import MIGRATIONS
+from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused
+from omcd.transcripts.nanobot import file_of
 
 ExcerptKind = Literal["opening", "prompt", "rejection", "failure", "refusal"]
-Queue = Literal["rules", "model"]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _HASHER = hashlib.blake2b(digest_size=8)
 
@@ -48,6 +52,7 @@ class Excerpt(Stored, omit_defaults=True):
 
 
 _decode_excerpt = msgspec.json.Decoder(Excerpt).decode
+_decode_piece = msgspec.json.Decoder(Piece).decode
 
 
 class Queued(NamedTuple):
@@ -56,6 +61,23 @@ class Queued(NamedTuple):
     session_began_at: datetime
     at: datetime
     excerpt: Excerpt
+
+
+class Sighting(NamedTuple):
+    session: str
+    session_began_at: datetime
+    at: datetime  # The last time in that session.
+    source: str
+
+
+class Item(NamedTuple):
+    """A piece of the material, with all its sessions."""
+
+    piece: Piece
+    sightings: list[Sighting]
+    order: int  # Pieces that came together stay together.
+    queued_at: datetime  # When the newest of its sightings was read.
+    is_sent: bool  # The analyser has sent it, with each of these sessions.
 
 
 class Cursor(Stored):
@@ -75,6 +97,7 @@ class Cursor(Stored):
     refused: Refused | None = None  # Whose fix may be yet to come.
     calls_since_refusal: int = 0
     failed: Failed | None = None  # Whose fix may be yet to come.
+    unfixed: list[Unfixed] = msgspec.field(default_factory=list)
 
 
 def _number(key: str) -> int:
@@ -85,6 +108,10 @@ def _number(key: str) -> int:
 
 def _owner(session: str) -> int:
     return _number(session) >> 16
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _json(value: object) -> str:
@@ -98,7 +125,7 @@ def _array(numbers: Iterable[int]) -> str:
 
 def _is_deleted(path: str) -> bool:
     try:
-        return status_of(path) is None
+        return status_of(file_of(path)) is None
     except Unreadable:
         return False
 
@@ -152,6 +179,7 @@ class Ledger:
         began_at: datetime,
         tallies: Mapping[date, list[int]],
         excerpts: Iterable[tuple[datetime, Excerpt]],
+        pieces: Iterable[tuple[datetime, Piece]],
         now: datetime,
     ) -> None:
         run = self._database.executemany
@@ -170,31 +198,71 @@ class Ledger:
             [(str(day), session, *tally) for day, tally in tallies.items()],
         )
         run(
-            "INSERT INTO signals VALUES (NULL, ?, ?, ?, 1, 1, ?)",
-            [(session, at.timestamp(), now.timestamp(), _json(s)) for at, s in excerpts],
+            "INSERT INTO signals VALUES (NULL, ?, ?, ?)",
+            [(session, at.timestamp(), _json(excerpt)) for at, excerpt in excerpts],
+        )
+        # In a session, a piece keeps its first words, unless these are surer or name the fix.
+        run(
+            "INSERT INTO material VALUES (?, ?, ?, ?, 0, ?) ON CONFLICT (id, session) DO UPDATE SET"
+            " at = max(at, excluded.at), queued_at = excluded.queued_at, body = CASE"
+            " WHEN json_extract(body, '$.is_inner') OR json_extract(excluded.body, '$.next') > ''"
+            " THEN excluded.body ELSE body END",
+            [(p.id, session, at.timestamp(), now.timestamp(), _json(p)) for at, p in pieces],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
         query = "SELECT id FROM sessions WHERE messages >= ?"
         return {session for (session,) in self._database.execute(query, (min_messages,))}
 
-    def waiting(self, queue: Queue, min_messages: int) -> Iterator[Queued]:
+    def waiting(self, min_messages: int) -> Iterator[Queued]:
         """The digests of sessions that are long enough. The others wait until they are."""
-        return self._queued(f"awaits_{queue}", "session, signals.id", min_messages)
-
-    def _queued(self, condition: str, order: str, min_messages: int) -> Iterator[Queued]:
         query = (
             "SELECT signals.id, session, began_at, at, body FROM signals"
-            f" JOIN sessions ON sessions.id = session WHERE {condition} AND messages >= ?"
-            f" ORDER BY {order}"
+            " JOIN sessions ON sessions.id = session WHERE messages >= ?"
+            " ORDER BY session, signals.id"
         )
         for excerpt_id, session, *times, body in self._database.execute(query, (min_messages,)):
-            began_at, at = (datetime.fromtimestamp(time, UTC) for time in times)
+            began_at, at = map(_time, times)
             yield Queued(excerpt_id, session, began_at, at, load_json(body, _decode_excerpt))
 
-    def mark_analysed(self, queue: Queue, excerpt_ids: Iterable[int]) -> None:
-        update = f"UPDATE signals SET awaits_{queue} = 0 WHERE id {_AMONG}"
-        self._database.execute(update, [_array(excerpt_ids)])
+    def forget_digests(self, excerpt_ids: Iterable[int]) -> None:
+        self._database.execute(f"DELETE FROM signals WHERE id {_AMONG}", [_array(excerpt_ids)])
+
+    def items(self, kind: str, min_messages: int) -> Iterator[Item]:
+        return self._items("material.id GLOB ?", f"{kind}*", min_messages)
+
+    def find_items(self, ids: Sequence[str], min_messages: int) -> list[Item]:
+        found = self._items(f"material.id {_AMONG}", json.dumps(ids), min_messages)
+        return sorted(found, key=lambda item: item.order)
+
+    def _items(self, condition: str, value: str, min_messages: int) -> Iterator[Item]:
+        query = (
+            "SELECT material.id, material.rowid, queued_at, is_sent, session, began_at, at, body"
+            f" FROM material JOIN sessions ON sessions.id = session WHERE {condition}"
+            " AND messages >= ? ORDER BY material.id, at"
+        )
+        for _, rows in groupby(self._database.execute(query, (value, min_messages)), itemgetter(0)):
+            _, places, queued, sent, sessions, began, times, bodies = zip(*rows, strict=True)
+            pieces = [load_json(body, _decode_piece) for body in bodies]
+            sources = (piece.source for piece in pieces)
+            sightings = map(Sighting, sessions, map(_time, began), map(_time, times), sources)
+            best = max(reversed(pieces), key=lambda piece: (bool(piece.next), not piece.is_inner))
+            yield Item(best, list(sightings), min(places), _time(max(queued)), all(sent))
+
+    def material_ids(self) -> list[str]:
+        return [each for (each,) in self._database.execute("SELECT DISTINCT id FROM material")]
+
+    def last_queued_at(self) -> datetime | None:
+        [seconds] = self._database.execute("SELECT max(queued_at) FROM material").fetchone()
+        return _time(seconds) if seconds else None
+
+    def session_numbers(self) -> dict[str, int]:
+        return dict(self._database.execute("SELECT id, rowid FROM sessions").fetchall())
+
+    def mark_sent(self, items: Iterable[Item]) -> None:
+        rows = [(item.piece.id, each.session) for item in items for each in item.sightings]
+        update = "UPDATE material SET is_sent = 1 WHERE id = ? AND session = ?"
+        self._database.executemany(update, rows)
 
     def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
         """Tool calls, and the errors among them."""
@@ -205,8 +273,8 @@ class Ledger:
         calls, errors = self._database.execute(query, (str(first_day), min_messages)).fetchone()
         return int(calls), int(errors)
 
-    def forget_vanished(self) -> None:
-        """Drop the cursors of deleted transcripts, and the digests of sessions that died short."""
+    def forget_vanished(self, min_messages: int) -> None:
+        """Drop the cursors of deleted transcripts, and the words of sessions that died short."""
         known = [
             os.fsdecode(path) for (path,) in self._database.execute("SELECT path FROM cursors")
         ]
@@ -214,17 +282,17 @@ class Ledger:
         if vanished:
             rows = [(os.fsencode(path),) for path in vanished]
             self._database.executemany("DELETE FROM cursors WHERE path = ?", rows)
-            self._database.execute(
-                "DELETE FROM signals WHERE awaits_rules"
-                " AND session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
-            )
+            gone = "session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
+            self._database.execute(f"DELETE FROM signals WHERE {gone}")
+            short = "session IN (SELECT id FROM sessions WHERE messages < ?)"
+            self._database.execute(f"DELETE FROM material WHERE {gone} AND {short}", [min_messages])
 
     def forget_sessions(self, began_before: datetime) -> None:
         """Drop all that is known of old sessions whose transcripts are gone."""
         query = (
             "SELECT id FROM sessions WHERE began_at < ?"
             " AND id NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
-            " AND id NOT IN (SELECT session FROM signals)"
+            " AND id NOT IN (SELECT session FROM signals UNION SELECT session FROM material)"
         )
         gone = [
             session for (session,) in self._database.execute(query, (began_before.timestamp(),))
@@ -235,22 +303,7 @@ class Ledger:
             run(f"DELETE FROM tallies WHERE session {_AMONG}", [json.dumps(gone)])
             run(f"DELETE FROM sessions WHERE id {_AMONG}", [json.dumps(gone)])
 
-    def latest_prompts(self, limit: int) -> Iterator[tuple[str, str]]:
-        """The session and the text of what was typed after the agent had spoken."""
-        query = (
-            "SELECT session, body FROM signals"
-            " WHERE json_extract(body, '$.kind') IN ('prompt', 'rejection')"
-            " ORDER BY id DESC LIMIT ?"
-        )
-        for session, body in self._database.execute(query, (limit,)):
-            yield session, load_json(body, _decode_excerpt).text
-
-    def sent_before(self, min_messages: int) -> Iterator[Queued]:
-        """What was typed, and a model has been sent already, newest first."""
-        condition = "NOT awaits_model AND json_extract(body, '$.kind') IN ('prompt', 'rejection')"
-        return self._queued(condition, "at DESC", min_messages)
-
-    def forget_digests(self, queued_before: datetime) -> None:
-        """Drop old digests that the rules have seen, whether or not a model has."""
-        delete = "DELETE FROM signals WHERE NOT awaits_rules AND queued_at < ?"
+    def forget_material(self, queued_before: datetime) -> None:
+        """Drop old material, whether or not a model has read it."""
+        delete = "DELETE FROM material WHERE queued_at < ?"
         self._database.execute(delete, (queued_before.timestamp(),))

@@ -1,9 +1,17 @@
 """Every format that the ledger has had. Add to the end, and never edit a released step."""
 
+import json
 import sqlite3
+from collections.abc import Iterator
 from typing import Any
 
-from omcd.host.sqlite import Migration, rewrite_bodies
+from msgspec.structs import replace
+
+from omcd.host.sqlite import Migration, load_json, rewrite_bodies
+from omcd.reflect.ingest.failed_calls import failed_call
+from omcd.reflect.ingest.pieces import Piece
+from omcd.reflect.ingest.sentences import sentences_in
+from omcd.transcripts.entries import error_line
 
 _FIRST_TABLES = """
 CREATE TABLE cursors (path BLOB PRIMARY KEY, body TEXT NOT NULL);
@@ -47,4 +55,42 @@ def _look_again(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE seen ADD COLUMN owner INTEGER")
 
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _name_sources_and_fields, _look_again]
+_MATERIAL_TABLES = """
+CREATE TABLE material (
+    id TEXT NOT NULL, session TEXT NOT NULL, at REAL NOT NULL, queued_at REAL NOT NULL,
+    is_sent INTEGER NOT NULL, body TEXT NOT NULL, UNIQUE (id, session)
+);
+ALTER TABLE signals RENAME TO old_signals;
+CREATE TABLE signals (
+    id INTEGER PRIMARY KEY, session TEXT NOT NULL, at REAL NOT NULL, body TEXT NOT NULL
+);
+INSERT INTO signals SELECT id, session, at, body FROM old_signals WHERE awaits_rules
+"""
+
+
+def _pieces_in(signal: dict[str, Any]) -> Iterator[Piece]:
+    if signal["kind"] not in ("failure", "refusal"):
+        return sentences_in(signal["text"])
+    tool, target, folder = (signal.get(name, "") for name in ("tool", "target", "cwd"))
+    return iter([failed_call(tool or "a tool", target, error_line(signal["text"]), folder)])
+
+
+def _set_material_apart(database: sqlite3.Connection) -> None:
+    """Turn the digests into material for a model. They stay only while the rules await them."""
+    for statement in _MATERIAL_TABLES.split(";"):
+        database.execute(statement)
+    query = "SELECT session, at, queued_at, NOT awaits_model, body FROM old_signals ORDER BY id"
+    for *about, body in database.execute(query).fetchall():
+        signal = load_json(body, json.loads)
+        pieces = (replace(each, source=signal.get("source", "")) for each in _pieces_in(signal))
+        rows = [(piece.id, *about, piece.to_json()) for piece in pieces]
+        database.executemany("INSERT OR IGNORE INTO material VALUES (?, ?, ?, ?, ?, ?)", rows)
+    database.execute("DROP TABLE old_signals")
+
+
+MIGRATIONS: list[Migration] = [
+    _FIRST_TABLES,
+    _name_sources_and_fields,
+    _look_again,
+    _set_material_apart,
+]

@@ -91,12 +91,17 @@ class Refused(Stored):
         return " ".join(takewhile(self.culprit.__ne__, head))
 
 
+def ends_of(output: str) -> str:
+    is_short = len(output) <= _HEAD_LENGTH + _TAIL_LENGTH
+    return output if is_short else f"{output[:_HEAD_LENGTH]}\n{output[-_TAIL_LENGTH:]}"
+
+
+def asks_for_help(words: list[str]) -> bool:
+    return not _HELP.isdisjoint(words)
+
+
 def find_refusal(command: str, output: str) -> Refused | None:
-    ends = (
-        output
-        if len(output) <= _HEAD_LENGTH + _TAIL_LENGTH
-        else f"{output[:_HEAD_LENGTH]}\n{output[-_TAIL_LENGTH:]}"
-    )
+    ends = ends_of(output)
     lowered = ends.lower()
     if not any(hint.search(lowered) for hint in _HINTS) or TEST_REPORT.search(output):
         return None
@@ -159,7 +164,7 @@ def is_meant_for_program(glob: str, command: str) -> bool:
 
 def form_that_worked(refused: Refused, command: str) -> str | None:
     """What took the place of the culprit, or "" if it was just left out."""
-    commands = [words for words in simple_commands(command) if _HELP.isdisjoint(words)]
+    commands = [words for words in simple_commands(command) if not asks_for_help(words)]
     for before, words in pairwise([[""], *commands]):
         match refused.kind:
             case "flag" | "field":

@@ -24,7 +24,7 @@ READING_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.READ}
 def transcripts_of(repository: Repository, settings: Settings, unreadable: list[str]) -> list[str]:
     owns, accounts = cache(repository.owns), known_accounts(settings)
     search = Search(repository.checkouts, owns, settings.reflect, accounts, unreadable)
-    return [path for source in SOURCES.values() for path in source.find(search)]
+    return list(dict.fromkeys(path for source in SOURCES.values() for path in source.find(search)))
 
 
 def identify(path: str) -> tuple[TranscriptSource, Identity] | None:

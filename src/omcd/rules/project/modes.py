@@ -57,6 +57,8 @@ def _judge(ctx: ProjectContext, mode: Mode) -> Conclusion:
 
 def _judge_kept(ctx: ProjectContext, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:
     """Judge the mode of a live session, which never expires."""
+    if mode.is_copy:
+        return Skipped(mode.subject, "a session in another folder may be using this copy")
     sessions = (ctx.project.sessions.get(process.session_id) for process in live)
     threshold = ctx.settings.stale_marker_threshold
     if any(

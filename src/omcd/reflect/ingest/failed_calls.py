@@ -1,0 +1,122 @@
+"""Failed calls as a model reads them: as they were typed, with the error and what worked next."""
+
+import os
+import re
+from difflib import SequenceMatcher, get_close_matches
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from omcd.base.redact import redact
+from omcd.base.wording import clip, one_line
+from omcd.host.values import as_text
+from omcd.model.stored import Stored
+from omcd.reflect.ingest.commands import head_of
+from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, doers
+from omcd.reflect.ingest.pieces import FAILED, Piece, id_of
+from omcd.reflect.ingest.refusals import TEST_REPORT, Refused, asks_for_help, ends_of
+from omcd.reflect.ingest.sources import READING_TOOLS, SHELL_TOOLS
+from omcd.transcripts.entries import Call, Result, error_line
+
+_COMMAND_LENGTH = 300
+_LINE_LENGTH = 200
+_LONGEST_COMPLAINT = 400  # A longer line is data that quotes one.
+_ALIKE_COMMANDS = 0.5
+_ALIKE_NAMES = 0.7
+# Numbers, digests and the folders above a name differ between calls that fail alike.
+_VOLATILE = re.compile(r"\b[0-9a-f]{7,}\b|\d+|(?<![\w.])/(?:[^\s/]+/)+")
+_FIRST_STATEMENT = re.compile(r"\s*.+(?:(?<=:)\s+.+)?")
+_HIDES_EXIT_CODE = re.compile(r"[|;\n]")
+_COMPLAINT = re.compile(
+    r"^(?:(?:error|fatal)(?:\[\w+\])?:|[\w.]*(?:Error|Exception):|npm (?:ERR!|error) |ERR_\w+"
+    r"|.{1,80}: (?:No such file or directory|[Pp]ermission denied)|Error:|ERROR:).*",
+    re.MULTILINE,
+)
+
+
+class Unfixed(Stored):
+    """A failed call whose fix may be yet to come."""
+
+    piece: Piece
+    is_red_test: bool = False
+    since: tuple[str, ...] = ()  # The commands that have done something since.
+    calls: int = 0
+
+
+def named_error(call: Call, result: Result, refused: Refused | None) -> str | None:
+    """The line that names a call's error, if it has failed. It is redacted."""
+    if call.tool not in SHELL_TOOLS:
+        # A tool says first what is wrong, and may then quote what it was given.
+        first = _FIRST_STATEMENT.match(result.error or "")
+        return redact(first[0]) if first else None
+    if refused and len(refused.line) < _LONGEST_COMPLAINT:
+        return refused.line
+    if result.error:
+        return error_line(redact(result.error))
+    # Behind a pipe, a command fails and its line succeeds.
+    command = as_text(call.input.get("command")) or ""
+    if _HIDES_EXIT_CODE.search(command) and _COMPLAINT.search(ends_of(result.text)):
+        found = _COMPLAINT.search(ends_of(redact(result.text)))
+        return found[0] if found and doers(command) else None
+    return None
+
+
+def _as_shown(tool: str, target: str, folder: str) -> str:
+    is_path = tool not in SHELL_TOOLS and folder
+    return clip(target.removeprefix(f"{folder}/") if is_path else target, _COMMAND_LENGTH)
+
+
+def failed_call(tool: str, target: str, line: str, folder: str) -> Piece:
+    """`target` is the command, or the path that another tool was given."""
+    line = clip(one_line(line.replace(f"{folder}/", "") if folder[1:] else line), _LINE_LENGTH)
+    target = _as_shown(tool, target, folder)
+    subject = target if tool in READING_TOOLS else ""
+    if tool in SHELL_TOOLS:
+        subject = " ".join(head_of(next(iter(doers(target)), ["a look"]), 2))
+    key = id_of(FAILED, f"{tool} {subject} {_VOLATILE.sub(' ', line)}")
+    return Piece(key, line, tool, target)
+
+
+def awaiting_fix(piece: Piece, output: str) -> Unfixed:
+    return Unfixed(piece, bool(TEST_REPORT.search(ends_of(output))))
+
+
+def followed(unfixed: Unfixed, tool: str, target: str, folder: str) -> Piece | Unfixed | None:
+    """Take in a call that worked. Return the piece with its fix, what still awaits one, or None."""
+    failed, target = unfixed.piece, _as_shown(tool, target, folder)
+    is_shell = tool in SHELL_TOOLS
+    if tool == failed.tool and (fix := (_command_fix if is_shell else _path_fix)(unfixed, target)):
+        return replace(failed, next=fix)
+    step = (target,) if is_shell and doers(target) else ()
+    later = replace(unfixed, since=unfixed.since + step, calls=unfixed.calls + 1)
+    return later if later.calls < CALLS_FOLLOWED else None
+
+
+def _command_fix(unfixed: Unfixed, command: str) -> str | None:
+    failed = unfixed.piece.command
+    if command.count("|") > failed.count("|"):
+        return None  # It may only hide its failure.
+    if command == failed:
+        return f"{unfixed.since[0]}, and then the same" if len(unfixed.since) == 1 else None
+    before, after = (
+        [word for words in doers(each) for word in words] for each in (failed, command)
+    )
+    # Fewer tests, or a look at the manual, fix nothing.
+    if unfixed.is_red_test or not (before and after) or asks_for_help(after):
+        return None
+    # The program and its options may change, and what the error names. Else it is the next step.
+    arguments = (word for option, word in pairwise(before) if "-" not in (option[:1], word[:1]))
+    is_same_job = all(
+        word in unfixed.piece.text or get_close_matches(word, after, 1, _ALIKE_NAMES)
+        for word in arguments
+    )
+    is_alike = SequenceMatcher(None, before, after).ratio() >= _ALIKE_COMMANDS
+    return command if is_same_job and is_alike else None
+
+
+def _path_fix(unfixed: Unfixed, path: str) -> str | None:
+    failed = unfixed.piece.command
+    if unfixed.piece.tool not in READING_TOOLS or path == failed:
+        return None
+    wanted, found = map(os.path.basename, (failed, path))
+    return path if SequenceMatcher(None, wanted, found).ratio() >= _ALIKE_NAMES else None

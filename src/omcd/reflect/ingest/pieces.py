@@ -1,0 +1,36 @@
+"""A piece of the material that a model reads: a typed sentence, or a failed call.
+
+Pieces that are alike have one id, in every session and on every night.
+"""
+
+import base64
+import hashlib
+import re
+
+from omcd.model.stored import Stored
+
+SAID, FAILED = "s", "f"  # How the ids of each begin.
+_ID_BYTES = 5
+
+
+class Piece(Stored, omit_defaults=True):
+    """Its texts are redacted."""
+
+    id: str
+    text: str
+    tool: str = ""
+    command: str = ""
+    next: str = ""
+    source: str = ""
+    is_inner: bool = False  # It stood deep inside a long message, and may have been pasted.
+
+    @property
+    def quote(self) -> str:
+        return f"{self.command or self.tool} -> {self.text}" if self.tool else self.text
+
+
+def id_of(kind: str, likeness: str) -> str:
+    """An id that overlooks case, spaces and punctuation."""
+    words = " ".join(re.findall(r"\w+", likeness.casefold()))
+    digest = hashlib.blake2b(words.encode(errors="replace"), digest_size=_ID_BYTES).digest()
+    return kind + base64.b32encode(digest).decode().lower()

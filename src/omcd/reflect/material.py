@@ -1,0 +1,68 @@
+"""All that a model is given to read, each thing once: what people said, and what failed."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import TypeVar
+
+from omcd.base.wording import one_line
+from omcd.config.settings import ReflectSettings
+from omcd.reflect.ingest.ledger import Item, Ledger
+from omcd.reflect.ingest.pieces import FAILED, SAID
+
+T = TypeVar("T")
+_SESSIONS_NAMED = 5
+
+
+def record_of(item: Item) -> dict[str, object]:
+    piece = item.piece
+    call = {"tool": piece.tool, "command": piece.command, "next": piece.next or None}
+    return {"id": piece.id, "text": piece.text, **(call if piece.tool else {})} | {
+        "sessions": [each.session for each in item.sightings]
+    }
+
+
+class Material:
+    """What was said and what failed, or one of the two, in the order in which it was read."""
+
+    def __init__(
+        self, ledger: Ledger, settings: ReflectSettings, kinds: Sequence[str] = (SAID, FAILED)
+    ) -> None:
+        self.items: list[Item] = []
+        self.left_out = 0  # For want of room.
+        self._session_numbers = ledger.session_numbers()
+        for kind in kinds:
+            limit = settings.said_bytes if kind == SAID else settings.failed_bytes
+            self._take_newest(ledger.items(kind, settings.min_messages), limit)
+
+    def _take_newest(self, items: Iterable[Item], limit: int) -> None:
+        # Whatever comes back is worth a look, however deep in a message it stood.
+        found = [item for item in items if len(item.sightings) > 1 or not item.piece.is_inner]
+        found.sort(key=lambda item: (item.sightings[-1].at, item.order), reverse=True)
+        sizes = accumulate(len(self.line_of(item).encode()) + 1 for item in found)
+        kept = found[: sum(size <= limit for size in sizes)]
+        self.items += sorted(kept, key=lambda item: item.order)
+        self.left_out += len(found) - len(kept)
+
+    def line_of(self, item: Item) -> str:
+        """Its id, the numbers of its sessions, and its text."""
+        piece, numbers = item.piece, [self._session_numbers[s.session] for s in item.sightings]
+        sessions = ",".join(map(str, sorted(numbers)[:_SESSIONS_NAMED]))
+        sessions += f"+{len(numbers) - _SESSIONS_NAMED}" if numbers[_SESSIONS_NAMED:] else ""
+        call = f"{piece.tool} {one_line(piece.command)}".strip()
+        text = f"{call} FAILED: {piece.text}" if call else piece.text
+        fix = f" NEXT: {one_line(piece.next)}" if piece.next else ""
+        return f"{piece.id} [{sessions}] {text}{fix}"
+
+
+def in_parts(things: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[Sequence[T]]:
+    """Split things into parts of at most `limit`, in their order."""
+    part: list[T] = []
+    size = 0
+    for thing in things:
+        if part and size + size_of(thing) > limit:
+            yield part
+            part, size = [], 0
+        part.append(thing)
+        size += size_of(thing)
+    if part:
+        yield part

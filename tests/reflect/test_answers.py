@@ -1,0 +1,160 @@
+"""`reflect add`: a model's answer becomes findings, or an error and nothing else."""
+
+import json
+
+import pytest
+from freezegun import freeze_time
+
+from tests.reflect.test_lessons import opened, said
+from tests.support.commands import omcd_process
+from tests.support.reflecting import findings, lesson, night, reflect, store, teach
+from tests.support.world import DAY, KEY, ago, snapshot, write
+
+RULES = "# Rules\n\n- Be brief.\n"
+SAID = ("move the ticket to QA", "QA gets the ticket now", "gib das Ticket an die QS")
+TICKET = lesson(*SAID, title="Tickets go to QA", rule="Move the ticket to QA.")
+
+
+@pytest.fixture(autouse=True)
+def three_sessions(project):
+    project.commit({"CLAUDE.md": RULES})
+    said(project, *SAID)
+    night(project)
+
+
+def test_code_finds_the_sessions_and_quotes_and_nothing_is_applied(project):
+    [finding] = teach(project, TICKET).records
+    assert (finding["outcome"], len(finding["sessions"])) == ("new", 3)
+    assert sorted(finding["evidence"]) == sorted(SAID)
+    assert (project.path / "CLAUDE.md").read_text() == RULES
+    reflect(project, "apply", finding["id"])
+    assert project.git("show", "HEAD:CLAUDE.md") == f"{RULES}- Move the ticket to QA."
+
+
+def test_the_same_answer_twice_changes_nothing(project):
+    teach(project, TICKET)
+    before = [snapshot(store(project)).keys(), *(p.read_bytes() for p in store(project).iterdir())]
+    assert [each["outcome"] for each in teach(project, TICKET).records] == ["unchanged"]
+    after = [snapshot(store(project)).keys(), *(p.read_bytes() for p in store(project).iterdir())]
+    assert sorted(map(str, after)) == sorted(map(str, before))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"ids": [*TICKET["ids"], "invented"]}, "unknown id invented"),
+        ({"ids": [TICKET["ids"][0] + "x"]}, f"{TICKET['ids'][0]} is nearest"),
+        ({"ids": TICKET["ids"][:2] * 2, "rule": None}, "too few sessions: its ids show 2"),
+        ({"file": "../CLAUDE.md"}, "outside the checkout"),
+        ({"file": "Makefile", "rule": None}, "not an instruction file"),
+        ({"rule": f"Use {KEY}"}, "credential"),
+        ({"finding": "nope"}, "no finding has the id nope"),
+        ({"ids": []}, "malformed at findings.1.ids"),
+        ({"rules": "Typo."}, "malformed at findings.1.rules"),
+        ({"title": " "}, "malformed at findings.1.title"),
+    ],
+)
+def test_a_fault_is_named_and_not_even_the_good_finding_is_stored(project, change, cause):
+    before = snapshot(store(project))
+    assert cause in teach(project, TICKET, TICKET | {"title": "Other"} | change).refusal
+    assert snapshot(store(project)) == before
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"Here it is", "not valid JSON"),
+        (b"[]", "at its top"),
+        (b"\xff\xfe{", "UTF-8"),
+        (b" " * 2**21, "over the limit"),
+    ],
+    ids=lambda each: str(each)[:12],
+)
+def test_what_is_no_answer_is_refused(project, home, content, cause):
+    assert cause in reflect(project, "add", write(home / "answer", content)).refusal
+    assert "No such file" in reflect(project, "add", home / "absent").refusal
+
+
+def test_it_takes_standard_input_as_windows_saves_it(project):
+    text = "\ufeff" + json.dumps({"findings": [TICKET]}, indent=1).replace("\n", "\r\n")
+    outcome = omcd_process("reflect", "add", "--project", project, input=text.encode())
+    assert (outcome.code, len(findings(project))) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        TICKET | {"rule": "Hand it to QA."},
+        TICKET | {"title": "In other words", "rule": "Hand it to QA."},
+        lesson("QA next, please", title="In other words", rule="Move the ticket to QA"),
+    ],
+    ids=["title", "evidence", "rule"],
+)
+def test_a_rejected_lesson_stays_rejected_however_it_comes_back(project, again):
+    reflect(project, "reject", teach(project, TICKET).records[0]["id"])
+    said(project, "QA next, please")
+    night(project)
+    assert teach(project, again).code == 0
+    assert [each["status"] for each in findings(project)] == ["rejected"]
+
+
+def test_what_the_rules_have_found_is_not_opened_twice(project):
+    asked = [f"{lead} update the changelog" for lead in ("please", "and", "now")]
+    said(project, *asked)
+    [known] = opened(project)
+    assert [each["id"] for each in teach(project, lesson(*asked)).records] == [known["id"]]
+
+
+def test_two_lessons_may_share_their_sentences(project):
+    both = [TICKET, TICKET | {"title": "Say so", "rule": "Tell the channel."}]
+    for _ in range(2):
+        ids = [each["id"] for each in teach(project, *both).records]
+    for each in ids:
+        reflect(project, "apply", each)
+    assert sorted((project.path / "CLAUDE.md").read_text().splitlines()[3:]) == [
+        "- Move the ticket to QA.",
+        "- Tell the channel.",
+    ]
+
+
+def test_it_folds_and_regresses_with_no_model(project):
+    [finding] = teach(project, TICKET).records
+    said(project, SAID[0])
+    assert len(opened(project)[0]["sessions"]) == 4
+    reflect(project, "apply", finding["id"])
+    assert opened(project) == []
+    with freeze_time(ago(-DAY)):
+        said(project, SAID[1])
+        [again] = opened(project)
+    assert (again["regression_of"], again.get("patch")) == (finding["id"], None)
+
+
+@pytest.mark.parametrize(
+    ("written", "status"), [("* Move the ticket to QA.", "closed"), ("- Be kind.", "open")]
+)
+def test_it_closes_once_its_rule_is_written_and_else_follows_its_file(project, written, status):
+    [finding] = teach(project, TICKET).records
+    project.commit({"CLAUDE.md": f"# Rules\n\n{written}\n"})
+    night(project)
+    assert [each["status"] for each in findings(project)] == [status]
+    assert reflect(project, "apply", finding["id"]).code == (0 if status == "open" else 2)
+
+
+def test_a_rule_is_one_line_and_stays_out_of_a_block_that_is_rewritten(project):
+    block = "<!-- OMC:START -->\n# Rules\n\n- Move the ticket to QA.\n<!-- OMC:END -->\n"
+    project.commit({"CLAUDE.md": block})
+    [finding] = teach(project, TICKET | {"rule": "Move the\nticket to QA."}).records
+    reflect(project, "apply", finding["id"])
+    assert (project.path / "CLAUDE.md").read_text() == f"{block}\n- Move the ticket to QA.\n"
+
+
+def test_the_report_ends_with_what_is_unread_until_a_model_has_looked(project):
+    last = reflect(project, "run").out.splitlines()[-1]
+    assert [part in last for part in ("4 sentences", "/omcd-reflect", "--analyser claude")] == [
+        True
+    ] * 3
+    teach(project)
+    assert "unread" not in reflect(project, "run").out
+    said(project, "and close the ticket")
+    assert night(project)["unread_sentences"] == 2
