@@ -85,3 +85,5 @@ def reflect(home):
         memory, again = peak_mib(afresh), seconds(command)[0]
         show(f"peak memory at {size}", f"{memory:.0f} MiB", "under 150 MiB", memory < 150)
         show(f"nothing new at {size}", f"{again:.2f} s", "under 1 s", again < 1)
+        said = [*OMCD, "reflect", "said", "--project", project.path]
+        show(f"reflect said at {size}", f"{seconds(said)[0]:.2f} s, {peak_mib(said):.0f} MiB")

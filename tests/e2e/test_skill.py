@@ -23,12 +23,12 @@ def test_it_asks_for_no_permission_until_a_rule_is_to_be_applied(project):
     project.git("config", "user.email", "test@example.com")
     said(project, *SAID)
     ticket = lesson(*SAID, rule="Move the ticket to `QA` when it's done.")
-    answer = json.dumps({"findings": [ticket]})
+    answer = json.dumps({"findings": [ticket]}, indent=1).replace("'", r"\u0027")
     commands = ("run --analyser rules", "list --all", "said --page 1", "failed --page 1")
     script = {
         "Look for new lessons": [
             *(bash(f"omcd reflect {each}") for each in commands),
-            bash(f"omcd reflect add - <<'END'\n{answer}\nEND"),
+            bash(f"omcd reflect add - <<< '{answer}'"),
             {"text": "Shall I apply it?"},
         ],
     }
@@ -46,6 +46,6 @@ def test_it_asks_for_no_permission_until_a_rule_is_to_be_applied(project):
         script["Yes, go on"] = [bash(f"omcd reflect apply {finding['id']}")]
         pane.type("Yes, go on")
         pane.wait_for_status("waiting")
-        pane.press("Enter")
+        pane.approve()
         eventually(lambda: findings(project)[0]["status"] == "applied", lambda: pane.text)
     assert project.git("show", "HEAD:CLAUDE.md") == f"- Be brief.\n- {ticket['rule']}"

@@ -35,7 +35,8 @@ def test_a_cycle_is_told_and_a_mode_and_its_copy_last_as_long_as_their_session(
     write(claude_home() / "settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
     modes = [top / ".omc" / "state" / "ralph-state.json" for top in (project.path, home)]
     with scripted_api({"port the cart": CYCLE}) as api:
-        pane = Tmux(api, project).claude(project, "--plugin-dir", str(plugin))
+        tmux = Tmux(api, project, CLAUDE_CODE_ENABLE_TODO_TOOLS="1")
+        pane = tmux.claude(project, "--plugin-dir", str(plugin))
         pane.type(f"ralph: with the key {KEY} port the cart")
         pane.wait_for("Done.")
         daemon = start_daemon(grace="1s", stale_marker_threshold="4s", sweep_interval="500ms")

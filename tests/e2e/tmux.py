@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -112,3 +113,9 @@ class Pane:
         self.press("-l", line)
         eventually(lambda: self.text != before and line[-8:] in self.text, lambda: self.text)
         self.press("Enter")
+
+    def approve(self):
+        """A prompt takes no key for its first moments, so that none is answered by accident."""
+        while self.entry.get("status") == "waiting":
+            self.press("Enter")
+            time.sleep(0.5)

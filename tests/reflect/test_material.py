@@ -100,8 +100,10 @@ def test_before_any_run_it_says_what_to_do(project):
         ("Exit code 1\nWelcome!\nLast failed login: today\nbake: not found", "bake: not found"),
         ("Exit code 1\nAuthorized use only\nthe oven is cold", "the oven is cold"),
         (
-            'Exit code 1\nTraceback (most recent call last):\n File "errors.py"\n'
-            " raise KeyError(a)\nKeyError: 1",
+            (
+                'Exit code 1\nTraceback (most recent call last):\n File "errors.py"\n'
+                " raise KeyError(a)\nKeyError: 1"
+            ),
             "KeyError: 1",
         ),
         (

@@ -10,10 +10,10 @@ from omcd.base.wording import iso
 from omcd.config.settings import Settings
 from omcd.host.values import as_record, as_time
 from omcd.host.writing import Busy, flock
+from omcd.reflect.analysers.answers import Answer, Lessons
 from omcd.reflect.analysers.claude import ClaudeAnalyser, ModelPass
 from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.rules import RulesAnalyser
-from omcd.reflect.answers import Answer, Lessons
 from omcd.reflect.findings.decisions import LockedStore, lock_store
 from omcd.reflect.findings.finding import Candidate, Finding, Status, effect_of
 from omcd.reflect.findings.merge import Outcome, forgettable, merge

@@ -10,7 +10,7 @@ from omcd.cli.output import complain, print_json, say, show
 from omcd.cli.views.finding import summary
 from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, decode, parse_json
-from omcd.reflect.answers import parse_answer
+from omcd.reflect.analysers.answers import parse_answer
 from omcd.reflect.ingest.ledger import open_ledger
 from omcd.reflect.ingest.pieces import SAID
 from omcd.reflect.material import Material, in_parts, record_of

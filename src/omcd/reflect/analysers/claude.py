@@ -15,10 +15,10 @@ from omcd.host.reading import FileCache, read_object
 from omcd.host.writing import flock, write_atomically
 from omcd.model.facts import Probe, ProcessStatus, Record
 from omcd.model.stored import Stored
+from omcd.reflect.analysers.answers import Answer, parse_answer
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT, relevant, request_for, size_of
-from omcd.reflect.answers import Answer, parse_answer
 from omcd.reflect.findings.finding import Finding
 from omcd.reflect.ingest.ledger import Item, Ledger
 from omcd.reflect.ingest.pieces import FAILED, SAID

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from omcd.base.redact import redact, redact_all
 from omcd.config.settings import ReflectSettings
-from omcd.reflect.answers import Answer
+from omcd.reflect.analysers.answers import Answer
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.ingest.digest import PREAMBLE
 

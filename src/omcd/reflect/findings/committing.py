@@ -46,9 +46,12 @@ def _literal(name: str) -> str:
 
 
 def is_private(repository: Repository, name: str) -> bool:
-    """Whether a file is kept out of git on purpose, or there is no git."""
+    """Whether a file is kept out of git on purpose, or the history is not the user's own."""
     top = repository.top
     if repository.checkout is None:
+        return True
+    # nanobot keeps its memory in a repository of its own, and leaves edits uncommitted for hours.
+    if git_text(top, "log", "--max-parents=0", "--format=%an") == "nanobot":
         return True
     if git(top, "ls-files", "--", _literal(name)):
         return False
