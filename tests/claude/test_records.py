@@ -1,7 +1,7 @@
 import pytest
 
 from omcd.claude.naming import slug
-from omcd.claude.reading import ClaudeCode
+from omcd.claude.source import ClaudeCode
 from omcd.transcripts import nanobot
 from omcd.transcripts.entries import Prompt
 from omcd.transcripts.nanobot import Nanobot

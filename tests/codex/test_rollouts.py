@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from omcd.codex.rollouts import Codex
+from omcd.codex.source import Codex
 from tests.support.records import parsed
 from tests.support.reflecting import findings, night
 from tests.support.world import Project, jsonl, stamp, write

@@ -4,7 +4,7 @@ from omcd.model.events import CATALOGUE, IncidentCleared
 
 COMMON_FIELDS = {
     *("timestamp", "level", "event", "format", "message", "reason"),
-    *("account", "project", "session_id", "path", "action_id", "command", "dry_run"),
+    *("account", "program", "project", "session_id", "path", "action_id", "command", "dry_run"),
 }
 
 _REASONS_OF = {event.name: reasons for reasons, event in CATALOGUE.items()}

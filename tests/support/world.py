@@ -8,7 +8,8 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from omcd.claude.reading import Unread, read_new
+from omcd.observe.sources import source_of
+from omcd.transcripts.reading import Unread, read_new
 from tests.support import isolation
 
 REPOSITORY = Path(__file__).parents[2]
@@ -201,7 +202,7 @@ class Project:
 
 def thread_in(path):
     """What one read of the whole file gives."""
-    return read_new(Unread(str(path), path.stat(), None)).position.thread
+    return read_new(source_of(str(path)), Unread(str(path), path.stat(), None)).position.thread
 
 
 def waiting(minutes, what="permission prompt"):

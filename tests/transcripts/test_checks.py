@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omcd.claude import Unread, read_new
+from omcd.observe.sources import source_of
 from omcd.transcripts.checks import purpose_of, result_of_check, was_refused
 from omcd.transcripts.entries import Result
+from omcd.transcripts.reading import Unread, read_new
 from tests.support.records import failure, prompt, reply, success
 from tests.support.world import thread_in
 
@@ -169,6 +170,9 @@ def test_a_read_that_is_cut_anywhere_gives_the_same_outcome_as_a_whole_one(proje
     assert (whole.commit.was_refused, whole.closing) == (True, "request")
     for cut in range(1, 9):
         path.write_bytes(b"".join(lines[:cut]))
-        first = read_new(Unread(str(path), path.stat(), None)).position
+        first = read_new(source_of(str(path)), Unread(str(path), path.stat(), None)).position
         path.write_bytes(b"".join(lines))
-        assert read_new(Unread(str(path), path.stat(), first)).position.thread == whole
+        assert (
+            read_new(source_of(str(path)), Unread(str(path), path.stat(), first)).position.thread
+            == whole
+        )

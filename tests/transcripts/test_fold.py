@@ -6,10 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from omcd.claude.reading import FileSignature, Unread, read_new
+from omcd.observe.sources import source_of
 from omcd.store.usage import throwaway_usage
 from omcd.transcripts.entries import Entry
 from omcd.transcripts.fold import _STEPS
+from omcd.transcripts.reading import FileSignature, Unread, read_new
 from tests.support import records as make
 from tests.support.commands import omcd, sweep
 from tests.support.sequences import transcripts
@@ -20,7 +21,7 @@ def catch_up(store, path):
     """Nothing but the store lasts from one read to the next, as across a restart."""
     position = store.position(str(path))
     if not position or position.signature != FileSignature.of(path.stat()):
-        store.save([read_new(Unread(str(path), path.stat(), position))])
+        store.save([read_new(source_of(str(path)), Unread(str(path), path.stat(), position))])
     return store.position(str(path)).thread
 
 

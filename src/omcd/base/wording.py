@@ -48,7 +48,10 @@ def listing(items: Sequence[str]) -> str:
 
 def short(session_id: str) -> str:
     """Cut a UUID to its first group. Commands accept any unique prefix."""
-    return session_id[:8] if len(session_id) == _UUID_LENGTH else session_id
+    if len(session_id) != _UUID_LENGTH:
+        return session_id
+    # One of version 7 begins with the time, so all of one minute share their first group.
+    return session_id[:13] if session_id[14] == "7" else session_id[:8]
 
 
 def clip(text: str, length: int) -> str:

@@ -37,27 +37,17 @@ from omcd.claude.brake_markers import (
 )
 from omcd.claude.evidence import Evidence
 from omcd.claude.headless import ask, find_claude
-from omcd.claude.inbox import MAX_LINE_BYTES, NO_INBOX, has_taken, line_for, send
+from omcd.claude.inbox import MAX_LINE_BYTES, has_taken, line_for, send
 from omcd.claude.index import (
     TranscriptIndex,
-    agent_of,
     first_folder,
     newest_in_each_folder,
 )
 from omcd.claude.naming import looks_like_claude_code, own_team_name, session_of_output, slug
 from omcd.claude.policy import Policy, too_old, version_of
-from omcd.claude.quotes import excerpt, quote_error, read_quote
-from omcd.claude.reading import (
-    ClaudeCode,
-    FileSignature,
-    Reading,
-    ReadPosition,
-    Unread,
-    fold_version,
-    read_new,
-    session_of,
-)
 from omcd.claude.records import is_understood
 from omcd.claude.registry import entry_paths, read_registry, registry_marks
+from omcd.claude.sessions import ClaudeSessions
+from omcd.claude.source import ClaudeCode, source_of
 from omcd.claude.status_line import read_quotas
 from omcd.claude.subagents import AgentEvidence, Holding

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from omcd.base.errors import Failure, explain
-from omcd.claude.reading import ClaudeCode
+from omcd.claude.source import ClaudeCode
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Problem, Process

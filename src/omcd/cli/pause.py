@@ -45,7 +45,8 @@ def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
 
 
 def _chosen(snapshot: Snapshot, given: str | None) -> list[SessionContext]:
-    ids = [find_session(given, snapshot, ())] if given else sorted(snapshot.evidence.processes)
+    everyone = sorted({process.session_id for process in snapshot.sessions.processes})
+    ids = [find_session(given, snapshot, ())] if given else everyone
     chosen = [ctx for each in ids if (ctx := look_at(snapshot, each)).process]
     if given and not chosen:
         raise Refusal(f"session {short(ids[0])} has no live process that omcd can reach")
@@ -64,7 +65,7 @@ def _outcome(ctx: SessionContext, fault: Problem | None, *, was_asked: bool) -> 
 
 
 def _fault_of(snapshot: Snapshot, ctx: SessionContext) -> Problem | None:
-    if fault := hook_fault(ctx.account, ctx.process):
+    if fault := ctx.account.against_acting or hook_fault(ctx.account, ctx.process):
         return fault
     is_marked = any(process.pause for process in ctx.session.running) and has_script()
     if is_marked and any(p.failed_pause for p in snapshot.sessions[ctx.session.id].running):

@@ -14,13 +14,14 @@ from omcd.base.wording import (
     count,
     dollars,
     iso,
+    listing,
     price_note,
     rounded,
     session_title,
     shell,
     short,
 )
-from omcd.claude import Unread, chosen_folder
+from omcd.claude import chosen_folder
 from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
     Piece,
@@ -37,7 +38,8 @@ from omcd.cli.output import (
     show,
     wrapped,
 )
-from omcd.cli.views.rows import quota_lines, quota_records
+from omcd.cli.views.rows import has_several, quota_lines, quota_records
+from omcd.codex.index import find_homes
 from omcd.model.spend import Cost
 from omcd.queries.activity import check_line, outcome_fields
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
@@ -45,6 +47,7 @@ from omcd.queries.timeline import Activity
 from omcd.store.audit import EventLine
 from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.fold import Ending
+from omcd.transcripts.reading import Unread
 
 _WEIGHTS = (3, 6, 6, 6)  # Of the name, the task, the strip and the ending.
 _BYTES_WORTH_A_BAR = 100 << 20
@@ -70,7 +73,7 @@ def report(
         str | None,
         typer.Option(
             metavar="DIR",
-            help="Only this config folder of Claude Code, or `all`. By default CLAUDE_CONFIG_DIR.",
+            help="Only this config folder, or `all`. By default CLAUDE_CONFIG_DIR.",
         ),
     ] = None,
     full: Annotated[
@@ -82,7 +85,7 @@ def report(
     earliest = parse_since(since, now) if since else now - DEFAULT_PERIOD
     cells = STRIP_CELLS if as_json else shares(console().width, *_WEIGHTS)[2]
     settings = read_settings()
-    taken = take_report(earliest, named, _account(account), settings, _with_progress, cells)
+    taken = take_report(earliest, named, _accounts(account), settings, _with_progress, cells)
     if as_json:
         for record in _records(taken):
             print_json(record)
@@ -90,10 +93,11 @@ def report(
         show(_render(taken, full))
 
 
-def _account(given: str | None) -> str | None:
-    if given is None or given == "all":
-        return None if given else chosen_folder()
-    return resolve_named([os.path.expanduser(given)])[0]
+def _accounts(given: str | None) -> Sequence[str]:
+    """The accounts to report on, or none for all. CLAUDE_CONFIG_DIR leaves Codex's in."""
+    if given:
+        return [] if given == "all" else resolve_named([os.path.expanduser(given)])
+    return [chosen, *find_homes()] if (chosen := chosen_folder()) else []
 
 
 def _with_progress(files: Sequence[Unread]) -> Iterator[Unread]:
@@ -135,18 +139,17 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         went_wrong = session.put_back or session.state in ("needs_you", "failed", "unfinished")
         if is_full or is_left_open or went_wrong:
             yield Text()
-            yield from _session(
-                session, len(taken.accounts) > 1 and not taken.only_account, is_full
-            )
+            yield from _session(session, _origin(session, taken), is_full)
     yield from section("Also needs you", "bold red", _events(taken.other_trouble))
     yield from section("What omcd did", "bold", _actions(taken))
     yield from section("New findings", "bold", _findings(taken))
     yield from section("Could not be seen", "bold yellow", paragraphs(taken.unseen))
     yield Text()
-    yield from quota_lines(taken.quotas, taken.now, names_account=len(taken.accounts) > 1)
+    yield from quota_lines(taken.quotas, taken.now, taken.accounts)
     yield from wrapped(0, (price_note(taken.cost.is_estimated), "dim"))
-    if taken.only_account and len(taken.accounts) > 1:
-        only = f"This is only {homely(taken.only_account)}; --account all shows every account."
+    if 0 < len(taken.only_accounts) < len(taken.accounts):
+        folders = listing(list(map(homely, taken.only_accounts)))
+        only = f"This is only {folders}; --account all shows every account."
         yield from wrapped(0, (only, "dim"))
     if not taken.is_daemon_running:
         yield from wrapped(
@@ -180,10 +183,18 @@ def _row(session: SessionReport) -> Text:
     return columns(console().width, *zip(cells, _WEIGHTS, strict=True), last=cost)
 
 
-def _session(session: SessionReport, names_account: bool, is_full: bool) -> Iterator[Text]:
+def _origin(session: SessionReport, taken: Report) -> str:
+    """Its account, or its program, where the report has others too."""
+    if not taken.only_accounts and has_several(taken.accounts, session.program):
+        return f" · {homely(session.account)}" if session.account else ""
+    is_mixed = any(other.program is not session.program for other in taken.sessions)
+    return f" · {session.program}" if is_mixed else ""
+
+
+def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Text]:
     branch = f" ({session.branch})" if session.branch else ""
     place = f"  {homely(session.project)}{branch}" if session.project else ""
-    place += f" · {homely(session.account)}" if names_account and session.account else ""
+    place += origin
     yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
     if session.words.task and is_full:
         task = line(f"  > {session.words.task}")
@@ -242,6 +253,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "section": "session",
             "session_id": session.id,
             "account": session.account,
+            "program": session.program,
             "name": session.name,
             "project": session.project,
             "branch": session.branch,

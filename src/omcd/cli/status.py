@@ -16,7 +16,7 @@ from omcd.cli.views.rows import quota_records, render
 from omcd.host.clock import wait_for
 from omcd.host.reading import FileCache
 from omcd.model.events import Section
-from omcd.model.facts import Account
+from omcd.model.facts import Account, Program
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import outcome_fields
 from omcd.queries.rows import RowState, SessionRow
@@ -98,6 +98,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "project": row.project,
         "session_id": row.id,
         "account": session.account and session.account.folder,
+        "program": session.account.program if session.account else Program.CLAUDE,
         "name": row.name,
         "branch": session.branch,
         "phase": row.ctx and row.ctx.stage.phase,

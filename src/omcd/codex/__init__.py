@@ -1,1 +1,1 @@
-"""The adapter for Codex."""
+"""All that omcd knows of Codex. It only ever reads."""

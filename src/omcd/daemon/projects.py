@@ -24,6 +24,7 @@ class Projects:
         self._registered: set[str | None] | None = None
         self._only_in: Sequence[str] | None = None
         self._processes: set[Process] = set()
+        self._rollouts: dict[str, float] = {}
 
     def discover(self, snapshot: Snapshot) -> tuple[list[Scope], list[Location]]:
         """Return what is to be swept, and the projects that have been dropped."""
@@ -33,10 +34,11 @@ class Projects:
         self.folders = discovery.folders
         self._registered = {process.cwd for process in snapshot.evidence.registry.processes}
         self._only_in = discovery.only_in
-        self._processes = set(snapshot.evidence.registry.processes)
-        self.watches.cover(
-            list(self.by_root.values()), snapshot.evidence.reachable, settings.max_watches
-        )
+        self._processes = set(snapshot.sessions.processes)
+        self._rollouts = dict(snapshot.codex.written_at)
+        registries = [account.registry for account in snapshot.evidence.reachable]
+        registries += [account.transcripts for account in snapshot.codex.index.accounts]
+        self.watches.cover(list(self.by_root.values()), registries, settings.max_watches)
         added = [] if is_first else [self.by_root[root] for root in self.by_root.keys() - before]
         dropped = sorted(before[root] for root in before.keys() - self.by_root)
         for path, _, _ in sorted(added):
@@ -51,8 +53,8 @@ class Projects:
         return is_new and self._only_in is None
 
     def woken_by_registry(self, snapshot: Snapshot) -> list[Scope]:
-        """The sessions whose entries have changed, and their projects."""
-        now = set(snapshot.evidence.registry.processes)
+        """The sessions whose entries or rollouts have changed, and their projects."""
+        now = set(snapshot.sessions.processes)
         changed, self._processes = now ^ self._processes, now
         woken: list[Scope] = []
         view = View(snapshot, self._only_in)
@@ -61,4 +63,6 @@ class Projects:
                 places = snapshot.places.locations_of(process.cwd) if process.cwd else ()
                 woken += [self.by_root[p.root] for p in places if p.root in self.by_root]
                 woken.append(SessionScope(process.session_id))
-        return woken
+        before, self._rollouts = self._rollouts, dict(snapshot.codex.written_at)
+        written = (each for each, at in self._rollouts.items() if at != before.get(each))
+        return woken + [SessionScope(s) for s in written if view.holds(snapshot.codex.folder_of(s))]

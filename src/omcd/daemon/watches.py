@@ -18,7 +18,6 @@ from omcd.host import platforms
 from omcd.host.mounts import distinct
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
-from omcd.model.facts import Account
 from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, session_of_change, shows_only_life, state_folder
 from omcd.store.audit import EventLine, entry
@@ -43,7 +42,7 @@ _AWAITING_LEVELS = 3
 _DESCRIPTORS = 10_240  # The most that macOS allows.
 
 
-REGISTRY = "registry:"  # The start of the key of an account's registry.
+REGISTRY = "registry:"  # Begins the key of a folder in which sessions show a change.
 _LIMITS = {
     errno.ENOSPC: "fs.inotify.max_user_watches",
     errno.EMFILE: "fs.inotify.max_user_instances",
@@ -146,11 +145,11 @@ class Watches:
         self._observer.stop()
         self._observer.join()
 
-    def cover(self, locations: Sequence[Location], accounts: Sequence[Account], limit: int) -> None:
+    def cover(self, locations: Sequence[Location], registries: Iterable[str], limit: int) -> None:
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
-        self._folders |= {REGISTRY + each: each for each in distinct(a.registry for a in accounts)}
+        self._folders |= {REGISTRY + each: each for each in distinct(registries)}
         self._drop_unwanted()
         self._failing.intersection_update(self._folders)
         for key in self._folders:

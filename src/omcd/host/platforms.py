@@ -1,9 +1,10 @@
 """All that differs between Linux and macOS. The macOS side is tested on Linux too."""
 
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from omcd.model.facts import START_SLACK
 START_SLACK_SECONDS = START_SLACK.total_seconds()
 _ZONE_STEP_SECONDS = 900
 _PS_SECONDS = 5
+_FLOCK = re.compile(rb"^\d+: FLOCK +\w+ +\w+ +(\d+) (\w+):(\w+):(\d+) ", re.MULTILINE)
 _PS_TIME = "%a %b %d %H:%M:%S %Y"
 
 
@@ -43,6 +45,9 @@ class Platform(Protocol):
     def outputs(self, pid: int) -> list[str]:
         """The paths of a process's stdout and stderr. Raises OSError if it cannot tell."""
 
+    def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:
+        """Which pid holds each lock of a program, without taking any. Raises OSError."""
+
 
 class Linux:
     """OMC and Claude Code name a process's start in clock ticks, which psutil does not give."""
@@ -68,6 +73,22 @@ class Linux:
         # psutil's open_files() leaves out a file that has been deleted.
         links = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for descriptor in (1, 2))
         return [link.removesuffix(" (deleted)") for link in links]
+
+    def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:  # noqa: ARG002
+        by_inode, holders = {status.st_ino: path for path, status in files.items()}, {}
+        for pid, major, minor, inode in _FLOCK.findall(Path("/proc/locks").read_bytes()):
+            if path := by_inode.get(int(inode)):
+                # On btrfs and overlayfs, stat names another device than this list does.
+                is_same = os.makedev(int(major, 16), int(minor, 16)) == files[path].st_dev
+                if is_same or os.path.realpath(path) in _open_files(int(pid)):
+                    holders[path] = int(pid)
+        return holders
+
+
+def _open_files(pid: int) -> list[str]:
+    with suppress(OSError), inspecting(pid) as process:
+        return [file.path for file in process.open_files()]
+    return []
 
 
 @cache
@@ -110,6 +131,12 @@ class MacOS:
     def outputs(self, pid: int) -> list[str]:
         with inspecting(pid) as process:
             return [file.path for file in process.open_files() if file.fd in (1, 2)]
+
+    def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:
+        """No list of locks is public here, so whoever has the file open counts."""
+        paths = {os.path.realpath(path): path for path in files}
+        named = (p.pid for p in psutil.process_iter(["name"]) if program in (p.info["name"] or ""))
+        return {paths[each]: pid for pid in named for each in _open_files(pid) if each in paths}
 
 
 @contextmanager

@@ -80,6 +80,7 @@ class Interface(StrEnum):
 
     TERMINAL = "terminal"
     DETACHED = "detached"  # It has no terminal, and is restarted if it dies.
+    SERVED = "served"  # A server runs it, with a terminal attached or without.
     PROGRAM = "program"
     EDITOR = "editor"
     WINDOW = "window"
@@ -106,17 +107,9 @@ class Quote(NamedTuple):
     call_id: str | None = None
 
 
-class Account(NamedTuple):
-    """One config folder of Claude Code, with its parts and its commands."""
-
-    folder: str
-    registry: str = ""
-    transcripts: str = ""
-    settings: str = ""
-    tasks: str = ""
-    selector: tuple[str, ...] = ()  # What a command needs before it in order to use this account.
-    resume: tuple[str, ...] = ()  # A session's id follows.
-    attach: tuple[str, ...] = ()  # A job's id follows.
+class Program(StrEnum):
+    CLAUDE = "claude"
+    CODEX = "codex"
 
 
 class Problem(NamedTuple):
@@ -127,6 +120,21 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}"
+
+
+class Account(NamedTuple):
+    """One config folder of a program, with its parts and its commands."""
+
+    folder: str
+    registry: str = ""
+    transcripts: str = ""
+    settings: str = ""
+    tasks: str = ""
+    selector: tuple[str, ...] = ()  # What a command needs before it in order to use this account.
+    resume: tuple[str, ...] = ()  # A session's id follows.
+    attach: tuple[str, ...] = ()  # A job's id follows.
+    program: Program = Program.CLAUDE
+    against_acting: Problem | None = None  # Why omcd neither brakes nor tells its sessions.
 
 
 class Quota(NamedTuple):
@@ -140,6 +148,12 @@ class Quota(NamedTuple):
     replied_at: datetime | None = None  # When the reply came that brought the figure.
     used_up_at: datetime | None = None  # When a figure first said so.
     is_paid: bool = False  # Replies have kept coming since.
+    program: Program = Program.CLAUDE
+
+    @property
+    def title(self) -> str:
+        whose = "the" if self.program is Program.CLAUDE else f"{self.program.title()}'s"
+        return f"{whose} {'five-hour' if self.window == 'five_hour' else 'weekly'} quota"
 
     @property
     def runs_out_at(self) -> datetime | None:
@@ -168,9 +182,9 @@ class TmuxServer(NamedTuple):
 
 
 class Process(NamedTuple):
-    """A Claude Code process that the registry or a team names, or that omcd remembers."""
+    """A process that runs a session, or did."""
 
-    pid: int
+    pid: int  # 0 if only its traces are known.
     session_id: str
     probe: Probe
     cwd: str | None = None
@@ -197,6 +211,7 @@ class Process(NamedTuple):
     version: str | None = None
     inbox: str | None = None
     prompted_at: int | None = None  # Changes with each prompt that a person types.
+    hides_prompts: bool = False  # It does not say when it asks for a permission.
 
     @property
     def may_be_busy(self) -> bool:

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 from omcd.base.redact import redact
 from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, short
-from omcd.claude import read_quote
 from omcd.model.facts import Quote
 from omcd.model.memory import Notification
 from omcd.model.verdicts import Verdict
+from omcd.observe.quotes import read_quote
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.session import Session
 

@@ -138,7 +138,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
         return any(at and at >= oldest for at in times)
 
     view = View(snapshot, only_in)
-    wanted = {p.session_id for p in snapshot.evidence.registry.processes if is_current(p)}
+    wanted = {p.session_id for p in sessions.processes if is_current(p)}
     wanted.update(snapshot.troubled_sessions)
     wanted.update(snapshot.process_links.sessions() if settings.find_leftovers else ())
     # The registry does not name every session, and a headless run may come and go between sweeps.
@@ -149,7 +149,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)
-        if view.holds(snapshot.evidence.folder_of(session_id))
+        if view.holds(sessions.folder_of(session_id))
     ]
 
 

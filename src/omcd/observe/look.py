@@ -60,7 +60,7 @@ def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
 
 
 def _projects_of(snapshot: Snapshot, session_id: str) -> list[Location]:
-    folder = snapshot.evidence.folder_of(session_id)
+    folder = snapshot.evidence.folder_of(session_id)  # OMC keeps state for Claude Code alone.
     locations = snapshot.places.locations_of(folder) if folder else ()
     return [each for each in locations if not silent_mount(each.root) and may_have_state(each)]
 
@@ -134,6 +134,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
         misplaced_modes=tuple(file for files in misplaced for file in files),
         read_errors=(
             *evidence.read_errors,
+            *snapshot.codex.read_errors,
             *evidence.missing_files.found.values(),
             *filter(None, [snapshot.transcripts.usage.read_error]),
         ),
@@ -151,9 +152,10 @@ def observe_session(
         accounts = [a for a in snapshot.evidence.reachable if session.account in (a, None)]
         team = read_own_team(scanner, accounts, name, session_id)
     apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
+    index = snapshot.sessions.program_of(session_id).index
     facts = SessionFacts(
         session=_with_projects(session, projects),
-        spend=snapshot.transcripts.spend(session_id, snapshot.prices, apart_from),
+        spend=snapshot.transcripts.spend(index, session_id, snapshot.prices, apart_from),
         spent_today=snapshot.spent_today,
         quotas=snapshot.quotas,
         team=team,
@@ -183,6 +185,8 @@ def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Pr
     main = session.main
     if session.processes or not (main and main.is_unfinished and session.folder):
         return False
+    if main.marks_its_process:
+        return True
     if not snapshot.evidence.keeps_registry(session.account):
         return False
     if main.teammate:  # The registry never names one, so its neighbours there are not it.

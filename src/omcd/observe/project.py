@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from omcd.base.errors import Failure
 from omcd.base.paths import ancestors
-from omcd.claude import AgentEvidence, Holding, quote_error
+from omcd.claude import AgentEvidence, Holding
 from omcd.host.git import tracked_files
 from omcd.host.missing_files import KnownFiles
 from omcd.host.mounts import silent_mount
@@ -26,6 +26,7 @@ from omcd.model.facts import (
 )
 from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, SessionFilter
+from omcd.observe.quotes import quote_error
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.removal import may_take_away, total_size

@@ -7,12 +7,21 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 
-from omcd.claude import Brakes, Evidence, entry_paths, quota_files, read_quotas, version_of
+from omcd.claude import (
+    Brakes,
+    ClaudeSessions,
+    Evidence,
+    entry_paths,
+    quota_files,
+    read_quotas,
+    version_of,
+)
+from omcd.codex.sessions import CodexSessions
 from omcd.config.settings import Settings
 from omcd.host.clock import start_of_day
 from omcd.host.mounts import is_deleted, same_folder, silent_mount
 from omcd.host.reading import FileCache, Unreadable
-from omcd.model.facts import Probe, Process, Quota
+from omcd.model.facts import Account, Probe, Process, Quota
 from omcd.model.spend import Cost, PriceList, total
 from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
@@ -50,7 +59,14 @@ class Snapshot:
         self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
         self.places = Places(self.evidence)
         self.transcripts = Transcripts(self.evidence, UsageAccess(may_write=may_write), read_limit)
-        self.sessions = Sessions(self.evidence, self.places, self.transcripts)
+        self.codex = CodexSessions(cache, settings, self.now, self.transcripts)
+        programs = ClaudeSessions(self.evidence, self.transcripts), self.codex
+        recent_since = self.now - settings.session_memory
+        self.sessions = Sessions(programs, self.places, self.transcripts, recent_since)
+
+    @property
+    def accounts(self) -> tuple[Account, ...]:
+        return *self.evidence.accounts, *self.codex.index.accounts
 
     @cached_property
     def registered(self) -> Whereabouts:
@@ -75,9 +91,10 @@ class Snapshot:
         if not self.settings.daily_budget:
             return None
         today, paths = (start_of_day(self.now), self.now), []
-        for session_id in {*self.evidence.processes, *self.sessions.written_since(today[0])}:
+        with_process = (process.session_id for process in self.sessions.processes)
+        for session_id in {*with_process, *self.sessions.written_since(today[0])}:
             with suppress(Unreadable):  # Its own look says why.
-                paths += self.evidence.index.files_of(session_id)
+                paths += self.sessions.program_of(session_id).index.files_of(session_id)
         sums = self.transcripts.query(paths, lambda store: store.sums(self.prices, window=today))
         return None if sums is None else total(self.prices.cost(each.billed) for each in sums)
 
@@ -92,11 +109,13 @@ class Snapshot:
             if not silent_mount(place.root)
             for path in hud_caches(place.root, session_id)
         }
-        found = (
-            (quota, self.sessions[session_id])
+        figures = [
+            figure
             for path in sorted({*paths, *quota_files()})
-            for session_id, quota in read_quotas(self.evidence, path)
-        )
+            for figure in read_quotas(self.evidence, path)
+        ]
+        figures += self.codex.quotas()
+        found = ((quota, self.sessions[session_id]) for session_id, quota in figures)
         return current_quotas(self._memory.quotas, found, self.now, self.settings.grace)
 
     @property

@@ -13,17 +13,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from omcd.base.errors import Refusal
-from omcd.claude import (
-    Evidence,
-    FileSignature,
-    Reading,
-    ReadPosition,
-    TranscriptIndex,
-    Unread,
-    agent_of,
-    quota_files,
-    read_new,
-)
+from omcd.claude import Evidence, TranscriptIndex, quota_files
+from omcd.codex.index import RolloutIndex, find_homes
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
@@ -32,11 +23,14 @@ from omcd.host.writing import remove
 from omcd.model.events import StateUnreadable, StoreDamaged
 from omcd.model.facts import WEEK, ReadError
 from omcd.model.spend import PriceList, Spend, total
+from omcd.observe.sources import source_of
 from omcd.store.audit import Audit, entry
 from omcd.store.diagnostics import run_as_child
 from omcd.store.seen import known_accounts
 from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
 from omcd.transcripts.fold import UNDATED, Thread
+from omcd.transcripts.program import FileIndex
+from omcd.transcripts.reading import FileSignature, Reading, ReadPosition, Unread, read_new
 
 T = TypeVar("T")
 _BYTES_PER_COMMIT = 64 << 20
@@ -147,7 +141,7 @@ class Transcripts:
                 return None
             self._allowance -= file.size
         try:
-            reading = read_new(file)
+            reading = read_new(source_of(path), file)
         except Unreadable as problem:
             self._threads[path] = problem.read_error(status)
             return None
@@ -185,11 +179,13 @@ class Transcripts:
 
         return self.usage.use(ask)
 
-    def spend(self, session_id: str, prices: PriceList, apart_from: datetime) -> Spend | None:
+    def spend(
+        self, index: FileIndex, session_id: str, prices: PriceList, apart_from: datetime
+    ) -> Spend | None:
         """A session's spend, if it is known. From a given time on, each reply stays apart."""
         sums = None
         with suppress(Unreadable):  # Whoever lists its threads says why.
-            if paths := self._evidence.index.files_of(session_id):
+            if paths := index.files_of(session_id):
                 sums = self.query(paths, lambda store: store.sums(prices, session_id, apart_from))
         if sums is None:
             return None
@@ -212,26 +208,25 @@ def _as_found(path: str, status: os.stat_result, position: ReadPosition) -> Thre
         thread,
         path=path,
         written_at=written_at,
-        agent_id=agent_of(path),
+        agent_id=source_of(path).owner(path, thread).agent,
         at=written_at if thread.at == UNDATED else min(thread.at, written_at),
         is_torn=thread.is_torn or position.end.offset < status.st_size,
     )
 
 
 def _unknown(path: str, written_at: datetime) -> Thread:
-    return Thread(
-        written_at, path=path, written_at=written_at, agent_id=agent_of(path), is_hidden=True
-    )
+    agent_id = source_of(path).owner(path, Thread()).agent
+    return Thread(written_at, path=path, written_at=written_at, agent_id=agent_id, is_hidden=True)
 
 
 def read_history(
-    usage: UsageAccess, index: TranscriptIndex, since: datetime, track: Track = iter
+    usage: UsageAccess, indexes: Sequence[FileIndex], since: datetime, track: Track = iter
 ) -> list[str]:
     """Read every transcript that was written since a given time, and name what could not be."""
     unreadable: list[str] = []
 
     def unread(store: UsageStore) -> Iterable[Unread]:
-        for path in index.all_files(unreadable):
+        for path in (path for index in indexes for path in index.all_files(unreadable)):
             try:
                 status = status_of(path)
             except Unreadable as problem:
@@ -247,7 +242,7 @@ def read_history(
         size = 0
         for file in track(oldest_first(unread(store))):
             try:
-                readings += filter(None, [read_new(file)])
+                readings += filter(None, [read_new(source_of(file.path), file)])
             except Unreadable as problem:
                 unreadable.append(str(problem))
             if (size := size + file.size) > _BYTES_PER_COMMIT:
@@ -267,7 +262,9 @@ def _main(settings: Settings) -> None:
     os.nice(10)
     usage = UsageAccess(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention
-    read_history(usage, TranscriptIndex(FileCache(), known_accounts(settings)), oldest)
+    cache = FileCache()
+    indexes = TranscriptIndex(cache, known_accounts(settings)), RolloutIndex(cache, find_homes())
+    read_history(usage, indexes, oldest)
     usage.use(lambda store: store.forget(oldest, is_deleted))
     for path in quota_files():
         if (status := status_of(path)) and modified_at(status) < datetime.now(UTC) - WEEK:

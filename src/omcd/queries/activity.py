@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple, assert_never
 
 from omcd.base.wording import clock_time, count, listing, span
-from omcd.claude import excerpt, read_quote
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
+from omcd.observe.quotes import excerpt, read_quote
 from omcd.rules.outcome import Outcome
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_context import SessionContext

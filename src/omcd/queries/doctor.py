@@ -15,6 +15,7 @@ from omcd import claude
 from omcd.base.errors import Failure
 from omcd.base.paths import ancestors
 from omcd.base.wording import count, listing, session_title, shell
+from omcd.codex.index import thread_id_of
 from omcd.config.paths import data_folder
 from omcd.config.settings import Settings
 from omcd.host.mounts import missing_folders, same_folder
@@ -60,6 +61,7 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
     yield from _projects(settings, states)
     yield from _watch_limits(states)
     yield from _evidence(snapshot)
+    yield from _codex(snapshot)
     yield _service(snapshot, service)
     yield from _heartbeat(settings)
     yield from _reflect(settings)
@@ -229,11 +231,21 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
     }
     agents = (thread for session in snapshot.sessions.live for thread in session.agents)
     threads = (*snapshot.sessions.recent.values(), *agents)
+    threads = tuple(thread for thread in threads if not thread_id_of(thread.path))
     kinds = {kind or "(none)" for thread in threads for kind in thread.unfamiliar}
     for what, names in (("statuses in the registry", statuses), ("kinds of record", kinds)):
         if names:
             detail = f"Claude Code writes {what} that omcd does not know: {listing(sorted(names))}"
             yield Check("evidence", "warn", detail, _FIX_FOR_FORMAT)
+
+
+def _codex(snapshot: Snapshot) -> Iterator[Check]:
+    codex = snapshot.codex
+    for account in codex.index.accounts:
+        live = sum(session.account == account for session in snapshot.sessions.live)
+        yield Check("codex", "ok", f"{count(live, 'live session')} in {account.folder}")
+    sessions = map(snapshot.sessions.__getitem__, {*codex.written_at, *codex.processes})
+    yield from (Check("codex", "warn", *problem) for problem in codex.problems(sessions))
 
 
 def _service(snapshot: Snapshot, service: ServiceFile) -> Check:

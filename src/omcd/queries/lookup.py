@@ -59,9 +59,9 @@ def find_session(
 ) -> str:
     """The id of a session that has a process, or state in one of these projects."""
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-    known = {*snapshot.evidence.processes, *also}
+    known = {*(process.session_id for process in snapshot.sessions.processes), *also}
     known.update(*(session_ids_in(scanner, location.root) for location in locations))
-    given = _by_name(given, snapshot.evidence.registry.processes, known)
+    given = _by_name(given, snapshot.sessions.processes, known)
     return only_one(given, known, _UNKNOWN.format("session", given))
 
 

@@ -82,7 +82,7 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
     now, prices, usage = snapshot.now, snapshot.prices, snapshot.transcripts.usage
     tokens: dict[tuple[str, ...], float] = defaultdict(float)
     costs: dict[tuple[str, ...], float] = defaultdict(float)
-    unseen = read_history(usage, snapshot.evidence.index, now - max(_PERIODS.values()))
+    unseen = read_history(usage, snapshot.sessions.indexes, now - max(_PERIODS.values()))
     for period, length in _PERIODS.items():
         found = usage.use(partial(UsageStore.sums, prices=prices, window=(now - length, now)))
         for *_, billed in found:

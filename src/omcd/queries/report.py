@@ -11,7 +11,7 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Liveness, Phase, Quota
+from omcd.model.facts import Account, Liveness, Phase, Program, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.snapshot import Snapshot
@@ -38,6 +38,7 @@ class SessionReport:
     by_agent: dict[str | None, Cost] = field(default_factory=dict)  # None is the main thread.
     by_model: dict[str, Cost] = field(default_factory=dict)
     account: str | None = None
+    program: Program = Program.CLAUDE
     project: str | None = None
     name: str | None = None
     branch: str | None = None
@@ -73,7 +74,7 @@ class Report(NamedTuple):
     unseen: list[str]
     is_daemon_running: bool
     accounts: Sequence[Account]
-    only_account: str | None
+    only_accounts: Sequence[str]
     quotas: Sequence[Quota]
 
     @property
@@ -84,14 +85,13 @@ class Report(NamedTuple):
 class _Selection:
     """The projects and the account that a report is about."""
 
-    def __init__(self, snapshot: Snapshot, named: Sequence[str], account: str | None) -> None:
+    def __init__(self, snapshot: Snapshot, named: Sequence[str], accounts: Sequence[str]) -> None:
         self._view = View(snapshot, named or None)
         self._is_named = bool(named)
-        self._account = account
+        self._accounts = set(map(same_folder, accounts))
 
     def has_account(self, account: str | None) -> bool:
-        wanted = self._account
-        return not (wanted and account) or same_folder(wanted) == same_folder(account)
+        return not (self._accounts and account) or same_folder(account) in self._accounts
 
     def holds(self, folder: str | None, account: str | None) -> bool:
         return self.has_account(account) and (
@@ -102,14 +102,14 @@ class _Selection:
 def take_report(
     since: datetime,
     named: Sequence[str],
-    account: str | None,
+    accounts: Sequence[str],
     settings: Settings,
     track: Track,
     cells: int = STRIP_CELLS,
 ) -> Report:
     snapshot = Snapshot(settings, may_write=True)
-    selection = _Selection(snapshot, named, account)
-    unseen = read_history(snapshot.transcripts.usage, snapshot.evidence.index, since, track)
+    selection = _Selection(snapshot, named, accounts)
+    unseen = read_history(snapshot.transcripts.usage, snapshot.sessions.indexes, since, track)
     status = take_status(named, snapshot)
     events = [
         event
@@ -143,7 +143,7 @@ def take_report(
         unseen=list(dict.fromkeys(unseen)),
         is_daemon_running=status.daemon.is_running,
         accounts=status.accounts,
-        only_account=account,
+        only_accounts=accounts,
         quotas=[each for each in status.quotas if selection.has_account(each.account)],
     )
 
@@ -166,12 +166,14 @@ def _selected(
     for row in rows.sessions:
         if row.id and (row.troubles or row.doing):
             reports.setdefault(row.id, SessionReport(row.id))
+    programs = {account.folder: account.program for account in snapshot.accounts}
     for report in reports.values():
         session = snapshot.sessions[report.id]
         row = by_id.get(report.id) or SessionRow(report.id, None, Liveness.UNSEEN)
         folder, account = usage.use(partial(UsageStore.origin_of, session=report.id))
         folder = folder or session.folder
         report.account = session.account.folder if session.account else account
+        report.program = programs.get(report.account or "", Program.CLAUDE)
         is_in_trouble = row.troubles and selection.has_account(report.account)
         if is_in_trouble or selection.holds(folder, report.account):
             report.project = snapshot.places.project_of(folder) if folder else None

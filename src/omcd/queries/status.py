@@ -4,16 +4,17 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from omcd.base.errors import Failure, explain
 from omcd.claude import registry_marks
-from omcd.model.facts import Account, Quota
+from omcd.model.facts import Account, Program, Quota
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
 from omcd.observe.discovery import Discovery, may_have_state
 from omcd.observe.look import in_groups, look
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.rows import Rows, rows_of
+from omcd.queries.rows import Rows, RowState, rows_of
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository, with_stores
@@ -92,6 +93,12 @@ class StatusReport:
     def projects(self) -> int:
         return sum(may_have_state(ctx.project.location) for ctx in self.contexts)
 
+    @cached_property
+    def programs(self) -> set[Program]:
+        """Those whose sessions it shows."""
+        shown = (row for row in self.rows.sessions if row.state is not RowState.GONE)
+        return {row.ctx.account.program for row in shown if row.ctx}
+
     @property
     def has_blind_spots(self) -> bool:
         return bool(self.short_status.unseen or self.failures)
@@ -113,7 +120,7 @@ def take_status(
         contexts=[ctx for ctx in contexts if isinstance(ctx, ProjectContext)],
         failures=found.failures,
         daemon=daemon,
-        accounts=snapshot.evidence.accounts,
+        accounts=snapshot.accounts,
         quotas=snapshot.quotas,
         mutes=current_mutes(now),
         now=now,

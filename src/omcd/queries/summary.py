@@ -44,7 +44,7 @@ def _main(settings: Settings, named: list[str]) -> None:
     day = str(now.astimezone().date())
     with open_database() as database:
         if read_note(database, _LAST_DAY, str) != day:
-            report = take_report(now - DEFAULT_PERIOD, named, None, settings, iter)
+            report = take_report(now - DEFAULT_PERIOD, named, (), settings, iter)
             summary = Incident(
                 event=SUMMARY, subject=day, urgency=Urgency.NEWS, notification=summary_of(report)
             )

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from omcd.act.actor import KINDS
 from omcd.act.change import Reversible
 from omcd.base.wording import count, listing, short, span, undo_command, why_command
-from omcd.claude import read_quote
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
 from omcd.model.facts import (
@@ -26,6 +25,7 @@ from omcd.model.facts import (
 )
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
+from omcd.observe.quotes import read_quote
 from omcd.queries.activity import activity_of, check_line, unknown_process_note
 from omcd.rules.context import Context, ProjectContext
 from omcd.rules.decide import decide

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from omcd.base.errors import explain
 from omcd.base.paths import ancestors, matches_any
-from omcd.codex.rollouts import recent_codex_folders
+from omcd.codex.source import recent_codex_folders
 from omcd.config.settings import Settings
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
@@ -86,7 +86,7 @@ def _is_ours(path: str, repository: Repository) -> bool:
 
 
 def _other_programs_folders(settings: Settings) -> Iterator[str]:
-    """The folders of Codex and nanobot. The daemon does not see their sessions."""
+    """The folders of Codex and nanobot. They are no projects of the daemon."""
     codex = recent_codex_folders(datetime.now(UTC) - settings.discovery_window)
     for folder in {*codex, *workspaces(settings.reflect.nanobot_home)}:
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))

@@ -1,4 +1,4 @@
-"""The way to a session: its pane, its editor, or `claude attach`."""
+"""The way to a session: its pane, its editor, or the command that attaches to it."""
 
 from omcd.base.wording import shell
 from omcd.model.facts import Account, Interface, Process
@@ -6,6 +6,7 @@ from omcd.model.facts import Account, Interface, Process
 _PLACES = {
     Interface.TERMINAL: "in its terminal",
     Interface.DETACHED: "after attaching to it",
+    Interface.SERVED: "in its terminal, or after attaching to it",
     Interface.PROGRAM: "in the program that runs it",
     Interface.EDITOR: "in its editor",
     Interface.WINDOW: "in its window",
@@ -18,7 +19,7 @@ def where(process: Process | None) -> str:
 
 
 def pane_command(process: Process | None, account: Account | None) -> str | None:
-    if process and process.interface is Interface.DETACHED:
+    if process and process.interface in (Interface.DETACHED, Interface.SERVED):
         attach = account.attach if account else ()
         return shell(*attach, process.job_id) if attach and process.job_id else None
     pane_id = process.pane.rpartition(".")[2] if process and process.pane else ""

@@ -24,7 +24,7 @@ def stage_of(ctx: Context, session: Session) -> Stage:
     if process and process.pause:
         return Stage(Phase.PAUSED, process.pause.at, "omcd has left a marker for the brake")
     if process and process.status is ProcessStatus.UNKNOWN:
-        evidence = f"the registry says: {process.status_text}, which omcd does not know"
+        evidence = f"omcd does not understand its status: {process.status_text}"
         return Stage(Phase.UNKNOWN, process.status_since, evidence)
     if process and not session.threads and _is_long_busy(ctx, process):
         evidence = "the registry has long said busy, and no transcript shows whether it moves"
@@ -47,7 +47,7 @@ def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     is_busy = process is not None and _is_busy(session, process)
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
-        return Stage(Phase.WAITING, since, f"the registry says: {process.waiting_for or 'waiting'}")
+        return Stage(Phase.WAITING, since, f"its process says: {process.waiting_for or 'waiting'}")
     if main and main.halt and not is_busy:
         return _halted(ctx, main, main.halt)
     if process and main and _is_held_by_dialog(process, main):
@@ -57,7 +57,7 @@ def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
         evidence = "its transcript shows request after request, and no reply"
         return Stage(Phase.RETRYING, first_try, evidence)
     if is_busy:
-        return Stage(Phase.WORKING, since, "the registry says: busy")
+        return Stage(Phase.WORKING, since, "its process says: busy")
     return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(ctx, session)
 
 

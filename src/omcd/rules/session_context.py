@@ -87,7 +87,7 @@ class SessionContext(Context):
     @property
     def brake_command(self) -> str:
         """What would stop the spending, and can be taken back."""
-        if self.process is None or self.process.failed_pause:
+        if self.process is None or self.process.failed_pause or self.account.against_acting:
             return self.pane_command
         return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
 
@@ -137,6 +137,7 @@ class SessionContext(Context):
             target=session.id,
             sessions=(session.id,),
             account=self.account.folder or None,
+            program=self.account.program,
             **{"command": self.pane_command, **more},
         )
 

@@ -158,6 +158,7 @@ def _left_to_a_person(
 ) -> str | None:
     is_at_rest = reason in (SessionTold.MODE, SessionTold.WAKEUP)
     causes = {
+        "omcd only reads it": session.account and session.account.against_acting,
         "the brake is on": process.pause or session.stopped_at,
         "a prompt is open in it": process.is_at_prompt,
         "a dialog is open in it": process.status is ProcessStatus.IN_DIALOG,

@@ -171,6 +171,7 @@ def event_of(
         verdict.reason,
         message,
         account=verdict.account,
+        program=verdict.program,
         project=project,
         **verdict.fields,
         path=verdict.path or None,

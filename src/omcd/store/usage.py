@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from omcd.claude import FileSignature, Reading, ReadPosition, agent_of, fold_version, session_of
 from omcd.config.paths import data_folder
 from omcd.host.sqlite import Migration, connect, load_json, migrate
 from omcd.model.spend import Billed, PriceList, Tokens
@@ -26,6 +25,7 @@ from omcd.model.stored import as_builtin
 from omcd.transcripts.entries import Usage
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import FileOffset
+from omcd.transcripts.reading import FileSignature, Reading, ReadPosition, fold_version
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """
@@ -151,7 +151,7 @@ class UsageStore:
             )
 
     def _save_replies(self, reading: Reading) -> None:
-        thread_of, own = cache(partial(self._thread, reading)), agent_of(reading.path)
+        thread_of, own = cache(partial(self._thread, reading)), reading.owner.agent
         rows = [
             _row(key, usage, thread_of(usage.agent_id or own), reading.written_at)
             for key, usage in reading.usages
@@ -159,10 +159,10 @@ class UsageStore:
         self.database.executemany(_SAVE_REPLY, rows)
 
     def _thread(self, reading: Reading, agent: str | None) -> int:
-        path, thread = reading.path, reading.position.thread
-        key = json.dumps(session_of(path, thread.session_id)), json.dumps(agent)
+        thread = reading.position.thread
+        key = json.dumps(reading.owner.session), json.dumps(agent)
         began = thread.began_at.timestamp() if thread.began_at else reading.written_at
-        account = json.dumps(path.rpartition("/projects/")[0])
+        account = json.dumps(reading.owner.account)
         self.database.execute(
             "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?)"
             " ON CONFLICT (session, agent) DO UPDATE SET"

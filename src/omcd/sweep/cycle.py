@@ -34,6 +34,7 @@ _SESSIONS_PER_LOOK = 40
 _CHANGES_PER_LOOK = 200
 _IDENTIFYING_FIELDS = (
     "account",
+    "program",
     "project",
     "session_id",
     "agent_id",

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from omcd.model.events import SessionHalted
-from omcd.model.facts import Record
+from omcd.model.facts import Quota, Record
 from omcd.model.spend import Tokens
 
 
@@ -31,6 +31,7 @@ class Place(Entry, frozen=True):
     branch: str | None = None
     is_headless: bool | None = None  # No person is at it.
     teammate: str | None = None  # As <name>@<team>, if it is a member of another session's team.
+    marks_its_process: bool = False  # Any process that runs it can be seen.
 
 
 class Prompt(Entry, frozen=True):
@@ -55,6 +56,7 @@ class Reply(Entry, frozen=True):
     text: str = ""
     is_partial: bool = False  # By itself, this record does not end the reply.
     is_subagents: bool = False  # Older versions kept these in the main transcript.
+    keeps_turn: bool = False  # Whatever it is, only a `TurnEnd` ends the turn.
 
 
 class ToolKind(StrEnum):
@@ -82,6 +84,8 @@ class Call(Entry, frozen=True):
     kind: ToolKind = ToolKind.OTHER
     # From its input to the line that it runs, the file that it edits, or what it ends.
     find_target: Callable[[Record], str] | None = None
+    # How long it says that it will wait, if it does nothing else. A poll says zero.
+    waits: timedelta | None = None
 
     @property
     def target(self) -> str:
@@ -231,6 +235,18 @@ class Exit(Entry, frozen=True):
     """The process left the session in good order."""
 
     continued_in: str | None = None
+
+
+class QuotaFigures(Entry, frozen=True):
+    """What a reply said of the plan's windows. The account is left to whoever finds the file."""
+
+    quotas: tuple[Quota, ...]
+
+
+class Memo(Entry, frozen=True):
+    """What a parser must know in order to go on from here."""
+
+    text: str
 
 
 class Damage(Entry, frozen=True):

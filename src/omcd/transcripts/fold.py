@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from omcd.model.events import SessionHalted
-from omcd.model.facts import Quote
+from omcd.model.facts import Quota, Quote
 from omcd.transcripts.checks import (
     CheckKind,
     CheckResult,
@@ -38,11 +38,13 @@ from omcd.transcripts.entries import (
     Exit,
     Injected,
     LineQueued,
+    Memo,
     MonitorSet,
     Notice,
     Permissions,
     Place,
     Prompt,
+    QuotaFigures,
     Reply,
     Request,
     Result,
@@ -112,6 +114,7 @@ class OpenCall(_Part, frozen=True):
     edits_code: bool = False
     sleeps: bool = False
     names_git: bool = False
+    waits_until: datetime | None = None
 
     @property
     def delegates(self) -> bool:
@@ -219,6 +222,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     branch: str | None = None
     is_headless: bool = False
     teammate: str | None = None
+    marks_its_process: bool = False
     branch_changed_at: datetime | None = None
     moved_branch_at: datetime | None = None  # Its own last command that could have changed it.
     chosen_title: int | None = None
@@ -258,6 +262,8 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     edits: Mapping[int, OpenCall] = {}  # The last of each file.
     made: Mapping[str, Made] = {}  # Commits and pull requests.
     repetition: Repetition = Repetition()
+    quotas: tuple[Quota, ...] = ()
+    memo: str = ""
 
     code_edit: Mark | None = None  # The last.
     own_todos: int = 0  # Those that are open.
@@ -285,6 +291,11 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def is_unfinished(self) -> bool:
         return bool(self.calls or self.owes_reply)
+
+    @property
+    def moves_at(self) -> datetime:
+        """Its last step, or the end of a wait that it has announced."""
+        return max([self.at, *(call.waits_until for call in self.calls if call.waits_until)])
 
     @property
     def has_begun(self) -> bool:
@@ -488,6 +499,7 @@ def _placed(thread: Thread, place: Place) -> Thread:
         folder=place.folder or thread.folder,
         branch=place.branch or thread.branch,
         teammate=thread.teammate or place.teammate,
+        marks_its_process=thread.marks_its_process or place.marks_its_process,
         is_headless=thread.is_headless if place.is_headless is None else place.is_headless,
     )
 
@@ -498,7 +510,13 @@ def _replied(thread: Thread, reply: Reply) -> Thread:
         thread = replace(
             thread, is_told=False, revivals=(*thread.revivals[1 - _LISTED :], thread.at)
         )
-    thread = replace(thread, is_partial=reply.is_partial, halts=0, replied_at=reply.at)
+    thread = replace(
+        thread,
+        is_partial=reply.is_partial,
+        owes_reply=reply.keeps_turn and not thread.calls,
+        halts=0,
+        replied_at=reply.at,
+    )
     if not reply.text.strip():
         return thread
     return replace(
@@ -548,8 +566,9 @@ def _called(thread: Thread, call: Call) -> Thread:
         crc32(call.arguments, crc32(call.tool.encode(errors="replace"))),
         digest(target),
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
-        b"sleep" in command and sleeps(call.target),
+        call.waits is not None or (b"sleep" in command and sleeps(call.target)),
         bool(_GIT_TOOL.search(command)),
+        call.at + call.waits if call.at and call.waits else None,
     )
     if opened.names_git and _MOVES_BRANCH.search(command):
         thread = replace(thread, moved_branch_at=opened.at)
@@ -559,6 +578,7 @@ def _called(thread: Thread, call: Call) -> Thread:
     return replace(
         thread,
         calls=(*thread.calls, opened),
+        owes_reply=False,
         repetition=repetition,
         is_partial=False,
         closing=Closing.STATEMENT,
@@ -721,12 +741,14 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     Artifact: _delivered,
     Exit: _exited,
     Injected: _injected,
+    Memo: lambda thread, memo: replace(thread, memo=memo.text),
     MonitorSet: _monitor_set,
     Notice: _noticed,
     Permissions: lambda thread, entry: replace(thread, bypasses=entry.are_bypassed),
     Place: _placed,
     Prompt: _prompted,
     LineQueued: _queued,
+    QuotaFigures: lambda thread, entry: replace(thread, quotas=entry.quotas),
     Reply: _replied,
     Request: _requested,
     Result: _answered,

@@ -76,7 +76,7 @@ class Nanobot:
         key = named or key_of_stem(os.path.basename(path).removesuffix(".jsonl"))
         return Identity(key, is_machinery=is_noise(key))
 
-    def parser(self, session: str) -> Parser:
+    def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
         return partial(_entries_of, session_key=session)
 
 

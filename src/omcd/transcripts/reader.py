@@ -41,8 +41,8 @@ class EntrySource(Protocol):
     only_appends: bool  # If not, a file that has changed is read again from its start.
     shape: Shape[Any]
 
-    def parser(self, session: str) -> Parser:
-        """What turns one file's records, in order, into entries."""
+    def parser(self, session: str, memo: str = "") -> Parser:
+        """What turns one file's records into entries, given the last `Memo` before them."""
 
 
 class TranscriptSource(EntrySource, Protocol):
@@ -84,11 +84,13 @@ def position_at(path: str, offset: int) -> FileOffset:
 class EntryReader:
     """Yields the entries after a position, or all of them if the file has been rewritten."""
 
-    def __init__(self, source: EntrySource, session: str, path: str, after: FileOffset) -> None:
+    def __init__(
+        self, source: EntrySource, session: str, path: str, after: FileOffset, memo: str = ""
+    ) -> None:
         self.goes_on = source.only_appends and after == position_at(path, after.offset)
         self.bad_lines = 0
         self._lines = LineReader(path, source.shape, after.offset if self.goes_on else 0)
-        self._parse = source.parser(session)
+        self._parse = source.parser(session, memo if self.goes_on else "")
 
     def __iter__(self) -> Iterator[Entry]:
         for record, offset in self._lines:

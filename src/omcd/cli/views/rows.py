@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from rich.text import Text
@@ -20,7 +20,6 @@ from omcd.base.wording import (
     short,
     span,
 )
-from omcd.claude import read_quote
 from omcd.cli.output import (
     LEVEL_STYLES,
     Piece,
@@ -34,7 +33,8 @@ from omcd.cli.output import (
     wrapped,
 )
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
-from omcd.model.facts import Liveness, Probe, ProcessStatus, Quota
+from omcd.model.facts import Account, Liveness, Probe, ProcessStatus, Program, Quota
+from omcd.observe.quotes import read_quote
 from omcd.queries.activity import check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport
@@ -108,7 +108,7 @@ def render(report: StatusReport) -> Iterator[Text]:
     )
     yield from section("Could not be seen", "bold yellow", unseen)
     yield Text()
-    yield from quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1)
+    yield from quota_lines(report.quotas, report.now, report.accounts)
     for summary in _summary(report, report.now):
         yield from wrapped(0, summary, hang=2)
     for project, findings in report.open_findings.items():
@@ -118,8 +118,16 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
-def _account(folder: str | None, report: StatusReport) -> str:
-    return f" · {os.path.basename(folder)}" if folder and len(report.accounts) > 1 else ""
+def has_several(accounts: Iterable[Account], program: Program) -> bool:
+    return sum(account.program is program for account in accounts) > 1
+
+
+def _origin(folder: str | None, report: StatusReport) -> str:
+    """An account's name, or its program's, where there are others to tell it from."""
+    account = next((each for each in report.accounts if each.folder == folder), None)
+    if account and has_several(report.accounts, account.program):
+        return f" · {os.path.basename(account.folder)}"
+    return f" · {account.program}" if account and len(report.programs) > 1 else ""
 
 
 def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Text]:
@@ -127,7 +135,7 @@ def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Tex
     for trouble in troubles:
         event = trouble.event
         if "project" in event:
-            place = homely(event["project"]) + _account(event.get("account"), report)
+            place = homely(event["project"]) + _origin(event.get("account"), report)
             yield from wrapped(2, (place, "bold"), hang=2)
         yield from _story(trouble, event["message"], 4 if "project" in event else 2)
 
@@ -178,17 +186,18 @@ def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     is_wide = width >= _WIDE
     project = os.path.basename(session.project or row.project or "")
     project += f" ({session.branch})" if session.branch and is_wide else ""
-    project += _account(session.account and session.account.folder, report)
+    origin = _origin(session.account and session.account.folder, report)
     state = _state_of(row, report.now, is_brief=not is_wide)
     if session.id in report.mutes.until:
         state = (f"muted · {state[0]}", "dim")
     cost = row.cost
+    is_crowded = len(report.programs) > 1 or any(has_several(report.accounts, p) for p in Program)
     # A teammate has no prompt, and two teams may use one name.
     role = f"teammate {short(session.id)}" if session.main and session.main.teammate else ""
     return columns(
         width,
         ((session.name or short(session.id), "bold"), 3),
-        ((project, "dim"), 5 if len(report.accounts) > 1 else 3 if is_wide else 2),
+        ((project + origin, "dim"), 5 if is_crowded else 3 if is_wide else 2),
         (row.words.task or row.words.title or role, 6),
         (state, 7),
         last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",
@@ -232,9 +241,11 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
         yield "No open findings."
 
 
-def quota_lines(quotas: Iterable[Quota], now: datetime, *, names_account: bool) -> Iterator[Text]:
+def quota_lines(
+    quotas: Iterable[Quota], now: datetime, accounts: Sequence[Account]
+) -> Iterator[Text]:
     for quota in quotas:
-        account = f"{homely(quota.account)}: " if names_account else ""
+        account = f"{homely(quota.account)}: " if has_several(accounts, quota.program) else ""
         yield from wrapped(0, f"{account}{describe(quota, now)}.", hang=2)
 
 
@@ -243,6 +254,7 @@ def quota_records(quotas: Iterable[Quota]) -> Iterator[dict[str, object]]:
         yield {
             "section": "quota",
             "account": quota.account,
+            "program": quota.program,
             "window": quota.window,
             "used_percent": quota.used_percent,
             "paid": quota.is_paid,

@@ -78,7 +78,7 @@ def _heading(report: StatusReport, rows: int) -> list[Text]:
             (str(report.short_status), style),
             (f" · {count(rows, 'row')} at {report.now.astimezone():%H:%M:%S}", "dim"),
         ),
-        *quota_lines(report.quotas, report.now, names_account=len(report.accounts) > 1),
+        *quota_lines(report.quotas, report.now, report.accounts),
     ]
 
 

@@ -3,7 +3,7 @@
 from functools import cache
 
 from omcd.claude import ClaudeCode
-from omcd.codex.rollouts import Codex
+from omcd.codex.source import Codex
 from omcd.config.settings import Settings
 from omcd.host.jsonl import UNTYPED, read_head
 from omcd.reflect.repository import Repository

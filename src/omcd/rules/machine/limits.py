@@ -11,8 +11,6 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, MachineContext, Rule, cannot_tell
 
-_NAMES = {"five_hour": "five-hour", "seven_day": "weekly"}
-
 
 def describe(quota: Quota, now: datetime) -> str:
     pace = (
@@ -23,10 +21,7 @@ def describe(quota: Quota, now: datetime) -> str:
     if quota.is_paid:
         pace = ", and until then the work goes on for money"
     reset = clock_time(quota.resets_at, now)
-    return (
-        f"{quota.used_percent:.0f}% of the {_NAMES[quota.window]} quota is used; it is reset at "
-        f"{reset}{pace}"
-    )
+    return f"{quota.used_percent:.0f}% of {quota.title} is used; it is reset at {reset}{pace}"
 
 
 def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
@@ -44,6 +39,7 @@ def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
                 path="",
                 fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
                 account=quota.account,
+                program=quota.program,
                 command="omcd report",
             )
 
@@ -101,7 +97,7 @@ def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
             path="",
             fields={"started": folders.total()},
             level="error",
-            advice="look for a hook or a script that starts `claude -p`",
+            advice="look for a hook or a script that starts them, as with `claude -p`",
             command=f"omcd report --since {int(window.total_seconds())}s",
             headline="sees sessions multiply",
         )

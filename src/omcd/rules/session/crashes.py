@@ -57,7 +57,7 @@ def _died(ctx: SessionContext, process: Process) -> Conclusion:
     ):
         return Skipped(subject, "Claude Code restarts a background session by itself")
     story = f"crashed {_doing(ctx)}, and was last alive {span(ctx.now - last)} ago"
-    return _verdict(ctx, SessionCrashed.DIED, story, process.pid)
+    return _verdict(ctx, SessionCrashed.DIED, story, process.pid or None)
 
 
 def _may_have_died(ctx: SessionContext, main: Thread) -> bool:

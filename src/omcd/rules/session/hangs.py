@@ -36,7 +36,7 @@ def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
         if thread.is_hidden or not is_open or not process.began_before(thread.at):
             continue
         # The time that it stood at a prompt was not the tool's.
-        since = max(thread.at, process.status_since or thread.at)
+        since = max(thread.moves_at, process.status_since or thread.at)
         own = [call for call in thread.calls if not call.delegates]
         helpers = children[thread.agent_id]
         if own:
@@ -82,7 +82,8 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     if process is None or not is_busy or not process.may_be_busy:
         return
     waits = sorted(waits_of(ctx.facts, process), key=lambda w: (w.call is None, w.since))
-    for since, thread, call in waits:
+    for began, thread, call in waits:
+        since = max(began, _answered_at(ctx, process) or began)
         may_be_in_call = call or thread.is_obscure
         threshold = (
             settings.stuck_tool_threshold if may_be_in_call else settings.stuck_reply_threshold
@@ -102,6 +103,13 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         yield Skipped(subject, "no thread has waited long enough to be stuck")
 
 
+def _answered_at(ctx: SessionContext, process: Process) -> datetime | None:
+    """When omcd last saw it at a prompt, if the process does not date its status."""
+    prompts = (i for i in ctx.memory.incidents.values() if i.subject == ctx.subject("prompt"))
+    ends = (incident.ended_at or ctx.now for incident in prompts)
+    return None if process.status_since else max(ends, default=None)
+
+
 def _last_move(ctx: SessionContext, process: Process) -> datetime | None:
     """When anything last moved, unless its wait is timed elsewhere or cannot be."""
     session = ctx.session
@@ -115,7 +123,8 @@ def _last_move(ctx: SessionContext, process: Process) -> datetime | None:
             (
                 process.started_at,
                 process.status_since or session.last_activity,
-                *(at for thread in session.threads for at in (thread.at, *thread.tries)),
+                *(at for thread in session.threads for at in (thread.moves_at, *thread.tries)),
+                _answered_at(ctx, process),
                 *(output.written_at for output in ctx.facts.outputs),
                 *(timer.due or timer.expires for timer in timers),
             ),
@@ -141,6 +150,8 @@ def _verdict(ctx: SessionContext, wait: Wait) -> Verdict:
     advice = f"if that is too long, press Esc {ctx.where}"
     if call:
         reason, what = SessionStuck.TOOL, f"been in {call.tool}"
+        if ctx.process and ctx.process.hides_prompts and not thread.bypasses:
+            advice = f"it may be waiting for your approval, so look {ctx.where}"
     elif thread.is_retrying:
         reason, what = SessionStuck.RETRYING, "been trying to reach the API"
         advice = "leave it: it goes on when the API answers, and Esc would end its retries"

@@ -4,17 +4,19 @@ from contextlib import closing, suppress
 
 from omcd.base.redact import redact
 from omcd.base.wording import clip
-from omcd.claude.records import RECORD, entries_of
 from omcd.host.jsonl import LineReader
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Quote
+from omcd.observe.sources import source_of
 from omcd.transcripts.entries import (
     ApiError,
     Call,
     Command,
     Entry,
     Injected,
+    Memo,
+    Place,
     Prompt,
     Reply,
     Result,
@@ -30,13 +32,13 @@ _TELLING_KEYS = ("command", "file_path", "url", "query", "question", "descriptio
 
 def entry_at(quote: Quote) -> Entry | None:
     """The entry that a quote points to, unless the transcript has gone or changed."""
-    reader = LineReader(quote.path, RECORD, quote.offset)
-    lines = iter(reader)
+    source = source_of(quote.path)
+    lines = iter(LineReader(quote.path, source.shape, quote.offset))
     with suppress(FileNotFoundError, Unreadable), closing(lines):
         record, offset = next(lines, (None, 0))
-        for entry in entries_of(record, offset) if record else ():
+        for entry in source.parser("")(record, offset) if record else ():
             named = entry.id if isinstance(entry, Call) else getattr(entry, "call_id", None)
-            if named == quote.call_id:
+            if named == quote.call_id and not isinstance(entry, Place | Memo):
                 return entry
     return None
 

@@ -1,0 +1,253 @@
+"""Turns a rollout's records into entries."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from omcd.codex import calls
+from omcd.codex.causes import cause_of
+from omcd.codex.records import Item, Limits, Line, Payload
+from omcd.host.values import as_folder, as_record, as_text, as_time
+from omcd.model.facts import Program, Quota
+from omcd.model.spend import UNKNOWN_MODEL
+from omcd.transcripts.entries import (
+    ApiError,
+    Call,
+    Compaction,
+    Entry,
+    Injected,
+    Memo,
+    Permissions,
+    Place,
+    Prompt,
+    QuotaFigures,
+    Reply,
+    Result,
+    Step,
+    TaskState,
+    TurnEnd,
+    Unfamiliar,
+    Usage,
+    text_of,
+)
+
+# An editor's extension puts the open files before this.
+_REQUEST_LEAD = "## My request for Codex:"
+_WINDOWS = {300: "five_hour", 10080: "seven_day"}
+_AGENT_STATES = {"started": "agent", "completed": "completed", "interrupted": "killed"}
+# Records name no reply. Under one id, the fold begins a new reply once the last is answered.
+_ANY_REPLY = "reply"
+_FROM_THE_MODEL = ("reasoning", "web_search_call", "image_generation_call", "tool_search_call")
+# These neither open a turn nor end one. Nor does the `_end` of a call that has its own result.
+_BOOKKEEPING = frozenset(
+    """additional_tools agent_message agent_reasoning agent_reasoning_raw_content compaction
+    compaction_trigger configuration_update context_compacted context_compaction
+    dynamic_tool_call_request dynamic_tool_call_response dynamic_tools_updated entered_review_mode
+    exited_review_mode ghost_snapshot inter_agent_communication inter_agent_communication_metadata
+    item_completed message realtime_item security_risk_score sub_agent_activity thread_goal_updated
+    thread_name_updated thread_rolled_back thread_settings_applied tool_search_output
+    world_state""".split()  # noqa: SIM905
+)
+
+
+class _State(msgspec.Struct, omit_defaults=True):
+    """What earlier records have said. It is stored, so it holds nothing that was typed or run."""
+
+    origin: str = ""  # The thread of the last `session_meta`, which in a copy is the parent.
+    first_ordinal: int = 0  # Before this, an agent's rollout repeats its parent's.
+    folder: str = ""
+    model: str = UNKNOWN_MODEL
+    is_in_turn: bool | None = None  # None while no record has marked a turn.
+    has_bills: bool = False  # With these, the running totals would count twice.
+    step: Step = Step.NOTHING
+    resets_at: datetime | None = None  # Of a window that is used up.
+    has_items: bool = False  # The open script's commands have told what became of it.
+    scripts: set[str] = set()  # Open calls whose exit code is not that of their commands.
+    makers: set[str] = set()  # Open calls that may commit, or open a pull request.
+    polls: dict[str, str] = {}  # For each open poll, the command that it asks about.
+
+
+def _key(time: object, text: str) -> str:
+    return hashlib.sha256(json.dumps([time, text]).encode()).hexdigest()
+
+
+class RolloutParser:
+    def __init__(self, memo: str = "") -> None:
+        self._memo = memo
+        self._state = msgspec.json.decode(memo or "{}", type=_State)
+
+    def conversation(self, line: Line, offset: int) -> Sequence[Entry]:
+        """Only what was said and called."""
+        payload, at = line.payload, as_time(line.timestamp)
+        match line.type, payload.type:
+            case "event_msg", "user_message":
+                return _prompt(line, offset, text_of(payload.message))
+            case "event_msg", "item_completed" if payload.item.type.lower() == "usermessage":
+                return _prompt(line, offset, text_of(payload.item.content))
+            case "response_item", "message" if payload.role == "assistant":
+                text = text_of(payload.content)
+                return (Reply(at, offset, _key(line.timestamp, text), text=text),)
+            case "response_item", "function_call" | "custom_tool_call":
+                call = calls.call_of(payload, at, offset)
+                return Reply(at, offset, f"call {call.id}"), call
+            case "response_item", "function_call_output" | "custom_tool_call_output":
+                return (calls.result_of(payload, at, offset),)
+        return ()
+
+    def parse(self, line: Line, offset: int) -> Sequence[Entry]:
+        if line.ordinal is not None and line.ordinal < self._state.first_ordinal:
+            return ()
+        entries: list[Entry] = []
+        for entry in self.conversation(line, offset) or self._around(line, offset):
+            if line.type == "response_item" and isinstance(entry, Call):
+                entries += self._called(entry, has_items=line.ordinal is not None)
+            elif line.type == "response_item" and isinstance(entry, Result):
+                entries += self._answered(entry)
+            elif line.type == "response_item" and isinstance(entry, Reply):
+                is_in_turn = bool(self._state.is_in_turn)
+                entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=is_in_turn))
+            else:
+                entries.append(entry)
+        if entries and (memo := msgspec.json.encode(self._state).decode()) != self._memo:
+            self._memo = memo
+            entries.append(Memo(None, offset, memo))
+        return entries
+
+    def _called(self, call: Call, *, has_items: bool) -> Iterator[Entry]:
+        state = self._state
+        state.step, state.has_items = Step.QUESTION if call.kind.is_for_person else Step.CALL, False
+        if call.tool == calls.SCRIPT and has_items:
+            yield replace(call, find_target=None)
+            return
+        yield call
+        if call.tool == calls.SCRIPT:
+            state.scripts.add(call.id)
+        if calls.makes_something(call.target):
+            state.makers.add(call.id)
+        if call.tool == "write_stdin":
+            state.polls[call.id] = str(call.input.get("session_id"))
+        elif call.tool == "update_plan":
+            yield calls.todos_of(call)
+
+    def _answered(self, result: Result) -> Iterator[Entry]:
+        state, at, offset, call_id = self._state, result.at, result.offset, result.call_id
+        yield from calls.steps_of_edits(calls.files_patched(result, state.folder), at, offset)
+        if state.has_items:  # What it printed of them holds their durations, and seems new.
+            result = replace(result, output=b"")
+        elif call_id in state.scripts and not (result.has_exit_code or result.error):
+            result = replace(result, task_id=call_id)  # As for a command whose end is unknown.
+        yield result
+        if call_id in state.makers:
+            yield from calls.made_in(result.text, at, offset)
+        if (task_id := state.polls.pop(call_id, None)) and result.has_exit_code:
+            yield TaskState(at, offset, task_id, "failed" if result.error else "completed")
+        state.scripts.discard(call_id)
+        state.makers.discard(call_id)
+
+    def _around(self, line: Line, offset: int) -> Iterator[Entry]:
+        """What lies around the conversation: turns, places, bills and completed items."""
+        payload, at, state = line.payload, as_time(line.timestamp), self._state
+        match payload.type if line.type in ("event_msg", "response_item") else line.type:
+            case "session_meta":
+                yield self._begun(payload, at, offset)
+            case "turn_context":
+                state.model, state.folder = (
+                    payload.model or state.model,
+                    payload.cwd or state.folder,
+                )
+                yield Place(at, offset, folder=as_folder(payload.cwd))
+                yield Permissions(at, offset, payload.approval_policy == "never")
+            case "task_started" | "turn_started":
+                state.is_in_turn = True
+                yield TurnEnd(at, offset, "program")  # A crash leaves the last one open.
+                yield Injected(at, offset)
+            case "task_complete" | "turn_complete" | "turn_aborted":
+                yield from self._turn_ended(payload, at, offset)
+            case "token_usage_record" | "token_count":
+                yield from self._billed(payload, at, offset)
+            case "item_completed":
+                yield from self._completed(payload.item, at, offset)
+            case "compacted":
+                yield Compaction(at, offset)
+            case kind if kind in _FROM_THE_MODEL:
+                yield from [Reply(at, offset, f"at {offset}")] if state.is_in_turn else ()
+            case kind if not (kind in _BOOKKEEPING or kind.endswith(("_end", "user_message"))):
+                yield Unfamiliar(at, offset, kind)
+
+    def _begun(self, meta: Payload, at: datetime | None, offset: int) -> Place:
+        state, is_own = self._state, not self._state.origin
+        state.origin = meta.id or "?"
+        if not is_own:
+            return Place(at, offset)
+        state.first_ordinal, state.folder = meta.subagent_history_start_ordinal or 0, meta.cwd or ""
+        return Place(
+            at,
+            offset,
+            session=meta.root,
+            folder=as_folder(meta.cwd),
+            branch=as_text(as_record(meta.git).get("branch")),
+            is_headless=meta.source == "exec" or meta.is_agent,
+            marks_its_process=meta.history_mode == "paginated",
+        )
+
+    def _turn_ended(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
+        state = self._state
+        state.is_in_turn, state.scripts, state.makers, state.polls = False, set(), set(), {}
+        if payload.error:
+            cause, status = cause_of(payload.error)
+            yield ApiError(at, offset, cause, status, state.resets_at, payload.error.message)
+        elif payload.type == "turn_aborted":
+            yield TurnEnd(at, offset, "interrupt" if payload.reason == "interrupted" else "program")
+        else:
+            # As a reply of its own, it leaves no doubt about any record before it.
+            yield Reply(at, offset, None, f"end {offset}")
+            yield TurnEnd(at, offset, "model")
+
+    def _completed(self, item: Item, at: datetime | None, offset: int) -> Iterator[Entry]:
+        state = self._state
+        if item.type == "SubAgentActivity" and item.agent_thread_id and item.kind in _AGENT_STATES:
+            yield TaskState(at, offset, item.agent_thread_id, _AGENT_STATES[item.kind])
+        # A command may outlast its turn. One that no script ran has a call and a result of its own.
+        if state.is_in_turn is False or not item.id.startswith("exec-"):
+            return
+        if item.type == "CommandExecution" and item.exit_code is not None:
+            state.has_items = True
+            yield from calls.steps_of_command(item, at, offset)
+        elif item.type == "FileChange" and item.status == "completed":
+            yield from calls.steps_of_edits(item.changes or (), at, offset)
+
+    def _billed(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
+        state, key, billing = self._state, payload.response_id, payload.usage
+        if billing:
+            state.has_bills = True
+        elif payload.info and not state.has_bills:
+            # Each count is repeated, and copied into forks. Its running total tells it from others.
+            key = f"{state.origin} {tuple(payload.info.total_token_usage.tokens)}"
+            billing = payload.info.last_token_usage
+        if billing and any(billing.tokens):
+            key, model = key or f"{state.origin} {offset}", payload.model or state.model
+            yield Usage(at, offset, key, model, billing.tokens, step=state.step)
+            state.step = Step.NOTHING
+        if at and payload.rate_limits and (quotas := tuple(_quotas(payload.rate_limits, at))):
+            used_up = (each.resets_at for each in quotas if each.used_percent >= 100)
+            state.resets_at = max(used_up, default=None)
+            yield QuotaFigures(at, offset, quotas)
+
+
+def _prompt(line: Line, offset: int, said: str) -> Sequence[Entry]:
+    typed = said.rpartition(_REQUEST_LEAD)[2].strip()
+    key = _key(line.timestamp, said)
+    return (Prompt(as_time(line.timestamp), offset, key, typed),) if typed else ()
+
+
+def _quotas(limits: Limits, at: datetime) -> Iterator[Quota]:
+    if limits.limit_id not in (None, "codex"):  # Others are for one model.
+        return
+    for window in filter(None, (limits.primary, limits.secondary)):
+        name, resets_at = _WINDOWS.get(window.window_minutes or 0), as_time(window.resets_at)
+        if name and resets_at:
+            yield Quota("", name, window.used_percent, resets_at, at, program=Program.CODEX)

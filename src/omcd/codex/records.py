@@ -1,0 +1,119 @@
+"""The parts of a rollout's records that omcd reads."""
+
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct, field
+
+from omcd.host.jsonl import Shape
+from omcd.host.values import as_record, as_text
+from omcd.model.spend import Tokens
+
+# No request comes near this, and sums of it still fit in SQLite's integers.
+Count = Annotated[int, Meta(ge=0, lt=10**12)]
+
+
+class Billing(Struct, gc=False):
+    input_tokens: Count = 0  # With the cached ones.
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0  # With the reasoning.
+
+    @property
+    def tokens(self) -> Tokens:
+        read, written = self.cached_input_tokens, self.cache_write_input_tokens
+        return Tokens(max(self.input_tokens - read - written, 0), self.output_tokens, read, written)
+
+
+class Totals(Struct):
+    total_token_usage: Billing = field(default_factory=Billing)
+    last_token_usage: Billing = field(default_factory=Billing)
+
+
+class Window(Struct):
+    used_percent: Annotated[float, Meta(ge=0, le=10**6)] = 0
+    window_minutes: int | None = None
+    resets_at: float | None = None
+
+
+class Limits(Struct):
+    limit_id: str | None = None
+    primary: Window | None = None
+    secondary: Window | None = None
+
+
+class Error(Struct):
+    message: str = ""
+    codex_error_info: object = None
+
+
+class Item(Struct):
+    """Something that a turn has completed."""
+
+    type: str = ""
+    id: str = ""
+    content: object = None
+    command: object = None
+    status: str | None = None
+    exit_code: int | None = None
+    aggregated_output: str | None = None
+    changes: dict[str, Raw] | None = None
+    kind: str | None = None
+    agent_thread_id: str | None = None
+
+
+class Payload(Struct):
+    type: str = ""
+    # Of `session_meta` and `turn_context`.
+    id: str | None = None
+    session_id: str | None = None
+    parent_thread_id: str | None = None
+    subagent_history_start_ordinal: int | None = None
+    history_mode: str | None = None
+    cwd: str | None = None
+    git: object = None
+    source: object = None
+    originator: str | None = None
+    model: str | None = None
+    approval_policy: object = None
+    # Of messages and calls.
+    role: str | None = None
+    message: object = None
+    content: object = None
+    item: Item = field(default_factory=Item)
+    name: str | None = None
+    call_id: str | None = None
+    arguments: object = None
+    input: object = None
+    output: object = None
+    # Of bills, and of a turn's end.
+    response_id: str | None = None
+    usage: Billing | None = None
+    info: Totals | None = None
+    rate_limits: Limits | None = None
+    error: Error | None = None
+    reason: str | None = None
+
+    @property
+    def is_agent(self) -> bool:
+        return "subagent" in as_record(self.source)
+
+    @property
+    def parent(self) -> str | None:
+        spawn = as_record(as_record(as_record(self.source).get("subagent")).get("thread_spawn"))
+        return self.parent_thread_id or as_text(spawn.get("parent_thread_id"))
+
+    @property
+    def root(self) -> str | None:
+        """The session of an agent. Older versions name only its parent."""
+        named = self.session_id if self.session_id != self.id else None
+        return (named or self.parent) if self.is_agent else None
+
+
+class Line(Struct):
+    type: str = ""
+    timestamp: str | None = None
+    ordinal: int | None = None  # Older versions have none, and record no items.
+    payload: Payload = field(default_factory=Payload)
+
+
+LINE = Shape(Line)

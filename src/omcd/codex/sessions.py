@@ -1,0 +1,250 @@
+"""Builds each `Session` of Codex from its rollouts, its locks and the shared server."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from omcd.base.wording import count, listing, short
+from omcd.codex.index import RolloutIndex, find_homes, home_of
+from omcd.codex.server import Server, ServerFault
+from omcd.config.settings import Settings
+from omcd.host import platforms
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, status_of
+from omcd.model.events import StateUnreadable
+from omcd.model.facts import (
+    Interface,
+    LastActive,
+    Probe,
+    Problem,
+    Process,
+    ProcessStatus,
+    Program,
+    Quota,
+)
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.reader import Threads
+from omcd.transcripts.session import Session
+
+_INTERFACES = {
+    "codex_exec": Interface.PROGRAM,
+    "codex_vscode": Interface.EDITOR,
+    "Codex Desktop": Interface.WINDOW,
+}
+_ASKING = (ProcessStatus.ASKS_PERMISSION, ProcessStatus.ASKS_QUESTION)
+_UPGRADE = "upgrade omcd, or report this with your version of Codex"
+
+
+class _Locks:
+    """The lock of each open thread. Its writer holds it, and deletes it as it leaves in order."""
+
+    def __init__(self, homes: Iterable[str]) -> None:
+        self.files: dict[str, os.stat_result] = {}
+        self.holders: dict[str, int] = {}
+        self.problem: Unreadable | None = None
+        try:
+            for folder in (f"{home}/thread-writer-locks" for home in homes):
+                self._read(folder)
+        except Unreadable as problem:
+            self.problem = problem
+
+    def _read(self, folder: str) -> None:
+        names = () if silent_mount(folder) else list_names(folder)
+        ids = {f"{folder}/{n}": n.removesuffix(".lock") for n in names if not n.startswith(".")}
+        files = {path: status for path in ids if (status := status_of(path))}
+        try:
+            holders = platforms.PLATFORM.lock_holders(files, Program.CODEX) if files else {}
+        except OSError as error:
+            detail = f"cannot be probed: {error.strerror}"
+            raise Unreadable(folder, StateUnreadable.IO_ERROR, detail) from None
+        self.files |= {ids[path]: status for path, status in files.items()}
+        self.holders |= {ids[path]: pid for path, pid in holders.items()}
+
+
+def _doubt(thread: Thread) -> str | None:
+    """Why a rollout does not show where its thread stands."""
+    if thread.is_torn:
+        return "its rollout is cut off or damaged"
+    return "its rollout ends on a record that omcd does not know" if thread.is_obscure else None
+
+
+class CodexSessions:
+    def __init__(
+        self, cache: FileCache, settings: Settings, now: datetime, transcripts: Threads
+    ) -> None:
+        self._settings = settings
+        self._now = now
+        self._transcripts = transcripts
+        self._homes = find_homes()
+        self._locks = _Locks(self._homes)
+        self._server_faults: dict[str, str] = {}
+        self.index = RolloutIndex(cache, self._homes)
+        problem = self._locks.problem
+        self.read_errors = [*self.index.read_errors, *([problem.read_error()] if problem else [])]
+
+    @cached_property
+    def written_at(self) -> dict[str, float]:
+        oldest, times = (self._now - self._settings.session_memory).timestamp(), dict[str, float]()
+        for thread_id in self.index.rollouts:
+            status = self.index.status(thread_id)
+            if status and status.st_size and status.st_mtime >= oldest:
+                session_id = self.index.session_of(thread_id)
+                times[session_id] = max(status.st_mtime, times.get(session_id, 0))
+        return times
+
+    @cached_property
+    def processes(self) -> Mapping[str, Sequence[Process]]:
+        """The live ones. Only its threads show whether another has left any work behind."""
+        found = {}
+        for thread_id in self._locks.holders.keys() & self.index.rollouts.keys():
+            session_id = self.index.session_of(thread_id)
+            if thread_id == session_id or session_id not in self._locks.holders:
+                found[session_id] = [self._live_process(session_id, thread_id)]
+        return found
+
+    def _live_process(self, session_id: str, thread_id: str) -> Process:
+        pid, lock = self._locks.holders[thread_id], self._locks.files[thread_id]
+        home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
+        head = self.index.head(thread_id)
+        is_served = Server(home, self._settings).runs_as(pid)
+        usual = Interface.SERVED if is_served else Interface.TERMINAL
+        # Resuming takes the lock anew and writes nothing, so a turn that is open is not its own.
+        has_written = status and status.st_ctime >= lock.st_mtime
+        return Process(
+            pid,
+            session_id,
+            Probe.RUNNING,
+            head.folder,
+            started_at=None if has_written else modified_at(lock),
+            account=home,
+            interface=_INTERFACES.get(head.originator, usual),
+            job_id=session_id,
+        )
+
+    def knows(self, session_id: str) -> bool:
+        return session_id in self.index.rollouts or session_id in self.written_at
+
+    def folder_of(self, session_id: str) -> str | None:
+        ids = (
+            [session_id] if session_id in self.index.rollouts else self.index.threads_of(session_id)
+        )
+        return next((self.index.head(each).folder for each in ids), None)
+
+    def main_transcript(self, session_id: str) -> str | None:
+        rollout = self.index.rollouts.get(session_id)
+        return rollout and rollout.path
+
+    def dated(self, session_id: str) -> Session:
+        statuses = filter(None, map(self.index.status, self.index.threads_of(session_id)))
+        signs = tuple(LastActive(min(modified_at(s), self._now), "rollout") for s in statuses)
+        processes = tuple(self.processes.get(session_id, ()))
+        newest = (max(signs),) if signs else ()
+        return Session(session_id, newest, processes, hidden=self._locks.problem is not None)
+
+    def named(self, session_id: str) -> Session:
+        homes = set(map(home_of, self.index.files_of(session_id)))
+        account = next((each for each in self.index.accounts if each.folder in homes), None)
+        return self.dated(session_id)._replace(
+            account=account,
+            folder=self.folder_of(session_id),
+            transcript=self.main_transcript(session_id),
+            against_lines=account and account.against_acting,
+        )
+
+    def with_threads(self, session: Session) -> Session:
+        paths = self.index.files_of(session.id)
+        self._transcripts.read(paths)
+        found = zip(self.index.threads_of(session.id), paths, strict=True)
+        threads = {i: thread for i, path in found if (thread := self._transcripts.thread(path))}
+        main = threads.pop(session.id, None)
+        is_hidden = main is not None and main.is_hidden
+        session = session._replace(
+            main=None if is_hidden else main,
+            agents=tuple(self._agent(session, *pair) for pair in threads.items()),
+            hidden=session.hidden or is_hidden,
+            read_errors=tuple(self._transcripts.read_errors(paths)),
+        )
+        if session.process:
+            return session._replace(processes=(self._with_status(session, session.process),))
+        return self._without_process(session)
+
+    def _agent(self, session: Session, agent_id: str, thread: Thread) -> Thread:
+        """An agent's thread. One that nothing runs, and that no crash has cut, has no open turn."""
+        parent = self.index.head(agent_id).parent
+        parent = None if parent == session.id else parent
+        thread = replace(thread, agent_id=agent_id, parent_id=parent)
+        locks = self._locks.holders if session.process else self._locks.files
+        return thread if agent_id in locks else replace(thread, calls=(), owes_reply=False)
+
+    def _with_status(self, session: Session, process: Process) -> Process:
+        own = [t for t in session.threads if (t.agent_id or session.id) in self._locks.holders]
+        busy = {t.agent_id or session.id: t for t in own if t.is_unfinished or _doubt(t)}
+        if not busy:
+            return process._replace(status=ProcessStatus.IDLE if own else ProcessStatus.UNSTATED)
+        server = Server(process.account or "", self._settings)
+        try:
+            told = server.statuses(process.pid, busy)
+        except ServerFault as fault:
+            self._server_faults[server.socket] = str(fault)
+            return process._replace(status=ProcessStatus.UNKNOWN, status_text=f"its server {fault}")
+        calls = (call for each, t in busy.items() if each not in told for call in t.calls)
+        asks = [ProcessStatus.ASKS_QUESTION for call in calls if call.kind.is_for_person]
+        if asking := next((each for each in (*told.values(), *asks) if each in _ASKING), None):
+            return process._replace(status=asking)
+        if doubt := next(filter(None, map(_doubt, busy.values())), None):
+            return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
+        is_idle = all(told.get(each) is ProcessStatus.IDLE for each in busy)
+        status = ProcessStatus.IDLE if is_idle else ProcessStatus.UNSTATED
+        return process._replace(status=status, hides_prompts=not told)
+
+    def _without_process(self, session: Session) -> Session:
+        """Tell an orderly exit from a crash, and both from what cannot be known."""
+        main = session.main
+        if main is None or session.hidden:
+            return session
+        open_threads = [thread for thread in session.threads if thread.is_unfinished]
+        if not (open_threads or main.is_torn or (main.is_obscure and not main.has_begun)):
+            has_exited = main.marks_its_process or main.is_headless
+            return session._replace(main=replace(main, has_exited=has_exited))
+        if session.id not in self.written_at:
+            return session
+        doubt = next(filter(None, map(_doubt, (main, *open_threads))), None)
+        if not main.marks_its_process:
+            doubt = doubt or "its Codex is too old to show whether it still runs"
+        # A list of locks that changes while it is read can miss one, and a thread can be resumed.
+        elif not doubt and session.id in _Locks(self._homes).holders:
+            doubt = "it has just been taken up"
+        if not doubt and session.id not in self._locks.files:
+            return session  # The next Codex to start deletes a dead one's lock.
+        probe = Probe.FAILED if doubt else Probe.GONE
+        status = ProcessStatus.UNKNOWN if doubt else ProcessStatus.UNSTATED
+        process = Process(0, session.id, probe, session.folder, status=status, status_text=doubt)
+        return session._replace(processes=(process,))
+
+    def quotas(self) -> Iterator[tuple[str, Quota]]:
+        """The last figures that each recent session has had."""
+        for session_id in self.written_at:
+            for path in self.index.files_of(session_id):
+                for quota in (self._transcripts.thread(path) or Thread()).quotas:
+                    yield session_id, quota._replace(account=home_of(path))
+
+    def problems(self, sessions: Iterable[Session]) -> Iterator[Problem]:
+        """What keeps omcd from seeing these sessions as they are."""
+        sessions = list(sessions)
+        threads = [thread for session in sessions for thread in session.threads]
+        for each in (*self.read_errors, *(e for session in sessions for e in session.read_errors)):
+            yield Problem(f"{each.path} {each.detail}", "make it readable, or delete it")
+        for socket, fault in self._server_faults.items():
+            yield Problem(f"the shared server at {socket} {fault}", "see whether Codex still works")
+        if kinds := sorted({kind or "(none)" for thread in threads for kind in thread.unfamiliar}):
+            yield Problem(
+                f"Codex writes records that omcd does not know: {listing(kinds)}", _UPGRADE
+            )
+        for path in (thread.path for thread in threads if thread.is_torn):
+            yield Problem(f"{path} is cut off or damaged near its end", "resume its session")
+        if old := [short(s.id) for s in sessions if s.main and not s.main.marks_its_process]:
+            detail = f"an older Codex wrote {count(len(old), 'session')} ({listing(old)})"
+            yield Problem(f"{detail}, so a crash or an API error there is unknown", "upgrade Codex")

@@ -1,0 +1,69 @@
+"""Codex's rollouts as a source: of threads by day, and of lessons by night."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+
+from omcd.base.wording import count
+from omcd.codex.calls import TOOL_KINDS
+from omcd.codex.index import RolloutIndex, find_homes, first_record, home_of, thread_id_of
+from omcd.codex.parser import RolloutParser
+from omcd.codex.records import LINE
+from omcd.host.reading import FileCache
+from omcd.host.values import as_folder
+from omcd.model.facts import Record
+from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.fold import Thread
+from omcd.transcripts.reader import Identity, Parser, Search
+from omcd.transcripts.reading import Owner
+
+
+class Rollouts:
+    """For the fold."""
+
+    only_appends = True
+    shape = LINE
+
+    def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
+        return RolloutParser(memo).parse
+
+    def owner(self, path: str, thread: Thread) -> Owner:
+        own = thread_id_of(path) or path
+        session = thread.session_id or own
+        return Owner(session, None if session == own else own, home_of(path))
+
+
+class Codex(Rollouts):
+    """For reflect, which counts a script as one call."""
+
+    name = "codex"
+    tools: Mapping[str, ToolKind] = TOOL_KINDS
+
+    def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
+        return RolloutParser().conversation
+
+    def find(self, search: Search) -> list[str]:
+        """All rollouts, since their names say nothing of the folder."""
+        index = RolloutIndex(FileCache(), find_homes())
+        if packed := [path for path in index.others if path.endswith(".zst")]:
+            rollouts = count(len(packed), "compressed rollout")
+            search.unreadable.append(f"{rollouts} under {home_of(packed[0])}, of any repository")
+        return list(index.all_files(search.unreadable))
+
+    def recognises(self, first: Record) -> bool:
+        return first.get("type") == "session_meta"
+
+    def identify(self, path: str) -> Identity | None:
+        if (first := first_record(path)) is None:
+            return None
+        meta, time = first
+        session = meta.id or os.path.basename(path).removesuffix(".jsonl")
+        return Identity(session, as_folder(meta.cwd), is_machinery=meta.is_agent, first_time=time)
+
+
+def recent_codex_folders(since: datetime) -> Iterator[str]:
+    index = RolloutIndex(FileCache(), find_homes())
+    for thread_id in index.rollouts:
+        status = index.status(thread_id)
+        if status and status.st_mtime >= since.timestamp():
+            yield from filter(None, [index.head(thread_id).folder])

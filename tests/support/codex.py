@@ -1,0 +1,134 @@
+"""Builds Codex's rollouts and locks on disk, in the shapes that 0.177 writes."""
+
+import fcntl
+import json
+import os
+import threading
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from websockets.sync.server import unix_serve
+
+from tests.support.world import jsonl, stamp, write
+
+ROOT, KID = "01a2c2e6-7b56-7241-8302-ab4640277533", "01a2c2e6-822a-75e1-b780-0a29e8aa25d7"
+
+
+def codex_home():
+    return Path(os.environ["CODEX_HOME"])
+
+
+def record(kind, **payload):
+    return {"type": kind, "payload": payload}
+
+
+def event(kind, **payload):
+    return record("event_msg", type=kind, **payload)
+
+
+def item(kind, /, **fields):
+    return event("item_completed", item={"type": kind, "id": f"exec-{uuid.uuid4()}", **fields})
+
+
+def turn(text="Go", approvals="on-request"):
+    context = record("turn_context", model="gpt-x", approval_policy=approvals)
+    return [event("task_started"), context, item("UserMessage", content=[{"text": text}])]
+
+
+def says(text):
+    return record("response_item", type="message", role="assistant", content=[{"text": text}])
+
+
+def done(text="Done."):
+    return [says(text), event("task_complete")]
+
+
+def fails(info):
+    return event("task_complete", error={"message": "No", "codex_error_info": info})
+
+
+def calls(name, key="1", **arguments):
+    given = json.dumps(arguments)
+    return record("response_item", type="function_call", name=name, call_id=key, arguments=given)
+
+
+def script(command, key="1"):
+    code = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+    return record("response_item", type="custom_tool_call", name="exec", call_id=key, input=code)
+
+
+def output(text, key="1"):
+    return record("response_item", type="function_call_output", call_id=key, output=text)
+
+
+def runs(command, code=0, text=""):
+    ran = item(
+        "CommandExecution", command=["sh", "-lc", command], exit_code=code, aggregated_output=text
+    )
+    return [script(command), ran, output(f"Script completed\nWall time 1\nOutput:\n{text}")]
+
+
+def bill(tokens):
+    usage = {"input_tokens": tokens, "cached_input_tokens": tokens // 2}
+    return record("token_usage_record", response_id=str(uuid.uuid4()), model="gpt-x", usage=usage)
+
+
+def counts(last, total, **more):
+    info = {
+        "last_token_usage": {"input_tokens": last},
+        "total_token_usage": {"input_tokens": total},
+    }
+    return event("token_count", info=info, **more)
+
+
+def rollout(project, records, minutes=0, thread=ROOT, is_old=False, **meta):
+    """Any thread but ROOT is its agent, unless it has a `source`. Old ones take no locks."""
+    source = "cli" if thread == ROOT else {"subagent": {"thread_spawn": {"parent_thread_id": ROOT}}}
+    head = {"id": thread, "cwd": str(project.path), "source": source} | meta
+    head |= {} if is_old else {"history_mode": "paginated"}
+    lines = [
+        {"timestamp": stamp(minutes), **({} if is_old else {"ordinal": number}), **each}
+        for number, each in enumerate([record("session_meta", **head), *records])
+    ]
+    name = f"sessions/2026/03/01/rollout-2026-03-01T10-00-00-{thread}.jsonl"
+    return write(codex_home() / name, jsonl(lines), minutes)
+
+
+def left_lock(thread=ROOT):
+    return write(codex_home() / "thread-writer-locks" / f"{thread}.lock", "", 60 * 24)
+
+
+@contextmanager
+def held(thread=ROOT):
+    """This process runs the thread."""
+    with left_lock(thread).open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+@contextmanager
+def server(answer):
+    """A shared server in this process. It sends `answer(request)`, and yields what it has heard."""
+    heard = []
+
+    def serve(connection):
+        for request in map(json.loads, connection):
+            heard.append(request)
+            if "id" in request and (text := answer(request)):
+                connection.send(json.dumps({"id": request["id"], "method": "item/requestApproval"}))
+                connection.send(text)
+
+    # A socket's path must be short.
+    with TemporaryDirectory(dir="/tmp") as folder, unix_serve(serve, f"{folder}/s") as listening:
+        write(codex_home() / "app-server-daemon/daemon.pid", {"pid": os.getpid()})
+        (codex_home() / "app-server-control").mkdir()
+        (codex_home() / "app-server-control/app-server-control.sock").symlink_to(f"{folder}/s")
+        threading.Thread(target=listening.serve_forever, daemon=True).start()
+        yield heard
+
+
+def with_status(kind, *flags):
+    thread = {"status": {"type": kind, "activeFlags": flags}}
+    return lambda request: json.dumps({"id": request["id"], "result": {"thread": thread}})
