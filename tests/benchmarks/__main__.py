@@ -4,18 +4,29 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import acting, backlog, daemon, history, reflecting, spending, sweeping
+from tests.benchmarks import (
+    acting,
+    backlog,
+    daemon,
+    history,
+    month,
+    reflecting,
+    replaying,
+    spending,
+    sweeping,
+)
 from tests.support.isolation import is_inside, restart_with_own_pids
 from tests.support.world import scratch_environment
 
 BENCHMARKS = {
+    "month": month.month,
+    "codex": replaying.codex,
     "history": history.history,
     "busy": history.busy,
     "inactive": history.inactive,
     "worktrees": history.worktrees,
     "sweep": sweeping.sweep,
     "start": sweeping.start,
-    "status": sweeping.status,
     "deadlock": sweeping.deadlock,
     "memory": daemon.memory,
     "idle": daemon.idle,
@@ -24,7 +35,6 @@ BENCHMARKS = {
     "lock": acting.lock,
     "backlog": backlog.backlog,
     "churn": acting.churn,
-    "report": spending.report,
     "slowdown": spending.slowdown,
     "long": spending.long_session,
     "daily": spending.daily,

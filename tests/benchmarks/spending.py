@@ -1,4 +1,4 @@
-"""`omcd report` beside ccusage, and the idle hook."""
+"""`omcd report` beside an earlier commit, long sessions, and the idle hook."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 import uuid
 from contextlib import ExitStack
 
+from tests.benchmarks.corpora import REAL_ENVIRONMENT
 from tests.benchmarks.measuring import children_cpu, cpu_seconds, peak_mib, show
 from tests.support.commands import OMCD
 from tests.support.records import billed, call, prompt, reply, result
@@ -23,11 +24,8 @@ from tests.support.world import (
     stamp,
 )
 
-CCUSAGE = "ccusage@20.0.24"
 SESSIONS = 273
 WORDS = ["the", "file", "test", "error", "return", "func", "value", "into", '"key":', "\n\t"]
-# npm needs the user's own settings, and every benchmark gets a scratch home.
-REAL_ENVIRONMENT = dict(os.environ)
 
 
 def _session(chance, number):
@@ -58,27 +56,6 @@ def _generate(project, numbers):
         project.transcript(
             _session(chance, number), DAY, str(uuid.UUID(int=chance.getrandbits(128) + number))
         )
-
-
-def report(home):
-    install = ["npm", "install", "--ignore-scripts", "--silent", "--prefix", home / "peer", CCUSAGE]
-    subprocess.run(install, check=True, env=REAL_ENVIRONMENT)
-    program = next((home / "peer").glob("node_modules/@ccusage/*/bin/ccusage"))
-    program.chmod(0o755)
-    theirs, ours = [program, "claude", "daily", "--offline"], [*OMCD, "report", "--since", "30d"]
-    cold = ["sh", "-c", 'rm -f "$XDG_STATE_HOME"/omcd/usage.db*; exec "$@"', "sh", *ours]
-    project = Project(home / "api")
-    _generate(project, range(SESSIONS))
-    size = sum(path.stat().st_size for path in project.transcripts.iterdir()) / 1e6
-    baseline, first, again = cpu_seconds(theirs, cold, ours)
-    their_peak, peak = peak_mib(theirs), peak_mib(cold)
-    show(f"ccusage, on {size:.0f} MB", f"{baseline:.2f} s, {their_peak:.0f} MiB")
-    for state, taken, target in (("cold", first, 1.2), ("warm", again, 0.5)):
-        figure = f"{taken:.2f} s, {taken / baseline:.2f}x"
-        show(f"report, {state}", figure, f"at most {target}x", taken <= target * baseline)
-    show("its memory", f"{peak:.0f} MiB", "at most ccusage's", peak <= their_peak)
-    _generate(project, range(SESSIONS, 10 * SESSIONS))
-    show("its memory at ten times the size", f"{peak_mib(cold):.0f} MiB")
 
 
 def _first_report(source, state):

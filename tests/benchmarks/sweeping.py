@@ -1,12 +1,11 @@
 """One-off commands, timed as whole processes."""
 
 import os
-import subprocess
 import sys
 import time
 
 from omcd.model.facts import Task, Team
-from tests.benchmarks.measuring import FOUR_LIBRARIES, cpu_seconds, fleet, seconds, show
+from tests.benchmarks.measuring import cpu_seconds, fleet, seconds, show
 from tests.e2e.programs import MODULES
 from tests.support import facts
 from tests.support.commands import OMCD
@@ -60,15 +59,6 @@ def sweep(home):
     figure = f"{large:.2f} s, {large / ours:.1f}x"
     show("ten times the projects", figure, "at most 11x", large <= 11 * ours)
     show("200 x 10, with 8,000 transcripts as well", f"{evidenced:.2f} s")
-
-
-def status(home):
-    fleet(home, 10, 3, with_transcripts=True)
-    assert b"10 projects" in subprocess.check_output([*OMCD, "status"])
-    ours, imports = seconds([*OMCD, "status"], [sys.executable, "-c", FOUR_LIBRARIES], runs=15)
-    show("importing the four libraries", f"{imports:.2f} s")
-    figure = f"{ours:.2f} s, {ours / imports:.1f}x"
-    show("omcd status, finding 10 projects", figure, "at most 2x", ours <= 2 * imports)
 
 
 def start(_home):

@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 from datetime import datetime
@@ -109,11 +108,15 @@ def test_when_across_a_change_of_the_clocks(time_zone, when, expected):
     assert parse_since(when, now) == datetime.fromisoformat(expected)
 
 
-def test_a_long_first_read_shows_its_progress(project):
-    path = project.transcript([prompt("Go"), costing(1)])
-    os.truncate(path, 101 << 20)
-    with Terminal("report", NO_COLOR="1") as terminal:
-        assert (terminal.exit_code(), b"Reading transcripts" in terminal.raw) == (0, True)
+@pytest.mark.parametrize(
+    ("command", "title"), [("report", b"Reading transcripts"), ("status", b"Looking")]
+)
+@pytest.mark.parametrize(("delay", "is_shown"), [("0s", True), ("1h", False)])
+def test_only_work_that_lasts_shows_its_progress(project, command, title, delay, is_shown):
+    project.transcript([prompt("Go"), costing(1)])
+    with Terminal(command, NO_COLOR="1", OMCD_PROGRESS_DELAY=delay) as terminal:
+        assert (terminal.exit_code(), title in terminal.raw) == (0, is_shown)
+        assert title.decode() not in terminal.text
 
 
 def test_promtool_accepts_the_metrics(night):

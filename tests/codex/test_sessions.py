@@ -58,6 +58,7 @@ def codex_lines():
         ([*turn(), says("I will look.")], "working", []),
         ([*turn(), calls("a", "1"), calls("b", "2"), output("", "2")], "working", []),
         ([*turn(), *done()], "ended", []),
+        ([*turn(), says("Done.", phase="final_answer")], "ended", []),
         ([*OPEN, event("turn_aborted", reason="interrupted"), runs("make")[1]], "ended", []),
         ([*turn(), record("novelty"), *done()], "ended", []),
         ([*turn(), calls("request_user_input")], "waiting", ["session.waiting question"]),

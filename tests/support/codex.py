@@ -37,8 +37,10 @@ def turn(text="Go", approvals="on-request"):
     return [event("task_started"), context, item("UserMessage", content=[{"text": text}])]
 
 
-def says(text):
-    return record("response_item", type="message", role="assistant", content=[{"text": text}])
+def says(text, **more):
+    return record(
+        "response_item", type="message", role="assistant", content=[{"text": text}], **more
+    )
 
 
 def done(text="Done."):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from omcd.act.actor import Actor
+from omcd.act.actor import Actor, Attempt
 from omcd.config.settings import Settings
 from omcd.model.subjects import Location
 from omcd.store.audit import Audit
@@ -188,12 +188,8 @@ def test_life_between_the_decision_and_the_write(project, sign):
     before = snapshot(project.state)
     with open_database() as database:
         journal = Journal(database)
-        assert Actor(journal, Audit(), Settings()).perform(location, [verdict]) == (
-            [],
-            True,
-            [],
-            [],
-        )
+        attempt = Actor(journal, Audit(), Settings()).perform(location, [verdict])
+        assert attempt == Attempt(should_retry=True)
         assert journal.in_projects([location.root]) == []
     assert snapshot(project.state) == before
 

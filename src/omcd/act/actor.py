@@ -6,10 +6,11 @@ Every method is called under omcd's own lock.
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from omcd.act.brake import Braking
-from omcd.act.change import Kind
+from omcd.act.change import Kind, Plan
 from omcd.act.edit import Closing, Deactivating
 from omcd.act.quarantine import Quarantining
 from omcd.act.tell import Telling
@@ -38,11 +39,25 @@ _KIND_OF: dict[type[Change], type[Kind]] = {
 KINDS = {kind.name: kind for kind in _KIND_OF.values()}  # As the journal names them.
 
 
-class Attempt(NamedTuple):
-    failed: list[Verdict]  # A verdict on each change that could not be made.
-    should_retry: bool
-    untried: list[Verdict]
-    made: list[Verdict]
+@dataclass
+class Attempt:
+    made: list[Verdict] = field(default_factory=list)
+    failed: list[Verdict] = field(default_factory=list)  # On each change that could not be made.
+    untried: list[Verdict] = field(default_factory=list)
+    should_retry: bool = False
+
+    def note_error(self, batch: Sequence[Verdict], error: Exception) -> None:
+        if isinstance(error, Outdated | FileNotFoundError):
+            self.should_retry = True
+        else:
+            self.failed += [_failed_action(verdict, error) for verdict in batch]
+            self.should_retry = self.should_retry or _is_passing(error)
+
+
+class _Planned(NamedTuple):
+    batch: list[Verdict]
+    kind: Kind
+    plan: Plan
 
 
 class Actor:
@@ -55,31 +70,64 @@ class Actor:
         self,
         location: Location,
         verdicts: Iterable[Verdict],
-        may_go_on: Callable[[], bool] = lambda: True,
+        has_time: Callable[[], bool] = lambda: True,
+        facts_hold: Callable[[], bool] = lambda: True,
     ) -> Attempt:
-        """Make the first change, and then others for as long as `may_go_on` allows."""
+        """Make changes in groups that share their commits, since each waits for the disk.
+
+        The first is made in any case. `facts_hold` is asked after each, `has_time` after a group.
+        """
         batches: dict[str, list[Verdict]] = defaultdict(list)
         for verdict in verdicts:
             batches[self._kind_for(verdict).batch_of(verdict)].append(verdict)
-        waiting, should_retry = deque(batches.values()), False
-        failed: list[Verdict] = []
-        made: list[Verdict] = []
+        waiting, attempt = deque(batches.values()), Attempt()
         while waiting:
+            group = self._plan_group(location, waiting, attempt)
+            self._journal.intend(intent for each in group for intent in each.plan.intents)
+            left = self._make_group(group, attempt, facts_hold)
+            self._journal.discard(action for each in left for action in each.plan.actions)
+            waiting.extendleft(each.batch for each in reversed(left))
+            if not (has_time() and facts_hold()):
+                break
+        attempt.untried = [verdict for batch in waiting for verdict in batch]
+        return attempt
+
+    def _plan_group(
+        self, location: Location, waiting: deque[list[Verdict]], attempt: Attempt
+    ) -> deque[_Planned]:
+        """Plan the next batches. An error ends the group, as it may have meant a wait."""
+        group, settings, size = deque[_Planned](), self._settings, 0
+        while waiting and len(group) < settings.changes_per_commit:
+            kind = self._kind_for(waiting[0][0])
+            if group and not (kind.shares_commit and group[0].kind.shares_commit):
+                break
             batch = waiting.popleft()
             try:
-                self.make(location, batch)
-            except (Outdated, FileNotFoundError):
-                should_retry = True
-            except (OSError, Failure) as error:
-                failed += [_failed_action(verdict, error) for verdict in batch]
-                should_retry = should_retry or _is_passing(error)
-            else:
-                made += batch
-            if not may_go_on():
+                group.append(_Planned(batch, kind, kind.plan(location, batch)))
+            except (Outdated, OSError, Failure) as error:
+                attempt.note_error(batch, error)
                 break
-        return Attempt(
-            failed, should_retry, [verdict for batch in waiting for verdict in batch], made
-        )
+            size += sum(len(file.content) for file in group[-1].plan.files)
+            if size > settings.max_quarantine_move_bytes:  # The copies are held in memory.
+                break
+        return group
+
+    def _make_group(
+        self, group: deque[_Planned], attempt: Attempt, facts_hold: Callable[[], bool]
+    ) -> deque[_Planned]:
+        """Make changes until one fails or the facts change, and return those that are left."""
+        made: list[Action] = []
+        while group and (not made or facts_hold()):
+            batch, kind, plan = group.popleft()
+            try:
+                self._write(kind, plan)
+            except (Outdated, OSError, Failure) as error:
+                attempt.note_error(batch, error)
+                break
+            attempt.made += batch
+            made += plan.actions
+        self._mark_done(made)
+        return group
 
     def _kind_for(self, verdict: Verdict) -> Kind:
         assert verdict.change is not None
@@ -88,19 +136,23 @@ class Actor:
     def make(self, location: Location, batch: Sequence[Verdict]) -> list[Action]:
         """Make one change, or several that are one write, and log it."""
         kind = self._kind_for(batch[0])
-        actions, write, files = kind.plan(location, batch)
-        self._journal.intend(actions, files)
+        plan = kind.plan(location, batch)
+        self._journal.intend(plan.intents)
+        self._write(kind, plan)
+        self._mark_done(plan.actions)
+        return plan.actions
+
+    def _write(self, kind: Kind, plan: Plan) -> None:
         try:
-            write()
+            plan.write()
         except (Outdated, OSError, Failure) as error:
             # A write is called off before it changes anything, but files go one by one.
-            if files or isinstance(error, OSError):
-                self._settle(kind, actions)
+            if plan.files or isinstance(error, OSError):
+                self._settle(kind, plan.actions)
             else:
-                self._abandon(kind, actions)
+                self._abandon(kind, plan.actions)
             raise
-        self._finish(actions)
-        return actions
+        self._log(plan.actions)
 
     def recover(self) -> list[str]:
         """Finish what a crash left half done, and return the undos among it.
@@ -135,13 +187,15 @@ class Actor:
                     happened.append(made)
                 else:
                     never_made.append(action)
-        self._journal.mark(logged, State.DONE)
-        self._finish(happened)
+        self._log(happened)
+        self._mark_done([*logged, *happened])
         self._abandon(kind, never_made)
 
-    def _finish(self, actions: Sequence[Action]) -> None:
+    def _log(self, actions: Sequence[Action]) -> None:
         for action in actions:
             self._audit.record(action.event)
+
+    def _mark_done(self, actions: Sequence[Action]) -> None:
         if actions:
             self._audit.sync()
             self._journal.mark(actions, State.DONE)

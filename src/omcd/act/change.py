@@ -25,6 +25,10 @@ class Plan(NamedTuple):
     write: Callable[[], None]
     files: Sequence[StoredFile] = ()  # Copies for the journal to keep.
 
+    @property
+    def intents(self) -> list[tuple[Action, Sequence[StoredFile]]]:
+        return [(action, self.files) for action in self.actions]
+
 
 class Kind(ABC):
     """A kind of change. Unless it is `Reversible`, `undo` refuses its actions."""
@@ -32,6 +36,8 @@ class Kind(ABC):
     name: ClassVar[str]  # It is stored with each action, so it never changes.
     failure: ClassVar[Reason] = ActionFailed.UNWRITABLE  # What is logged if it cannot be made.
     failure_urgency: ClassVar[Urgency] = Urgency.ALARM
+    # Whether it may be journalled well before it is made. Only if a crash leaves proof either way.
+    shares_commit: ClassVar[bool] = False
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self.journal = journal

@@ -26,6 +26,8 @@ from omcd.store.journal import Action
 
 
 class Editing(Reversible):
+    shares_commit = True
+
     def apply(
         self, root: str, edits: Sequence[tuple[Edit, Record | None]], verdicts: Sequence[Verdict]
     ) -> None:

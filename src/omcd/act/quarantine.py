@@ -17,6 +17,7 @@ from omcd.store.journal import Action
 
 class Quarantining(Reversible):
     name = "quarantine"
+    shares_commit = True
 
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
         verdict, change = batch[0], batch[0].change

@@ -3,6 +3,7 @@
 from omcd.base.errors import Refusal
 from omcd.cli.options import AsJson, read_settings, settings_path
 from omcd.cli.output import line, print_json, show, wrapped
+from omcd.cli.progress import ProgressBar
 from omcd.config.settings import Settings
 from omcd.daemon.service import service_for
 from omcd.queries.doctor import Check, check_all
@@ -20,7 +21,9 @@ def doctor(as_json: AsJson = False) -> None:
         first = Check(
             "settings", "fail", str(error), "correct it; the checks below use the defaults"
         )
-    for check in (first, *check_all(settings, path, service_for(None))):
+    with ProgressBar("Checking", settings.progress_delay):
+        checks = (first, *check_all(settings, path, service_for(None)))
+    for check in checks:
         if as_json:
             print_json(dict(zip(("name", "result", "detail", "cure"), check, strict=True)))
             continue

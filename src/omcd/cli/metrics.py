@@ -1,8 +1,12 @@
 """`omcd metrics`: print what Prometheus would be given."""
 
 from omcd.cli.options import read_settings
+from omcd.cli.progress import ProgressBar
 from omcd.queries.metrics import metrics_text
 
 
 def metrics() -> None:
-    print(metrics_text((), read_settings()).decode(), end="")
+    settings = read_settings()
+    with ProgressBar("Reading transcripts", settings.progress_delay):
+        text = metrics_text((), settings)
+    print(text.decode(), end="")

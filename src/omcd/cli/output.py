@@ -6,8 +6,8 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, TextIO
@@ -179,23 +179,6 @@ def event_echo(as_json: bool) -> Echo:
             console.cache_clear()  # The old console would keep, and retry, all unwritten text.
 
     return echo
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function that shows how many bytes are done, and of how many, on a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda _done, _total: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
-
-    parts = (title, BarColumn(), DownloadColumn(), TimeElapsedColumn())
-    with Progress(
-        *parts, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def section(heading: str, style: str, rows: Iterable[Text]) -> list[Text]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from itertools import accumulate, groupby
 from typing import Annotated
 
@@ -32,12 +33,12 @@ from omcd.cli.output import (
     line,
     paragraphs,
     print_json,
-    progress_bar,
     section,
     shares,
     show,
     wrapped,
 )
+from omcd.cli.progress import ProgressBar
 from omcd.cli.views.rows import has_several, quota_lines, quota_records
 from omcd.codex.index import find_homes
 from omcd.model.spend import Cost
@@ -50,7 +51,6 @@ from omcd.transcripts.fold import Ending
 from omcd.transcripts.reading import Unread
 
 _WEIGHTS = (3, 6, 6, 6)  # Of the name, the task, the strip and the ending.
-_BYTES_WORTH_A_BAR = 100 << 20
 _ACTIONS_SHOWN = 8
 _MARKS = {
     Activity.WORKED: ("█", "green"),
@@ -85,7 +85,9 @@ def report(
     earliest = parse_since(since, now) if since else now - DEFAULT_PERIOD
     cells = STRIP_CELLS if as_json else shares(console().width, *_WEIGHTS)[2]
     settings = read_settings()
-    taken = take_report(earliest, named, _accounts(account), settings, _with_progress, cells)
+    with ProgressBar("Reading transcripts", settings.progress_delay) as bar:
+        track = partial(_with_progress, bar)
+        taken = take_report(earliest, named, _accounts(account), settings, track, cells)
     if as_json:
         for record in _records(taken):
             print_json(record)
@@ -100,15 +102,11 @@ def _accounts(given: str | None) -> Sequence[str]:
     return [chosen, *find_homes()] if (chosen := chosen_folder()) else []
 
 
-def _with_progress(files: Sequence[Unread]) -> Iterator[Unread]:
+def _with_progress(bar: ProgressBar, files: Sequence[Unread]) -> Iterator[Unread]:
     size = sum(file.size for file in files)
-    if size < _BYTES_WORTH_A_BAR:
-        yield from files
-        return
-    with progress_bar("Reading transcripts") as show_progress:
-        for file, done in zip(files, accumulate(file.size for file in files), strict=True):
-            yield file
-            show_progress(done, size)
+    for file, done in zip(files, accumulate(file.size for file in files), strict=True):
+        yield file
+        bar.show(done, size)
 
 
 def _amounts(cost: Cost) -> str:

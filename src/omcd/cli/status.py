@@ -12,6 +12,7 @@ from omcd.base.wording import iso
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, Projects, read_settings, resolve_named
 from omcd.cli.output import console, print_json, show
+from omcd.cli.progress import ProgressBar
 from omcd.cli.views.rows import quota_records, render
 from omcd.host.clock import wait_for
 from omcd.host.reading import FileCache
@@ -54,7 +55,9 @@ def status(
         with suppress(KeyboardInterrupt):
             _keep_printing(look, known_accounts(settings), as_json)
     else:
-        print_once(look(), as_json)
+        with ProgressBar("Looking", settings.progress_delay):
+            report = look()
+        print_once(report, as_json)
 
 
 def print_once(report: StatusReport, as_json: bool) -> None:

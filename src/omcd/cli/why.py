@@ -8,6 +8,7 @@ from rich.text import Text
 
 from omcd.cli.options import AsJson, OnlyProjects, read_settings, resolve_named
 from omcd.cli.output import command_line, homely, line, paragraphs, print_json, say, show, wrapped
+from omcd.cli.progress import ProgressBar
 from omcd.queries.activity import outcome_fields
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
@@ -25,7 +26,9 @@ def why(
     projects: OnlyProjects = None,
     as_json: AsJson = False,
 ) -> None:
-    found = explain_id(given, resolve_named(projects or ()), read_settings())
+    named, settings = resolve_named(projects or ()), read_settings()
+    with ProgressBar("Looking", settings.progress_delay):
+        found = explain_id(given, named, settings)
     for position, explanation in enumerate(found):
         if as_json:
             record = explanation._asdict()

@@ -108,8 +108,9 @@ class RolloutParser:
             elif line.type == "response_item" and isinstance(entry, Result):
                 entries += self._answered(entry)
             elif line.type == "response_item" and isinstance(entry, Reply):
-                is_in_turn = bool(self._state.is_in_turn)
-                entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=is_in_turn))
+                # Real rollouts sometimes lack the `task_complete` after a final answer.
+                goes_on = bool(self._state.is_in_turn) and line.payload.phase != "final_answer"
+                entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=goes_on))
             else:
                 entries.append(entry)
         if entries and (memo := msgspec.json.encode(self._state).decode()) != self._memo:

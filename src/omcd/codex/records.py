@@ -77,6 +77,7 @@ class Payload(Struct):
     approval_policy: object = None
     # Of messages and calls.
     role: str | None = None
+    phase: str | None = None
     message: object = None
     content: object = None
     item: Item = field(default_factory=Item)

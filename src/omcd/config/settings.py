@@ -188,6 +188,8 @@ class Settings(_Table):
     reload_interval: Period = timedelta(seconds=5)
     write_debounce: Duration = timedelta(milliseconds=100)
     slice_time: Period = timedelta(milliseconds=100)
+    changes_per_commit: Count = 32
+    progress_delay: Duration = timedelta(seconds=1)
     retry_delay: Period = timedelta(seconds=2)
     max_watches: Count = 256
     max_state_file_bytes: Count = 8 << 20

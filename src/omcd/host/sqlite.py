@@ -73,7 +73,10 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
     # Not mode=ro, which cannot roll back the journal that a killed writer leaves.
     target = f"{path.absolute().as_uri()}?mode=rw" if path.exists() else ":memory:"
-    database = sqlite3.connect(target, uri=True, timeout=_BUSY_WAIT_SECONDS)
+    # One thread uses it, but the garbage collector may close it from another.
+    database = sqlite3.connect(
+        target, uri=True, timeout=_BUSY_WAIT_SECONDS, check_same_thread=False
+    )
     database.text_factory = _text
     try:
         _read_schema(database)

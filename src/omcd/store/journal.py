@@ -73,9 +73,10 @@ class Journal:
             pass
         return action_id
 
-    def intend(self, actions: Iterable[Action], files: Sequence[StoredFile] = ()) -> None:
+    def intend(self, intents: Iterable[tuple[Action, Sequence[StoredFile]]]) -> None:
+        """Write actions down in one commit, each with the copies that it keeps."""
         with self.database:
-            for action in actions:
+            for action, files in intents:
                 root, at = json.dumps(action.location.root), encode_time(action.at)
                 self.database.execute(
                     "INSERT INTO actions VALUES (?, ?, ?, ?, ?)",

@@ -161,7 +161,8 @@ class ScopeSweep:
         attempt = actor.perform(
             location,
             standing,
-            lambda: time.perf_counter() < deadline and snapshot.knows_every_process(),
+            lambda: time.perf_counter() < deadline,
+            snapshot.knows_every_process,
         )
         self.show_known(database, attempt.failed)
         self.standing += attempt.failed

@@ -56,7 +56,7 @@ class Reply(Entry, frozen=True):
     text: str = ""
     is_partial: bool = False  # By itself, this record does not end the reply.
     is_subagents: bool = False  # Older versions kept these in the main transcript.
-    keeps_turn: bool = False  # Whatever it is, only a `TurnEnd` ends the turn.
+    keeps_turn: bool = False  # Its turn goes on, though it makes no call.
 
 
 class ToolKind(StrEnum):

@@ -4,7 +4,8 @@ import signal
 import sys
 
 from omcd.base.errors import Failure
-from omcd.cli.output import complain, event_echo, print_json, progress_bar, say, show, wrapped
+from omcd.cli.output import complain, event_echo, print_json, say, show, wrapped
+from omcd.cli.progress import ProgressBar
 from omcd.config.settings import Settings
 from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.night import reflect
@@ -34,8 +35,8 @@ def run_by_hand(
     # Unwinding ends the analyser, which has a session of its own.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     audit = Audit(event_echo(as_json) if as_json else None)
-    with progress_bar("Reflecting") as on_progress:
-        report = reflect(repository, settings, audit, folder, on_progress)
+    with ProgressBar("Reflecting") as bar:
+        report = reflect(repository, settings, audit, folder, bar.show)
     _print_report(report, as_json)
     if report.model and report.model.failure:
         raise Failure(report.model.failure)
@@ -43,8 +44,8 @@ def run_by_hand(
 
 def preview(repository: Repository, settings: Settings, folder: str | None, as_json: bool) -> None:
     run = Run(repository, settings, dry_run=True)
-    with progress_bar("Reflecting") as on_progress:
-        report = run.perform(folder, on_progress)
+    with ProgressBar("Reflecting") as bar:
+        report = run.perform(folder, bar.show)
     _print_report(report, as_json)
     for number, request in enumerate(run.requests, 1):
         if as_json:
