@@ -28,7 +28,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("isolated") or "sigkill" in item.name:
+        has_daemon = "start_daemon" in item.fixturenames
+        if has_daemon or item.get_closest_marker("isolated") or "sigkill" in item.name:
             item.add_marker(pytest.mark.slow)
 
 

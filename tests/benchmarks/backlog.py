@@ -1,5 +1,6 @@
 """A first start on a project with a long history, and the recovery from a kill in the middle."""
 
+import shutil
 import socket
 import subprocess
 import sys
@@ -91,7 +92,21 @@ def _recovery(home, actions):
         show(f"recovering {actions} open actions", f"{time.perf_counter() - started:.3f} s")
 
 
+def _syncs(home):
+    project, counts = Project(home / "synced"), home / "counts"
+    for number in range(200):
+        project.agent("a", 3 * DAY, f"s{number}")
+        project.mode("ralph", 3 * DAY, f"s{number}")
+    trace = ["strace", "-f", "-o", counts, "-e", "trace=fsync,fdatasync"]
+    actions = subprocess.check_output([*trace, *OMCD, "sweep", "--json", project]).count(
+        b"action_id"
+    )
+    show("syncs for each action", f"{counts.read_text().count('sync(') / actions:.1f}")
+
+
 def backlog(home):
+    if shutil.which("strace"):
+        _syncs(home)
     # The first also pays for building the models. A slice leaves no more than 200 open.
     for actions in (1, 20, 200):
         _recovery(home, actions)

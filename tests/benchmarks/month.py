@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 import uuid
 from contextlib import ExitStack
@@ -146,5 +145,3 @@ def month(home):
         imports = fresh.runs(sys.executable, "-c", STATUS_LIBRARIES)
         pair = cpu_seconds(fresh.omcd("status"), imports, runs=15)
         _compare("status with no history; importing its libraries", *pair, 2.5)
-        if os.environ.get("KEEP"):
-            subprocess.run(["cp", "-a", home, os.environ["KEEP"]])

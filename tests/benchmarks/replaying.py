@@ -59,7 +59,6 @@ def codex(home):
     show("looks in the replay", sum(alarm is None for _, alarm in found))
     for (event, reason), number in Counter(a[:2] for _, a in found if a).items():
         show(f"looks with {event} {reason}", number)
-    print(*(a for _, a in found if a), sep="\n")
     for session, content in real.items():
         write(_path(session), content)
     command = [ccusage(home), "codex", "session", "--json", "--offline"]

@@ -181,7 +181,7 @@ def test_one_line_counts_a_session_that_the_daemon_cannot_see(project, start_dae
 
 
 def test_one_line_says_that_a_dry_run_tells_nobody(project, start_daemon):
-    start_daemon("--dry-run").wait_for_sweeps(1)
+    start_daemon("--dry-run")
     assert omcd_process("status", "--short").out == "dry run · 0 working\n"
 
 

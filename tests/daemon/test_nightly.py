@@ -50,7 +50,7 @@ def test_a_week_around_each_dst_change_with_a_missed_night(
     berlin, starts = ZoneInfo("Europe/Berlin"), []
     time_zone(berlin.key)
     monkeypatch.setenv("OMCD_REFLECT_AT", at)
-    monkeypatch.setenv("OMCD_SWEEP_INTERVAL", "10m")
+    monkeypatch.setenv("OMCD_SWEEP_INTERVAL", "1h")
     project.transcript()
     noon = datetime.combine(first_day, time(12), berlin).astimezone(UTC)
     with freeze_time(noon) as clock, travelling_daemon(clock, project) as world:

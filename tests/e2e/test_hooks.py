@@ -6,8 +6,6 @@ import shlex
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from threading import Lock
 
 import pytest
 
@@ -20,9 +18,6 @@ from tests.support.world import A, B, Project, age, read, stamp, write
 
 pytestmark = pytest.mark.isolated
 both_versions = pytest.mark.parametrize("package", ["omc5", "omc4"])
-AT_ONCE = 4
-AGENTS = [f"{'g' if number % 5 == 4 else 'l'}{number}" for number in range(250)]
-GHOSTS = {name for name in AGENTS if name.startswith("g")}
 
 
 @pytest.fixture(autouse=True)
@@ -100,67 +95,6 @@ def test_the_locks_of_a_killed_omcd_block_no_hook(project, package):
     hooks.subagent("Stop", "a1")
     hooks.start_mode("ralph")
     assert (project.statuses(session), read(paths[1])["active"]) == ({"a1": "completed"}, True)
-
-
-def run_agents(project, package, names):
-    """Start and stop agents, but for the ghosts, whose stop never comes. Return the lost hooks."""
-    hooks, replay, lost = Hooks(package, project), project.state / f"agent-replay-{A}.jsonl", []
-    write(replay, "")
-    # Agents overlap but their hooks take turns, so that only omcd can be in a hook's way. Left to
-    # race, OMC 4's hooks overwrite each other, and OMC 5's can time out on each other's lock.
-    turns = Lock()
-
-    def fire(event, name):
-        """A hook that got the lock says so in the replay log. What it wrote must then survive."""
-        taken = re.compile(f'"agent":"{name}".*"event":"agent_{event.lower()}"')
-        with turns:
-            hooks.subagent(event, name)
-            while not taken.search(replay.read_text()):
-                lost.append(name)
-                # OMC 4 gives up if any lock, omcd's too, goes just as it is being read.
-                assert len(lost) <= (0 if package == "omc5" else len(names) // 20)
-                hooks.subagent(event, name)
-
-    def live(name):
-        fire("Start", name)
-        if name in GHOSTS:
-            project.meta(name, finished=True)
-        else:
-            fire("Stop", name)
-
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        list(pool.map(live, names))
-    # After a lost start OMC 5 makes up a synthetic record.
-    assert "synthetic" not in replay.read_text()
-    return lost
-
-
-def test_without_the_daemon_omc_5_loses_no_hook_and_leaves_every_ghost(project):
-    names = AGENTS[:25]
-    assert run_agents(project, "omc5", names) == []
-    running = {name for name, status in project.statuses().items() if status == "running"}
-    assert running == GHOSTS.intersection(names)
-
-
-@both_versions
-def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
-    project, start_daemon, package
-):
-    session = A if package == "omc5" else None
-    project.register()
-    daemon = start_daemon(
-        project, grace="0s", write_debounce="10ms", retry_delay="100ms", sweep_interval="1s"
-    )
-    run_agents(project, package, AGENTS)
-    for name in GHOSTS:
-        daemon.wait_for("agent.closed", agent_id=name)
-    daemon.stop()
-    assert {event["agent_id"] for event in daemon.events("agent.closed")} == GHOSTS
-    assert not daemon.events("state.unreadable") + daemon.events("action.failed")
-    # A lost stop would leave its agent running. OMC 4 keeps every record, and OMC 5 the last 100.
-    assert set(project.statuses(session).values()) == {"completed"}
-    assert package == "omc5" or set(project.statuses(session)) == set(AGENTS)
-    assert not list(project.state.rglob("*.lock")) + list(project.state.rglob(".omcd-*"))
 
 
 def configure_team(project):

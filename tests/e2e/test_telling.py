@@ -15,7 +15,7 @@ from tests.support.world import claude_home, write
 pytestmark = pytest.mark.isolated
 
 OVERLOAD = [{"status": 529}]
-QUICK = {"sweep_interval": "1s", "grace": "2s", "tell_delay": "1s"}
+QUICK = {"sweep_interval": "1s", "grace": "2s", "tell_delay": "1s", "notify_gather_time": "1s"}
 
 
 @pytest.fixture(autouse=True)

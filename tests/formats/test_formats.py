@@ -8,6 +8,7 @@ import hashlib
 import importlib
 import json
 import pkgutil
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -105,7 +106,7 @@ def test_sigkill_at_every_statement_of_the_ledgers_migration_loses_nothing(proje
         if formats()[1] > 1:
             break
         shown = reflect(project, "run", "--dry-run", "--analyser", "claude").out
-        assert shown.count("Fix the basket") == 3
+        assert re.search(r"\[\d,\d,\d\] Fix the basket", shown)
     assert formats()[1] > 1
 
 

@@ -156,7 +156,7 @@ def test_a_sender_that_is_killed_in_mid_try_leaves_the_next_try_for_later(
         url = f"json://127.0.0.1:{silent.getsockname()[1]}/?rto=600"
         monkeypatch.setenv("OMCD_NOTIFY_URLS", url)
         at_a_prompt(project)
-        daemon = start_daemon()
+        daemon = start_daemon(notify_gather_time="0s")
         with silent.accept()[0]:
             senders = psutil.Process(daemon.process.pid).children(recursive=True)
             daemon.process.kill()

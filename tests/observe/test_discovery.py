@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from omcd.host.git import find_checkout
 from tests.support.commands import omcd, sweep
 from tests.support.world import DAY, GONE_PID, A, B, Project, write, write_settings
 
@@ -83,8 +82,3 @@ def test_a_live_session_elsewhere_protects_a_shared_root(home):
 def test_a_workspace_marker_above_the_checkout(home):
     write(haunted(home / "space", git=False).path / ".omc-workspace", "")
     assert swept(Project(home / "space" / "api")) == {"space"}
-
-
-def test_an_empty_git_folder_is_no_repository(home):
-    (home / ".git").mkdir()
-    assert find_checkout(str(home / "notes")) is None

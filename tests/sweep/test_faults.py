@@ -19,6 +19,7 @@ TROUBLE = {
     "agent": lambda p: p.agent("a1", 99),
     "mode": lambda p: p.mode("ralph", 99),
     "swarm": lambda p: p.swarm(99),
+    "a group": lambda p: [p.agent("a1", 99), p.mode("ralph", 99), p.mode("ralph", 99, B)],
     "leftovers": lambda p: [p.agent("a1", 8 * DAY, s, status="completed") for s in (A, B)],
 }
 
@@ -71,7 +72,7 @@ def test_tidying_that_was_cut_short_counts_only_the_files_that_it_took(project, 
     assert counts == {1, 2}
 
 
-@pytest.mark.parametrize("trouble", TROUBLE)
+@pytest.mark.parametrize("trouble", sorted(TROUBLE.keys() - {"a group"}))
 def test_sigkill_at_every_step_of_an_undo(project, home, trouble):
     TROUBLE[trouble](project)
     old = snapshot(project.state)

@@ -63,10 +63,7 @@ def _follow_pointer(path: str, prefix: str = "") -> str | None:
 def find_checkout(folder: str) -> Checkout | None:
     for top in ancestors(folder):
         marker = f"{top}/.git"
-        # Codex's sandbox leaves empty ones behind, in /tmp too. git passes over those.
-        if os.path.isdir(marker) and (
-            os.path.lexists(f"{marker}/HEAD") or not os.access(marker, os.X_OK)
-        ):
+        if os.path.isdir(marker):
             return Checkout(top, marker, marker)
         if git_dir := _follow_pointer(marker, "gitdir: "):
             return Checkout(top, git_dir, _follow_pointer(f"{git_dir}/commondir") or git_dir)

@@ -99,9 +99,10 @@ class Discovery:
     def locations(self) -> list[Location]:
         """Projects that have state, or that soon may: those chosen, and those in use."""
         found = [place for folder in self._chosen for place in self._roots.locate_named(folder)]
-        # ultrapower keeps copies of every project's modes in the home folder.
-        home = [self._roots.home] if self.only_in is None else []
-        for folder in {*self.folders, *home}.difference(self._chosen):
+        if self.only_in is None:  # ultrapower copies every project's modes to the home folder.
+            home = self._roots.home
+            found += filter(may_have_state, (p for p in self._roots.locate(home) if p.path == home))
+        for folder in set(self.folders).difference(self._chosen):
             found += [
                 location
                 for location in self._roots.locate(folder)
