@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -22,11 +23,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # As omcd itself does. At the default, collecting takes a tenth of a run.
 # A shell starts a background job with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name != "e2e")  # So that no long one comes last.
     for item in items:
         has_daemon = "start_daemon" in item.fixturenames
         if has_daemon or item.get_closest_marker("isolated") or "sigkill" in item.name:

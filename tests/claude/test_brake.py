@@ -18,6 +18,8 @@ from tests.support.hook_settings import FORMS, lay_out
 from tests.support.records import call, costing, prompt, reply, result
 from tests.support.world import REPOSITORY, A, B, ago, claude_home, data_folder, read, stamp, write
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "empty object": "{}",
     "two spaces": '{\n  "model": "opus",\n  "env": {"É": "\\u00e9"}\n}\n',
@@ -203,7 +205,6 @@ def test_a_pause_that_outlasts_the_limit_ends_in_a_halt(running, monkeypatch):
     assert not answer(start_hook(running))
 
 
-@pytest.mark.slow
 def test_the_daemons_own_pause_ends_in_a_halt_once_it_is_killed(
     running, project, endpoint, start_daemon
 ):

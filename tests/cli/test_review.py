@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.records import prompt
 from tests.support.reflecting import (
     INSTRUCTIONS,
@@ -9,6 +11,8 @@ from tests.support.reflecting import (
     sessions_with,
 )
 from tests.support.terminal import Terminal
+
+pytestmark = pytest.mark.slow
 
 
 def test_review_in_a_real_terminal(project):

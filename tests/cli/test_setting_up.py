@@ -23,6 +23,8 @@ from tests.support.world import (
     write_settings,
 )
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = ["my state 100%z & more", 'a "b" \\ $HOME']
 
 
@@ -162,7 +164,6 @@ def test_bash_completes_commands(monkeypatch):
     ]
 
 
-@pytest.mark.slow
 def test_the_demo_shows_it_all_and_touches_only_a_temporary_folder(project, home, monkeypatch):
     write_settings("not even TOML")
     project.agent("ghost", 99)

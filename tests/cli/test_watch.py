@@ -24,6 +24,8 @@ from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, omc
 from tests.support.records import call, prompt
 from tests.support.world import A, data_folder
 
+pytestmark = pytest.mark.slow
+
 
 def look(between_scopes):
     return take_status((), Snapshot(load_settings()), between_scopes)

@@ -49,6 +49,7 @@ syncBuiltinESMExports();
 const hooks = await import(tracker);
 
 async function fire(event, name) {
+  await sleep(60); // Longer than a waiting hook's pause between tries, or that would starve.
   met = []; vanished = hasFlushed = false;
   await hooks[`processSubagent${event}`]({ ...payload, hook_event_name: `Subagent${event}`, agent_id: name });
   const taken = new RegExp(`"agent":"${name}".*"event":"agent_${event.toLowerCase()}"`);

@@ -165,14 +165,17 @@ def test_the_ghost_of_http_429_is_closed_as_finished_in_a_project_found_unaided(
 
 
 @pytest.mark.parametrize(("command", "is_looping"), [("cat missing.txt", True), ("true", False)])
-def test_a_loop_that_does_no_work_is_reported_and_can_be_stopped(project, command, is_looping):
+def test_a_loop_that_does_no_work_is_reported_and_can_be_stopped(
+    project, monkeypatch, command, is_looping
+):
+    monkeypatch.setenv("OMCD_LOOP_THRESHOLD", "4")
     script = ralph_script([], **{"Stop hook feedback": [tool("Bash", command=command)]})
     with scripted_api({"Go on": []} | script) as api:
         claude, events = ClaudeCode(project, api, interactive=True), []
-        for text in (PROMPT, *["Go on"] * 11):
+        for text in (PROMPT, *["Go on"] * 5):
             claude.say(text)
             events += sweep(project)
-        assert read(project.folder(claude.session) / "ralph-state.json")["iteration"] > 11
+        assert read(project.folder(claude.session) / "ralph-state.json")["iteration"] > 5
         assert set(kinds(events)) == ({"mode.looping no_progress"} if is_looping else set())
         assert all(event["error"] == "Bash fails" for event in events)
 

@@ -17,6 +17,12 @@ from tests.support.commands import eventually
 from tests.support.world import REPOSITORY, A, Project, snapshot, write_settings
 
 
+@pytest.fixture(autouse=True)
+def no_compiling(monkeypatch):
+    """pip would spend most of its time on modules that never run."""
+    monkeypatch.setenv("PIP_COMPILE", "0")
+
+
 @pytest.fixture
 def clone(home):
     """The files as they are now, committed or not."""

@@ -20,6 +20,8 @@ from tests.support.reflecting import (
 )
 from tests.support.world import KEY, Project, data_folder, read, snapshot, write, write_settings
 
+pytestmark = pytest.mark.slow
+
 
 def hook(project, name, script):
     write(project.path / ".git" / "hooks" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)

@@ -22,6 +22,8 @@ from tests.support.reflecting import (
 )
 from tests.support.world import DAY, KEY, Project, ago, snapshot, write
 
+pytestmark = pytest.mark.slow
+
 SAID = "Why is this indented with tabs?"
 RULE = "Indent with spaces."
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+import traceback
 import warnings
 from itertools import count
 
@@ -16,16 +17,19 @@ _STEPS_OF = {("Connection", "__exit__"), ("FileIO", "write")}
 
 def _die_at(step, between_statements):
     steps = count(1)
-    names = _STEPS | {"execute"} if between_statements else _STEPS
 
-    def watch(_frame, event, function):
+    def watch(frame, event, function):
         if event != "c_call":
             return
         owner, name = type(function.__self__).__name__, function.__name__
-        is_step = (name in names and owner in ("module", "Connection")) or (
+        is_step = (name in _STEPS and owner in ("module", "Connection")) or (
             owner,
             name,
         ) in _STEPS_OF
+        if between_statements and (owner, name) == ("Connection", "execute"):
+            is_step = any(
+                each.f_code.co_name == "migrate" for each, _ in traceback.walk_stack(frame)
+            )
         if is_step and next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -49,7 +53,8 @@ def _is_killed(step, arguments, between_statements):
 def crashes(home, *arguments, between_statements=False):
     """Yield after the command was killed at its first step, then its second, and so on.
 
-    The home folder is put back before each try.
+    The home folder is put back before each try. With `between_statements`, each statement of a
+    migration is a step too.
     """
     pristine = home.with_name("pristine")
     shutil.copytree(home, pristine, symlinks=True)
