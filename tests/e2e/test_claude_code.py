@@ -246,10 +246,11 @@ def test_in_a_second_account_a_working_agent_is_spared_and_its_prompt_is_reporte
     home, project, start_daemon, monkeypatch
 ):
     project.transcript(session="earlier", minutes=9999)
-    reads = [tool("Bash", command=f"sleep 1; echo {n}") for n in range(8)]
+    reads = [tool("Bash", command=f"sleep 2; echo {n}") for n in range(5)]
     script = ralph_script([DELEGATE], [*reads, tool("Bash", command="touch deployed")])
     with scripted_api(script) as api:
-        daemon = start_daemon(waiting_threshold="2s")
+        # On a busy machine, OMC's hooks take seconds between a call and its prompt.
+        daemon = start_daemon(agent_stale_threshold="8s", agent_terminate_threshold="9s")
         with monkeypatch.context() as patch:
             patch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude-work"))
             pane = Tmux(api, project).claude(project, omc=True, tools="Agent,Skill")

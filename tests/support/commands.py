@@ -82,12 +82,14 @@ def audit_log():
 
 def eventually(look, what="the condition", patience=1):
     """Wait for another process to bring something about."""
-    deadline = time.monotonic() + PATIENCE_SECONDS * patience
+    began = time.monotonic()
+    deadline = began + PATIENCE_SECONDS * patience
     while not (found := look()):
         assert time.monotonic() < deadline, (
             f"gave up waiting for {what() if callable(what) else what}"
         )
-        time.sleep(0.02)
+        # Ever more slowly, or the looking would take the processor from what it waits for.
+        time.sleep(min(0.02 + (time.monotonic() - began) / 5, 0.25))
     return found
 
 

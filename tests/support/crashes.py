@@ -27,9 +27,10 @@ def _die_at(step, between_statements):
             name,
         ) in _STEPS_OF
         if between_statements and (owner, name) == ("Connection", "execute"):
-            is_step = any(
-                each.f_code.co_name == "migrate" for each, _ in traceback.walk_stack(frame)
-            )
+            # A read-only connection migrates a throwaway copy.
+            callers = {each.f_code.co_name: each for each, _ in traceback.walk_stack(frame)}
+            opener = callers.get("connect") if "migrate" in callers else None
+            is_step = opener is not None and not opener.f_locals["read_only"]
         if is_step and next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
 
