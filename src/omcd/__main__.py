@@ -20,14 +20,6 @@ def _use_utf8() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _import_daemon_without_openssl() -> None:
-    """Spare 4 MiB. Only children use TLS, and hashlib has its own SHA-256."""
-    sys.modules["ssl"] = sys.modules["_hashlib"] = None  # type: ignore[assignment]
-    import omcd.daemon.loop  # noqa: F401
-
-    del sys.modules["ssl"]  # websockets insists on it, once Codex's server is to be asked.
-
-
 def main() -> NoReturn:
     if sys.platform == "win32":
         print(
@@ -50,7 +42,8 @@ def main() -> NoReturn:
     # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.
     sys.modules["rich.traceback"] = None  # type: ignore[assignment]
     if sys.argv[1:2] == ["run"]:
-        _import_daemon_without_openssl()
+        # OpenSSL costs 4 MiB. Only children connect to anything, and hashlib has its own SHA-256.
+        sys.modules["ssl"] = sys.modules["_hashlib"] = None  # type: ignore[assignment]
     from omcd.cli.main import run
 
     exit_code = run(sys.argv[1:])

@@ -317,3 +317,9 @@ def test_a_rollout_wakes_the_daemon(project, start_daemon):
         daemon = start_daemon(sweep_interval="1h", grace="0s")
         rollout(project, [*turn(), fails("unauthorized")])
         assert daemon.wait_for("session.halted")["program"] == "codex"
+
+
+def test_the_daemon_can_ask_the_server(project, start_daemon):
+    rollout(project, OPEN, 9)
+    with held(), server(with_status("active", "waitingOnApproval")):
+        assert start_daemon().wait_for("session.waiting")["reason"] == "permission"

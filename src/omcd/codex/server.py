@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -50,6 +51,8 @@ class Server:
         if _hung_until.get(self.socket, 0) > time.monotonic():
             raise ServerFault("does not answer")
         # Importing these takes as long as a whole look, and most looks need no server.
+        if sys.modules.get("ssl") is None:  # The daemon blocks it, and websockets insists on it.
+            sys.modules.pop("ssl", None)
         from websockets import WebSocketException
         from websockets.sync.client import unix_connect
 
