@@ -283,6 +283,7 @@ def test_nothing_acts_on_it_and_nothing_of_it_changes(project):
         for command in (("pause", ROOT), ("pause", "--all"), ("stop", ROOT), ("tell", ROOT, "Hi")):
             assert "omcd only reads Codex's sessions" in omcd(*command).refusal
         assert "working" in omcd("why", ROOT[:13]).out
+        assert "cannot be told" not in omcd("doctor").out
         assert snapshot(codex_home()) == before
 
 

@@ -34,7 +34,10 @@ _INTERFACES = {
     "codex_vscode": Interface.EDITOR,
     "Codex Desktop": Interface.WINDOW,
 }
-_ASKING = (ProcessStatus.ASKS_PERMISSION, ProcessStatus.ASKS_QUESTION)
+_ASKING = {
+    ProcessStatus.ASKS_PERMISSION: "approval prompt",
+    ProcessStatus.ASKS_QUESTION: "question",
+}
 _UPGRADE = "upgrade omcd, or report this with your version of Codex"
 
 
@@ -193,7 +196,7 @@ class CodexSessions:
         calls = (call for each, t in busy.items() if each not in told for call in t.calls)
         asks = [ProcessStatus.ASKS_QUESTION for call in calls if call.kind.is_for_person]
         if asking := next((each for each in (*told.values(), *asks) if each in _ASKING), None):
-            return process._replace(status=asking)
+            return process._replace(status=asking, waiting_for=_ASKING[asking])
         if doubt := next(filter(None, map(_doubt, busy.values())), None):
             return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
         is_idle = all(told.get(each) is ProcessStatus.IDLE for each in busy)

@@ -288,8 +288,9 @@ def _live_sessions(snapshot: Snapshot) -> Iterator[Check]:
     """The sessions that the brake, or a line, would not reach though their account is set up."""
     for session in snapshot.sessions.live:
         title = session_title(session.id, session.name)
-        account = session.account
-        process = session.process
+        account, process = session.account, session.process
+        if account and account.against_acting:
+            continue
         is_set_up = account and not claude.hook_fault(account)
         if account and is_set_up and (fault := claude.hook_fault(account, process)):
             yield Check("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.fix)
