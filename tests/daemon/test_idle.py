@@ -14,6 +14,8 @@ from tests.support.records import call
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import A, B, Project, ago, claude_home, data_folder, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def world(project, child, monkeypatch):

@@ -11,6 +11,8 @@ from tests.support.records import call, prompt, success
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import GONE_PID, A, B, Project, claude_home, read, write
 
+pytestmark = pytest.mark.slow
+
 LONG_CALL = [prompt("Build it"), *success(), call("open", command="make")]
 
 
@@ -58,7 +60,6 @@ def garble(path, chance):
     write(path, content[:start] + b"\0" * 9 + chance.randbytes(20) + content[start + 29 :])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(48))
 def test_no_harm_to_its_evidence_in_any_order_ends_live_work(clock, home, project, seed):
     chance = random.Random(seed)

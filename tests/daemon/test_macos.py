@@ -14,6 +14,8 @@ from tests.support.commands import eventually, kinds, omcd, sweep
 from tests.support.isolation import require
 from tests.support.world import read, write, write_settings
 
+pytestmark = pytest.mark.slow
+
 
 def test_bootstrap_is_tried_again_while_the_label_is_still_taken(home, monkeypatch):
     refusal = "echo 'Bootstrap failed: 5: Input/output error' >&2; exit 5"

@@ -9,6 +9,8 @@ from tests.support.records import REQUEST, WILL_GO_ON, api_error, call, prompt, 
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import A, ago, stamp, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def clock(monkeypatch):
@@ -41,7 +43,6 @@ def alarms(events):
     return kinds(event for event in events if event["level"] != "info")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("trouble", TROUBLES)
 def test_it_is_reported_once_on_time_and_clears(clock, project, trouble):
     status, last_records, minutes = TROUBLES[trouble]
@@ -68,7 +69,6 @@ def test_a_suspend_raises_no_false_alarm(clock, project, trouble):
         assert alarms(world.run_for(seconds=1)) == [trouble]
 
 
-@pytest.mark.slow
 def test_a_crash_lasts_for_the_debris_age(clock, project, child):
     project.register(pid=child.pid)
     project.transcript([call("1")])

@@ -16,6 +16,8 @@ from tests.support.commands import kinds, omcd, omcd_process, sweep
 from tests.support.records import call
 from tests.support.world import A, B, Project, age, ago, claude_home, read, snapshot, write
 
+pytestmark = pytest.mark.slow
+
 DAMAGED = {
     "truncated": (b'{"agents": [{"agent_id": "a', "unparsable"),
     "empty": (b"", "unparsable"),
@@ -242,7 +244,6 @@ CONTENTS = st.binary() | st.builds(
 )
 
 
-@pytest.mark.slow
 @settings(max_examples=120)
 @given(CONTENTS)
 def test_no_bytes_crash_a_sweep(project, content):
