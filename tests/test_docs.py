@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 
 import pytest
 
@@ -32,3 +33,9 @@ def test_the_files_that_a_page_names_exist(page):
     places = (REPOSITORY, REPOSITORY / "src" / "omcd")
     assert named
     assert [name for name in named if not any((top / name).exists() for top in places)] == []
+
+
+def test_no_two_classes_share_a_name():
+    sources = (path.read_text() for path in (REPOSITORY / "src").rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"(?m)^class (\w+)", text))
+    assert [name for name, number in names.items() if number > 1] == []

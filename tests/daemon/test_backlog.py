@@ -28,12 +28,17 @@ def test_a_session_that_is_resumed_meanwhile_keeps_its_mode(project):
     assert (len(expired()), read(last)["active"]) == (90, True)
 
 
-@pytest.mark.slow
-def test_sigterm_is_heeded_before_the_backlog_is_done(project):
+def daemon_in_a_backlog(project):
     for number in range(1500):
         project.mode("ralph", 300, f"s{number}")
     daemon = Daemon(project)
     daemon.wait_for("mode.expired")
+    return daemon
+
+
+@pytest.mark.slow
+def test_sigterm_is_heeded_before_the_backlog_is_done(project):
+    daemon = daemon_in_a_backlog(project)
     assert daemon.stop() == 0
     switched_off = [p for p in project.state.rglob("ralph-state.json") if not read(p)["active"]]
     assert len(switched_off) == len(expired()) < 1500
@@ -75,10 +80,7 @@ def test_a_change_that_is_called_off_costs_the_others_of_its_group_nothing(proje
 
 @pytest.mark.slow
 def test_a_live_trouble_is_told_while_the_backlog_is_cleared(project):
-    for number in range(1500):
-        project.mode("ralph", 300, f"s{number}")
-    daemon = Daemon(project)
-    daemon.wait_for("mode.expired")
+    daemon = daemon_in_a_backlog(project)
     project.register(**waiting(9))
     daemon.wait_for("session.waiting")
     assert daemon.stop() == 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from omcd.act.brake import Braking
 from omcd.act.change import Kind, Plan
-from omcd.act.edit import Closing, Deactivating
+from omcd.act.edit import ClosingAgents, Deactivating
 from omcd.act.quarantine import Quarantining
 from omcd.act.tell import Telling
 from omcd.act.undo import Undoing
@@ -30,7 +30,7 @@ from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State
 
 _KIND_OF: dict[type[Change], type[Kind]] = {
-    Close: Closing,
+    Close: ClosingAgents,
     Deactivate: Deactivating,
     Quarantine: Quarantining,
     Brake: Braking,

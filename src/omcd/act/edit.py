@@ -94,7 +94,7 @@ class Editing(Reversible):
         return any(map(records_on_disk(self.size_limit).is_reverted, action.edits))
 
 
-class Closing(Editing):
+class ClosingAgents(Editing):
     name = "close"
 
     def batch_of(self, verdict: Verdict) -> str:

@@ -1,31 +1,27 @@
 """What Claude Code's records say was billed."""
 
 from datetime import datetime
-from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from omcd.model.spend import UNKNOWN_MODEL, Tokens
-from omcd.transcripts.entries import Step, Usage
-
-# No request comes near this, and sums of it still fit in SQLite's integers.
-Count = Annotated[int, Meta(ge=0, lt=10**12)]
+from omcd.transcripts.entries import Step, TokenCount, Usage
 
 
 class _Lifetimes(Struct, gc=False):
-    ephemeral_1h_input_tokens: Count = 0
+    ephemeral_1h_input_tokens: TokenCount = 0
 
 
 class _ServerTools(Struct, gc=False):
-    web_search_requests: Count = 0
+    web_search_requests: TokenCount = 0
 
 
 class Billing(Struct, gc=False):
-    input_tokens: Count = 0
-    output_tokens: Count = 0
-    cache_read_input_tokens: Count = 0
-    cache_creation_input_tokens: Count = 0
+    input_tokens: TokenCount = 0
+    output_tokens: TokenCount = 0
+    cache_read_input_tokens: TokenCount = 0
+    cache_creation_input_tokens: TokenCount = 0
     cache_creation: _Lifetimes | None = None
     server_tool_use: _ServerTools | None = None
     speed: str | None = None

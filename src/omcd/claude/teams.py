@@ -24,7 +24,7 @@ class _Leader(Struct, rename="camel"):
     proc_start: str | int | None = None
 
 
-class _Member(Struct, rename="camel"):
+class _Teammate(Struct, rename="camel"):
     name: str = ""
     backend_type: str = "in-process"
     tmux_pane_id: str | None = None
@@ -32,7 +32,7 @@ class _Member(Struct, rename="camel"):
 
 class _Config(Struct, rename="camel"):
     lead_process: _Leader = field(default_factory=_Leader)
-    members: list[_Member] = []
+    members: list[_Teammate] = []
 
 
 _CONFIG = Shape(_Config)

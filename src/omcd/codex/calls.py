@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from operator import itemgetter
 
-from omcd.codex.records import Item, Payload
+from omcd.codex.records import CompletedItem, Payload
 from omcd.host.values import as_int, as_list, as_record
 from omcd.model.facts import Record
 from omcd.transcripts.entries import Artifact, Call, Entry, Result, Todos, ToolKind, text_of
@@ -99,7 +99,7 @@ def _ended(
     return Result(at, offset, call_id, call_id, output, error, has_exit_code=has_code, task_id=task)
 
 
-def steps_of_command(item: Item, at: datetime | None, offset: int) -> Iterator[Entry]:
+def steps_of_command(item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
     """A command that a script ran. It is recorded once it has ended."""
     command, text = _as_line(item.command), item.aggregated_output or ""
     given = json.dumps({"command": command}).encode()

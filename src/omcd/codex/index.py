@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -32,8 +32,8 @@ def find_homes() -> list[str]:
     return distinct(each for each in folders if silent_mount(each) or os.path.isdir(each))
 
 
-def _account_in(home: str) -> Account:
-    is_plain = home == _default_home() and len(find_homes()) == 1
+def _account_in(home: str, homes: Sequence[str]) -> Account:
+    is_plain = homes == [_default_home()]
     resume = (*(() if is_plain else ("env", f"{_VARIABLE}={home}")), "codex", "resume")
     return Account(
         home,
@@ -94,12 +94,13 @@ def _list_folder(folder: str) -> tuple[dict[str, Rollout], list[str]]:
 class RolloutIndex:
     """The rollouts of all Codex's folders at one moment. A file is opened only when asked about."""
 
-    def __init__(self, cache: FileCache, homes: Iterable[str]) -> None:
+    def __init__(self, cache: FileCache) -> None:
         self._cache = cache
         self._heads: dict[str, Head] = {}
         self._families_by_day: dict[str, dict[str, list[str]]] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
-        self.accounts = tuple(map(_account_in, homes))
+        self.homes = find_homes()
+        self.accounts = tuple(_account_in(home, self.homes) for home in self.homes)
         self.rollouts: dict[str, Rollout] = {}
         self.others: list[str] = []  # Such as compressed rollouts.
         self.read_errors: list[ReadError] = []

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omcd.codex import calls
 from omcd.codex.causes import cause_of
-from omcd.codex.records import Item, Limits, Line, Payload
+from omcd.codex.records import CompletedItem, Payload, RateLimits, RolloutLine
 from omcd.host.values import as_folder, as_record, as_text, as_time
 from omcd.model.facts import Program, Quota
 from omcd.model.spend import UNKNOWN_MODEL
@@ -80,7 +80,7 @@ class RolloutParser:
         self._memo = memo
         self._state = msgspec.json.decode(memo or "{}", type=_State)
 
-    def conversation(self, line: Line, offset: int) -> Sequence[Entry]:
+    def conversation(self, line: RolloutLine, offset: int) -> Sequence[Entry]:
         """Only what was said and called."""
         payload, at = line.payload, as_time(line.timestamp)
         match line.type, payload.type:
@@ -98,7 +98,7 @@ class RolloutParser:
                 return (calls.result_of(payload, at, offset),)
         return ()
 
-    def parse(self, line: Line, offset: int) -> Sequence[Entry]:
+    def parse(self, line: RolloutLine, offset: int) -> Sequence[Entry]:
         if line.ordinal is not None and line.ordinal < self._state.first_ordinal:
             return ()
         entries: list[Entry] = []
@@ -149,7 +149,7 @@ class RolloutParser:
         state.scripts.discard(call_id)
         state.makers.discard(call_id)
 
-    def _around(self, line: Line, offset: int) -> Iterator[Entry]:
+    def _around(self, line: RolloutLine, offset: int) -> Iterator[Entry]:
         """What lies around the conversation: turns, places, bills and completed items."""
         payload, at, state = line.payload, as_time(line.timestamp), self._state
         match payload.type if line.type in ("event_msg", "response_item") else line.type:
@@ -208,7 +208,7 @@ class RolloutParser:
             yield Reply(at, offset, None, f"end {offset}")
             yield TurnEnd(at, offset, "model")
 
-    def _completed(self, item: Item, at: datetime | None, offset: int) -> Iterator[Entry]:
+    def _completed(self, item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
         if item.type == "SubAgentActivity" and item.agent_thread_id and item.kind in _AGENT_STATES:
             yield TaskState(at, offset, item.agent_thread_id, _AGENT_STATES[item.kind])
@@ -239,13 +239,13 @@ class RolloutParser:
             yield QuotaFigures(at, offset, quotas)
 
 
-def _prompt(line: Line, offset: int, said: str) -> Sequence[Entry]:
+def _prompt(line: RolloutLine, offset: int, said: str) -> Sequence[Entry]:
     typed = said.rpartition(_REQUEST_LEAD)[2].strip()
     key = _key(line.timestamp, said)
     return (Prompt(as_time(line.timestamp), offset, key, typed),) if typed else ()
 
 
-def _quotas(limits: Limits, at: datetime) -> Iterator[Quota]:
+def _quotas(limits: RateLimits, at: datetime) -> Iterator[Quota]:
     if limits.limit_id not in (None, "codex"):  # Others are for one model.
         return
     for window in filter(None, (limits.primary, limits.secondary)):

@@ -7,16 +7,14 @@ from msgspec import Meta, Raw, Struct, field
 from omcd.host.jsonl import Shape
 from omcd.host.values import as_record, as_text
 from omcd.model.spend import Tokens
-
-# No request comes near this, and sums of it still fit in SQLite's integers.
-Count = Annotated[int, Meta(ge=0, lt=10**12)]
+from omcd.transcripts.entries import TokenCount
 
 
-class Billing(Struct, gc=False):
-    input_tokens: Count = 0  # With the cached ones.
-    cached_input_tokens: Count = 0
-    cache_write_input_tokens: Count = 0
-    output_tokens: Count = 0  # With the reasoning.
+class TokenFigures(Struct, gc=False):
+    input_tokens: TokenCount = 0  # With the cached ones.
+    cached_input_tokens: TokenCount = 0
+    cache_write_input_tokens: TokenCount = 0
+    output_tokens: TokenCount = 0  # With the reasoning.
 
     @property
     def tokens(self) -> Tokens:
@@ -25,8 +23,8 @@ class Billing(Struct, gc=False):
 
 
 class Totals(Struct):
-    total_token_usage: Billing = field(default_factory=Billing)
-    last_token_usage: Billing = field(default_factory=Billing)
+    total_token_usage: TokenFigures = field(default_factory=TokenFigures)
+    last_token_usage: TokenFigures = field(default_factory=TokenFigures)
 
 
 class Window(Struct):
@@ -35,7 +33,7 @@ class Window(Struct):
     resets_at: float | None = None
 
 
-class Limits(Struct):
+class RateLimits(Struct):
     limit_id: str | None = None
     primary: Window | None = None
     secondary: Window | None = None
@@ -46,7 +44,7 @@ class Error(Struct):
     codex_error_info: object = None
 
 
-class Item(Struct):
+class CompletedItem(Struct):
     """Something that a turn has completed."""
 
     type: str = ""
@@ -80,7 +78,7 @@ class Payload(Struct):
     phase: str | None = None
     message: object = None
     content: object = None
-    item: Item = field(default_factory=Item)
+    item: CompletedItem = field(default_factory=CompletedItem)
     name: str | None = None
     call_id: str | None = None
     arguments: object = None
@@ -88,9 +86,9 @@ class Payload(Struct):
     output: object = None
     # Of bills, and of a turn's end.
     response_id: str | None = None
-    usage: Billing | None = None
+    usage: TokenFigures | None = None
     info: Totals | None = None
-    rate_limits: Limits | None = None
+    rate_limits: RateLimits | None = None
     error: Error | None = None
     reason: str | None = None
 
@@ -110,11 +108,11 @@ class Payload(Struct):
         return (named or self.parent) if self.is_agent else None
 
 
-class Line(Struct):
+class RolloutLine(Struct):
     type: str = ""
     timestamp: str | None = None
     ordinal: int | None = None  # Older versions have none, and record no items.
     payload: Payload = field(default_factory=Payload)
 
 
-LINE = Shape(Line)
+LINE = Shape(RolloutLine)

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 from msgspec.structs import replace
 
 from omcd.base.wording import count, listing, short
-from omcd.codex.index import RolloutIndex, find_homes, home_of
+from omcd.codex.index import RolloutIndex, home_of
 from omcd.codex.server import Server, ServerFault
 from omcd.config.settings import Settings
 from omcd.host import platforms
@@ -74,6 +74,21 @@ def _doubt(thread: Thread) -> str | None:
     return "its rollout ends on a record that omcd does not know" if thread.is_obscure else None
 
 
+def _as_told(
+    process: Process, busy: Mapping[str, Thread], told: Mapping[str, ProcessStatus]
+) -> Process:
+    """Add its status, from the threads that may be busy and what the server says of them."""
+    calls = (call for each, t in busy.items() if each not in told for call in t.calls)
+    asks = [ProcessStatus.ASKS_QUESTION for call in calls if call.kind.is_for_person]
+    if asking := next((each for each in (*told.values(), *asks) if each in _ASKING), None):
+        return process._replace(status=asking, waiting_for=_ASKING[asking])
+    if doubt := next(filter(None, map(_doubt, busy.values())), None):
+        return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
+    is_idle = all(told.get(each) is ProcessStatus.IDLE for each in busy)
+    status = ProcessStatus.IDLE if is_idle else ProcessStatus.UNSTATED
+    return process._replace(status=status, hides_prompts=not told)
+
+
 class CodexSessions:
     def __init__(
         self, cache: FileCache, settings: Settings, now: datetime, transcripts: Threads
@@ -81,10 +96,10 @@ class CodexSessions:
         self._settings = settings
         self._now = now
         self._transcripts = transcripts
-        self._homes = find_homes()
-        self._locks = _Locks(self._homes)
+        self.index = RolloutIndex(cache)
+        self._locks = _Locks(self.index.homes)
+        self._server_of = lru_cache(partial(Server, settings=settings))
         self._server_faults: dict[str, str] = {}
-        self.index = RolloutIndex(cache, self._homes)
         problem = self._locks.problem
         self.read_errors = [*self.index.read_errors, *([problem.read_error()] if problem else [])]
 
@@ -112,7 +127,7 @@ class CodexSessions:
         pid, lock = self._locks.holders[thread_id], self._locks.files[thread_id]
         home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
         head = self.index.head(thread_id)
-        is_served = Server(home, self._settings).runs_as(pid)
+        is_served = self._server_of(home).runs_as(pid)
         usual = Interface.SERVED if is_served else Interface.TERMINAL
         # Resuming takes the lock anew and writes nothing, so a turn that is open is not its own.
         has_written = status and status.st_ctime >= lock.st_mtime
@@ -187,21 +202,13 @@ class CodexSessions:
         busy = {t.agent_id or session.id: t for t in own if t.is_unfinished or _doubt(t)}
         if not busy:
             return process._replace(status=ProcessStatus.IDLE if own else ProcessStatus.UNSTATED)
-        server = Server(process.account or "", self._settings)
+        server = self._server_of(process.account or "")
         try:
             told = server.statuses(process.pid, busy)
         except ServerFault as fault:
             self._server_faults[server.socket] = str(fault)
             return process._replace(status=ProcessStatus.UNKNOWN, status_text=f"its server {fault}")
-        calls = (call for each, t in busy.items() if each not in told for call in t.calls)
-        asks = [ProcessStatus.ASKS_QUESTION for call in calls if call.kind.is_for_person]
-        if asking := next((each for each in (*told.values(), *asks) if each in _ASKING), None):
-            return process._replace(status=asking, waiting_for=_ASKING[asking])
-        if doubt := next(filter(None, map(_doubt, busy.values())), None):
-            return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
-        is_idle = all(told.get(each) is ProcessStatus.IDLE for each in busy)
-        status = ProcessStatus.IDLE if is_idle else ProcessStatus.UNSTATED
-        return process._replace(status=status, hides_prompts=not told)
+        return _as_told(process, busy, told)
 
     def _without_process(self, session: Session) -> Session:
         """Tell an orderly exit from a crash, and both from what cannot be known."""
@@ -218,7 +225,7 @@ class CodexSessions:
         if not main.marks_its_process:
             doubt = doubt or "its Codex is too old to show whether it still runs"
         # A list of locks that changes while it is read can miss one, and a thread can be resumed.
-        elif not doubt and session.id in _Locks(self._homes).holders:
+        elif not doubt and session.id in _Locks(self.index.homes).holders:
             doubt = "it has just been taken up"
         if not doubt and session.id not in self._locks.files:
             return session  # The next Codex to start deletes a dead one's lock.

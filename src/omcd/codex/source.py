@@ -6,7 +6,7 @@ from datetime import datetime
 
 from omcd.base.wording import count
 from omcd.codex.calls import TOOL_KINDS
-from omcd.codex.index import RolloutIndex, find_homes, first_record, home_of, thread_id_of
+from omcd.codex.index import RolloutIndex, first_record, home_of, thread_id_of
 from omcd.codex.parser import RolloutParser
 from omcd.codex.records import LINE
 from omcd.host.reading import FileCache
@@ -44,7 +44,7 @@ class Codex(Rollouts):
 
     def find(self, search: Search) -> list[str]:
         """All rollouts, since their names say nothing of the folder."""
-        index = RolloutIndex(FileCache(), find_homes())
+        index = RolloutIndex(FileCache())
         if packed := [path for path in index.others if path.endswith(".zst")]:
             rollouts = count(len(packed), "compressed rollout")
             search.unreadable.append(f"{rollouts} under {home_of(packed[0])}, of any repository")
@@ -62,7 +62,7 @@ class Codex(Rollouts):
 
 
 def recent_codex_folders(since: datetime) -> Iterator[str]:
-    index = RolloutIndex(FileCache(), find_homes())
+    index = RolloutIndex(FileCache())
     for thread_id in index.rollouts:
         status = index.status(thread_id)
         if status and status.st_mtime >= since.timestamp():

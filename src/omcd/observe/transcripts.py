@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from omcd.base.errors import Refusal
 from omcd.claude import Evidence, TranscriptIndex, quota_files
-from omcd.codex.index import RolloutIndex, find_homes
+from omcd.codex.index import RolloutIndex
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
@@ -263,7 +263,7 @@ def _main(settings: Settings) -> None:
     usage = UsageAccess(may_write=True)
     oldest = datetime.now(UTC) - settings.usage_retention
     cache = FileCache()
-    indexes = TranscriptIndex(cache, known_accounts(settings)), RolloutIndex(cache, find_homes())
+    indexes = TranscriptIndex(cache, known_accounts(settings)), RolloutIndex(cache)
     read_history(usage, indexes, oldest)
     usage.use(lambda store: store.forget(oldest, is_deleted))
     for path in quota_files():

@@ -8,7 +8,7 @@ from typing import Any
 from omcd.base.wording import count, printable
 from omcd.reflect.analysers.claude import ModelPass
 from omcd.reflect.findings.finding import Effect, Finding, best_first
-from omcd.reflect.findings.merge import Outcome
+from omcd.reflect.findings.merge import MergeOutcome
 from omcd.reflect.ingest.distil import Coverage
 
 _LISTED = 10
@@ -30,7 +30,7 @@ class RunReport:
     errors: int = 0
     previous_rate: float | None = None
     open_findings: int = 0
-    changes: dict[str, tuple[Finding, Outcome]] = field(default_factory=dict)
+    changes: dict[str, tuple[Finding, MergeOutcome]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     model: ModelPass | None = None
     effects: list[tuple[Finding, Effect]] = field(default_factory=list)
@@ -40,7 +40,7 @@ class RunReport:
     def rate(self) -> float | None:
         return round(100 * self.errors / self.calls, 1) if self.calls else None
 
-    def with_outcome(self, outcome: Outcome) -> list[Finding]:
+    def with_outcome(self, outcome: MergeOutcome) -> list[Finding]:
         return best_first(finding for finding, own in self.changes.values() if own is outcome)
 
     def counts(self) -> dict[str, Any]:
@@ -52,8 +52,8 @@ class RunReport:
             "unreadable_files": len(self.coverage.unreadable),
             **{
                 outcome.value: len(self.with_outcome(outcome))
-                for outcome in Outcome
-                if outcome is not Outcome.REVISED
+                for outcome in MergeOutcome
+                if outcome is not MergeOutcome.REVISED
             },
             "unread_sentences": self.unread_sentences,
             "open": self.open_findings,
@@ -65,7 +65,7 @@ class RunReport:
         }
 
     def summary(self) -> str:
-        changes = (Outcome.NEW, Outcome.FOLDED, Outcome.REGRESSED)
+        changes = (MergeOutcome.NEW, MergeOutcome.FOLDED, MergeOutcome.REGRESSED)
         tally = ", ".join(f"{len(self.with_outcome(outcome))} {outcome}" for outcome in changes)
         read, not_read = count(self.coverage.read, "session"), len(self.coverage.not_read)
         read += f", and could not read {count(not_read, 'file')}" if not_read else ""
@@ -93,7 +93,12 @@ class RunReport:
         yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
         if self.model:
             yield f"- Model: {_describe(self.model)}"
-        for outcome in (Outcome.REGRESSED, Outcome.NEW, Outcome.FOLDED, Outcome.CLOSED):
+        for outcome in (
+            MergeOutcome.REGRESSED,
+            MergeOutcome.NEW,
+            MergeOutcome.FOLDED,
+            MergeOutcome.CLOSED,
+        ):
             if findings := self.with_outcome(outcome):
                 yield from ("", f"## {outcome.capitalize()} ({len(findings)})", "")
                 yield from (f"- {_headline(finding)}" for finding in findings[:_LISTED])

@@ -16,7 +16,7 @@ from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
 from omcd.reflect.findings.finding import Candidate, Finding, Status, effect_of
-from omcd.reflect.findings.merge import Outcome, forgettable, merge
+from omcd.reflect.findings.merge import MergeOutcome, forgettable, merge
 from omcd.reflect.findings.patches import passes_check
 from omcd.reflect.findings.store import (
     REPORT_FILE,
@@ -58,7 +58,7 @@ class Run:
         self._folder = repository.store_folder
         self._now = datetime.now(UTC)
         self._dry_run = dry_run
-        self._changes: dict[str, tuple[Finding, Outcome]] = {}
+        self._changes: dict[str, tuple[Finding, MergeOutcome]] = {}
         self._warnings: dict[str, None] = {}
         if dry_run:
             self._findings = Findings(self._folder)
@@ -159,7 +159,7 @@ class Run:
         items = Material(ledger, self._reflect, [SAID]).items
         return sum(not (item.is_sent or (looked and item.queued_at <= looked)) for item in items)
 
-    def add(self, answer: Answer) -> list[tuple[Finding, Outcome | None]]:
+    def add(self, answer: Answer) -> list[tuple[Finding, MergeOutcome | None]]:
         """Store all of an answer, or raise Refusal. Return each finding, and what changed in it."""
         with open_ledger(self._folder, as_copy=True) as ledger, self._lock_store() as store:
             self._findings = store.findings
@@ -202,7 +202,10 @@ class Run:
             if merged:
                 finding, outcome = merged
                 findings.put(finding)
-                if outcome in (Outcome.FOLDED, Outcome.REVISED) and finding.id in self._changes:
+                if (
+                    outcome in (MergeOutcome.FOLDED, MergeOutcome.REVISED)
+                    and finding.id in self._changes
+                ):
                     outcome = self._changes[finding.id][1]  # Still new, as far as this run goes.
                 self._changes[finding.id] = finding, outcome
         oldest = self._now - self._reflect.watch_retention

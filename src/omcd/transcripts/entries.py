@@ -8,14 +8,17 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from enum import IntEnum, StrEnum
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Quota, Record
 from omcd.model.spend import Tokens
+
+# No request comes near this, and sums of it still fit in SQLite's integers.
+TokenCount = Annotated[int, Meta(ge=0, lt=10**12)]
 
 
 class Entry(Struct, frozen=True, gc=False):

@@ -30,11 +30,11 @@ _ONE_SLIP = 0.75
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
-class _Part(BaseModel):
+class _AnswerPart(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
-class Lesson(_Part):
+class Lesson(_AnswerPart):
     title: _Text
     ids: list[_Text] = Field(min_length=1)
     rule: _Text | None = None
@@ -42,12 +42,12 @@ class Lesson(_Part):
     finding: _Text | None = None  # The id of a stored finding that it adds to.
 
 
-class Dispute(_Part):
+class Dispute(_AnswerPart):
     finding: _Text
     why: _Text
 
 
-class Answer(_Part):
+class Answer(_AnswerPart):
     findings: list[Lesson]
     disputes: list[Dispute] = []
 

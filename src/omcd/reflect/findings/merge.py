@@ -18,7 +18,7 @@ from omcd.reflect.findings.finding import (
 _QUOTES_KEPT = 5
 
 
-class Outcome(StrEnum):
+class MergeOutcome(StrEnum):
     WATCHED = "watched"
     NEW = "new"
     FOLDED = "folded"
@@ -35,31 +35,36 @@ def merge(
     now: datetime,
     min_sessions: int,
     passes_check: Callable[[Patch], bool],
-) -> tuple[Finding, Outcome] | None:
+) -> tuple[Finding, MergeOutcome] | None:
     """Return the finding to store, if the candidate changes anything."""
     occurrences: Mapping[str, Occurrence] = candidate.occurrences
     if newest and newest.status is Status.REJECTED:
         return None
     if newest and candidate.dispute:
         is_open = newest.status is Status.OPEN
-        return (newest.changed(disputed=candidate.dispute), Outcome.REVISED) if is_open else None
+        return (
+            (newest.changed(disputed=candidate.dispute), MergeOutcome.REVISED) if is_open else None
+        )
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         occurrences = _since_the_fix(newest, occurrences)
         if not occurrences or candidate.is_over:
             return None
-        before, outcome = _regression(newest, _blank(new_id, candidate), now), Outcome.REGRESSED
+        before, outcome = (
+            _regression(newest, _blank(new_id, candidate), now),
+            MergeOutcome.REGRESSED,
+        )
     else:
         before = newest or _blank(new_id, candidate)
-        outcome = Outcome.FOLDED if before.status is Status.OPEN else Outcome.WATCHED
+        outcome = MergeOutcome.FOLDED if before.status is Status.OPEN else MergeOutcome.WATCHED
     finding = _fold(before, occurrences) if occurrences else before
     if candidate.is_over and finding.status is Status.OPEN:
-        return finding.closed(now, candidate.is_over), Outcome.CLOSED
-    outcome = outcome if finding != before else Outcome.REVISED
+        return finding.closed(now, candidate.is_over), MergeOutcome.CLOSED
+    outcome = outcome if finding != before else MergeOutcome.REVISED
     finding = _offer(finding, candidate, now, passes_check, is_news=finding != before)
     finding = _worded(finding, candidate)
     has_recurred = len(finding.sessions) >= min_sessions + candidate.is_doubtful
     if finding.status is Status.WATCH and has_recurred and not candidate.is_over:
-        return finding.changed(status=Status.OPEN.value).noting(now, "opened"), Outcome.NEW
+        return finding.changed(status=Status.OPEN.value).noting(now, "opened"), MergeOutcome.NEW
     return None if finding == newest else (finding, outcome)
 
 
