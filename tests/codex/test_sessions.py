@@ -32,7 +32,7 @@ from tests.support.codex import (
 )
 from tests.support.commands import kinds, omcd, sweep
 from tests.support.records import call, prompt
-from tests.support.world import HOUR, age, ago, snapshot, thread_in, waiting, write_settings
+from tests.support.world import HOUR, age, ago, snapshot, thread_in, waiting, write, write_settings
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="elsewhere a holder is found by name"
@@ -324,3 +324,10 @@ def test_the_daemon_can_ask_the_server(project, start_daemon):
     rollout(project, OPEN, 9)
     with held(), server(with_status("active", "waitingOnApproval")):
         assert start_daemon().wait_for("session.waiting")["reason"] == "permission"
+
+
+def test_doctor_counts_no_sessions_where_it_could_not_look(project):
+    rollout(project, OPEN)
+    write(codex_home() / "thread-writer-locks", "not a folder")
+    checks = [each for each in omcd("doctor", "--json").records if each["name"] == "codex"]
+    assert {each["result"] for each in checks} == {"warn"}

@@ -241,7 +241,7 @@ def _formats(snapshot: Snapshot) -> Iterator[Check]:
 
 def _codex(snapshot: Snapshot) -> Iterator[Check]:
     codex = snapshot.codex
-    for account in codex.index.accounts:
+    for account in () if codex.read_errors else codex.index.accounts:  # A count would mislead.
         live = sum(session.account == account for session in snapshot.sessions.live)
         yield Check("codex", "ok", f"{count(live, 'live session')} in {account.folder}")
     sessions = map(snapshot.sessions.__getitem__, {*codex.written_at, *codex.processes})
