@@ -1,4 +1,4 @@
-"""Codex's sessions through the commands, with real locks and a real socket."""
+"""Codex's sessions through the commands, with real locks."""
 
 import sys
 from contextlib import nullcontext
@@ -26,13 +26,10 @@ from tests.support.codex import (
     runs,
     says,
     script,
-    server,
     turn,
-    with_status,
 )
 from tests.support.commands import kinds, omcd, sweep
-from tests.support.records import call, prompt
-from tests.support.world import HOUR, age, ago, snapshot, thread_in, waiting, write, write_settings
+from tests.support.world import HOUR, age, ago, snapshot, thread_in, write, write_settings
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="elsewhere a holder is found by name"
@@ -245,37 +242,6 @@ def test_an_older_codex_is_never_taken_for_crashed(project):
     assert "an older Codex" in codex_lines()
 
 
-def test_the_server_shows_an_approval_and_is_only_read(project):
-    rollout(project, OPEN, 40)
-    answers = [with_status("active", "waitingOnApproval")]
-    with held(), server(lambda request: answers[-1](request)) as heard:  # noqa: PLW0108
-        [event] = sweep()
-        assert kinds([event]) == ["session.waiting permission"]
-        assert event["command"] == f"codex resume {ROOT}"
-        answers.append(with_status("active"))
-        assert kinds(sweep()) == ["incident.cleared permission"]
-        assert sweep() == []  # The time at the prompt was not the call's.
-    assert {each["method"] for each in heard} == {"initialize", "initialized", "thread/read"}
-
-
-@pytest.mark.parametrize(
-    "answer", [lambda _: None, lambda _: "[]", lambda _: "?", with_status("novelty")]
-)
-def test_a_bad_server_costs_its_own_sessions_alone(project, monkeypatch, answer):
-    monkeypatch.setenv("OMCD_CODEX_SERVER_TIME_LIMIT", "300ms")
-    rollout(project, OPEN, 40)
-    project.register(**waiting(9))
-    project.transcript([prompt("Go"), call("1")], 9)
-    with held(), server(answer) as heard:
-        assert {row["program"]: row["phase"] for row in rows()} == {
-            "claude": "waiting",
-            "codex": "unknown",
-        }
-        assert kinds(sweep()) == ["session.waiting permission"]
-        assert "the shared server" in codex_lines()
-    assert len(heard) == 1 or answer({"id": 1})  # One that hangs is not waited for again.
-
-
 def test_nothing_acts_on_it_and_nothing_of_it_changes(project):
     rollout(project, OPEN)
     with held():
@@ -318,12 +284,6 @@ def test_a_rollout_wakes_the_daemon(project, start_daemon):
         daemon = start_daemon(sweep_interval="1h", grace="0s")
         rollout(project, [*turn(), fails("unauthorized")])
         assert daemon.wait_for("session.halted")["program"] == "codex"
-
-
-def test_the_daemon_can_ask_the_server(project, start_daemon):
-    rollout(project, OPEN, 9)
-    with held(), server(with_status("active", "waitingOnApproval")):
-        assert start_daemon().wait_for("session.waiting")["reason"] == "permission"
 
 
 def test_doctor_counts_no_sessions_where_it_could_not_look(project):

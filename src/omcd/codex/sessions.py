@@ -1,19 +1,24 @@
-"""Builds each `Session` of Codex from its rollouts, its locks and the shared server."""
+"""Builds each `Session` of Codex from its rollouts and its locks.
+
+omcd never connects to Codex's shared server: after one connection, the server puts that client's
+name in the User-Agent of all the user's later requests.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from omcd.base.wording import count, listing, short
 from omcd.codex.index import RolloutIndex, home_of
-from omcd.codex.server import Server, ServerFault
 from omcd.config.settings import Settings
 from omcd.host import platforms
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, read_object, status_of
+from omcd.host.values import as_int
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import (
     Interface,
@@ -33,10 +38,6 @@ _INTERFACES = {
     "codex_exec": Interface.PROGRAM,
     "codex_vscode": Interface.EDITOR,
     "Codex Desktop": Interface.WINDOW,
-}
-_ASKING = {
-    ProcessStatus.ASKS_PERMISSION: "approval prompt",
-    ProcessStatus.ASKS_QUESTION: "question",
 }
 _UPGRADE = "upgrade omcd, or report this with your version of Codex"
 
@@ -74,21 +75,6 @@ def _doubt(thread: Thread) -> str | None:
     return "its rollout ends on a record that omcd does not know" if thread.is_obscure else None
 
 
-def _as_told(
-    process: Process, busy: Mapping[str, Thread], told: Mapping[str, ProcessStatus]
-) -> Process:
-    """Add its status, from the threads that may be busy and what the server says of them."""
-    calls = (call for each, t in busy.items() if each not in told for call in t.calls)
-    asks = [ProcessStatus.ASKS_QUESTION for call in calls if call.kind.is_for_person]
-    if asking := next((each for each in (*told.values(), *asks) if each in _ASKING), None):
-        return process._replace(status=asking, waiting_for=_ASKING[asking])
-    if doubt := next(filter(None, map(_doubt, busy.values())), None):
-        return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
-    is_idle = all(told.get(each) is ProcessStatus.IDLE for each in busy)
-    status = ProcessStatus.IDLE if is_idle else ProcessStatus.UNSTATED
-    return process._replace(status=status, hides_prompts=not told)
-
-
 class CodexSessions:
     def __init__(
         self, cache: FileCache, settings: Settings, now: datetime, transcripts: Threads
@@ -98,8 +84,6 @@ class CodexSessions:
         self._transcripts = transcripts
         self.index = RolloutIndex(cache)
         self._locks = _Locks(self.index.homes)
-        self._server_of = lru_cache(partial(Server, settings=settings))
-        self._server_faults: dict[str, str] = {}
         problem = self._locks.problem
         self.read_errors = [*self.index.read_errors, *([problem.read_error()] if problem else [])]
 
@@ -127,8 +111,7 @@ class CodexSessions:
         pid, lock = self._locks.holders[thread_id], self._locks.files[thread_id]
         home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
         head = self.index.head(thread_id)
-        is_served = self._server_of(home).runs_as(pid)
-        usual = Interface.SERVED if is_served else Interface.TERMINAL
+        usual = Interface.SERVED if pid == self._server_pid(home) else Interface.TERMINAL
         # Resuming takes the lock anew and writes nothing, so a turn that is open is not its own.
         has_written = status and status.st_ctime >= lock.st_mtime
         return Process(
@@ -141,6 +124,13 @@ class CodexSessions:
             interface=_INTERFACES.get(head.originator, usual),
             job_id=session_id,
         )
+
+    def _server_pid(self, home: str) -> int | None:
+        """The pid of the shared server, in which Codex on a terminal runs by default."""
+        path = f"{home}/app-server-daemon/daemon.pid"
+        with suppress(FileNotFoundError, Unreadable):
+            return as_int(read_object(path, self._settings.max_state_file_bytes).get("pid"))
+        return None
 
     def knows(self, session_id: str) -> bool:
         return session_id in self.index.rollouts or session_id in self.written_at
@@ -199,16 +189,13 @@ class CodexSessions:
 
     def _with_status(self, session: Session, process: Process) -> Process:
         own = [t for t in session.threads if (t.agent_id or session.id) in self._locks.holders]
-        busy = {t.agent_id or session.id: t for t in own if t.is_unfinished or _doubt(t)}
-        if not busy:
-            return process._replace(status=ProcessStatus.IDLE if own else ProcessStatus.UNSTATED)
-        server = self._server_of(process.account or "")
-        try:
-            told = server.statuses(process.pid, busy)
-        except ServerFault as fault:
-            self._server_faults[server.socket] = str(fault)
-            return process._replace(status=ProcessStatus.UNKNOWN, status_text=f"its server {fault}")
-        return _as_told(process, busy, told)
+        if any(call.kind.is_for_person for thread in own for call in thread.calls):
+            return process._replace(status=ProcessStatus.ASKS_QUESTION, waiting_for="question")
+        if doubt := next(filter(None, map(_doubt, own)), None):
+            return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
+        if own and not any(thread.is_unfinished for thread in own):
+            return process._replace(status=ProcessStatus.IDLE)
+        return process._replace(hides_prompts=True)
 
     def _without_process(self, session: Session) -> Session:
         """Tell an orderly exit from a crash, and both from what cannot be known."""
@@ -247,8 +234,6 @@ class CodexSessions:
         threads = [thread for session in sessions for thread in session.threads]
         for each in (*self.read_errors, *(e for session in sessions for e in session.read_errors)):
             yield Problem(f"{each.path} {each.detail}", "make it readable, or delete it")
-        for socket, fault in self._server_faults.items():
-            yield Problem(f"the shared server at {socket} {fault}", "see whether Codex still works")
         if kinds := sorted({kind or "(none)" for thread in threads for kind in thread.unfamiliar}):
             yield Problem(
                 f"Codex writes records that omcd does not know: {listing(kinds)}", _UPGRADE
