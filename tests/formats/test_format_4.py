@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from freezegun import freeze_time
 
+from omcd.claude.source import ClaudeCode
 from omcd.config.loading import load_settings
-from omcd.store import usage
 from omcd.store.database import open_database
 from omcd.store.incidents import Outbox
 from tests.support.commands import audit_log, omcd, sweep
@@ -36,7 +36,7 @@ def costs():
 def test_usage_survives_the_migration_and_a_new_fold_and_counts_once(monkeypatch):
     expected = {A: (3, str(claude_home())), B: (4, str(claude_home()))}
     assert costs() == expected
-    monkeypatch.setattr(usage, "fold_version", lambda: 1)
+    monkeypatch.setattr(ClaudeCode, "fold_version", 1)
     assert costs() == expected
     with closing(sqlite3.connect(data_folder() / "usage.db")) as database:
         assert database.execute("SELECT fold FROM bookmarks").fetchall() == [(1,)]

@@ -19,10 +19,11 @@ from tests.support.world import data_folder, jsonl, thread_in, write
 
 def catch_up(store, path):
     """Nothing but the store lasts from one read to the next, as across a restart."""
-    position = store.position(str(path))
+    version = source_of(str(path)).fold_version
+    position = store.position(str(path), version)
     if not position or position.signature != FileSignature.of(path.stat()):
         store.save([read_new(source_of(str(path)), Unread(str(path), path.stat(), position))])
-    return store.position(str(path)).thread
+    return store.position(str(path), version).thread
 
 
 def replies(store):

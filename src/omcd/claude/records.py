@@ -190,7 +190,9 @@ _NOTICES = ("<task-notification>", "<teammate-message", "Another Claude session 
 _INTERRUPT = "[Request interrupted by user"
 # What a person did at the terminal without asking the model anything.
 _LOCAL = ("<command-", "<local-command-", "<bash-", "Caveat: The messages below were generated")
-_PLAN = "Implement the following plan"
+_PLAN = "Implement the following plan:"  # Claude Code's lead for a plan that a person approved.
+_CODE_BLOCK = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
+_HEADING = re.compile(r"^#{1,6} +(\S.*)", re.MULTILINE)
 _SUMMARY = "This session is being continued from a previous conversation"
 _INJECTED = re.compile(r"<(system-reminder|ide_\w+)>.*?(?:</\1>|\Z)", re.DOTALL)
 # The kinds of record that are no step of the conversation.
@@ -474,10 +476,16 @@ def _from_text(
     if record.is_compact_summary or text.startswith(_SUMMARY):
         return (Compaction(at, offset),)
     if text.startswith(_PLAN):
-        return (Injected(at, offset, text),)
+        return (Injected(at, offset, _title_of(text.removeprefix(_PLAN)) or text),)
     if text and _is_typed(record, origin):
         return (Prompt(at, offset, record.uuid, text),)
     return (Injected(at, offset),) if content else ()
+
+
+def _title_of(plan: str) -> str:
+    """A plan's first heading, or else its first line."""
+    heading = _HEADING.search(_CODE_BLOCK.sub("", plan))
+    return heading[1] if heading else plan.strip().partition("\n")[0]
 
 
 def _is_typed(record: Record, origin: Origin | None) -> bool:

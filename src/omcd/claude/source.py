@@ -20,6 +20,7 @@ from omcd.host.reading import FileCache, Unreadable
 from omcd.host.values import as_folder, as_text, as_time
 from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
+from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import Entry, Step, ToolKind
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Identity, Parser, Search
@@ -31,6 +32,7 @@ class ClaudeCode:
     tools: Mapping[str, ToolKind] = TOOL_KINDS
     only_appends = True
     shape = RECORD
+    fold_version = code_version(__name__)
 
     def find(self, search: Search) -> Iterator[str]:
         index = TranscriptIndex(FileCache(), search.accounts)

@@ -12,6 +12,7 @@ from omcd.codex.records import LINE
 from omcd.host.reading import FileCache
 from omcd.host.values import as_folder
 from omcd.model.facts import Record
+from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Identity, Parser, Search
@@ -23,6 +24,7 @@ class Rollouts:
 
     only_appends = True
     shape = LINE
+    fold_version = code_version(__name__)
 
     def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
         return RolloutParser(memo).parse

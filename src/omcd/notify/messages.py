@@ -71,7 +71,7 @@ def _kind_of(verdict: Verdict) -> Literal["success", "warning", "failure"]:
 
 
 def _quotes(verdict: Verdict, main: Thread) -> tuple[tuple[str, str, int, str | None], ...]:
-    quotes = {"Task": main.quote(next(reversed(main.prompts), None)), "Last": verdict.detail}
+    quotes = {"Task": main.task(), "Last": verdict.detail}
     return tuple((label, *quote) for label, quote in quotes.items() if isinstance(quote, Quote))
 
 

@@ -1,5 +1,6 @@
 """Reading back what a thread only points to: a prompt, a command, an error or a reply."""
 
+from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from omcd.base.redact import redact
@@ -15,8 +16,6 @@ from omcd.transcripts.entries import (
     Command,
     Entry,
     Injected,
-    Memo,
-    Place,
     Prompt,
     Reply,
     Result,
@@ -26,44 +25,50 @@ from omcd.transcripts.entries import (
 from omcd.transcripts.replies import request_in
 
 _LENGTH = 200
+_HOLDS_TEXT = Prompt | Command | Injected | Reply | ApiError | Title
 # The part of a call's input that says most about it.
-_TELLING_KEYS = ("command", "file_path", "url", "query", "question", "description", "pattern")
+_GIST_KEYS = ("command", "file_path", "url", "query", "question", "description", "pattern")
 
 
-def entry_at(quote: Quote) -> Entry | None:
-    """The entry that a quote points to, unless the transcript has gone or changed."""
+def _entries_at(quote: Quote) -> Sequence[Entry]:
+    """All entries of the quoted record. There are none if the transcript has gone."""
     source = source_of(quote.path)
-    lines = iter(LineReader(quote.path, source.shape, quote.offset))
-    with suppress(FileNotFoundError, Unreadable), closing(lines):
-        record, offset = next(lines, (None, 0))
-        for entry in source.parser("")(record, offset) if record else ():
-            named = entry.id if isinstance(entry, Call) else getattr(entry, "call_id", None)
-            if named == quote.call_id and not isinstance(entry, Place | Memo):
-                return entry
-    return None
+    records = iter(LineReader(quote.path, source.shape, quote.offset))
+    with suppress(FileNotFoundError, Unreadable), closing(records):
+        record, offset = next(records, (None, 0))
+        return source.parser("")(record, offset) if record else ()
+    return ()
 
 
 def read_quote(quote: Quote | str | None) -> str | None:
-    """The text of a quote as one line, redacted and cut."""
+    """The quoted call or text as one line, redacted and cut.
+
+    A record may yield several entries. A quote with a call's id means that call, and any other
+    means the one entry that holds text.
+    """
     if not isinstance(quote, Quote):
         return quote
-    match entry := entry_at(quote):
-        case Call():
-            given = (
-                as_record(next(iter(as_list(entry.input.get("questions"))), None)) or entry.input
-            )
-            return excerpt(next(filter(None, (as_text(given.get(k)) for k in _TELLING_KEYS)), ""))
-        case Reply() if request := request_in(entry.text):
-            return excerpt(request)
-        case Prompt() | Command() | Injected() | Reply() | ApiError() | Title():
-            return excerpt(entry.text)
+    for entry in _entries_at(quote):
+        if isinstance(entry, Call) and entry.id == quote.call_id:
+            return excerpt(_gist_of(entry))
+        if isinstance(entry, _HOLDS_TEXT) and entry.text and quote.call_id is None:
+            question = request_in(entry.text) if isinstance(entry, Reply) else None
+            return excerpt(question or entry.text)
     return None
 
 
+def _gist_of(call: Call) -> str:
+    first_question = as_record(next(iter(as_list(call.input.get("questions"))), None))
+    given = first_question or call.input
+    return next(filter(None, (as_text(given.get(key)) for key in _GIST_KEYS)), "")
+
+
 def quote_error(quote: Quote) -> str | None:
-    """The line of a failed call that says most."""
-    entry = entry_at(quote)
-    return excerpt(error_line(entry.error)) if isinstance(entry, Result) and entry.error else None
+    """The line of the quoted call's output that names its error."""
+    for entry in _entries_at(quote):
+        if isinstance(entry, Result) and entry.call_id == quote.call_id and entry.error:
+            return excerpt(error_line(entry.error))
+    return None
 
 
 def excerpt(text: str) -> str | None:

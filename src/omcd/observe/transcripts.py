@@ -119,7 +119,7 @@ class Transcripts:
                     self._threads[path] = problem.read_error()
         if not statuses:
             return
-        positions = self.usage.use(lambda store: list(map(store.position, statuses)))
+        positions = self.usage.use(lambda store: [_position(store, path) for path in statuses])
         files = (
             Unread(*pair, mark) for pair, mark in zip(statuses.items(), positions, strict=True)
         )
@@ -160,7 +160,7 @@ class Transcripts:
 
     def last_known(self, path: str) -> Thread | None:
         """A transcript's thread as it was when it was last read, if it ever was."""
-        position = self.usage.use(lambda store: store.position(path))
+        position = self.usage.use(lambda store: _position(store, path))
         return position.thread if position else None
 
     def read_errors(self, paths: Iterable[str | None]) -> list[ReadError]:
@@ -194,6 +194,10 @@ class Transcripts:
             earlier=total(cost for at, cost in costs if not at),
             charges=tuple((datetime.fromtimestamp(at, UTC), cost) for at, cost in costs if at),
         )
+
+
+def _position(store: UsageStore, path: str) -> ReadPosition | None:
+    return store.position(path, source_of(path).fold_version)
 
 
 def oldest_first(files: Iterable[Unread]) -> list[Unread]:
@@ -233,7 +237,7 @@ def read_history(
                 unreadable.append(str(problem))
                 continue
             if status and status.st_mtime >= since.timestamp():
-                position = store.position(path)
+                position = _position(store, path)
                 if not position or position.signature != FileSignature.of(status):
                     yield Unread(path, status, position)
 

@@ -30,17 +30,14 @@ class Words(NamedTuple):
     last_words: str | None = None
 
 
-def words_of(session: Session, since: datetime) -> Words:
-    """A session's title, task and last words. The task is the first since then, or the last."""
+def words_of(session: Session, since: datetime | None = None) -> Words:
+    """A session's title, task and last words. With `since`, the task is the first since then."""
     named = next((excerpt(process.title) for process in session.processes if process.title), None)
     if (main := session.main) is None:
         return Words(named)
-    asked = next(
-        (mark for mark in main.prompts if mark.at >= since), next(reversed(main.prompts), None)
-    )
     offset = main.made_title if main.chosen_title is None else main.chosen_title
     title = named if offset is None else read_quote(Quote(main.path, offset))
-    return Words(title, read_quote(main.quote(asked)), read_quote(main.quote(main.last_words)))
+    return Words(title, read_quote(main.task(since)), read_quote(main.quote(main.last_words)))
 
 
 def outcome_fields(outcome: Outcome) -> dict[str, object]:

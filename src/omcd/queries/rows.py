@@ -88,8 +88,7 @@ class SessionRow:
 
     @cached_property
     def words(self) -> Words:
-        ctx = self.ctx
-        return words_of(ctx.session, ctx.now - ctx.settings.session_memory) if ctx else Words()
+        return words_of(self.ctx.session) if self.ctx else Words()
 
     @cached_property
     def outcome(self) -> Outcome:

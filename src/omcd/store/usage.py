@@ -25,7 +25,7 @@ from omcd.model.stored import as_builtin
 from omcd.transcripts.entries import Usage
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import FileOffset
-from omcd.transcripts.reading import FileSignature, Reading, ReadPosition, fold_version
+from omcd.transcripts.reading import FileSignature, Reading, ReadPosition
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """
@@ -127,12 +127,13 @@ class UsageStore:
         self.database = database
         self.close = weakref.finalize(self, database.close)
 
-    def position(self, path: str) -> ReadPosition | None:
+    def position(self, path: str, fold_version: int) -> ReadPosition | None:
+        """How far a transcript has been read, unless other code read it."""
         query = (
             "SELECT inode, size, times, offset, anchor, head, thread FROM bookmarks"
             " WHERE path = ? AND fold = ?"
         )
-        row = self.database.execute(query, (json.dumps(path), fold_version())).fetchone()
+        row = self.database.execute(query, (json.dumps(path), fold_version)).fetchone()
         with suppress(msgspec.DecodeError):
             return row and ReadPosition(
                 FileSignature(*row[:3]), FileOffset(*row[3:5]), row[5], _decode_thread(row[6])
@@ -144,7 +145,7 @@ class UsageStore:
             if reading.usages:
                 self._save_replies(reading)
             signature, end, head, thread = reading.position
-            row = (json.dumps(reading.path), fold_version(), *signature, *end, head)
+            row = (json.dumps(reading.path), reading.fold_version, *signature, *end, head)
             self.database.execute(
                 "REPLACE INTO bookmarks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, _encode_thread(thread)),

@@ -170,7 +170,7 @@ class Todos(Entry, frozen=True):
 class Injected(Entry, frozen=True):
     """Other text that a program put before the model, such as a brief or a skill."""
 
-    text: str = ""  # Only of a plan that is handed over, which says what a session is for.
+    text: str = ""  # Set only for an approved plan: its title, which is the session's task.
 
 
 class Compaction(Entry, frozen=True):

@@ -59,6 +59,7 @@ from omcd.transcripts.entries import (
     Usage,
     error_line,
 )
+from omcd.transcripts.prompts import names_task
 from omcd.transcripts.replies import Closing
 from omcd.transcripts.shell import sleeps
 
@@ -101,6 +102,10 @@ class Mark(_Part, frozen=True):
 
     at: datetime
     offset: int
+
+
+class PromptMark(Mark, frozen=True):
+    names_task: bool = True  # False for a go-ahead, and for a slash command with no arguments.
 
 
 class OpenCall(_Part, frozen=True):
@@ -248,9 +253,9 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     is_obscure: bool = False  # A record since its last step is of a kind that omcd does not know.
     unfamiliar: tuple[str, ...] = ()  # The kinds of all such records.
 
-    prompts: tuple[Mark, ...] = ()
+    prompts: tuple[PromptMark, ...] = ()
     job: int = 0  # A digest of its first prompt, which tells one headless job from another.
-    command: Mark | None = None  # A slash command, until it shows whether it asks for work.
+    command: PromptMark | None = None  # A slash command, until it shows whether it asks for work.
     attended_at: datetime | None = None  # When a person last typed or answered anything.
     bypasses: bool = False  # It asks for no permission.
     queued: Mapping[int, datetime] = {}  # A digest of each text that it has lately taken in.
@@ -330,6 +335,15 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
         """When it last did real work, or had a word from a person. Trouble after that is new."""
         return max(filter(None, (self.worked_at, self.attended_at, self.began_at)), default=UNDATED)
 
+    def task(self, since: datetime | None = None) -> Quote | None:
+        """The prompt that says what the work is: the first since a given time, or else the latest.
+
+        A prompt such as "yes please" is taken only if the thread has no better one.
+        """
+        prompts = [prompt for prompt in self.prompts if prompt.names_task] or self.prompts
+        in_period = [prompt for prompt in prompts if since and prompt.at >= since]
+        return self.quote(next(iter(in_period or prompts[-1:]), None))
+
     def in_background(self, *kinds: str) -> list[str]:
         return [task_id for task_id, task in self.tasks.items() if task.status in kinds]
 
@@ -403,8 +417,8 @@ def _injected(thread: Thread, injected: Injected) -> Thread:
     return _asked(_opened(thread, injected), thread.command or plan)
 
 
-def _mark(entry: Entry) -> Mark:
-    return Mark(entry.at or UNDATED, entry.offset)
+def _mark(entry: Prompt | Command | Injected) -> PromptMark:
+    return PromptMark(entry.at or UNDATED, entry.offset, names_task(entry.text))
 
 
 def _noticed(thread: Thread, notice: Notice) -> Thread:
@@ -469,7 +483,7 @@ def _afresh(thread: Thread) -> Thread:
     return replace(thread, repetition=Repetition())
 
 
-def _asked(thread: Thread, prompt: Mark | None) -> Thread:
+def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
     if prompt is None:
         return thread
     first, later = thread.prompts[:1], thread.prompts[1:]

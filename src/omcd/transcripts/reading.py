@@ -3,14 +3,10 @@
 import os
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple, Protocol
-from zlib import crc32
 
 from msgspec.structs import replace
 
-from omcd import PACKAGE
 from omcd.host.jsonl import read_head
 from omcd.transcripts.entries import Usage
 from omcd.transcripts.fold import Thread, digest, fold
@@ -29,15 +25,9 @@ class Owner(NamedTuple):
 
 
 class ThreadSource(EntrySource, Protocol):
+    fold_version: int  # The `code_version` of the source's module, which imports the fold.
+
     def owner(self, path: str, thread: Thread) -> Owner: ...
-
-
-@cache
-def fold_version() -> int:
-    """A digest of the code that makes a thread, so that a changed fold reads everything again."""
-    folders = ("claude", "codex", "transcripts")
-    sources = (sorted(Path(PACKAGE, folder).glob("*.*")) for folder in folders)
-    return crc32(b"".join(path.read_bytes() for paths in sources for path in paths))
 
 
 class FileSignature(NamedTuple):
@@ -85,6 +75,7 @@ class Reading(NamedTuple):
     """What was new in one file."""
 
     path: str
+    fold_version: int
     owner: Owner
     written_at: float
     position: ReadPosition
@@ -119,9 +110,8 @@ def _read_new(source: ThreadSource, file: Unread) -> Reading:
         next(read_head(path, source.shape), None)  # If no line at all can be read, this says why.
     end = reader.position
     position = ReadPosition(FileSignature.of(file.status), end, _head(path, end), thread)
-    return Reading(
-        path, source.owner(path, thread), file.status.st_mtime, position, largest.items()
-    )
+    owner, written_at = source.owner(path, thread), file.status.st_mtime
+    return Reading(path, source.fold_version, owner, written_at, position, largest.items())
 
 
 def _key_of(usage: Usage, thread: Thread) -> int:

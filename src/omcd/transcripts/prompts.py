@@ -1,0 +1,26 @@
+"""Whether a prompt says what the work is, or only tells the agent to get on with it."""
+
+import re
+
+_BARE_SLASH_COMMAND = re.compile(r"/[\w:.-]+")
+_WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?")  # A number, as of an option, is no word.
+# A prompt that has no word but these answers the agent, as in "yes please" or "go with option 2".
+_GO_AHEAD_WORDS = frozenset(
+    """
+    y yes yeah yea yep yup k ok okay sure alright right fine good great perfect cool nice lgtm
+    agreed approve approved confirm confirmed correct exactly n no nope
+    please pls thanks thank you sorry hi hello done sounds looks
+    go ahead on for with do proceed continue carry keep going resume retry try again
+    let's let\u2019s lets it that that's that\u2019s this them those so now then and the all both
+    option a b c
+    """.split()  # noqa: SIM905
+)
+_LONGEST_GO_AHEAD = 80  # Characters.
+
+
+def names_task(prompt: str) -> bool:
+    """Whether a prompt is more than a go-ahead, or a slash command with no arguments."""
+    if len(prompt) > _LONGEST_GO_AHEAD:
+        return True
+    is_go_ahead = _GO_AHEAD_WORDS.issuperset(_WORD.findall(prompt.lower()))
+    return not (is_go_ahead or _BARE_SLASH_COMMAND.fullmatch(prompt))
