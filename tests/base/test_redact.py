@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from omcd.base.redact import find_secrets, redact, secret_kind
+from omcd.base.redact import find_secrets, redact, redact_eagerly, secret_kind
 from tests.support.world import KEY, A
 
 BODY = "a1B2c3D4e5" * 4
@@ -150,3 +150,76 @@ def test_a_secret_that_comes_as_a_name_and_a_value_is_removed(text):
 def test_a_value_is_not_taken_for_its_neighbours_secret():
     pairs = [{"name": "TOKEN", "value": "$TOKEN"}, {"name": "max_tokens", "value": BODY}]
     assert redact(json.dumps(pairs)) == json.dumps(pairs)
+
+
+RANDOM = "q7Xw2LpZ9kHUSH4vTn8RbY3c"
+ONLY_SUSPECT = [
+    f"FLY_API_KEY={A[:-4]}HUSH fly status",
+    "PGPASSWORD='$HUSH' psql -h db",
+    "MAPS_KEY=HUSH node x.js",
+    "STRIPE_KEY_LIVE=HUSH node x.js",
+    "APP_KEY=base64:HUSH= php artisan up",
+    f"MAILER={RANDOM} make send",
+    "deploy --key HUSH --fast",
+    "curl -H 'X-Shop-Key: HUSH' x",
+    "curl -H 'Authorization: Key HUSH' x",
+    """curl -d '{"pin": "HUSH"}' x""",
+    "curl -u 'me:$HUSH' x",
+    "curl 'https://example.invalid/map?key=HUSH'",
+    f"curl https://example.invalid/bot12:{RANDOM}/send",
+    "git clone https://xxxxHUSH@example.invalid/shop",
+    "psql 'postgres://app:%HUSH@db/app'",
+    "echo HUSH | sudo -S true",
+    "echo '$HUSH; x' | docker login --password-stdin",
+    "printf '%s\\n' \"a HUSH\" | vault login -",
+    "sudo -S true <<< HUSH",
+    "sudo -S true <<EOF\nHUSH\nEOF",
+    "gh secret set DEPLOY -b HUSH",
+    "kubectl create secret generic db --from-literal=root=HUSH",
+    "openssl enc -d -k HUSH",
+    "htpasswd -bc users me HUSH",
+    "shop config set maps.key HUSH",
+    "aws s3 ls # wJal9XUtnFEMI/K7HUSH/bPxRf4CYz2Kq8Lm3Zx7",
+    "use the password HUSH for staging",
+    "the password for the database is correct horse HUSH",
+    "change the password to HUSH",
+    "use xxHUSH as the password",
+    "log in as qa with HUSH",
+    "the admin login is bob and xHUSH22",
+    "das Passwort ist HUSH",
+    "密码是xHUSH22。",
+    "try qa and Su4HUSH&x",
+]
+
+
+@pytest.mark.parametrize("text", ONLY_SUSPECT)
+def test_what_may_be_a_secret_is_removed_eagerly(text):
+    cleaned = redact_eagerly(text)
+    assert "HUSH" not in cleaned
+    assert redact_eagerly(cleaned) == cleaned
+    assert secret_kind(cleaned) is None
+
+
+@pytest.mark.parametrize("text", [f"claim_token={A}", "cache_key=build", "echo hi | wc", RANDOM])
+def test_what_only_may_be_a_secret_raises_no_alarm(text):
+    assert redact_eagerly(text) != text
+    assert (redact(text), list(find_secrets({"prompt": text}))) == (text, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TOKEN=$TOKEN python3 scripts/oauth2_login.py --retries 3",
+        "gh auth login && sqlite3 app.db",
+        "KEY_FILE=deploy GITSYNC_E2E_SSH_DOCKER=1 go test -run TestParsesTheWholeConfig ./...",
+        "curl --key certs/client.pem --cookie ./jar https://example.invalid:8443/api/v2/users",
+        f"cat /var/folders/61/{RANDOM}/T/out logs/{A}.jsonl {A}.jsonl",
+        "git log --author=me --oneline 44ed3e1..HEAD -- src/Components/UserProfile/AvatarMenu",
+        'echo "$body" | jq . && echo y | ./install.sh && echo done || true',
+        "docker run -u 1000:1000 -p 8080:80 node:20 npm i react@18",
+        "git switch -c go-to-v2-of-the-api",
+        "Add a test for the password reset page, and never log the password.",
+    ],
+)
+def test_eager_redaction_keeps_programs_paths_options_and_prose(text):
+    assert redact_eagerly(text) == text

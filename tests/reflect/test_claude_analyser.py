@@ -70,7 +70,9 @@ def test_a_request_that_comes_once_a_night_in_other_words_reaches_the_model_toge
 def test_each_thing_and_each_instruction_file_goes_once_in_a_run(project, home):
     sections = [f"# Part {n}\n\n{'Be brief. ' * 60}\n\n" for n in range(4)]
     project.commit({"CLAUDE.md": "".join(sections)})
-    sessions_with(project, 40, lambda: [prompt(f"Rename it to {uuid.uuid4().hex}, {'so ' * 60}")])
+    sessions_with(
+        project, 40, lambda: [prompt(f"Rename it to {uuid.uuid4().hex[:12]}, {'so ' * 60}")]
+    )
     fake_claude(answer(), "batch_bytes = 4096")
     night(project)
     first, *others = sent = requests(home)
@@ -178,7 +180,7 @@ def test_it_waits_while_a_session_is_busy(project, home):
 def test_a_backlog_goes_in_bounded_batches_under_one_cap_for_all_repositories(project, home):
     other = Project(home / "web")
     for each in (project, other):
-        sessions_with(each, 25, lambda: [prompt(f"{uuid.uuid4().hex} {'word ' * 70}")])
+        sessions_with(each, 25, lambda: [prompt(f"{uuid.uuid4().hex[:12]} {'word ' * 70}")])
     fake_claude(answer(cost=0.5), "batch_bytes = 4096\nnightly_cost_cap = 1.0")
     assert [night(each)["model"]["batches"] for each in (project, project, other)] == [2, 0, 0]
     with freeze_time(ago(-DAY)):

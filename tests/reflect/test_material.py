@@ -53,7 +53,7 @@ def test_a_request_at_the_end_of_a_long_opening_is_listed(project, between):
 
 def test_what_stands_deep_in_a_message_is_listed_once_it_comes_back(project):
     def filler():
-        return " ".join(f"Rename it to {uuid.uuid4().hex} now." for _ in range(12))
+        return " ".join(f"Rename it to {uuid.uuid4().hex[:12]} now." for _ in range(12))
 
     for is_listed in (False, True):
         said(project, f"{filler()} Tell QA. {filler()}")
@@ -80,7 +80,7 @@ def test_past_the_limit_the_oldest_go_and_it_says_so(project):
 
 def test_the_pages_hold_each_line_once_and_fit_in_a_tools_output(project):
     sessions_with(
-        project, 9, lambda: [prompt(f"{uuid.uuid4().hex} {'so ' * 99}") for _ in range(11)]
+        project, 9, lambda: [prompt(f"{uuid.uuid4().hex[:12]} {'so ' * 99}") for _ in range(11)]
     )
     night(project)
     pages = [reflect(project, "said", "--page", number).out for number in "12"]

@@ -1,11 +1,14 @@
-"""The one credential detector, behind both `state.secret` and every redaction.
+"""Finds credentials in text, and replaces them.
 
-It looks at text, never at the keys of parsed JSON: upstream's state is full of harmless tokens,
+`redact` and `secret_kind` match only what is surely a credential, because a match raises the
+`state.secret` alarm. `redact_eagerly` also replaces what merely may be one.
+
+Both look at text, never at the keys of parsed JSON: OMC's state is full of harmless tokens,
 nonces and hashes. Every look-around is bounded, so that matching is linear in time.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -162,6 +165,111 @@ _SHAPES = (
         ),
     ),
 )
+
+# From here on, the patterns are for `redact_eagerly` alone.
+# A part of a name, as in OPENAI_KEY, x-auth or apiKey, but not in "author" or "monkey".
+_SUSPECT_NAME = (
+    r"(?<!redacted )(?:(?i:passw(?:or)?d|passphrase|secret|token|apikey)"
+    r"|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z][a-z]))"
+    r"(?i:keys?|pass|pw|pin|pat|otp|auth|creds?|credentials?|salt|dsn|sig|signature|cookie|jwt))"
+    r"(?![a-z])(?i:[_-](?!file|path|dir|stdin|name|type)[a-z0-9]{1,20}){0,2}"
+)
+# The shell expands no variable between single quotes, so there a `$` is part of the value.
+_NOT_A_VARIABLE = r"(?!\[redacted|(?<!')\$(?:[({]|[A-Z_][A-Z_\d]*\b|[a-z_]+\b))"
+_LITERAL = (
+    rf"(?:{_QUOTE})?+{_NOT_A_VARIABLE}(?!(?i:true|false|null|none|yes|[yn01])(?![^\s\"'\\,;]))"
+    r"(?![~.]\.?/|/[A-Z]?[a-z]+/|[\w./-]{1,200}\.(?:pem|key|crt|json|txt)\b)"
+    rf"({_TO_CLOSING_QUOTE}|(?<![\"'])[^\s\"'`=|&;<>(\[{{-][^\s\"'`]*+)"
+)
+_PASSWORD = (
+    r"(?<![a-z_-])(?<!redacted )(?:pass(?:word|wd|phrase|code|wort)|kennwort|contraseña|senha"
+    "|mot de passe|пароль|密码|パスワード|비밀번호)"
+)
+_NOT_PROSE = (
+    r"(?!(?:an?|and|are|as|at|auth\w*|but|by|change\w*|field|file|for|form|from|hash\w*|i[fnst]"
+    r"|into|its|manager|must|not|o[fnr]|prompt|reset|should|th(?:at|e)|to|was|when|with|wrong)\s)"
+)
+_WORD_START = r"(?<![^\s\"'`=:(,\u3000-\u9fff\uff00-\uffef])"
+_WORD_END = r"(?=[.,;:?)]{0,3}(?:[\s\"'`\u3000-\u9fff\uff00-\uffef]|\Z))"
+_WITH_DIGIT = r"(?=[^\s\d]{0,40}\d)"
+_SUSPECT_PATTERNS = (
+    # NAME=value, "name": "value", an HTTP header, and an option with its value.
+    rf"{_SUSPECT_NAME}(?:=|(?:{_QUOTE}: ?|: | = )(?={_QUOTE})){_LITERAL}",
+    rf"(?:(?<=[_-]){_SUSPECT_NAME}|(?i:authorization)): (?:[A-Z][a-z]+ (?=[\w$\[]))?+{_LITERAL}",
+    rf"(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}{_SUSPECT_NAME} +{_LITERAL}",
+    rf"(?:{_PASSWORD_FLAGS}){_LITERAL}",
+    r"(?<= )(?:-u|--user) '[\w.@-]{1,80}:(?!\d+'|\[redacted)([^'\n]++)",
+    # A URL's user, which may be a token, and its password.
+    r"https?://([^\s/:@\[]{8,200})@",
+    rf"://[^\s/:@]{{0,100}}:{_NOT_A_VARIABLE}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{1,200}})@",
+    # A program's standard input: from a pipe, a here-string or a here-document.
+    (
+        r"\b(?:echo|printf) (?:-\w+ |[\"']%s(?:\\n)?[\"'] )*+"
+        rf"(?=[\"']?+{_NOT_A_VARIABLE}(?!(?:yes|[yn])?[\"']? ?\|))"
+        r"((?:'[^']{0,999}'|\"[^\"]{0,999}\"|[^|;&\n\"']){1,200}?) ?\|(?!\|)"
+    ),
+    rf"<<< ?{_LITERAL}",
+    r"(?:sudo -S|passw|login|secret)[^\n]{0,200}?<<-? ?[\"']?\w+[\"']?\n(?!\[redacted)(.+)",
+    # Commands that store a secret, or that take one by an option of another name.
+    rf"\bsecrets? [^\n|;]{{0,200}}?(?:--body[ =]|-b |--value[ =]|-literal=[\w.-]+=){_LITERAL}",
+    rf"\b(?:openssl|security|ssh-keygen) [^\n|;]{{0,200}}?(?<= )-(?:k|w|N|pass\w*) {_LITERAL}",
+    rf"\b(?:htpasswd -\w*b\w* \S+ \S+|set [\w.:/-]{{0,80}}?{_SUSPECT_NAME}) {_LITERAL}",
+    # A password in a sentence. After "is" or a colon it may be a phrase of several words.
+    (
+        rf"(?i:{_PASSWORD}(?: (?:for|of)(?: \S+){{1,3}})?(?: (?:is|ist|es|est)\b:?| ?[:=]) ++"
+        rf"{_NOT_PROSE}){_NOT_A_VARIABLE}((?:[^\s,]|[ ,](?![ ,]|and ))++)"
+    ),
+    rf"(?i:{_PASSWORD} (?:to (?=\S+$))?(?!(?:ist?|est?):? ){_NOT_PROSE}){_LITERAL}",
+    rf"(?i:\b(?:log|sign) ?in as \S+ (?:with|using|/) (?!password){_NOT_PROSE}){_LITERAL}",
+    r"(?<!\S)(?!\w+\])(\S{5,80}) (?:is|as) (?:the |my |our )?password\b",
+    # Words like Winter2026 and Tr0ub4dor&3, wherever they stand.
+    rf"{_WORD_START}[A-Z][a-z]{{3,20}}\d{{2,6}}!*{_WORD_END}",
+    (
+        rf"{_WORD_START}{_WITH_DIGIT}(?=[^\sA-Z]{{0,40}}[A-Z])(?=\S{{8}})"
+        rf"[A-Za-z0-9]{{1,40}}+[!#$%^&*@][A-Za-z0-9!#$%^&*@]{{0,40}}+{_WORD_END}"
+    ),
+)
+_CUE = rf"{_SUSPECT_NAME}|(?i:{_PASSWORD}|\b(?:log|sign) ?in\b)"
+_BEFORE_A_PROGRAM = r"(?:[;|&(]|=\S*|redacted \w+\][\"']?|\b(?:sudo(?: -\w+)*|run|exec)) *\Z"
+_CONTEXT_LENGTH = 120
+_MEAN_RUN_OF_A_WORD = 3.3
+
+
+def _line_before(found: re.Match[str]) -> str:
+    start = found.start()
+    return found.string[max(start - _CONTEXT_LENGTH, 0) : start].rpartition("\n")[2]
+
+
+def _follows_cue(found: re.Match[str]) -> bool:
+    """Whether a match comes soon after a word such as "login", and is no program like python3."""
+    before = _line_before(found)
+    return bool(_compiled(_CUE).search(before)) and not _compiled(_BEFORE_A_PROGRAM).search(before)
+
+
+def _looks_random(found: re.Match[str]) -> bool:
+    """Whether a match is a generated key, and neither a name nor a part of a file's path.
+
+    A key switches between digits, capitals and small letters every two characters or so.
+    """
+    lead = re.split(r"[\s\"'`=]", _line_before(found))[-1].removeprefix("file:")
+    if "://" not in lead and ("/" in lead or found.string.startswith("/", found.end())):
+        return False
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", found[0])
+    is_mixed = re.search(r"[^\W_]{8}", found[0]) and sum(not run.isdigit() for run in runs) > 3
+    has_short_runs = len("".join(runs)) < _MEAN_RUN_OF_A_WORD * len(runs)
+    is_hex = _compiled(rf"{_UUID}|[0-9a-fA-F]{{32}}").search(found[0])
+    return bool(is_hex or (is_mixed and has_short_runs))
+
+
+_WEAK_PASSWORD = rf"\d{{4,12}}|{_WITH_DIGIT}[A-Za-z0-9][A-Za-z0-9_!#$%^&*@+]{{5,80}}+"
+_BASE64 = r"(?=(?:[^\sA-Z]{0,9}[A-Z]){5})[A-Za-z0-9+][A-Za-z0-9+/]{31,}+=*"
+_LONG_WORD = r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{15,}+(?!\.[a-z]{1,5}(?![\w.])|=[^=\s])"
+_EAGER_SHAPES = (
+    *(_Shape("value", (), pattern) for pattern in _SUSPECT_PATTERNS),
+    _Shape("value", (), rf"{_WORD_START}(?:{_WEAK_PASSWORD}){_WORD_END}", _follows_cue),
+    _Shape("value", (), f"{_WORD_START}{_BASE64}{_WORD_END}", _looks_random),
+    _Shape("value", (), _LONG_WORD, _looks_random),
+)
 _ALL_HINTS = {"key", *(hint for shape in _SHAPES for hint in shape.hints)}
 _HINTS = [hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint})]
 _compiled = cache(re.compile)
@@ -190,7 +298,19 @@ def secret_kind(text: str) -> str | None:
 
 def redact(text: str) -> str:
     """Replace each credential. Call this before cutting a text, or half a key would get by."""
-    for shape in _shapes_hinted_at(text):
+    return _replace(text, _shapes_hinted_at(text))
+
+
+def redact_eagerly(text: str) -> str:
+    """Also replace whatever may be a credential, in text that reflect stores or sends.
+
+    A command keeps its program, its paths and the names of its options.
+    """
+    return _replace(redact(text), _EAGER_SHAPES)
+
+
+def _replace(text: str, shapes: Iterable[_Shape]) -> str:
+    for shape in shapes:
         pieces, position = [], 0
         for found in _matches(shape, text):
             start, end = found.span(found.re.groups)
@@ -200,14 +320,14 @@ def redact(text: str) -> str:
     return text
 
 
-def redact_all(value: Any) -> Any:
+def redact_all(value: Any, redactor: Callable[[str], str] = redact) -> Any:
     """Redact every string in a JSON value."""
     if isinstance(value, str):
-        return redact(value)
+        return redactor(value)
     if isinstance(value, dict):
-        return {key: redact_all(item) for key, item in value.items()}
+        return {key: redact_all(item, redactor) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [redact_all(item) for item in value]
+        return [redact_all(item, redactor) for item in value]
     return value
 
 

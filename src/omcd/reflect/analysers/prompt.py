@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from omcd.base.redact import redact, redact_all
+from omcd.base.redact import redact, redact_eagerly
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.answers import Answer
 from omcd.reflect.findings.finding import Finding, Status
@@ -66,9 +66,8 @@ def relevant(instructions: Mapping[str, str], lines: Iterable[str]) -> dict[str,
 def _files(instructions: Mapping[str, str], room: int) -> Iterator[dict[str, object]]:
     """Each file whole, or up to the last heading that there is room for."""
     for name, text in instructions.items():
-        sections = re.split(
-            r"^(?=#{1,6} )", re.sub(r"\s*\n\s*\n", "\n\n", redact(text)), flags=re.MULTILINE
-        )
+        compact = re.sub(r"\s*\n\s*\n", "\n\n", redact_eagerly(text))
+        sections = re.split(r"^(?=#{1,6} )", compact, flags=re.MULTILINE)
         kept = []
         while sections and size_of(sections[0]) <= room:
             room -= size_of(sections[0])
@@ -79,10 +78,14 @@ def _files(instructions: Mapping[str, str], room: int) -> Iterator[dict[str, obj
 def _known(findings: Iterable[Finding], room: int) -> Iterator[dict[str, str]]:
     newest_first = [each for each in findings if each.status in _STATUS_ORDER][::-1]
     for finding in sorted(newest_first, key=lambda each: _STATUS_ORDER.index(each.status)):
-        known = {"id": finding.id, "title": finding.title, "status": finding.status.value}
+        known = {
+            "id": finding.id,
+            "title": redact_eagerly(finding.title),
+            "status": finding.status.value,
+        }
         if (room := room - size_of(known)) < 0:
             return
-        yield redact_all(known)
+        yield known
 
 
 def request_for(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import permutations
 
+from omcd.base.redact import redact_eagerly
 from omcd.base.wording import clip
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.missing import find_missing, is_lost_cd
@@ -80,7 +81,7 @@ def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
         return f"missing-program:{subject}"
     has_culprit = kind in ("flag", "field", "address", "option", "block", "step")
     words = (subject, culprit) if has_culprit else (subject,)
-    return PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)])
+    return redact_eagerly(PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)]))
 
 
 def fix_of(queued: Queued, worked: str | None) -> dict[str, str]:

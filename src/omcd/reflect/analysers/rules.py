@@ -108,6 +108,8 @@ class RulesAnalyser:
         detector = next((d for d in detectors if candidate.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             candidate.title, candidate.weight, candidate.patch, candidate.is_over = description
+            if candidate.patch and candidate.patch.may_add_secret:
+                candidate.patch = None
             candidate.is_doubtful = detector is self.requests and not are_alike(history.quotes)
         elif ongoing and ongoing.patch and not ongoing.has_draft and self._is_made(ongoing.patch):
             candidate.is_over = f"{ongoing.patch.file} has the rule now"  # A model drafted it.

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
+from omcd.base.redact import redact_all, redact_eagerly
 from omcd.base.wording import count, iso
 from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
@@ -36,6 +38,12 @@ class Patch(NamedTuple):
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self).encode()).hexdigest()[:16]
+
+    @property
+    def may_add_secret(self) -> bool:
+        """Whether the new text holds a possible credential, or the mark that replaced one."""
+        old, new = (redact_eagerly(text).count("[redacted") for text in self[1:])
+        return new > old
 
 
 def as_patch(value: object) -> Patch | None:
@@ -213,6 +221,43 @@ class Finding:
             patch_drafted_at=iso(now) if by == "you" else None,
             patch_by=patch and by,
         )
+
+
+def without_secrets(finding: Finding) -> Finding:
+    """Redact what a finding quotes, and drop a patch that may hold a secret.
+
+    An earlier release redacted less, and its findings are still in users' stores. A patch that a
+    person wrote is kept, and so is a model's unless the model may have copied a secret.
+    """
+    quoting = filter(finding.record.get, ("title", "evidence", "details"))
+    clean = finding.changed(**{k: redact_all(finding.record[k], redact_eagerly) for k in quoting})
+    clean = clean.changed(pattern=_redacted_pattern(finding, clean))
+    if history := finding.items("history"):
+        clean = clean.changed(history=list(map(_redacted_step, history)))
+    if finding.has_draft or not (finding.patch and finding.patch.may_add_secret):
+        return clean
+    if finding.record.get("patch_by") != "model":
+        return clean.changed(patch=None, patch_by=None)
+    if clean.items("evidence") == finding.items("evidence"):
+        return clean
+    return clean.changed(patch=None, patch_by=None, teaching={"ids": finding.teaching.ids})
+
+
+def _redacted_pattern(finding: Finding, clean: Finding) -> str:
+    """The pattern that the rules give the same fault now that its quotes are redacted."""
+    kind, _, words = finding.pattern.partition(":")
+    if kind != "correction":
+        return redact_eagerly(finding.pattern) if kind == "refused" else finding.pattern
+    before, after = (str(each.items("evidence")).casefold() for each in (finding, clean))
+    kept = ["\0" if word in before and word not in after else word for word in words.split("+")]
+    return "correction:" + re.sub(r"\0(\+\0)*", "redacted+value", "+".join(kept))
+
+
+def _redacted_step(step: object) -> object:
+    """An entry of the history, which keeps each patch that was replaced."""
+    is_replaced_patch = isinstance(step, dict) and "patch" in step
+    is_by_person = "patch_drafted_at" in as_record(step)
+    return redact_all(step, redact_eagerly) if is_replaced_patch and not is_by_person else step
 
 
 def usefulness(finding: Finding) -> float:

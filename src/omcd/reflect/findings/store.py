@@ -13,7 +13,7 @@ from omcd.base.errors import Refusal, only_one
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object
 from omcd.host.values import as_int
 from omcd.host.writing import write_atomically
-from omcd.reflect.findings.finding import FINDING_FORMAT, Finding
+from omcd.reflect.findings.finding import FINDING_FORMAT, Finding, without_secrets
 
 STORE_FORMAT = 1
 FINDINGS_FILE = "findings.jsonl"
@@ -67,6 +67,8 @@ class Findings:
         if finding.id in self._by_id:
             raise ValueError(f"an earlier line has the id {finding.id}")
         self._by_id[finding.id], self._position_of[finding.id] = finding, position
+        if (clean := without_secrets(finding)) != finding:
+            self.put(clean)
 
     def __iter__(self) -> Iterator[Finding]:
         """Yield the findings, oldest first."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from omcd.base.redact import redact
+from omcd.base.redact import redact, redact_eagerly
 from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
@@ -45,7 +45,12 @@ _BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)"
 
 def _tidy(text: str) -> str:
     """Redact, and replace what is not valid Unicode."""
-    return redact(text).encode(errors="replace").decode()
+    return redact_eagerly(text).encode(errors="replace").decode()
+
+
+def _tidy_name(name: str) -> str:
+    """As `_tidy`, for the name of a tool or a folder, in which an id is no secret."""
+    return redact(name).encode(errors="replace").decode()
 
 
 def _head_and_tail(text: str, length: int) -> str:
@@ -192,7 +197,7 @@ class Digester:
 
     def _note_failure(self, result: Result, call: Call | None) -> None:
         cursor = self._cursor
-        tool, target = (_tidy(call.tool), _target_of(call.input)) if call else ("", "")
+        tool, target = (_tidy_name(call.tool), _target_of(call.input)) if call else ("", "")
         error = _tidy(result.error) if result.error else ""
         if call and (error or cursor.failed):
             self._follow(result, call, target, error)
@@ -211,7 +216,7 @@ class Digester:
         cursor, line = self._cursor, named_error(call, result, refused)
         if not (line or cursor.unfixed):
             return
-        tool, target = _tidy(call.tool), _target_of(call.input)
+        tool, target = _tidy_name(call.tool), _target_of(call.input)
         folder = self._folder_of(result, call)
         if line:
             piece = failed_call(tool, target, _tidy(line), folder)
@@ -254,7 +259,7 @@ class Digester:
 
     def _folder_of(self, result: Result, call: Call | None) -> str:
         given = as_text(call.input.get("workdir")) if call else None
-        return _tidy(given or result.folder or self._cwd)
+        return _tidy_name(given or result.folder or self._cwd)
 
     def _take_command(self, result: Result, call: Call) -> Refused | None:
         """Note and return a shell command's refusal, or note what worked instead."""

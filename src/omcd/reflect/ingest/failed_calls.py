@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from omcd.base.redact import redact
+from omcd.base.redact import redact_eagerly
 from omcd.base.wording import clip, one_line
 from omcd.host.values import as_text
 from omcd.model.stored import Stored
@@ -48,15 +48,15 @@ def named_error(call: Call, result: Result, refused: Refused | None) -> str | No
     if call.tool not in SHELL_TOOLS:
         # A tool says first what is wrong, and may then quote what it was given.
         first = _FIRST_STATEMENT.match(result.error or "")
-        return redact(first[0]) if first else None
+        return redact_eagerly(first[0]) if first else None
     if refused and len(refused.line) < _LONGEST_COMPLAINT:
         return refused.line
     if result.error:
-        return error_line(redact(result.error))
+        return error_line(redact_eagerly(result.error))
     # Behind a pipe, a command fails and its line succeeds.
     command = as_text(call.input.get("command")) or ""
     if _HIDES_EXIT_CODE.search(command) and _COMPLAINT.search(ends_of(result.text)):
-        found = _COMPLAINT.search(ends_of(redact(result.text)))
+        found = _COMPLAINT.search(ends_of(redact_eagerly(result.text)))
         return found[0] if found and doers(command) else None
     return None
 

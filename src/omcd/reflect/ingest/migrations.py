@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from omcd.base.redact import redact_all, redact_eagerly
 from omcd.host.sqlite import Migration, load_json, rewrite_bodies
 from omcd.reflect.ingest.failed_calls import failed_call
 from omcd.reflect.ingest.pieces import Piece
@@ -88,9 +89,27 @@ def _set_material_apart(database: sqlite3.Connection) -> None:
     database.execute("DROP TABLE old_signals")
 
 
+def _redact_eagerly(database: sqlite3.Connection) -> None:
+    """Redact again what format 4 stored, which lost only the surest credentials.
+
+    Each piece keeps its id, since stored findings refer to it.
+    """
+
+    def redacted(body: dict[str, Any]) -> dict[str, Any]:
+        texts = {"text", "command", "next", "target", "worked", "refusal", "open_calls"}
+        # A cursor's pending failures are split into words, where no secret can be recognised.
+        kept = body.keys() - {"refused", "failed", "unfixed"}
+        return {k: redact_all(body[k], redact_eagerly) if k in texts else body[k] for k in kept}
+
+    database.execute("PRAGMA secure_delete = ON")
+    for table in ("material", "signals", "cursors"):
+        rewrite_bodies(database, table, redacted)
+
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _name_sources_and_fields,
     _look_again,
     _set_material_apart,
+    _redact_eagerly,
 ]
