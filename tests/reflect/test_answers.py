@@ -158,3 +158,19 @@ def test_the_report_ends_with_what_is_unread_until_a_model_has_looked(project):
     assert "unread" not in reflect(project, "run").out
     said(project, "and close the ticket")
     assert night(project)["unread_sentences"] == 2
+
+
+def test_the_sessions_of_a_stored_finding_count_towards_a_later_answer(project):
+    [finding] = teach(project, TICKET).records
+    said(project, "QA next, please")
+    night(project)
+    [grown] = teach(project, lesson("QA next, please", finding=finding["id"])).records
+    assert (grown["id"], len(grown["sessions"])) == (finding["id"], 4)
+
+
+def test_a_title_is_stored_as_one_short_line_with_no_secret(project):
+    teach(project, TICKET | {"title": f"Uses\n{KEY} {'again ' * 50}"})
+    stored = (store(project) / "findings.jsonl").read_text()
+    title = json.loads(stored)["title"]
+    assert KEY not in stored
+    assert (title.startswith("Uses [redacted anthropic_key] again"), len(title)) == (True, 160)

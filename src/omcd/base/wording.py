@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
-# Control characters, line separators, bidirectional overrides and lone surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from omcd.base.invisible import invisible_positions
+
 LIST_PRICES = "at list prices, and may be a little low"
 _LISTED_ITEMS = 8
 _UUID_LENGTH = 36
@@ -59,8 +59,13 @@ def clip(text: str, length: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Spell out, as escapes, the characters that a terminal would obey or would not show."""
+    if not (positions := invisible_positions(text)):
+        return text
+    characters = list(text)
+    for position in positions:
+        characters[position] = text[position].encode("unicode_escape").decode()
+    return "".join(characters)
 
 
 def shell(*words: str) -> str:
@@ -69,7 +74,7 @@ def shell(*words: str) -> str:
 
 
 def _quote(word: str) -> str:
-    if not _UNPRINTABLE.search(word):
+    if not invisible_positions(word):
         return shlex.quote(word)
     escaped = "".join(
         chr(byte) if 0x20 <= byte < 0x7F and chr(byte) not in "'\\" else f"\\{byte:03o}"

@@ -11,12 +11,12 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from omcd.base.errors import Refusal
-from omcd.base.redact import redact
-from omcd.base.wording import clip, count, listing, one_line, printable
+from omcd.base.redact import redact, redact_eagerly
+from omcd.base.wording import clip, count, listing, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status, Teaching
-from omcd.reflect.findings.patches import check_patch, passes_check, target_name
+from omcd.reflect.findings.patches import check_patch, passes_check, refuse_invisible, target_name
 from omcd.reflect.findings.store import Findings, newest_by_pattern
 from omcd.reflect.ingest.ledger import Item, Ledger
 from omcd.reflect.ingest.pieces import SAID, id_of
@@ -100,6 +100,8 @@ class Lessons:
         parts: list[Lesson | Dispute] = [*answer.findings, *answer.disputes]
         for part in parts:
             try:
+                for text in part.model_dump(exclude={"ids"}, exclude_none=True).values():
+                    refuse_invisible(one_line(text))
                 if isinstance(part, Lesson):
                     candidates.append(self._taught(part, others))
                 else:
@@ -151,7 +153,7 @@ class Lessons:
             near = get_close_matches(unknown[0], self._ledger.material_ids(), 1, _ONE_SLIP)
             hint = f"{near[0]} is nearest" if near else "see omcd reflect said, and failed"
             raise Refusal(f"unknown id {listing(unknown)}; {hint}")
-        title = clip(one_line(redact(lesson.title)), _TITLE_LENGTH)
+        title = clip(one_line(redact_eagerly(lesson.title)), _TITLE_LENGTH)
         candidate = _candidate(stored.pattern if stored else _pattern_of(lesson), title, items)
         sessions = len({*candidate.occurrences, *(stored.sessions if stored else ())})
         if sessions < settings.min_sessions:
@@ -160,7 +162,7 @@ class Lessons:
                 f" {settings.min_sessions}"
             )
         before = stored.teaching if stored else Teaching()
-        rule = lesson.rule and printable(one_line(lesson.rule)).removeprefix("- ")
+        rule = lesson.rule and one_line(lesson.rule).removeprefix("- ")
         file = lesson.file and target_name(self._repository, lesson.file, settings)
         candidate.teaching = Teaching(
             sorted({*before.ids, *lesson.ids}), *((rule, file) if rule else before[1:])

@@ -3,12 +3,15 @@
 import difflib
 import os
 import re
+from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
 from omcd.base.errors import Refusal
+from omcd.base.invisible import invisible_positions
 from omcd.base.paths import is_within, matches_any
 from omcd.base.redact import secret_kind
+from omcd.base.wording import listing
 from omcd.config.paths import data_folder
 from omcd.config.settings import ReflectSettings
 from omcd.host.reading import Unreadable, read_bytes
@@ -48,6 +51,7 @@ def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings)
         raise Refusal("the old text and the new text are the same")
     if secret_kind(old_text) or secret_kind(new_text):
         raise Refusal("the patch holds a credential, which omcd will neither store nor commit")
+    refuse_invisible(f"{name}\n{new_text}", already_in=old_text)
     try:
         old: bytes | None = read_bytes(path, MAX_INSTRUCTION_BYTES)
     except FileNotFoundError:
@@ -70,6 +74,13 @@ def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings)
     except UnicodeEncodeError:
         raise Refusal("the new text is not valid Unicode") from None
     return Rewrite(name, path, old, new)
+
+
+def refuse_invisible(text: str, already_in: str = "") -> None:
+    """Raise Refusal if a text brings in characters that a model reads and a reviewer cannot see."""
+    new, old = (Counter(each[n] for n in invisible_positions(each)) for each in (text, already_in))
+    if added := [f"U+{ord(each):04X}" for each in new - old if each not in "\n\t"]:
+        raise Refusal(f"the text holds invisible characters: {listing(added)}")
 
 
 def passes_check(repository: Repository, patch: Patch, settings: ReflectSettings) -> bool:
