@@ -67,7 +67,9 @@ def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repos
             found.setdefault(repository.store_folder, Repository.at(repository.checkout.main_top))
         # Outside git the store lies in the folder itself, so only in one that an agent keeps.
         elif not _is_home(repository.top) and (
-            repository.top in nanobots or os.path.isdir(f"{repository.top}/{ROOT_NAME}")
+            repository.top in nanobots
+            or os.path.isdir(f"{repository.top}/{ROOT_NAME}")
+            or repository.misplaced_store()
         ):
             found.setdefault(repository.store_folder, repository)
     for repository in found.values():

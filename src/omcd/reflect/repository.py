@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from omcd.base.paths import is_within, matches_any
-from omcd.host.git import Checkout, GitFailure, find_checkout, git, worktrees
+from omcd.host.git import Checkout, GitFailure, find_checkout, git, git_text, worktrees
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.omc.roots import ROOT_NAME
@@ -40,10 +40,37 @@ class Repository:
 
     @property
     def store_folder(self) -> Path:
-        """The store. In git's own folder, worktrees share it and `git clean` spares it."""
-        if self.checkout:
-            return Path(self.checkout.common_dir, "omcd", "reflect")
-        return Path(self.top, ROOT_NAME, "reflect")
+        """Where the store is now. After `git init` it stays put until the next run moves it."""
+        proper = self.proper_store
+        return proper if proper.exists() else self.misplaced_store() or proper
+
+    @property
+    def proper_store(self) -> Path:
+        """Where the store belongs. In `.git`, worktrees share it and `git clean` spares it."""
+        return self._store_in_git if self.checkout else self.store_outside_git
+
+    @property
+    def _store_in_git(self) -> Path:
+        git_folder = self.checkout.common_dir if self.checkout else f"{self.top}/.git"
+        return Path(git_folder, "omcd", "reflect")
+
+    @property
+    def store_outside_git(self) -> Path:
+        return Path(self.checkout.main_top if self.checkout else self.top, ROOT_NAME, "reflect")
+
+    def misplaced_store(self) -> Path | None:
+        """A store from before `git init`, or one that an earlier release put in an empty `.git`.
+
+        A store that git tracks does not count, since it may have come with a clone.
+        """
+        folder = self.store_outside_git if self.checkout else self._store_in_git
+        return folder if os.path.isdir(folder) and not self.has_tracked_store() else None
+
+    def has_tracked_store(self) -> bool:
+        folder = str(self.store_outside_git)
+        if not (self.checkout and os.path.isdir(folder)):
+            return False
+        return bool(git_text(folder, "-c", "core.fsmonitor=false", "ls-files"))
 
     @cached_property
     def checkouts(self) -> list[str]:

@@ -16,6 +16,7 @@ from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
 from omcd.reflect.findings.finding import Candidate, Finding, Status, effect_of
+from omcd.reflect.findings.location import RUN_LOCK, move_misplaced_store
 from omcd.reflect.findings.merge import MergeOutcome, forgettable, merge
 from omcd.reflect.findings.patches import passes_check
 from omcd.reflect.findings.store import (
@@ -42,7 +43,8 @@ def only_run(repository: Repository) -> AbstractContextManager[object]:
     """Take the lock that keeps two runs from overlapping. Reviewing goes on meanwhile."""
     stack = ExitStack()
     try:
-        stack.enter_context(flock(repository.store_folder / "run.lock", wait_seconds=0))
+        move_misplaced_store(repository)
+        stack.enter_context(flock(repository.store_folder / RUN_LOCK, wait_seconds=0))
     except Busy:
         raise Overlap(f"reflect is running for {repository.top} already") from None
     return stack
@@ -66,6 +68,12 @@ class Run:
         else:
             with self._lock_store() as store:
                 self._findings = store.findings
+        if repository.has_tracked_store():
+            warning = (
+                f"git tracks {repository.store_outside_git}, which quotes what people typed;"
+                " after git rm -r --cached on it, reflect takes its findings over"
+            )
+            self._warnings[warning] = None
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> RunReport:

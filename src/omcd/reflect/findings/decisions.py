@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from msgspec import field, to_builtins
@@ -24,12 +25,11 @@ from omcd.model.stored import Stored
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import CommitPlan
 from omcd.reflect.findings.finding import Finding, Patch, Status
+from omcd.reflect.findings.location import LOCK_WAIT_SECONDS, hide_from_git
 from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
 from omcd.reflect.repository import Repository
 
-# A commit's hooks run under this lock, and may take a while.
-_LOCK_WAIT_SECONDS = 60
 _SUBJECT_LENGTH = 72
 
 Warn = Callable[[str], None]
@@ -46,8 +46,9 @@ def lock_store(
     repository: Repository, settings: ReflectSettings, warn: Warn
 ) -> Iterator["LockedStore"]:
     make_private_folder(repository.store_folder)
-    with flock(repository.store_folder, _LOCK_WAIT_SECONDS) as lock:
+    with flock(repository.store_folder, LOCK_WAIT_SECONDS) as lock:
         remove_temp_files(str(repository.store_folder))
+        hide_from_git(repository)
         store = LockedStore(repository, settings, lock, warn)
         store.settle(after_crash=True)
         yield store
@@ -145,10 +146,13 @@ class LockedStore:
             self.folder / f"{rewrite.name.replace('/', '-')}.before-{now:%Y%m%d-%H%M%S-%f}"
         )
         write_atomically(backup, rewrite.old or b"")
+        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
+        self._intend(applied, now, "applied", rewrite.name, patched_path=rewrite.path)
         os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
         write_atomically(rewrite.path, rewrite.new, mode=0o644)
-        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
-        return self._decide(applied, now, "applied", rewrite.name)
+        if not self.settle(after_crash=False):
+            raise Failure(f"{rewrite.name} was edited just now, and the patch is not in it")
+        return self.findings.find(finding.id)
 
     def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
         self._intend(finding, now, event, note)
@@ -156,19 +160,30 @@ class LockedStore:
         return self.findings.find(finding.id)
 
     def _intend(
-        self, finding: Finding, now: datetime, event: str, note: str, plan: CommitPlan | None = None
+        self,
+        finding: Finding,
+        now: datetime,
+        event: str,
+        note: str,
+        plan: CommitPlan | None = None,
+        patched_path: str | None = None,
     ) -> None:
         noted = finding.noting(now, event, **({"note": note} if note else {}))
         words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
         line = printable(redact(" ".join(words)))
-        update_state(self.folder, intent=to_builtins(_Intent(dict(noted.record), line, plan)))
+        intent = to_builtins(_Intent(dict(noted.record), line, plan))
+        update_state(self.folder, intent=intent, patched_path=patched_path)
 
     def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
-        """Carry out the intent, or drop it if its commit was never made. Say which."""
-        if not (stored := read_state(self.folder).get("intent")):
+        """Carry out the intent, or drop it if its patch or commit was never made. Say which."""
+        state = read_state(self.folder)
+        if not state.get("intent"):
             return False
-        intent = _Intent.load(stored)
+        intent, path = _Intent.load(state["intent"]), state.get("patched_path")
         finding, line = Finding(intent.finding), intent.line
+        if path and not self._was_patched(path, finding):
+            update_state(self.folder, intent=None, patched_path=None)
+            return False
         if plan := intent.plan:
             commit_id = self._settle_commit(plan, after_crash, is_committed)
             if commit_id is None:
@@ -178,10 +193,24 @@ class LockedStore:
         self.findings.put(finding)
         self.findings.save()
         log_once(self.folder, line)
-        update_state(self.folder, intent=None)
+        update_state(self.folder, intent=None, patched_path=None)
         if after_crash:
             self._warn(f"finished what was interrupted: {line}")
         return True
+
+    def _was_patched(self, path: str, applied: Finding) -> bool:
+        """Whether the patch is in the file, which someone may have edited since a crash."""
+        remove_temp_files(os.path.dirname(path))
+        backup = self.folder / os.path.basename(applied.record["backup"])
+        assert applied.patch
+        try:
+            before, now = (Path(each).read_text("utf-8", "replace") for each in (backup, path))
+        except FileNotFoundError:
+            return False
+        old, new = (text.replace("\r\n", "\n") for text in applied.patch[1:])
+        if new in old:  # The patch only takes text away.
+            return now.count(old) < before.count(old)
+        return now.count(new) > before.count(new)
 
     def _settle_commit(self, plan: CommitPlan, after_crash: bool, is_committed: bool) -> str | None:
         committing.clear_private_index(self.folder)

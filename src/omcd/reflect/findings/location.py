@@ -1,0 +1,58 @@
+"""Keeps the store out of commits, and moves it when its folder becomes a git repository."""
+
+import os
+import shutil
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+
+from omcd.host.writing import flock, make_private_folder, write_atomically
+from omcd.reflect.findings.finding import Finding
+from omcd.reflect.findings.store import Findings, newest_by_pattern
+from omcd.reflect.repository import Repository
+
+RUN_LOCK = "run.lock"
+# A commit's hooks run under the store's lock, and may take a while.
+LOCK_WAIT_SECONDS = 60
+
+
+def hide_from_git(repository: Repository) -> None:
+    """Make `git add -A` pass over a store in the working tree, which holds what people typed."""
+    path = repository.store_outside_git / ".gitignore"
+    if path.parent.is_dir() and not path.exists():
+        with suppress(OSError):  # A store that is read-only can still be listed.
+            write_atomically(str(path), b"*\n")
+
+
+def move_misplaced_store(repository: Repository) -> None:
+    """Move the store to where it belongs. If one is there already, it takes the findings over."""
+    if (source := repository.misplaced_store()) is None:
+        return
+    store, now = repository.proper_store, datetime.now(UTC)
+    has_both = store.exists()
+    target = store / f"moved-{now:%Y%m%d-%H%M%S-%f}" if has_both else store
+    with (
+        flock(source / RUN_LOCK, wait_seconds=0),
+        flock(source, LOCK_WAIT_SECONDS),
+        flock(store, LOCK_WAIT_SECONDS) if has_both else nullcontext(),
+    ):
+        findings = Findings(store if has_both else source)
+        moved = {finding.id: finding for finding in Findings(source)}
+        rivals = newest_by_pattern(each for each in findings if each.id not in moved)
+        for finding in moved.values():
+            backup = finding.record.get("backup")
+            backup = backup and str(target / os.path.basename(backup))
+            _add(findings, finding.changed(backup=backup), rivals.get(finding.pattern), now)
+        findings.save()
+        make_private_folder(target.parent)
+        shutil.move(source, target)
+
+
+def _add(findings: Findings, finding: Finding, rival: Finding | None, now: datetime) -> None:
+    """Of two findings with one pattern, the one that a person has dealt with keeps the pattern."""
+    findings.put(finding)
+    if rival:
+        is_rival_spare = rival.is_undecided and not rival.is_touched
+        kept, twin = (finding, rival) if is_rival_spare else (rival, finding)
+        if twin.is_undecided and not twin.is_touched:
+            twin = twin.closed(now, f"it is the same fault as {kept.id}")
+        findings.put(twin.changed(pattern=f"twin:{twin.pattern}"))
