@@ -88,6 +88,21 @@ def test_a_call_fails_only_by_its_own_exit_code(output, error):
     assert entry.error == error
 
 
+@pytest.mark.parametrize(
+    "output",
+    ["aborted by user after 51.2s", "exec command rejected by user", "patch rejected by user"],
+)
+def test_a_call_that_a_person_refused_is_neither_a_success_nor_a_failure(output):
+    [entry] = parsed(Codex(), line("response_item", type="function_call_output", output=output))
+    assert (entry.declined, entry.error) == (True, None)
+
+
+def test_a_local_shell_call_is_a_call():
+    action = {"type": "exec", "command": ["bash", "-lc", "make test"]}
+    _, call = parsed(Codex(), line("response_item", type="local_shell_call", action=action))
+    assert call.target == "make test"
+
+
 def test_a_repository_that_only_codex_works_in_gets_its_night(project, home, start_daemon):
     rollout(project)
     Project(home / "idle")

@@ -1,10 +1,16 @@
 """Codex's sessions through the commands, with real locks."""
 
+import errno
+import shutil
 import sys
 from contextlib import nullcontext
 
 import pytest
+from freezegun import freeze_time
 
+from omcd.host import platforms
+from omcd.host.reading import Unreadable
+from omcd.model.events import StateUnreadable
 from omcd.observe.sources import source_of
 from omcd.transcripts.reading import Unread, read_new
 from tests.support.codex import (
@@ -81,7 +87,8 @@ def test_a_live_session_has_its_phase(project, records, phase, troubles):
 @pytest.mark.parametrize(
     ("records", "has_lock", "minutes", "troubles"),
     [
-        (OPEN, True, 0, ["session.crashed died"]),
+        (OPEN, True, 4, []),  # It may run outside omcd's container.
+        (OPEN, True, 6, ["session.crashed died"]),
         (OPEN, False, 0, []),
         (OPEN, False, 20, ["session.crashed died"]),
         ([*turn(), *done()], True, 20, []),
@@ -100,6 +107,33 @@ def test_a_turn_that_nothing_runs_has_crashed(project, records, has_lock, minute
         assert each["command"] == f"cd {project.path} && codex resume {ROOT}"
 
 
+@pytest.mark.parametrize("is_lock_deleted", [False, True])
+def test_a_crash_of_a_process_that_omcd_saw_is_told_at_once(project, is_lock_deleted):
+    rollout(project, OPEN)
+    with held():
+        assert sweep() == []
+    if is_lock_deleted:
+        shutil.rmtree(codex_home() / "thread-writer-locks")
+    assert kinds(sweep()) == ["session.crashed died"]
+
+
+def test_a_session_that_is_resumed_out_of_sight_gets_its_time_again(project):
+    rollout(project, OPEN)
+    with held():
+        sweep()
+    age(left_lock(), 1)
+    assert sweep() == []
+
+
+def test_a_session_that_went_on_with_no_lock_here_gets_its_time_again(project):
+    rollout(project, turn(), 3)
+    with held(), freeze_time(ago(3)):
+        sweep()
+    shutil.rmtree(codex_home() / "thread-writer-locks")
+    rollout(project, OPEN)
+    assert sweep() == []
+
+
 def test_a_session_that_is_resumed_after_a_crash_is_not_at_work(project):
     rollout(project, OPEN, 40)
     with held():
@@ -110,7 +144,7 @@ def test_a_session_that_is_resumed_after_a_crash_is_not_at_work(project):
 def test_an_agent_keeps_its_session_at_work_and_crashes_with_it(project):
     rollout(project, [bill(100), *SPAWNED], 1)
     copied = [record("session_meta", id=ROOT), bill(100), event("turn_aborted")]
-    rollout(project, [*copied, *OPEN, bill(40)], 1, KID, subagent_history_start_ordinal=4)
+    rollout(project, [*copied, *OPEN, bill(40)], 0, KID, subagent_history_start_ordinal=4)
     with held(), held(KID):
         assert [(row["session_id"], row["phase"]) for row in rows()] == [(ROOT, "working")]
         [spent] = rows("report")
@@ -120,14 +154,14 @@ def test_an_agent_keeps_its_session_at_work_and_crashes_with_it(project):
             True,
         )
     with held():
-        assert [row["phase"] for row in rows()] == ["ended"]
+        assert ([row["phase"] for row in rows()], sweep()) == (["ended"], [])
     assert kinds(sweep()) == ["session.crashed died"]
 
 
 @pytest.mark.parametrize(
     ("records", "advice"),
     [
-        (OPEN, "may be waiting for your approval"),
+        ([*turn(), calls("apply_patch")], "may be waiting for your approval"),
         ([*turn(approvals="never"), script("make")], "press Esc"),
         (turn(), "no reply from the model"),
         ([*turn(), calls("sleep", duration_ms=3_600_000)], None),
@@ -291,3 +325,48 @@ def test_doctor_counts_no_sessions_where_it_could_not_look(project):
     write(codex_home() / "thread-writer-locks", "not a folder")
     checks = [each for each in omcd("doctor", "--json").records if each["name"] == "codex"]
     assert {each["result"] for each in checks} == {"warn"}
+
+
+DENIED = Unreadable("/locks", StateUnreadable.DENIED, "cannot be probed")
+
+
+def answer_for_locks(monkeypatch, *answers):
+    """Plant what the system says of lock holders, look by look. The last answer repeats."""
+    remaining = list(answers)
+
+    def lock_holders(_self, files, _program):
+        answer = remaining.pop(0) if len(remaining) > 1 else remaining[0]
+        if isinstance(answer, Exception):
+            raise answer
+        return dict.fromkeys(files, answer) if answer else {}
+
+    monkeypatch.setattr(type(platforms.PLATFORM), "lock_holders", lock_holders)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [(DENIED,), (DENIED, None), (OSError(errno.EIO, "I/O error"), None), (None, DENIED), (None, 7)],
+    ids=["denied", "denied at first", "failed at first", "denied on the second look", "missed"],
+)
+def test_a_lock_whose_holder_is_in_doubt_is_no_crash(project, monkeypatch, answers):
+    rollout(project, OPEN, 20)
+    left_lock()
+    answer_for_locks(monkeypatch, *answers)
+    assert "session.crashed died" not in kinds(sweep())
+    answer_for_locks(monkeypatch, *answers)
+    assert [row["phase"] for row in omcd("why", ROOT, "--json").records] == ["unknown"]
+
+
+@pytest.mark.parametrize(("limit_id", "quotas"), [("codex", 1), (None, 1), ("codex_spark", 0)])
+def test_the_limit_of_one_model_is_not_the_plans_quota(project, limit_id, quotas):
+    window = {"used_percent": 95, "window_minutes": 300, "resets_at": ago(-HOUR).timestamp()}
+    limits = counts(1, 1, rate_limits={"limit_id": limit_id, "primary": window})
+    rollout(project, [*turn(), limits, *done()])
+    assert sum(row["section"] == "quota" for row in omcd("status", "--json").records) == quotas
+
+
+@pytest.mark.parametrize("kind", ["raw_response_completed", "retained_context"])
+def test_bookkeeping_at_the_end_leaves_a_session_at_work(project, kind):
+    rollout(project, [*OPEN, event(kind)])
+    with held():
+        assert ([row["phase"] for row in rows()], codex_lines()) == (["working"], "")

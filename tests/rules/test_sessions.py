@@ -15,6 +15,7 @@ DAY = 24 * 60
 GONE = {"probe": Probe.GONE}
 PROMPT = {"status": "waiting", "waiting_for": "permission prompt"}
 CRASHED, IN_TOOL, NO_REPLY = "session.crashed died", "session.stuck tool", "session.stuck no_reply"
+SILENT = "session.stuck silent"
 
 
 def logged(facts, memory=None):
@@ -36,9 +37,29 @@ def helper(silent, *tools, name="a1", **fields):
 
 
 IN_BASH = thread(5, "Bash")
+UNSEEN = thread(6, "Bash")
 CRASHES = {
     "busy": (conversation(process(**GONE), main=IN_BASH), [CRASHED]),
     "at a prompt": (conversation(process(**PROMPT | GONE), main=IN_BASH), [CRASHED]),
+    "never seen": (conversation(main=UNSEEN, would_be_seen=True), [CRASHED]),
+    "never seen, and its last record may be an exit": (
+        conversation(main=thread(6, "Bash", is_obscure=True), would_be_seen=True),
+        [],
+    ),
+    "never seen, and moved to the background": (
+        conversation(main=thread(6, "Bash", continued_in="t"), has_exited=True, would_be_seen=True),
+        [],
+    ),
+    "never seen, and OMC noted its end": (
+        conversation(main=UNSEEN, would_be_seen=True, ended_at=at(6)),
+        [],
+    ),
+    "never seen, beside a process of no known account": (
+        conversation(main=UNSEEN, would_be_seen=True, unknown_processes=(process(),)),
+        [],
+    ),
+    "known by its traces, and just wrote": (conversation(process(**GONE, pid=0), main=IN_BASH), []),
+    "known by its traces": (conversation(process(**GONE, pid=0), main=UNSEEN), [CRASHED]),
     "idle": (conversation(process("idle", **GONE), main=thread(5)), []),
     "a day ago": (conversation(process(**GONE), main=thread(DAY, "Bash")), [CRASHED]),
     "longer ago": (conversation(process(**GONE), main=thread(DAY + JUST, "Bash")), []),
@@ -144,6 +165,16 @@ HANGS = {
     "a hung agent": (
         conversation(process(), main=DELEGATING, agents=(helper(31, "Bash"),)),
         [IN_TOOL],
+    ),
+    "busy with no open turn": (conversation(process(since=99), main=thread(99)), [SILENT]),
+    "or with an agent that cannot be read": (
+        conversation(process(since=99), main=thread(99), agents=(helper(99, is_hidden=True),)),
+        [],
+    ),
+    "or with no transcript": (conversation(process()), []),
+    "or with a teammate at work": (
+        conversation(process(since=99), main=thread(99), teammates=(thread(1, "Bash"),)),
+        [],
     ),
     "an agent just done": (conversation(process(), main=DELEGATING, agents=(helper(1),)), []),
     "an agent long done": (

@@ -23,6 +23,11 @@ TOOL_KINDS = {
 }
 _WAITS = ("sleep", "wait", "wait_agent", "write_stdin")
 _LONGEST_WAIT_MS = 12 * 3600 * 1000
+SCRIPT_YIELD_MS = 30_000  # Unless Codex's settings, or the script's first line, say otherwise.
+_COMMAND_YIELD_MS = 30_000  # At most, whatever the call asks for.
+_WAIT_YIELD_MS = 10_000  # Unless the call says otherwise.
+_SCRIPT_OPTIONS = re.compile(r"\s*// @exec:(.*)")
+_STATED_YIELD = re.compile(r"if the script is still running\. Defaults to (\d{1,15}) ms")
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 _STILL_RUNS = re.compile(r"^(?:Process|Script) running with \w+ ID (\w+)", re.MULTILINE)
 # A shell command, as a string in a script.
@@ -53,8 +58,10 @@ def _as_line(command: object) -> str:
 
 
 def call_of(payload: Payload, at: datetime | None, offset: int) -> Call:
-    tool, text = payload.name or "a tool", text_of(payload.input)
-    arguments = dict(_parsed(payload.arguments)) | ({"input": text} if text else {})
+    tool = payload.name or ("shell" if payload.type == "local_shell_call" else "a tool")
+    text = text_of(payload.input)
+    arguments = dict(_parsed(payload.arguments) or as_record(payload.action))
+    arguments |= {"input": text} if text else {}
     command = _as_line(arguments.get("cmd") or arguments.get("command"))
     if tool == SCRIPT:
         command = "\n".join(map(_unquoted, _IN_SCRIPT.findall(text)))
@@ -66,6 +73,28 @@ def call_of(payload: Payload, at: datetime | None, offset: int) -> Call:
     given = json.dumps(arguments | {"command": command}).encode()
     target = itemgetter("command") if kind is ToolKind.SHELL else None
     return Call(at, offset, str(payload.call_id), tool, given, kind, target, waits)
+
+
+def yield_ms_of(call: Call, script_default: int) -> int | None:
+    """How long Codex lets a call run before it returns, or None if it runs to its end."""
+    if call.tool == "exec_command":
+        return _COMMAND_YIELD_MS
+    if call.tool == SCRIPT:
+        first_line = _SCRIPT_OPTIONS.match(text_of(call.input.get("input")))
+        options, default = _parsed(first_line and first_line[1].strip()), script_default
+    elif call.tool == "wait":
+        options, default = call.input, _WAIT_YIELD_MS
+    else:
+        return None
+    asked = options.get("yield_time_ms")
+    asked = default if asked is None else asked
+    return int(asked) if isinstance(asked, int | float) and 0 <= asked <= _LONGEST_WAIT_MS else None
+
+
+def stated_script_yield_ms(tools: object) -> int | None:
+    """A script's time under the user's settings, which Codex states in describing the tool."""
+    stated = _STATED_YIELD.search(str(tools))
+    return int(stated[1]) if stated else None
 
 
 def result_of(payload: Payload, at: datetime | None, offset: int) -> Result:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec.structs import replace
@@ -32,6 +32,7 @@ from omcd.transcripts.entries import (
     TurnEnd,
     Unfamiliar,
     Usage,
+    WillYield,
     text_of,
 )
 
@@ -42,15 +43,33 @@ _AGENT_STATES = {"started": "agent", "completed": "completed", "interrupted": "k
 # Records name no reply. Under one id, the fold begins a new reply once the last is answered.
 _ANY_REPLY = "reply"
 _FROM_THE_MODEL = ("reasoning", "web_search_call", "image_generation_call", "tool_search_call")
-# These neither open a turn nor end one. Nor does the `_end` of a call that has its own result.
+# Records that neither open a turn nor end one. Most repeat what a call or its result says, and
+# Codex only sends many of them to its client. A test compares this list with Codex's own schema.
 _BOOKKEEPING = frozenset(
-    """additional_tools agent_message agent_reasoning agent_reasoning_raw_content compaction
-    compaction_trigger configuration_update context_compacted context_compaction
-    dynamic_tool_call_request dynamic_tool_call_response dynamic_tools_updated entered_review_mode
-    exited_review_mode ghost_snapshot inter_agent_communication inter_agent_communication_metadata
-    item_completed message realtime_item security_risk_score sub_agent_activity thread_goal_updated
-    thread_name_updated thread_rolled_back thread_settings_applied tool_search_output
-    world_state""".split()  # noqa: SIM905
+    """additional_tools agent_message agent_message_content_delta agent_reasoning
+    agent_reasoning_raw_content agent_reasoning_section_break apply_patch_approval_request
+    auth_recovery_completed auth_recovery_started collab_agent_interaction_begin
+    collab_agent_interaction_end collab_agent_spawn_begin collab_agent_spawn_end
+    collab_close_begin collab_close_end collab_resume_begin collab_resume_end
+    collab_waiting_begin collab_waiting_end compaction compaction_trigger configuration_update
+    context_compacted context_compaction deprecation_notice dynamic_tool_call_request
+    dynamic_tool_call_response dynamic_tools_updated elicitation_abandoned elicitation_request
+    entered_review_mode environment_connected environment_disconnected error
+    exec_approval_request exec_command_begin exec_command_end exec_command_output_delta
+    exited_review_mode ghost_snapshot guardian_assessment guardian_warning hook_completed
+    hook_started image_generation_begin image_generation_end inter_agent_communication
+    inter_agent_communication_metadata item_started mcp_startup_complete mcp_startup_update
+    mcp_tool_call_begin mcp_tool_call_end message model_reroute model_verification other
+    patch_apply_begin patch_apply_end patch_apply_updated plan_delta plan_update
+    raw_response_completed raw_response_item realtime_conversation_closed
+    realtime_conversation_list_voices_response realtime_conversation_realtime
+    realtime_conversation_sdp realtime_conversation_started realtime_item
+    reasoning_content_delta reasoning_raw_content_delta request_permissions request_user_input
+    retained_context safety_buffering security_risk_score session_configured shutdown_complete
+    stream_error sub_agent_activity terminal_interaction thread_goal_updated thread_name_updated
+    thread_queue_changed thread_rolled_back thread_settings_applied tool_search_output turn_diff
+    turn_moderation_metadata user_message view_image_tool_call warning web_search_begin
+    web_search_end world_state""".split()  # noqa: SIM905
 )
 
 
@@ -69,6 +88,8 @@ class _State(msgspec.Struct, omit_defaults=True):
     scripts: set[str] = set()  # Open calls whose exit code is not that of their commands.
     makers: set[str] = set()  # Open calls that may commit, or open a pull request.
     polls: dict[str, str] = {}  # For each open poll, the command that it asks about.
+    script_yield_ms: int = calls.SCRIPT_YIELD_MS
+    yields_ms: dict[str, int] = {}  # For each call of the reply that is still being written.
 
 
 def _key(time: object, text: str) -> str:
@@ -91,7 +112,7 @@ class RolloutParser:
             case "response_item", "message" if payload.role == "assistant":
                 text = text_of(payload.content)
                 return (Reply(at, offset, _key(line.timestamp, text), text=text),)
-            case "response_item", "function_call" | "custom_tool_call":
+            case "response_item", "function_call" | "custom_tool_call" | "local_shell_call":
                 call = calls.call_of(payload, at, offset)
                 return Reply(at, offset, f"call {call.id}"), call
             case "response_item", "function_call_output" | "custom_tool_call_output":
@@ -99,12 +120,17 @@ class RolloutParser:
         return ()
 
     def parse(self, line: RolloutLine, offset: int) -> Sequence[Entry]:
+        if line.payload.tools and (stated := calls.stated_script_yield_ms(line.payload.tools)):
+            # This counts in the copy of a parent's history too, since an agent inherits its tools.
+            self._state.script_yield_ms = stated
+            return self._with_memo([], offset)
         if line.ordinal is not None and line.ordinal < self._state.first_ordinal:
             return ()
         entries: list[Entry] = []
         for entry in self.conversation(line, offset) or self._around(line, offset):
             if line.type == "response_item" and isinstance(entry, Call):
                 entries += self._called(entry, has_items=line.ordinal is not None)
+                entries += self._timed(entry)
             elif line.type == "response_item" and isinstance(entry, Result):
                 entries += self._answered(entry)
             elif line.type == "response_item" and isinstance(entry, Reply):
@@ -113,7 +139,10 @@ class RolloutParser:
                 entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=goes_on))
             else:
                 entries.append(entry)
-        if entries and (memo := msgspec.json.encode(self._state).decode()) != self._memo:
+        return self._with_memo(entries, offset) if entries else entries
+
+    def _with_memo(self, entries: list[Entry], offset: int) -> list[Entry]:
+        if (memo := msgspec.json.encode(self._state).decode()) != self._memo:
             self._memo = memo
             entries.append(Memo(None, offset, memo))
         return entries
@@ -133,6 +162,19 @@ class RolloutParser:
             state.polls[call.id] = str(call.input.get("session_id"))
         elif call.tool == "update_plan":
             yield calls.todos_of(call)
+
+    def _timed(self, call: Call) -> Iterator[Entry]:
+        """Time a call. Codex writes no result until the reply has ended, which its bill shows."""
+        state = self._state
+        if (milliseconds := calls.yield_ms_of(call, state.script_yield_ms)) is not None:
+            state.yields_ms[call.id] = milliseconds
+        if not state.has_bills:  # With an older Codex, or some providers, no bill may ever come.
+            yield from self._yields(call.at, call.offset)
+
+    def _yields(self, at: datetime | None, offset: int) -> Iterator[Entry]:
+        pending, self._state.yields_ms = self._state.yields_ms, {}
+        for call_id, milliseconds in pending.items():
+            yield WillYield(at, offset, call_id, timedelta(milliseconds=milliseconds))
 
     def _answered(self, result: Result) -> Iterator[Entry]:
         state, at, offset, call_id = self._state, result.at, result.offset, result.call_id
@@ -161,7 +203,7 @@ class RolloutParser:
                     payload.cwd or state.folder,
                 )
                 yield Place(at, offset, folder=as_folder(payload.cwd))
-                yield Permissions(at, offset, payload.approval_policy == "never")
+                yield Permissions(at, offset, not payload.asks_a_person)
             case "task_started" | "turn_started":
                 state.is_in_turn = True
                 yield TurnEnd(at, offset, "program")  # A crash leaves the last one open.
@@ -176,7 +218,7 @@ class RolloutParser:
                 yield Compaction(at, offset)
             case kind if kind in _FROM_THE_MODEL:
                 yield from [Reply(at, offset, f"at {offset}")] if state.is_in_turn else ()
-            case kind if not (kind in _BOOKKEEPING or kind.endswith(("_end", "user_message"))):
+            case kind if kind not in _BOOKKEEPING:
                 yield Unfamiliar(at, offset, kind)
 
     def _begun(self, meta: Payload, at: datetime | None, offset: int) -> Place:
@@ -198,6 +240,7 @@ class RolloutParser:
     def _turn_ended(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
         state.is_in_turn, state.scripts, state.makers, state.polls = False, set(), set(), {}
+        state.yields_ms = {}
         if payload.error:
             cause, status = cause_of(payload.error)
             yield ApiError(at, offset, cause, status, state.resets_at, payload.error.message)
@@ -225,6 +268,7 @@ class RolloutParser:
         state, key, billing = self._state, payload.response_id, payload.usage
         if billing:
             state.has_bills = True
+            yield from self._yields(at, offset)
         elif payload.info and not state.has_bills:
             # Each count is repeated, and copied into forks. Its running total tells it from others.
             key = f"{state.origin} {tuple(payload.info.total_token_usage.tokens)}"

@@ -73,7 +73,9 @@ class Payload(Struct):
     originator: str | None = None
     model: str | None = None
     approval_policy: object = None
+    approvals_reviewer: str | None = None
     # Of messages and calls.
+    tools: object = None  # Those that the model is offered, with their descriptions.
     role: str | None = None
     phase: str | None = None
     message: object = None
@@ -82,6 +84,7 @@ class Payload(Struct):
     name: str | None = None
     call_id: str | None = None
     arguments: object = None
+    action: object = None  # The arguments of a `local_shell_call`.
     input: object = None
     output: object = None
     # Of bills, and of a turn's end.
@@ -95,6 +98,11 @@ class Payload(Struct):
     @property
     def is_agent(self) -> bool:
         return "subagent" in as_record(self.source)
+
+    @property
+    def asks_a_person(self) -> bool:
+        """Whether a call that needs approval goes to a person, and not to a model or nobody."""
+        return self.approval_policy != "never" and self.approvals_reviewer in (None, "user")
 
     @property
     def parent(self) -> str | None:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
+import psutil
 from msgspec.structs import replace
 
 from omcd.base.wording import count, listing, short
@@ -39,6 +40,7 @@ _INTERFACES = {
     "codex_vscode": Interface.EDITOR,
     "Codex Desktop": Interface.WINDOW,
 }
+_HOLDER = "holder of"  # How the identity of a Codex process begins.
 _UPGRADE = "upgrade omcd, or report this with your version of Codex"
 
 
@@ -68,6 +70,23 @@ class _Locks:
         self.holders |= {ids[path]: pid for path, pid in holders.items()}
 
 
+def _holder_identity(session_id: str, lock: os.stat_result) -> str:
+    """What names one taking of a lock. One pid may run many sessions, or one session twice."""
+    return f"{_HOLDER} {session_id} {lock.st_mtime_ns}"
+
+
+def is_codex_process(process: Process) -> bool:
+    """Whether a process that omcd remembers is one that it saw holding a lock of Codex."""
+    return (process.identity or "").startswith(_HOLDER)
+
+
+def _may_be_stopped(pid: int) -> bool:
+    """Whether Ctrl-Z or a debugger may hold a process. Then none of its calls would yield."""
+    with suppress(OSError), platforms.inspecting(pid) as process:
+        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    return True
+
+
 def _doubt(thread: Thread) -> str | None:
     """Why a rollout does not show where its thread stands."""
     if thread.is_torn:
@@ -77,8 +96,14 @@ def _doubt(thread: Thread) -> str | None:
 
 class CodexSessions:
     def __init__(
-        self, cache: FileCache, settings: Settings, now: datetime, transcripts: Threads
+        self,
+        cache: FileCache,
+        settings: Settings,
+        now: datetime,
+        transcripts: Threads,
+        remembered: Sequence[Process],
     ) -> None:
+        self._remembered = remembered
         self._settings = settings
         self._now = now
         self._transcripts = transcripts
@@ -107,6 +132,10 @@ class CodexSessions:
                 found[session_id] = [self._live_process(session_id, thread_id)]
         return found
 
+    @property
+    def running(self) -> list[Process]:
+        return [process for own in self.processes.values() for process in own]
+
     def _live_process(self, session_id: str, thread_id: str) -> Process:
         pid, lock = self._locks.holders[thread_id], self._locks.files[thread_id]
         home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
@@ -120,6 +149,7 @@ class CodexSessions:
             Probe.RUNNING,
             head.folder,
             started_at=None if has_written else modified_at(lock),
+            identity=_holder_identity(session_id, lock),
             account=home,
             interface=_INTERFACES.get(head.originator, usual),
             job_id=session_id,
@@ -195,7 +225,7 @@ class CodexSessions:
             return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
         if own and not any(thread.is_unfinished for thread in own):
             return process._replace(status=ProcessStatus.IDLE)
-        return process._replace(hides_prompts=True)
+        return process._replace(hides_prompts=not _may_be_stopped(process.pid))
 
     def _without_process(self, session: Session) -> Session:
         """Tell an orderly exit from a crash, and both from what cannot be known."""
@@ -211,15 +241,33 @@ class CodexSessions:
         doubt = next(filter(None, map(_doubt, (main, *open_threads))), None)
         if not main.marks_its_process:
             doubt = doubt or "its Codex is too old to show whether it still runs"
-        # A list of locks that changes while it is read can miss one, and a thread can be resumed.
-        elif not doubt and session.id in _Locks(self.index.homes).holders:
-            doubt = "it has just been taken up"
-        if not doubt and session.id not in self._locks.files:
+        if doubt := doubt or self._doubt_on_second_look(session.id):
+            process = Process(0, session.id, Probe.FAILED, session.folder)
+            process = process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
+            return session._replace(processes=(process,))
+        pid = self._remembered_pid(session.id, main)
+        if not pid and session.id not in self._locks.files:
             return session  # The next Codex to start deletes a dead one's lock.
-        probe = Probe.FAILED if doubt else Probe.GONE
-        status = ProcessStatus.UNKNOWN if doubt else ProcessStatus.UNSTATED
-        process = Process(0, session.id, probe, session.folder, status=status, status_text=doubt)
-        return session._replace(processes=(process,))
+        return session._replace(processes=(Process(pid, session.id, Probe.GONE, session.folder),))
+
+    def _doubt_on_second_look(self, session_id: str) -> str | None:
+        """The kernel's list can miss a lock while it changes, and a thread can be resumed."""
+        locks = _Locks(self.index.homes)
+        if locks.problem:
+            return "omcd cannot tell who holds its lock"
+        return "it has just been taken up" if session_id in locks.holders else None
+
+    def _remembered_pid(self, session_id: str, main: Thread) -> int:
+        """The pid that omcd saw running a session, or 0 if another may have run it since."""
+        lock = self._locks.files.get(session_id)
+        for process in self._remembered:
+            if process.session_id != session_id or process.last_seen is None:
+                continue
+            if lock and process.identity == _holder_identity(session_id, lock):
+                return process.pid
+            if not lock and main.at <= process.last_seen + self._settings.sweep_interval:
+                return process.pid
+        return 0
 
     def quotas(self) -> Iterator[tuple[str, Quota]]:
         """The last figures that each recent session has had."""

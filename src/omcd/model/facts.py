@@ -211,7 +211,7 @@ class Process(NamedTuple):
     version: str | None = None
     inbox: str | None = None
     prompted_at: int | None = None  # Changes with each prompt that a person types.
-    hides_prompts: bool = False  # It does not say when it asks for a permission.
+    hides_prompts: bool = False  # It may be asking for a permission, and would not say so.
 
     @property
     def may_be_busy(self) -> bool:

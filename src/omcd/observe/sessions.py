@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
+from omcd.config.settings import Settings
+from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Interface, Probe, Process, Quote
 from omcd.observe.places import Places
@@ -25,19 +27,29 @@ def _name_in_transcript(session: Session) -> str | None:
     return title or (main.teammate and main.teammate.rpartition("@")[0])
 
 
+def _may_run_elsewhere(session: Session) -> bool:
+    """Whether an open turn may be that of a container or another machine, which omcd cannot see."""
+    is_known_here = any(p.pid or p.probe is not Probe.GONE for p in session.processes)
+    if is_known_here or session.has_exited or session.folder is None:
+        return False
+    return any(thread.is_unfinished for thread in session.threads) and is_deleted(session.folder)
+
+
 class Sessions:
     def __init__(
         self,
         programs: Sequence[ProgramSessions],
         places: Places,
         transcripts: Transcripts,
-        recent_since: datetime,
+        settings: Settings,
+        now: datetime,
     ) -> None:
         """The first program speaks for a session that none knows."""
         self._programs = programs
         self._places = places
         self._transcripts = transcripts
-        self._recent_since = recent_since
+        self._recent_since = now - settings.session_memory
+        self._writing_since = now - settings.ended_threshold
         self._known: dict[str, Session] = {}
         self.indexes = [program.index for program in programs]
 
@@ -50,12 +62,20 @@ class Sessions:
             if not program.knows(session_id):
                 return program.dated(session_id)
             session = program.with_threads(self.named(session_id))
+            if _may_run_elsewhere(session):
+                session = self._as_foreign(session)
             folder = session.main and session.main.folder
             self._known[session_id] = session._replace(
                 name=session.name or _name_in_transcript(session),
                 checkout=self._places.checkout_of(folder) if folder else None,
             )
         return self._known[session_id]
+
+    def _as_foreign(self, session: Session) -> Session:
+        """While it writes it is at work, and can run away. Once it is silent, it is unknown."""
+        if session.last_activity and session.last_activity >= self._writing_since:
+            return session._replace(processes=())
+        return session._replace(processes=(Process(0, session.id, Probe.FOREIGN, session.folder),))
 
     def dated(self, session_id: str) -> Session:
         return self.program_of(session_id).dated(session_id)

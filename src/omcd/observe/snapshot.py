@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import filterfalse
 
 from omcd.claude import (
     Brakes,
@@ -16,7 +17,7 @@ from omcd.claude import (
     read_quotas,
     version_of,
 )
-from omcd.codex.sessions import CodexSessions
+from omcd.codex.sessions import CodexSessions, is_codex_process
 from omcd.config.settings import Settings
 from omcd.host.clock import start_of_day
 from omcd.host.mounts import is_deleted, same_folder, silent_mount
@@ -56,13 +57,15 @@ class Snapshot:
         self.now = datetime.now(UTC)
         self._memory = recall_machine()
         self.brakes = Brakes()
-        self.evidence = Evidence(cache, settings, self.now, self._memory, self.brakes.put_on)
+        of_codex = tuple(filter(is_codex_process, self._memory.processes))
+        of_claude = tuple(filterfalse(is_codex_process, self._memory.processes))
+        memory = self._memory._replace(processes=of_claude)
+        self.evidence = Evidence(cache, settings, self.now, memory, self.brakes.put_on)
         self.places = Places(self.evidence)
         self.transcripts = Transcripts(self.evidence, UsageAccess(may_write=may_write), read_limit)
-        self.codex = CodexSessions(cache, settings, self.now, self.transcripts)
+        self.codex = CodexSessions(cache, settings, self.now, self.transcripts, of_codex)
         programs = ClaudeSessions(self.evidence, self.transcripts), self.codex
-        recent_since = self.now - settings.session_memory
-        self.sessions = Sessions(programs, self.places, self.transcripts, recent_since)
+        self.sessions = Sessions(programs, self.places, self.transcripts, settings, self.now)
 
     @property
     def accounts(self) -> tuple[Account, ...]:
@@ -146,11 +149,16 @@ class Snapshot:
                 (p.identity, p.pid, p.session_id) for p in processes if p.probe is Probe.RUNNING
             }
 
-        is_same = running(self.evidence.registry.processes) == running(self._memory.processes)
-        return is_same and self.evidence.missing_files.known_files.seen == self._memory.seen
+        of_claude = filterfalse(is_codex_process, self._memory.processes)
+        if running(self.evidence.registry.processes) != running(of_claude):
+            return False
+        if running(self.codex.running) - running(self._memory.processes):
+            return False
+        return self.evidence.missing_files.known_files.seen == self._memory.seen
 
     def remember(self, database: sqlite3.Connection) -> None:
-        remember_processes(database, self.evidence.registry.processes, self.now)
+        processes = (*self.evidence.registry.processes, *self.codex.running)
+        remember_processes(database, processes, self.now)
         if (seen := self.evidence.missing_files.known_files.seen) != self._memory.seen:
             save_seen(database, MACHINE.key, seen)
         memory = self._memory._replace(

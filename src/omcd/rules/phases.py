@@ -4,9 +4,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from omcd.model.facts import Liveness, Phase, Process, ProcessStatus
+from omcd.model.subjects import Subject
 from omcd.rules.context import Context
-from omcd.transcripts.fold import Halt, Thread, Timer
+from omcd.transcripts.fold import Halt, OpenCall, Thread, Timer
 from omcd.transcripts.session import Session
+
+_YIELD_SLACK = timedelta(seconds=8)  # Codex yields a second late, and later on a busy machine.
 
 
 class Stage(NamedTuple):
@@ -14,6 +17,14 @@ class Stage(NamedTuple):
     since: datetime | None
     evidence: str
     until: datetime | None = None  # When a scheduled session is due to go on, if that is known.
+
+
+class HeldCall(NamedTuple):
+    """A call that only an approval prompt can have kept from yielding."""
+
+    since: datetime  # When it should have yielded. The prompt opened no later than this.
+    thread: Thread
+    call: OpenCall
 
 
 def stage_of(ctx: Context, session: Session) -> Stage:
@@ -48,6 +59,8 @@ def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     since = (process and process.status_since) or (main.at if main else None)
     if process and process.is_at_prompt:
         return Stage(Phase.WAITING, since, f"its process says: {process.waiting_for or 'waiting'}")
+    if held := held_call(ctx, session):
+        return Stage(Phase.WAITING, held.since, "a call is open past the time at which it yields")
     if main and main.halt and not is_busy:
         return _halted(ctx, main, main.halt)
     if process and main and _is_held_by_dialog(process, main):
@@ -59,6 +72,27 @@ def _alive(ctx: Context, session: Session, process: Process | None) -> Stage:
     if is_busy:
         return Stage(Phase.WORKING, since, "its process says: busy")
     return Stage(Phase.WORKING, since, "a turn is open") if at_work else _at_rest(ctx, session)
+
+
+def held_call(ctx: Context, session: Session) -> HeldCall | None:
+    """The call that has waited longest for approval, where the process does not show prompts."""
+    process = session.process
+    if process is None or not process.hides_prompts:
+        return None
+    # A call's timer stands still while the machine sleeps. A prompt that was seen before stays.
+    was_seen = Subject.trouble(session.id, "prompt") in ctx.memory.logged
+    woke_at = None if was_seen else ctx.woke_at
+    held = []
+    for thread in session.threads:
+        if thread.bypasses or not thread.calls or not process.began_before(thread.at):
+            continue
+        call = thread.calls[0]  # The others wait their turn behind it.
+        if call.yields_after is None:
+            continue
+        limit = call.yields_after + _YIELD_SLACK
+        if ctx.is_over(max(thread.at, woke_at or thread.at), limit):
+            held.append(HeldCall(thread.at + limit, thread, call))
+    return min(held, key=lambda each: each.since, default=None)
 
 
 def _is_busy(session: Session, process: Process) -> bool:

@@ -15,7 +15,7 @@ from omcd.rules.context import Context
 from omcd.rules.facts import SessionFacts
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command, where
-from omcd.rules.phases import Stage, stage_of
+from omcd.rules.phases import HeldCall, Stage, held_call, stage_of
 from omcd.transcripts.fold import UNDATED, OpenCall, Thread
 from omcd.transcripts.session import Session
 
@@ -45,6 +45,10 @@ class SessionContext(Context):
     @cached_property
     def stage(self) -> Stage:
         return stage_of(self, self.session)
+
+    @cached_property
+    def held_call(self) -> HeldCall | None:
+        return held_call(self, self.session)
 
     @cached_property
     def is_live(self) -> bool:
@@ -100,7 +104,9 @@ class SessionContext(Context):
         return self.is_over(since, threshold)
 
     def asking_thread(self) -> tuple[Thread, OpenCall] | None:
-        """The thread and the call that a prompt is about, which is the newest open call."""
+        """The thread and the call that a prompt is about: a held call, or the newest open one."""
+        if self.held_call:
+            return self.held_call.thread, self.held_call.call
         found = [(thread, call) for thread in self.session.threads for call in thread.calls]
         return max(found, key=lambda pair: (not pair[1].delegates, pair[0].at), default=None)
 

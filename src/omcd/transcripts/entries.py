@@ -100,6 +100,13 @@ class Call(Entry, frozen=True):
         return value if isinstance(value, dict) else {}
 
 
+class WillYield(Entry, frozen=True):
+    """An open call will return in time, finished or not, unless an approval prompt holds it."""
+
+    call_id: str
+    after: timedelta  # From the end of the call before it.
+
+
 class Result(Entry, frozen=True):
     key: str | None
     call_id: str
@@ -190,7 +197,7 @@ class LineQueued(Entry, frozen=True):
 
 
 class Permissions(Entry, frozen=True):
-    are_bypassed: bool
+    are_bypassed: bool  # No person is asked to approve a call.
 
 
 class Request(Entry, frozen=True):

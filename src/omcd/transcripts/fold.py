@@ -57,6 +57,7 @@ from omcd.transcripts.entries import (
     TurnEnd,
     Unfamiliar,
     Usage,
+    WillYield,
     error_line,
 )
 from omcd.transcripts.prompts import names_task
@@ -120,6 +121,7 @@ class OpenCall(_Part, frozen=True):
     sleeps: bool = False
     names_git: bool = False
     waits_until: datetime | None = None
+    yields_after: timedelta | None = None  # See `WillYield`.
 
     @property
     def delegates(self) -> bool:
@@ -600,6 +602,14 @@ def _called(thread: Thread, call: Call) -> Thread:
     )
 
 
+def _will_yield(thread: Thread, entry: WillYield) -> Thread:
+    calls = tuple(
+        replace(call, yields_after=entry.after) if call.id == entry.call_id else call
+        for call in thread.calls
+    )
+    return replace(thread, calls=calls, at=max(thread.at, entry.at or UNDATED))
+
+
 def _answered(thread: Thread, result: Result) -> Thread:
     call = next((call for call in thread.calls if call.id == result.call_id), None)
     calls = tuple(other for other in thread.calls if other is not call)
@@ -774,4 +784,5 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     TurnEnd: _ended,
     Unfamiliar: _obscured,
     Usage: _billed,
+    WillYield: _will_yield,
 }

@@ -21,11 +21,11 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     elif ctx.facts.is_dismissed:
         return
     elif (process := ctx.crashed_process(ctx.session)) and _was_at_work(ctx, process):
-        yield _died(ctx, process)
+        yield _died(ctx, process) if process.pid else _died_unseen(ctx)
     elif ctx.process is None and ctx.session.main and _left_in_mid_run(ctx.session.main):
         yield _cut_off(ctx, ctx.session.main)
     elif ctx.facts.would_be_seen and ctx.session.main and _may_have_died(ctx, ctx.session.main):
-        yield _died_unseen(ctx, ctx.session.main)
+        yield _died_unseen(ctx)
 
 
 def _was_at_work(ctx: SessionContext, process: Process) -> bool:
@@ -57,7 +57,7 @@ def _died(ctx: SessionContext, process: Process) -> Conclusion:
     ):
         return Skipped(subject, "Claude Code restarts a background session by itself")
     story = f"crashed {_doing(ctx)}, and was last alive {span(ctx.now - last)} ago"
-    return _verdict(ctx, SessionCrashed.DIED, story, process.pid or None)
+    return _verdict(ctx, SessionCrashed.DIED, story, process.pid)
 
 
 def _may_have_died(ctx: SessionContext, main: Thread) -> bool:
@@ -65,9 +65,10 @@ def _may_have_died(ctx: SessionContext, main: Thread) -> bool:
     return not (has_ended or ctx.session.unknown_processes)
 
 
-def _died_unseen(ctx: SessionContext, main: Thread) -> Conclusion:
-    """Judge one whose process omcd never saw. The next Claude Code has deleted its entry."""
-    last, subject = ctx.session.last_activity or main.at, ctx.subject(_KIND)
+def _died_unseen(ctx: SessionContext) -> Conclusion:
+    """Judge a session whose process omcd never saw, and which may yet run outside omcd's view."""
+    main, subject = ctx.session.main, ctx.subject(_KIND)
+    last = ctx.session.last_activity or (main.at if main else ctx.now)
     if ctx.is_over(last, ctx.settings.session_memory):
         return Skipped(subject, "it crashed, but too long ago to report")
     if not ctx.has_lasted(_KIND, last, ctx.settings.ended_threshold):

@@ -26,6 +26,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     reason = _REASONS.get(call.kind, usual) if call else usual
     reason = SessionWaiting.DIALOG if process.status is ProcessStatus.IN_DIALOG else reason
     since = process.status_since or (thread.at if thread else process.started_at) or ctx.now
+    since = ctx.held_call.since if ctx.held_call else since
     wanted = {
         SessionWaiting.PERMISSION: f"permission to use {call.tool}" if call else "a permission",
         SessionWaiting.QUESTION: "the answer to a question",
