@@ -39,11 +39,6 @@ def main() -> NoReturn:
         print(short_status)
         sys.exit(0)
     gc.set_threshold(_COLLECTION_THRESHOLD)
-    # structlog would load these tracebacks, which cost 2 MiB and show locals. It does without.
-    sys.modules["rich.traceback"] = None  # type: ignore[assignment]
-    if sys.argv[1:2] == ["run"]:
-        # OpenSSL costs 4 MiB. Only children connect to anything, and hashlib has its own SHA-256.
-        sys.modules["ssl"] = sys.modules["_hashlib"] = None  # type: ignore[assignment]
     from omcd.cli.main import run
 
     exit_code = run(sys.argv[1:])
