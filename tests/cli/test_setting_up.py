@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from omcd.daemon.service import service_for
 from tests.support.commands import omcd, omcd_process
 from tests.support.isolation import require, unprivileged
 from tests.support.records import prompt, reply
@@ -83,7 +84,28 @@ def test_launchd_is_asked_to_load_and_unload_the_agent(home, monkeypatch):
     write(agent, "")
     assert (omcd("service", "uninstall", "--manager", "launchd").code, agent.exists()) == (0, False)
     calls = (home / "calls").read_text().splitlines()
-    assert calls == [f"bootstrap {domain} {agent}", *[f"bootout {domain}/dev.omcd"] * 2]
+    assert calls == [
+        f"enable {domain}/dev.omcd",
+        f"bootstrap {domain} {agent}",
+        *[f"bootout {domain}/dev.omcd"] * 2,
+    ]
+
+
+LAUNCHCTL_WITH_A_DISABLED_LABEL = """#!/bin/sh
+case $1 in
+enable) : > "$HOME/enabled" ;;
+bootstrap)
+    [ -e "$HOME/enabled" ] || { echo "Bootstrap failed: 5: Input/output error" >&2; exit 5; } ;;
+esac
+"""
+
+
+def test_an_agent_whose_label_was_disabled_is_loaded(home, monkeypatch):
+    write(home / "bin" / "launchctl", LAUNCHCTL_WITH_A_DISABLED_LABEL).chmod(0o755)
+    monkeypatch.setenv("PATH", str(home / "bin"))
+    service = service_for("launchd")
+    service.install(None, comes_up=lambda: True)
+    assert service.path.exists()
 
 
 @pytest.mark.parametrize("before", [None, "an earlier unit"])

@@ -189,10 +189,14 @@ class _LaunchdService(Service):
             raise Failure("a path holds a character that a plist cannot") from None
 
     def _start_commands(self) -> list[tuple[str, ...]]:
-        return [("launchctl", "bootstrap", self._domain, str(self.path))]
+        # launchd remembers a disabled label across reboots, and fails its bootstrap with error 5.
+        return [
+            ("launchctl", "enable", f"{self._domain}/{_LAUNCHD_LABEL}"),
+            ("launchctl", "bootstrap", self._domain, str(self.path)),
+        ]
 
     def _run_start(self, command: Sequence[str]) -> str | None:
-        """Bootstrap, and retry on error 5: `bootout` returns before the label is free."""
+        """Retry on error 5, since an earlier `bootout` returns before the label is free."""
         for _ in range(_BOOTSTRAP_TRIES):
             complaint = _run(*command)
             if not complaint or not re.search(r"\b5\b", complaint):
