@@ -47,7 +47,7 @@ def every_feature_on(home, *projects):
         settings = {"notify_urls": service.url, "heartbeat_url": "http" + service.url[4:]}
         settings |= {"daily_budget": 9999, "pause_on": "daily", "tell_on": "api_error"}
         settings |= {"metrics_file": home / "omcd.prom", "reflect_enabled": True}
-        settings |= {"sweep_interval": "1s", "full_sweep_interval": "10s"}
+        settings |= {"sweep_interval": "1s"}
         with running(*projects, **settings | PATIENT) as daemon:
             yield daemon
 

@@ -119,6 +119,14 @@ def test_a_bad_variable_is_named(monkeypatch, name):
     assert name in omcd("sweep").refusal
 
 
+@pytest.mark.parametrize("name", ["full_sweep_interval"])
+def test_a_setting_that_was_dropped_is_ignored_in_the_file_and_as_a_variable(monkeypatch, name):
+    expected = load_settings()
+    write_settings(f'{name.upper()} = "3s"')
+    monkeypatch.setenv(f"OMCD_{name.upper()}", "3s")
+    assert load_settings() == expected
+
+
 def test_paths_start_from_the_file(home):
     path = write(home / "etc" / "omcd.toml", 'projects = ["../api", "~/web"]')
     assert load_settings(path).projects == (f"{home}/api", f"{home}/web")

@@ -1,5 +1,7 @@
 """A long backlog is worked off in slices, and the world may change between them."""
 
+import signal
+
 import pytest
 
 from omcd.config.loading import load_settings
@@ -8,7 +10,7 @@ from omcd.store.database import open_database
 from omcd.store.journal import Journal
 from omcd.sweep.sweeper import sweep_once
 from tests.support.commands import Daemon, audit_log, sweep
-from tests.support.world import data_folder, read, waiting
+from tests.support.world import data_folder, read, waiting, write_settings
 
 
 def expired():
@@ -42,6 +44,25 @@ def test_sigterm_is_heeded_before_the_backlog_is_done(project):
     assert daemon.stop() == 0
     switched_off = [p for p in project.state.rglob("ralph-state.json") if not read(p)["active"]]
     assert len(switched_off) == len(expired()) < 1500
+
+
+@pytest.mark.slow
+def test_a_project_that_is_excluded_meanwhile_is_left_alone(project):
+    for number in range(1500):
+        project.mode("ralph", 300, f"s{number}")
+    write_settings(f'projects = ["{project.path}"]')
+    daemon = Daemon(sweep_interval="100ms")
+    try:
+        daemon.wait_for("mode.expired")
+        write_settings(f'exclude = ["{project.path}"]')
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait_for("project.dropped")
+        daemon.wait_for_sweeps(3)
+    finally:
+        daemon.stop()
+    logged = [event["event"] for event in audit_log()]
+    before_the_reload = logged[: logged.index("settings.reloaded")].count("mode.expired")
+    assert len(expired()) == before_the_reload < 1500
 
 
 def commits():

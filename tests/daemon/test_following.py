@@ -1,15 +1,16 @@
-"""The daemon follows its settings file and its package, and says when its heartbeat fails."""
+"""The daemon follows its settings file, and its heartbeat says only what is true."""
 
 import base64
-import shutil
-from pathlib import Path
+import json
+import signal
+import socket
 
 import pytest
 
-from omcd import PACKAGE, __version__
 from omcd.daemon.following import SettledChange
 from tests.support.commands import eventually, omcd
-from tests.support.world import write, write_settings
+from tests.support.endpoint import notification_service
+from tests.support.world import B, waiting, write, write_settings
 
 QUICK = {"reload_interval": "50ms", "sweep_interval": "100ms"}
 
@@ -20,13 +21,13 @@ def check_of(name):
 
 def test_a_change_counts_only_once_two_looks_agree(home):
     change = SettledChange(lambda: [home / "file"])
-    looks = [change.has_come(0)]
+    looks = [change.poll(0)]
     for content in ("", "whole"):
         write(home / "file", content)
-        looks.append(change.has_come(0))
-    looks.append(change.has_come(0))
+        looks.append(change.poll(0))
+    looks.append(change.poll(0))
     change.accept()
-    assert [*looks, change.has_come(0)] == [False, False, False, True, False]
+    assert [*looks, change.poll(0)] == [False, False, False, True, False]
 
 
 def test_an_edit_is_followed_and_a_broken_file_is_reported_once(project, endpoint, start_daemon):
@@ -42,47 +43,23 @@ def test_an_edit_is_followed_and_a_broken_file_is_reported_once(project, endpoin
     assert len(daemon.events("settings.rejected")) == 1
 
 
-@pytest.fixture
-def package(home, monkeypatch):
-    """A copy of omcd, which the daemon runs in place of this one."""
-    monkeypatch.setenv("PYTHONPATH", str(home / "packages"))
-    return Path(shutil.copytree(PACKAGE, home / "packages" / "omcd"))
+def test_a_file_that_is_moved_aside_keeps_its_settings(project, home, start_daemon):
+    project.register()
+    path = write_settings(f'exclude = ["{project.path}"]')
+    project.agent("ghost", 99, B)
+    daemon = start_daemon(**QUICK)
+    path.rename(home / "away")
+    assert "cannot read settings" in daemon.wait_for("settings.rejected")["message"]
+    daemon.wait_for_sweeps(3)
+    assert daemon.events("agent.closed") == []
+    write_settings("")
+    assert daemon.wait_for("agent.closed")
 
 
-def upgrade(package):
-    path = package / "__init__.py"
-    path.write_text(path.read_text().replace(__version__, "99.0.0"))
-
-
-@pytest.mark.slow
-def test_an_upgrade_is_followed_under_the_same_pid_and_loses_no_message(
-    project, package, endpoint, start_daemon
-):
-    endpoint.is_up = False
-    project.deadlock()
-    daemon = start_daemon(project, notify_urls=endpoint.url, notify_retry_delay="1s", **QUICK)
-    eventually(lambda: endpoint.refused, "a first try")
-    upgrade(package)
-    daemon.wait_for("daemon.started", version="99.0.0", pid=daemon.process.pid)
-    endpoint.is_up = True
-    eventually(lambda: endpoint.received, "the message")
-    assert (len(endpoint.received), len(daemon.events("deadlock.detected"))) == (1, 1)
-    assert "another version" in check_of("service")["detail"]  # It is not this command's package.
-    assert daemon.stop() == 0
-
-
-@pytest.mark.slow
-def test_a_package_that_cannot_start_does_not_end_the_daemon(project, package, start_daemon):
-    daemon = start_daemon(project, **QUICK)
-    (package / "daemon" / "loop.py").rename(package / "away")
-    daemon.wait_for("upgrade.failed")
-    project.deadlock()
-    daemon.wait_for("deadlock.detected")
-    eventually(lambda: "cannot follow its upgrade" in check_of("service")["detail"])
-    upgrade(package)
-    (package / "away").rename(package / "daemon" / "loop.py")
-    daemon.wait_for("daemon.started", version="99.0.0")
-    assert len(daemon.events("upgrade.failed")) == 1
+def test_a_daemon_that_never_had_a_file_reloads_without_one(start_daemon):
+    daemon = start_daemon()
+    daemon.process.send_signal(signal.SIGHUP)
+    assert daemon.wait_for("settings.reloaded")
 
 
 def test_a_heartbeat_sends_its_password_and_its_failure_is_told_once(endpoint, start_daemon):
@@ -95,3 +72,56 @@ def test_a_heartbeat_sends_its_password_and_its_failure_is_told_once(endpoint, s
     daemon.wait_for("heartbeat.recovered")
     assert endpoint.login == f"Basic {base64.b64encode(b'me:hunter@2').decode()}"
     assert (len(daemon.events("heartbeat.failed")), "hunter" in str(daemon.events())) == (1, False)
+
+
+@pytest.fixture
+def monitor(monkeypatch):
+    with notification_service() as server:
+        monkeypatch.setenv("OMCD_HEARTBEAT_URL", server.url.replace("json", "http"))
+        monkeypatch.setenv("OMCD_HEARTBEAT_INTERVAL", "1ms")
+        yield server
+
+
+def is_beating(daemon, monitor):
+    daemon.wait_for_sweeps(5)  # A beat may still be on its way.
+    beats = monitor.beats
+    daemon.wait_for_sweeps(10)
+    return monitor.beats > beats
+
+
+@pytest.mark.parametrize("recovery", ["the endpoint", "the session"])
+def test_the_heartbeat_stops_while_a_notification_cannot_get_through(
+    project, endpoint, monitor, start_daemon, recovery
+):
+    endpoint.is_up = False
+    project.register(**waiting(9))
+    retries = {"notify_retry_delay": "200ms", "notify_max_retry_delay": "200ms"}
+    daemon = start_daemon(notify_urls=endpoint.url, **retries, **QUICK)
+    daemon.wait_for("notify.failed")
+    assert not is_beating(daemon, monitor)
+    if recovery == "the endpoint":
+        endpoint.is_up = True
+    else:
+        project.register(status="idle")
+    eventually(lambda: is_beating(daemon, monitor), "the heartbeat")
+
+
+def test_the_heartbeat_goes_on_while_one_endpoint_works(project, endpoint, monitor, start_daemon):
+    project.deadlock()
+    daemon = start_daemon(project, notify_urls=json.dumps(["nonsense://", endpoint.url]), **QUICK)
+    daemon.wait_for("notify.failed")
+    assert is_beating(daemon, monitor)
+
+
+def test_there_is_no_heartbeat_if_no_endpoint_could_ever_work(monitor, start_daemon):
+    start_daemon(notify_urls="nonsense://", **QUICK).wait_for_sweeps(10)
+    assert monitor.beats == 0
+
+
+def test_a_monitor_that_never_answers_delays_neither_sweeps_nor_sigterm(start_daemon):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        daemon = start_daemon(heartbeat_url=url, notify_time_limit="1h", **QUICK)
+        with silent.accept()[0]:
+            daemon.wait_for_sweeps(3)
+            assert (daemon.stop(), daemon.events("heartbeat.failed")) == (0, [])

@@ -7,7 +7,7 @@ import pytest
 from freezegun import freeze_time
 
 from omcd.daemon import loop
-from omcd.host.children import ChildJob
+from omcd.host.children import ChildProcess
 from omcd.observe.snapshot import Snapshot
 from tests.support.commands import kinds, omcd
 from tests.support.records import call
@@ -70,12 +70,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("is_after_full_sweep", [False, True])
 @pytest.mark.parametrize("change", CHANGES)
-def test_the_next_sweep_notices(world, project, child, change, is_after_full_sweep):
+def test_the_next_sweep_notices(world, project, child, change):
     make, expected = CHANGES[change]
-    if is_after_full_sweep:
-        assert world.run_for(minutes=7) == []
     make(project, child)
     assert expected in kinds(world.run_for(minutes=1))
 
@@ -107,7 +104,7 @@ def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child
 
 def test_a_transcript_that_was_left_to_the_child_is_judged_by_the_next_pass(project, monkeypatch):
     monkeypatch.setattr(loop, "_BYTES_PER_LOOK", 1)
-    monkeypatch.setattr(ChildJob, "start", lambda *_, **__: True)  # So that the test sets its time.
+    monkeypatch.setattr(ChildProcess, "run", lambda *_: None)  # So that the test sets its time.
     project.register()
     project.transcript([call("1")], 99)
     with freeze_time(ago(-1)) as clock, travelling_daemon(clock) as traveller:

@@ -1,15 +1,14 @@
 """A look passes over the sessions that no rule has anything to say of, and misses nothing by it."""
 
-from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 from freezegun import freeze_time
+from watchdog.events import FileModifiedEvent
 
 from omcd.daemon.wakeups import Wakeups
-from omcd.daemon.watches import Watches
-from omcd.model.subjects import Location
-from tests.support.commands import eventually, kinds, omcd, sweep
+from omcd.daemon.watches import _Handler
+from tests.support.commands import kinds, omcd, sweep
 from tests.support.looking import result_of
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import DAY, KEY, B, Project, age, write
@@ -66,10 +65,7 @@ def test_a_shorter_prune_age_wakes_those_that_are_now_due(history, monkeypatch):
     assert kinds(sweep(history)) == ["state.pruned silent"]
 
 
-@pytest.mark.parametrize(("is_heard_of", "quiet_minutes"), [(False, 6), (True, 0)])
-def test_a_sweep_finds_a_change_that_no_look_was_woken_for(
-    history, home, is_heard_of, quiet_minutes
-):
+def test_a_sweep_finds_a_change_that_no_look_was_woken_for(history, home):
     """A write through a hard link raises no event in the watched folder."""
     other = Project(home / "other")
     other.folder("old").mkdir(parents=True)
@@ -77,9 +73,6 @@ def test_a_sweep_finds_a_change_that_no_look_was_woken_for(
     with freeze_time(datetime.now(UTC)) as clock, travelling_daemon(clock, history) as world:
         assert world.run_for(minutes=3, seconds=30) == []
         other.agent("ghost", 99, "old")
-        if is_heard_of:
-            world.daemon.wakeups.note_touched(f"{history.path}/.omc", "old")
-        assert world.run_for(minutes=quiet_minutes) == []
         assert kinds(world.run_for(minutes=1)) == ["agent.closed timeout"]
 
 
@@ -89,7 +82,7 @@ def test_a_write_in_place_wakes_an_inactive_session(history, start_daemon):
     assert daemon.wait_for("agent.closed")["session_id"] == "old"
 
 
-def test_without_a_watch_no_session_is_inactive(home, history, start_daemon):
+def test_without_a_watch_an_inactive_sessions_change_is_found(home, history, start_daemon):
     (busier := Project(home / "web")).mode("ralph", 0)
     age(history.state, DAY)
     daemon = start_daemon(history, busier, sweep_interval="100ms", max_watches=1)
@@ -100,7 +93,6 @@ def test_without_a_watch_no_session_is_inactive(home, history, start_daemon):
 
 def test_an_inactive_session_is_tidied_on_time(project, monkeypatch):
     monkeypatch.setenv("OMCD_SWEEP_INTERVAL", "7m")
-    monkeypatch.setenv("OMCD_FULL_SWEEP_INTERVAL", "1d")
     monkeypatch.setenv("OMCD_WRITE_DEBOUNCE", "1d")
     with freeze_time("2026-03-01") as clock:
         project.agent("done", 7 * DAY - 60, status="completed")
@@ -121,12 +113,7 @@ def test_an_inactive_session_is_tidied_on_time(project, monkeypatch):
         ("sessions/s/subagent-tracking-state.json", True),
     ],
 )
-def test_a_file_that_shows_only_life_is_noted_but_wakes_nothing(project, name, wakes):
-    project.folder("s").mkdir(parents=True)
-    location = Location(str(project.path), f"{project.path}/.omc")
-    with closing(Watches(wakeups := Wakeups(), print)) as watches:
-        watches.cover([location], (), limit=1)
-        write(project.state / name, "{}")
-        write(project.state / "agent-replay-last.jsonl", "{}")
-        eventually(lambda: (location.root, "last") in set(wakeups.take_touched()))
+def test_a_file_that_shows_only_life_wakes_nothing(project, name, wakes):
+    folder, wakeups = str(project.state), Wakeups()
+    _Handler(folder, "key", wakeups).dispatch(FileModifiedEvent(f"{folder}/{name}"))
     assert bool(wakeups.take_changed(0)) == wakes

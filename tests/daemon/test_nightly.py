@@ -7,11 +7,12 @@ import psutil
 import pytest
 from freezegun import freeze_time
 
-from omcd.daemon.child_jobs import is_due
+from omcd.daemon.scheduler import is_reflect_due
+from omcd.host.children import ChildProcess
 from tests.support.commands import audit_log, eventually, kinds, omcd
 from tests.support.reflecting import fake_claude, mistake_in
 from tests.support.time_travel import travelling_daemon
-from tests.support.world import Project, write
+from tests.support.world import Project, write, write_settings
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +36,7 @@ def enabled(home, monkeypatch):
 )
 def test_when_a_night_is_due(hour, last_day, expected):
     now = datetime(2026, 3, 10, hour, tzinfo=UTC)
-    assert is_due(now, last_day and date(2026, 3, last_day), time(3)) is expected
+    assert is_reflect_due(now, last_day and date(2026, 3, last_day), time(3)) is expected
 
 
 @pytest.mark.parametrize("at", ["03:00", "02:30", "00:00"])
@@ -53,15 +54,15 @@ def test_a_week_around_each_dst_change_with_a_missed_night(
     monkeypatch.setenv("OMCD_SWEEP_INTERVAL", "1h")
     project.transcript()
     noon = datetime.combine(first_day, time(12), berlin).astimezone(UTC)
+    run = ChildProcess.run
+
+    def note_start(child, time_limit):
+        if "omcd.reflect.night" in child._command:
+            starts.append(datetime.fromtimestamp(datetime.now(UTC).timestamp(), berlin))
+            run(child, time_limit)
+
+    monkeypatch.setattr(ChildProcess, "run", note_start)
     with freeze_time(noon) as clock, travelling_daemon(clock, project) as world:
-
-        def let_the_child_finish():
-            if nightly := world.daemon._nightly._child._child:
-                starts.append(datetime.fromtimestamp(datetime.now(UTC).timestamp(), berlin))
-                nightly.wait()
-                world.daemon.work()
-
-        world.after_each_step = let_the_child_finish
         events = world.run_for(days=1, hours=10)
         world.suspend(hours=11)
         events += world.run_for(days=5)
@@ -109,6 +110,21 @@ def test_sweeps_go_on_beside_a_stuck_run_which_is_ended(project, home, start_dae
         daemon.wait_for("reflect.failed", reason=ending)
     assert not analyser.is_running()
     assert len(omcd("reflect", "list", "--json", "--project", project).records) == 1
+
+
+def test_a_new_exclude_ends_the_run_and_starts_it_without_that_project(project, home, start_daemon):
+    other = Project(home / "web")
+    for each in (project, other):
+        mistake_in(each, 3)
+    fake_claude(f"pwd > {home}/asked; exec sleep 600")
+    daemon = start_daemon(sweep_interval="200ms")
+    first = daemon.wait_for("reflect.started")["project"]
+    [second] = {str(project.path), str(other.path)} - {first}
+    eventually((home / "asked").exists, "the analyser")
+    write_settings(f'exclude = ["{first}"]')
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for("reflect.started", project=second)
+    assert len(daemon.events("reflect.started", project=first)) == 1
 
 
 @pytest.mark.slow

@@ -95,9 +95,7 @@ def test_a_sweep_that_comes_before_the_daemon_has_woken_holds_too(project):
         assert kinds(sweep(project)) == ["clock.jumped forward"]
 
 
-@pytest.mark.parametrize("full_sweeps", ["1s", "10m"], ids=["all full", "ending early"])
-def test_an_idle_sweep_opens_no_file_that_is_unchanged(clock, project, monkeypatch, full_sweeps):
-    monkeypatch.setenv("OMCD_FULL_SWEEP_INTERVAL", full_sweeps)
+def test_an_idle_sweep_opens_no_file_that_is_unchanged(clock, project):
     project.register()
     project.mode("ralph", 0, iteration=50)
     project.agent("a1", 6)

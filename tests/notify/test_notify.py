@@ -5,13 +5,11 @@ import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import psutil
 import pytest
 from freezegun import freeze_time
 
 from omcd.config.loading import load_settings
 from omcd.host import children
-from omcd.host.writing import flock
 from omcd.notify.messages import MAX_LENGTH
 from omcd.store.database import open_database
 from omcd.store.incidents import Outbox
@@ -21,8 +19,13 @@ from tests.support.world import DAY, KEY, A, B, ago, data_folder, snapshot, writ
 
 
 def wait_for_deliveries(daemon):
+    def is_delivering():
+        with open_database(read_only=True) as database:
+            return database.execute("SELECT 1 FROM retries").fetchone()
+
     daemon.wait_for_sweeps(3)
     daemon.wait_for_children()
+    eventually(lambda: not is_delivering(), "the deliveries")
 
 
 @pytest.mark.slow
@@ -140,16 +143,44 @@ def test_the_delay_doubles_up_to_its_limit(project, endpoint, monkeypatch):
     assert waits == [30, 60, 120, 240, 240]
 
 
-def test_no_second_sender_is_tried_beside_one_that_is_at_work(project, endpoint, monkeypatch):
-    monkeypatch.setenv("OMCD_NOTIFY_URLS", endpoint.url)
-    monkeypatch.setattr(children, "PYTHON", ("/nowhere/python",))
+def test_a_dead_endpoint_does_not_delay_sigterm(project, start_daemon, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"json://127.0.0.1:{silent.getsockname()[1]}/?rto=600"
+        at_a_prompt(project)
+        daemon = start_daemon(notify_urls=url, notify_gather_time="0s", notify_time_limit="1h")
+        with silent.accept()[0]:
+            assert daemon.stop() == 0
+    # The next daemon tries again after the usual delay, not after the time limit.
+    with open_database() as database:
+        assert Outbox(database, load_settings()).due_at(url, ago(0)) < ago(-1)
+    assert "notify.failed not_delivered" not in kinds(audit_log())
+
+
+def test_an_endpoint_that_never_answers_fails_at_the_time_limit(project, endpoint, start_daemon):
+    endpoint.may_answer.clear()
     at_a_prompt(project)
-    with flock(data_folder() / "sender.lock", 0):
-        sweep()
-    assert kinds(audit_log()) == ["session.waiting permission"]
+    daemon = start_daemon(notify_urls=f"{endpoint.url}?rto=600", notify_time_limit="1s")
+    assert "did not answer in time" in daemon.wait_for("notify.failed")["message"]
 
 
-def test_a_sender_that_is_killed_in_mid_try_leaves_the_next_try_for_later(
+@pytest.mark.slow
+def test_omcd_sweep_does_not_wait_for_an_endpoint_and_no_other_omcd_sends_meanwhile(
+    project, endpoint, start_daemon, monkeypatch
+):
+    monkeypatch.setenv("OMCD_NOTIFY_URLS", f"{endpoint.url}?rto=600")
+    monkeypatch.setenv("OMCD_NOTIFY_TIME_LIMIT", "1h")
+    endpoint.may_answer.clear()
+    at_a_prompt(project)
+    assert omcd_process("sweep").code == 0
+    eventually(lambda: endpoint.received, "the message")
+    daemon = start_daemon(sweep_interval="100ms")
+    daemon.wait_for_sweeps(3)
+    endpoint.may_answer.set()
+    daemon.wait_for_sweeps(10)
+    assert len(endpoint.received) == 1
+
+
+def test_a_daemon_that_is_killed_in_mid_try_leaves_the_next_try_for_later(
     project, start_daemon, monkeypatch
 ):
     with socket.create_server(("127.0.0.1", 0)) as silent:
@@ -158,11 +189,7 @@ def test_a_sender_that_is_killed_in_mid_try_leaves_the_next_try_for_later(
         at_a_prompt(project)
         daemon = start_daemon(notify_gather_time="0s")
         with silent.accept()[0]:
-            senders = psutil.Process(daemon.process.pid).children(recursive=True)
             daemon.process.kill()
-            for sender in senders:
-                with suppress(psutil.NoSuchProcess):
-                    sender.kill()
     with open_database() as database:
         now = datetime.now(UTC)
         assert Outbox(database, load_settings()).due_at(url, now) > now
@@ -262,22 +289,14 @@ def test_details_are_sent_if_asked_for_and_mention_nobody(project, endpoint, sta
 
 
 @pytest.mark.slow
-def test_a_thousand_troubles_are_one_message_from_one_sender(project, endpoint, start_daemon):
+def test_a_thousand_troubles_are_one_message(project, endpoint, start_daemon):
     for team in range(1000):
         for one, other in ("12", "21"):
             task = {"id": one, "status": "pending", "owner": f"w{one}", "depends_on": [other]}
             write(project.state / f"team/t{team}/tasks/task-{one}.json", task)
-    daemon = start_daemon(project, notify_urls=endpoint.url, notify_gather_time="2s")
-    senders = set()
-
-    def has_come():
-        for child in psutil.Process(daemon.process.pid).children():
-            with suppress(psutil.Error):
-                senders.update([child.pid] * ("omcd.notify.sender" in child.cmdline()))
-        return endpoint.received
-
-    [message] = eventually(has_come)
-    assert (message["title"][:12], len(senders)) == ("1,000 things", 1)
+    start_daemon(project, notify_urls=endpoint.url, notify_gather_time="2s")
+    [message] = eventually(lambda: endpoint.received)
+    assert message["title"].startswith("1,000 things")
     assert len(message["message"]) <= MAX_LENGTH
     assert message["message"].endswith("more; see omcd status")
 

@@ -1,6 +1,7 @@
 """A notification service on loopback."""
 
 import json
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,6 +12,7 @@ class _Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         is_up = self.server.is_up
         (self.server.received if is_up else self.server.refused).append(message)
+        self.server.may_answer.wait()
         self.send_response(200 if is_up else 503)
         self.end_headers()
 
@@ -25,15 +27,25 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def notification_service():
-    """Yield a server with a `url`, what it `received` and `refused`, and an `is_up` to switch."""
+def notification_service(certificate=None, key=None):
+    """Yield a server with a `url`, what it `received` and `refused`, and an `is_up` to switch.
+
+    While `may_answer` is clear, it takes a message but holds its answer back.
+    """
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.may_answer = threading.Event()
+        server.may_answer.set()
         server.received, server.refused, server.is_up, server.beats = [], [], True, 0
         server.url = f"json://127.0.0.1:{server.server_port}/hook"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield server
         finally:
+            server.may_answer.set()
             server.shutdown()
 
 

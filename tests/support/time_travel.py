@@ -1,5 +1,9 @@
-"""The real daemon and its real APScheduler jobs, on a clock that freezegun moves."""
+"""The real daemon and its real APScheduler jobs, on a clock that freezegun moves.
 
+A job's child runs to its end before the clock moves on.
+"""
+
+import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +12,7 @@ from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.base import BaseScheduler
 
 from omcd.config.loading import load_settings
+from omcd.daemon.following import SettingsFile
 from omcd.daemon.loop import Daemon
 from omcd.store.audit import Audit
 from omcd.store.daemon_record import only_daemon
@@ -38,6 +43,8 @@ class Traveller:
             self._scheduler._process_jobs()
             while self.daemon.work():
                 pass
+            if self._wait_for_endpoints():
+                continue
             self.daemon.wakeups.wait(debounce=0, at_most=0)
             self.after_each_step()
             due = min(job.next_run_time for job in self._scheduler.get_jobs())
@@ -46,6 +53,12 @@ class Traveller:
             self.clock.move_to(max(due, datetime.now(UTC)))
         self.clock.move_to(end)
         return self.new_events()
+
+    def _wait_for_endpoints(self):
+        """Endpoints answer in real time. If the clock moved on, they would seem to time out."""
+        while self.daemon.notifier.is_sending:
+            time.sleep(0.01)
+        return self.daemon.notifier.has_deliveries
 
     def suspend(self, **span):
         self.clock.tick(timedelta(**span))
@@ -66,7 +79,7 @@ def travelling_daemon(clock, *projects):
         daemon = Daemon(
             named=[str(project.path) for project in projects],
             settings=load_settings(),
-            reload_settings=load_settings,
+            settings_file=SettingsFile(None, load_settings),
             audit=Audit(events.append),
             scheduler=scheduler,
             record_writer=record_writer,

@@ -1,5 +1,6 @@
 """`omcd run`: the daemon."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,10 +9,11 @@ from omcd.base.errors import Refusal
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
-from omcd.daemon.loop import run_daemon
+from omcd.config.settings import Settings
+from omcd.daemon.following import SettingsFile
+from omcd.daemon.running import check_daemon, run_daemon
 from omcd.daemon.service import is_launchd_agent
 from omcd.store.audit import Audit
-from omcd.store.database import open_database
 from omcd.store.diagnostics import show_steps
 
 
@@ -21,21 +23,23 @@ def run(
     as_json: AsJson = False,
     verbose: Verbose = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Only check that the daemon could start.")
+        bool, typer.Option("--check", help="Only start up and make one dry pass.")
     ] = False,
 ) -> None:
     show_steps(verbose)
     named = resolve_named(projects or ())
+
+    def load_settings(path: Path | None) -> Settings:
+        GIVEN.config = path
+        return checked_settings(bool(named))
+
+    settings_file = SettingsFile(GIVEN.config, load_settings)
     if check:
-        checked_settings(bool(named))
-        with open_database(read_only=True):  # It refuses the format of a newer omcd.
-            say("The daemon could start.")
+        check_daemon(named, settings_file)
+        say("The daemon could start.")
         return
-    audit = Audit(event_echo(as_json))
     try:
-        run_daemon(
-            named, GIVEN.config, lambda: checked_settings(bool(named)), audit, dry_run=dry_run
-        )
+        run_daemon(named, settings_file, Audit(event_echo(as_json)), dry_run=dry_run)
     except Refusal as refusal:
         if not is_launchd_agent():
             raise

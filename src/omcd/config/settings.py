@@ -184,7 +184,6 @@ class Settings(_Table):
     broken_lock_age: Period = timedelta(hours=1)
 
     sweep_interval: Period = timedelta(seconds=60)
-    full_sweep_interval: Period = timedelta(minutes=10)
     reload_interval: Period = timedelta(seconds=5)
     write_debounce: Duration = timedelta(milliseconds=100)
     slice_time: Period = timedelta(milliseconds=100)
@@ -228,6 +227,11 @@ class Settings(_Table):
                 f" agent_terminate_threshold ({span(self.agent_terminate_threshold)})"
             )
         return self
+
+    @property
+    def full_sweep_interval(self) -> timedelta:
+        """How far a process's `last_seen` may lag, for `crashed_process`. It is not a setting."""
+        return timedelta(minutes=10)
 
     @property
     def public(self) -> Self:

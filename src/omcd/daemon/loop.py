@@ -1,27 +1,23 @@
-"""The daemon's one worker, which alone decides and acts."""
+"""The daemon's worker: the one thread that decides and acts. `running.py` starts and stops it."""
 
 import os
-import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.schedulers.base import BaseScheduler
 
 from omcd import __version__
 from omcd.base.errors import Refusal, explain
 from omcd.base.wording import count
-from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
-from omcd.daemon.child_jobs import ChildJobs, Nightly
-from omcd.daemon.following import SettledChange, Upgrade, start_again
+from omcd.daemon.following import SettingsFile, Upgrade
+from omcd.daemon.preload import keep_certificates, preload
 from omcd.daemon.projects import Projects
+from omcd.daemon.scheduler import JobContext, Scheduler
 from omcd.daemon.service import ServiceManager
-from omcd.daemon.wakeups import Schedule, Wakeup, Wakeups
-from omcd.daemon.watches import REGISTRY, Touches
+from omcd.daemon.wakeups import Wakeup, Wakeups
+from omcd.daemon.watches import REGISTRY
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.model.events import (
@@ -31,30 +27,29 @@ from omcd.model.events import (
     SettingsReloaded,
     UpgradeFailed,
 )
-from omcd.model.memory import Incident
+from omcd.model.memory import Incident, Notification
 from omcd.model.subjects import Location, Scope
-from omcd.notify.health import Alarm, Heartbeat
+from omcd.notify.heartbeat import HeartbeatLog
+from omcd.notify.messages import machine
+from omcd.notify.sender import Notifier
+from omcd.notify.sweep_alarm import SweepAlarm
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import Rows, rows_of
 from omcd.rules.decide import ScopeResult
 from omcd.store.audit import Audit, EventLine, announce, entry
-from omcd.store.daemon_record import RecordWriter, only_daemon
+from omcd.store.daemon_record import RecordWriter
+from omcd.store.incidents import post_notification, withdraw_notification
 from omcd.store.short_status import ShortStatus
 from omcd.sweep.cycle import SweepOptions
 from omcd.sweep.sweeper import Sweeper
 
-# Timers stand still in a suspend, so the worker looks at the clock at least this often.
+# Timers stand still during a suspend, so the worker checks the clock at least this often.
 _LONGEST_SLEEP_SECONDS = 10.0
-_CHILD_POLL_SECONDS = 0.5
-# About a slice's worth of transcript. More than this is left to a child.
+# About as much transcript as the worker can read in one slice. The history job reads the rest.
 _BYTES_PER_LOOK = 32 << 20
+# After this many sweeps are missed, commands report the daemon as stalled.
 _MISSED_SWEEPS = 3
 _WORKER = "the worker"
-_SIGNALS = {
-    signal.SIGHUP: Wakeup.RELOAD,
-    signal.SIGINT: Wakeup.STOP,
-    signal.SIGTERM: Wakeup.STOP,
-}
 
 
 class Daemon:
@@ -63,55 +58,79 @@ class Daemon:
         *,
         named: Sequence[str],
         settings: Settings,
-        reload_settings: Callable[[], Settings],
-        config: Path | None = None,
+        settings_file: SettingsFile,
         audit: Audit,
         scheduler: BaseScheduler,
         record_writer: RecordWriter,
         dry_run: bool,
     ) -> None:
         self.wakeups = Wakeups()
-        self._reload_settings = reload_settings
+        self.service = ServiceManager()
+        self.notifier = Notifier(audit, lambda: self.wakeups.post(self.notifier.make_due))
+        self._settings_file = settings_file
         self._audit = audit
         self._record_writer = record_writer
         self._dry_run = dry_run
         self._options = SweepOptions(settings, audit, dry_run, read_limit=_BYTES_PER_LOOK)
-        self._sweeper = Sweeper(self._options)
+        self._sweeper = Sweeper(self._options, None if dry_run else self.notifier)
         self._sweeper.on_swept = self._note_rows
         self._rows: dict[Scope, Rows] = {}
-        self._short_status: ShortStatus | None = None  # None until it is counted again.
-        self._schedule = Schedule(scheduler, self.wakeups)
-        self.service = ServiceManager()
+        self._short_status: ShortStatus | None = None  # None when the rows have changed.
         self._clock = ClockWatch()
         self._projects = Projects(named, self.wakeups, self._announce)
-        self._nightly = Nightly(audit, bool(named))
-        self._jobs = ChildJobs(named)
-        self._heartbeat = Heartbeat(self._announce)
-        self._alarm = Alarm()
-        self._settings_file = SettledChange(lambda: [config or default_settings_path()])
-        self._rejection: str | None = None
-        options = ["--config", str(config.absolute())] if config else []
-        self._upgrade = Upgrade([*options, "--", *named])
-        self._pass: Snapshot | None = None  # That of the pass under way.
-        self._touches = Touches(self._options.touched)
-        self._swept_whole_at: datetime | None = None
+        self._upgrade = Upgrade(self._report_failed_upgrade)
+        self._jobs = JobContext(
+            settings=settings,
+            named=named,
+            dry_run=dry_run,
+            audit=audit,
+            wakeups=self.wakeups,
+            settings_file=settings_file,
+            heartbeat=HeartbeatLog(self._announce),
+            upgrade=self._upgrade,
+        )
+        self._scheduler = Scheduler(scheduler, self._jobs)
+        self._alarm = SweepAlarm()
+        self._last_rejection: str | None = None
+        self._pass: Snapshot | None = None  # The snapshot of the pass that is under way.
+        self._runs_jobs = True
+
+    def start(self) -> None:
+        preload()
+        self._prepare_to_notify()
+        self._projects.discover(self._options.snapshot())
+        paths = [location.path for location in self._projects.by_root.values()]
+        message = f"omcd {__version__} is supervising {count(len(paths), 'project')}"
+        about = {"pid": os.getpid(), "version": __version__, "dry_run": self._dry_run}
+        self._announce(entry("info", DaemonStarted, message, projects=paths, **about))
+        self.service.ready()
+        # This daemon has started, so an earlier one's news of a failed upgrade is out of date.
+        self._sweeper.save_later(partial(withdraw_notification, event=UpgradeFailed.event().name))
+        self._sweep_afresh()
 
     def serve(self) -> None:
-        """Work until told to stop, or until a new package is ready to take over."""
+        """Work until a signal says to stop, or until an upgrade is ready to take over."""
         while not (self.wakeups.has(Wakeup.STOP) or self.is_handing_over):
             self.work()
             self.wakeups.wait(self._settings.write_debounce.total_seconds(), self._longest_sleep())
 
+    def make_one_pass(self) -> list[str]:
+        """For the trial of an upgrade: make a pass, start no job, and return what failed."""
+        self._runs_jobs = False
+        self.work()
+        while self._pass and not self.wakeups.has(Wakeup.STOP):
+            self.work()
+        return self._sweeper.failures.causes
+
     def work(self) -> bool:
-        """Do one round, which is short, and say whether more is waiting."""
+        """Do one short round of work, and return whether more is waiting."""
         try:
             self.service.ping()
+            self.wakeups.run_posted()
             if jump := self._clock.check(self._settings):
                 self._sweeper.hold(jump)
                 self._sweep_afresh()
             self._follow_changes()
-            for root, session_id in self.wakeups.take_touched():
-                self._touches.note(root, session_id)
             if not self._pass and self.wakeups.take(Wakeup.SWEEP_ALL):
                 self._begin_pass()
             self._queue_what_woke()
@@ -119,10 +138,7 @@ class Daemon:
                 self._sweeper.work()
             if self._pass and not self._sweeper.is_in_a_pass:
                 self._end_pass(self._pass)
-            self._sweeper.notifier.reap()
-            self._nightly.poll(self._settings)
-            self._heartbeat.poll()
-            self._schedule.set_deadline(self._sweeper.next_due)
+            self._scheduler.set_deadline(self._sweeper.next_due)
         except Exception as error:  # noqa: BLE001 - An unexpected error costs one round.
             self._pass = None
             self._sweeper.failures.note(_WORKER, error)
@@ -132,38 +148,12 @@ class Daemon:
             self._record_writer.update(
                 causes,
                 short_status=tuple(self._short_status),
-                heartbeat_failure=self._heartbeat.failure,
+                heartbeat_failure=self._jobs.heartbeat.failure,
                 upgrade_failure=self._upgrade.failure,
             )
         if not self._dry_run:
-            self._alarm.note(causes, self._settings)
+            self._alarm.update(causes, self._settings)
         return self._sweeper.has_work
-
-    @property
-    def _settings(self) -> Settings:
-        return self._options.settings
-
-    @property
-    def is_handing_over(self) -> bool:
-        """Whether to start again. A message that is under way is first seen to its end."""
-        is_busy = self._sweeper.notifier.is_sending or self.wakeups.has(Wakeup.STOP)
-        return self._upgrade.is_ready and not is_busy
-
-    def _note_rows(self, result: ScopeResult, incidents: Mapping[str, Incident]) -> None:
-        self._rows[result.ctx.scope] = rows_of(result, incidents).without_facts()
-        self._short_status = None
-
-    def _announce(self, event: EventLine) -> None:
-        announce(self._audit, self._settings, event)
-
-    def start(self) -> None:
-        self._projects.discover(self._options.snapshot())
-        paths = [location.path for location in self._projects.by_root.values()]
-        message = f"omcd {__version__} is supervising {count(len(paths), 'project')}"
-        about = {"pid": os.getpid(), "version": __version__, "dry_run": self._dry_run}
-        self._announce(entry("info", DaemonStarted, message, projects=paths, **about))
-        self.service.ready()
-        self._sweep_afresh()
 
     def close(self) -> None:
         if self.is_handing_over:
@@ -172,86 +162,118 @@ class Daemon:
         else:
             self.service.stopping()
             message = "omcd has stopped"
-        self._nightly.abort(self._settings)
-        self._jobs.end()
+        self._scheduler.close()
+        self.notifier.close(self._settings)
         self._projects.watches.close()
         self._announce(entry("info", DaemonStopped, message, pid=os.getpid()))
 
+    @property
+    def is_handing_over(self) -> bool:
+        """Whether to restart as the upgraded omcd now.
+
+        It waits for notifications that are under way, which the new daemon would send again.
+        """
+        is_busy = self.notifier.is_sending or self.wakeups.has(Wakeup.STOP)
+        return self._upgrade.has_passed_trial and not is_busy
+
+    @property
+    def _settings(self) -> Settings:
+        return self._options.settings
+
+    def _note_rows(self, result: ScopeResult, incidents: Mapping[str, Incident]) -> None:
+        self._rows[result.ctx.scope] = rows_of(result, incidents).without_facts()
+        self._short_status = None
+
+    def _announce(self, event: EventLine) -> None:
+        announce(self._audit, self._settings, event)
+
+    def _prepare_to_notify(self) -> None:
+        self.notifier.check_urls(self._settings.notify_urls)  # This loads Apprise's plugins.
+        if self._settings.notify_urls and not self._dry_run:
+            keep_certificates()
+
     def _longest_sleep(self) -> float:
-        if self._sweeper.has_work:
+        if self._sweeper.has_work or self.is_handing_over:
             return 0
-        has_children = (
-            self._jobs.are_running
-            or self._nightly.is_running
-            or self._sweeper.notifier.is_sending
-            or self._upgrade.is_on_trial
-        )
         return min(
-            _CHILD_POLL_SECONDS if has_children else _LONGEST_SLEEP_SECONDS,
+            _LONGEST_SLEEP_SECONDS,
             self._settings.sweep_interval.total_seconds(),
             self._settings.reload_interval.total_seconds(),
             self.service.ping_seconds or _LONGEST_SLEEP_SECONDS,
         )
 
     def _sweep_afresh(self) -> None:
-        self._swept_whole_at = None
-        self._schedule.restart_sweeps(self._settings)
+        self._scheduler.restart_sweeps()
         self.wakeups.request(Wakeup.SWEEP_ALL)
 
     def _follow_changes(self) -> None:
         interval = self._settings.reload_interval.total_seconds()
         if self.wakeups.take(Wakeup.RELOAD):
-            self._rejection = None  # Whoever asks gets an answer.
+            self._last_rejection = None  # SIGHUP gets an answer, even if it is the same again.
             self._reload()
-        elif self._settings_file.has_come(interval):
+        elif self._settings_file.change.poll(interval):
             self._reload()
-        known = self._upgrade.failure
         self._upgrade.poll(interval)
-        if (failure := self._upgrade.failure) and not known:
-            message = f"omcd's package has changed, but the new one cannot start: {failure}"
-            self._announce(entry("error", UpgradeFailed, message, command="omcd doctor"))
+        if self._runs_jobs and self._upgrade.is_trial_due:
+            self._scheduler.start("upgrade")
+
+    def _report_failed_upgrade(self, cause: str) -> None:
+        message = f"omcd's package has changed, but the new one cannot start: {cause}"
+        self._announce(entry("error", UpgradeFailed, message, command="omcd doctor"))
+        notification = Notification(
+            event=UpgradeFailed.event().name,
+            written_at=datetime.now(UTC),
+            who=f"omcd on {machine()}",
+            headline="cannot follow its upgrade",
+            story=f"the new version cannot start: {cause}",
+            advice="the old one goes on watching; see omcd doctor",
+        )
+        if not self._dry_run:
+            self._sweeper.save_later(partial(post_notification, notification=notification))
 
     def _reload(self) -> None:
         self.service.reloading()
-        self._settings_file.accept()
         try:
-            self._sweeper.reconfigure(self._reload_settings())
+            settings = self._settings_file.read()
         except Refusal as refusal:
             message = f"keeping the old settings: {explain(refusal)}"
-            if message != self._rejection:
+            if message != self._last_rejection:
                 self._announce(entry("error", SettingsRejected, message))
-            self._rejection = message
+            self._last_rejection = message
         else:
-            self._rejection = None
+            self._last_rejection = None
+            self._apply(settings)
             self._announce(entry("info", SettingsReloaded, "read the settings again"))
-            self._sweep_afresh()
         self.service.ready()
+
+    def _apply(self, settings: Settings) -> None:
+        """Take new settings, and drop the work that was planned under the old ones."""
+        if settings.exclude != self._settings.exclude:
+            self._scheduler.cancel("reflect")  # It starts again after a pass, with the new folders.
+        if settings.heartbeat_url != self._settings.heartbeat_url:
+            self._jobs.started_at.pop("heartbeat", None)
+            self._jobs.heartbeat.failure = None
+        self._jobs.settings = settings
+        self._sweeper.reconfigure(settings)
+        self._pass = None
+        self._prepare_to_notify()
+        self._upgrade.retry_now()  # Bad settings may be why its trial failed.
+        self._sweep_afresh()
 
     def _begin_pass(self) -> None:
         snapshot = self._options.snapshot()
         scopes, dropped = self._projects.discover(snapshot)
         for location in dropped:
             self._sweeper.failures.forget(str(location))
-        # A last look at a deleted project clears its incidents.
+        # A deleted project gets one last look, which clears its incidents.
         scopes += [location for location in dropped if is_deleted(location.root)]
-        if is_whole := self._is_time_for_whole(snapshot.now):
-            self._swept_whole_at = snapshot.now
-        watched = filter(self._projects.watches.hears, self._projects.by_root)
-        self._touches.begin_pass(watched, is_whole=is_whole)
         self._rows = {scope: self._rows[scope] for scope in scopes if scope in self._rows}
         self._pass, self._short_status = snapshot, None
         self._sweeper.queue_all(snapshot, scopes)
 
-    def _is_time_for_whole(self, now: datetime) -> bool:
-        """Whether to check the files of inactive sessions too, in case an event was lost."""
-        last = self._swept_whole_at
-        return last is None or not last <= now < last + self._settings.full_sweep_interval
-
     def _end_pass(self, snapshot: Snapshot) -> None:
         self._pass, failures = None, self._sweeper.failures
         self._options.cache.forget_unused()
-        if not failures.causes:
-            self._touches.end_pass()
         failures.note_success(_WORKER)
         patience = _MISSED_SWEEPS * self._settings.sweep_interval + self._settings.grace
         self._record_writer.update(
@@ -262,15 +284,14 @@ class Daemon:
             **({} if failures.causes else {"last_good_sweep": snapshot.now}),
         )
         self.service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
-        self._jobs.start_what_is_due(snapshot)
-        if not self._dry_run:
-            if not failures.causes:
-                self._heartbeat.beat(self._settings)
-                self._jobs.sum_up_if_due(snapshot)
-            night = self._nightly.start_if_due(self._projects.folders, self._settings)
-            self._schedule.set_night(night)
+        self._jobs.folders = self._projects.folders
+        self._jobs.has_failures = bool(failures.causes)
+        self._jobs.is_phone_cut_off = self.notifier.is_cut_off
+        if self._runs_jobs:
+            self._scheduler.start_due_jobs(snapshot)
 
     def _queue_what_woke(self) -> None:
+        """Queue the scopes in which files have changed, or a threshold has been crossed."""
         keys = self.wakeups.take_changed(self._settings.write_debounce.total_seconds())
         due = (
             self._sweeper.take_due(datetime.now(UTC)) if self.wakeups.take(Wakeup.SWEEP_DUE) else []
@@ -283,46 +304,8 @@ class Daemon:
         is_registry = any(key.startswith(REGISTRY) for key in keys)
         if is_registry and self._projects.has_new_folder(snapshot):
             self.wakeups.request(Wakeup.SWEEP_ALL)
-        # A project that has been dropped is not looked at again.
         roots = [*keys, *(scope.root for scope in due if isinstance(scope, Location))]
         others: list[Scope] = [scope for scope in due if not isinstance(scope, Location)]
         others += self._projects.woken_by_registry(snapshot) if is_registry else []
+        # An event or a timer may still name a project that has been dropped since.
         self._sweeper.wake(snapshot, [*(known[root] for root in roots if root in known), *others])
-
-
-def run_daemon(
-    named: Sequence[str],
-    config: Path | None,
-    load_settings: Callable[[], Settings],
-    audit: Audit,
-    *,
-    dry_run: bool,
-) -> None:
-    settings = load_settings()
-    with ExitStack() as stack:
-        record_writer = stack.enter_context(only_daemon(dry_run))
-        scheduler = BackgroundScheduler(timezone=UTC, executors={"default": ThreadPoolExecutor(1)})
-        # A signal that comes before its handler exists must wait for it.
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-        daemon = Daemon(
-            named=named,
-            settings=settings,
-            reload_settings=load_settings,
-            config=config,
-            audit=audit,
-            scheduler=scheduler,
-            record_writer=record_writer,
-            dry_run=dry_run,
-        )
-        stack.callback(daemon.close)
-        scheduler.start()
-        stack.callback(scheduler.shutdown)
-        for number in _SIGNALS:
-            signal.signal(
-                number, lambda got, _: daemon.wakeups.request(_SIGNALS[signal.Signals(got)])
-            )
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        daemon.start()
-        daemon.serve()
-    if daemon.is_handing_over:
-        start_again(daemon.service.variables, _SIGNALS)

@@ -19,7 +19,7 @@ from omcd.host.mounts import distinct
 from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.subjects import Location
-from omcd.omc.names import is_lock, session_of_change, shows_only_life, state_folder
+from omcd.omc.names import is_lock, shows_only_life, state_folder
 from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
@@ -70,15 +70,9 @@ class _Handler(events.FileSystemEventHandler):
         if path == self._folder and isinstance(event, events.DirDeletedEvent):
             # The watch is dead, and a new folder is likely to get the same inode.
             self.is_lost = True
-        route = path.removeprefix(f"{self._folder}/").split("/")
-        if session_id := session_of_change(route):
-            self._wakeups.note_touched(self._key, session_id)
-        elif path in (self._folder, f"{self._folder}/sessions") or isinstance(
-            event, events.EventsLostEvent
-        ):
-            self._wakeups.note_touched(self._key, None)
+        name = os.path.basename(path)
         # Waking on locks and temp files would turn a failing action into a loop.
-        if TEMP_MARK not in path and not is_lock(path) and not shows_only_life(route[-1]):
+        if TEMP_MARK not in path and not is_lock(path) and not shows_only_life(name):
             self._wakeups.note_change(self._key)
 
 
@@ -179,11 +173,6 @@ class Watches:
             if key not in self._folders or watch.handle not in alive:
                 self._drop(key)
 
-    def hears(self, key: str) -> bool:
-        """Whether a change in its folder would be noted."""
-        watch = self._watches.get(key)
-        return watch is not None and watch.target.is_wanted and not watch.handler.is_lost
-
     def _arm(self, key: str, folder: str) -> None:
         """Make sure that changes in `folder`, or its making, wake `key`. May raise OSError.
 
@@ -221,33 +210,3 @@ class Watches:
             self._wakeups.note_change(other)
         with suppress(KeyError, OSError):
             self._observer.unschedule(handle)
-
-
-class Touches:
-    """Which sessions' files have been touched, so that inactive ones need not even be checked.
-
-    A project enters `trusted` once a pass has checked all its files under a working watch.
-    """
-
-    def __init__(self, trusted: dict[str, set[str]]) -> None:
-        self._trusted = trusted
-        self._heard: dict[str, set[str]] = {}
-
-    def note(self, root: str, session_id: str | None) -> None:
-        if session_id is None:
-            self._heard.pop(root, None)
-            self._trusted.pop(root, None)
-        elif root in self._heard:
-            self._heard[root].add(session_id)
-
-    def begin_pass(self, watched: Iterable[str], *, is_whole: bool) -> None:
-        kept = {root: self._trusted.get(root) for root in watched}
-        self._heard = {
-            root: set() if is_whole or ids is None else ids for root, ids in kept.items()
-        }
-        for root in list(self._trusted):
-            if is_whole or root not in kept:
-                del self._trusted[root]
-
-    def end_pass(self) -> None:
-        self._trusted.update(self._heard)

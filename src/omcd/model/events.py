@@ -459,7 +459,7 @@ class SettingsRejected(Reason):
 
 @_event("upgrade.failed")
 class UpgradeFailed(Reason):
-    """omcd's package has changed, but the new one cannot start. The old daemon goes on."""
+    """omcd or its Python has changed, but cannot start. The old daemon goes on, and notifies."""
 
 
 @_event("heartbeat.failed")

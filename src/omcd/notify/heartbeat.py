@@ -1,23 +1,37 @@
-"""The child that fetches `heartbeat_url`. If that fails it prints why, but never the URL."""
+"""Fetching `heartbeat_url`, so that a monitor elsewhere rings when the fetches stop."""
 
-import sys
+import ssl
 from base64 import b64encode
+from collections.abc import Callable
+from functools import cache
 from http.client import HTTPException
 from urllib.error import HTTPError, URLError
 from urllib.parse import unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
-from omcd.host.children import read_request
+from omcd.base.errors import Failure, explain
+from omcd.host.threads import Cancelled
+from omcd.model.events import HeartbeatFailed, HeartbeatRecovered
+from omcd.store.audit import EventLine, entry
 
 
-def _fetch(url: str, seconds: float) -> None:
-    parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
-    request = Request(parts._replace(netloc=host).geturl())
-    if login:
-        pair = unquote_to_bytes(login if ":" in login else f"{login}:")
-        request.add_unredirected_header("Authorization", f"Basic {b64encode(pair).decode()}")
-    urlopen(request, timeout=seconds).close()
+@cache
+def _certificates() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+def fetch(url: str, seconds: float) -> None:
+    """Fetch a URL, or raise a `Failure` that does not quote it: it is a credential."""
+    try:
+        parts = urlsplit(url)
+        login, _, host = parts.netloc.rpartition("@")
+        request = Request(parts._replace(netloc=host).geturl())
+        if login:
+            pair = unquote_to_bytes(login if ":" in login else f"{login}:")
+            request.add_unredirected_header("Authorization", f"Basic {b64encode(pair).decode()}")
+        urlopen(request, timeout=seconds, context=_certificates()).close()
+    except (OSError, ValueError, HTTPException) as error:
+        raise Failure(_cause_of(error)) from None
 
 
 def _cause_of(error: object) -> str:
@@ -33,8 +47,19 @@ def _cause_of(error: object) -> str:
     return "it is no valid address, or what answers there is no web server"
 
 
-if __name__ == "__main__":
-    try:
-        _fetch(**read_request())
-    except (OSError, ValueError, HTTPException) as failure:
-        sys.exit(_cause_of(failure))
+class HeartbeatLog:
+    """Logs when the fetches begin to fail, and when they work again."""
+
+    def __init__(self, announce: Callable[[EventLine], None]) -> None:
+        self.failure: str | None = None
+        self._announce = announce
+
+    def record(self, error: Exception | None) -> None:
+        if isinstance(error, Cancelled):
+            return
+        if error and not self.failure:
+            message = f"heartbeat_url cannot be fetched: {explain(error)}"
+            self._announce(entry("warning", HeartbeatFailed, message, command="omcd doctor"))
+        elif self.failure and not error:
+            self._announce(entry("info", HeartbeatRecovered, "heartbeat_url is fetched again"))
+        self.failure = explain(error) if error else None

@@ -1,6 +1,6 @@
 """The one look, which the daemon and every command share. A project is read with its sessions."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -87,10 +87,9 @@ def look(
     group: Group,
     recall: Recall,
     *,
-    touched: Mapping[str, Collection[str]] | None = None,
     only: Collection[str] | None = None,
 ) -> Look:
-    """Look at a group. `touched` and `only` are those of `SessionFilter`, the first by root."""
+    """Look at a group. With `only`, a project's state is read for those sessions alone."""
     seen = Look()
     for scope in dict.fromkeys((*group.projects, *group.scopes)):
         log_step("observing", scope=str(scope))
@@ -101,7 +100,7 @@ def look(
                 wanted = SessionFilter(only if scope in group.scopes else group.projects_of)
                 if wanted.only is None:
                     inactive = still_inactive(snapshot, memory.inactive, group.projects_of)
-                    wanted = SessionFilter(None, inactive, (touched or {}).get(scope.root))
+                    wanted = SessionFilter(None, inactive)
                 facts: Facts = observe_project(snapshot, scope, memory, wanted)
             elif isinstance(scope, SessionScope):
                 projects = [_project_in(seen, each) for each in group.projects_of[scope.id]]

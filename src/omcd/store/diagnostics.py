@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omcd.base.errors import Failure
+from omcd.base.errors import Failure, explain
 from omcd.config.paths import data_folder
 from omcd.host.children import read_request
+from omcd.host.threads import Cancelled
 from omcd.host.writing import append_line
 from omcd.model.subjects import Scope
 from omcd.model.verdicts import Decision
@@ -81,6 +82,12 @@ def log_unexpected(error: BaseException, doing: str) -> None:
     """Keep the traceback of an error, unless it is one that names its own cause."""
     if not isinstance(error, Failure | OSError):
         _logger().error(f"failed while {doing}", pid=os.getpid(), exc_info=error)
+
+
+def log_failed_job(name: str, error: Exception | None) -> None:
+    """Keep the cause if one of the daemon's jobs failed that has no event for that."""
+    if error and not isinstance(error, Cancelled):
+        _logger().error(f"the {name} job failed", cause=explain(error))
 
 
 def run_as_child(main: Callable[..., None]) -> None:

@@ -15,11 +15,12 @@ from omcd.model.events import NotifyFailed
 from omcd.model.facts import FailingEndpoint
 from omcd.model.memory import Incident, Notification
 from omcd.model.subjects import Scope
+from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, open_database
 
 _MAX_DOUBLINGS = 10
 SUMMARY = "summary"
-# The summary is no trouble, and is kept under a scope that nothing sweeps.
+# Notifications that no rule found, such as the summary, are kept under a scope that nothing sweeps.
 SUMMARY_SCOPE = "once"
 
 
@@ -107,6 +108,10 @@ class Outbox:
             "REPLACE INTO retries VALUES (?, ?, ?)", (_endpoint(url), attempts, until)
         )
 
+    def is_failing(self, url: str) -> bool:
+        query = "SELECT 1 FROM failing_endpoints WHERE endpoint = ?"
+        return bool(self._database.execute(query, (_endpoint(url),)).fetchone())
+
     def note_failure(self, url: str, reason: NotifyFailed, now: datetime) -> bool:
         """Note that an endpoint fails, and say whether that is news."""
         insert = "INSERT OR IGNORE INTO failing_endpoints VALUES (?, ?, ?)"
@@ -186,6 +191,18 @@ def save_incident(
     if not (is_repeat and database.execute(update, values).rowcount):
         insert = "REPLACE INTO incidents (body, notification, scope, dry_run, key)"
         database.execute(f"{insert} VALUES (?, ?, ?, ?, ?)", values)
+
+
+def post_notification(database: sqlite3.Connection, notification: Notification) -> None:
+    """Put news of omcd itself in the outbox, in place of any of its event. The caller commits."""
+    event = notification.event
+    incident = Incident(event=event, subject=event, urgency=Urgency.NEWS, notification=notification)
+    save_incident(database, SUMMARY_SCOPE, event, incident)
+
+
+def withdraw_notification(database: sqlite3.Connection, event: str) -> None:
+    delete = "DELETE FROM incidents WHERE scope = ? AND key = ?"
+    database.execute(delete, (json.dumps(SUMMARY_SCOPE), event))
 
 
 def end_incidents(

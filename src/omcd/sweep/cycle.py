@@ -53,8 +53,6 @@ class SweepOptions:
     shows_known: bool = False  # Whether to echo what holds now but was logged before.
     read_limit: int | None = None  # The bytes of transcript that one look may read.
     cache: FileCache = field(default_factory=FileCache)
-    # For each project with a working watch, the sessions whose files have been touched.
-    touched: dict[str, set[str]] = field(default_factory=dict)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.settings, self.cache, may_write=True, read_limit=self.read_limit)
@@ -68,7 +66,7 @@ def run_cycle(
     failures: Failures,
 ) -> list["ScopeSweep"]:
     """Sweep a project with its sessions. Changes that take over a slice stay in a backlog."""
-    seen = look(snapshot, group, partial(recall, database), touched=options.touched)
+    seen = look(snapshot, group, partial(recall, database))
     results = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
     sweeps = [ScopeSweep(options, each) for each in results if each.ctx.scope in group.scopes]
     for scope, error in seen.errors.items():

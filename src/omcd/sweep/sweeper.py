@@ -16,7 +16,7 @@ from omcd.host.clock import Jump
 from omcd.host.sqlite import is_damage
 from omcd.model.memory import Incident
 from omcd.model.subjects import Location, Scope
-from omcd.notify.sender import Notifier
+from omcd.notify.sender import Notifier, send_in_a_child
 from omcd.observe.discovery import Discovery
 from omcd.observe.inactive import inactive_in
 from omcd.observe.look import Group, in_groups
@@ -40,11 +40,16 @@ _BREATHER_SECONDS = 0.012
 
 
 class Sweeper:
-    def __init__(self, options: SweepOptions, fatal: tuple[type[Exception], ...] = ()) -> None:
+    def __init__(
+        self,
+        options: SweepOptions,
+        notifier: Notifier | None,
+        fatal: tuple[type[Exception], ...] = (),
+    ) -> None:
         """Begin with no work. Only `fatal` errors end it; any other costs a scope or a pass."""
         self.options = options
         self.failures = Failures(options.audit, options.settings)
-        self.notifier = Notifier(options.audit)
+        self._notifier = notifier
         self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
         self.on_swept: Callable[[ScopeResult, Mapping[str, Incident]], None] = lambda *_: None
@@ -64,17 +69,28 @@ class Sweeper:
 
     @property
     def has_work(self) -> bool:
-        return self.is_in_a_pass or bool(self._woken or self._unsaved) or self.notifier.is_due
+        must_notify = self._notifier and self._notifier.is_due
+        return bool(self.is_in_a_pass or self._woken or self._unsaved or must_notify)
 
     @property
     def next_due(self) -> datetime | None:
-        return min(filter(None, [*self.next_checks.values(), self.notifier.next_due]), default=None)
+        notify_at = self._notifier.next_due if self._notifier else None
+        return min(filter(None, [*self.next_checks.values(), notify_at]), default=None)
 
     def reconfigure(self, settings: Settings) -> None:
+        """Take new settings, and drop the queued work. The caller begins a new pass.
+
+        A backlog would otherwise go on changing a project that `exclude` now names.
+        """
         self.options.settings = self.failures.settings = settings
+        self._drop_queued_work()
+        self.next_checks.clear()
+
+    def _drop_queued_work(self) -> None:
+        self._woken, self._queued, self._acting = {}, [], {}
 
     def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
-        self.remember(snapshot)
+        self.save_later(snapshot.remember)
         if not self.options.dry_run:
             with suppress(OSError):  # The next pause writes them too, and says if it cannot.
                 renew_scripts()
@@ -84,12 +100,13 @@ class Sweeper:
 
     def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
         if not snapshot.is_remembered:
-            self.remember(snapshot)
+            self.save_later(snapshot.remember)
         self._woken |= dict.fromkeys(scopes, snapshot)
         self._overtaken.update(self._woken)
 
-    def remember(self, snapshot: Snapshot) -> None:
-        self._unsaved.append(snapshot.remember)
+    def save_later(self, save: Callable[[sqlite3.Connection], None]) -> None:
+        """Have something written at the end of the next slice, in that slice's one commit."""
+        self._unsaved.append(save)
 
     def take_due(self, now: datetime) -> list[Scope]:
         due = [scope for scope, at in self.next_checks.items() if at < now]
@@ -122,8 +139,10 @@ class Sweeper:
                 replace_damaged(options.audit, options.settings, identity)
                 self._work()
         except Exception as error:
-            self._woken, self._queued, self._acting, self._unsaved = {}, [], {}, []
-            self.notifier.next_due = None
+            self._drop_queued_work()
+            self._unsaved = []
+            if self._notifier:
+                self._notifier.next_due = None  # It tries again after the next sweep.
             if isinstance(error, self._fatal):
                 raise
             self.failures.note(_OWN_FILES, error)
@@ -151,8 +170,8 @@ class Sweeper:
                 for save in self._unsaved:
                     save(database)
             self._unsaved = []
-            if not options.dry_run:
-                self.notifier.send_due(database, options.settings)
+            if self._notifier:
+                self._notifier.send_due(database, options.settings)
             if self._in_use is not None and not self.is_in_a_pass:
                 if not options.dry_run:
                     forget_the_past(database, self._in_use, options.settings, datetime.now(UTC))
@@ -229,7 +248,8 @@ class Tally(NamedTuple):
 
 def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool) -> Tally:
     """A single pass, with what a daemon would learn from the passes around it."""
-    sweeper = Sweeper(SweepOptions(settings, audit, dry_run, shows_known=True), fatal=(Refusal,))
+    options = SweepOptions(settings, audit, dry_run, shows_known=True)
+    sweeper = Sweeper(options, notifier=None, fatal=(Refusal,))
     held: dict[Scope, int] = {}
     mid_write: list[Scope] = []
 
@@ -252,5 +272,8 @@ def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_ru
         sweeper.options.shows_known = False
         sweeper.wake(sweeper.options.snapshot(), list(mid_write))
         sweeper.finish()
+    if settings.notify_urls and not dry_run:
+        with open_database() as database:
+            send_in_a_child(database, settings, audit)
     projects = sum(isinstance(scope, Location) for scope in scopes)
     return Tally(projects, sum(held.values()), sweeper.failures.causes)
