@@ -119,7 +119,7 @@ def test_a_bad_variable_is_named(monkeypatch, name):
     assert name in omcd("sweep").refusal
 
 
-@pytest.mark.parametrize("name", ["full_sweep_interval"])
+@pytest.mark.parametrize("name", ["codex_server_time_limit", "full_sweep_interval"])
 def test_a_setting_that_was_dropped_is_ignored_in_the_file_and_as_a_variable(monkeypatch, name):
     expected = load_settings()
     write_settings(f'{name.upper()} = "3s"')

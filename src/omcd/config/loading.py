@@ -18,14 +18,14 @@ from omcd.config.settings import ReflectSettings, Settings
 _MAX_FILE_BYTES = 1 << 20
 _VARIABLE_PREFIX = "OMCD_"
 # Settings that earlier releases had. They are ignored, so that an old file or service still works.
-DROPPED_SETTINGS = ("full_sweep_interval",)
+_DROPPED_SETTINGS = ("codex_server_time_limit", "full_sweep_interval")
 
 
 def load_settings(named_path: Path | None = None) -> Settings:
     """Read the settings, or refuse with one line that names the key at fault."""
     path = named_path or default_settings_path()
     values = _lower_keys(_read_toml(path), path) if named_path or os.path.lexists(path) else {}
-    values = {key: value for key, value in values.items() if key not in DROPPED_SETTINGS}
+    values = {key: value for key, value in values.items() if key not in _DROPPED_SETTINGS}
     origins = _apply_variables(values)
     if str(values.get("format", 1)) != "1":
         raise Refusal(f"{origins.get('format', path)}: format: this omcd reads format 1 only")
@@ -118,7 +118,7 @@ def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
         if not variable.startswith(_VARIABLE_PREFIX) or not text:
             continue
         name = variable.removeprefix(_VARIABLE_PREFIX).replace("__", "_")
-        if name.lower() in DROPPED_SETTINGS:
+        if name.lower() in _DROPPED_SETTINGS:
             continue
         if name not in keys:
             # Others may use the prefix too, so only what looks like a slip is refused.

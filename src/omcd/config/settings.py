@@ -156,7 +156,6 @@ class Settings(_Table):
     tell_max_lines: Count = 8
     tell_quiet_lines: Count = 3
     tell_time_limit: Period = timedelta(milliseconds=1200)
-    codex_server_time_limit: Period = timedelta(seconds=1)
     quota_low_percent: Amount = 80
     quota_pause_percent: Amount = 90
     service_start_limit: Period = timedelta(seconds=30)
