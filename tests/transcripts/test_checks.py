@@ -1,4 +1,4 @@
-"""From a shell line and its output to what came of its check or its commit."""
+"""From a shell command and its output to what came of its check or its commit."""
 
 import json
 
@@ -142,6 +142,19 @@ def test_what_came_of_a_check(line, code, output, expected):
 )
 def test_whether_a_commit_was_refused(line, code, output, expected):
     assert was_refused(purpose_of(line), ended(code, output)) is expected
+
+
+@pytest.mark.parametrize(
+    ("command", "commits"),
+    [
+        ("git push origin main", True),
+        ("git stash push -m wip", False),
+        ("git commit --dry-run", False),
+        ("git push -u origin main --tags --dry-run", False),
+    ],
+)
+def test_a_stash_or_a_dry_run_is_no_commit(command, commits):
+    assert getattr(purpose_of(command), "commits", False) is commits
 
 
 PIECES = ["pytest", "make test", "ls", " ", ";", "&&", "||", "|", "&", "(", ")", "'", '"', "\n"]

@@ -1,19 +1,19 @@
-"""Whether a shell line runs a check or commits, and what came of that.
+"""Whether a shell command runs a check or commits, and what came of that.
 
-A check is a run of tests, a linter or a build. Where its result cannot be told it is unknown, and
-never passed.
+A check is a run of tests, a linter or a build. If neither the exit code nor the output proves how
+a check ended, its result is unknown, and never passed.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import lru_cache
-from itertools import filterfalse
+from itertools import dropwhile, filterfalse
 
 from msgspec import Struct
 
 from omcd.transcripts.entries import COLOUR, Result
-from omcd.transcripts.shell import MAX_LENGTH, ShellCommand, split
+from omcd.transcripts.shell import ShellCommand, rough_split, split
 
 
 class CheckKind(StrEnum):
@@ -26,19 +26,22 @@ class CheckResult(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNKNOWN = "unknown"
-    STALE = "stale"  # It passed, and code was edited afterwards.
+    STALE = "stale"  # The check passed, and code was edited afterwards.
 
 
 class Purpose(Struct, frozen=True, array_like=True, gc=False):
-    """What a line is for, and how far its exit code can be trusted. It holds none of its words."""
+    """What a command is for, and how far its exit code can be trusted.
+
+    This is stored in omcd's database, so it holds none of the command's text.
+    """
 
     check: CheckKind | None = None
     checks: int = 0
-    hidden_checks: int = 0  # Those that may fail while the line succeeds.
-    fails_by_check: bool = False  # Nothing else in it is likely to make it fail.
-    is_filtered: bool = False
-    commits: bool = False  # Or pushes.
-    fails_by_commit: bool = False
+    hidden_checks: int = 0  # Checks that may fail while the command succeeds: `pytest | tail`.
+    fails_by_check: bool = False  # If the command fails, one of its checks is the likely cause.
+    is_filtered: bool = False  # A pipe may have dropped the end of a check's output.
+    commits: bool = False  # The command runs `git commit` or `git push`.
+    fails_by_commit: bool = False  # If the command fails, git is the likely cause.
 
 
 def _set(words: str) -> frozenset[str]:
@@ -61,7 +64,7 @@ _WRAPPER = re.compile(
     r"(.*/)?(env|time|timeout|nice|sudo|exec|xvfb-run|npx|bunx|uvx?|poetry|pipenv|pdm|hatch|bundle"
     r"|run|python[\d.]*|(ba)?sh)"
 )
-# Their arguments are names and text, whatever they say.
+# These programs run no check, even if an argument is named like one, as in `mkdir test`.
 _NEVER_CHECKS = _set(
     "git gh echo printf test [ grep rg ag find fd ls tree cat head tail less wc sed awk jq sort cut"
     " tr diff cd pushd mkdir rmdir rm cp mv ln touch chmod tar zip du stat file which command type"
@@ -76,10 +79,10 @@ _CANNOT_FAIL = _set("cd pushd echo printf export source . set true sleep tail te
 _WORDS_SEARCHED = 5
 _OPTION = re.compile(r"(?!--test$)-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
 _NAME = re.compile(r"[\w:-]+")
-# Most lines have none of these, and are not split.
+# Most commands contain none of these words, and so need not be parsed.
 _CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push"})))
 
-_TAIL = 2000  # A summary comes last.
+_TAIL = 2000  # The characters of output that are searched. Tools print their summary last.
 _NEVER_STARTED = re.compile(
     r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
     r"|No module named (pytest|mypy|ruff)|cd:.*[Nn]o such file|unknown (command|flag)"
@@ -95,13 +98,13 @@ _FAILED = re.compile(
     r"|panic: )|make.*\*\*\*|\S+\.go:\d+:\d+: )",
     re.MULTILINE,
 )
-# On this one line, a failure would have been named too.
+# Summaries of a whole run. Had anything failed, the same row of output would say so too.
 _ALL_PASSED = {
     CheckKind.TESTS: re.compile(r"\b([1-9]\d* passed\b(?!;)|0 fail(ures)?\b|fail 0|BUILD SUCCESS)"),
     CheckKind.LINT: re.compile(r"\b0 issues|All checks passed|Success: no issues"),
     CheckKind.BUILD: re.compile(r"BUILD SUCCESS|Compiled successfully|built in \d"),
 }
-# These speak for one package, and so count only at the end of the whole output.
+# Summaries of one package. They prove a pass only if the end of the output was not filtered out.
 _LAST_PASSED = re.compile(
     r"\b(^(ok\s|PASS\b|OK\b)|test result: ok|[1-9]\d* passing\b)", re.MULTILINE
 )
@@ -114,13 +117,14 @@ _NOTHING_TO_COMMIT = re.compile(r"nothing (added )?to commit|no changes added to
 
 
 @lru_cache(maxsize=256)
-def purpose_of(line: str) -> Purpose | None:
-    if not _CLUES.search(line):
+def purpose_of(command: str) -> Purpose | None:
+    """What a command is for, or None if it neither runs a check nor commits."""
+    if not _CLUES.search(command):
         return None
-    commands = split(line)
+    commands = split(command)
     if commands is None:
-        kinds = (_check_kind(part.split()) for part in re.split(r"[;&|(){}\n]", line[:MAX_LENGTH]))
-        kind = next(filter(None, kinds), None)
+        # The command may have run a check, but what its exit code proves is not known.
+        kind = next(filter(None, map(_check_kind, rough_split(command))), None)
         return Purpose(kind) if kind else None
     checks = {each: kind for each in commands if (kind := _check_kind(each.words))}
     purpose = Purpose(
@@ -138,8 +142,7 @@ def purpose_of(line: str) -> Purpose | None:
 
 def _check_kind(words: Sequence[str]) -> CheckKind | None:
     plain = list(filterfalse(_OPTION.fullmatch, words))
-    while len(plain) > 1 and _WRAPPER.fullmatch(plain[0]):
-        del plain[0]
+    plain = list(dropwhile(_WRAPPER.fullmatch, plain)) or plain[-1:]
     if not plain or not _NOT_RUNNING.isdisjoint(words):
         return None
     program, arguments = plain[0].rpartition("/")[2], plain[1:_WORDS_SEARCHED]
@@ -153,7 +156,7 @@ def _check_kind(words: Sequence[str]) -> CheckKind | None:
 
 
 def _named_kind(program: str, arguments: Sequence[str]) -> CheckKind | None:
-    # A target may be called test:unit, but a program called my-test is no test.
+    # Targets are split, so that `test:unit` counts. Programs are not: `my-test` may be anything.
     targets = filter(_NAME.fullmatch, arguments)
     names = (program, *(part for target in targets for part in re.split("[:_-]", target)))
     kinds = filter(None, map(_KIND_OF_WORD.get, names))
@@ -167,25 +170,26 @@ def _commits(command: ShellCommand) -> bool:
 
 
 def _can_only_fail_by(
-    commands: Sequence[ShellCommand], is_meant: Callable[[ShellCommand], bool]
+    commands: Sequence[ShellCommand], is_expected_cause: Callable[[ShellCommand], bool]
 ) -> bool:
+    """Whether each simple command that could fail the whole is one that the caller expects."""
     suspects = [c for c in commands if c.decides and _CANNOT_FAIL.isdisjoint(c.words[:1])]
-    return bool(suspects) and all(map(is_meant, suspects))
+    return bool(suspects) and all(map(is_expected_cause, suspects))
 
 
-def _last_words(result: Result) -> str:
+def _end_of_output(result: Result) -> str:
     return COLOUR.sub("", (result.error or result.text)[-_TAIL:])
 
 
 def result_by_exit_code(purpose: Purpose, *, has_failed: bool) -> CheckResult | None:
-    """How its checks ended, if the line's exit code proves that."""
+    """How a command's checks ended, if its exit code proves that."""
     if has_failed:
         return CheckResult.FAILED if purpose.fails_by_check else None
     return CheckResult.PASSED if purpose.checks and not purpose.hidden_checks else None
 
 
 def result_of_check(purpose: Purpose, result: Result) -> CheckResult | None:
-    """How a line's checks ended, or None if they never started."""
+    """How a command's checks ended, or None if they never started."""
     error = (result.error or "")[:_TAIL]
     if _CUT_SHORT.search(error):
         return CheckResult.UNKNOWN
@@ -193,27 +197,28 @@ def result_of_check(purpose: Purpose, result: Result) -> CheckResult | None:
         return CheckResult.FAILED if _has_failed_tests(result) else None
     if proven := result_by_exit_code(purpose, has_failed=bool(error)):
         return proven
-    words = _last_words(result) if purpose.checks else ""
-    if _FAILED.search(words):
+    # A command that could not be parsed counts no checks, and its output may be anything's.
+    output = _end_of_output(result) if purpose.checks else ""
+    if _FAILED.search(output):
         return CheckResult.FAILED
-    # One summary speaks for one check.
+    # A summary in the output proves a pass only if just one check's result is in doubt.
     is_alone = (purpose.checks if error else purpose.hidden_checks) == 1
-    has_passed = _ALL_PASSED[purpose.check or CheckKind.TESTS].search(words) or (
-        not (purpose.is_filtered or error) and _LAST_PASSED.search(words)
+    has_passed = _ALL_PASSED[purpose.check or CheckKind.TESTS].search(output) or (
+        not (purpose.is_filtered or error) and _LAST_PASSED.search(output)
     )
     return CheckResult.PASSED if is_alone and has_passed else CheckResult.UNKNOWN
 
 
 def _has_failed_tests(result: Result) -> bool:
-    """Whether tests ran after all, and it is one of them that speaks of a missing command."""
-    return bool(re.search(r"\b[1-9]\d* failed\b|--- FAIL", _last_words(result)))
+    """Whether tests ran and failed. Their own output may contain words like `unknown command`."""
+    return bool(re.search(r"\b[1-9]\d* failed\b|--- FAIL", _end_of_output(result)))
 
 
 def was_refused(purpose: Purpose, result: Result) -> bool | None:
-    """Whether a line's commit or push was refused, or None if it may not have been tried."""
-    words = _last_words(result)
-    if _NOTHING_TO_COMMIT.search(words):
+    """Whether a command's commit or push was refused, or None if it may not have been tried."""
+    output = _end_of_output(result)
+    if _NOTHING_TO_COMMIT.search(output):
         return None
-    if _REFUSED.search(words) or (result.error and purpose.fails_by_commit):
+    if _REFUSED.search(output) or (result.error and purpose.fails_by_commit):
         return True
     return None if result.error else False
