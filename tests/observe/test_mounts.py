@@ -18,13 +18,12 @@ def dead_mount(home):
     if not isolation.is_inside():
         yield None
         return
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        pytest.skip("needs /dev/fuse")
+    isolation.require(os.access("/dev/fuse", os.R_OK | os.W_OK), "needs /dev/fuse")
     (folder := home / "nas").mkdir()
     with open("/dev/fuse", "r+b", buffering=0) as server:
         options = f"fd={server.fileno()},rootmode=40000,user_id=0,group_id=0".encode()
-        if ctypes.CDLL(None).mount(b"nas", bytes(folder), b"fuse", 0, options):
-            pytest.skip("needs the right to mount FUSE")
+        error = ctypes.CDLL(None).mount(b"nas", bytes(folder), b"fuse", 0, options)
+        isolation.require(not error, "needs the right to mount FUSE")
         yield folder
     subprocess.run(["umount", "--lazy", "--no-canonicalize", folder], check=True)
 

@@ -159,7 +159,9 @@ def test_a_damaged_store_is_set_aside_and_read_again(project):
     project.transcript([costing(1)])
     write(data_folder() / "usage.db", "not a database" * 99)
     [check] = [each for each in omcd("doctor", "--json").records if each["name"] == "usage"]
-    assert (check["result"], "usage.db cannot be used" in omcd("status").out) == ("fail", True)
+    # The screen wraps at a place that depends on the temp path, even within the file's name.
+    screen = "".join(omcd("status").out.split())
+    assert (check["result"], "usage.db cannot be used".replace(" ", "") in screen) == ("fail", True)
     assert (cost_of_each()[A], kinds(audit_log())) == (1, ["store.damaged"])
 
 
