@@ -1,4 +1,4 @@
-"""Finds what an id, or a unique prefix of one, stands for."""
+"""Finds what the user means by an id, a unique prefix of one, or a session's name."""
 
 import sqlite3
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -15,15 +15,17 @@ from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import session_ids_in
+from omcd.queries.rows import Rows, SessionRow, rows_of
 from omcd.queries.status import survey
 from omcd.queries.why import (
     Explanation,
     explain_action,
     explain_agent,
     explain_mode,
-    explain_session,
+    explain_row,
     explain_task,
     explain_team,
+    row_for_old_files,
 )
 from omcd.rules.context import ProjectContext
 from omcd.rules.session_context import SessionContext
@@ -35,7 +37,7 @@ _UNKNOWN = "no {} is called {}; see omcd status, or name its --project"
 
 
 def _places_of(process: Process) -> set[str]:
-    """What a person may call a live session by: its pane, and its folder."""
+    """The tmux pane and the folder by which a user may name a live session, long and short."""
     if process.probe is not Probe.RUNNING:
         return set()
     pane, folder = process.pane or "", process.cwd or ""
@@ -43,7 +45,7 @@ def _places_of(process: Process) -> set[str]:
 
 
 def _by_name(given: str, processes: Iterable[Process], ids: Container[str]) -> str:
-    """The id of the session with this name, pane or folder, a live one first; or else `given`."""
+    """The id of the session with this name, pane or folder, or else `given`. Live ones win."""
     processes = () if given in ids else list(processes)
     named = [process for process in processes if given in (process.name, process.title)]
     named = named or [process for process in processes if given in _places_of(process)]
@@ -66,8 +68,11 @@ def find_session(
 
 
 def _current(
-    projects: Sequence[ProjectContext], sessions: Mapping[str, SessionContext]
+    projects: Sequence[ProjectContext],
+    sessions: Mapping[str, SessionContext],
+    rows: Mapping[str | None, SessionRow],
 ) -> Iterator[tuple[str, Explainer]]:
+    """Each session, agent, mode, team and task, under every name that `why` takes for it."""
     parts: dict[str, list[ProjectContext]] = {session_id: [] for session_id in sessions}
     for ctx in projects:
         for session_id in ctx.project.sessions:
@@ -76,7 +81,8 @@ def _current(
         yield from ((mode.name, partial(explain_mode, ctx, mode)) for mode in ctx.project.modes)
         yield from (named for team in ctx.project.teams for named in _in_team(ctx, team))
     for session_id, contexts in parts.items():
-        yield session_id, partial(explain_session, session_id, sessions.get(session_id), contexts)
+        row = rows.get(session_id) or row_for_old_files(session_id, contexts[0])
+        yield session_id, partial(explain_row, row, contexts)
     for own in sessions.values():
         yield from _in_team(own, own.facts.team) if own.facts.team else ()
 
@@ -89,12 +95,14 @@ def _in_team(ctx: ProjectContext | SessionContext, team: Team) -> Iterator[tuple
 
 
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
+    """Explain all that has this name, such as one mode in two projects. Raises Refusal."""
     snapshot = Snapshot(settings)
     results = survey(snapshot, Discovery(named, snapshot).scopes(), asked_about=given).results
     found = [result.ctx for result in results]
     contexts = [ctx for ctx in found if isinstance(ctx, ProjectContext)]
     sessions = {ctx.session.id: ctx for ctx in found if isinstance(ctx, SessionContext)}
-    candidates = list(_current(contexts, sessions))
+    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
+    candidates = list(_current(contexts, sessions, {row.id: row for row in rows.sessions}))
     processes = (process for ctx in sessions.values() for process in ctx.session.processes)
     given = _by_name(given, processes, dict(candidates))
     current, roots = {name for name, _ in candidates}, {c.project.location.root for c in contexts}

@@ -1,4 +1,7 @@
-"""The story of one session, agent, mode, task or action: evidence, rule, and what comes next."""
+"""Explains a session, agent, mode, task or action: the evidence, the rule, and what comes next.
+
+`queries/lookup.py` finds what the user has named, and `cli/why.py` lays out the `Explanation`.
+"""
 
 import json
 from collections import Counter
@@ -26,9 +29,10 @@ from omcd.model.facts import (
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.observe.quotes import read_quote
-from omcd.queries.activity import activity_of, check_line, unknown_process_note
+from omcd.queries.activity import check_line, unknown_process_note
+from omcd.queries.rows import Rows, RowState, SessionRow, Trouble, rows_of
 from omcd.rules.context import Context, ProjectContext
-from omcd.rules.decide import decide
+from omcd.rules.decide import ScopeResult, decide
 from omcd.rules.facts import Facts, Project
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command
@@ -44,6 +48,8 @@ from omcd.transcripts.session import Session
 _NOTHING_COMES = "nothing, unless the evidence changes"
 _WATCHED = "nothing yet: the daemon sees to it, as above"
 _NO_TROUBLE = "nothing: no rule finds anything that needs you"
+_NEEDS_YOU = "it needs you, for the reason above; go to where it runs and see to it"
+_CANNOT_TELL = "omcd cannot see enough of it to tell whether it needs you; see omcd status"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
 _LIVENESS_RULES = {
@@ -74,47 +80,58 @@ def name_of(verdict: Verdict) -> str:
 
 
 class Forecast(NamedTuple):
+    """What the rules say of one subject now, and what they will say if nothing changes."""
+
     rule: list[str]
     upcoming: list[str]
     command: str | None = None
-    has_verdict: bool = False
     advice: str | None = None
+    verdicts: Sequence[Verdict] = ()  # Those that stand now.
+    needs_person: bool = False
+    brief_rule: Sequence[str] = ()  # `rule` without the verdicts' messages.
 
 
-def _decide_again(ctx: Context, facts: Facts, at: datetime) -> Decision:
-    return decide(facts, ctx.memory, ctx.settings, at, ctx.taken_over).decision
+def _replayed(ctx: Context, facts: Facts, at: datetime) -> ScopeResult:
+    return decide(facts, ctx.memory, ctx.settings, at, ctx.taken_over)
 
 
 def replay(
     ctx: Context, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
 ) -> Forecast:
     """Run the rules on these facts: now, and at each later time when an answer could change."""
-    decision = _decide_again(ctx, facts, ctx.now)
+    decision = _replayed(ctx, facts, ctx.now).decision
     standing = list(filter(is_ours, decision.verdicts))
     rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
-    has_verdict = bool(rule)
     rule = rule or [f"none yet: {no.why}" for no in decision.skipped if no.subject == subject]
     rule += held_back(decision) if standing else []
     if any(map(is_ours, decision.held)):
         rule.append("the clock jumped, so live work is given time to show itself")
+    forecast = Forecast(
+        rule,
+        upcoming=[],
+        verdicts=standing,
+        needs_person=any(verdict.urgency.needs_person for verdict in standing),
+        brief_rule=[*map(name_of, standing), *held_back(decision)],
+    )
     for verdict in standing:
         if verdict.change:
             upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
-            return Forecast(rule, upcoming, "omcd sweep", has_verdict=True)
-    own_story = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
+            return forecast._replace(upcoming=upcoming, command="omcd sweep")
+    # A verdict may suggest `omcd why` on its own subject, which is what the user has just run.
+    circular = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
     urgent = sorted(standing, key=lambda verdict: not verdict.urgency.needs_person)
-    return Forecast(
-        rule,
-        list(_forecast(ctx, facts, is_ours, decision)),
-        next((v.command for v in urgent if v.command and v.command not in own_story), None),
-        has_verdict,
-        next((verdict.advice for verdict in urgent if verdict.advice), None),
+    return forecast._replace(
+        upcoming=list(_forecast(ctx, facts, is_ours, decision)),
+        command=next((v.command for v in urgent if v.command and v.command not in circular), None),
+        advice=next((verdict.advice for verdict in urgent if verdict.advice), None),
     )
 
 
 def _forecast(
     ctx: Context, facts: Facts, is_ours: Callable[[Verdict], bool], decision: Decision
 ) -> Iterator[str]:
+    """Describe each new verdict that would come if nothing changed, up to the first action."""
+
     def stage(verdict: Verdict) -> tuple[str, bool]:
         return name_of(verdict), verdict.urgency in (Urgency.QUIET, Urgency.ALARM)
 
@@ -123,7 +140,7 @@ def _forecast(
         if decision.next_deadline is None:
             return
         at = decision.next_deadline + timedelta(milliseconds=1)
-        decision = _decide_again(ctx, facts, at)
+        decision = _replayed(ctx, facts, at).decision
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
             outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""
@@ -135,7 +152,7 @@ def _forecast(
 
 
 def narrowed(ctx: ProjectContext, session_ids: Iterable[str | None], **kept: Any) -> Project:
-    """The project with only some of its subjects, so that the others' thresholds do not count."""
+    """A copy of the project with only some subjects, so that a forecast ignores the others."""
     project = ctx.project
     wanted = {*session_ids, *(process.session_id for process in project.processes)}
     sessions = {key: project.sessions[key] for key in wanted if key and key in project.sessions}
@@ -161,7 +178,7 @@ class Explanation(NamedTuple):
     command: str | None = None
     advice: str | None = None
     cause: Sequence[str] = ()
-    # These two are a session's.
+    # Only the explanation of a session has these two.
     phase: Phase | None = None
     outcome: Outcome | None = None
 
@@ -179,7 +196,7 @@ def _signs(ctx: ProjectContext, signs: Iterable[LastActive]) -> list[str]:
     return [f"{_ago(ctx, at)}: {source}" for at, source in newest]
 
 
-def _session_line(ctx: ProjectContext, session_id: str | None) -> str:
+def _describe_liveness(ctx: ProjectContext, session_id: str | None) -> str:
     liveness = ctx.liveness(session_id)
     subject = f"session {short(session_id)}" if session_id else "it names no session, which"
     if unknown_processes := ctx.unknown_processes_of(session_id):
@@ -197,7 +214,8 @@ def _explanation(
     advice = forecast.advice
     if not (advice or forecast.command):
         is_foreseen = forecast.upcoming and _NOTHING_COMES not in forecast.upcoming[0]
-        advice = _WATCHED if is_foreseen else _NO_TROUBLE
+        all_is_well = _WATCHED if is_foreseen else _NO_TROUBLE
+        advice = _NEEDS_YOU if forecast.needs_person else all_is_well
     upcoming = forecast.upcoming or [_NOTHING_COMES]
     project = ctx.project_path or ""
     return Explanation(
@@ -216,7 +234,7 @@ def _rule_on_mode(ctx: ProjectContext, mode: Mode) -> Forecast:
 
 
 def explain_agent(ctx: ProjectContext, agent: Agent) -> Explanation:
-    evidence = [*_signs(ctx, agent.signs), _session_line(ctx, ctx.session_of(agent))]
+    evidence = [*_signs(ctx, agent.signs), _describe_liveness(ctx, ctx.session_of(agent))]
     cause = [f"a call to {agent.pending_tool} is unanswered"] if agent.pending_tool else []
     cause += _quoted(agent.pending_detail)
     cause += ["Claude Code has marked it finished"] if agent.finished else []
@@ -227,7 +245,7 @@ def explain_agent(ctx: ProjectContext, agent: Agent) -> Explanation:
 def explain_mode(ctx: ProjectContext, mode: Mode) -> Explanation:
     session = ctx.project.sessions.get(mode.owner or "")
     signs = session.signs if session else ctx.signs_of(mode)
-    evidence = [*_signs(ctx, signs), _session_line(ctx, mode.owner)]
+    evidence = [*_signs(ctx, signs), _describe_liveness(ctx, mode.owner)]
     evidence += [f"its counter stands at {mode.counter}"] if mode.counter is not None else []
     if mode.progress and mode.progress.last_success:
         evidence.append(
@@ -258,41 +276,60 @@ def _rule_on_state(ctx: ProjectContext, session: Session) -> Forecast:
     )
     titled = (
         part._replace(
-            rule=part.rule if part.has_verdict else [],
+            rule=part.rule if part.verdicts else [],
             upcoming=[f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}"],
         )
         for title, part in parts
     )
     is_alive = ctx.liveness(session.id) is Liveness.ALIVE
-    liveness = Forecast([_session_line(ctx, session.id)], [])
+    liveness = Forecast([_describe_liveness(ctx, session.id)], [])
     return _joined([liveness, *titled, *([] if is_alive else [tidying])])
 
 
 def _joined(parts: Sequence[Forecast]) -> Forecast:
-    """Join forecasts. The first that has something for the user to do says what."""
+    """Join forecasts, keeping the command and advice of the first that has either."""
     first = next((part for part in parts if part.command or part.advice), Forecast([], []))
     return first._replace(
-        rule=list(dict.fromkeys(line for part in parts for line in part.rule)),
-        upcoming=[line for part in parts for line in part.upcoming],
+        rule=list(dict.fromkeys(text for part in parts for text in part.rule)),
+        upcoming=[text for part in parts for text in part.upcoming],
     )
 
 
 def explain_session(
     session_id: str, own: SessionContext | None, projects: Sequence[ProjectContext]
 ) -> Explanation:
-    """Explain a session from its own look, and its part in each project with its state."""
+    """As `explain_row`, for a caller that has only the session's contexts."""
+    results = [_replayed(ctx, ctx.project, ctx.now) for ctx in projects]
+    results += [_replayed(own, own.facts, own.now)] if own else []
+    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
+    row = next((each for each in rows.sessions if each.id == session_id), None)
+    return explain_row(row or row_for_old_files(session_id, projects[0]), projects)
+
+
+def row_for_old_files(session_id: str, ctx: ProjectContext) -> SessionRow:
+    """A row for a session that `status` has none for, because only its old files are left."""
+    return SessionRow(session_id, ctx.project_path, ctx.liveness(session_id))
+
+
+def explain_row(row: SessionRow, projects: Sequence[ProjectContext]) -> Explanation:
+    """Explain a session. `projects` are those that hold its state.
+
+    What is wrong, and whether it needs a person, comes from the row that `status` shows. The rules
+    are replayed only to name them and to see what comes next.
+    """
+    session_id = row.id or ""
+    own = row.ctx if row.phase or not projects else None
     parts = [(ctx, ctx.project.sessions[session_id]) for ctx in projects]
-    forecasts, cause = [_rule_on_state(*part) for part in parts], []
+    forecasts = [_rule_on_state(*part) for part in parts]
     processes = [process for _, session in parts for process in session.processes]
+    cause, advice = _cause_and_advice(row.troubles, (own, *projects) if own else projects)
     if own:
-        decision = _decide_again(own, own.facts, own.now)
-        for verdict in decision.verdicts:
-            cause += [verdict.message, *_quoted(verdict.detail)]
-        cause = cause or [f"{own.title}: {doing}" for doing in [activity_of(own)] if doing]
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
-        forecasts.insert(
-            0, forecast._replace(rule=[*map(name_of, decision.verdicts), *held_back(decision)])
-        )
+        forecasts.insert(0, forecast._replace(rule=list(forecast.brief_rule)))
+        for verdict in forecast.verdicts:
+            if not verdict.urgency.needs_person:
+                cause += [verdict.message, *_quoted(verdict.detail)]
+        cause = cause or ([f"{own.title}: {row.doing}"] if row.doing else [])
         processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
     since = f", which began {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
@@ -302,13 +339,41 @@ def explain_session(
         evidence += _signs(ctx, session.signs)
         evidence += [f"{_ago(ctx, session.ended_at)}: its end summary"] if session.ended_at else []
     outcome = own.outcome if own else outcome_of(parts[0][1], has_mode=False)
-    evidence += _left(outcome)
+    evidence += _outcome_rows(outcome)
     title = f"session {session_id}"
-    explanation = _explanation(own or projects[0], title, evidence, _joined(forecasts), cause)
+    forecast = _with_to_do(_joined(forecasts), row, advice)
+    explanation = _explanation(own or projects[0], title, evidence, forecast, cause)
     return explanation._replace(phase=stage.phase, outcome=outcome)
 
 
-def _left(outcome: Outcome) -> list[str]:
+def _cause_and_advice(
+    troubles: Iterable[Trouble], contexts: Iterable[Context]
+) -> tuple[list[str], str | None]:
+    """The troubles' messages with their quotes, and the first advice, which ends its message."""
+    given = [verdict.advice for ctx in contexts for verdict in ctx.found if verdict.advice]
+    cause, first_advice = [], None
+    for trouble in troubles:
+        message = trouble.event["message"]
+        advice = next((each for each in given if message.endswith(f"; {each}")), None)
+        cause.append(message.removesuffix(f"; {advice}") if advice else message)
+        cause += _quoted(trouble.detail)
+        first_advice = first_advice or advice
+    return cause, first_advice
+
+
+def _with_to_do(forecast: Forecast, row: SessionRow, advice: str | None) -> Forecast:
+    """Make what a forecast asks of the user agree with the session's row."""
+    if row.state is RowState.NEEDS_YOU:
+        this_command = why_command(short(row.id or ""))
+        commands = (trouble.event.get("command") for trouble in row.troubles)
+        command = next((each for each in commands if each not in (None, this_command)), None)
+        return forecast._replace(command=command, advice=advice, needs_person=True)
+    if row.state is RowState.HIDDEN or (row.ctx and row.ctx.facts.read_errors):
+        forecast = forecast._replace(advice=forecast.advice or _CANNOT_TELL)
+    return forecast._replace(needs_person=False)
+
+
+def _outcome_rows(outcome: Outcome) -> list[str]:
     check = check_line(outcome)
     return [check, *outcome.words[1:]] if check else outcome.words
 
