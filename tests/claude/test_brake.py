@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack, suppress
 
 import psutil
@@ -291,6 +292,42 @@ def test_the_brake_holds_where_ps_pads_its_columns(project, child, home, monkeyp
     hook = held(child)
     omcd("unpause", A)
     assert answer(hook)
+
+
+@pytest.fixture
+def bsd_sed(home):
+    """Variables under which `sed` refuses bytes that are not UTF-8, as macOS's does."""
+    script = f"""#!{sys.executable}
+import os, subprocess, sys
+text = sys.stdin.buffer.read()
+if os.environ.get("LC_ALL") != "C":
+    text.decode()
+sys.exit(subprocess.run([{shutil.which("sed")!r}, *sys.argv[1:]], input=text).returncode)
+"""
+    write(home / "bsd" / "sed", script).chmod(0o755)
+    return {"PATH": f"{home}/bsd:{os.defpath}", "HOME": str(home), "LC_ALL": "C.UTF-8"}
+
+
+def test_agents_are_told_apart_when_the_input_is_cut_within_a_character(running, bsd_sed):
+    def may_go_on(agent):
+        [group] = read(claude_home() / "settings.json")["hooks"]["Stop"]
+        given = f'{{"agent_id":"{agent}","last_assistant_message":"'.ljust(4095) + 'é"}'
+        variables = bsd_sed | {"CLAUDE_PID": str(running.pid), "CLAUDE_CODE_SESSION_ID": A}
+        hook = ["sh", "-c", group["hooks"][0]["command"]]
+        return not subprocess.check_output(hook, input=given.encode(), env=variables)
+
+    omcd("pause", A)
+    assert [may_go_on(agent) for agent in ("a1", "a2", "a1")] == [True, True, False]
+
+
+def test_the_quota_is_read_beside_half_a_character(project, settings_file, bsd_sed):
+    project.register()
+    omcd("hook", "install", "--quota")
+    week = {"used_percentage": 86, "resets_at": int(ago(-600).timestamp())}
+    given = json.dumps({"session_id": A, "cwd": "?", "rate_limits": {"seven_day": week}})
+    status_line = ["sh", "-c", read(settings_file)["statusLine"]["command"]]
+    subprocess.run(status_line, input=given.encode().replace(b"?", b"\xc3"), env=bsd_sed)
+    assert kinds(sweep()) == ["quota.low seven_day"]
 
 
 def test_the_entry_names_no_home_folder(home, settings_file):

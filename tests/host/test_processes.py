@@ -82,13 +82,6 @@ def test_a_start_time_stays_when_ntp_moves_the_boot_time(child, monkeypatch):
     assert probe_remembered(child.pid, f"another boot{identity}") == "gone"
 
 
-def test_outputs_are_found(home):
-    with (home / "out").open("w") as out:
-        process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=out)
-    assert str(home / "out") in platforms.PLATFORM.outputs(process.pid)
-    process.communicate()
-
-
 def test_a_process_that_cannot_be_inspected_costs_only_itself(child, monkeypatch):
     def connections(process):
         if process.pid == child.pid:

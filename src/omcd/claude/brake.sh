@@ -15,13 +15,13 @@ start_of() {
     if [ -d /proc/self ]; then
         read -r boot </proc/sys/kernel/random/boot_id
         read -r stat <"/proc/$1/stat" || return
-        # The second field, the program's name, may hold anything.
+        # The second field is the program's name in brackets, and may contain spaces or `)`.
         # shellcheck disable=SC2086
         set -- ${stat##*) }
         [ "$1" = Z ] || echo "$boot:${20}"
     else
         # shellcheck disable=SC2046
-        words $(LC_ALL=C TZ=UTC ps -o lstart= -p "$1")
+        words $(TZ=UTC ps -o lstart= -p "$1")
     fi
 }
 
@@ -88,6 +88,9 @@ daemon_runs() {
 
 exec 2>/dev/null
 set -f
+# The input is cut at a byte count, perhaps within a character. BSD sed refuses such text unless
+# it works on bytes.
+export LC_ALL=C
 if [ "$1" = start ]; then
     start_of "$2"
     exit 0

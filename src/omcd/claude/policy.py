@@ -1,26 +1,34 @@
-"""What the user's Claude Code settings allow: hooks, and lines from outside a session."""
+"""What the user's Claude Code settings allow: hooks, and messages from outside a session."""
 
 import os
+import plistlib
+import pwd
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omcd.claude.bad_values import CHECKED_VERSION, first_bad_key
 from omcd.host.git import find_checkout
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, read_bytes, read_object, status_of
 from omcd.host.values import as_record
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Problem, Process
 
 MAX_SETTINGS_BYTES = 8 << 20
-# The first to give a hook the pid of its session.
+# The first version of Claude Code to give a hook the pid of its session.
 OLDEST_FOR_HOOK = "2.1.214"
 MANAGED_FOLDER = (
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 )
+# Where device management puts its profiles on macOS. No other system has this folder.
+PREFERENCES_FOLDER = "/Library/Managed Preferences"
 
+_PLIST = "com.anthropic.claudecode.plist"
+_COMBINING = "managedSourcesBehavior"
+_NO_POLICY = frozenset({_COMBINING, "wslInheritsWindowsSettings", "$schema"})
 _INBOUND = "crossSessionInbound"
 _WATCHDOG = "CLAUDE_CODE_RETRY_WATCHDOG"
 _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
@@ -28,18 +36,56 @@ _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 class _File(NamedTuple):
     path: str
-    values: dict[str, object]  # Only those that this module asks about, since others hold keys.
+    values: dict[str, object]  # Only the settings that are needed, since others may hold secrets.
     bad_key: str | None
+    sets_policy: bool
+
+
+def _read_settings(path: str) -> dict[str, Any]:
+    if not path.endswith(".plist"):
+        return read_object(path, MAX_SETTINGS_BYTES, follow=True)
+    content = read_bytes(path, MAX_SETTINGS_BYTES, follow=True)
+    try:
+        return dict(plistlib.loads(content))
+    except Exception:  # noqa: BLE001 - plistlib raises errors of many kinds for a damaged file.
+        raise Unreadable(path, StateUnreadable.UNPARSABLE, "is not a property list") from None
 
 
 def _read(path: str, is_newer: bool) -> _File:
-    settings = read_object(path, MAX_SETTINGS_BYTES, follow=True)
+    settings = _read_settings(path)
     variables = as_record(settings.get("env"))
-    asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND)
+    asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND, _COMBINING)
     values = {key: settings[key] for key in asked if key in settings}
     values |= {"statusLine": True} if "statusLine" in settings else {}
     values |= {name: variables.get(name) for name in (_WATCHDOG, *_MODES_WITHOUT_HOOKS)}
-    return _File(path, values, first_bad_key(settings, is_newer=is_newer))
+    bad_key = first_bad_key(settings, is_newer=is_newer)
+    return _File(path, values, bad_key, sets_policy=not _NO_POLICY.issuperset(settings))
+
+
+def _managed_sources(account: Account) -> list[list[str]]:
+    """The files of each source of managed settings: the server's, macOS's, and the local ones."""
+    plists = [f"{PREFERENCES_FOLDER}/{_PLIST}"]
+    with suppress(KeyError):  # In a container, the user may have no name.
+        plists.insert(0, f"{PREFERENCES_FOLDER}/{pwd.getpwuid(os.getuid()).pw_name}/{_PLIST}")
+    drop_ins, names = f"{MANAGED_FOLDER}/managed-settings.d", []
+    with suppress(Unreadable):
+        names = [name for name in reversed(list_names(drop_ins)) if name.endswith(".json")]
+    local = [*(f"{drop_ins}/{name}" for name in names), f"{MANAGED_FOLDER}/managed-settings.json"]
+    return [[f"{account.folder}/remote-settings.json"], *([plist] for plist in plists), local]
+
+
+def _in_force(sources: Sequence[list[_File]]) -> list[_File]:
+    """The managed files that Claude Code obeys.
+
+    The first source that sets any policy applies alone, unless the sources are to be merged.
+    """
+    files = [file for source in sources for file in source]
+    for source in sources:
+        if any(file.values.get(_COMBINING) == "merge" for file in source):
+            return files
+        if any(file.sets_policy for file in source):
+            return source
+    return []
 
 
 def _is_on(variable: object) -> bool:
@@ -65,25 +111,16 @@ def too_old(version: str | None) -> Problem | None:
 
 
 class Policy:
-    """The settings files of an account, or of one process. Its command line is not known."""
+    """What the settings files allow an account, or one process. Command-line flags are not seen."""
 
     def __init__(self, cache: FileCache, account: Account, process: Process | None = None) -> None:
         self._cache = cache
         self._account = account
         folder, version = (process.cwd, process.version) if process else (None, None)
         self._is_newer = version_of(version or "") > version_of(CHECKED_VERSION)
-        extra: list[str] = []
-        with suppress(Unreadable):
-            extra = [
-                f"managed-settings.d/{name}"
-                for name in list_names(f"{MANAGED_FOLDER}/managed-settings.d")
-            ]
-        managed = (
-            f"{MANAGED_FOLDER}/{name}" for name in (*reversed(extra), "managed-settings.json")
-        )
         local = _local_folders(folder) if folder else []
-        # In each list, the first that has a value wins.
-        self._managed = self._files(path for path in managed if path.endswith(".json"))
+        # In each list, the first file that has a value wins.
+        self._managed = _in_force([self._files(paths) for paths in _managed_sources(account)])
         self._local = self._files(f"{each}/.claude/settings.local.json" for each in local)
         self._project = self._files([f"{folder}/.claude/settings.json"] if folder else [])
         self._user = self._files([account.settings])
@@ -97,16 +134,16 @@ class Policy:
         return files
 
     def against_hooks(self) -> Problem | None:
-        for path, _, bad_key in self._user:
+        for path, _, bad_key, _ in self._user:
             if bad_key:
                 cause = f"Claude Code ignores all of {path}, since `{bad_key}` has a bad value"
                 return Problem(cause, "correct that value")
-        for path, values, _ in self._managed:
+        for path, values, *_ in self._managed:
             if values.get("allowManagedHooksOnly") is True:
                 cause = f"allowManagedHooksOnly is set in {path}"
                 return Problem(cause, "ask your administrator")
         # A project cannot set these variables.
-        for path, values, _ in (*self._managed, *self._user):
+        for path, values, *_ in (*self._managed, *self._user):
             for name in _MODES_WITHOUT_HOOKS:
                 if _is_on(values[name]):
                     cause = f"{name} turns Claude Code's hooks off"
@@ -118,7 +155,7 @@ class Policy:
     def _file_that_disables_hooks(self) -> str | None:
         # A project's shared file can turn hooks off, but not back on.
         project = [file for file in self._project if file.values.get("disableAllHooks")]
-        for path, values, bad_key in (*self._managed, *self._local, *project, *self._user):
+        for path, values, bad_key, _ in (*self._managed, *self._local, *project, *self._user):
             if "disableAllHooks" in values and not bad_key:
                 return path if values["disableAllHooks"] else None
         return None
@@ -136,9 +173,9 @@ class Policy:
         return any(map(_is_on, (*given, os.environ.get(_WATCHDOG))))
 
     def against_lines(self, *, may_bypass: bool) -> Problem | None:
-        """Why no line may be sent, if none may. A project can only tighten the setting."""
+        """Why no message may be sent, if none may. A project can only tighten the setting."""
         given = [file for file in (*self._managed, *self._user) if _INBOUND in file.values][:1]
-        for path, values, _ in (*given, *self._local, *self._project):
+        for path, values, *_ in (*given, *self._local, *self._project):
             if (value := values.get(_INBOUND, "accept")) != "accept":
                 said = f'"{value}"' if value in ("hold", "refuse") else 'not "accept"'
                 return Problem(f"{_INBOUND} is {said} in {path}", 'set it to "accept" there')

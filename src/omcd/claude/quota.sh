@@ -5,7 +5,8 @@
 case $omcd_input in
     *\"rate_limits\"*\}\}*)
         # The shell's own ${x#*y} takes time by the square of the length.
-        limits=$(printf '%s\n' "$omcd_input" | sed -n 's/.*"rate_limits"//p')
+        # In any other locale, BSD sed refuses input that holds half a character.
+        limits=$(printf '%s\n' "$omcd_input" | LC_ALL=C sed -n 's/.*"rate_limits"//p')
         session=${omcd_input#*\"session_id\"}
         session=${session#*\"}
         session=${session%%\"*}

@@ -1,1 +1,1 @@
-"""The machine: safe reads, atomic writes, locks, process probes and git."""
+"""Access to the machine: safe reads, atomic writes, locks, processes, mounts and git."""

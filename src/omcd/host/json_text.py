@@ -1,4 +1,7 @@
-"""Editing a JSON text in place, so that every other byte of it stays. The text must be valid."""
+"""Edits a JSON text and keeps every other byte of it, for the user's Claude Code settings.
+
+The text must be valid JSON. A route is the keys and indexes that lead from the top to a value.
+"""
 
 import json
 import re
@@ -42,7 +45,7 @@ def _members(text: str, opening: int) -> list[_Member]:
 def _opening(text: str, route: Route) -> int:
     position = _skip_space(text, 0)
     for key in route:
-        # Of a key that is given twice, the last counts.
+        # If an object has a key twice, the last one counts, as in JavaScript.
         position = {member.key: member for member in _members(text, position)}[key].value_start
     return position
 
@@ -62,7 +65,7 @@ def append(text: str, route: Route, key: str | None, value: object) -> str:
 
 
 def remove(text: str, route: Route) -> str:
-    """Take out what `route` leads to. This undoes `append` exactly."""
+    """Remove the value at `route`. This undoes `append` exactly."""
     members = _members(text, _opening(text, route[:-1]))
     place = max(n for n, member in enumerate(members) if member.key == route[-1])
     start, end = members[place].start, members[place].end
@@ -74,34 +77,38 @@ def remove(text: str, route: Route) -> str:
 
 
 def has_been_emptied(text: str, route: Route) -> bool:
-    """Whether it holds only white space. One that was empty before `append` holds none."""
+    """Whether the object or list at `route` holds white space and nothing else.
+
+    `remove` leaves that in a container that omcd added. One that the user wrote as `{}` or `[]`
+    is restored without white space, so the caller can tell which to delete.
+    """
     opening = _opening(text, route)
     return not _members(text, opening) and text[opening + 1] not in "]}"
 
 
 def _inside(text: str, route: Route) -> tuple[int, int]:
-    """Where a string's characters lie."""
+    """The start and end of the string at `route`, without its quotes."""
     start = _opening(text, route)
     return start + 1, _decode(text, start)[1] - 1
 
 
-def _spelled(part: str) -> str:
+def _escaped(part: str) -> str:
     return json.dumps(part)[1:-1]
 
 
 def surround(text: str, route: Route, before: str, after: str) -> str:
     """Add to both ends of the string at `route`."""
     start, end = _inside(text, route)
-    return text[:start] + _spelled(before) + text[start:end] + _spelled(after) + text[end:]
+    return text[:start] + _escaped(before) + text[start:end] + _escaped(after) + text[end:]
 
 
 def trim(text: str, route: Route, before: str, after: str) -> str:
-    """Undo `surround`: exactly, unless another program has respelled the string."""
+    """Undo `surround`. Each byte is restored, unless another program has changed the escapes."""
     start, end = _inside(text, route)
-    inner = text[start:end].removeprefix(_spelled(before)).removesuffix(_spelled(after))
+    inner = text[start:end].removeprefix(_escaped(before)).removesuffix(_escaped(after))
     wanted = json.loads(f'"{text[start:end]}"').removeprefix(before).removesuffix(after)
     return (
         text[:start]
-        + (inner if json.loads(f'"{inner}"') == wanted else _spelled(wanted))
+        + (inner if json.loads(f'"{inner}"') == wanted else _escaped(wanted))
         + text[end:]
     )

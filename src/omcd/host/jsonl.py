@@ -1,4 +1,4 @@
-"""JSON Lines, streamed with bounded memory, and decoded into typed records."""
+"""Streams JSON Lines files with bounded memory, and decodes each line into typed records."""
 
 import codecs
 import json
@@ -30,7 +30,7 @@ class Shape(Generic[T]):
         self._decode = msgspec.json.Decoder(kind, strict=False).decode
 
     def records(self, line: bytes) -> list[T] | None:
-        """The records on a line, or None if it is damaged."""
+        """The records on a line, which is normally one, or None if the line is damaged."""
         try:
             return [self._decode(line)]
         except (ValueError, RecursionError):
@@ -39,10 +39,11 @@ class Shape(Generic[T]):
         return None
 
     def convert(self, value: object) -> T:
-        """Convert a value, dropping fields that do not fit. Too many raise ValueError."""
+        """Convert a value, dropping fields of the wrong type. Raises ValueError if too many are."""
         for _ in range(_MAX_BAD_FIELDS):
             try:
-                # JavaScript leaves a lone surrogate where it cuts a text, and msgspec refuses one.
+                # JavaScript leaves a lone surrogate where it cuts an emoji in two. msgspec refuses
+                # those, so they are replaced.
                 return self._decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
             except msgspec.ValidationError as error:
                 _drop(value, str(error).rpartition(" - at `$")[2])
@@ -50,6 +51,7 @@ class Shape(Generic[T]):
 
 
 def _drop(value: Any, route: str) -> None:
+    """Delete the field that one of msgspec's errors names, such as `.message.content[0]`."""
     *way, last = (name or int(index) for name, index in _ROUTE.findall(route))
     for step in way:
         value = value[step]
@@ -57,7 +59,7 @@ def _drop(value: Any, route: str) -> None:
 
 
 def _untidy_objects(line: bytes) -> Iterator[object]:
-    """Allow for a BOM, stray bytes, and objects with no newline between them."""
+    """Decode a line despite a BOM, stray bytes, and objects with no newline between them."""
     text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip()
     while text:
         value, end = _decode_untidy(text)
@@ -71,7 +73,7 @@ UNTYPED: Shape[dict[str, Any]] = Shape(dict)
 class LineReader(Generic[T]):
     """Yields each record after `offset`, with the offset of its line. A damaged line gives None.
 
-    `offset` then points past the last whole line.
+    Afterwards `offset` points past the last whole line, which is where the next read begins.
     """
 
     def __init__(self, path: str, shape: Shape[T], offset: int = 0) -> None:
@@ -96,13 +98,13 @@ class LineReader(Generic[T]):
                         detail = f"has a line of over {_MAX_SKIPPED_BYTES:,} bytes"
                         raise Unreadable(self.path, StateUnreadable.TOO_LARGE, detail)
                 if not line.endswith(b"\n"):
-                    return  # Half-written: it waits for the next read.
+                    return  # The last line is still being written, so the next read takes it.
                 self.offset += length
                 yield None, start
 
 
 def read_head(path: str, shape: Shape[T]) -> Iterator[T]:
-    """Yield the first records, without ever going through a huge file to find one."""
+    """Yield the records in a file's first `MAX_SEARCH_BYTES`. Damaged lines are skipped."""
     has_good_line, bad_line = False, b""
     with open_regular(path) as file:
         while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
@@ -111,5 +113,5 @@ def read_head(path: str, shape: Shape[T]) -> Iterator[T]:
             bad_line = bad_line or (line if records is None and line.endswith(b"\n") else b"")
             yield from records or ()
     if bad_line and not has_good_line:
-        decode(path, bad_line)  # If the encoding is at fault, this says so.
+        decode(path, bad_line)  # Raises a more exact error if the file is not UTF-8.
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "does not hold one JSON object a line")

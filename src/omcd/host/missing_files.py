@@ -1,24 +1,30 @@
-"""Telling evidence that has gone missing from evidence that was never there."""
+"""Tells evidence that has gone missing from evidence that was never there.
+
+A session without a transcript looks silent, and so dead. If an earlier sweep saw that transcript,
+its absence proves nothing, and the session must count as unknown.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from omcd.host.mounts import silent_mount
+from omcd.host.mounts import silent_mount, why_silent
 from omcd.host.reading import Unreadable, is_dangling, status_of
 from omcd.model.events import EvidenceLost
 from omcd.model.facts import Account, KnownFile, ReadError
 
-_STORIES = {
+_DETAILS = {
     EvidenceLost.MISSING: "has gone missing",
     EvidenceLost.TRUNCATED: "has been cut short",
     EvidenceLost.DANGLING_LINK: "is a link that leads nowhere",
-    EvidenceLost.MOUNT: "is a mount that does not answer",
 }
 
 
 class KnownFiles:
-    """Compares one look with what earlier ones saw. `seen` is what the next is to compare with."""
+    """Compares the files of this sweep with `known`, which earlier sweeps saw.
+
+    `seen` is stored, and becomes the next sweep's `known`. A loss is reported for `lasts`.
+    """
 
     def __init__(self, known: Mapping[str, KnownFile], now: datetime, lasts: timedelta) -> None:
         self.known = known
@@ -27,7 +33,7 @@ class KnownFiles:
         self._lasts = lasts
 
     def sees(self, key: str, path: str, size: int = 0) -> ReadError | None:
-        """Note what is there. A transcript that has shrunk is lost until it grows again."""
+        """Note a file that exists. A transcript that has shrunk is lost until it grows again."""
         before = self.known.get(key)
         if before and (size < before.size or (before.lost_at and size == before.size > 0)):
             return self.loses(key, path, EvidenceLost.TRUNCATED, size)
@@ -35,7 +41,7 @@ class KnownFiles:
         return None
 
     def misses(self, key: str) -> ReadError | None:
-        """Note what is not there, which is a loss only if it has been."""
+        """Note a file that is absent. That is a loss only if an earlier sweep saw the file."""
         before = self.known.get(key)
         return self.loses(key, before.path, EvidenceLost.MISSING) if before else None
 
@@ -43,34 +49,41 @@ class KnownFiles:
         """Note a loss, and return it unless it has lasted too long to count."""
         lost_at = self.known.get(key, KnownFile(path)).lost_at or self._now
         self.seen[key] = KnownFile(path, size, lost_at)
-        is_over = self._now - lost_at > self._lasts
-        return None if is_over else ReadError(path, reason, _STORIES[reason], lost_at)
+        if self._now - lost_at > self._lasts:
+            return None
+        detail = why_silent(path) if reason is EvidenceLost.MOUNT else _DETAILS[reason]
+        return ReadError(path, reason, detail, lost_at)
 
 
 class MissingFiles:
+    """One sweep's losses among the accounts' folders, and the silent mounts that it has met."""
+
     def __init__(self, known_files: KnownFiles) -> None:
         self.known_files = known_files
         self.found: dict[str, ReadError] = {}
         self.hides_every_session = False
-        # A mount stays lost until it answers, even in a look that has no business there.
+        # Ask each lost mount again, so that it stays reported even if this sweep never needs it.
         for path, seen in known_files.known.items():
             if seen.lost_at:
                 self.can_reach(path)
 
     def note(self, path: str, reason: EvidenceLost) -> bool:
-        """Note a loss, and say whether it still counts."""
+        """Note a loss, and say whether it is recent enough to be reported."""
         if loss := self.known_files.loses(path, path, reason):
             self.found[path] = loss
         return loss is not None
 
     def can_reach(self, path: str) -> bool:
-        """Whether a path can be touched. Ask this of any that someone else has named."""
+        """Whether a path can be touched without blocking. If not, its mount is noted as lost."""
         if mount := silent_mount(path):
             self.note(mount, EvidenceLost.MOUNT)
         return mount is None
 
     def check_account(self, account: Account, *, was_in_use: bool) -> bool:
-        """Whether an account can be touched. Only one that was in use can hide a session."""
+        """Note an account's lost folders, and say whether it can be touched without blocking.
+
+        If the account was in use, a loss sets `hides_every_session`: any session may be in it.
+        """
         home, parts = account.folder, (account.registry, account.transcripts)
         if mount := next(filter(None, map(silent_mount, parts)), None):
             self.hides_every_session |= self.note(mount, EvidenceLost.MOUNT) and was_in_use
@@ -80,7 +93,7 @@ class MissingFiles:
         return True
 
     def _is_there(self, folder: str, was_in_use: bool) -> bool:
-        with suppress(Unreadable):  # What is denied is reported by whoever reads it.
+        with suppress(Unreadable):  # A denied folder is reported by the code that reads it.
             if status_of(folder):
                 self.known_files.sees(folder, folder)
                 return True

@@ -1,8 +1,15 @@
-"""Whether a path can be touched. A call on a mount that does not answer may never return."""
+"""Whether a path can be touched without blocking omcd's one worker.
 
+A file call may never return on a network mount whose server is down. On macOS the same holds
+beneath a guarded folder, such as Documents, until somebody answers the privacy dialog. omcd asks
+such a place first, from outside the worker, and calls it silent if no answer comes in a second.
+"""
+
+import errno
 import glob
 import os
 import subprocess
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +17,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
+from omcd.host import platforms
 from omcd.host.reading import folder_key
 
 _ANSWER_SECONDS = 1
@@ -21,15 +29,61 @@ _SERVED_TYPES = (
 )
 
 
+class _MountQuestion:
+    """Asks a mount from a child process. A thread stuck in the kernel would keep omcd alive."""
+
+    def __init__(self, mount: str, path: str) -> None:
+        # `df` always reaches the server, whereas `ls` may be answered from a cache.
+        script = 'df -P -- "$1"; ls -d -- "$2"'
+        self._child = subprocess.Popen(
+            ["/bin/sh", "-c", script, "sh", mount, path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": os.defpath},
+        )
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_ANSWER_SECONDS)
+
+    def answer(self) -> bool | None:
+        """True once the mount has answered, even with an error. None until then."""
+        return None if self._child.poll() is None else True
+
+
+class _PrivacyQuestion:
+    """Asks a guarded folder from a thread, because it is omcd's own access that is in question."""
+
+    def __init__(self, folder: str, path: str) -> None:
+        self._is_allowed: bool | None = None
+        thread = threading.Thread(target=self._touch, args=(folder, path), daemon=True)
+        thread.start()
+        thread.join(_ANSWER_SECONDS)
+
+    def _touch(self, folder: str, path: str) -> None:
+        try:
+            os.scandir(folder).close()
+            os.stat(path)
+        except (OSError, ValueError) as error:
+            # macOS refuses with EPERM. Other errors, such as a file's mode, are left to the caller.
+            self._is_allowed = getattr(error, "errno", None) != errno.EPERM
+        else:
+            self._is_allowed = True
+
+    def answer(self) -> bool | None:
+        """Whether omcd may use the folder, or None while the dialog is open."""
+        return self._is_allowed
+
+
 @dataclass
-class _Mounts:
-    """What is known of the mounts that depend on a server. It is shared by the whole process."""
+class _Places:
+    """Which places may block, and which have answered lately. The whole process shares one."""
 
     known_at: float | None = None
-    served: frozenset[str] = frozenset()
+    served: frozenset[str] = frozenset()  # The mounts that depend on a server.
     answering: set[str] = field(default_factory=set)
-    # At most one question is open for a mount, however long it stays silent.
-    questions: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+    # At most one question is open for a place, however long it stays silent.
+    questions: dict[str, _MountQuestion | _PrivacyQuestion] = field(default_factory=dict)
 
     def refresh(self) -> None:
         now = time.monotonic()
@@ -39,46 +93,37 @@ class _Mounts:
                 kinds = ((m.mountpoint, m.fstype) for m in psutil.disk_partitions(all=True))
                 self.served = frozenset(at for at, kind in kinds if kind.startswith(_SERVED_TYPES))
 
-    def answers(self, mount: str, path: str) -> bool:
-        if mount in self.answering:
+    def answers(self, place: str, path: str) -> bool:
+        if place in self.answering:
             return True
-        if mount not in self.questions:
-            self.questions[mount] = _ask(mount, path)
-            with suppress(subprocess.TimeoutExpired):
-                self.questions[mount].wait(_ANSWER_SECONDS)
-        if self.questions[mount].poll() is None:
-            return False
-        del self.questions[mount]
-        self.answering.add(mount)
-        return True
+        if place not in self.questions:
+            ask = _MountQuestion if place in self.served else _PrivacyQuestion
+            self.questions[place] = ask(place, path)
+        answer = self.questions[place].answer()
+        if answer is not None:
+            del self.questions[place]
+        if answer:
+            self.answering.add(place)
+        return bool(answer)
 
 
-_mounts = _Mounts()
-
-
-def _ask(mount: str, path: str) -> subprocess.Popen[bytes]:
-    """Ask a mount in a process. A thread that is stuck in the kernel would keep omcd alive."""
-    # What `df` asks is never answered from a cache. An error is an answer too.
-    script = 'df -P -- "$1"; ls -d -- "$2"'
-    return subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", mount, path],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd="/",
-        env={"PATH": os.defpath},
-    )
+_places = _Places()
 
 
 def silent_mount(path: str) -> str | None:
-    """The mount that does not answer on the way to an absolute path, through any links."""
-    _mounts.refresh()
-    if not _mounts.served:
+    """The silent mount or guarded folder on the way to an absolute path, through any links.
+
+    A guarded folder to which access was refused counts too, since all in it would seem deleted.
+    """
+    _places.refresh()
+    guarded = platforms.PLATFORM.guarded_folders()
+    if not (_places.served or guarded):
         return None
     reached, ahead, links = "/", path.split("/")[::-1], 0
     while ahead and links < _MAX_LINKS:
         place = os.path.normpath(os.path.join(reached, ahead.pop()))
-        if place in _mounts.served and not _mounts.answers(place, "/".join([place, *ahead[::-1]])):
+        may_block = place in _places.served or place.casefold() in guarded
+        if may_block and not _places.answers(place, "/".join([place, *ahead[::-1]])):
             return place
         try:
             target = os.readlink(place)
@@ -90,12 +135,23 @@ def silent_mount(path: str) -> str | None:
     return None
 
 
+def why_silent(place: str) -> str:
+    """What is wrong with a place that `silent_mount` returned, in words that follow its path."""
+    if place.casefold() in platforms.PLATFORM.guarded_folders():
+        return (
+            "is closed to omcd by macOS; answer its privacy dialog, or allow access under"
+            " System Settings > Privacy & Security > Files and Folders"
+        )
+    return "is a mount that does not answer"
+
+
 def is_deleted(path: str) -> bool:
+    """Whether a path is known to be gone. One on a silent mount may still be there."""
     return not silent_mount(path) and not os.path.exists(path)
 
 
 def missing_folders(paths: Iterable[str]) -> list[str]:
-    """The paths that are neither a folder nor a pattern. One on a silent mount may be a folder."""
+    """The paths that are known not to be folders. Globs and silent mounts are passed over."""
     plain = (path for path in paths if glob.escape(path) == path and not silent_mount(path))
     return [path for path in plain if not os.path.isdir(path)]
 
@@ -106,7 +162,7 @@ def same_folder(folder: str) -> object:
 
 
 def distinct(folders: Iterable[str]) -> list[str]:
-    """One name for each folder. Accounts may also share a part, such as their transcripts."""
+    """The first name given for each folder, as when two accounts link to the same transcripts."""
     found: dict[object, str] = {}
     for folder in folders:
         found.setdefault(same_folder(folder), folder)

@@ -1,4 +1,7 @@
-"""All that differs between Linux and macOS. The macOS side is tested on Linux too."""
+"""What differs between Linux and macOS: process states, lock holders and guarded folders.
+
+`MacOS` has not been run on a Mac. It also works on Linux, where the tests plant macOS's faults.
+"""
 
 import os
 import re
@@ -13,6 +16,9 @@ from typing import NamedTuple, Protocol
 
 import psutil
 
+from omcd.host.descriptors import open_paths
+from omcd.host.reading import Unreadable
+from omcd.model.events import StateUnreadable
 from omcd.model.facts import START_SLACK
 
 START_SLACK_SECONDS = START_SLACK.total_seconds()
@@ -20,12 +26,15 @@ _ZONE_STEP_SECONDS = 900
 _PS_SECONDS = 5
 _FLOCK = re.compile(rb"^\d+: FLOCK +\w+ +\w+ +(\d+) (\w+):(\w+):(\d+) ", re.MULTILINE)
 _PS_TIME = "%a %b %d %H:%M:%S %Y"
+_GUARDED_FOLDERS = ("Desktop", "Documents", "Downloads")
+# On macOS, psutil 7.2 also raises these two built-in errors for a process that it cannot examine.
+PSUTIL_ERRORS = (psutil.Error, RuntimeError, SystemError)
 
 
 class ProcessState(NamedTuple):
     is_zombie: bool
-    start: str  # Spelled as OMC 5 spells it in a mode lock.
-    began: float  # In epoch seconds.
+    start: str  # The start time, in the form in which OMC 5 writes it into a mode's lock.
+    began: float  # The start time in epoch seconds.
     parent: int = 0
 
 
@@ -34,29 +43,32 @@ class Platform(Protocol):
     watches_whole_trees: bool
 
     def look_at(self, pid: int) -> ProcessState:
-        """A process's state. If it is absent, FileNotFoundError or ProcessLookupError."""
+        """A process's state. Raises FileNotFoundError or ProcessLookupError if it is gone."""
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
         """Whether a start time that another program recorded is provably not this process's."""
 
     def boot(self) -> str:
-        """What tells a start time of this boot from the same one of another."""
+        """An id of this boot, for where start times count from the boot and so can recur."""
 
-    def outputs(self, pid: int) -> list[str]:
-        """The paths of a process's stdout and stderr. Raises OSError if it cannot tell."""
+    def guarded_folders(self) -> frozenset[str]:
+        """The folders whose first use waits for a privacy dialog, as case-folded real paths."""
 
     def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:
-        """Which pid holds each lock of a program, without taking any. Raises OSError."""
+        """Which pid holds each of a program's lock files. No lock is taken to find out.
+
+        A file that is left out has no holder. If that is unknown, raises OSError or Unreadable.
+        """
 
 
 class Linux:
-    """OMC and Claude Code name a process's start in clock ticks, which psutil does not give."""
+    """Reads /proc itself: OMC and Claude Code record starts in clock ticks, which psutil lacks."""
 
     watches_whole_trees = False
 
     def look_at(self, pid: int) -> ProcessState:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            # The second field, the program's name, may hold anything.
+            # The second field is the program's name in brackets, and may contain spaces or `)`.
             fields = file.read(4096).rpartition(b")")[2].decode().split()
         if not fields:
             raise ProcessLookupError
@@ -69,26 +81,24 @@ class Linux:
     def boot(self) -> str:
         return _boot_id()
 
-    def outputs(self, pid: int) -> list[str]:
-        # psutil's open_files() leaves out a file that has been deleted.
-        links = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for descriptor in (1, 2))
-        return [link.removesuffix(" (deleted)") for link in links]
+    def guarded_folders(self) -> frozenset[str]:
+        return frozenset()
 
     def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:  # noqa: ARG002
         by_inode, holders = {status.st_ino: path for path, status in files.items()}, {}
         for pid, major, minor, inode in _FLOCK.findall(Path("/proc/locks").read_bytes()):
             if path := by_inode.get(int(inode)):
-                # On btrfs and overlayfs, stat names another device than this list does.
+                # On btrfs and overlayfs, `stat` and /proc/locks give different devices.
                 is_same = os.makedev(int(major, 16), int(minor, 16)) == files[path].st_dev
-                if is_same or os.path.realpath(path) in _open_files(int(pid)):
+                if is_same or _has_open(int(pid), path):
                     holders[path] = int(pid)
         return holders
 
 
-def _open_files(pid: int) -> list[str]:
-    with suppress(OSError), inspecting(pid) as process:
-        return [file.path for file in process.open_files()]
-    return []
+def _has_open(pid: int, path: str) -> bool:
+    with suppress(OSError):
+        return os.path.realpath(path) in open_paths(pid)
+    return False
 
 
 @cache
@@ -111,7 +121,7 @@ class MacOS:
             return ProcessState(is_zombie=True, start="", began=0)
         except psutil.NoSuchProcess:
             raise ProcessLookupError from None
-        except (psutil.Error, RuntimeError, subprocess.SubprocessError, ValueError) as error:
+        except (*PSUTIL_ERRORS, subprocess.SubprocessError, ValueError) as error:
             raise OSError(str(error)) from None
         return ProcessState(is_zombie=False, start=str(began * 1000), began=began, parent=parent)
 
@@ -121,22 +131,57 @@ class MacOS:
             claimed = int(start) / 1000 if start.isdecimal() else _parse_ps_time(start)
         except (ValueError, OverflowError):
             return False
-        # `ps` names no zone, so a difference that some zone would explain proves nothing.
+        # `ps` prints no time zone, so a difference of whole quarter hours proves nothing.
         remainder = (claimed - state.began) % _ZONE_STEP_SECONDS
         return START_SLACK_SECONDS < remainder < _ZONE_STEP_SECONDS - START_SLACK_SECONDS
 
     def boot(self) -> str:
-        return ""  # Its start times are dates.
+        return ""  # Start times are dates here, so none recurs after a reboot.
 
-    def outputs(self, pid: int) -> list[str]:
-        with inspecting(pid) as process:
-            return [file.path for file in process.open_files() if file.fd in (1, 2)]
+    def guarded_folders(self) -> frozenset[str]:
+        return _guarded_folders_in(os.path.expanduser("~"))
 
     def lock_holders(self, files: Mapping[str, os.stat_result], program: str) -> dict[str, int]:
-        """No list of locks is public here, so whoever has the file open counts."""
+        """macOS publishes no list of locks, so the program's process with the file open counts."""
         paths = {os.path.realpath(path): path for path in files}
-        named = (p.pid for p in psutil.process_iter(["name"]) if program in (p.info["name"] or ""))
-        return {paths[each]: pid for pid in named for each in _open_files(pid) if each in paths}
+        holders: dict[str, int] = {}
+        refusing = None
+        for pid in psutil.pids():
+            try:
+                opened = open_paths(pid) if _runs_program(pid, program) else []
+            except (psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+                continue
+            except (*PSUTIL_ERRORS, OSError):
+                refusing = pid
+                continue
+            holders |= {paths[each]: pid for each in opened if each in paths}
+        unheld = sorted(files.keys() - holders.keys())
+        if unheld and refusing is not None:
+            detail = f"may be held by pid {refusing}, which cannot be examined"
+            raise Unreadable(unheld[0], StateUnreadable.DENIED, detail)
+        return holders
+
+
+def _runs_program(pid: int, program: str) -> bool:
+    """Whether a process is the user's, is alive, and has `program` in its name."""
+    process = psutil.Process(pid)
+    if process.uids().real != os.getuid() or process.status() == psutil.STATUS_ZOMBIE:
+        return False
+    return program in name_of(process)
+
+
+def name_of(process: psutil.Process) -> str:
+    """The name of a process's program."""
+    try:
+        return process.name()
+    except SystemError:
+        # psutil completes a long name from the command line, which can fail like this on macOS.
+        return os.path.basename(process.exe())
+
+
+@cache
+def _guarded_folders_in(home: str) -> frozenset[str]:
+    return frozenset(f"{os.path.realpath(home)}/{name}".casefold() for name in _GUARDED_FOLDERS)
 
 
 @contextmanager
@@ -144,13 +189,16 @@ def inspecting(pid: int) -> Iterator[psutil.Process]:
     """Yield psutil's view of a process. Whatever psutil raises becomes an OSError."""
     try:
         yield psutil.Process(pid)
-    except (psutil.Error, RuntimeError) as error:
+    except PSUTIL_ERRORS as error:
         raise OSError(str(error)) from None
 
 
 @lru_cache(maxsize=1024)
 def _start_by_ps(pid: int, _which_process: float) -> int:
-    """A start time from `ps`. Those of psutil shift whenever NTP moves the boot time."""
+    """A start time from `ps`, because psutil's shifts whenever NTP moves the boot time.
+
+    `_which_process` is only a key for the cache, so that a reused pid is looked up again.
+    """
     command = ["/bin/ps", "-o", "lstart=", "-p", str(pid)]
     variables = {"LC_ALL": "C", "TZ": "UTC"}
     printed = subprocess.check_output(command, env=variables, text=True, timeout=_PS_SECONDS)

@@ -1,6 +1,7 @@
-"""The user's processes. A probe that fails never says that one is gone.
+"""Looks at the user's processes: whether one still runs, and what it has left behind.
 
-No environment is ever read, and no command line is kept.
+A probe that fails gives `Probe.FAILED`, never `Probe.GONE`, so that live work is not taken for
+dead. No process's environment is read, and no command line is kept.
 """
 
 import os
@@ -15,20 +16,21 @@ from typing import NamedTuple
 import psutil
 
 from omcd.host import platforms
-from omcd.host.platforms import START_SLACK_SECONDS, ProcessState
+from omcd.host.descriptors import output_paths
+from omcd.host.platforms import PSUTIL_ERRORS, START_SLACK_SECONDS, ProcessState, name_of
 from omcd.model.facts import Probe, Process, TmuxServer
 
 _MAX_PID = 2**31 - 1
 
 
 def _look_at(pid: int) -> ProcessState | Probe:
-    """A running process's state, or why there is none."""
+    """The state of a running process, or the `Probe` that says why there is no state."""
     if not 0 < pid <= _MAX_PID:
         return Probe.GONE
     try:
         state = platforms.PLATFORM.look_at(pid)
     except (FileNotFoundError, ProcessLookupError):
-        # With hidepid, /proc denies the existence of other users' processes.
+        # If /proc is mounted with hidepid, other users' live processes are missing from it.
         return Probe.FAILED if _exists(pid) else Probe.GONE
     except (OSError, IndexError):
         return Probe.FAILED
@@ -50,6 +52,7 @@ def start_of(pid: int) -> str:
 
 
 def _identity(state: ProcessState) -> str:
+    """A text that tells a process from every other that has had or will have its pid."""
     return f"{platforms.PLATFORM.boot()}:{state.start}"
 
 
@@ -64,9 +67,10 @@ def probe(pid: int, start: str | None = None) -> Probe:
 def probe_registered(
     pid: int, start: str | None, registered_at: datetime | None
 ) -> tuple[Probe, str | None]:
-    """Look for a process of the registry, and give its identity if it runs.
+    """Look for a process that Claude Code's registry names, and give its identity if it runs.
 
-    The unit of `start` has changed before, so a difference alone does not prove a reused pid.
+    Claude Code has changed the unit of `start` between versions. So a pid counts as reused only
+    if `start` differs and the process also began after the registry's entry was made.
     """
     if isinstance(state := _look_at(pid), Probe):
         return state, None
@@ -77,6 +81,7 @@ def probe_registered(
 
 
 def probe_remembered(pid: int, identity: str | None) -> Probe:
+    """Look for a process whose identity omcd noted in an earlier sweep."""
     if isinstance(state := _look_at(pid), Probe):
         return state
     return Probe.RUNNING if _identity(state) == identity else Probe.GONE
@@ -91,7 +96,7 @@ def may_have_written(pid: int, status: os.stat_result) -> bool:
 
 @cache
 def own_domain() -> tuple[str, str]:
-    """The machine and the pid namespace, within which a pid means something."""
+    """omcd's machine id and pid namespace. A pid from any other names another process here."""
     machine = namespace = ""
     with suppress(OSError):
         machine = Path("/etc/machine-id").read_text(encoding="ascii", errors="replace").strip()
@@ -101,7 +106,7 @@ def own_domain() -> tuple[str, str]:
 
 
 def is_foreign(pid_domain: str | None) -> bool:
-    """Whether pids of this domain, `<platform>[:<machine id>:<namespace>]`, mean nothing here."""
+    """Whether `<platform>[:<machine id>:<namespace>]` names another machine or a container."""
     if not pid_domain:
         return False
     platform, *parts = pid_domain.split(":", 2)
@@ -121,38 +126,39 @@ class ProcessDetails(NamedTuple):
     parent: int
     began_at: datetime
     program: str
-    is_orphan: bool  # Its parent is not of its terminal session, so has only adopted it.
-    family: frozenset[int]  # It, its ancestors and its descendants.
+    is_orphan: bool  # Its first parent has gone: the present one is init, or in another session.
+    family: frozenset[int]  # The pids of the process, its ancestors and its descendants.
     memory_bytes: int
     ports: tuple[int, ...]
 
 
 def summarise_all() -> Iterator[ProcessSummary]:
-    """Summarise each of the user's processes. Those of other users refuse the look."""
+    """The group and outputs of each of the user's processes. Other users' refuse to show any."""
     for pid in psutil.pids():
         with suppress(OSError):
-            yield ProcessSummary(pid, os.getpgid(pid), platforms.PLATFORM.outputs(pid))
+            yield ProcessSummary(pid, os.getpgid(pid), output_paths(pid))
 
 
 def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:
-    """The user's processes whose program has a wanted name and path. They name no session."""
+    """The user's processes whose name and path `is_wanted` accepts. Their session id is empty."""
     for pid in psutil.pids():
         with suppress(OSError), platforms.inspecting(pid) as process:
-            if process.uids().real == os.getuid() and is_wanted(process.name(), process.exe()):
+            if process.uids().real == os.getuid() and is_wanted(name_of(process), process.exe()):
                 began_at = datetime.fromtimestamp(platforms.PLATFORM.look_at(pid).began, UTC)
                 yield Process(pid, "", Probe.RUNNING, process.cwd(), began_at)
 
 
 def with_descendants(pids: Iterable[int]) -> list[ProcessDetails]:
+    """Describe these processes and their descendants, except any that cannot be examined."""
     found: dict[int, psutil.Process] = {}
     for pid in pids:
-        with suppress(psutil.Error, RuntimeError):
+        with suppress(*PSUTIL_ERRORS):
             if pid not in found:
                 process = psutil.Process(pid)
                 found |= {each.pid: each for each in (process, *process.children(recursive=True))}
     details = []
     for pid, process in sorted(found.items()):
-        with suppress(psutil.Error, OSError, RuntimeError):
+        with suppress(*PSUTIL_ERRORS, OSError):
             state, parent = platforms.PLATFORM.look_at(pid), process.ppid()
             kin = (process, *process.parents(), *process.children(recursive=True))
             listening = (c for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
@@ -160,7 +166,7 @@ def with_descendants(pids: Iterable[int]) -> list[ProcessDetails]:
                 pid=pid,
                 parent=parent,
                 began_at=datetime.fromtimestamp(state.began, UTC),
-                program=process.name(),
+                program=name_of(process),
                 is_orphan=parent <= 1 or os.getsid(parent) != os.getsid(pid),
                 family=frozenset(each.pid for each in kin),
                 memory_bytes=process.memory_info().rss,
@@ -172,7 +178,7 @@ def with_descendants(pids: Iterable[int]) -> list[ProcessDetails]:
 
 def option_of(pid: int, option: str) -> str | None:
     """The value that follows an option among a process's arguments."""
-    with suppress(psutil.Error, OSError, ValueError, IndexError):
+    with suppress(*PSUTIL_ERRORS, OSError, ValueError, IndexError):
         arguments = psutil.Process(pid).cmdline()
         return arguments[arguments.index(option) + 1]
     return None
@@ -180,9 +186,9 @@ def option_of(pid: int, option: str) -> str | None:
 
 @lru_cache(maxsize=256)
 def _tmux_server(pid: int, _which_process: str | None) -> TmuxServer | None:
-    with suppress(psutil.Error, OSError, RuntimeError):
+    with suppress(*PSUTIL_ERRORS, OSError):
         for server in psutil.Process(pid).parents():
-            if server.name().startswith("tmux"):
+            if name_of(server).startswith("tmux"):
                 paths = (str(c.laddr) for c in server.net_connections("unix") if c.laddr)
                 identity = _identity(platforms.PLATFORM.look_at(server.pid))
                 return TmuxServer(server.pid, identity, next(paths, None))
@@ -190,7 +196,11 @@ def _tmux_server(pid: int, _which_process: str | None) -> TmuxServer | None:
 
 
 def with_tmux_server(process: Process) -> Process:
-    """Add the server above a process. Inside another, `tmux` goes astray without its socket."""
+    """Add the tmux server that a process runs under.
+
+    The `tmux` command that omcd suggests needs that server's socket. Without it, a command that is
+    pasted inside another tmux server would go to that one.
+    """
     if not process.pane or process.probe is not Probe.RUNNING:
         return process
     return process._replace(tmux=_tmux_server(process.pid, process.identity))

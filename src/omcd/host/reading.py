@@ -1,4 +1,4 @@
-"""Reading files that may be anything: huge, half-written, a FIFO, a link, or not ours to see."""
+"""Reads other programs' files, which may be huge, half-written, a FIFO, a link or denied."""
 
 import errno
 import json
@@ -17,14 +17,14 @@ from omcd.model.facts import ReadError
 MAX_NESTING = 100
 IS_LINK = "is a symbolic link that omcd does not follow"
 _LATEST_MTIME = 2e11
-# Coarse file systems stamp two writes alike if they come within this many seconds.
+# On file systems such as FAT, two writes within this many seconds can get the same timestamp.
 _TIMESTAMP_RESOLUTION = 2.0
 T = TypeVar("T")
-_Key = tuple[str, object, object]  # The path, what read it, and with what.
+_Key = tuple[str, object, object]  # A path, the function that read it, and its other arguments.
 
 
 class Unreadable(Failure):
-    """Something exists but cannot be used. What does not exist raises FileNotFoundError."""
+    """A file or folder exists but cannot be used. A missing one raises FileNotFoundError."""
 
     def __init__(self, path: str, reason: Reason, detail: str) -> None:
         super().__init__(f"{path} {detail}")
@@ -58,7 +58,7 @@ def is_dangling(path: str) -> bool:
 
 
 def folder_key(path: str) -> object:
-    """A key that every spelling of a folder shares. APFS ignores case; `realpath` does not."""
+    """A key that all paths to one folder share. On APFS, real paths can still differ in case."""
     try:
         status = os.stat(path)
     except OSError:
@@ -67,7 +67,7 @@ def folder_key(path: str) -> object:
 
 
 def status_of(path: str, *, follow: bool = True) -> os.stat_result | None:
-    """Stat a path. None means that it is absent, never that the look failed."""
+    """Stat a path. Returns None only if it is absent; any other failure raises Unreadable."""
     try:
         return os.stat(path, follow_symlinks=follow)
     except (FileNotFoundError, NotADirectoryError):
@@ -77,7 +77,7 @@ def status_of(path: str, *, follow: bool = True) -> os.stat_result | None:
 
 
 def list_names(path: str) -> list[str]:
-    """List a folder in order. An absent one is empty."""
+    """The sorted names in a folder, or none if the folder is absent."""
     try:
         return sorted(os.listdir(path))
     except FileNotFoundError:
@@ -110,7 +110,7 @@ def read_bytes(path: str, limit: int, *, follow: bool = False) -> bytes:
         while size <= limit and (chunk := os.read(descriptor, size + 1)):
             content += chunk
             if len(content) == size:
-                break  # More was asked for than came, so this is the end.
+                break  # The read asked for a byte more than this, so the file has ended.
             size = max(size, len(content))
     except OSError as error:
         raise _translate(path, error) from None
@@ -185,16 +185,17 @@ def read_object_or_empty(path: str, limit: int) -> dict[str, Any]:
 
 
 def signature(status: os.stat_result) -> tuple[int, ...]:
+    """The parts of a file's status that change when it is written or replaced."""
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_settled(status: os.stat_result) -> bool:
-    """Whether any further write would change the signature."""
+    """Whether a file's last write is so long ago that another would get a new timestamp."""
     return abs(time.time() - status.st_ctime) > _TIMESTAMP_RESOLUTION
 
 
 class FileCache:
-    """Remembers what was made of each file or folder, until it changes."""
+    """Caches the result of reading each file or folder, until that file or folder changes."""
 
     def __init__(self) -> None:
         self._used: dict[_Key, tuple[tuple[int, ...], Any]] = {}

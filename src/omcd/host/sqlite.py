@@ -1,4 +1,4 @@
-"""Opening a private SQLite file, and bringing it up to the current format."""
+"""Opens omcd's SQLite files, migrates them to the current format, and recognises damage."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _BUSY_WAIT_SECONDS = 10
 
 T = TypeVar("T")
 
-# Entry n of a list turns format n into format n + 1: SQL statements, or a function.
+# SQL statements or a function. Item n of a list of migrations turns format n into format n + 1.
 Migration = str | Callable[[sqlite3.Connection], None]
 
 
@@ -43,7 +43,7 @@ def _text(stored: bytes) -> str:
 def _read_schema(database: sqlite3.Connection) -> None:
     try:
         database.execute("SELECT * FROM sqlite_master").fetchall()
-    except UnicodeDecodeError:  # SQLite's complaint has quoted the bad bytes.
+    except UnicodeDecodeError:  # SQLite's error message quotes the damaged bytes.
         raise Damaged("its schema is damaged") from None
 
 
@@ -57,7 +57,7 @@ def check_whole(database: sqlite3.Connection) -> None:
 
 
 def explain_database_error(path: Path, error: BaseException) -> str:
-    """As `explain`, for an error that may be this file's."""
+    """Describe an error for the user. One from SQLite is prefixed with the database's path."""
     if not isinstance(error, sqlite3.Error):
         return explain(error)
     is_bug = getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR
@@ -66,14 +66,17 @@ def explain_database_error(path: Path, error: BaseException) -> str:
 
 
 def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> sqlite3.Connection:
-    """Open or make the file. Read-only, an absent or older one is migrated in a throwaway copy."""
+    """Open a database, creating or migrating it as needed.
+
+    With `read_only`, an absent or older file is left as it is, and a temporary copy is migrated.
+    """
     if not read_only:
         make_private_folder(path.parent)
         if not path.exists():
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-    # Not mode=ro, which cannot roll back the journal that a killed writer leaves.
+    # Even a reader needs mode=rw, to roll back the journal that a killed writer has left.
     target = f"{path.absolute().as_uri()}?mode=rw" if path.exists() else ":memory:"
-    # One thread uses it, but the garbage collector may close it from another.
+    # One thread uses the connection, but the garbage collector may close it from another.
     database = sqlite3.connect(
         target, uri=True, timeout=_BUSY_WAIT_SECONDS, check_same_thread=False
     )
@@ -104,7 +107,7 @@ def throwaway_copy(database: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def _run_script(database: sqlite3.Connection, script: str) -> None:
-    """Run statements inside the open transaction, which `executescript` would leave."""
+    """Run statements inside the open transaction, which `executescript` would commit."""
     for statement in script.split(";"):
         database.execute(statement)
 
@@ -125,7 +128,7 @@ def migrate(database: sqlite3.Connection, migrations: Sequence[Migration]) -> No
         database.execute("PRAGMA auto_vacuum = FULL")
     with database:
         database.execute("BEGIN IMMEDIATE")
-        found = _format_of(database)  # Another process may have come first.
+        found = _format_of(database)  # Another process may have migrated it in the meantime.
         if not found and database.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise Damaged("the database has tables but no format version")
         for number, migration in enumerate(migrations[found:], found + 1):
@@ -153,6 +156,7 @@ def load_time(text: str) -> datetime:
 
 
 def set_aside(path: Path) -> str:
+    """Rename a damaged database and its side files, and return the new path."""
     kept = f"{path}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
     for suffix in ("", "-journal", "-wal", "-shm"):
         with suppress(FileNotFoundError):

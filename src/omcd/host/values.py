@@ -1,4 +1,4 @@
-"""Lenient readers for the values in other programs' JSON. Each gives None for what is unusable."""
+"""Lenient readers for values in other programs' JSON. An unusable value gives None or nothing."""
 
 import os
 import re
@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeGuard
 
-# As seconds this is the year 5138 and as milliseconds 1973, so real times never meet it.
+# A number from here on is taken for epoch milliseconds. No real time is misread: as seconds this
+# is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 1e11
 _FIRST_YEAR, _LAST_YEAR = 1971, 8999
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,255}")
@@ -70,5 +71,5 @@ def as_folder(value: object) -> str | None:
 
 
 def is_safe_name(value: object) -> TypeGuard[str]:
-    """Whether a value can be a session id or a team name."""
+    """Whether a value can be a session id or a team name, and so is safe as part of a path."""
     return isinstance(value, str) and _SAFE_NAME.fullmatch(value) is not None

@@ -1,4 +1,4 @@
-"""Writes that leave a file with its old content or its new, and the locks that they are under."""
+"""Atomic writes, which leave a file's old content or its new after a crash, and file locks."""
 
 import fcntl
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from omcd.base.errors import Failure
 
-# Not ".tmp": OMC deletes every such file when a session ends.
+# The prefix of omcd's temp files. They cannot end in ".tmp": OMC deletes those as a session ends.
 TEMP_MARK = ".omcd-"
 _POLL_SECONDS = 0.005
 
@@ -27,7 +27,7 @@ def make_private_folder(path: str | os.PathLike[str]) -> None:
 def stage(
     path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
 ) -> str:
-    """Write a temp file beside `path`, with the owner and mode of `path` if that exists."""
+    """Write a temp file beside `path` and return its path. It takes `path`'s owner and mode."""
     staged = f"{os.path.dirname(path)}/{TEMP_MARK}{secrets.token_hex(6)}"
     try:
         descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -62,7 +62,7 @@ def write_atomically(path: str, content: bytes, *, mode: int = 0o600) -> None:
 def create_atomically(
     path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
 ) -> None:
-    """Make a file appear whole, or raise FileExistsError."""
+    """Create a file that no reader sees half-written. Raises FileExistsError if it is there."""
     staged = stage(path, content, mode=mode, mtime_ns=mtime_ns, sync=sync)
     try:
         os.link(staged, path)
@@ -93,7 +93,7 @@ def remove(path: str) -> None:
 
 
 def remove_temp_files(folder: str) -> None:
-    """Clear up after a crash. The caller holds the lock that all writers here take."""
+    """Delete the temp files that a crash has left. The caller must hold the folder's write lock."""
     with suppress(OSError):
         for name in os.listdir(folder):
             if name.startswith(TEMP_MARK):
@@ -101,14 +101,15 @@ def remove_temp_files(folder: str) -> None:
 
 
 def append_line(path: Path, line: bytes) -> None:
-    """Add a whole line to a log, or none of it."""
+    """Append a whole record to a log, or none of it if the disk is full."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Opened for each line, so that no process goes on writing to a rotated file.
+    # The log is opened for each record, so that no process goes on writing to a rotated file.
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
     with open(descriptor, "r+b", buffering=0) as file:
         size = os.fstat(descriptor).st_size
+        # A killed writer may have left half a record, which must not swallow this one.
         is_torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
-        rest = b"\n" * is_torn + line + b"\n"
+        rest = (b"\n" if is_torn else b"") + line + b"\n"
         try:
             while rest:
                 rest = rest[file.write(rest) :]
@@ -118,7 +119,7 @@ def append_line(path: Path, line: bytes) -> None:
 
 
 class Busy(Failure):
-    """Someone else holds a lock."""
+    """Another process holds a lock."""
 
 
 @contextmanager

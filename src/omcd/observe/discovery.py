@@ -1,4 +1,7 @@
-"""Which projects to look at. Folders are named or pointed to, never crawled."""
+"""Finds the projects and sessions to look at.
+
+Folders come from the command line, the settings and recent sessions. The disk is never crawled.
+"""
 
 import glob
 import os
@@ -35,12 +38,12 @@ def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list
     if settings.discover or not settings.projects:
         with suppress(FileNotFoundError):
             folders.append(os.getcwd())
-    # launchd starts its agents in the root folder.
+    # Under launchd the working folder is /, which is no project.
     return [folder for folder in folders if folder != "/"]
 
 
 def _recent_folders(snapshot: Snapshot, since: datetime) -> Iterator[str]:
-    """Where recent sessions began, and where they went, as far as they have been read."""
+    """The first and latest folder of recent sessions. Old transcripts are not read on."""
     transcripts, fresh = snapshot.transcripts, snapshot.now - snapshot.settings.session_memory
     for path, at in newest_in_each_folder(snapshot.evidence.index, since):
         with suppress(Unreadable):
@@ -51,7 +54,7 @@ def _recent_folders(snapshot: Snapshot, since: datetime) -> Iterator[str]:
 
 
 def _surviving_folder(folder: str) -> str | None:
-    """The folder itself, or the checkout that a deleted worktree or subfolder lay in."""
+    """The folder itself, or the checkout that contained it if it has been deleted."""
     if os.path.isdir(folder):
         return os.path.realpath(folder)
     checkout = find_checkout(folder)
@@ -66,7 +69,7 @@ def _with_worktrees(folders: set[str], roots: RootFinder) -> Iterator[str]:
 
 
 class Discovery:
-    """The folders and projects that a command is to look at."""
+    """The folders and projects that a sweep, or one of omcd's commands, is to look at."""
 
     def __init__(self, named: Sequence[str], snapshot: Snapshot) -> None:
         settings = snapshot.settings
@@ -97,7 +100,7 @@ class Discovery:
         )
 
     def locations(self) -> list[Location]:
-        """Projects that have state, or that soon may: those chosen, and those in use."""
+        """The projects that have OMC state, that the user chose, or that have a live session."""
         found = [place for folder in self._chosen for place in self._roots.locate_named(folder)]
         if self.only_in is None:  # ultrapower copies every project's modes to the home folder.
             home = self._roots.home
@@ -119,13 +122,13 @@ class Discovery:
         return None if self._snapshot.settings.discover and not self._is_named else self._chosen
 
     def reflected_folders(self) -> list[str]:
-        """Where there may be findings."""
+        """The folders in which reflect may have stored findings."""
         others = reflected_repositories() if self.only_in is None else ()
         return [*self.folders, *filter(self._is_included, others)]
 
 
 def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
-    """The sessions that run or lately did, ended untidily, or have trouble or leftovers."""
+    """The sessions that run or ran lately, left work unfinished, or have trouble or leftovers."""
     settings, sessions = snapshot.settings, snapshot.sessions
     oldest = snapshot.now - settings.session_memory
 
@@ -155,13 +158,14 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
 
 def _has_loose_ends(main: Thread | None) -> bool:
+    """Whether a thread ended abnormally, failed a check, or still has work or timers open."""
     is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
     is_red = main and any(check.result is CheckResult.FAILED for check in main.checks)
     return main is not None and bool(not is_tidy or is_red or main.is_in_mid_run or main.timers)
 
 
 class View:
-    """Whose sessions count: those in some folders and their projects, or with None all."""
+    """Selects sessions by folder: those in `only_in` and its projects, or all if that is None."""
 
     def __init__(self, snapshot: Snapshot, only_in: Sequence[str] | None) -> None:
         self._snapshot = snapshot
@@ -178,7 +182,7 @@ class View:
         return self._answers[folder]
 
     def _holds(self, folder: str | None) -> bool:
-        """Whether a folder counts. None always does, so that its incidents can clear."""
+        """Whether a folder is selected. An unknown one is, so its session's incidents can clear."""
         snapshot = self._snapshot
         if folder is None or self._only_in is None:
             return folder is None or not snapshot.places.is_excluded(folder)
@@ -191,5 +195,5 @@ def may_have_state(location: Location) -> bool:
     try:
         os.lstat(state_folder(location.root))
     except OSError as error:
-        return isinstance(error, PermissionError)  # Denied is not absent, and must be reported.
+        return isinstance(error, PermissionError)  # A denied folder must be reported.
     return True

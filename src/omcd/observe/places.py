@@ -16,13 +16,15 @@ from omcd.omc.roots import RootFinder
 
 
 class Places:
+    """Maps folders to projects for one sweep, heeding `exclude` and silent mounts."""
+
     def __init__(self, evidence: Evidence) -> None:
         self.roots = RootFinder(evidence.cache)
         self._evidence = evidence
         self._locations: dict[str, list[Location]] = {}
 
     def is_excluded(self, folder: str) -> bool:
-        """Whether the settings exclude a folder. No silent mount is touched for this."""
+        """Whether the settings exclude a folder. This never touches a silent mount."""
         patterns = self._excluded
         return bool(patterns) and any(matches_any(place, patterns) for place in ancestors(folder))
 
@@ -32,7 +34,7 @@ class Places:
         return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
 
     def can_reach(self, folder: str) -> bool:
-        """Whether a folder can be touched. A silent mount is reported, unless excluded."""
+        """Whether a folder can be touched. Its silent mount is reported, unless it is excluded."""
         if self.is_excluded(folder):
             return not silent_mount(folder)
         return self._evidence.missing_files.can_reach(folder)
@@ -52,13 +54,13 @@ class Places:
         return checkout.top if checkout else None
 
     def project_of(self, folder: str) -> str:
-        """A folder's project, or itself if its root is the one in the home folder."""
+        """A folder's project, or the folder itself if OMC keeps its state in the home folder."""
         places = (location.path for location in self.locations_of(folder))
         return next((path for path in places if path != self.roots.home), folder)
 
 
 class Whereabouts:
-    """Some processes, by the projects that they work in."""
+    """An index of processes by the projects that they work in."""
 
     def __init__(self, places: Places, processes: Iterable[Process]) -> None:
         self._home = places.roots.home
@@ -75,10 +77,12 @@ class Whereabouts:
                     self._beneath[folder_key(place)] += there
 
     def at(self, location: Location, *, or_beneath: bool) -> tuple[Process, ...]:
+        """The processes that use a project's state root, or also any in a folder beneath it."""
         if not self._in_root:
             return ()
         beneath: Iterable[Process] = self._beneath.get(folder_key(location.path), ())
-        if location.path == self._home:  # Stop hooks anywhere fall back to its modes.
+        # OMC's Stop hook falls back to the home folder's modes, so any process may use those.
+        if location.path == self._home:
             beneath = chain.from_iterable(self._in_root.values())
         beneath = beneath if or_beneath else ()
         return tuple(dict.fromkeys((*self._in_root.get(folder_key(location.root), ()), *beneath)))

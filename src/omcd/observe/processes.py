@@ -1,4 +1,8 @@
-"""What the user's other processes show. A name is enough to spare something, never to blame it."""
+"""Links the user's processes to sessions, and finds Claude Code processes that are unregistered.
+
+A process that is merely named like Claude Code is enough to keep omcd from acting. To report a
+process as a session's leftover takes proof: its output file or its process group.
+"""
 
 import os
 from collections import defaultdict
@@ -20,7 +24,7 @@ def find_unknown_processes(evidence: Evidence) -> list[Process]:
 
 
 class ProcessLinks:
-    """The processes that something links to a session, from one look at all."""
+    """Which processes belong to which session, from one pass over all of the user's."""
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
@@ -35,7 +39,10 @@ class ProcessLinks:
                     self._outputs[path].add(pid)
 
     def outputs_of(self, process: Process) -> Iterator[Output]:
-        """The output files of a process's commands, by parent: after /clear the path misleads."""
+        """The output files of the commands that a Claude Code process is running.
+
+        They are matched by parent pid, because after /clear their paths still name the old session.
+        """
         for path, pids in self._outputs.items():
             for pid in pids:
                 with suppress(OSError, Unreadable):
@@ -47,14 +54,14 @@ class ProcessLinks:
                         )
 
     def _gone_groups(self, session_id: str) -> list[int]:
-        """The process groups that a session's gone processes led, as its MCP servers share."""
+        """The groups whose leader was a gone process of this session. MCP servers stay in those."""
         gone = (
             p.pid for p in self._evidence.processes.get(session_id, ()) if p.probe is Probe.GONE
         )
         return [pid for pid in gone if pid in self._members and probe(pid) is Probe.GONE]
 
     def pids_of(self, session_id: str) -> frozenset[int]:
-        """The pids that are tied to a session, unless its only process still runs."""
+        """The pids that are linked to a session, or none if all its own processes still run."""
         probes = {process.probe for process in self._evidence.processes.get(session_id, ())}
         is_known = probes or self._evidence.index.folders_of(session_id)
         if probes == {Probe.RUNNING} or not is_known:
@@ -63,7 +70,7 @@ class ProcessLinks:
         return frozenset(self._writers.get(session_id, ())).union(*members)
 
     def sessions(self) -> Iterator[str]:
-        """Those that may have left a process behind."""
+        """The ids of the sessions that may have left a process behind."""
         return filter(self.pids_of, {*self._writers, *self._evidence.processes})
 
     def candidates(self, session_id: str) -> tuple[LeftoverCandidate, ...]:

@@ -1,4 +1,7 @@
-"""Joins a project's state with Claude Code's evidence into frozen facts."""
+"""Reads a project's OMC state, and joins it with Claude Code's evidence of who is alive.
+
+`observe/look.py` calls this once for each project in a sweep. The project's rules judge the result.
+"""
 
 import os
 from collections import defaultdict
@@ -11,7 +14,7 @@ from omcd.base.paths import ancestors
 from omcd.claude import AgentEvidence, Holding
 from omcd.host.git import tracked_files
 from omcd.host.missing_files import KnownFiles
-from omcd.host.mounts import silent_mount
+from omcd.host.mounts import silent_mount, why_silent
 from omcd.model.events import EvidenceLost, StateUnreadable
 from omcd.model.facts import (
     Agent,
@@ -41,13 +44,13 @@ def observe_project(
     snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter = WHOLE
 ) -> Project:
     if mount := silent_mount(location.root):
-        loss = ReadError(mount, EvidenceLost.MOUNT, "is a mount that does not answer")
+        loss = ReadError(mount, EvidenceLost.MOUNT, why_silent(mount))
         return Project(location, hidden=True, read_errors=(loss,), seen=memory.seen)
     return _Look(snapshot, location, memory, wanted).project()
 
 
 class _Look:
-    """One look at one project."""
+    """Gathers the facts about one project, at one moment."""
 
     def __init__(
         self, snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter
@@ -124,7 +127,7 @@ class _Look:
     def _usable(
         self, signs: Sequence[LastActive], file: StateFile | None = None
     ) -> tuple[LastActive, ...]:
-        """Drop times from the future. The mtime of `file` stands in if no time is left."""
+        """Drop signs of life that are dated in the future. If none is left, use `file`'s mtime."""
         if signs and max(signs).at <= self._latest_usable:
             return tuple(signs)
         usable = tuple(sign for sign in signs if sign.at <= self._latest_usable)
@@ -133,7 +136,8 @@ class _Look:
         return (LastActive(file.modified_at, "the file's mtime, for want of a usable time"),)
 
     def _processes(self, session_ids: set[str], modes: list[Mode]) -> tuple[Process, ...]:
-        # What names no session is protected by any process that could have written it.
+        # A mode or tracking file that names no session may belong to any process in or beneath the
+        # project, so all of those count.
         is_unowned = any(mode.owner is None for mode in modes) or any(
             tracking.session_id is None for tracking in self._state.tracking
         )
@@ -172,7 +176,10 @@ class _Look:
         )
 
     def _is_copy(self, found: ModeFile) -> bool:
-        """Whether it lies where ultrapower puts its copies, and no session of this root has it."""
+        """Whether a mode file is ultrapower's copy, in the home folder, of another project's mode.
+
+        It is not if a session that keeps its state in the home folder may own it.
+        """
         location, snapshot = self._location, self._snapshot
         is_flat = os.path.dirname(found.file.path) == state_folder(location.root)
         if location.path != snapshot.places.roots.home or not is_flat:
@@ -190,7 +197,7 @@ class _Look:
         found = {each.id: progress for each in drivers if (progress := _progress_of(each))}
         if not found:
             return mode
-        # A mode with no owner drives whichever session the Stop hook keeps sending back.
+        # A mode that names no session belongs to the one whose stops the Stop hook blocks most.
         driver = max(found, key=lambda session_id: found[session_id].blocked_stops)
         if not mode.owner and len(live) > 1 and not found[driver].blocked_stops:
             return mode
@@ -222,7 +229,7 @@ class _Look:
                 tracking.file.path,
                 self._usable(found.signs, tracking.file),
                 self._possible_sessions(tracking.session_id, held, processes),
-                # Its files, or a newer copy, may lie in the folder that could not be listed.
+                # The agent's transcript may lie in a folder that could not be listed.
                 hidden=bool(closed),
                 has_transcript=False,
                 record=found.record,
@@ -254,7 +261,10 @@ class _Look:
         agent: Agent | None = None,
         is_unreadable: bool = False,
     ) -> bool:
-        """Compare a transcript with the last look. A wider loss is reported in its stead."""
+        """Whether a transcript has gone or shrunk since the last sweep.
+
+        The loss is reported too, unless a whole folder's loss or a read error already covers it.
+        """
         known_files = self._known_files
         loss = known_files.sees(key, path, size) if path else known_files.misses(key)
         if loss is None:
@@ -267,7 +277,7 @@ class _Look:
         return not is_growing
 
     def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
-        """The files that git tracks. It is asked only once something could be tidied."""
+        """The state files that git tracks, or None if git fails. Asked only if one is prunable."""
         state, oldest = self._state, self._snapshot.now - self._settings.prune_age
         times = [session.silent_since for session in sessions if session.old_files]
         times += [file.modified_at for file in state.loose_files]
@@ -289,7 +299,8 @@ class _Look:
         if not held and not processes:
             return (folder_session,) if folder_session else ()
         possible_sessions = list(filter(None, (folder_session, *(h.session_id for h in held))))
-        # After /clear the process lives on under a new id, whether or not it copies any file.
+        # After /clear, a process goes on under a new session id and its agents keep running. So an
+        # agent of a cleared session may belong to any process that began before the /clear.
         for possible in set(possible_sessions) if processes else ():
             if possible in self._evidence.processes:
                 continue
@@ -307,7 +318,7 @@ class _Look:
         live: tuple[Process, ...],
         unknown_processes: tuple[Process, ...],
     ) -> Session:
-        """Add what the project's state shows of a session."""
+        """A session, with the signs of life and old files that this project's state adds."""
         files, sessions = self._state.sessions[session_id], self._snapshot.sessions
         signs = self._signs[session_id]
         signs += [
@@ -318,7 +329,7 @@ class _Look:
         if is_in_use:
             known = sessions[session_id]
         elif signs and self._is_young(max(signs).at):
-            # Its transcripts could only put off a tidying that is not yet due anyway.
+            # The session's files are too young to prune, so its transcripts need not be read.
             known = Session(session_id)
         else:
             known = sessions.dated(session_id)
@@ -342,7 +353,7 @@ class _Look:
         return since is not None and self._snapshot.now - since <= self._settings.prune_age
 
     def _with_all_old_files(self, session: Session) -> Session:
-        """Add the end job's thirty files, which waits until the session could be tidied."""
+        """Add the files of OMC's session-end job. They are many, so are listed only when old."""
         old_files = (*session.old_files, *self._state.finished_end_job(session.id))
         self._old_bytes[session.id] = total_size(old_files)
         if denied := next((file.path for file in old_files if not may_take_away(file)), None):
@@ -355,7 +366,7 @@ def _progress_of(session: Session) -> Progress | None:
     if (main := session.main) is None:
         return None
     failure = max(reversed(list(main.failures.values())), key=lambda each: each.times, default=None)
-    # A record with no time is as new as its file.
+    # If the last success has no timestamp, use the time at which its transcript was written.
     successes = {
         thread.path: thread.written_at if thread.last_success == UNDATED else thread.last_success
         for thread in session.threads

@@ -1,4 +1,4 @@
-"""Finding the state roots that sessions in a folder use, as OMC finds them."""
+"""Finds the state roots (`.omc` folders) that sessions in a folder use, by OMC's own rules."""
 
 import functools
 import hashlib
@@ -20,7 +20,7 @@ _MAX_MARKER_BYTES = 1 << 16
 
 
 class RootFinder:
-    """Resolves folders at one moment. Make a new one for each look."""
+    """Finds state roots. It caches its answers, so make a new one for each sweep."""
 
     def __init__(self, cache: FileCache) -> None:
         self._cache = cache
@@ -37,7 +37,7 @@ class RootFinder:
             checkout = self.checkout_of(folder)
             top = checkout.top if checkout else folder
             found = [self._current_root(top, checkout)]
-            # Older versions write beside the session's folder, or at the top of its checkout.
+            # Older versions of OMC write in the session's folder, or at the top of its checkout.
             found += [
                 _beside(place, place)
                 for place in dict.fromkeys((top, folder))
@@ -48,13 +48,14 @@ class RootFinder:
         return self._known[folder]
 
     def locate_named(self, folder: str) -> list[Location]:
-        """As `locate`, for a folder that the user named. Its own `.omc` may be yet to come."""
+        """As `locate`, for a folder that the user named. Its `.omc` need not exist yet."""
         found = self.locate(folder)
         if self.checkout_of(folder):
             return found
         own = _beside(folder, folder)
         if os.path.exists(own.root):
-            # The root in the home folder serves every folder outside git, not just this one.
+            # Leave out the home folder's root: all folders outside git share it, and the user asked
+            # about only this one.
             found = [location for location in found if location.path != self.home]
         return [*found, own]
 
@@ -115,7 +116,7 @@ def _workspace_id(workspace: str) -> str:
 
 
 def _safe(name: str) -> str:
-    # JavaScript replaces UTF-16 units, so a character beyond that range counts twice.
+    # OMC replaces each UTF-16 unit, so a character above U+FFFF becomes two underscores.
     return re.sub("[^A-Za-z0-9_-]", "_", re.sub("[\U00010000-\U0010ffff]", "__", name))
 
 
@@ -125,7 +126,7 @@ def _name(folder: str, source: str) -> str:
 
 
 def merge(locations: Iterable[Location]) -> list[Location]:
-    """Make one location of all that share a root."""
+    """Merge the locations that share a state root, under whatever path, into one each."""
     sharing = defaultdict(list)
     for location in locations:
         sharing[folder_key(location.root)].append(location)
