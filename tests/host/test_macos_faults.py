@@ -18,7 +18,7 @@ from omcd.claude import policy
 from omcd.host import descriptors, mounts, platforms
 from omcd.host.platforms import MacOS
 from omcd.host.processes import option_of, start_of, with_descendants
-from tests.support.codex import ROOT, left_lock, rollout, script, turn
+from tests.support.codex import ROOT, left_lock, rollout, turn
 from tests.support.commands import eventually, kinds, omcd, sweep
 from tests.support.world import A, B, Project, claude_home, read, waiting, write
 
@@ -136,7 +136,7 @@ def no_command_lines(monkeypatch):
 
 
 def test_an_unreadable_command_line_costs_only_the_arguments(project, start, no_command_lines):
-    rollout(project, [*turn(), script("make")], 6)
+    rollout(project, turn(), 6)
     codex = start("codex-aarch64-apple-darwin", left_lock())
     project.mode("ralph", 1)  # This makes omcd look for unregistered Claude Code processes.
     assert (omcd("status", project).code, phase_of(ROOT)) == (0, "working")
@@ -147,7 +147,7 @@ def test_an_unreadable_command_line_costs_only_the_arguments(project, start, no_
 
 
 def test_a_codex_that_cannot_be_examined_has_not_crashed(project, start, monkeypatch):
-    rollout(project, [*turn(), script("make")], 9)
+    rollout(project, turn(), 6)
     codex = start("codex", left_lock())
     with monkeypatch.context() as planted:
         planted.setattr(descriptors, "_descriptors", lambda _pid: refuse())

@@ -28,6 +28,7 @@ from omcd.queries.why import (
     row_for_old_files,
 )
 from omcd.rules.context import ProjectContext
+from omcd.rules.decide import ScopeResult
 from omcd.rules.session_context import SessionContext
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
@@ -94,6 +95,12 @@ def _in_team(ctx: ProjectContext | SessionContext, team: Team) -> Iterator[tuple
             yield name, partial(explain_task, ctx, team, task)
 
 
+def _rows_by_id(results: Iterable[ScopeResult]) -> dict[str | None, SessionRow]:
+    """The rows that `status` would show for these results."""
+    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
+    return {row.id: row for row in rows.sessions}
+
+
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
     """Explain all that has this name, such as one mode in two projects. Raises Refusal."""
     snapshot = Snapshot(settings)
@@ -101,8 +108,7 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Exp
     found = [result.ctx for result in results]
     contexts = [ctx for ctx in found if isinstance(ctx, ProjectContext)]
     sessions = {ctx.session.id: ctx for ctx in found if isinstance(ctx, SessionContext)}
-    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
-    candidates = list(_current(contexts, sessions, {row.id: row for row in rows.sessions}))
+    candidates = list(_current(contexts, sessions, _rows_by_id(results)))
     processes = (process for ctx in sessions.values() for process in ctx.session.processes)
     given = _by_name(given, processes, dict(candidates))
     current, roots = {name for name, _ in candidates}, {c.project.location.root for c in contexts}

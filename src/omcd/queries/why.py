@@ -326,9 +326,7 @@ def explain_row(row: SessionRow, projects: Sequence[ProjectContext]) -> Explanat
     if own:
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         forecasts.insert(0, forecast._replace(rule=list(forecast.brief_rule)))
-        for verdict in forecast.verdicts:
-            if not verdict.urgency.needs_person:
-                cause += [verdict.message, *_quoted(verdict.detail)]
+        cause += _harmless_causes(forecast.verdicts)
         cause = cause or ([f"{own.title}: {row.doing}"] if row.doing else [])
         processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
@@ -359,6 +357,14 @@ def _cause_and_advice(
         cause += _quoted(trouble.detail)
         first_advice = first_advice or advice
     return cause, first_advice
+
+
+def _harmless_causes(verdicts: Iterable[Verdict]) -> Iterator[str]:
+    """The messages and quotes of the verdicts that need no person, and so are in no row."""
+    for verdict in verdicts:
+        if not verdict.urgency.needs_person:
+            yield verdict.message
+            yield from _quoted(verdict.detail)
 
 
 def _with_to_do(forecast: Forecast, row: SessionRow, advice: str | None) -> Forecast:
