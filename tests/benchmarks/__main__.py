@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.benchmarks import (
     acting,
     backlog,
+    corpus,
     daemon,
     history,
     month,
@@ -20,6 +21,7 @@ from tests.support.world import scratch_environment
 
 BENCHMARKS = {
     "month": month.month,
+    "corpus": corpus.corpus,
     "codex": replaying.codex,
     "history": history.history,
     "busy": history.busy,

@@ -370,3 +370,9 @@ def test_bookkeeping_at_the_end_leaves_a_session_at_work(project, kind):
     rollout(project, [*OPEN, event(kind)])
     with held():
         assert ([row["phase"] for row in rows()], codex_lines()) == (["working"], "")
+
+
+def test_a_review_whose_parent_is_not_here_still_has_a_task(project):
+    meta = {"source": {"subagent": "review"}, "session_id": ROOT}
+    rollout(project, [*turn("Review the changes"), bill(9), *done()], 9, thread=KID, **meta)
+    assert [row["task"] for row in rows("report")] == ["Review the changes"]

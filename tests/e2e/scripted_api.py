@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 
 
-def _new_id(prefix):
+def new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
 
 
@@ -40,10 +40,10 @@ def _pick_step(script, messages):
     return {}
 
 
-def _message(step, model):
-    calls = [{"type": "tool_use", "id": _new_id("toolu"), **tool} for tool in step.get("tools", [])]
+def _message(step, model, usage):
+    calls = [{"type": "tool_use", "id": new_id("toolu"), **tool} for tool in step.get("tools", [])]
     return {
-        "id": _new_id("msg"),
+        "id": new_id("msg"),
         "type": "message",
         "role": "assistant",
         "model": model,
@@ -51,7 +51,7 @@ def _message(step, model):
         "stop_reason": step.get("stop_reason", "tool_use" if calls else "end_turn"),
         "stop_details": step.get("stop_details"),
         "stop_sequence": None,
-        "usage": {"input_tokens": 100, "output_tokens": 20} | step.get("usage", {}),
+        "usage": {"input_tokens": 100, "output_tokens": 20} | usage | step.get("usage", {}),
     }
 
 
@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
             kind = "rate_limit_error" if step["status"] == 429 else "api_error"
             error = {"type": "error", "error": {"type": kind, "message": "scripted error"}}
             return self._send(step["status"], error, headers=step.get("headers", {}))
-        message = _message(step, request["model"])
+        message = _message(step, request["model"], self.server.usage)
         if not request.get("stream"):
             return self._send(200, message)
         events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _stream(message))
@@ -101,7 +101,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in dict(headers).items():
             self.send_header(name, value)
         self.send_header("content-type", content_type)
-        self.send_header("request-id", _new_id("req"))
+        self.send_header("request-id", new_id("req"))
         self.end_headers()
         self.wfile.write((payload if isinstance(payload, str) else json.dumps(payload)).encode())
 
@@ -110,10 +110,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def scripted_api(script):
-    """Yield a server with `url`, `requests`, and a `script` that may be changed."""
+def scripted_api(script, **usage):
+    """Yield a server with `url`, `requests`, and a `script` that may be changed.
+
+    Keyword arguments are the token counts of every reply.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.script, server.requests = script, []
+        server.script, server.requests, server.usage = script, [], usage
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         try:

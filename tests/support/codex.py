@@ -1,27 +1,41 @@
-"""Builds Codex's rollouts and locks on disk, in the shapes that 0.177 writes."""
+"""Builds Codex's rollouts and locks on disk, from recorded records with the test's values."""
 
 import fcntl
 import json
 import os
-import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from websockets.sync.server import unix_serve
-
+from tests.support.recordings import recorded
 from tests.support.world import jsonl, stamp, write
 
 ROOT, KID = "01a2c2e6-7b56-7241-8302-ab4640277533", "01a2c2e6-822a-75e1-b780-0a29e8aa25d7"
+# Between them, these have a record of each kind that the tests build.
+_RECORDINGS = ("codex_prompt", "codex_green_check_and_commit", "codex_agent", "codex_interrupt")
 
 
 def codex_home():
     return Path(os.environ["CODEX_HOME"])
 
 
+@cache
+def _recorded(kind, payload_type, item_type):
+    """A recorded record of this kind. A kind that no recording has gets only the test's keys."""
+    payload = {"type": payload_type} | ({"item": {"type": item_type}} if item_type else {})
+    for name in _RECORDINGS:
+        with suppress(StopIteration):
+            found = recorded(name, type=kind, payload=payload)
+            return {key: found[key] for key in found.keys() - {"timestamp", "ordinal"}}
+    return {"type": kind, "payload": {}}
+
+
 def record(kind, **payload):
-    return {"type": kind, "payload": payload}
+    like = _recorded(kind, payload.get("type"), payload.get("item", {}).get("type"))
+    if "item" in payload:
+        payload["item"] = like["payload"].get("item", {}) | payload["item"]
+    return like | {"payload": like["payload"] | payload}
 
 
 def event(kind, **payload):
@@ -33,14 +47,14 @@ def item(kind, /, **fields):
 
 
 def turn(text="Go", approvals="on-request"):
-    context = record("turn_context", model="gpt-x", approval_policy=approvals)
-    return [event("task_started"), context, item("UserMessage", content=[{"text": text}])]
+    context = record("turn_context", model="gpt-x", approval_policy=approvals, cwd=None)
+    prompt = item("UserMessage", content=[{"type": "text", "text": text}])
+    return [event("task_started"), context, prompt]
 
 
 def says(text, **more):
-    return record(
-        "response_item", type="message", role="assistant", content=[{"text": text}], **more
-    )
+    content = [{"type": "output_text", "text": text}]
+    return record("response_item", type="message", role="assistant", content=content, **more)
 
 
 def done(text="Done."):
@@ -89,7 +103,7 @@ def rollout(project, records, minutes=0, thread=ROOT, is_old=False, **meta):
     """Any thread but ROOT is its agent, unless it has a `source`. Old ones take no locks."""
     source = "cli" if thread == ROOT else {"subagent": {"thread_spawn": {"parent_thread_id": ROOT}}}
     head = {"id": thread, "cwd": str(project.path), "source": source} | meta
-    head |= {} if is_old else {"history_mode": "paginated"}
+    head = {"session_id": None, "history_mode": None if is_old else "paginated"} | head
     lines = [
         {"timestamp": stamp(minutes), **({} if is_old else {"ordinal": number}), **each}
         for number, each in enumerate([record("session_meta", **head), *records])
@@ -108,29 +122,3 @@ def held(thread=ROOT):
     with left_lock(thread).open() as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
-
-
-@contextmanager
-def server(answer):
-    """A shared server in this process. It sends `answer(request)`, and yields what it has heard."""
-    heard = []
-
-    def serve(connection):
-        for request in map(json.loads, connection):
-            heard.append(request)
-            if "id" in request and (text := answer(request)):
-                connection.send(json.dumps({"id": request["id"], "method": "item/requestApproval"}))
-                connection.send(text)
-
-    # A socket's path must be short.
-    with TemporaryDirectory(dir="/tmp") as folder, unix_serve(serve, f"{folder}/s") as listening:
-        write(codex_home() / "app-server-daemon/daemon.pid", {"pid": os.getpid()})
-        (codex_home() / "app-server-control").mkdir()
-        (codex_home() / "app-server-control/app-server-control.sock").symlink_to(f"{folder}/s")
-        threading.Thread(target=listening.serve_forever, daemon=True).start()
-        yield heard
-
-
-def with_status(kind, *flags):
-    thread = {"status": {"type": kind, "activeFlags": flags}}
-    return lambda request: json.dumps({"id": request["id"], "result": {"thread": thread}})

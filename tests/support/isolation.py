@@ -61,28 +61,22 @@ def restart_with_own_pids():
         os.execvpe("unshare", [*command, *sys.orig_argv[1:]], {**os.environ, _MARK: "1"})
 
 
-def rerun_inside(item):
+def in_namespaces(scratch, *, looks_ordinary=True):
+    """A prefix that runs a command in network, pid and mount namespaces of its own."""
     require(_works(*_UNSHARE, "ip", "link", "set", "lo", "up"), "needs unshare, ip and namespaces")
+    look = _ORDINARY_MACHINE if looks_ordinary else ""
     # The shell stays as pid 1, to reap orphans.
-    look = _ORDINARY_MACHINE if item.path.parent.name == "e2e" else ""
-    shell = [
-        "sh",
-        "-ec",
-        f'ip link set lo up\n{look}\n"$@"\nexit',
-        item.funcargs["home"].parent / "root",
-    ]
-    options = [
-        "-q",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        "--basetemp",
-        item.funcargs["home"].parent / "in",
-    ]
+    script = f'export {_MARK}=1\nip link set lo up\n{look}\n"$@"\nexit'
+    return [*_UNSHARE, "sh", "-ec", script, scratch / "root"]
+
+
+def rerun_inside(item):
+    scratch = item.funcargs["home"].parent
+    prefix = in_namespaces(scratch, looks_ordinary=item.path.parent.name == "e2e")
+    options = ["-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp", scratch / "in"]
     done = subprocess.run(
-        [*_UNSHARE, *shell, sys.executable, "-m", "pytest", *options, item.nodeid],
+        [*prefix, sys.executable, "-m", "pytest", *options, item.nodeid],
         cwd=item.config.rootpath,
-        env={**os.environ, _MARK: "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -50,7 +50,7 @@ STEPS = st.one_of(
     st.sampled_from(
         [
             make.TURN_END,
-            {"type": "attachment", "attachment": {"type": "hook_stopped_continuation"}},
+            make.attachment("hook_stopped_continuation"),
             {"type": "custom-title", "customTitle": "žluť"},
             make.EXIT,
             make.REQUEST,

@@ -2,15 +2,15 @@
 
 import json
 import os
-import re
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from omcd.observe.sources import source_of
 from omcd.transcripts.reading import Unread, read_new
 from tests.support import isolation
+from tests.support.recordings import proc_start, recorded, slug
+from tests.support.records import LAST_PROMPT, REGISTRY_ENTRY
 
 REPOSITORY = Path(__file__).parents[2]
 A = "aaaaaaaa-1111-4111-8111-111111111111"
@@ -91,12 +91,6 @@ def write_settings(text):
     return write(Path(os.environ["XDG_CONFIG_HOME"], "omcd", "omcd.toml"), text)
 
 
-def proc_start(pid):
-    if sys.platform != "linux":
-        return None
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
-
-
 class Project:
     def __init__(self, path, git=True):
         self.path = path
@@ -172,7 +166,7 @@ class Project:
     def register(self, session=A, pid=None, minutes=30 * DAY, **fields):
         """Enter a process in Claude Code's registry: by default this one, which is alive."""
         pid = pid or os.getpid()
-        record = {
+        record = REGISTRY_ENTRY | {
             "pid": pid,
             "sessionId": session,
             "cwd": str(self.path),
@@ -185,19 +179,20 @@ class Project:
 
     @property
     def transcripts(self):
-        return claude_home() / "projects" / re.sub("[^A-Za-z0-9]", "-", str(self.path))
+        return claude_home() / "projects" / slug(self.path)
 
     def transcript(self, records=(), minutes=0, session=A, agent=None, append=False):
         name = f"{session}/subagents/agent-{agent}.jsonl" if agent else f"{session}.jsonl"
         common = {"cwd": str(self.path), "sessionId": session, "timestamp": stamp(minutes)}
-        common |= {"isSidechain": bool(agent)}
+        common |= {"isSidechain": bool(agent), "gitBranch": "main", "entrypoint": "cli"}
         before = (self.transcripts / name).read_text() if append else ""
-        lines = jsonl(common | record for record in records or [{"type": "last-prompt"}])
+        lines = jsonl(common | record for record in records or [LAST_PROMPT])
         return write(self.transcripts / name, before + lines, minutes)
 
     def meta(self, agent, minutes=0, session=A, **fields):
         path = self.transcripts / session / "subagents" / f"agent-{agent}.meta.json"
-        return write(path, {"agentType": "general-purpose"} | fields, minutes)
+        running = recorded("claude_agent", agentType="general-purpose") | {"finished": False}
+        return write(path, running | fields, minutes)
 
 
 def thread_in(path):

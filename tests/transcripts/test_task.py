@@ -35,7 +35,7 @@ def tasks(project, *prompts):
     """The task in `status` and in `report`, given prompts with their ages in minutes."""
     project.register(status="idle")
     for number, (minutes, text) in enumerate(prompts):
-        turn = [make.prompt(text, permissionMode="default"), make.costing(1), make.TURN_END]
+        turn = [make.prompt(text), make.costing(1), make.TURN_END]
         project.transcript(turn, minutes, append=number > 0)
     found = (omcd(command, "--json").records for command in ("status", "report"))
     return [row["task"] for rows in found for row in rows if "task" in row]

@@ -2,12 +2,13 @@
 
 import json
 import os
+import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from omcd.base.wording import iso
 from omcd.claude import slug
-from omcd.host.values import as_record
 from omcd.omc import names
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
@@ -15,20 +16,27 @@ LOST_SESSION = "dead0000-0000-4000-8000-000000000002"
 WAITING_SESSION = "7c1e40b2-0000-4000-8000-000000000003"
 NIGHT_SESSION = "e93b6a57-0000-4000-8000-000000000004"
 LONG_SESSION = "5b20c8f1-0000-4000-8000-000000000005"
+EARLIER_SESSIONS = (
+    "3f8a61d0-0000-4000-8000-000000000006",
+    "90c47be5-0000-4000-8000-000000000007",
+    "c2d5e813-0000-4000-8000-000000000008",
+)
 STALE_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
+# One record of each kind, as the real Claude Code wrote it. The scene changes only their content.
+_RECORDED = json.loads(Path(__file__).with_name("demo_records.json").read_bytes())
 
 
 def _ago(minutes: float) -> datetime:
     return datetime.now(UTC) - timedelta(minutes=minutes)
 
 
-def _write(path: Path, *records: object, minutes_old: float = 0) -> None:
-    """Write a file that is old from the start, since the daemon is watching."""
+def _write(path: Path, *records: object, at: datetime | None = None) -> None:
+    """Write a file that bears its date from the start, since the daemon is watching."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(".draft")
     draft.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
-    os.utime(draft, (_ago(minutes_old).timestamp(),) * 2)
+    os.utime(draft, ((at or _ago(0)).timestamp(),) * 2)
     draft.rename(path)
 
 
@@ -46,36 +54,53 @@ class Scene:
     def tracking_file(self) -> Path:
         return Path(names.session_folder(self._root, LIVE_SESSION), names.SESSION_TRACKING)
 
-    def _said(self, kind: str, content: object, minutes_ago: float = 90) -> dict[str, object]:
-        message = {"role": kind, "content": content}
-        return {
-            "type": kind,
-            "cwd": str(self.project),
-            "timestamp": iso(_ago(minutes_ago)),
-            "message": message,
-        }
+    def _record(self, kind: str, content: object, minutes_ago: float) -> dict[str, Any]:
+        record: dict[str, Any] = _RECORDED[kind]
+        message = record["message"] | {"content": content}
+        if "id" in message:
+            message["id"] = uuid.uuid4().hex
+        place = {"cwd": str(self.project), "gitBranch": "main", "entrypoint": "cli"}
+        own = {"uuid": str(uuid.uuid4()), "timestamp": iso(_ago(minutes_ago)), "message": message}
+        return record | place | own
 
-    def _call(self, command: str, minutes_ago: float = 90) -> dict[str, object]:
+    def _prompt(self, text: str, minutes_ago: float) -> dict[str, Any]:
+        return self._record("prompt", text, minutes_ago)
+
+    def _reply(self, text: str, minutes_ago: float, kind: str = "reply") -> dict[str, Any]:
+        return self._record(kind, [{"type": "text", "text": text}], minutes_ago)
+
+    def _call(self, command: str, minutes_ago: float) -> dict[str, Any]:
         call = {"type": "tool_use", "id": "call-1", "name": "Bash", "input": {"command": command}}
-        return self._said("assistant", [call], minutes_ago)
+        return self._record("call", [call], minutes_ago)
+
+    def _result(self, text: str, minutes_ago: float, kind: str = "result") -> dict[str, Any]:
+        block = _RECORDED[kind]["message"]["content"][0] | {"tool_use_id": "call-1"}
+        return self._record(kind, [block | {"content": text}], minutes_ago)
+
+    def _save(self, session_id: str, *records: dict[str, Any], agent_id: str | None = None) -> None:
+        """Write a session's transcript, or its agent's, dated by its last record."""
+        name = f"{session_id}/subagents/agent-{agent_id}" if agent_id else session_id
+        owner = {"sessionId": session_id, "isSidechain": agent_id is not None}
+        written_at = datetime.fromisoformat(records[-1]["timestamp"])
+        _write(self._transcripts / f"{name}.jsonl", *(r | owner for r in records), at=written_at)
 
     def _register(self, pid: int, session_id: str, **fields: object) -> None:
         """Enter a session in the registry. Any live process can stand in for Claude Code."""
         entry = {"pid": pid, "sessionId": session_id, "cwd": str(self.project), **fields}
         entry["startedAt"] = int(_ago(60).timestamp() * 1000)
-        _write(self._claude / "sessions" / f"{pid}.json", entry)
+        _write(self._claude / "sessions" / f"{pid}.json", _RECORDED["registry_entry"] | entry)
 
     def add_prompt(self) -> None:
-        said = self._said("user", "Release the new checkout.", 50), self._call("make deploy", 42)
-        _write(self._transcripts / f"{WAITING_SESSION}.jsonl", *said, minutes_old=42)
+        asked = self._prompt("Release the new checkout.", 50)
+        self._save(WAITING_SESSION, asked, self._call("make deploy", 42))
         waiting = {"status": "waiting", "waitingFor": "permission prompt"}
         self._register(os.getpid(), WAITING_SESSION, name="release", **waiting)
 
     def add_agents_and_mode(self, pid: int) -> None:
-        subagents = self._transcripts / LIVE_SESSION / "subagents"
-        looking = self._said("assistant", "Looking around.", 25)
-        _write(subagents / f"agent-{STALE_AGENT}.jsonl", looking, minutes_old=25)
-        _write(subagents / f"agent-{BUSY_AGENT}.jsonl", self._call("make e2e", 25), minutes_old=25)
+        asked = self._prompt("Find out why the basket is slow.", 41)
+        self._save(LIVE_SESSION, asked, self._reply("Two agents are on it.", 40))
+        self._save(LIVE_SESSION, self._reply("Looking around.", 25), agent_id=STALE_AGENT)
+        self._save(LIVE_SESSION, self._call("make e2e", 25), agent_id=BUSY_AGENT)
         self._register(pid, LIVE_SESSION, name="basket", status="busy")
         running = {"started_at": iso(_ago(40)), "status": "running"}
         kinds = {STALE_AGENT: "explore", BUSY_AGENT: "executor"}
@@ -84,24 +109,21 @@ class Scene:
         mode = {"active": True, "session_id": LOST_SESSION, "started_at": iso(_ago(90))}
         _write(Path(names.session_folder(self._root, LOST_SESSION), "ralph-state.json"), mode)
 
+    def _work(self, task: str, first_minute: int, last_minute: int) -> list[dict[str, Any]]:
+        """A prompt, and then a call every five minutes."""
+        records = [self._prompt(task, first_minute + 5)]
+        for minutes in range(first_minute, last_minute, -5):
+            records += self._call(f"make step-{minutes}", minutes), self._result("ok", minutes)
+        return records
+
     def add_long_run(self) -> None:
-        reply = self._said("assistant", "All nine reports are ported.", 8)
-        billed = {"id": "m", "model": "claude-opus-5", "usage": {"output_tokens": 90_000}}
-        reply["message"] = {**as_record(reply["message"]), **billed, "stop_reason": "end_turn"}
-        asked = self._said("user", "Port the nine reports.", 130)
-        _write(self._transcripts / f"{LONG_SESSION}.jsonl", asked, reply, minutes_old=8)
+        work = self._work("Port the nine reports.", 125, 8)
+        self._save(LONG_SESSION, *work, self._reply("All nine reports are ported.", 8))
 
     def add_night(self) -> None:
         """A session that worked for hours, and ran into a rate limit."""
-        records = [self._said("user", "Move the orders to the new schema.", 480)]
-        usage = {"output_tokens": 900, "cache_read_input_tokens": 120_000}
-        for minutes in range(475, 200, -5):
-            record = self._call(f"make step-{minutes}", minutes)
-            billed = {"id": f"m{minutes}", "model": "claude-opus-5", "usage": usage}
-            records.append(record | {"message": {**as_record(record["message"]), **billed}})
-        failed = self._said("assistant", "API Error", 200) | {"isApiErrorMessage": True}
-        records.append(failed | {"error": "rate_limit"})
-        _write(self._transcripts / f"{NIGHT_SESSION}.jsonl", *records, minutes_old=200)
+        work = self._work("Move the orders to the new schema.", 475, 200)
+        self._save(NIGHT_SESSION, *work, self._reply("API Error", 200, kind="api_error"))
 
     def add_deadlock(self) -> None:
         for number in (1, 2, 3):
@@ -116,19 +138,14 @@ class Scene:
         (self.project / "CLAUDE.md").write_text(instructions, encoding="utf-8")
         _write(self.project / "scripts" / "run_tests.sh")
         error = "Exit code 127\nbash: scripts/run-tests.sh: No such file or directory"
-        result = {
-            "type": "tool_result",
-            "tool_use_id": "call-1",
-            "is_error": True,
-            "content": error,
-        }
-        for day in ("monday", "tuesday", "wednesday"):
-            _write(
-                self._transcripts / f"{day}.jsonl",
-                self._said("user", "Fix the basket."),
-                self._call("scripts/run-tests.sh"),
-                self._said("user", [result]),
-                self._said("assistant", "Found it under another name."),
-                self._said("user", "Thanks."),
-                self._said("assistant", "Done."),
+        for days, session_id in enumerate(EARLIER_SESSIONS, 1):
+            minutes = days * 24 * 60
+            self._save(
+                session_id,
+                self._prompt("Fix the basket.", minutes),
+                self._call("scripts/run-tests.sh", minutes),
+                self._result(error, minutes, kind="failure"),
+                self._reply("Found it under another name.", minutes),
+                self._prompt("Thanks.", minutes),
+                self._reply("Done.", minutes),
             )

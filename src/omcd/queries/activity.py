@@ -33,7 +33,9 @@ class Words(NamedTuple):
 def words_of(session: Session, since: datetime | None = None) -> Words:
     """A session's title, task and last words. With `since`, the task is the first since then."""
     named = next((excerpt(process.title) for process in session.processes if process.title), None)
-    if (main := session.main) is None:
+    # If only an agent's transcript is here, as of a review that was copied alone, it speaks.
+    main = session.main if session.transcript else next(iter(session.agents), None)
+    if main is None:
         return Words(named)
     offset = main.made_title if main.chosen_title is None else main.chosen_title
     title = named if offset is None else read_quote(Quote(main.path, offset))

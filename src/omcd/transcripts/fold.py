@@ -464,6 +464,9 @@ def _titled(thread: Thread, title: Title) -> Thread:
 
 
 def _exited(thread: Thread, left: Exit) -> Thread:
+    # A person who approves a plan and clears the context leaves the plan's call unanswered.
+    if thread.calls and all(call.kind is ToolKind.PLAN for call in thread.calls):
+        thread = replace(thread, calls=(), last_words=None, closing=Closing.STATEMENT)
     return replace(thread, has_exited=True, continued_in=left.continued_in or thread.continued_in)
 
 
