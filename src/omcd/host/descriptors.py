@@ -71,7 +71,8 @@ def _path(pid: int, descriptor: int) -> str:
 
 @cache
 def _libproc() -> ctypes.CDLL:
-    return ctypes.CDLL("/usr/lib/libproc.dylib", use_errno=True)
+    """The libraries that are already loaded. On macOS, libSystem has libproc's functions."""
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def _checked(size: int) -> int:
