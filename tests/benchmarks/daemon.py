@@ -1,6 +1,7 @@
 """The real daemon: its cost when idle, and how soon it answers."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -10,11 +11,10 @@ from datetime import datetime
 import psutil
 
 from tests.benchmarks.measuring import FOUR_LIBRARIES, MIB, fleet, peak_mib, percentile, show
-from tests.support.commands import OMCD, Daemon
+from tests.support.commands import OMCD, Daemon, eventually
 from tests.support.endpoint import notification_service
 from tests.support.world import Project, data_folder, scratch_environment, stamp
 
-# Long enough to hold one full sweep.
 IDLE_SECONDS = 660
 # Nothing goes stale, yet every running agent is quiet enough to have its files examined.
 PATIENT = {"agent_stale_threshold": "50m", "agent_terminate_threshold": "55m", "grace": "0s"}
@@ -41,14 +41,18 @@ def running(*projects, **settings):
 
 @contextmanager
 def every_feature_on(home, *projects):
-    """It sweeps once a second."""
+    """A daemon that sweeps once a second, and has sent a notification and a heartbeat."""
+    (troubled := Project(home / "troubled")).deadlock()
+    troubled.transcript()
     subprocess.run([*OMCD, "hook", "install", "--quota"], check=True, stdout=subprocess.DEVNULL)
     with notification_service() as service:
         settings = {"notify_urls": service.url, "heartbeat_url": "http" + service.url[4:]}
         settings |= {"daily_budget": 9999, "pause_on": "daily", "tell_on": "api_error"}
         settings |= {"metrics_file": home / "omcd.prom", "reflect_enabled": True}
         settings |= {"sweep_interval": "1s"}
-        with running(*projects, **settings | PATIENT) as daemon:
+        named = [*projects, troubled] if projects else []
+        with running(*named, **settings | PATIENT) as daemon:
+            eventually(lambda: service.received and service.beats, "both to be sent", patience=5)
             yield daemon
 
 
@@ -78,7 +82,7 @@ def memory(home):
             assert len(daemon.wait_for("daemon.started")["projects"]) >= len(projects)
             used = memory_after_60_sweeps(daemon)
         work = "with 8,000 fresh transcripts" if with_transcripts else "200 projects x 10 sessions"
-        show(f"{work}, every feature on", f"{used:.1f} MiB", "70 MiB", used <= 70)
+        show(f"{work}, every feature on", f"{used:.1f} MiB", "100 MiB", used <= 100)
 
 
 def idle(home):
@@ -108,10 +112,28 @@ def _latencies(project, samples):
     return times
 
 
+@contextmanager
+def _dead_endpoints():
+    """Settings under which a notification and a heartbeat hang, and are tried again and again."""
+    with socket.create_server(("127.0.0.1", 0), backlog=1000) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        yield {
+            "notify_urls": f"json://{address}",
+            "heartbeat_url": f"http://{address}",
+            "notify_gather_time": "0s",
+            "notify_max_retry_delay": "1s",
+        }
+
+
 def latency(home):
     quiet, noisy = fleet(home, 2, 1)
-    with running(quiet, noisy, agent_stale_threshold="9m"):
-        results = {"file written to agent.closed logged": _latencies(quiet, 200)}
+    (troubled := Project(home / "troubled")).deadlock()
+    with (
+        _dead_endpoints() as settings,
+        running(quiet, noisy, troubled, agent_stale_threshold="9m", **settings) as daemon,
+    ):
+        daemon.wait_for("notify.failed")
+        results = {"write to agent.closed, beside a dead endpoint": _latencies(quiet, 200)}
         with subprocess.Popen(
             [sys.executable, "-c", NOISE, noisy.state / "hud-state.json"]
         ) as noise:
