@@ -37,7 +37,7 @@ def load_settings(named_path: Path | None = None) -> Settings:
         raise Refusal(f"{where}: {reason}") from None
 
     def anchor(key: str, given: str) -> str:
-        """Make a path absolute. One from the file starts from the file's folder."""
+        """Make a path absolute. A relative path in the file starts from the file's folder."""
         start = "" if key in origins else path.parent
         return os.path.abspath(os.path.join(start, os.path.expanduser(given)))
 
@@ -51,14 +51,14 @@ def load_settings(named_path: Path | None = None) -> Settings:
 
 
 def _first_fault(error: ValidationError) -> tuple[str, str]:
-    """A key, and what is wrong with it."""
+    """The first key that pydantic rejected, and what is wrong with it."""
     fault = error.errors()[0]
     key = ".".join(part for part in fault["loc"] if isinstance(part, str))
     match fault["type"]:
         case "extra_forbidden":
             close = difflib.get_close_matches(key, _annotations(), n=1)
             return key, f"unknown setting; did you mean {close[0]}?" if close else "unknown setting"
-        # pydantic words these two in Python's terms.
+        # For these two, pydantic's own message speaks of Python's types, not TOML's.
         case "tuple_type":
             return key, 'must be a list, such as ["a", "b"]'
         case "model_type":
@@ -94,7 +94,7 @@ def _key_at(raw: bytes, complaint: str) -> str:
 
 
 def _lower_keys(table: Mapping[str, Any], path: Path, nested: bool = False) -> dict[str, Any]:
-    """Accept upstream's spelling, AGENT_STALE_THRESHOLD, as well."""
+    """Put keys in lower case, so that OMC's spelling, as in AGENT_STALE_THRESHOLD, works too."""
     lowered: dict[str, Any] = {}
     for key, value in table.items():
         if key.lower() in lowered:
@@ -121,7 +121,7 @@ def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
         if name.lower() in _DROPPED_SETTINGS:
             continue
         if name not in keys:
-            # Others may use the prefix too, so only what looks like a slip is refused.
+            # Other programs may use the prefix too, so refuse only what looks like a typo.
             if close := difflib.get_close_matches(name, keys, n=1, cutoff=0.75):
                 raise Refusal(f"{variable}: unknown setting; did you mean OMCD_{close[0]}?")
             continue
@@ -137,7 +137,7 @@ def _apply_variables(values: dict[str, Any]) -> dict[str, str]:
 
 def _parse_list(variable: str, text: str, annotation: object) -> object:
     if not text.lstrip().startswith("["):
-        # A path or a URL may hold a comma, and one of a few fixed words cannot.
+        # Split at commas only in a list of fixed words, since a path or a URL may hold one.
         is_words = get_origin(get_args(annotation)[0]) is Literal
         return text.replace(",", " ").split() if is_words else [text]
     try:

@@ -13,6 +13,7 @@ from omcd.config import value_types
 from omcd.config.value_types import Amount, Count, Duration, Pattern, Period, Rate, Text
 
 _DAY = timedelta(hours=24)
+# These settings take the value of `debris_age`, unless they are set themselves.
 _FOLLOWING_DEBRIS_AGE = (
     "session_memory",
     "lost_evidence_limit",
@@ -43,7 +44,7 @@ class Price(_Table):
 
 
 class RequestKind(_Table):
-    """A standing request. requests.toml, beside this file, explains the fields."""
+    """A kind of request that people repeat to agents. requests.toml explains the fields."""
 
     name: value_types.Word
     asks: Annotated[tuple[Pattern, ...], Field(min_length=1)]
@@ -234,7 +235,7 @@ class Settings(_Table):
 
     @property
     def public(self) -> Self:
-        """These settings without their URLs, for a child that needs none."""
+        """These settings without their URLs, which are secret, for a child that sends nothing."""
         return self.model_copy(update={"notify_urls": (), "heartbeat_url": ""})
 
 

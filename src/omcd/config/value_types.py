@@ -23,7 +23,7 @@ _LONGEST_DURATION = timedelta(days=36500)
 
 
 def parse_duration(value: object) -> timedelta:
-    """Read "90s", "5 min" or "1h30m". A bare number is refused: upstream's are milliseconds."""
+    """Read "90s", "5 min" or "1h30m". A bare number is refused, since OMC's mean milliseconds."""
     if isinstance(value, timedelta):
         return value
     text = value.strip().lower() if isinstance(value, str) else ""
@@ -60,7 +60,7 @@ def _time_of_day(value: object) -> time:
 
 
 def _matching(pattern: str, complaint: str) -> AfterValidator:
-    """Check a text. pydantic's own `pattern` refuses a path that is not UTF-8."""
+    """Check text against a pattern. pydantic's own check refuses a path that is not UTF-8."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -80,6 +80,7 @@ def _pattern(text: str) -> str:
 
 _NUMBER = BeforeValidator(_number)
 
+# A duration may be zero, and a period may not.
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Period = Annotated[timedelta, BeforeValidator(_period)]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]

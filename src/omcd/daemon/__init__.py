@@ -1,1 +1,1 @@
-"""The process that keeps running: its loop, what wakes it, and its service."""
+"""`omcd run`: the worker's loop, what wakes it, its scheduled jobs, and its system service."""

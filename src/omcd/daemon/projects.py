@@ -21,15 +21,18 @@ class Projects:
         self.watches = Watches(wakeups, announce)
         self._named = named
         self._announce = announce
+        # The folders of the sessions in the registry at the last discovery. None before the first.
         self._registered: set[str | None] | None = None
         self._only_in: Sequence[str] | None = None
         self._processes: set[Process] = set()
         self._rollouts: dict[str, float] = {}
 
     def discover(self, snapshot: Snapshot) -> tuple[list[Scope], list[Location]]:
-        """Return what is to be swept, and the projects that have been dropped."""
+        """Find and watch the projects. Return the scopes to sweep, and the projects now dropped."""
         settings, discovery = snapshot.settings, Discovery(self._named, snapshot)
-        scopes, before, is_first = discovery.scopes(), self.by_root, self._registered is None
+        scopes = discovery.scopes()
+        before = self.by_root
+        is_first = self._registered is None
         self.by_root = {scope.root: scope for scope in scopes if isinstance(scope, Location)}
         self.folders = discovery.folders
         self._registered = {process.cwd for process in snapshot.evidence.registry.processes}
@@ -48,12 +51,13 @@ class Projects:
         return scopes, dropped
 
     def has_new_folder(self, snapshot: Snapshot) -> bool:
+        """Whether a session has started in a folder that discovery has not looked at yet."""
         processes = snapshot.evidence.registry.processes
         is_new = any(process.cwd not in (self._registered or ()) for process in processes)
         return is_new and self._only_in is None
 
     def woken_by_registry(self, snapshot: Snapshot) -> list[Scope]:
-        """The sessions whose entries or rollouts have changed, and their projects."""
+        """The sessions whose registry entry or Codex rollout has changed, and their projects."""
         now = set(snapshot.sessions.processes)
         changed, self._processes = now ^ self._processes, now
         woken: list[Scope] = []

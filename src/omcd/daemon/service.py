@@ -1,4 +1,4 @@
-"""The service manager: installing the daemon under it, and telling it how the daemon does."""
+"""Installing the daemon under systemd or launchd, and reporting its state to systemd."""
 
 import os
 import plistlib
@@ -22,7 +22,7 @@ from omcd.host.values import as_int
 from omcd.host.writing import make_private_folder, write_atomically
 
 _FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
-# A service inherits none of these, and notifications may need them.
+# Notifications may need the shell's proxy and certificates, which a service does not inherit.
 _NETWORK_VARIABLES = re.compile(
     r"(?i:https?_proxy|no_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
 )
@@ -42,7 +42,7 @@ def _command(config: Path | None) -> list[str]:
 
 
 def _environment() -> dict[str, str]:
-    """What the daemon needs in order to see what this shell sees."""
+    """The variables that the service needs in order to find the same files as this shell."""
     given = os.environ
     searched = filter(os.path.isabs, given.get("PATH", os.defpath).split(os.pathsep))
     variables = {"PATH": os.pathsep.join(dict.fromkeys(searched))}
@@ -54,7 +54,7 @@ def _environment() -> dict[str, str]:
     variables |= {
         k: v for k, v in given.items() if _NETWORK_VARIABLES.fullmatch(k) and "@" not in v
     }
-    # A notification URL is a credential, as is a proxy's password, and anyone may read these.
+    # Anyone may read a service's environment, so omcd's URLs stay out, like a proxy's password.
     return variables | {
         name: value
         for name, value in sorted(given.items())
@@ -64,7 +64,7 @@ def _environment() -> dict[str, str]:
 
 
 def _run(*command: str) -> str | None:
-    """Run a service manager's command, and return its complaint if it has one."""
+    """Run a service manager's command, and return its error message if it fails."""
     try:
         done = subprocess.run(
             command, capture_output=True, check=False, timeout=_MANAGER_WAIT_SECONDS
@@ -90,7 +90,7 @@ class Service(ABC):
 
     @abstractmethod
     def _advice(self) -> str:
-        """What to do if the manager does not take the service."""
+        """What the user can do if the manager refuses to start the service."""
 
     def _run_start(self, command: Sequence[str]) -> str | None:
         return _run(*command)
@@ -133,6 +133,7 @@ class Service(ABC):
 
 
 def _unit_word(text: str) -> str:
+    """Quote text as one word of a systemd unit."""
     escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda found: f"\\x{ord(found[0]):02x}", text)
     return '"' + escaped.replace("%", "%%") + '"'
 
@@ -167,7 +168,7 @@ class _SystemdService(Service):
 
     def uninstall(self) -> str | None:
         complaint = super().uninstall()
-        # `enable` makes this link, and `disable` needs a manager that answers.
+        # `disable` removes this link, but only if systemd is running and can be reached.
         (self.path.parent / "default.target.wants" / self._NAME).unlink(missing_ok=True)
         return complaint or _run("systemctl", "--user", "daemon-reload")
 
@@ -223,10 +224,10 @@ def is_launchd_agent() -> bool:
 
 
 class ServiceManager:
-    """Tells systemd how the daemon is doing. Without systemd it does nothing."""
+    """Reports the daemon's state to systemd, as sd_notify does. Elsewhere it does nothing."""
 
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child speaks in the daemon's name.
+        # These leave the environment, so that no child reports to systemd as if it were the daemon.
         names = ("NOTIFY_SOCKET", "WATCHDOG_USEC")
         self.variables = {name: os.environ.pop(name) for name in names if name in os.environ}
         address = self.variables.get("NOTIFY_SOCKET", "")
@@ -254,7 +255,7 @@ class ServiceManager:
         self._send(f"STATUS={text}")
 
     def ping(self) -> None:
-        """Ping systemd's watchdog. Only the worker does, so a stuck one is restarted."""
+        """Ping systemd's watchdog. Only the worker calls this, so a hang brings a restart."""
         if self.ping_seconds and time.monotonic() - self._pinged_at >= self.ping_seconds / 2:
             self._pinged_at = time.monotonic()
             self._send("WATCHDOG=1")

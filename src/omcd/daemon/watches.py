@@ -1,4 +1,7 @@
-"""Watches folders. An event only wakes the worker, so a missed one costs time and nothing else."""
+"""Watching folders for file events, with watchdog.
+
+An event only wakes the worker. If one is missed, the next periodic sweep finds the change.
+"""
 
 import errno
 import os
@@ -28,7 +31,7 @@ _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirDeletedEvent,
     events.EventsLostEvent,
 ]
-# Unfiltered, omcd's own reads would wake it for ever.
+# Without this filter, each file that the worker reads would raise an event and wake it again.
 _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
     *_FOLDER_EVENTS,
     events.FileCreatedEvent,
@@ -37,12 +40,12 @@ _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileDeletedEvent,
     events.FileAttribEvent,
 ]
-# A state folder that is not there yet is awaited from its root, or from the project.
+# While `.omc/state` does not exist, `.omc` or else the project's folder is watched in its place.
 _AWAITING_LEVELS = 3
-_DESCRIPTORS = 10_240  # The most that macOS allows.
-
-
-REGISTRY = "registry:"  # Begins the key of a folder in which sessions show a change.
+_DESCRIPTORS = 10_240  # The most open files that macOS allows.
+# A project's watch has its state root for a key. The key of a watch on Claude Code's registry or
+# on Codex's rollouts begins with this.
+REGISTRY = "registry:"
 _LIMITS = {
     errno.ENOSPC: "fs.inotify.max_user_watches",
     errno.EMFILE: "fs.inotify.max_user_instances",
@@ -51,13 +54,13 @@ _LIMITS = {
 
 class _Target(NamedTuple):
     folder: str
-    is_wanted: bool  # Otherwise it is only the nearest folder above the one that is wanted.
+    is_wanted: bool  # False for a parent that is watched until the wanted folder is made.
     device: int
     inode: int
 
 
 class _Handler(events.FileSystemEventHandler):
-    """Passes a folder's events to the inbox. If it raised, every project would lose its watch."""
+    """Wakes the worker. It must never raise, since that ends watchdog's thread for all folders."""
 
     def __init__(self, folder: str, key: str, wakeups: Wakeups) -> None:
         self._folder = folder
@@ -68,10 +71,11 @@ class _Handler(events.FileSystemEventHandler):
     def dispatch(self, event: events.FileSystemEvent) -> None:
         path = os.fsdecode(event.dest_path or event.src_path)
         if path == self._folder and isinstance(event, events.DirDeletedEvent):
-            # The watch is dead, and a new folder is likely to get the same inode.
+            # This watch is dead. `_arm` could not tell, as a new folder often gets the same inode.
             self.is_lost = True
         name = os.path.basename(path)
-        # Waking on locks and temp files would turn a failing action into a loop.
+        # Each try at an action writes a lock and a temp file. If those woke the worker, an action
+        # that fails would be tried in a loop. A mere sign of life gives nothing to act on either.
         if TEMP_MARK not in path and not is_lock(path) and not shows_only_life(name):
             self._wakeups.note_change(self._key)
 
@@ -83,7 +87,7 @@ class _Watch(NamedTuple):
 
 
 def _awaiting_events() -> list[type[events.FileSystemEvent]]:
-    # There watchdog drops the event of a new subfolder, and leaves only that of its parent.
+    # On macOS, watchdog reports a new subfolder only as a modification of its parent.
     needs_more = platforms.PLATFORM.watches_whole_trees
     return [*_FOLDER_EVENTS, *([events.DirModifiedEvent] if needs_more else [])]
 
@@ -102,17 +106,18 @@ def _allow_more_descriptors() -> None:
 
 
 def _target_for(folder: str) -> _Target | None:
+    """What to watch for changes in a folder: the folder, or a parent if it does not exist."""
     for level, place in enumerate(ancestors(folder)):
         if level == _AWAITING_LEVELS:
             break
         with suppress(OSError):
             status = os.stat(place)
-            # A watch on a folder that cannot be read stays silent for good.
+            # A watch set on an unreadable folder gets no events, even once it becomes readable.
             is_usable = os.access(place, os.R_OK | os.X_OK)
             if level and platforms.PLATFORM.watches_whole_trees and _is_home_or_above(place):
                 return None
             if not level and os.path.islink(place):
-                continue  # It could lead to a tree of any size.
+                continue  # A link could lead to a huge tree, which would use up the watches.
             return _Target(place, not level, status.st_dev, status.st_ino) if is_usable else None
     return None
 
@@ -140,6 +145,7 @@ class Watches:
         self._observer.join()
 
     def cover(self, locations: Sequence[Location], registries: Iterable[str], limit: int) -> None:
+        """Watch these folders and no others. Past the limit, the busiest projects go first."""
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
@@ -150,12 +156,13 @@ class Watches:
             self.rearm(key)
 
     def rearm(self, key: str) -> None:
+        """Set a watch again if its folder has been made, deleted or replaced."""
         if key not in self._folders:
             return
         try:
             self._arm(key, self._folders[key])
         except (OSError, RuntimeError) as error:
-            # A limit fails every folder after it, and one event says enough.
+            # Once a system limit is reached every further folder fails, so log only the first.
             if not self._failing:
                 limit = _LIMITS.get(getattr(error, "errno", 0))
                 cause = f"{limit} is used up" if limit else explain(error)
@@ -187,7 +194,7 @@ class Watches:
             if watch:
                 self._drop(key)
             if target:
-                # Round again in any case: the next folder down may have been made meanwhile.
+                # Then check again, since a subfolder may have been made before the watch began.
                 with suppress(FileNotFoundError):
                     self._watches[key] = self._schedule(key, target)
 
@@ -204,7 +211,8 @@ class Watches:
 
     def _drop(self, key: str) -> None:
         handle = self._watches.pop(key).handle
-        # Projects that await their state under one folder share its watch; all are armed anew.
+        # Projects whose state folders do not exist yet can share the watch on a common parent.
+        # Wake the others, so that they set their watches again.
         for other in [k for k, watch in self._watches.items() if watch.handle == handle]:
             del self._watches[other]
             self._wakeups.note_change(other)

@@ -1,1 +1,1 @@
-"""Messages to a person: their wording, and their sending."""
+"""Notifying a person: the wording, the sending, and the heartbeat."""

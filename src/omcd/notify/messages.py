@@ -1,4 +1,8 @@
-"""What a person reads on a lock screen: who, what and since when, once each."""
+"""The wording of notifications.
+
+A `Notification` is stored for each trouble. `compose` joins those that are due into one `Message`,
+which has to make sense on a phone's lock screen.
+"""
 
 import os
 import platform
@@ -21,10 +25,12 @@ MAX_LENGTH = 1000
 _NAME_LENGTH = 40
 _STORY_LENGTH = 200
 _ADVICE_LENGTH = 150
-_TOLD_IN_FULL = 3
+# With more sessions than this, or more troubles in one session, a message leaves out details.
+_MOST_IN_FULL = 3
+# A notification that has waited longer than this says when it was written.
 _FRESH_FOR = timedelta(minutes=5)
 _KINDS = ("info", "success", "warning", "failure")
-# What a chat service would take for a mention. A space of no width breaks it.
+# How mentions begin in chats, as in @everyone or <!channel>. A zero-width space disarms them.
 _MENTION = re.compile(r"@|<(?=[!#])")
 
 
@@ -76,11 +82,12 @@ def _quotes(verdict: Verdict, main: Thread) -> tuple[tuple[str, str, int, str | 
 
 
 def as_text(line: str) -> str:
+    """Make text safe to send: no secret, no control character, and no mention."""
     return _MENTION.sub("\\g<0>\u200b", printable(redact(line)))
 
 
 def _by_session(notifications: Iterable[Notification]) -> list[list[Notification]]:
-    """One list for each session, and one for each trouble that is no session's. Worst first."""
+    """Group by session, the worst first. A trouble without a session is a group of its own."""
     worst_first = sorted(notifications, key=lambda each: -_KINDS.index(each.kind))
     rows: dict[object, list[Notification]] = {}
     for number, each in enumerate(worst_first):
@@ -89,9 +96,9 @@ def _by_session(notifications: Iterable[Notification]) -> list[list[Notification
 
 
 def _story(row: Sequence[Notification], now: datetime, *, with_advice: bool) -> str:
-    parts = [each.story for each in row[:_TOLD_IN_FULL]]
-    if len(row) > _TOLD_IN_FULL:
-        parts.append(f"and {len(row) - _TOLD_IN_FULL:,} more")
+    parts = [each.story for each in row[:_MOST_IN_FULL]]
+    if len(row) > _MOST_IN_FULL:
+        parts.append(f"and {len(row) - _MOST_IN_FULL:,} more")
     if with_advice:
         parts += [each.advice for each in row if each.advice][:1]
     written_at = min(each.written_at for each in row)
@@ -106,10 +113,10 @@ def _details(row: Sequence[Notification]) -> list[str]:
 
 
 def compose(notifications: Iterable[Notification], now: datetime, *, with_details: bool) -> Message:
-    """One message, in which a session is one line with all its trouble."""
+    """Join notifications into one message, with one line for all the troubles of each session."""
     rows, where = _by_session(notifications), f"on {machine()}"
     first = rows[0][0]
-    is_in_full = len(rows) <= _TOLD_IN_FULL
+    is_in_full = len(rows) <= _MOST_IN_FULL
     blocks = []
     for row in rows:
         details = _details(row) if with_details and is_in_full else []
@@ -127,7 +134,7 @@ def compose(notifications: Iterable[Notification], now: datetime, *, with_detail
 
 
 def _fitted(blocks: Sequence[Sequence[str]], last: str) -> str:
-    """As many blocks of lines as a message has room for, and how many more there are."""
+    """Join as many blocks of lines as fit in a message, count the rest, and end on `last`."""
     lines: list[str] = []
     for number, block in enumerate(blocks):
         ending = f"and {len(blocks) - number:,} more; see omcd status"

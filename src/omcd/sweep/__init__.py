@@ -1,1 +1,1 @@
-"""The pass over all scopes: its queue, its slices, and what it may pass over."""
+"""Sweeping: the cycle that one project or session goes through, and the queue of them all."""

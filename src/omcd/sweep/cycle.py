@@ -29,9 +29,11 @@ from omcd.store.memory import recall
 from omcd.sweep.failures import Failures
 from omcd.sweep.reconcile import Opening, Reconciled, Unjudged, reconcile
 
-# What one fresh look covers. A slice seldom has time for more.
+# Before changes are made, their sessions are read again. One slice seldom gets through more
+# sessions or changes than this, so reading more would be wasted.
 _SESSIONS_PER_LOOK = 40
 _CHANGES_PER_LOOK = 200
+# The fields that `incident.cleared` copies from the event that opened the incident.
 _IDENTIFYING_FIELDS = (
     "account",
     "program",
@@ -50,7 +52,7 @@ class SweepOptions:
     settings: Settings
     audit: Audit
     dry_run: bool
-    shows_known: bool = False  # Whether to echo what holds now but was logged before.
+    shows_known: bool = False  # Whether to print trouble that still holds but was logged earlier.
     read_limit: int | None = None  # The bytes of transcript that one look may read.
     cache: FileCache = field(default_factory=FileCache)
 
@@ -65,7 +67,10 @@ def run_cycle(
     group: Group,
     failures: Failures,
 ) -> list["ScopeSweep"]:
-    """Sweep a project with its sessions. Changes that take over a slice stay in a backlog."""
+    """Sweep a project with its sessions.
+
+    Changes that do not fit in one slice of time stay in each sweep's `backlog`, for `go_on`.
+    """
     seen = look(snapshot, group, partial(recall, database))
     results = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
     sweeps = [ScopeSweep(options, each) for each in results if each.ctx.scope in group.scopes]
@@ -76,7 +81,8 @@ def run_cycle(
             sweep.show_known(database, sweep.standing)
             if sweep.backlog or any(sweep.reconcile(database)):
                 with acting(options.audit, options.settings):
-                    changes = sweep.reconcile(database)  # Now no other omcd can record anything.
+                    # Reconcile again under the lock: another omcd may have recorded meanwhile.
+                    changes = sweep.reconcile(database)
                     tried = sweep.act(database)
                     sweep.record(database, changes)
                     sweep.record_attempts(database, tried)
@@ -84,7 +90,10 @@ def run_cycle(
 
 
 class ScopeSweep:
-    """One scope's way through the cycle."""
+    """One scope's verdicts, on their way through reconciling, acting and recording.
+
+    Those with a change still to be made are in `backlog`. Those only to be reported are `standing`.
+    """
 
     def __init__(self, options: SweepOptions, result: ScopeResult) -> None:
         self._options = options
@@ -92,7 +101,7 @@ class ScopeSweep:
         self.scope = result.ctx.scope
         self.next_check = result.decision.next_deadline
         verdicts = result.decision.verdicts
-        # A dry run reports each change as it does any other verdict.
+        # A dry run makes no change, so it only reports every verdict.
         self.backlog = [each for each in verdicts if each.change and not options.dry_run]
         self.standing = [each for each in verdicts if options.dry_run or not each.change]
         log_decision(self.scope, result.decision)
@@ -101,7 +110,7 @@ class ScopeSweep:
         return read_incidents(database, self.scope, self._options.dry_run)
 
     def show_known(self, database: sqlite3.Connection, verdicts: Iterable[Verdict]) -> None:
-        """Echo what holds now and was logged before, if that is wanted."""
+        """For `omcd sweep`: print the verdicts that are not logged again, since they are known."""
         options = self._options
         known = self._incidents(database) if options.shows_known else {}
         for verdict in verdicts if known else ():
@@ -113,7 +122,7 @@ class ScopeSweep:
     def reconcile(
         self, database: sqlite3.Connection, about: Container[str] | None = None
     ) -> Reconciled:
-        """Compare the verdicts with the incidents: all, or those about some subjects."""
+        """Compare the verdicts with the stored incidents. `about` limits that to some subjects."""
         ctx, decision = self.result
         known, verdicts = self._incidents(database), self.standing
         if about is not None:
@@ -123,30 +132,33 @@ class ScopeSweep:
         undecided += [each.subject for each in (*decision.held, *self.backlog)]
         failed_rules = (event for failure in decision.failures for event in failure.events)
         unjudged = Unjudged(frozenset(undecided), frozenset(failed_rules), ctx.read_errors)
-        return reconcile(known, verdicts, unjudged, _told(database, verdicts))
+        return reconcile(known, verdicts, unjudged, _notified_subjects(database, verdicts))
 
     def record(self, database: sqlite3.Connection, changes: Reconciled) -> None:
         _record(database, self._options.audit, self.result.ctx, changes, self._options.dry_run)
 
     def record_attempts(self, database: sqlite3.Connection, subjects: Collection[Subject]) -> None:
-        """Only an attempt shows whether a change can be made, so these incidents come after it."""
+        """Open or clear the incidents of changes that were just tried, by whether they failed."""
         if subjects:
             self.record(database, self.reconcile(database, subjects))
 
     def go_on(self, database: sqlite3.Connection) -> None:
-        """Act for another slice."""
+        """Work on the backlog for another slice."""
         with acting(self._options.audit, self._options.settings):
             self.record_attempts(database, self.act(database))
 
     def act(self, database: sqlite3.Connection) -> set[Subject]:
-        """Make the next changes that a fresh look bears out, and return their subjects."""
+        """Make the backlog's next changes, if a fresh look still calls for them.
+
+        Return the subjects that were taken from the backlog.
+        """
         if not self.backlog:
             return set()
         settings = self._options.settings
         actor = Actor(Journal(database), self._options.audit, settings)
         location = place_of(self.result.ctx)
         actor.recover()
-        subjects, sessions = self._take_portion(location.root)
+        subjects, sessions = self._take_next_changes(location.root)
         deadline = time.perf_counter() + settings.slice_time.total_seconds()
         snapshot = self._options.snapshot()
         standing = [
@@ -165,7 +177,8 @@ class ScopeSweep:
         self.show_known(database, attempt.failed)
         self.standing += attempt.failed
         self.backlog[:0] = attempt.untried
-        # A pause is told by the next look, for as long as it stands.
+        # Look again soon if a change must be retried, or the facts have moved. Likewise after a
+        # pause, since it is the next look that reports the session as paused.
         has_braked = any(isinstance(verdict.change, Brake) for verdict in attempt.made)
         if attempt.should_retry or has_braked or len(standing) < len(subjects):
             retry = datetime.now(UTC) + settings.retry_delay
@@ -176,19 +189,20 @@ class ScopeSweep:
     def _decide_afresh(
         self, database: sqlite3.Connection, snapshot: Snapshot, sessions: Collection[str]
     ) -> tuple[Verdict, ...]:
-        def recall_as_before(scope: Scope) -> Memory:
-            # This sweep's own changes are no reason to put off the rest of it.
+        def recall_without_own_edits(scope: Scope) -> Memory:
+            # Rules wait for a while after omcd has edited a file. Hide this sweep's own edits
+            # from them, or its first change would put off the rest of its backlog.
             return replace(recall(database, scope), edited_at=self.result.ctx.memory.edited_at)
 
         [group] = in_groups(snapshot, [self.scope])
-        seen = look(snapshot, group, recall_as_before, only=sessions)
+        seen = look(snapshot, group, recall_without_own_edits, only=sessions)
         if self.scope in seen.errors:
             raise seen.errors[self.scope]
         *_, own = decide_together(seen.found.values(), snapshot.settings, snapshot.now)
         return own.decision.verdicts
 
-    def _take_portion(self, root: str) -> tuple[set[Subject], set[str]]:
-        """The subjects of the next changes, and the sessions that a look at them must cover."""
+    def _take_next_changes(self, root: str) -> tuple[set[Subject], set[str]]:
+        """Take the next changes. Return their subjects, and the sessions to read again."""
         subjects: set[Subject] = set()
         sessions: set[str] = set()
         while (
@@ -202,8 +216,11 @@ class ScopeSweep:
         return subjects, sessions
 
 
-def _told(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[str]:
-    """The subjects of the open alarms of those sessions whose trouble a project takes over."""
+def _notified_subjects(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[str]:
+    """The subjects of sessions' open alarms that one of these verdicts may duplicate.
+
+    A project's rule and a session's rule can find the same trouble, which is notified only once.
+    """
     owners = {verdict.stands_for.owner for verdict in verdicts if verdict.stands_for}
     return {
         incident.subject
@@ -216,7 +233,7 @@ def _told(database: sqlite3.Connection, verdicts: Collection[Verdict]) -> set[st
 def _record(
     database: sqlite3.Connection, audit: Audit, ctx: Context, changes: Reconciled, dry_run: bool
 ) -> None:
-    """The log comes before the commit, so a crash can repeat an event but not lose one."""
+    """Store and log the changes. Logging first, a crash can repeat an event but not lose one."""
     now = datetime.now(UTC)
     clearings = {
         key: _clearing(incident, dry_run)

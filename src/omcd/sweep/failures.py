@@ -1,4 +1,4 @@
-"""What keeps failing. The database may be the cause, so this is remembered in memory."""
+"""Errors that keep omcd from sweeping. They are held in memory, as the database may be at fault."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,11 +19,12 @@ def _project_of(scope: Scope) -> str | None:
 
 
 class Failures:
-    """Logs each failure once, and its end."""
+    """Logs `sweep.failed` once for each failure, and `sweep.recovered` when it ends."""
 
     def __init__(self, audit: Audit, settings: Settings) -> None:
         self.settings = settings
         self._audit = audit
+        # By what was being swept, and by the rule if only one rule failed.
         self._causes: dict[tuple[str, str | None], str] = {}
 
     @property
@@ -44,14 +45,14 @@ class Failures:
             announce(self._audit, self.settings, event)
 
     def note_in(self, scope: Scope, error: Exception) -> None:
-        # These would fail every other scope too, and slowly.
+        # A damaged database or a busy lock would fail each other scope in turn, so end the pass.
         if is_damage(error) or isinstance(error, Busy):
             raise error
         self.note(str(scope), error, _project_of(scope))
 
     @contextmanager
     def noted(self, scope: Scope, failed_rules: Sequence[RuleFailure]) -> Iterator[None]:
-        """Note how the work on one scope goes, so that its failure costs that scope alone."""
+        """Catch and note an error in one scope, so that the other scopes are still swept."""
         try:
             yield
         except Exception as error:  # noqa: BLE001
@@ -63,11 +64,11 @@ class Failures:
         return (str(scope), None) in self._causes
 
     def note_success(
-        self, what: str, project: str | None = None, but_for: Sequence[RuleFailure] = ()
+        self, what: str, project: str | None = None, failed_rules: Sequence[RuleFailure] = ()
     ) -> None:
-        for failure in but_for:
+        for failure in failed_rules:
             self.note(what, failure.error, project, failure.rule)
-        failing = {failure.rule for failure in but_for}
+        failing = {failure.rule for failure in failed_rules}
         for key in [key for key in self._causes if key[0] == what and key[1] not in failing]:
             message = f"sweeping again after: {self._causes.pop(key)}"
             event = entry("info", SweepRecovered, message, project=project, rule=key[1])

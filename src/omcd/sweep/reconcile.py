@@ -1,4 +1,7 @@
-"""From the open incidents and the verdicts to what opens, clears and is sent. It does no I/O."""
+"""Comparing a scope's verdicts with its incidents, to decide what opens, clears and is sent.
+
+This does no I/O. `cycle.py` stores the result.
+"""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -11,10 +14,10 @@ from omcd.model.verdicts import Urgency, Verdict
 
 
 class Unjudged(NamedTuple):
-    """What a look could not judge. Only a successful look clears an incident."""
+    """What a look could not judge. An incident about it stays open even without a verdict."""
 
     subjects: frozenset[str] = frozenset()
-    events: frozenset[str] = frozenset()  # Those of the rules that have failed.
+    events: frozenset[str] = frozenset()  # The events of the rules that raised an error.
     read_errors: Sequence[ReadError] = ()
 
     def covers(self, incident: Incident) -> bool:
@@ -26,6 +29,7 @@ class Unjudged(NamedTuple):
 
 
 def _hides(read_error: ReadError, incident: Incident) -> bool:
+    """Whether a file that could not be read might show that the incident still holds."""
     if incident.event == StateUnreadable.event().name and incident.subject == read_error.path:
         return read_error.may_be_mid_write
     return read_error.hides_all and any(
@@ -40,11 +44,11 @@ class Opening(NamedTuple):
     verdict: Verdict
     is_logged: bool
     is_sent: bool
-    is_repeat: bool  # Whoever has had its message does not get it again.
+    is_repeat: bool  # If so, an endpoint that has been notified is not notified again.
 
 
 class Reconciled(NamedTuple):
-    """Keys are those of `key_of`. One that is in both has ended and begun anew."""
+    """Incidents by their `key_of`. A key in both means that the trouble ended and began anew."""
 
     opened: dict[str, Opening]
     cleared: dict[str, Incident]
@@ -54,9 +58,12 @@ def reconcile(
     known: Mapping[str, Incident],
     verdicts: Iterable[Verdict],
     unjudged: Unjudged = Unjudged(),  # noqa: B008 - It is immutable.
-    told: Container[str | None] = (),
+    notified: Container[str | None] = (),
 ) -> Reconciled:
-    """Compare a scope's incidents with its verdicts. `told` is the subjects of sessions' alarms."""
+    """Compare a scope's incidents, open or lately ended, with its verdicts.
+
+    A verdict is not sent if it stands for one of the `notified` subjects.
+    """
     current = {key_of(each): each for each in verdicts if each.urgency is not Urgency.SHOWN}
     still_open = {key: each for key, each in known.items() if each.ended_at is None}
     cleared = {
@@ -66,15 +73,17 @@ def reconcile(
     }
     opened = {}
     for key, verdict in current.items():
-        is_sent = verdict.urgency.is_sent and verdict.stands_for not in told
+        is_sent = verdict.urgency.is_sent and verdict.stands_for not in notified
         is_repeat = key in known and known[key].occasion == occasion_of(verdict)
         incident = still_open.get(key)
         if incident is None:
             opened[key] = Opening(verdict, verdict.urgency.is_logged, is_sent, is_repeat)
         elif verdict.occasion and incident.occasion and not is_repeat:
+            # The same kind of trouble has come again, such as a second permission prompt.
             cleared[key] = incident
             opened[key] = Opening(verdict, verdict.urgency.is_logged, is_sent, is_repeat=False)
         elif incident.urgency is not verdict.urgency or is_sent != bool(incident.notification):
+            # The trouble is the same, but its urgency has changed.
             has_become_alarm = (
                 verdict.urgency is Urgency.ALARM and incident.urgency is not Urgency.ALARM
             )

@@ -1,4 +1,7 @@
-"""The queue of scopes to sweep, worked off in slices so that the caller stays in charge."""
+"""The queue of scopes to sweep. A pass is one sweep of every scope.
+
+The work is done in short slices, so that the daemon can answer signals and file events in between.
+"""
 
 import sqlite3
 import time
@@ -35,8 +38,8 @@ from omcd.sweep.cycle import ScopeSweep, SweepOptions, run_cycle
 from omcd.sweep.failures import Failures
 
 _OWN_FILES = "omcd's own files"
-# Between two slices, so that a command that waits for omcd's lock gets it.
-_BREATHER_SECONDS = 0.012
+# The pause between two slices of a backlog, in which a waiting command can take omcd's lock.
+_PAUSE_SECONDS = 0.012
 
 
 class Sweeper:
@@ -46,22 +49,23 @@ class Sweeper:
         notifier: Notifier | None,
         fatal: tuple[type[Exception], ...] = (),
     ) -> None:
-        """Begin with no work. Only `fatal` errors end it; any other costs a scope or a pass."""
+        """`fatal` errors are raised. Any other is logged, and ends only a scope or a pass."""
         self.options = options
         self.failures = Failures(options.audit, options.settings)
         self._notifier = notifier
         self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
         self.on_swept: Callable[[ScopeResult, Mapping[str, Incident]], None] = lambda *_: None
-        # What has just changed has a queue of its own, so that a long pass does not delay it.
+        # Scopes woken by a file event or a timer. They do not wait behind the pass, in `_queued`.
         self._woken: dict[Scope, Snapshot] = {}
         self._queued: list[tuple[Snapshot, Group]] = []
-        self._overtaken: set[Scope] = set()  # The pass's snapshot is too old for these.
-        self._acting: dict[Scope, ScopeSweep] = {}
+        # Scopes woken since the pass began. The pass skips them, as its snapshot is older.
+        self._overtaken: set[Scope] = set()
+        self._acting: dict[Scope, ScopeSweep] = {}  # Those with a backlog of changes.
         # Written together at the end of a slice, since each commit waits for the disk.
         self._unsaved: list[Callable[[sqlite3.Connection], None]] = []
         self._unsaved_hold: datetime | None = None
-        self._in_use: list[str] | None = None
+        self._keys_in_pass: list[str] | None = None  # None between passes.
 
     @property
     def is_in_a_pass(self) -> bool:
@@ -92,11 +96,12 @@ class Sweeper:
     def queue_all(self, snapshot: Snapshot, scopes: Sequence[Scope]) -> None:
         self.save_later(snapshot.remember)
         if not self.options.dry_run:
-            with suppress(OSError):  # The next pause writes them too, and says if it cannot.
+            # If the hook's scripts cannot be written, the next pause tries again and reports it.
+            with suppress(OSError):
                 renew_scripts()
         self._queued = [(snapshot, group) for group in in_groups(snapshot, scopes)]
         self._overtaken.clear()
-        self._in_use = [scope.key for scope in scopes]
+        self._keys_in_pass = [scope.key for scope in scopes]
 
     def wake(self, snapshot: Snapshot, scopes: Iterable[Scope]) -> None:
         if not snapshot.is_remembered:
@@ -115,7 +120,7 @@ class Sweeper:
         return due
 
     def hold(self, jump: Jump) -> None:
-        """Give live work time to show itself after a suspend or a change of the clock."""
+        """After a suspend or a change of the clock all work looks silent, so judge none for now."""
         settings = self.options.settings
         self._unsaved_hold = datetime.now(UTC) + settings.wake_hold
         message = (
@@ -127,7 +132,7 @@ class Sweeper:
         announce(self.options.audit, settings, event)
 
     def work(self) -> None:
-        """Do a slice of each kind of work. A failure costs one scope, or one pass."""
+        """Do one slice each of a backlog, the woken scopes and the pass, and then notify."""
         options = self.options
         try:
             identity = database_identity()
@@ -159,7 +164,7 @@ class Sweeper:
                 with acting(options.audit, options.settings):
                     Actor(Journal(database), options.audit, options.settings).recover()
             for scope in list(self._acting)[:1]:
-                time.sleep(_BREATHER_SECONDS)
+                time.sleep(_PAUSE_SECONDS)
                 sweep = self._acting.pop(scope)
                 with self.failures.noted(scope, sweep.result.decision.failures):
                     sweep.go_on(database)
@@ -172,10 +177,12 @@ class Sweeper:
             self._unsaved = []
             if self._notifier:
                 self._notifier.send_due(database, options.settings)
-            if self._in_use is not None and not self.is_in_a_pass:
+            if self._keys_in_pass is not None and not self.is_in_a_pass:
                 if not options.dry_run:
-                    forget_the_past(database, self._in_use, options.settings, datetime.now(UTC))
-                self._in_use = None
+                    forget_the_past(
+                        database, self._keys_in_pass, options.settings, datetime.now(UTC)
+                    )
+                self._keys_in_pass = None
 
     def _slice(self) -> Callable[[], bool]:
         """Return a test of whether a slice that begins now has time left."""
@@ -183,7 +190,7 @@ class Sweeper:
         return lambda: time.perf_counter() <= deadline
 
     def _sweep_woken(self, database: sqlite3.Connection) -> None:
-        # One that is still acting stays in the queue: its own writes wake it all the time.
+        # A scope with a backlog is woken by omcd's own writes, so it waits until that is done.
         ready = [scope for scope in self._woken if scope not in self._acting]
         if not ready:
             return
@@ -240,14 +247,16 @@ class Sweeper:
             self.work()
 
 
-class Tally(NamedTuple):
+class SweepTotals(NamedTuple):
     projects: int
-    held: int
+    held: int  # The verdicts that must wait because the clock has jumped.
     failures: list[str]
 
 
-def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool) -> Tally:
-    """A single pass, with what a daemon would learn from the passes around it."""
+def sweep_once(
+    named: Sequence[str], settings: Settings, audit: Audit, *, dry_run: bool
+) -> SweepTotals:
+    """Make one pass, for `omcd sweep`."""
     options = SweepOptions(settings, audit, dry_run, shows_known=True)
     sweeper = Sweeper(options, notifier=None, fatal=(Refusal,))
     held: dict[Scope, int] = {}
@@ -267,7 +276,7 @@ def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_ru
     sweeper.queue_all(snapshot, scopes)
     sweeper.finish()
     if mid_write:
-        # A second look tells a damaged file from one that a hook was writing.
+        # A file that does not parse may be damaged, or a hook may be writing it. Look again.
         time.sleep(settings.unreadable_delay.total_seconds())
         sweeper.options.shows_known = False
         sweeper.wake(sweeper.options.snapshot(), list(mid_write))
@@ -276,4 +285,4 @@ def sweep_once(named: Sequence[str], settings: Settings, audit: Audit, *, dry_ru
         with open_database() as database:
             send_in_a_child(database, settings, audit)
     projects = sum(isinstance(scope, Location) for scope in scopes)
-    return Tally(projects, sum(held.values()), sweeper.failures.causes)
+    return SweepTotals(projects, sum(held.values()), sweeper.failures.causes)
