@@ -43,7 +43,8 @@ def preload() -> None:
     for name, module in list(sys.modules.items()):
         for member in list(vars(module).values()) if name.startswith("omcd.") else ():
             if hasattr(member, "cache_info") and not inspect.signature(member).parameters:
-                member()
+                with suppress(OSError):  # It may load a library of another platform.
+                    member()
 
 
 def keep_certificates() -> None:
