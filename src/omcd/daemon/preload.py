@@ -43,8 +43,7 @@ def preload() -> None:
     for name, module in list(sys.modules.items()):
         for member in list(vars(module).values()) if name.startswith("omcd.") else ():
             if hasattr(member, "cache_info") and not inspect.signature(member).parameters:
-                with suppress(OSError):  # It may load a library of another platform.
-                    member()
+                member()
 
 
 def keep_certificates() -> None:
