@@ -108,9 +108,8 @@ def dollars(amount: float, is_estimated: bool = False) -> str:
 def rounded(number: int) -> str:
     """1,234,567 as 1.2M."""
     units = ((10**9, "B"), (10**6, "M"), (10**3, "k"))
-    return next(
-        (f"{number / size:.1f}{unit}" for size, unit in units if number >= size), str(number)
-    )
+    scaled = (f"{number / size:.1f}{unit}" for size, unit in units if number >= size)
+    return next(scaled, str(number))
 
 
 def price_note(is_estimated: bool) -> str:

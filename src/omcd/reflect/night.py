@@ -49,7 +49,7 @@ def reflect(
         log_unexpected(error, f"reflecting on {repository.top}")
         log(entry("error", ReflectFailed.ERROR, explain(error)))
         raise
-    note_reflected(repository.checkout.main_top if repository.checkout else repository.top)
+    note_reflected(repository.main_top)
     if report.model and report.model.failure:
         message = f"{report.model.failure}; the rules {report.summary()}"
         log(entry("error", ReflectFailed.ANALYSER, message, **report.counts()))
@@ -61,17 +61,14 @@ def reflect(
 def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repository]:
     """Each repository once, by its main checkout, if it has any history."""
     found: dict[object, Repository] = {}
+    home = os.path.realpath(os.path.expanduser("~"))
     nanobots = set(map(os.path.realpath, workspaces(settings.reflect.nanobot_home)))
     for repository in map(Repository.at, folders):
-        if repository.checkout:
-            found.setdefault(repository.store_folder, Repository.at(repository.checkout.main_top))
-        # Outside git the store lies in the folder itself, so only in one that an agent keeps.
-        elif not _is_home(repository.top) and (
-            repository.top in nanobots
-            or os.path.isdir(f"{repository.top}/{ROOT_NAME}")
-            or repository.misplaced_store()
-        ):
-            found.setdefault(repository.store_folder, repository)
+        top = repository.main_top
+        # Outside git the store lies in the folder itself, so it must be one that an agent owns.
+        is_agents = top in nanobots or os.path.isdir(f"{top}/{ROOT_NAME}")
+        if repository.checkout or (top != home and (is_agents or repository.misplaced_store())):
+            found.setdefault(repository.store_folder, Repository.at(top))
     for repository in found.values():
         has_store = os.path.exists(repository.store_folder)
         unreadable: list[str] = []
@@ -94,10 +91,6 @@ def _other_programs_folders(settings: Settings) -> Iterator[str]:
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
         if not is_excluded and not silent_mount(folder) and os.path.isdir(folder):
             yield os.path.realpath(folder)
-
-
-def _is_home(folder: str) -> bool:
-    return folder == os.path.realpath(os.path.expanduser("~"))
 
 
 class _OutOfTime(BaseException):

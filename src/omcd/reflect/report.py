@@ -44,17 +44,14 @@ class RunReport:
         return best_first(finding for finding, own in self.changes.values() if own is outcome)
 
     def counts(self) -> dict[str, Any]:
+        counted = (outcome for outcome in MergeOutcome if outcome is not MergeOutcome.REVISED)
         return {
             "sessions_read": self.coverage.read,
             "sessions_unchanged": self.coverage.unchanged,
             "sessions_skipped": dict(self.coverage.skipped),
             "bad_lines": self.coverage.bad_lines,
             "unreadable_files": len(self.coverage.unreadable),
-            **{
-                outcome.value: len(self.with_outcome(outcome))
-                for outcome in MergeOutcome
-                if outcome is not MergeOutcome.REVISED
-            },
+            **{outcome.value: len(self.with_outcome(outcome)) for outcome in counted},
             "unread_sentences": self.unread_sentences,
             "open": self.open_findings,
             "tool_calls": self.calls,
@@ -93,12 +90,7 @@ class RunReport:
         yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
         if self.model:
             yield f"- Model: {_describe(self.model)}"
-        for outcome in (
-            MergeOutcome.REGRESSED,
-            MergeOutcome.NEW,
-            MergeOutcome.FOLDED,
-            MergeOutcome.CLOSED,
-        ):
+        for outcome in map(MergeOutcome, ("regressed", "new", "folded", "closed")):
             if findings := self.with_outcome(outcome):
                 yield from ("", f"## {outcome.capitalize()} ({len(findings)})", "")
                 yield from (f"- {_headline(finding)}" for finding in findings[:_LISTED])

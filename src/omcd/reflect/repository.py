@@ -34,9 +34,12 @@ class Repository:
 
     @classmethod
     def at(cls, folder: str, checkout_of: FindCheckout = find_checkout) -> Self:
-        if checkout := checkout_of(folder):
-            return cls(checkout.top, checkout)
-        return cls(folder, None)
+        checkout = checkout_of(folder)
+        return cls(checkout.top if checkout else folder, checkout)
+
+    @property
+    def main_top(self) -> str:
+        return self.checkout.main_top if self.checkout else self.top
 
     @property
     def store_folder(self) -> Path:
@@ -56,21 +59,18 @@ class Repository:
 
     @property
     def store_outside_git(self) -> Path:
-        return Path(self.checkout.main_top if self.checkout else self.top, ROOT_NAME, "reflect")
+        return Path(self.main_top, ROOT_NAME, "reflect")
 
     def misplaced_store(self) -> Path | None:
-        """A store from before `git init`, or one that an earlier release put in an empty `.git`.
-
-        A store that git tracks does not count, since it may have come with a clone.
-        """
+        """A store from before `git init`, or that an earlier release put in an empty `.git`."""
         folder = self.store_outside_git if self.checkout else self._store_in_git
         return folder if os.path.isdir(folder) and not self.has_tracked_store() else None
 
     def has_tracked_store(self) -> bool:
+        """Whether git tracks `.omc/reflect`, which may then be someone else's, from a clone."""
         folder = str(self.store_outside_git)
-        if not (self.checkout and os.path.isdir(folder)):
-            return False
-        return bool(git_text(folder, "-c", "core.fsmonitor=false", "ls-files"))
+        is_in_checkout = self.checkout and os.path.isdir(folder)
+        return bool(is_in_checkout and git_text(folder, "-c", "core.fsmonitor=false", "ls-files"))
 
     @cached_property
     def checkouts(self) -> list[str]:
@@ -99,9 +99,8 @@ class Repository:
     def files(self) -> list[str]:
         if self.checkout:
             with suppress(GitFailure):
-                listed = git(
-                    self.top, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
-                )
+                which = ("--cached", "--others", "--exclude-standard")
+                listed = git(self.top, "ls-files", "-z", *which)
                 return sorted({os.fsdecode(name) for name in listed.split(b"\0") if name})
         return self.walk()
 
@@ -131,8 +130,5 @@ def with_stores(folders: Iterable[str], checkout_of: FindCheckout) -> list[Repos
     """Each repository once, by its main checkout, if reflect has run there."""
     repositories = (Repository.at(folder, checkout_of) for folder in folders)
     found = {repository.store_folder: repository for repository in repositories}
-    return [
-        Repository.at(repository.checkout.main_top) if repository.checkout else repository
-        for store, repository in sorted(found.items())
-        if os.path.exists(store)
-    ]
+    present = [found[store] for store in sorted(found) if os.path.exists(store)]
+    return [Repository.at(each.main_top) if each.checkout else each for each in present]

@@ -27,7 +27,7 @@ from omcd.reflect.findings.store import (
     update_state,
     write_file,
 )
-from omcd.reflect.ingest.distil import OnProgress, distil
+from omcd.reflect.ingest.distil import OnProgress, Scan
 from omcd.reflect.ingest.ledger import Ledger, open_ledger
 from omcd.reflect.ingest.pieces import SAID
 from omcd.reflect.material import Material
@@ -64,29 +64,20 @@ class Run:
         self._warnings: dict[str, None] = {}
         if dry_run:
             self._findings = Findings(self._folder)
-            self._warnings = dict.fromkeys(self._findings.damage)
+            self._warnings |= dict.fromkeys(self._findings.damage)
         else:
             with self._lock_store() as store:
                 self._findings = store.findings
         if repository.has_tracked_store():
-            warning = (
-                f"git tracks {repository.store_outside_git}, which quotes what people typed;"
-                " after git rm -r --cached on it, reflect takes its findings over"
-            )
-            self._warnings[warning] = None
+            problem = f"git tracks {repository.store_outside_git}, which quotes what people typed"
+            self._warnings[f"{problem}; untrack it with git rm -r --cached to keep using it"] = None
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> RunReport:
         reflect = self._reflect
         with open_ledger(self._folder, as_copy=self._dry_run) as ledger:
-            coverage = distil(
-                self._repository,
-                ledger,
-                self._settings,
-                self._now,
-                folder=transcripts,
-                on_progress=on_progress,
-            )
+            scan = Scan(ledger, self._now, on_progress)
+            coverage = scan.read(self._repository, self._settings, transcripts)
             if read_state(self._folder).get("patterns") != PATTERNS_FORMAT:
                 self._store(self._migrate)
             self._apply_rules(ledger)
@@ -99,10 +90,10 @@ class Run:
                 ledger.commit()
             unread = self._unread(ledger)
             first_day = (self._now - reflect.error_rate_window + timedelta(days=1)).date()
-            calls, errors = ledger.tally_since(
-                min(first_day, self._now.date()), reflect.min_messages
-            )
+            first_day = min(first_day, self._now.date())
+            calls, errors = ledger.tally_since(first_day, reflect.min_messages)
         previous = as_record(read_state(self._folder).get("error_rate")).get("per_100")
+        effects = ((each, effect_of(each, self._findings, self._now)) for each in self._findings)
         report = RunReport(
             project=self._repository.top,
             at=self._now,
@@ -115,11 +106,7 @@ class Run:
             changes=self._changes,
             warnings=list(self._warnings),
             model=model,
-            effects=[
-                (finding, effect)
-                for finding in self._findings
-                if (effect := effect_of(finding, self._findings, self._now))
-            ],
+            effects=[(finding, effect) for finding, effect in effects if effect],
             unread_sentences=unread,
         )
         if not self._dry_run:
@@ -210,10 +197,8 @@ class Run:
             if merged:
                 finding, outcome = merged
                 findings.put(finding)
-                if (
-                    outcome in (MergeOutcome.FOLDED, MergeOutcome.REVISED)
-                    and finding.id in self._changes
-                ):
+                is_update = outcome in (MergeOutcome.FOLDED, MergeOutcome.REVISED)
+                if is_update and finding.id in self._changes:
                     outcome = self._changes[finding.id][1]  # Still new, as far as this run goes.
                 self._changes[finding.id] = finding, outcome
         oldest = self._now - self._reflect.watch_retention

@@ -49,9 +49,7 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
 
 
 def _holder(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
-    holders = [
-        reviewer for reviewer in reviewers if len(reviewers) > 1 and reviewer.has(finding_id)
-    ]
+    holders = [each for each in reviewers if len(reviewers) > 1 and each.has(finding_id)]
     if len(holders) > 1:
         raise Refusal(f"{finding_id} is in several repositories; give more of it, or --project")
     return (holders or reviewers)[0]

@@ -79,14 +79,10 @@ class Reviewer:
         with self._lock_store() as store:
             finding = store.apply(finding_id)
         if finding.patch and (backup := finding.record.get("backup")):
-            say(
-                ("Applied ", "green"),
-                f"{finding.id} with no commit, since git does not keep {finding.patch.file}. "
-                "To go back:",
-            )
-            show(
-                command_line(2, shell("cp", backup, f"{self._repository.top}/{finding.patch.file}"))
-            )
+            file = finding.patch.file
+            how = f"{finding.id} with no commit, since git does not keep {file}. To go back:"
+            say(("Applied ", "green"), how)
+            show(command_line(2, shell("cp", backup, f"{self._repository.top}/{file}")))
             return
         commit = finding.record["commit"][:12]
         say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
@@ -109,16 +105,14 @@ class Reviewer:
     def decide(self, finding: Finding) -> bool:
         """Ask until the finding is dealt with, and say whether to go on."""
         while True:
-            typed = input("[a]pply, " * bool(finding.patch) + _CHOICES).strip()
+            typed = input(f"[a]pply, {_CHOICES}" if finding.patch else _CHOICES).strip()
             answer, _, reason = typed.partition(" ")
-            decisions: dict[str, Callable[[str], None]] = {
-                "reject": partial(self.reject, reason=reason)
-            }
+            reject = partial(self.reject, reason=reason)
+            decisions: dict[str, Callable[[str], None]] = {"reject": reject}
             decisions |= {} if reason else {"skip": self.skip}
             decisions |= {"apply": self.apply} if finding.patch and not reason else {}
-            choice = next(
-                (c for c in (*decisions, "edit", "quit") if answer.lower() in (c, c[0])), None
-            )
+            choices = (*decisions, "edit", "quit")
+            choice = next((each for each in choices if answer.lower() in (each, each[0])), None)
             if choice is None:
                 show(map(line, _HELP))
             try:
@@ -180,15 +174,15 @@ def edit_patch(
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="omcd-edit-") as folder:
         copy = Path(folder, os.path.basename(current.name))
-        copy.write_text(
-            draft.new_text.removesuffix("\n") + "\n" * bool(draft.new_text), encoding="utf-8"
-        )
+        shown = draft.new_text.removesuffix("\n") + "\n" if draft.new_text else ""
+        copy.write_text(shown, encoding="utf-8")
         # As with git, the editor may be a command with arguments.
         if subprocess.run(f"{editor} {shlex.quote(str(copy))}", shell=True, check=False).returncode:
             raise Refusal(f"{editor} failed, so the patch is as it was")
         text = copy.read_text(encoding="utf-8-sig", errors="surrogateescape")
     # An editor ends the last line, which the old text may not have done.
-    text = text.removesuffix("\n") + "\n" * (bool(text) and draft.new_text.endswith("\n"))
+    ending = "\n" if text and draft.new_text.endswith("\n") else ""
+    text = text.removesuffix("\n") + ending
     if text == draft.new_text:
         raise Refusal("nothing was changed")
     return draft._replace(new_text=text)

@@ -58,7 +58,6 @@ def preview(repository: Repository, settings: Settings, folder: str | None, as_j
     if as_json:
         print_json({"dry_run": True, "requests": len(run.requests), **report.counts()})
     else:
-        unsent = (
-            "" if settings.reflect.analyser == "claude" else " The rules analyser never sends any."
-        )
+        is_model = settings.reflect.analyser == "claude"
+        unsent = "" if is_model else " The rules analyser never sends any."
         say(("Dry run: nothing was stored, and no request was sent." + unsent, "bold"))

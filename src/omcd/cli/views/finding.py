@@ -31,17 +31,15 @@ def details(finding: Finding, repository: Repository, settings: ReflectSettings)
     yield from summary(finding)
     if finding.status is Status.CLOSED:
         notes = (as_record(each).get("note") for each in reversed(finding.items("history")))
-        yield from wrapped(
-            0, ("Closed: ", "cyan"), str(next(filter(None, notes), "by hand")), hang=2
-        )
+        why_closed = str(next(filter(None, notes), "by hand"))
+        yield from wrapped(0, ("Closed: ", "cyan"), why_closed, hang=2)
     yield line(("Evidence", "cyan"))
     for place, quote in enumerate(finding.items("evidence")):
         origin = as_record(as_record(finding.record.get("evidence_from")).get(str(place)))
         at = as_time(origin.get("at"))
         note = f" ({at.astimezone():%b %d}, {short(str(origin.get('session')))})" if at else ""
-        yield from wrapped(
-            2, ("> ", "dim"), str(as_record(quote).get("quote", quote)), (note, "dim"), hang=2
-        )
+        text = str(as_record(quote).get("quote", quote))
+        yield from wrapped(2, ("> ", "dim"), text, (note, "dim"), hang=2)
     if why := finding.record.get("disputed"):
         yield from wrapped(0, ("The model disputes this: ", "yellow"), str(why), hang=2)
     if (patch := finding.patch) is None:

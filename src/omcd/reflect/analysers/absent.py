@@ -48,15 +48,9 @@ class AbsentThings:
         # After a `cd` in the same line, nothing says where a relative path starts.
         has_moved = re.search(r"(?:^|[;&(]\s*)cd ", excerpt.target) and missing.kind == "file"
         path = self._tree.path_in_repository(missing.name, excerpt.cwd)
-        if (
-            path.startswith((*SCRATCH, "/proc/"))
-            or _OWN_PROBE.search(path)
-            or (
-                has_moved
-                and not os.path.isabs(missing.name)
-                and self._tree.called(os.path.basename(path))
-            )
-        ):
+        is_unanchored = has_moved and not os.path.isabs(missing.name)
+        is_transient = path.startswith((*SCRATCH, "/proc/")) or _OWN_PROBE.search(path)
+        if is_transient or (is_unanchored and self._tree.called(os.path.basename(path))):
             return
         fault = self._tree.fault_at(path, queued.at)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
@@ -69,20 +63,17 @@ class AbsentThings:
             return self._of_paths(history, paths)
         if kind not in _WEIGHTS or kind == "path":
             return None
+        title = _asked_for(history, kind, name)
         if kind == "script":
             if name in self._drafter.scripts():
-                return Description(
-                    _asked_for(history, kind, name), _WEIGHTS[kind], is_over=f"{name} exists now"
-                )
+                return Description(title, _WEIGHTS[kind], is_over=f"{name} exists now")
             mention = self._drafter.script_mention(name)
         else:
             file = self._instructions.naming_in_code(name, or_after_slash=kind == "skill")
             mention = Mention(file, [], name, None) if file else None
         if mention:
             return self._instructed(kind, mention)
-        return Description(
-            _asked_for(history, kind, name), _WEIGHTS[kind], is_over=_unnamed(history.stored, name)
-        )
+        return Description(title, _WEIGHTS[kind], is_over=_unnamed(history.stored, name))
 
     def _of_paths(self, history: History, paths: list[str]) -> Description:
         tree = self._tree
@@ -102,9 +93,8 @@ class AbsentThings:
             return Description(f"{title}; git ignores it", _WEIGHT_IF_DOUBTFUL)
         if mention:
             return self._instructed(_kind_of(mention.wrong, paths), mention)
-        return Description(
-            title, _WEIGHTS["path"], is_over=_unnamed(history.stored, os.path.basename(shown))
-        )
+        why = _unnamed(history.stored, os.path.basename(shown))
+        return Description(title, _WEIGHTS["path"], is_over=why)
 
     def _instructed(self, kind: str, mention: Mention) -> Description:
         better = f"; {mention.right} does" if mention.right else ""

@@ -79,11 +79,7 @@ class Lessons:
     """Turns lessons into candidates, given the findings that are stored."""
 
     def __init__(
-        self,
-        repository: Repository,
-        settings: ReflectSettings,
-        ledger: Ledger,
-        findings: Findings,
+        self, repository: Repository, settings: ReflectSettings, ledger: Ledger, findings: Findings
     ) -> None:
         self._repository = repository
         self._settings = settings
@@ -164,9 +160,8 @@ class Lessons:
         before = stored.teaching if stored else Teaching()
         rule = lesson.rule and one_line(lesson.rule).removeprefix("- ")
         file = lesson.file and target_name(self._repository, lesson.file, settings)
-        candidate.teaching = Teaching(
-            sorted({*before.ids, *lesson.ids}), *((rule, file) if rule else before[1:])
-        )
+        ids = sorted({*before.ids, *lesson.ids})
+        candidate.teaching = Teaching(ids, rule, file) if rule else before._replace(ids=ids)
         if patch := self._patch(Teaching([], rule, file), items):
             check_patch(self._repository, patch, settings)
             candidate.patch = None if stored and stored.has_draft else patch

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec import field
 
-from omcd.base.errors import Failure, Refusal
+from omcd.base.errors import Failure
 from omcd.base.wording import listing, short
 from omcd.claude import ask, read_registry
 from omcd.config.paths import data_folder
@@ -101,7 +101,7 @@ class ClaudeAnalyser:
                 self._ledger.mark_sent(batch)
                 self._ledger.commit()
                 del unsent[: len(batch)]
-        except (Failure, Refusal) as failure:
+        except Failure as failure:
             self.outcome.failure = str(failure)
         self.outcome.sessions_waiting = len({s.session for item in unsent for s in item.sightings})
 
@@ -133,10 +133,8 @@ class ClaudeAnalyser:
     def _busy_session(self) -> str | None:
         accounts, limit = known_accounts(self._settings), self._settings.max_state_file_bytes
         for process in read_registry(FileCache(), accounts, limit).processes:
-            is_busy = process.status is ProcessStatus.BUSY and process.probe in (
-                Probe.RUNNING,
-                Probe.FAILED,
-            )
+            may_run = process.probe in (Probe.RUNNING, Probe.FAILED)
+            is_busy = may_run and process.status is ProcessStatus.BUSY
             if is_busy and process.cwd and self._repository.owns(process.cwd):
                 return process.session_id
         return None

@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import chain
 
 from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.instructions import Instructions
@@ -90,14 +89,11 @@ class Wordings:
 
     def _nearest(self, words: tuple[str, ...]) -> tuple[str, ...] | None:
         own = set(words)
-        shared = Counter(
-            chain.from_iterable(self._with_word[word] for word in dict.fromkeys(words))
-        )
+        shared = Counter(other for word in dict.fromkeys(words) for other in self._with_word[word])
         for other, _ in shared.most_common(_CANDIDATES_COMPARED):
             # They cannot be more alike than their words are, in whatever order.
-            if 2 * sum(word in own for word in other) < self._similarity * (
-                len(words) + len(other)
-            ):
+            in_common = sum(word in own for word in other)
+            if 2 * in_common < self._similarity * (len(words) + len(other)):
                 continue
             is_same_sense = _NEGATIONS.isdisjoint(words) == _NEGATIONS.isdisjoint(other)
             if is_same_sense and SequenceMatcher(None, words, other).ratio() >= self._similarity:

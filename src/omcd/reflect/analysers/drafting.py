@@ -98,18 +98,12 @@ class Drafter:
                     spans[found[1]].append(found.span(1))
             for wrong, places in spans.items():
                 # A name may be meant from the top, from its file, or from where agents looked.
-                readings = {
-                    wrong,
-                    path,
-                    os.path.normpath(os.path.join(os.path.dirname(file), wrong)),
-                }
-                is_short_name = any(
-                    f"/{other}".endswith(f"/{wrong}") for other in tree.called(name)
-                )
+                beside_file = os.path.normpath(os.path.join(os.path.dirname(file), wrong))
+                readings = {wrong, path, beside_file}
+                is_short_name = any(f"/{each}".endswith(f"/{wrong}") for each in tree.called(name))
                 if not is_short_name and not any(map(tree.exists, readings)):
-                    yield _checked(
-                        Mention(file, places, wrong, self._only_close_path(wrong, readings)), text
-                    )
+                    right = self._only_close_path(wrong, readings)
+                    yield _checked(Mention(file, places, wrong, right), text)
 
     def _only_close_path(self, wrong: str, readings: Collection[str]) -> str | None:
         name, tree = os.path.basename(wrong), self._tree
@@ -134,9 +128,8 @@ class Drafter:
                 scripts = self._make_targets() if by_make else self._package_scripts()
                 close = [script for script in scripts if is_close(name, script)]
                 spans = [place.span("name") for place in places if place["make"] == by_make]
-                return _checked(
-                    Mention(file, spans, name, close[0] if len(close) == 1 else None), text
-                )
+                right = close[0] if len(close) == 1 else None
+                return _checked(Mention(file, spans, name, right), text)
         return None
 
     def scripts(self) -> set[str]:
@@ -161,9 +154,8 @@ def _line_at(text: str, position: int) -> str:
 
 
 def _is_code(text: str, position: int) -> bool:
-    return text.count("`", 0, position) % 2 == 1 or _line_at(text, position).strip().startswith(
-        "make "
-    )
+    is_in_backticks = text.count("`", 0, position) % 2 == 1
+    return is_in_backticks or _line_at(text, position).strip().startswith("make ")
 
 
 def _checked(mention: Mention, text: str) -> Mention:

@@ -48,9 +48,8 @@ def _sections(text: str) -> list[_Section]:
             is_announced = is_announced if is_in_list else line.rstrip("* ").endswith(":")
             last = sections[-1]._replace(end=end)
             mark = line[:2] if is_item else last.mark
-            sections[-1] = (
-                last._replace(list_end=end, mark=mark) if is_in_list and not is_announced else last
-            )
+            takes_rules = is_in_list and not is_announced
+            sections[-1] = last._replace(list_end=end, mark=mark) if takes_rules else last
     return sections
 
 
@@ -107,15 +106,13 @@ class Instructions:
     def with_section(self, is_about: Callable[[str], bool], sources: Sequence[str]) -> str | None:
         """The file that gives a whole section to something."""
         texts = self.always_read(sources).items()
-        return next(
-            (name for name, text in texts if any(is_about(s.title) for s in _sections(text))), None
-        )
+        files = (name for name, text in texts if any(is_about(s.title) for s in _sections(text)))
+        return next(files, None)
 
     def command_in(self, quotes: Sequence[str]) -> str | None:
         """The command that the instructions name, and that most of these quotes do too."""
-        named = (
-            found for text in self.always_read(()).values() for found in _COMMAND.findall(text)
-        )
+        texts = self.always_read(()).values()
+        named = (command for text in texts for command in _COMMAND.findall(text))
         counts = {each: sum(each in quote for quote in quotes) for each in named}
         best = max(counts, key=lambda each: (counts[each], len(each)), default=None)
         return best if best and 2 * counts[best] > len(quotes) > 1 else None
@@ -157,18 +154,14 @@ class Instructions:
         text = self.texts.get(file, "")
         sections = _sections(self.own_texts.get(file, ""))
         titled = [section for section in sections if section.level]
+        # A deep section is about some detail, whatever its heading's words.
+        with_lists = [section for section in titled if section.list_end and section.level <= 2]
         for wanted in filter(None, (heading, _GENERAL_HEADING)):
-            # A deep section is about some detail, whatever its heading's words.
-            fitting = (
-                s
-                for s in titled
-                if s.list_end and s.level <= 2 and re.search(wanted, s.title, re.IGNORECASE)
-            )
+            fitting = (s for s in with_lists if re.search(wanted, s.title, re.IGNORECASE))
             if section := min(fitting, key=lambda s: s.level, default=None):
                 return _after(file, text, section.list_end or 0, f"\n{section.mark}{rule}")
-        opening = (
-            titled[0] if titled and not sections[0].end and titled[0].level == 1 else sections[0]
-        )
+        begins_with_title = titled and not sections[0].end and titled[0].level == 1
+        opening = titled[0] if begins_with_title else sections[0]
         if opening.list_end and opening.list_end == opening.end:
             return _after(file, text, opening.end, f"\n{opening.mark}{rule}")
         if not opening.end:

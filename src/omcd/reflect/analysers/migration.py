@@ -43,11 +43,9 @@ def migrated(findings: Iterable[Finding], rules: RulesAnalyser, now: datetime) -
             continue
         heir, *twins = sorted(group, key=_precedence)
         for twin in twins:
-            if twin.is_undecided and not twin.is_touched:
-                if heir.is_undecided:
-                    heir = heir.changed(sessions=list(dict.fromkeys(heir.sessions + twin.sessions)))
-                twin = twin.closed(now, f"it is the same fault as {heir.id}")  # noqa: PLW2901
-            yield twin.changed(pattern=f"twin:{twin.pattern}")
+            if twin.is_untouched and heir.is_undecided:
+                heir = heir.changed(sessions=list(dict.fromkeys(heir.sessions + twin.sessions)))
+            yield twin.as_twin_of(heir, now)
         yield _with_details(heir, rules, pattern)
         # What it is a regression of goes along, and so does what a twin is.
         names = {each.pattern: f"twin:{each.pattern}" for each in twins} | {heir.pattern: pattern}
@@ -66,12 +64,10 @@ def _pattern_today(finding: Finding, rules: RulesAnalyser) -> str:
         # A path was known by its last part alone, and a rejection covered every folder.
         faults = Counter(map(rules.tree.first_missing, _paths(finding, rules)))
         is_known = faults and finding.status is not Status.REJECTED
-        return (
-            PATH + faults.most_common(1)[0][0] if is_known else ANYWHERE + pattern.split(":", 1)[1]
-        )
-    if pattern.startswith(PATTERN_PREFIX) and (
-        finding.status is not Status.WATCH or finding.is_touched
-    ):
+        by_name = ANYWHERE + pattern.split(":", 1)[1]
+        return PATH + faults.most_common(1)[0][0] if is_known else by_name
+    is_only_watched = finding.status is Status.WATCH and finding.is_untouched
+    if pattern.startswith(PATTERN_PREFIX) and not is_only_watched:
         return next((match.pattern for match in rules.requests.asked_in(quote)), pattern)
     if pattern.startswith(PREFIX) and (subject := "".join(finding.details.get("subject", [])[:1])):
         # A program was another one by its path, or behind `command`.

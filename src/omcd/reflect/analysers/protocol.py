@@ -1,11 +1,14 @@
-"""What the rules analyser needs of each detector."""
+"""What passes between the rules analyser and its detectors.
 
-from collections.abc import Iterable, Mapping, Sequence
+A detector's `matches_in` finds patterns in an excerpt, and each pattern begins with its `prefix`.
+Its `describe` words a pattern as the repository stands now, or returns None to leave it as stored.
+"""
+
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from omcd.reflect.findings.finding import Details, Finding, Patch
-from omcd.reflect.ingest.ledger import Queued
 
 
 class Match(NamedTuple):
@@ -35,14 +38,3 @@ class History(NamedTuple):
         stored = self.stored
         was_lacking = stored and stored.is_undecided and stored.items("offered") and stored.patch
         return f"{file} has the rule now" if was_lacking else None
-
-
-class Detector(Protocol):
-    @property
-    def prefix(self) -> str | tuple[str, ...]:
-        """How its patterns begin."""
-
-    def matches_in(self, queued: Queued) -> Iterable[Match]: ...
-
-    def describe(self, history: History) -> Description | None:
-        """Describe a pattern as the repository stands now. None leaves it as it is stored."""

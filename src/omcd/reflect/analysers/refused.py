@@ -38,39 +38,28 @@ _OF_THE_SHELL = {
         r"\bcd\b.{0,60}\babsolute|absolute paths\b.{0,60}\bcd\b",
     ),
 }
-# What happens, and how the rule goes with a replacement and without one.
-_WORDING = {
-    "flag": (
-        "`{subject}` has no `{culprit}`",
-        "`{subject}` has no `{culprit}`; use `{fix}`.",
-        "`{subject}` has no `{culprit}`; leave it out.",
-    ),
-    "field": (
-        "`{subject}` has no field `{culprit}`",
-        "`{subject}` has no field `{culprit}`; use `{fix}`.",
-        "`{subject}` has no field `{culprit}`; leave it out.",
-    ),
-    "subcommand": (
-        "`{subject}` is refused as an unknown command",
-        "Run `{fix}`, not `{subject}`, which does not exist.",
-        None,
-    ),
-    "program": (
-        "`{subject}` is not installed",
-        "Run `{fix}`, not `{subject}`, which is not installed.",
-        None,
-    ),
-    "hook": (
-        "a hook blocks `{subject}`",
-        "Run `{fix}`, not `{subject}`, which a hook blocks.",
-        None,
-    ),
-    "folder": ("`{subject}` is run in the wrong folder", "Run `{subject}` in `{fix}/`.", None),
-    # It may be a check that did its job, such as `--check` or `--locked`, so no rule drops it.
-    "option": ("`{subject}` fails with `{culprit}`", None, None),
-    "step": ("`{subject}` fails at first", "Run `{fix}` before `{subject}`.", None),
-    "block": ("a hook blocks {subject}: {culprit}", None, None),
-    "address": ("`{subject} {culprit}` gives 404", None, None),
+# Each kind of refusal as a title, and as a rule with the `fix` that worked.
+_TITLES = {
+    "flag": "`{subject}` has no `{culprit}`",
+    "field": "`{subject}` has no field `{culprit}`",
+    "subcommand": "`{subject}` is refused as an unknown command",
+    "program": "`{subject}` is not installed",
+    "hook": "A hook blocks `{subject}`",
+    "folder": "`{subject}` is run in the wrong folder",
+    "option": "`{subject}` fails with `{culprit}`",
+    "step": "`{subject}` fails at first",
+    "block": "A hook blocks {subject}: {culprit}",
+    "address": "`{subject} {culprit}` gives 404",
+}
+# There is none for "option", since the option may be a check that did its job, such as `--locked`.
+_RULES = {
+    "flag": "`{subject}` has no `{culprit}`; use `{fix}`.",
+    "field": "`{subject}` has no field `{culprit}`; use `{fix}`.",
+    "subcommand": "Run `{fix}`, not `{subject}`, which does not exist.",
+    "program": "Run `{fix}`, not `{subject}`, which is not installed.",
+    "hook": "Run `{fix}`, not `{subject}`, which a hook blocks.",
+    "folder": "Run `{subject}` in `{fix}/`.",
+    "step": "Run `{fix}` before `{subject}`.",
 }
 PREFIX = "refused:"
 _OF_ONE_MACHINE = ("missing-program:", f"{PREFIX}glob")
@@ -120,9 +109,8 @@ class RefusedCommands:
                 needs_quotes = is_meant_for_program(culprit, excerpt.target)
                 details |= fix_of(queued, "quotes" if needs_quotes else "")
                 details |= {"examples": culprit} if needs_quotes else {}
-            yield Match(
-                pattern_of(kind, subject, worked or "" if kind == "step" else key), quote, details
-            )
+            pattern = pattern_of(kind, subject, worked or "" if kind == "step" else key)
+            yield Match(pattern, quote, details)
         elif excerpt.kind == "failure" and (missing := find_missing(excerpt)):
             quote = f"{clip(excerpt.target, 150)} -> {missing.line}"
             if missing.kind == "program":
@@ -146,17 +134,14 @@ class RefusedCommands:
                 quoted_one = f"{option}='{value}'" if sign else f"'{example}'"
                 rule = f"{_GLOB_RULE}, as in `{quoted_one}`."
             return self._with_rule(history, title, rule, stated)
-        return self._of_command(history, kind, subject) if kind in _WORDING else None
+        return self._of_command(history, kind, subject) if kind in _TITLES else None
 
     def _of_command(self, history: History, kind: str, subject: str) -> Description:
         details = {"subject": [subject], "culprit": [""]} | history.details
         names = {key: details[key][0] for key in ("subject", "culprit")}
-        story, with_other, without = _WORDING[kind]
-        title = story.format(**names)
-        title = title[0].upper() + title[1:]
-        if kind in ("program", "subcommand") and (
-            file := self._instructions.naming_in_code(names["subject"])
-        ):
+        title = _TITLES[kind].format(**names)
+        is_unknown = kind in ("program", "subcommand")
+        if is_unknown and (file := self._instructions.naming_in_code(names["subject"])):
             title += f", though {file} names it"
         fix, program = recurring_fix(details), names["subject"].partition(" ")[0]
         is_dropped = kind == "subcommand" and fix and program not in fix.split()
@@ -168,7 +153,9 @@ class RefusedCommands:
             return Description(title, _WEIGHT_WITH_FIX, patch)
         if fix:
             title += f"; `{fix}` {'cures that' if kind == 'step' else 'works'}"
-        wording = None if fix is None else with_other if fix else without
+        wording = _RULES.get(kind) if fix else None
+        if fix == "" and kind in ("flag", "field"):
+            wording = f"{_TITLES[kind]}; leave it out."
         if wording is None:
             return Description(title, _WEIGHT)
         both = [
@@ -183,9 +170,7 @@ class RefusedCommands:
         if file := self._instructions.stating([re.escape(rule), *stated], sources):
             title += f", though {file} says so already; try a PreToolUse hook instead"
             return Description(title, _WEIGHT, is_over=history.written_since(file))
-        is_local = history.pattern.startswith(_OF_ONE_MACHINE) or any(
-            "illegal option" in quote
-            for quote in history.quotes  # As BSD's programs put it.
-        )
+        is_bsd = any("illegal option" in quote for quote in history.quotes)  # BSD's wording.
+        is_local = is_bsd or history.pattern.startswith(_OF_ONE_MACHINE)
         patch = self._instructions.adding(rule, sources, _HEADING, is_local=is_local)
         return Description(title, _WEIGHT_WITH_FIX, patch)

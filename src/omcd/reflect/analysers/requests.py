@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from zlib import crc32
 
 from omcd.config.settings import RequestKind, shipped_requests
@@ -92,20 +93,15 @@ class Requests:
         title = f"{verb} agents {kind.wish}" if kind.wish else f"{verb} for this: {kind.rule}"
         instructions = self._instructions
         file = instructions.stating([re.escape(kind.rule), *kind.stated], sources)
-        if file := file or instructions.with_section(
-            lambda heading: self._is_asked(kind.name, heading), sources
-        ):
+        if file := file or instructions.with_section(partial(self._is_asked, kind.name), sources):
             title += f", though {file} says so already; try {kind.enforce} instead"
             return Description(title, _WEIGHT_IF_STATED, is_over=history.written_since(file))
         if kind.command and "claude" in sources:
             file = f".claude/commands/{kind.name}.md"
             if file in instructions.texts:
                 return Description(title, _WEIGHT_IF_STATED, is_over=f"/{kind.name} exists now")
-            return Description(
-                f"{title}; /{kind.name} would say it for you",
-                _WEIGHT,
-                Patch(file, "", f"{kind.command}\n"),
-            )
+            title += f"; /{kind.name} would say it for you"
+            return Description(title, _WEIGHT, Patch(file, "", f"{kind.command}\n"))
         own = instructions.command_in(history.quotes)
         rule = f"{kind.rule} Use `{own}`." if own else kind.rule
         return Description(title, _WEIGHT, instructions.adding(rule, sources, kind.heading))

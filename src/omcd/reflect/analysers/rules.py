@@ -10,7 +10,7 @@ from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.absent import AbsentThings
 from omcd.reflect.analysers.corrections import Corrections
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Detector, History, Match
+from omcd.reflect.analysers.protocol import History, Match
 from omcd.reflect.analysers.refused import RefusedCommands
 from omcd.reflect.analysers.requests import Requests, are_alike
 from omcd.reflect.analysers.tree import Tree
@@ -60,18 +60,16 @@ class RulesAnalyser:
         if excerpt.kind not in ("failure", "refusal"):
             return list(self.requests.matches_in(queued)) or self._corrections.matches_in(queued)
         is_fix = excerpt.refusal and excerpt.refusal[0] in ("step", "option")
-        if is_fix and self._matches(
-            queued._replace(excerpt=replace(excerpt, kind="failure", refusal=None))
-        ):
+        as_failure = queued._replace(excerpt=replace(excerpt, kind="failure", refusal=None))
+        if is_fix and self._matches(as_failure):
             return ()  # One fault is one finding, so the fix of a missing thing is no second one.
         return [*self._refused.matches_in(queued), *self._absent.matches_in(queued)]
 
     def _candidate(self, pattern: str) -> Candidate:
         if pattern not in self._candidates:
             stored = self._known.get(pattern)
-            self._candidates[pattern] = Candidate(
-                pattern, "", 0, details=stored.details if stored else {}
-            )
+            details = stored.details if stored else {}
+            self._candidates[pattern] = Candidate(pattern, "", 0, details=details)
         return self._candidates[pattern]
 
     def _take(self, match: Match, queued: Queued) -> None:
@@ -104,7 +102,7 @@ class RulesAnalyser:
             quotes=[*map(str, ongoing.items("evidence") if ongoing else ()), *quotes],
             stored=stored,
         )
-        detectors: list[Detector] = [self._refused, self._absent, self.requests, self._corrections]
+        detectors = self._refused, self._absent, self.requests, self._corrections
         detector = next((d for d in detectors if candidate.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             candidate.title, candidate.weight, candidate.patch, candidate.is_over = description

@@ -58,18 +58,15 @@ class Tree:
         if not self.repository.checkout or os.path.isabs(path) or path.startswith(".."):
             return False
         # A pattern for folders matches what is absent only if it is asked about as one.
-        return bool(
-            git_text(self.repository.top, "check-ignore", "--no-index", "--", path, f"{path}/")
-        )
+        names = path, f"{path}/"
+        return bool(git_text(self.repository.top, "check-ignore", "--no-index", "--", *names))
 
     def first_missing(self, path: str) -> str:
         """The path, or the folder above it that is not there either."""
         if os.path.isabs(path):
             return path
-        return [
-            path,
-            *takewhile(lambda place: not self.exists(place), filter(None, ancestors(path))),
-        ][-1]
+        missing = takewhile(lambda place: not self.exists(place), filter(None, ancestors(path)))
+        return [path, *missing][-1]
 
     def fault_at(self, path: str, at: datetime) -> str:
         """As `first_missing`, but a folder is at fault only if it was gone by then already."""
@@ -92,21 +89,17 @@ class Tree:
         inside = self.repository.relative(path)
         if os.path.isabs(inside) and os.path.isabs(cwd):
             # The top was the session's folder, or one above it by the name of a folder of ours.
-            tops = [
-                top
-                for top in ancestors(cwd)
-                if top == cwd or self.is_folder(os.path.relpath(cwd, top))
-            ]
+            above = (top for top in ancestors(cwd) if self.is_folder(os.path.relpath(cwd, top)))
+            tops = [cwd, *above] if cwd.strip("/") else []
             readings = [os.path.relpath(path, top) for top in tops if is_within(path, top)]
             inside = max(readings, key=self._depth_known, default=path)
         inside = inside[worktree.end() :] if (worktree := _WORKTREE.match(inside)) else inside
         # A relative path whose first folder is not where the agent stood was meant from the top.
         meant = os.path.normpath(given)
         first, has_folder, rest = meant.partition("/")
-        is_astray = has_folder and first not in ("", "..") and inside.endswith(f"/{meant}")
-        return (
-            meant if is_astray and not self.is_folder(inside.removesuffix(f"/{rest}")) else inside
-        )
+        is_nested = has_folder and first not in ("", "..") and inside.endswith(f"/{meant}")
+        is_astray = is_nested and not self.is_folder(inside.removesuffix(f"/{rest}"))
+        return meant if is_astray else inside
 
     def _depth_known(self, path: str) -> int:
         return sum(map(self.is_folder, filter(None, ancestors(path))))

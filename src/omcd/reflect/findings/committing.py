@@ -59,9 +59,8 @@ def is_private(repository: Repository, name: str) -> bool:
 
 
 def has_conventional_commits(top: str) -> bool:
-    subjects = (
-        git_text(top, "log", "--no-merges", "--max-count=30", "--format=%s") or ""
-    ).splitlines()
+    log = git_text(top, "log", "--no-merges", "--max-count=30", "--format=%s") or ""
+    subjects = log.splitlines()
     return 2 * sum(bool(_CONVENTIONAL.match(each)) for each in subjects) > len(subjects)
 
 
@@ -85,22 +84,15 @@ def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
 
 
 def _blob(top: str, content: bytes, *flags: str) -> str:
-    return (
-        git(top, "hash-object", "--no-filters", "--stdin", *flags, stdin=content).decode().strip()
-    )
+    output = git(top, "hash-object", "--no-filters", "--stdin", *flags, stdin=content)
+    return output.decode().strip()
 
 
 def make_plan(top: str, rewrite: Rewrite, finding_id: str) -> CommitPlan:
     old_blob = None if rewrite.old is None else _blob(top, rewrite.old, "-w")
     trailer = f"Omcd-Finding: {finding_id} {secrets.token_hex(4)}"
-    return CommitPlan(
-        top=top,
-        name=rewrite.name,
-        old_blob=old_blob,
-        new_blob=_blob(top, rewrite.new, "-w"),
-        trailer=trailer,
-        base=git_text(top, "rev-parse", "--quiet", "--verify", "HEAD"),
-    )
+    base = git_text(top, "rev-parse", "--quiet", "--verify", "HEAD")
+    return CommitPlan(top, rewrite.name, old_blob, _blob(top, rewrite.new, "-w"), trailer, base)
 
 
 def commit(
@@ -153,10 +145,8 @@ def _files_in(plan: CommitPlan, commit_id: str) -> list[str]:
 def catch_up_index(plan: CommitPlan, commit_id: str, lock: int) -> None:
     """Tell the user's index of the commit, but for files that have something else staged."""
     for name in _files_in(plan, commit_id) if os.path.isdir(plan.top) else ():
-        staged, before, committed, current = (
-            _version(plan, revision, name)
-            for revision in (":0", f"{commit_id}^", commit_id, "HEAD")
-        )
+        revisions = (":0", f"{commit_id}^", commit_id, "HEAD")
+        staged, before, committed, current = (_version(plan, each, name) for each in revisions)
         if staged == before and committed == current:
             git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(name), pass_fds=[lock])
 

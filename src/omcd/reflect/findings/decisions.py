@@ -41,6 +41,14 @@ class _Intent(Stored):
     plan: CommitPlan | None = None
 
 
+def _intent(
+    new: Finding, now: datetime, event: str, note: str, plan: CommitPlan | None = None
+) -> Any:
+    noted = new.noting(now, event, **({"note": note} if note else {}))
+    words = filter(None, [iso(now), event.upper(), new.id, new.pattern, note])
+    return to_builtins(_Intent(dict(noted.record), printable(redact(" ".join(words))), plan))
+
+
 @contextmanager
 def lock_store(
     repository: Repository, settings: ReflectSettings, warn: Warn
@@ -87,14 +95,9 @@ class LockedStore:
 
     def skip(self, prefix: str) -> Finding:
         finding, now = self._undecided(prefix), datetime.now(UTC)
-        skipped = {
-            **as_record(finding.record.get("skipped")),
-            "count": finding.skips + 1,
-            "last": iso(now),
-        }
-        return self._decide(
-            finding.changed(skipped=skipped), now, "skipped", f"{finding.skips + 1}x"
-        )
+        skips, earlier = finding.skips + 1, as_record(finding.record.get("skipped"))
+        skipped = finding.changed(skipped={**earlier, "count": skips, "last": iso(now)})
+        return self._decide(skipped, now, "skipped", f"{skips}x")
 
     def reject(self, prefix: str, reason: str | None = None) -> Finding:
         finding = self._undecided(prefix).changed(status=Status.REJECTED.value)
@@ -114,16 +117,15 @@ class LockedStore:
         """Patch the file. The finding then has `commit`, or `backup` if git ignores the file."""
         finding, now = self._undecided(prefix), datetime.now(UTC)
         if finding.patch is None:
-            raise Refusal(
-                f"finding {finding.id} has no patch; draft one with omcd reflect set-patch"
-            )
+            hint = "draft one with omcd reflect set-patch"
+            raise Refusal(f"finding {finding.id} has no patch; {hint}")
         rewrite = check_patch(self._repository, finding.patch, self._settings)
         if committing.is_private(self._repository, rewrite.name):
             return self._apply_privately(finding, rewrite, now)
         checkout = committing.check_checkout(self._repository, rewrite)
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
-        self._intend(applied, now, "applied", rewrite.name, plan)
+        update_state(self.folder, intent=_intent(applied, now, "applied", rewrite.name, plan))
         is_conventional = committing.has_conventional_commits(checkout.top)
         message = _commit_message(finding, rewrite, is_conventional)
         limit = self._settings.commit_time_limit
@@ -142,12 +144,12 @@ class LockedStore:
 
     def _apply_privately(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
         """Patch a file that git does not keep, after making a backup of it."""
-        backup = str(
-            self.folder / f"{rewrite.name.replace('/', '-')}.before-{now:%Y%m%d-%H%M%S-%f}"
-        )
+        flat_name = rewrite.name.replace("/", "-")
+        backup = f"{self.folder}/{flat_name}.before-{now:%Y%m%d-%H%M%S-%f}"
         write_atomically(backup, rewrite.old or b"")
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
-        self._intend(applied, now, "applied", rewrite.name, patched_path=rewrite.path)
+        intent = _intent(applied, now, "applied", rewrite.name)
+        update_state(self.folder, intent=intent, patched_path=rewrite.path)
         os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
         write_atomically(rewrite.path, rewrite.new, mode=0o644)
         if not self.settle(after_crash=False):
@@ -155,48 +157,30 @@ class LockedStore:
         return self.findings.find(finding.id)
 
     def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
-        self._intend(finding, now, event, note)
+        update_state(self.folder, intent=_intent(finding, now, event, note))
         self.settle(after_crash=False)
         return self.findings.find(finding.id)
 
-    def _intend(
-        self,
-        finding: Finding,
-        now: datetime,
-        event: str,
-        note: str,
-        plan: CommitPlan | None = None,
-        patched_path: str | None = None,
-    ) -> None:
-        noted = finding.noting(now, event, **({"note": note} if note else {}))
-        words = filter(None, [iso(now), event.upper(), finding.id, finding.pattern, note])
-        line = printable(redact(" ".join(words)))
-        intent = to_builtins(_Intent(dict(noted.record), line, plan))
-        update_state(self.folder, intent=intent, patched_path=patched_path)
-
     def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
         """Carry out the intent, or drop it if its patch or commit was never made. Say which."""
-        state = read_state(self.folder)
-        if not state.get("intent"):
+        if not (stored := read_state(self.folder).get("intent")):
             return False
-        intent, path = _Intent.load(state["intent"]), state.get("patched_path")
-        finding, line = Finding(intent.finding), intent.line
-        if path and not self._was_patched(path, finding):
-            update_state(self.folder, intent=None, patched_path=None)
-            return False
+        intent = _Intent.load(stored)
+        finding, line, is_done = Finding(intent.finding), intent.line, True
         if plan := intent.plan:
             commit_id = self._settle_commit(plan, after_crash, is_committed)
-            if commit_id is None:
-                update_state(self.folder, intent=None)
-                return False
             finding, line = finding.changed(commit=commit_id), f"{line} {commit_id}"
-        self.findings.put(finding)
-        self.findings.save()
-        log_once(self.folder, line)
+            is_done = commit_id is not None
+        elif path := read_state(self.folder).get("patched_path"):
+            is_done = self._was_patched(path, finding)
+        if is_done:
+            self.findings.put(finding)
+            self.findings.save()
+            log_once(self.folder, line)
         update_state(self.folder, intent=None, patched_path=None)
-        if after_crash:
+        if is_done and after_crash:
             self._warn(f"finished what was interrupted: {line}")
-        return True
+        return is_done
 
     def _was_patched(self, path: str, applied: Finding) -> bool:
         """Whether the patch is in the file, which someone may have edited since a crash."""

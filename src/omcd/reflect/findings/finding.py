@@ -18,6 +18,7 @@ from omcd.model.facts import Record
 FINDING_FORMAT = 1
 # What the rules need in order to describe a pattern again, such as the paths that were asked for.
 Details = dict[str, list[str]]
+Author = Literal["you", "rules", "model"]
 _WEEK = timedelta(weeks=1)
 _DAY = timedelta(days=1)
 
@@ -164,9 +165,9 @@ class Finding:
         return self.status in (Status.WATCH, Status.OPEN)
 
     @property
-    def is_touched(self) -> bool:
-        """Whether a person has put work into it."""
-        return self.has_draft or self.skips > 0
+    def is_untouched(self) -> bool:
+        """Whether nobody has decided the finding, skipped it or drafted a patch for it."""
+        return self.is_undecided and not (self.has_draft or self.skips)
 
     @property
     def has_rules_patch(self) -> bool:
@@ -174,12 +175,8 @@ class Finding:
 
     @property
     def opened_at(self) -> datetime | None:
-        opened = (as_record(each) for each in self.items("history"))
-        times = (
-            as_time(each.get("at"))
-            for each in opened
-            if each.get("event") in ("opened", "regressed")
-        )
+        history = map(as_record, self.items("history"))
+        times = (as_time(h.get("at")) for h in history if h.get("event") in ("opened", "regressed"))
         return max(filter(None, times), default=self.time("last_seen"))
 
     @property
@@ -199,28 +196,28 @@ class Finding:
         return Finding({k: v for k, v in record.items() if v is not None or k not in fields})
 
     def noting(self, now: datetime, event: str, **details: object) -> "Finding":
-        return self.changed(
-            history=[*self.items("history"), {"at": iso(now), "event": event, **details}]
-        )
+        step = {"at": iso(now), "event": event, **details}
+        return self.changed(history=[*self.items("history"), step])
 
     def closed(self, now: datetime, why: str) -> "Finding":
         closed = self.changed(status=Status.CLOSED.value, closed_at=iso(now))
         return closed.noting(now, "closed", note=why)
 
-    def with_patch(
-        self, patch: Patch | None, now: datetime, by: Literal["you", "rules", "model"]
-    ) -> "Finding":
+    def as_twin_of(self, kept: "Finding", now: datetime) -> "Finding":
+        """Give up the pattern to another finding of the same fault, and close if untouched."""
+        why = f"it is the same fault as {kept.id}"
+        twin = self.closed(now, why) if self.is_untouched else self
+        return twin.changed(pattern=f"twin:{self.pattern}")
+
+    def with_patch(self, patch: Patch | None, now: datetime, by: Author) -> "Finding":
         """Set the patch, or take it away. The one that it replaces moves to the history."""
         finding = self
         if self.patch:
             kept = {k: self.record[k] for k in ("patch", "patch_drafted_at") if k in self.record}
             finding = self.noting(now, "patch_replaced", **kept)
-        return finding.changed(
-            patch=patch
-            and {"file": patch.file, "old_text": patch.old_text, "new_text": patch.new_text},
-            patch_drafted_at=iso(now) if by == "you" else None,
-            patch_by=patch and by,
-        )
+        drafted_at = iso(now) if by == "you" else None
+        fields = patch and patch._asdict()
+        return finding.changed(patch=fields, patch_drafted_at=drafted_at, patch_by=patch and by)
 
 
 def without_secrets(finding: Finding) -> Finding:
@@ -234,13 +231,12 @@ def without_secrets(finding: Finding) -> Finding:
     clean = clean.changed(pattern=_redacted_pattern(finding, clean))
     if history := finding.items("history"):
         clean = clean.changed(history=list(map(_redacted_step, history)))
-    if finding.has_draft or not (finding.patch and finding.patch.may_add_secret):
-        return clean
-    if finding.record.get("patch_by") != "model":
+    is_suspect = finding.patch and finding.patch.may_add_secret and not finding.has_draft
+    if is_suspect and finding.record.get("patch_by") != "model":
         return clean.changed(patch=None, patch_by=None)
-    if clean.items("evidence") == finding.items("evidence"):
-        return clean
-    return clean.changed(patch=None, patch_by=None, teaching={"ids": finding.teaching.ids})
+    if is_suspect and clean.items("evidence") != finding.items("evidence"):
+        return clean.changed(patch=None, patch_by=None, teaching={"ids": finding.teaching.ids})
+    return clean
 
 
 def _redacted_pattern(finding: Finding, clean: Finding) -> str:
@@ -297,10 +293,8 @@ class Effect(NamedTuple):
         return f"sessions a week: {self.before} before, {self.after} after"
 
     def fields(self) -> dict[str, object]:
-        return {
-            when: {**rate._asdict(), "per_week": rate.per_week}
-            for when, rate in self._asdict().items()
-        }
+        rates = self._asdict().items()
+        return {when: {**rate._asdict(), "per_week": rate.per_week} for when, rate in rates}
 
 
 def effect_of(finding: Finding, others: Iterable[Finding], now: datetime) -> Effect | None:

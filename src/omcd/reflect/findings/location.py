@@ -6,7 +6,6 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 
 from omcd.host.writing import flock, make_private_folder, write_atomically
-from omcd.reflect.findings.finding import Finding
 from omcd.reflect.findings.store import Findings, newest_by_pattern
 from omcd.reflect.repository import Repository
 
@@ -41,18 +40,11 @@ def move_misplaced_store(repository: Repository) -> None:
         for finding in moved.values():
             backup = finding.record.get("backup")
             backup = backup and str(target / os.path.basename(backup))
-            _add(findings, finding.changed(backup=backup), rivals.get(finding.pattern), now)
+            findings.put(relocated := finding.changed(backup=backup))
+            # If both stores have a pattern, the finding that a person has dealt with keeps it.
+            if rival := rivals.get(finding.pattern):
+                twin, kept = (rival, relocated) if rival.is_untouched else (relocated, rival)
+                findings.put(twin.as_twin_of(kept, now))
         findings.save()
         make_private_folder(target.parent)
         shutil.move(source, target)
-
-
-def _add(findings: Findings, finding: Finding, rival: Finding | None, now: datetime) -> None:
-    """Of two findings with one pattern, the one that a person has dealt with keeps the pattern."""
-    findings.put(finding)
-    if rival:
-        is_rival_spare = rival.is_undecided and not rival.is_touched
-        kept, twin = (finding, rival) if is_rival_spare else (rival, finding)
-        if twin.is_undecided and not twin.is_touched:
-            twin = twin.closed(now, f"it is the same fault as {kept.id}")
-        findings.put(twin.changed(pattern=f"twin:{twin.pattern}"))

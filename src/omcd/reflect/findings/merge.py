@@ -16,6 +16,7 @@ from omcd.reflect.findings.finding import (
 )
 
 _QUOTES_KEPT = 5
+PatchCheck = Callable[[Patch], bool]
 
 
 class MergeOutcome(StrEnum):
@@ -34,25 +35,21 @@ def merge(
     new_id: str,
     now: datetime,
     min_sessions: int,
-    passes_check: Callable[[Patch], bool],
+    passes_check: PatchCheck,
 ) -> tuple[Finding, MergeOutcome] | None:
     """Return the finding to store, if the candidate changes anything."""
     occurrences: Mapping[str, Occurrence] = candidate.occurrences
     if newest and newest.status is Status.REJECTED:
         return None
     if newest and candidate.dispute:
-        is_open = newest.status is Status.OPEN
-        return (
-            (newest.changed(disputed=candidate.dispute), MergeOutcome.REVISED) if is_open else None
-        )
+        disputed = newest.changed(disputed=candidate.dispute)
+        return (disputed, MergeOutcome.REVISED) if newest.status is Status.OPEN else None
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         occurrences = _since_the_fix(newest, occurrences)
         if not occurrences or candidate.is_over:
             return None
-        before, outcome = (
-            _regression(newest, _blank(new_id, candidate), now),
-            MergeOutcome.REGRESSED,
-        )
+        before = _regression(newest, _blank(new_id, candidate), now)
+        outcome = MergeOutcome.REGRESSED
     else:
         before = newest or _blank(new_id, candidate)
         outcome = MergeOutcome.FOLDED if before.status is Status.OPEN else MergeOutcome.WATCHED
@@ -123,11 +120,7 @@ def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
 
 
 def _offer(
-    finding: Finding,
-    candidate: Candidate,
-    now: datetime,
-    passes_check: Callable[[Patch], bool],
-    is_news: bool,
+    finding: Finding, candidate: Candidate, now: datetime, passes_check: PatchCheck, is_news: bool
 ) -> Finding:
     """Take the candidate's patch. Only a new fix, on new evidence, replaces a person's draft."""
     offered, by_rules = finding.items("offered"), candidate.details is not None
@@ -147,13 +140,11 @@ def _offer(
 
 def forgettable(findings: Iterable[Finding], seen_before: datetime, at_most: int) -> list[Finding]:
     """The patterns that are watched in vain: old one-offs, and the rarest of too many."""
-    watched = [f for f in findings if f.status is Status.WATCH and not f.is_touched]
-    ranked = sorted(
-        watched, key=lambda f: (len(f.sessions), f.time("last_seen") or seen_before), reverse=True
-    )
-    return [
-        finding
-        for place, finding in enumerate(ranked)
-        if place >= at_most
-        or (len(finding.sessions) <= 1 and (finding.time("last_seen") or seen_before) < seen_before)
-    ]
+
+    def rank(finding: Finding) -> tuple[int, datetime]:
+        return len(finding.sessions), finding.time("last_seen") or seen_before
+
+    watched = [f for f in findings if f.status is Status.WATCH and f.is_untouched]
+    watched.sort(key=rank, reverse=True)
+    old_one_offs = [f for f in watched[:at_most] if rank(f)[0] <= 1 and rank(f)[1] < seen_before]
+    return old_one_offs + watched[at_most:]

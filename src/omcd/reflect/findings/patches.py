@@ -34,10 +34,8 @@ class Rewrite(NamedTuple):
     new: bytes
 
     def diff(self) -> list[str]:
-        before, after = (
-            content.decode("utf-8-sig", "replace").splitlines()
-            for content in (self.old or b"", self.new)
-        )
+        before = (self.old or b"").decode("utf-8-sig", "replace").splitlines()
+        after = self.new.decode("utf-8-sig", "replace").splitlines()
         names = f"a/{self.name}", f"b/{self.name}"
         return list(difflib.unified_diff(before, after, *names, lineterm=""))
 
@@ -93,9 +91,8 @@ def passes_check(repository: Repository, patch: Patch, settings: ReflectSettings
 
 def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
     """Widen a span by whole lines until its text occurs only once."""
-    while (start, end) != (0, len(text)) and text.find(text[start:end]) != text.rfind(
-        text[start:end]
-    ):
+    whole = 0, len(text)
+    while (start, end) != whole and text.find(text[start:end]) != text.rfind(text[start:end]):
         start = text.rfind("\n", 0, max(start - 1, 0)) + 1
         end = len(text) if (stop := text.find("\n", end + 1)) < 0 else stop
     return start, end
@@ -113,9 +110,8 @@ def _resolve_target(repository: Repository, file: str, settings: ReflectSettings
     except ValueError:
         raise Refusal(f"{file} is not a path") from None
     if any(_is_protected(repository, spelling) for spelling in (path, os.path.normpath(given))):
-        raise Refusal(
-            f"{file}: the audit trail is never a patch target, nor is .git or OMC's state"
-        )
+        why = "the audit trail is never a patch target, nor is .git or OMC's state"
+        raise Refusal(f"{file}: {why}")
     if not is_within(path, repository.top):
         raise Refusal(f"{file} lies outside the checkout {repository.top}")
     if not matches_any(os.path.relpath(path, repository.top), settings.instruction_files):

@@ -54,9 +54,8 @@ class Findings:
                     self._index(position, line)
             except (ValueError, Unreadable) as error:
                 cause = f"it {error.detail}" if isinstance(error, Unreadable) else error
-                self.damage.append(
-                    f"{self._path} line {position + 1} is damaged, and kept: {cause}"
-                )
+                place = f"{self._path} line {position + 1}"
+                self.damage.append(f"{place} is damaged, and kept: {cause}")
         if not self._by_id:
             decode(str(self._path), content)  # If the encoding is at fault, this says so.
 
@@ -98,9 +97,8 @@ class Findings:
 
     def save(self) -> None:
         if self._is_changed:
-            write_file(
-                self._path, b"".join(line + b"\n" for line in self._lines if line is not None)
-            )
+            lines = (line + b"\n" for line in self._lines if line is not None)
+            write_file(self._path, b"".join(lines))
             self._is_changed = False
 
 
@@ -115,9 +113,8 @@ def read_state(folder: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     except Unreadable as problem:
-        raise Refusal(
-            f"{problem}; repair it, or delete it to lose only the last error rate"
-        ) from None
+        advice = "repair it, or delete it to lose only the last error rate"
+        raise Refusal(f"{problem}; {advice}") from None
     _check_format(path, state, STORE_FORMAT)
     return state
 

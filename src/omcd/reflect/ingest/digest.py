@@ -3,9 +3,8 @@
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,7 +21,7 @@ from omcd.reflect.ingest.failed_calls import (
     named_error,
 )
 from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
-from omcd.reflect.ingest.ledger import Cursor, Excerpt, Ledger
+from omcd.reflect.ingest.ledger import Batch, Cursor, Excerpt, Ledger
 from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
 from omcd.reflect.ingest.sentences import sentences_in
@@ -85,15 +84,7 @@ class Digester:
         self._may_be_copy = True
         self._cwd = cursor.cwd or ""
         self._is_headless = False  # Then its prompts are a program's.
-        self._start_batch()
-
-    def _start_batch(self) -> None:
-        self._keys: list[str] = []
-        self._entries = self._messages = 0
-        self._began_at: datetime | None = None
-        self._tallies: dict[date, list[int]] = defaultdict(lambda: [0, 0])
-        self._excerpts: list[tuple[datetime, Excerpt]] = []
-        self._pieces: list[tuple[datetime, Piece]] = []
+        self._batch = Batch()
 
     def take(self, entries: Iterable[Entry]) -> None:
         """Digest the entries that are new, and note in the cursor what later ones may refer to."""
@@ -111,7 +102,7 @@ class Digester:
                 take(entry)
             if cursor.skipped:
                 return
-            if self._entries >= _ENTRIES_PER_FLUSH:
+            if self._batch.entries >= _ENTRIES_PER_FLUSH:
                 self._flush()
         self._flush()
         cursor.open_calls = {c.id: [c.tool, _target_of(c.input)] for c in self._calls.values()}
@@ -135,10 +126,9 @@ class Digester:
             if self._may_be_copy and self._ledger.has_seen(entry.key):
                 return False
             self._may_be_copy = False
-            self._keys.append(entry.key)
-        self._entries += 1
-        if self._began_at is None:
-            self._began_at = self._time_of(entry)
+            self._batch.keys.append(entry.key)
+        self._batch.entries += 1
+        self._batch.began_at = self._batch.began_at or self._time_of(entry)
         return True
 
     def _time_of(self, entry: Prompt | Reply | Result) -> datetime:
@@ -151,7 +141,7 @@ class Digester:
         if reply.message_id is None or reply.message_id not in self._message_ids:
             self._message_ids.add(reply.message_id)
             self._last_message_id = reply.message_id
-            self._messages += self._is_new(reply)
+            self._batch.messages += self._is_new(reply)
 
     def _take_prompt(self, prompt: Prompt) -> None:
         if self._cursor.is_subagent or not self._is_new(prompt):
@@ -159,7 +149,7 @@ class Digester:
         if not self._has_replied and prompt.text.startswith(PREAMBLE):
             self._cursor.skipped = "analyser"
             return
-        self._messages += 1
+        self._batch.messages += 1
         if self._is_headless or _POSTED.match(prompt.text):
             return
         self._note_typed(prompt, Excerpt("prompt" if self._has_replied else "opening", prompt.text))
@@ -171,16 +161,18 @@ class Digester:
             self._keep(entry, sentence)
 
     def _keep(self, entry: Prompt | Result, piece: Piece) -> None:
-        self._pieces.append((self._time_of(entry), replace(piece, source=self._cursor.source)))
+        piece = replace(piece, source=self._cursor.source)
+        self._batch.pieces.append((self._time_of(entry), piece))
 
     def _note(self, entry: Prompt | Result, excerpt: Excerpt) -> None:
-        self._excerpts.append((self._time_of(entry), replace(excerpt, source=self._cursor.source)))
+        excerpt = replace(excerpt, source=self._cursor.source)
+        self._batch.excerpts.append((self._time_of(entry), excerpt))
 
     def _take_result(self, result: Result) -> None:
         call = self._calls.pop(result.call_id, None)
         if not self._is_new(result):
             return
-        tally = self._tallies[self._time_of(result).date()]
+        tally = self._batch.tallies[self._time_of(result).date()]
         tally[0] += 1
         tally[1] += bool(result.error)
         cursor = self._cursor
@@ -238,19 +230,15 @@ class Digester:
             cursor.failed = failed_command(call.tool, target, _head_and_tail(error, _ERROR_LENGTH))
         elif error:
             line = clip(error, _TARGET_LENGTH)
-            cursor.failed = (
-                Failed(tool=call.tool, words=[target], line=line)
-                if call.tool in READING_TOOLS
-                else None
-            )
+            failed_read = Failed(tool=call.tool, words=[target], line=line)
+            cursor.failed = failed_read if call.tool in READING_TOOLS else None
         elif failed and not result.declined:
             failed.calls += 1
             asked, folder = " ".join(failed.words), self._folder_of(result, call)
             excerpt = Excerpt("failure", failed.line, failed.tool, asked, folder)
             if call.tool == failed.tool and is_shell and (fix := follow(failed, target)):
-                self._note(
-                    result, replace(excerpt, kind="refusal", refusal=fix[:3], worked=fix.worked)
-                )
+                fixed = replace(excerpt, kind="refusal", refusal=fix[:3], worked=fix.worked)
+                self._note(result, fixed)
             elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, asked):
                 self._note(result, replace(excerpt, worked=os.path.basename(target)))
             elif failed.calls < CALLS_FOLLOWED:
@@ -265,29 +253,24 @@ class Digester:
         """Note and return a shell command's refusal, or note what worked instead."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
         output = result.error or result.text
-        # Once more when redacted, so that no piece of a credential is kept as a word.
-        if find_refusal(command, output) and (
-            refused := find_refusal(_tidy(command), _tidy(output))
-        ):
-            if (
-                refused.kind == "folder"
-                and cursor.failed
-                and "cd" in cursor.failed.line.replace(":", " ").split()
-            ):
+        # The second look is at redacted text, so that no part of a credential is kept as a word.
+        refused = find_refusal(command, output) and find_refusal(_tidy(command), _tidy(output))
+        if refused:
+            last_error = cursor.failed.line.replace(":", " ").split() if cursor.failed else []
+            if refused.kind == "folder" and "cd" in last_error:
                 return refused  # The `cd` that has just failed is the fault.
             words = [clip(word, _TARGET_LENGTH) for word in refused.words[:MOST_WORDS]]
             cursor.refused = replace(refused, words=words, line=clip(refused.line, _TARGET_LENGTH))
             cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)
-            return refused
-        if cursor.refused and not result.declined:
+        elif cursor.refused and not result.declined:
             worked = None if result.error else form_that_worked(cursor.refused, _tidy(command))
             if worked is not None:
                 self._note_refusal(result, call, cursor.refused, worked)
             cursor.calls_since_refusal += 1
             if worked is not None or cursor.calls_since_refusal == CALLS_FOLLOWED:
                 cursor.refused = None
-        return None
+        return refused
 
     def _note_refusal(
         self, result: Result, call: Call, refused: Refused, worked: str | None
@@ -299,15 +282,5 @@ class Digester:
         self._note(result, replace(excerpt, refusal=about, worked=worked))
 
     def _flush(self) -> None:
-        if self._began_at:
-            self._ledger.add(
-                self._cursor.session,
-                keys=self._keys,
-                messages=self._messages,
-                began_at=self._began_at,
-                tallies=self._tallies,
-                excerpts=self._excerpts,
-                pieces=self._pieces,
-                now=self._now,
-            )
-        self._start_batch()
+        self._ledger.add(self._cursor.session, self._batch, self._now)
+        self._batch = Batch()

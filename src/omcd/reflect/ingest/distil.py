@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
@@ -77,113 +78,92 @@ def _read_file(path: str, cursor: Cursor, digester: Digester) -> int:
     return reader.bad_lines
 
 
-def _in_file(path: str, ledger: Ledger, coverage: Coverage) -> Iterator[_Transcript]:
-    if (status := status_of(path)) is None:
-        return
-    known, first_time = ledger.cursor_of(path), ""
-    if not (cursor := known) and (found := identify(path)):
-        cursor, first_time = _new_cursor(*found), found[1].first_time
-    if cursor:
-        # An original comes before its forks, so that the shared history counts as its own.
-        order, stamp = (
-            (not known, first_time, status.st_mtime),
-            [status.st_size, status.st_mtime_ns],
-        )
-        read = partial(_read_file, path, cursor)
-        yield _Transcript(order, path, cursor, stamp, modified_at(status), read)
-    elif status.st_size and is_understood(path):
-        coverage.skipped["too_short"] += 1
-    elif status.st_size:
-        coverage.skipped["unknown_format"] += 1
-        coverage.unknown.append(path)
-
-
 def _read_chat(chat: Chat, digester: Digester) -> int:
     entries = chat.entries()
     digester.take(entries)
     return sum(isinstance(each, Damage) for each in entries)
 
 
-def _in_database(path: str, ledger: Ledger) -> Iterator[_Transcript]:
-    for chat in chats_in(path):
-        cursor = ledger.cursor_of(chat.path) or _new_cursor(SOURCES["nanobot"], chat.identity)
-        order, read = (True, chat.identity.first_time, 0), partial(_read_chat, chat)
-        yield _Transcript(order, chat.path, cursor, chat.stamp, chat.written_at, read)
+class Scan:
+    """One pass over a repository's transcripts, which puts what is new in them into the ledger."""
 
+    def __init__(self, ledger: Ledger, now: datetime, on_progress: OnProgress) -> None:
+        self._ledger = ledger
+        self._now = now
+        self._on_progress = on_progress
+        self._coverage = Coverage()
 
-def _transcripts(paths: Iterable[str], ledger: Ledger, coverage: Coverage) -> Iterator[_Transcript]:
-    for path in paths:
-        try:
-            is_database = path.endswith(DATABASE)
-            yield from (
-                _in_database(path, ledger) if is_database else _in_file(path, ledger, coverage)
-            )
-        except FileNotFoundError:
-            continue
-        except Unreadable as problem:
-            coverage.unreadable.append(str(problem))
-
-
-def distil(
-    repository: Repository,
-    ledger: Ledger,
-    settings: Settings,
-    now: datetime,
-    *,
-    folder: str | None,
-    on_progress: OnProgress,
-) -> Coverage:
-    """Digest the repository's transcripts, or all that lie under `folder`."""
-    coverage, owns = Coverage(), cache(repository.owns)
-
-    def is_ours(cursor: Cursor) -> bool:
-        return bool(folder or cursor.cwd is None or owns(cursor.cwd))
-
-    if folder:
-        paths: Iterable[str] = _transcripts_under(folder, coverage.unreadable)
-    else:
-        paths = transcripts_of(repository, settings, coverage.unreadable)
-    transcripts = [each for each in _transcripts(paths, ledger, coverage) if is_ours(each.cursor)]
-    changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
-    changed.sort(key=lambda transcript: (transcript.order, transcript.path))
-    _read(changed, ledger, coverage, now, on_progress)
-
-    long_enough = ledger.long_enough(settings.reflect.min_messages)
-    grown = {transcript.cursor.session for transcript in changed}
-    for session, skipped in {t.cursor.session: t.cursor.skipped for t in transcripts}.items():
-        if skipped or session not in long_enough:
-            coverage.skipped[skipped or "too_short"] += 1
-        elif session in grown:
-            coverage.read += 1
+    def read(self, repository: Repository, settings: Settings, folder: str | None) -> Coverage:
+        """Read the repository's own transcripts, or else all that lie under `folder`."""
+        coverage, owns = self._coverage, cache(repository.owns)
+        if folder:
+            transcripts = list(self._open(_transcripts_under(folder, coverage.unreadable)))
         else:
-            coverage.unchanged += 1
-    return coverage
+            found = self._open(transcripts_of(repository, settings, coverage.unreadable))
+            transcripts = [t for t in found if t.cursor.cwd is None or owns(t.cursor.cwd)]
+        changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
+        changed.sort(key=lambda transcript: (transcript.order, transcript.path))
+        self._digest(changed)
 
+        long_enough = self._ledger.long_enough(settings.reflect.min_messages)
+        grown = {transcript.cursor.session for transcript in changed}
+        for session, skipped in {t.cursor.session: t.cursor.skipped for t in transcripts}.items():
+            if skipped or session not in long_enough:
+                coverage.skipped[skipped or "too_short"] += 1
+            elif session in grown:
+                coverage.read += 1
+            else:
+                coverage.unchanged += 1
+        return coverage
 
-def _read(
-    transcripts: list[_Transcript],
-    ledger: Ledger,
-    coverage: Coverage,
-    now: datetime,
-    on_progress: OnProgress,
-) -> None:
-    sizes = [max(0, t.stamp[0] - t.cursor.offset) for t in transcripts]
-    total, done, committed = sum(sizes), 0, 0
-    for transcript, size in zip(transcripts, sizes, strict=True):
-        path, cursor = transcript.path, transcript.cursor
+    @contextmanager
+    def _noting_unreadable(self) -> Iterator[None]:
         try:
-            coverage.bad_lines += transcript.read(
-                Digester(ledger, cursor, transcript.written_at, now)
-            )
-        except FileNotFoundError:
-            continue
+            with suppress(FileNotFoundError):
+                yield
         except Unreadable as problem:
-            coverage.unreadable.append(str(problem))
-            continue
-        cursor.stamp = transcript.stamp
-        ledger.save_cursor(path, cursor)
-        on_progress(done := done + size, total)
-        if done - committed > _BYTES_PER_COMMIT:
-            ledger.commit()
-            committed = done
-    ledger.commit()
+            self._coverage.unreadable.append(str(problem))
+
+    def _open(self, paths: Iterable[str]) -> Iterator[_Transcript]:
+        for path in paths:
+            with self._noting_unreadable():
+                yield from (self._in_database if path.endswith(DATABASE) else self._in_file)(path)
+
+    def _in_file(self, path: str) -> Iterator[_Transcript]:
+        if (status := status_of(path)) is None:
+            return
+        known, first_time = self._ledger.cursor_of(path), ""
+        if not (cursor := known) and (found := identify(path)):
+            cursor, first_time = _new_cursor(*found), found[1].first_time
+        if cursor:
+            # An original is read before its forks, so that the shared history counts as its own.
+            order = not known, first_time, status.st_mtime
+            stamp, read = [status.st_size, status.st_mtime_ns], partial(_read_file, path, cursor)
+            yield _Transcript(order, path, cursor, stamp, modified_at(status), read)
+        elif status.st_size and is_understood(path):
+            self._coverage.skipped["too_short"] += 1
+        elif status.st_size:
+            self._coverage.skipped["unknown_format"] += 1
+            self._coverage.unknown.append(path)
+
+    def _in_database(self, path: str) -> Iterator[_Transcript]:
+        for chat in chats_in(path):
+            known = self._ledger.cursor_of(chat.path)
+            cursor = known or _new_cursor(SOURCES["nanobot"], chat.identity)
+            order, read = (True, chat.identity.first_time, 0), partial(_read_chat, chat)
+            yield _Transcript(order, chat.path, cursor, chat.stamp, chat.written_at, read)
+
+    def _digest(self, transcripts: list[_Transcript]) -> None:
+        sizes = [max(0, t.stamp[0] - t.cursor.offset) for t in transcripts]
+        total, done, committed = sum(sizes), 0, 0
+        for transcript, size in zip(transcripts, sizes, strict=True):
+            digester = Digester(self._ledger, transcript.cursor, transcript.written_at, self._now)
+            with self._noting_unreadable():
+                self._coverage.bad_lines += transcript.read(digester)
+                transcript.cursor.stamp = transcript.stamp
+                self._ledger.save_cursor(transcript.path, transcript.cursor)
+                self._on_progress(done := done + size, total)
+            if done - committed > _BYTES_PER_COMMIT:
+                self._ledger.commit()
+                committed = done
+        self._ledger.commit()

@@ -3,7 +3,7 @@
 import os
 import re
 from difflib import SequenceMatcher, get_close_matches
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec.structs import replace
 
@@ -98,9 +98,8 @@ def _command_fix(unfixed: Unfixed, command: str) -> str | None:
         return None  # It may only hide its failure.
     if command == failed:
         return f"{unfixed.since[0]}, and then the same" if len(unfixed.since) == 1 else None
-    before, after = (
-        [word for words in doers(each) for word in words] for each in (failed, command)
-    )
+    before = list(chain.from_iterable(doers(failed)))
+    after = list(chain.from_iterable(doers(command)))
     # Fewer tests, or a look at the manual, fix nothing.
     if unfixed.is_red_test or not (before and after) or asks_for_help(after):
         return None

@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
 from itertools import groupby
@@ -100,6 +101,18 @@ class Cursor(Stored):
     unfixed: list[Unfixed] = msgspec.field(default_factory=list)
 
 
+class Batch:
+    """What a stretch of one transcript adds to the ledger."""
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []  # Of its entries, so that a fork's copies are recognised.
+        self.entries = self.messages = 0
+        self.began_at: datetime | None = None
+        self.tallies: dict[date, list[int]] = defaultdict(lambda: [0, 0])  # Calls, and errors.
+        self.excerpts: list[tuple[datetime, Excerpt]] = []
+        self.pieces: list[tuple[datetime, Piece]] = []
+
+
 def _number(key: str) -> int:
     hasher = _HASHER.copy()  # Quicker than making one.
     hasher.update(key.encode("utf-8", "surrogatepass"))
@@ -170,36 +183,27 @@ class Ledger:
         query = "SELECT 1 FROM seen WHERE key = ?"
         return self._database.execute(query, (_number(key),)).fetchone() is not None
 
-    def add(
-        self,
-        session: str,
-        *,
-        keys: Iterable[str],
-        messages: int,
-        began_at: datetime,
-        tallies: Mapping[date, list[int]],
-        excerpts: Iterable[tuple[datetime, Excerpt]],
-        pieces: Iterable[tuple[datetime, Piece]],
-        now: datetime,
-    ) -> None:
+    def add(self, session: str, batch: Batch, now: datetime) -> None:
+        if batch.began_at is None:
+            return
         run = self._database.executemany
         self._database.execute(
             "INSERT OR IGNORE INTO seen SELECT value, ? FROM json_each(?)",
-            (_owner(session), _array(map(_number, keys))),
+            (_owner(session), _array(map(_number, batch.keys))),
         )
         self._database.execute(
             "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
             " messages = messages + excluded.messages, began_at = min(began_at, excluded.began_at)",
-            (session, messages, began_at.timestamp()),
+            (session, batch.messages, batch.began_at.timestamp()),
         )
         run(
             "INSERT INTO tallies VALUES (?, ?, ?, ?) ON CONFLICT (day, session) DO UPDATE SET"
             " calls = calls + excluded.calls, errors = errors + excluded.errors",
-            [(str(day), session, *tally) for day, tally in tallies.items()],
+            [(str(day), session, *tally) for day, tally in batch.tallies.items()],
         )
         run(
             "INSERT INTO signals VALUES (NULL, ?, ?, ?)",
-            [(session, at.timestamp(), _json(excerpt)) for at, excerpt in excerpts],
+            [(session, at.timestamp(), _json(excerpt)) for at, excerpt in batch.excerpts],
         )
         # In a session, a piece keeps its first words, unless these are surer or name the fix.
         run(
@@ -207,7 +211,7 @@ class Ledger:
             " at = max(at, excluded.at), queued_at = excluded.queued_at, body = CASE"
             " WHEN json_extract(body, '$.is_inner') OR json_extract(excluded.body, '$.next') > ''"
             " THEN excluded.body ELSE body END",
-            [(p.id, session, at.timestamp(), now.timestamp(), _json(p)) for at, p in pieces],
+            [(p.id, session, t.timestamp(), now.timestamp(), _json(p)) for t, p in batch.pieces],
         )
 
     def long_enough(self, min_messages: int) -> set[str]:
@@ -275,12 +279,8 @@ class Ledger:
 
     def forget_vanished(self, min_messages: int) -> None:
         """Drop the cursors of deleted transcripts, and the words of sessions that died short."""
-        known = [
-            os.fsdecode(path) for (path,) in self._database.execute("SELECT path FROM cursors")
-        ]
-        vanished = [path for path in known if _is_deleted(path)]
-        if vanished:
-            rows = [(os.fsencode(path),) for path in vanished]
+        known = self._database.execute("SELECT path FROM cursors").fetchall()
+        if rows := [(path,) for (path,) in known if _is_deleted(os.fsdecode(path))]:
             self._database.executemany("DELETE FROM cursors WHERE path = ?", rows)
             gone = "session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
             self._database.execute(f"DELETE FROM signals WHERE {gone}")
@@ -294,11 +294,8 @@ class Ledger:
             " AND id NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
             " AND id NOT IN (SELECT session FROM signals UNION SELECT session FROM material)"
         )
-        gone = [
-            session for (session,) in self._database.execute(query, (began_before.timestamp(),))
-        ]
-        if gone:
-            run = self._database.execute
+        run = self._database.execute
+        if gone := [session for (session,) in run(query, (began_before.timestamp(),))]:
             run(f"DELETE FROM seen WHERE owner {_AMONG}", [_array(map(_owner, gone))])
             run(f"DELETE FROM tallies WHERE session {_AMONG}", [json.dumps(gone)])
             run(f"DELETE FROM sessions WHERE id {_AMONG}", [json.dumps(gone)])

@@ -52,19 +52,9 @@ _HINTS = [
 _PRINTERS = frozenset(
     {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
 )
-LOOKERS = _PRINTERS | {
-    "cp",
-    "diff",
-    "du",
-    "ls",
-    "mv",
-    "pwd",
-    "rm",
-    "sleep",
-    "sort",
-    "true",
-    "which",
-}
+_FILE_TOOLS = {"cp", "diff", "du", "ls", "mv", "pwd", "rm", "sort", "which"}
+# Programs that are neither the point of a command nor the fix of a failure.
+LOOKERS = _PRINTERS | _FILE_TOOLS | {"sleep", "true"}
 SCRATCH = ("/tmp/", "/var/folders/", "/private/")
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
 _GLOB = re.compile(r"[*?\[]")
@@ -124,9 +114,8 @@ def _blame(
         if words[0].startswith(SCRATCH):
             continue  # A program that has just been built is being tried out.
         culprit = _culprit_in(kind, name, words)
-        if culprit is not None and (
-            kind in ("glob", "program") or words[0] not in _PRINTERS or line.startswith(words[0])
-        ):
+        may_be_quoting = words[0] in _PRINTERS and not line.startswith(words[0])
+        if culprit is not None and (kind in ("glob", "program") or not may_be_quoting):
             return words, culprit
     return None
 
