@@ -1,8 +1,8 @@
 import pytest
 
 from omcd.reflect.analysers.corrections import Wordings, words_of
-from omcd.reflect.analysers.drafting import is_close
-from omcd.reflect.analysers.missing import find_missing
+from omcd.reflect.analysers.not_found_errors import find_missing
+from omcd.reflect.analysers.renames import is_close
 from omcd.reflect.ingest.ledger import Excerpt
 from tests.support.records import DECLINED, failure, prompt, result
 from tests.support.reflecting import findings, mistake_in, night, reflect, sessions_with

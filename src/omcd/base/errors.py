@@ -1,4 +1,4 @@
-"""The two ways in which a command ends badly. Each carries one line that names the cause."""
+"""The two errors that end a command. Each carries one line that names the cause."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from omcd.base.wording import listing
 
 
 class Failure(Exception):
-    """omcd tried and could not."""
+    """omcd tried to do what was asked, and could not."""
 
     exit_code = 1
 
@@ -18,7 +18,7 @@ class Refusal(Failure):
 
 
 def explain(error: BaseException) -> str:
-    """Say what went wrong, without Python's decorations."""
+    """Describe an error in one line for a user, with no errno and no traceback."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, Failure):
@@ -27,7 +27,7 @@ def explain(error: BaseException) -> str:
 
 
 def only_one(given: str, names: Iterable[str], if_none: str) -> str:
-    """Return the name that `given` is, or the only one that it begins. Otherwise refuse."""
+    """Return the name that equals `given`, or the only one that starts with it. Else refuse."""
     found = sorted({name for name in names if given and name.startswith(given)})
     if len(found) != 1 and given not in found:
         raise Refusal(f"{given} could be any of {listing(found)}" if found else if_none)

@@ -19,7 +19,7 @@ _KINDS_OF_KEY = (
     "api|access|account|auth|client|encryption|license|master|private|secret|shared|signing"
     "|storage|subscription"
 )
-# The word by itself is everywhere in code, and names no secret.
+# "key" alone is everywhere in code, so only these compounds hint at a secret.
 _KEY_HINTS = ("_key", "-key", *(f"{kind}key" for kind in _KINDS_OF_KEY.split("|")))
 _SECRET_NAME = (
     r"(?i:(?:pass(?:w(?:or)?d|phrase)|(?<![a-z])pass|(?<=[_;])pwd|secret|token|credentials?|_auth"
@@ -67,7 +67,7 @@ def _is_value_of_secret(found: re.Match[str]) -> bool:
 
 class _Shape(NamedTuple):
     kind: str
-    hints: tuple[str, ...]  # In lower case. One must occur, which keeps clean text cheap.
+    hints: tuple[str, ...]  # The pattern is tried only on text that has one of these words.
     pattern: str  # If it has a group, only that is the credential.
     is_secret: Callable[[re.Match[str]], bool] = bool
 
@@ -110,7 +110,7 @@ _SHAPES = (
     _Shape(
         "url_password",
         ("://",),
-        # To the last @, unless what follows the colon is a port and a path.
+        # The password runs to the last @. A port and a path after the colon are no password.
         rf"://[^\s:/@]{{0,100}}:{_NOT_A_PLACEHOLDER}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{3,200}})@",
     ),
     _Shape(
@@ -136,7 +136,7 @@ _SHAPES = (
             rf"={_IS_CODE}"
             # With a quoted value, in JSON or in code.
             rf"|(?:{_QUOTE})? {{0,8}}(?::=|=>|[=:]) {{0,8}}(?={_QUOTE})"
-            # In YAML or an INI file it ends the line, and in prose it has a digit.
+            # An unquoted value ends its line in YAML or an INI file, and has a digit in prose.
             rf"| {{0,8}}[=:] {{1,8}}{_IS_CODE}(?=\S{{8,200}}+ *+(?:\r?\n|\Z)|{_HAS_DIGIT}\S{{8}})"
             rf"){_VALUE}"
         ),
@@ -276,7 +276,7 @@ _compiled = cache(re.compile)
 
 
 def may_hold_secret(text: str) -> bool:
-    """A quick test with false alarms but no misses."""
+    """A quick first test: if it is False, `secret_kind` finds nothing either."""
     return any(map(text.lower().__contains__, _HINTS))
 
 
@@ -297,7 +297,7 @@ def secret_kind(text: str) -> str | None:
 
 
 def redact(text: str) -> str:
-    """Replace each credential. Call this before cutting a text, or half a key would get by."""
+    """Replace each credential. Call this before shortening a text: half a key is not matched."""
     return _replace(text, _shapes_hinted_at(text))
 
 

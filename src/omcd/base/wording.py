@@ -14,11 +14,11 @@ _UUID_LENGTH = 36
 
 
 def iso(moment: datetime) -> str:
-    """Write a time as upstream does: UTC, with milliseconds."""
+    """Write a time as OMC and Claude Code do: in UTC, with milliseconds."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-@lru_cache(maxsize=16)  # Each verdict words the same few thresholds.
+@lru_cache(maxsize=16)  # Every sweep formats the same few thresholds.
 def span(duration: timedelta) -> str:
     """Write a duration in its two largest units."""
     minutes, seconds = divmod(max(0, int(duration.total_seconds())), 60)
@@ -50,7 +50,7 @@ def short(session_id: str) -> str:
     """Cut a UUID to its first group. Commands accept any unique prefix."""
     if len(session_id) != _UUID_LENGTH:
         return session_id
-    # One of version 7 begins with the time, so all of one minute share their first group.
+    # A UUID of version 7 begins with the time, so a minute's ids share their first group.
     return session_id[:13] if session_id[14] == "7" else session_id[:8]
 
 

@@ -1,4 +1,4 @@
-"""Git. Checkouts are found by reading `.git`, since a sweep cannot afford a process for each."""
+"""Runs git, and finds checkouts by reading `.git`, since a sweep cannot afford a process each."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ from omcd.host.reading import FileCache, Unreadable, list_names, read_bytes, sta
 
 _MAX_POINTER_BYTES = 8192
 _TIME_LIMIT = timedelta(seconds=60)
-# For a question that the daemon's worker waits for.
+# For calls that hold up the daemon's worker thread.
 SHORT_TIME_LIMIT = timedelta(seconds=5)
 _UNWIND_SECONDS = 1
 # Inherited from a hook or an alias, these would point git at another repository.
@@ -26,11 +26,11 @@ _REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COM
 
 
 class GitFailure(Failure):
-    """Git is missing, or said no."""
+    """Git is not installed, or exited with an error."""
 
 
 class GitTimeout(Failure):
-    """Git gave no answer. This is no GitFailure, since no answer is not the answer no."""
+    """Git ran out of time. It is no GitFailure, because callers read that as the answer "no"."""
 
 
 class Checkout(NamedTuple):
@@ -40,7 +40,7 @@ class Checkout(NamedTuple):
 
     @property
     def main_top(self) -> str:
-        """The main checkout, where this one is a linked worktree."""
+        """The top of the main checkout, which differs from `top` in a linked worktree."""
         parent, name = os.path.split(self.common_dir)
         return parent if name == ".git" else self.top
 
@@ -99,7 +99,7 @@ def git(
     """Run git in `folder` and return its output. No command takes a lock that it does not need."""
     name = next(word for word in arguments if word[0] != "-" and "=" not in word)
     environment = {k: v for k, v in os.environ.items() if k not in _REDIRECTING_VARIABLES}
-    # Files, not pipes: a hook's background process could hold a pipe open for ever.
+    # Output goes to files, since a hook's background process could hold a pipe open for ever.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
             process = subprocess.Popen(
@@ -128,7 +128,7 @@ def git(
 
 
 def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
-    """End git and its children. It has no group of its own, so that gpg can use the terminal."""
+    """End git and its children one by one: it shares our process group, so that gpg can prompt."""
     family = []
     with suppress(psutil.Error):
         family = [leader := psutil.Process(process.pid), *leader.children(recursive=True)]
@@ -142,7 +142,7 @@ def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
 
 
 def git_text(folder: str, *arguments: str, time_limit: timedelta = _TIME_LIMIT) -> str | None:
-    """Ask git a question whose answer may be that there is none."""
+    """Return git's output as text, or None if git exits with an error."""
     try:
         return os.fsdecode(git(folder, *arguments, time_limit=time_limit)).strip()
     except GitFailure:
@@ -158,7 +158,7 @@ def tracked_files(folder: str, cache: FileCache) -> frozenset[str]:
 
 
 def _list_tracked(_index: str, folder: str) -> frozenset[str]:
-    # A repository's own settings could else have git start a program of their choice.
+    # Otherwise a repository's own config could make git start any program.
     arguments = ("-c", "core.fsmonitor=false", "ls-files", "-z")
     listed = git(folder, *arguments, time_limit=SHORT_TIME_LIMIT)
     return frozenset(f"{folder}/{os.fsdecode(name)}" for name in listed.split(b"\0") if name)

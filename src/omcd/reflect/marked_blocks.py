@@ -9,7 +9,7 @@ from collections.abc import Iterator
 _MARK = re.compile(
     r"<!--(?P<comment>(?:(?!-->).){1,300})-->"
     r"|^(?:#|\[//\]: #) *(?P<line>(?:>>>|<<<|\(?(?:BEGIN|START|END)\b).{0,300})"
-    # People write tags too, but a program's has a hyphen, as <claude-mem-context> has.
+    # A tag counts only if its name has a hyphen, like <claude-mem-context>: people write others.
     r"|^<(?P<tag>/?\w+(?:-\w+)+)>\s*$",
     re.MULTILINE,
 )
@@ -40,7 +40,7 @@ def marked_blocks(text: str) -> Iterator[range]:
         if _CLOSING.isdisjoint(words) or not _OPENING.isdisjoint(words):
             opened.append((words, mark.start()))
             continue
-        # The outermost mark that fits, since a block may hold comments with the same words.
+        # Close the outermost mark that fits, since a block may hold comments with the same words.
         for place, (opening, start) in enumerate(opened):
             if _closes(words, opening):
                 del opened[place:]
@@ -57,6 +57,6 @@ def without_blocks(text: str) -> str:
 
 
 def block_changed_by(old: str, new: str) -> str | None:
-    """The opening mark of a block that is no longer whole in the new text."""
+    """The opening mark of the first block of `old` that `new` no longer has unchanged."""
     blocks = (old[block.start : block.stop] for block in marked_blocks(old))
     return next((block.splitlines()[0] for block in blocks if block not in new), None)

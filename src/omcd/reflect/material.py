@@ -1,4 +1,4 @@
-"""All that a model is given to read, each thing once: what people said, and what failed."""
+"""The material that a model reads: each typed sentence and each failed call, listed once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
@@ -28,14 +28,14 @@ class Material:
         self, ledger: Ledger, settings: ReflectSettings, kinds: Sequence[str] = (SAID, FAILED)
     ) -> None:
         self.items: list[Item] = []
-        self.left_out = 0  # For want of room.
+        self.left_out = 0  # How many old items did not fit under the limit.
         self._session_numbers = ledger.session_numbers()
         for kind in kinds:
             limit = settings.said_bytes if kind == SAID else settings.failed_bytes
             self._take_newest(ledger.items(kind, settings.min_messages), limit)
 
     def _take_newest(self, items: Iterable[Item], limit: int) -> None:
-        # Whatever comes back is worth a look, however deep in a message it stood.
+        # A sentence from the middle of a long prompt may be pasted, so it needs a second session.
         found = [item for item in items if len(item.sightings) > 1 or not item.piece.is_inner]
         found.sort(key=lambda item: (item.sightings[-1].at, item.order), reverse=True)
         sizes = accumulate(len(self.line_of(item).encode()) + 1 for item in found)
@@ -44,7 +44,7 @@ class Material:
         self.left_out += len(found) - len(kept)
 
     def line_of(self, item: Item) -> str:
-        """Its id, the numbers of its sessions, and its text."""
+        """An item as a model reads it: its id, the numbers of its sessions, and its text."""
         piece, numbers = item.piece, [self._session_numbers[s.session] for s in item.sightings]
         sessions = ",".join(map(str, sorted(numbers)[:_SESSIONS_NAMED]))
         sessions += f"+{len(numbers) - _SESSIONS_NAMED}" if numbers[_SESSIONS_NAMED:] else ""

@@ -19,11 +19,11 @@ from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
 from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.omc.roots import ROOT_NAME
-from omcd.reflect.ingest.distil import OnProgress
+from omcd.reflect.ingest.scan import OnProgress
 from omcd.reflect.ingest.sources import identify, transcripts_of
 from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
-from omcd.reflect.run import Overlap, Run, only_run
+from omcd.reflect.run import AlreadyRunning, Run, lock_run
 from omcd.store.audit import Audit, announce, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.seen import note_reflected
@@ -40,10 +40,10 @@ def reflect(
     log = partial(announce, audit.bind(project=repository.top), settings)
     analyser = settings.reflect.analyser
     try:
-        with only_run(repository):
+        with lock_run(repository):
             log(entry("info", ReflectStarted, "reading new sessions", analyser=analyser))
             report = Run(repository, settings, dry_run=False).perform(transcripts, on_progress)
-    except Overlap:
+    except AlreadyRunning:
         raise
     except Exception as error:
         log_unexpected(error, f"reflecting on {repository.top}")
@@ -58,14 +58,14 @@ def reflect(
     return report
 
 
-def _worth_a_night(folders: Iterable[str], settings: Settings) -> Iterator[Repository]:
-    """Each repository once, by its main checkout, if it has any history."""
+def _with_history(folders: Iterable[str], settings: Settings) -> Iterator[Repository]:
+    """The repositories of these folders that have a store or transcripts, each once."""
     found: dict[object, Repository] = {}
     home = os.path.realpath(os.path.expanduser("~"))
     nanobots = set(map(os.path.realpath, workspaces(settings.reflect.nanobot_home)))
     for repository in map(Repository.at, folders):
         top = repository.main_top
-        # Outside git the store lies in the folder itself, so it must be one that an agent owns.
+        # Outside git the store goes into the folder itself, so skip folders that no agent manages.
         is_agents = top in nanobots or os.path.isdir(f"{top}/{ROOT_NAME}")
         if repository.checkout or (top != home and (is_agents or repository.misplaced_store())):
             found.setdefault(repository.store_folder, Repository.at(top))
@@ -81,11 +81,11 @@ def _is_ours(path: str, repository: Repository) -> bool:
     with suppress(FileNotFoundError, Unreadable):
         folder = found[1].folder if (found := identify(path)) else None
         return folder is None or repository.owns(folder)
-    return True  # The run will say what is wrong with it.
+    return True  # The transcript is unreadable. Let the run start, so that its report says so.
 
 
 def _other_programs_folders(settings: Settings) -> Iterator[str]:
-    """The folders of Codex and nanobot. They are no projects of the daemon."""
+    """The folders that Codex and nanobot work in, which the daemon's list of projects lacks."""
     codex = recent_codex_folders(datetime.now(UTC) - settings.discovery_window)
     for folder in {*codex, *workspaces(settings.reflect.nanobot_home)}:
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
@@ -94,28 +94,28 @@ def _other_programs_folders(settings: Settings) -> Iterator[str]:
 
 
 class _OutOfTime(BaseException):
-    """A repository's time is up. It is no Exception, so that nothing on the way catches it."""
+    """A repository's time is up. It is no Exception, so that no `except Exception` catches it."""
 
 
 def _give_up(_signal: int, _frame: FrameType | None) -> NoReturn:
     raise _OutOfTime
 
 
-def _leave(_signal: int, _frame: FrameType | None) -> NoReturn:
-    """Unwind, so that an analyser is not left running."""
+def _exit_cleanly(_signal: int, _frame: FrameType | None) -> NoReturn:
+    """Exit by an exception, so that the clean-up on the way out ends a running `claude -p`."""
     sys.exit(1)
 
 
 def _main(settings: Settings, folders: list[str], discovers: bool) -> None:
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit_cleanly)
     os.nice(10)
     audit = Audit(lambda event: print(to_json(event), flush=True))
     deadline = time.monotonic() + settings.reflect.time_limit.total_seconds()
     folders += _other_programs_folders(settings) if discovers else ()
-    repositories = list(_worth_a_night(folders, settings))
+    repositories = list(_with_history(folders, settings))
     signal.signal(signal.SIGALRM, _give_up)
     for repository in repositories:
-        # The last one has the rest, which the daemon itself watches over.
+        # The last repository gets all the time that is left, since the daemon enforces the limit.
         share = 0 if repository is repositories[-1] else (deadline - time.monotonic()) / 2
         signal.setitimer(signal.ITIMER_REAL, max(share, 0))
         try:

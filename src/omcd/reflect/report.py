@@ -9,7 +9,7 @@ from omcd.base.wording import count, printable
 from omcd.reflect.analysers.claude import ModelPass
 from omcd.reflect.findings.finding import Effect, Finding, best_first
 from omcd.reflect.findings.merge import MergeOutcome
-from omcd.reflect.ingest.distil import Coverage
+from omcd.reflect.ingest.scan import Coverage
 
 _LISTED = 10
 _SKIP_REASONS = {

@@ -18,7 +18,7 @@ from omcd.omc.roots import ROOT_NAME
 MAX_INSTRUCTION_BYTES = 1 << 20
 _MAX_FILES_OUTSIDE_GIT = 50_000
 _NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
-# Some people keep these out of git, and their agents read them all the same.
+# These are looked for by name, since agents read them even if git ignores them.
 _TOP_INSTRUCTIONS = (
     *("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md"),
     *("SOUL.md", "USER.md", "memory/MEMORY.md"),
@@ -77,21 +77,21 @@ class Repository:
         return worktrees(self.checkout) if self.checkout else [self.top]
 
     def owns(self, folder: str) -> bool:
-        """Whether a session in this folder, which may since have been deleted, is ours."""
+        """Whether a session in this folder belongs to this repository. The folder may be gone."""
         if silent_mount(folder):
             return False
         folder = os.path.realpath(folder)
         theirs = find_checkout(folder)
         if theirs and self.checkout and theirs.common_dir == self.checkout.common_dir:
             return True
-        # Another repository inside one of our checkouts keeps its sessions.
+        # A repository that is nested in one of our checkouts keeps its own sessions.
         return any(
             is_within(folder, top) and not (theirs and is_within(theirs.top, top))
             for top in self.checkouts
         )
 
     def relative(self, path: str) -> str:
-        """A path as the repository would name it, where it lies in one of the checkouts."""
+        """The path from the top of the checkout that holds it, or unchanged if none does."""
         tops = [top for top in self.checkouts if is_within(path, top)]
         return os.path.relpath(path, max(tops, key=len)) if tops else path
 
@@ -127,7 +127,7 @@ class Repository:
 
 
 def with_stores(folders: Iterable[str], checkout_of: FindCheckout) -> list[Repository]:
-    """Each repository once, by its main checkout, if reflect has run there."""
+    """The repositories of these folders in which reflect has run, each by its main checkout."""
     repositories = (Repository.at(folder, checkout_of) for folder in folders)
     found = {repository.store_folder: repository for repository in repositories}
     present = [found[store] for store in sorted(found) if os.path.exists(store)]

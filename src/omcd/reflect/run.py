@@ -1,4 +1,4 @@
-"""One run of reflect for one repository: distil, analyse, merge, report."""
+"""One run of reflect for one repository: read transcripts, analyse, merge findings, report."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
@@ -17,7 +17,7 @@ from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
 from omcd.reflect.findings.finding import Candidate, Finding, Status, effect_of
 from omcd.reflect.findings.location import RUN_LOCK, move_misplaced_store
-from omcd.reflect.findings.merge import MergeOutcome, forgettable, merge
+from omcd.reflect.findings.merge import MergeOutcome, findings_to_forget, merge
 from omcd.reflect.findings.patches import passes_check
 from omcd.reflect.findings.store import (
     REPORT_FILE,
@@ -27,31 +27,31 @@ from omcd.reflect.findings.store import (
     update_state,
     write_file,
 )
-from omcd.reflect.ingest.distil import OnProgress, Scan
 from omcd.reflect.ingest.ledger import Ledger, open_ledger
 from omcd.reflect.ingest.pieces import SAID
+from omcd.reflect.ingest.scan import OnProgress, Scan
 from omcd.reflect.material import Material
 from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
 
 
-class Overlap(Refusal):
-    """Another run is under way."""
+class AlreadyRunning(Refusal):
+    """Another run of reflect is under way for this repository."""
 
 
-def only_run(repository: Repository) -> AbstractContextManager[object]:
-    """Take the lock that keeps two runs from overlapping. Reviewing goes on meanwhile."""
+def lock_run(repository: Repository) -> AbstractContextManager[object]:
+    """Take the lock that keeps two runs from overlapping. It does not block a reviewer."""
     stack = ExitStack()
     try:
         move_misplaced_store(repository)
         stack.enter_context(flock(repository.store_folder / RUN_LOCK, wait_seconds=0))
     except Busy:
-        raise Overlap(f"reflect is running for {repository.top} already") from None
+        raise AlreadyRunning(f"reflect is running for {repository.top} already") from None
     return stack
 
 
 class Run:
-    """One run. A dry run does all that a real one does up to the model's turn, in memory."""
+    """One run. A dry run works in memory, and stops short of asking the model."""
 
     def __init__(self, repository: Repository, settings: Settings, *, dry_run: bool) -> None:
         self._repository = repository
@@ -130,13 +130,13 @@ class Run:
             self._merge(candidates)
             self._merge(self._lessons(ledger).seen_again())
 
-        # Findings first: merging twice after a crash changes nothing, but not merging would.
+        # Save the findings before dropping the excerpts: after a crash, merging twice is harmless.
         self._store(merge_all)
-        ledger.forget_digests(taken)
+        ledger.forget_excerpts(taken)
 
     def _ask_model(self, ledger: Ledger) -> ModelPass | None:
         def take(answer: Answer) -> None:
-            # Nobody is there to mend it, so one bad finding does not cost the others.
+            # At night nobody can correct the answer, so keep its good findings and drop the bad.
             candidates, faults = self._lessons(ledger).check(answer)
             self._merge(candidates)
             self._warnings |= dict.fromkeys(f"dropped the model's {fault}" for fault in faults)
@@ -149,7 +149,7 @@ class Run:
         return None if self._dry_run else claude.outcome
 
     def _unread(self, ledger: Ledger) -> int:
-        """The sentences that have come since a model last looked."""
+        """The number of sentences that were added since a model last read the material."""
         looked = as_time(read_state(self._folder).get("answered_up_to"))
         items = Material(ledger, self._reflect, [SAID]).items
         return sum(not (item.is_sent or (looked and item.queued_at <= looked)) for item in items)
@@ -199,10 +199,12 @@ class Run:
                 findings.put(finding)
                 is_update = outcome in (MergeOutcome.FOLDED, MergeOutcome.REVISED)
                 if is_update and finding.id in self._changes:
-                    outcome = self._changes[finding.id][1]  # Still new, as far as this run goes.
+                    outcome = self._changes[finding.id][
+                        1
+                    ]  # Report it as new if this run opened it.
                 self._changes[finding.id] = finding, outcome
         oldest = self._now - self._reflect.watch_retention
-        for finding in forgettable(findings, oldest, self._reflect.max_watched):
+        for finding in findings_to_forget(findings, oldest, self._reflect.max_watched):
             findings.drop(finding)
 
     def _save(self, report: RunReport) -> None:
@@ -213,6 +215,6 @@ class Run:
                 self._folder,
                 last_run=iso(self._now),
                 patterns=PATTERNS_FORMAT,
-                habits=None,  # Word pairs that earlier releases kept.
+                habits=None,  # Drop this key, which earlier releases wrote.
                 **({"error_rate": figure} if report.calls else {}),
             )

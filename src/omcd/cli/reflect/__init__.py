@@ -11,9 +11,9 @@ from omcd.cli.app import new_app
 from omcd.cli.options import AsJson, read_settings, resolve_named
 from omcd.cli.output import print_json, say, show
 from omcd.cli.reflect import skill
+from omcd.cli.reflect.material import add_answer, list_material
 from omcd.cli.reflect.review import Reviewer, walk
 from omcd.cli.reflect.running import preview, run_by_hand
-from omcd.cli.reflect.teaching import add_answer, list_material
 from omcd.cli.views.finding import summary
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.ingest.pieces import FAILED, SAID
@@ -38,7 +38,7 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
     settings, here = read_settings(), _repository(project)
     if project or here.checkout:
         return [Reviewer(here, settings.reflect)]
-    # They are slow to import, and inside a repository no command needs them.
+    # These modules are slow to import, and only needed outside a repository.
     from omcd.observe.discovery import Discovery
     from omcd.observe.snapshot import Snapshot
 
@@ -48,7 +48,7 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
     return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]
 
 
-def _holder(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
+def _reviewer_of(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
     holders = [each for each in reviewers if len(reviewers) > 1 and each.has(finding_id)]
     if len(holders) > 1:
         raise Refusal(f"{finding_id} is in several repositories; give more of it, or --project")
@@ -135,7 +135,7 @@ def show_finding(
     finding_id: FindingId, project: ProjectOption = None, as_json: AsJson = False
 ) -> None:
     """Show a finding's evidence and patch."""
-    reviewer = _holder(_reviewers(project), finding_id)
+    reviewer = _reviewer_of(_reviewers(project), finding_id)
     finding = reviewer.find(finding_id)
     if as_json:
         print_json(reviewer.record_of(finding))
@@ -152,7 +152,7 @@ def review(project: ProjectOption = None) -> None:
 @app.command()
 def apply(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Apply a finding's patch, and commit that one file."""
-    _holder(_reviewers(project), finding_id).apply(finding_id)
+    _reviewer_of(_reviewers(project), finding_id).apply(finding_id)
 
 
 @app.command()
@@ -164,13 +164,13 @@ def reject(
     project: ProjectOption = None,
 ) -> None:
     """Never raise this pattern again."""
-    _holder(_reviewers(project), finding_id).reject(finding_id, reason)
+    _reviewer_of(_reviewers(project), finding_id).reject(finding_id, reason)
 
 
 @app.command()
 def skip(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Leave a finding open for another day."""
-    _holder(_reviewers(project), finding_id).skip(finding_id)
+    _reviewer_of(_reviewers(project), finding_id).skip(finding_id)
 
 
 @app.command(name="set-patch")
@@ -188,5 +188,5 @@ def set_patch(
     project: ProjectOption = None,
 ) -> None:
     """Draft a finding's patch yourself."""
-    reviewer = _holder(_reviewers(project), finding_id)
+    reviewer = _reviewer_of(_reviewers(project), finding_id)
     reviewer.show(reviewer.set_patch(finding_id, Patch(file, old_text, new_text)))

@@ -103,7 +103,7 @@ class Reviewer:
             return store.set_patch(finding_id, patch)
 
     def decide(self, finding: Finding) -> bool:
-        """Ask until the finding is dealt with, and say whether to go on."""
+        """Ask until the finding is decided. Return False if the person quits."""
         while True:
             typed = input(f"[a]pply, {_CHOICES}" if finding.patch else _CHOICES).strip()
             answer, _, reason = typed.partition(" ")
@@ -167,7 +167,7 @@ def _in_whole_lines(patch: Patch, text: str) -> Patch:
 def edit_patch(
     repository: Repository, settings: ReflectSettings, file: str, start_from: Patch | None
 ) -> Patch:
-    # Any appended text will do to check the target and read it.
+    # A dummy patch checks that the file may be patched, and reads it.
     current = check_patch(repository, Patch(file, "", "\n"), settings)
     text = (current.old or b"").decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
     draft = _in_whole_lines(start_from, text) if start_from else Patch(file, "", "")
@@ -180,7 +180,7 @@ def edit_patch(
         if subprocess.run(f"{editor} {shlex.quote(str(copy))}", shell=True, check=False).returncode:
             raise Refusal(f"{editor} failed, so the patch is as it was")
         text = copy.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    # An editor ends the last line, which the old text may not have done.
+    # Editors add a final newline, so keep one only if the draft had it.
     ending = "\n" if text and draft.new_text.endswith("\n") else ""
     text = text.removesuffix("\n") + ending
     if text == draft.new_text:

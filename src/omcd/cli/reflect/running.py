@@ -32,7 +32,7 @@ def _print_report(report: RunReport, as_json: bool) -> None:
 def run_by_hand(
     repository: Repository, settings: Settings, folder: str | None, as_json: bool
 ) -> None:
-    # Unwinding ends the analyser, which has a session of its own.
+    # `claude -p` has its own process session and gets no signal, so unwind in order to end it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     audit = Audit(event_echo(as_json) if as_json else None)
     with ProgressBar("Reflecting") as bar:

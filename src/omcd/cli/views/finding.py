@@ -1,4 +1,4 @@
-"""How a finding looks."""
+"""Lays out a finding for the terminal: as a summary, or with its evidence and patch."""
 
 from collections.abc import Iterator
 

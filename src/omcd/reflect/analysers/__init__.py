@@ -1,1 +1,1 @@
-"""Turning the ledger's digests into candidates."""
+"""Turning the ledger's excerpts and a model's answers into candidates for findings."""

@@ -1,6 +1,6 @@
 """A model's answer, and the checks that it passes on its way to the findings.
 
-It gives ids and words. The sessions and the quotes come from the ledger, so none can be invented.
+An answer gives only ids and wording. Sessions and quotes come from the ledger, so none is invented.
 """
 
 import re
@@ -22,11 +22,11 @@ from omcd.reflect.ingest.ledger import Item, Ledger
 from omcd.reflect.ingest.pieces import SAID, id_of
 from omcd.reflect.repository import Repository
 
-_WEIGHT = 0.85  # That of a request which the rules find.
+_WEIGHT = 0.85  # The same as for a request that the rules find.
 _QUOTE_LENGTH = 300
 _TITLE_LENGTH = 160
 _PATTERN_LENGTH = 80
-_ONE_SLIP = 0.75
+_SIMILAR_ID = 0.75
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 
 
@@ -70,7 +70,7 @@ def _pattern_of(lesson: Lesson) -> str:
 
 
 def _overlap(ids: Collection[str], finding: Finding) -> float:
-    """How much of the smaller evidence the other has too. The rules' findings have only quotes."""
+    """The share of evidence in common. For a finding of the rules, ids come from its quotes."""
     own = set(finding.teaching.ids) or {id_of(SAID, str(q)) for q in finding.items("evidence")}
     return len(own.intersection(ids)) / max(min(len(own), len(ids)), 1)
 
@@ -99,7 +99,7 @@ class Lessons:
                 for text in part.model_dump(exclude={"ids"}, exclude_none=True).values():
                     refuse_invisible(one_line(text))
                 if isinstance(part, Lesson):
-                    candidates.append(self._taught(part, others))
+                    candidates.append(self._candidate_for(part, others))
                 else:
                     candidates.append(self._disputed(part))
             except Refusal as refusal:
@@ -108,7 +108,7 @@ class Lessons:
         return candidates, faults
 
     def seen_again(self) -> Iterator[Candidate]:
-        """The stored lessons, with each session that has their very words. It takes no model."""
+        """Add to each stored lesson the sessions that repeat its exact sentences, with no model."""
         for finding in self._newest.values():
             if finding.status is not Status.REJECTED and (teaching := finding.teaching).ids:
                 items = self._ledger.find_items(teaching.ids, self._settings.min_messages)
@@ -131,7 +131,7 @@ class Lessons:
         return Candidate(self._named(dispute.finding).pattern, "", 0, dispute=why)
 
     def _same_as(self, lesson: Lesson, others: Sequence[Finding]) -> Finding | None:
-        """The finding that a lesson is, in whatever words: by its id, title, rule or evidence."""
+        """The stored finding that a lesson repeats, judged by its id, title, rule or evidence."""
         if lesson.finding:
             return self._named(lesson.finding)
         if titled := self._newest.get(_pattern_of(lesson)):
@@ -141,12 +141,12 @@ class Lessons:
         nearest = max(others, key=lambda finding: _overlap(ids, finding), default=None)
         return ruled or (nearest if nearest and 2 * _overlap(ids, nearest) > 1 else None)
 
-    def _taught(self, lesson: Lesson, others: Sequence[Finding]) -> Candidate:
+    def _candidate_for(self, lesson: Lesson, others: Sequence[Finding]) -> Candidate:
         settings, stored = self._settings, self._same_as(lesson, others)
         items = self._ledger.find_items(lesson.ids, settings.min_messages)
         if unknown := sorted(set(lesson.ids) - {item.piece.id for item in items}):
-            # A model may slip by a letter in copying one.
-            near = get_close_matches(unknown[0], self._ledger.material_ids(), 1, _ONE_SLIP)
+            # A model may miscopy a letter of an id, so suggest the nearest.
+            near = get_close_matches(unknown[0], self._ledger.material_ids(), 1, _SIMILAR_ID)
             hint = f"{near[0]} is nearest" if near else "see omcd reflect said, and failed"
             raise Refusal(f"unknown id {listing(unknown)}; {hint}")
         title = clip(one_line(redact_eagerly(lesson.title)), _TITLE_LENGTH)

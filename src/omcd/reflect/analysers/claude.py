@@ -1,4 +1,4 @@
-"""The opt-in analyser. Only what is answered counts as sent, so a failure loses nothing."""
+"""The analyser that asks `claude -p`. Material counts as sent only once it has been answered."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def spend(amount: float, *, up_to: float | None = None) -> float:
     return amount
 
 
-# Less than this buys no answer.
+# In dollars. A request with a smaller budget would get no answer.
 _SMALLEST_BUDGET = 0.001
 
 
@@ -111,7 +111,7 @@ class ClaudeAnalyser:
             self.outcome.paused = f"session {short(busy)} is busy"
             return None
         before = take_fingerprint(self._repository)
-        # The budget is booked first, so that a turn which is killed still counts.
+        # Book the whole budget first, so that a request that is killed still counts to the cap.
         budget = spend(self._reflect.batch_cost_cap, up_to=self._reflect.nightly_cost_cap)
         if budget < _SMALLEST_BUDGET:
             self.outcome.paused = f"today's cap of ${self._reflect.nightly_cost_cap:.2f} is spent"
@@ -141,7 +141,7 @@ class ClaudeAnalyser:
 
 
 def _batches(material: Material, unsent: Sequence[Item], limit: int) -> list[Sequence[Item]]:
-    """What is new, in parts. The room that the last one leaves goes to the newest sentences."""
+    """Split the unsent items into batches, and fill up the last with recent, sent sentences."""
 
     def size(item: Item) -> int:
         return size_of(material.line_of(item))

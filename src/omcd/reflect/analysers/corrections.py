@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from omcd.base.wording import clip, one_line
+from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Description, History, Match
 from omcd.reflect.ingest.ledger import Excerpt, Queued
 
 PATTERN_PREFIX = "correction:"
@@ -36,8 +36,8 @@ _LEAD_IN = re.compile(
 _IMPERATIVE = re.compile(
     r"(?:we )?(?:do ?n.?t|do not|never|always|avoid|prefer|use|run|keep|put|write)\b", re.IGNORECASE
 )
-# Words that mean something only in their conversation.
-_POINTING = re.compile(
+# Words that make sense only in their conversation, and signs of more than one statement.
+_NEEDS_CONTEXT = re.compile(
     r"\b(?:this|that|these|those|it|them|here|there|now|yet|i|me|my)\b|[?\n]|\[redacted|\. ",
     re.IGNORECASE,
 )
@@ -91,7 +91,7 @@ class Wordings:
         own = set(words)
         shared = Counter(other for word in dict.fromkeys(words) for other in self._with_word[word])
         for other, _ in shared.most_common(_CANDIDATES_COMPARED):
-            # They cannot be more alike than their words are, in whatever order.
+            # Skip the slow comparison if too few words are shared for it to succeed.
             in_common = sum(word in own for word in other)
             if 2 * in_common < self._similarity * (len(words) + len(other)):
                 continue
@@ -104,7 +104,7 @@ class Wordings:
 def as_rule(said: str) -> str | None:
     """The correction as a line of the instructions, if it can stand there by itself."""
     text = _LEAD_IN.sub("", one_line(said)).removesuffix(" please").rstrip(" ,.!")
-    if not _IMPERATIVE.match(text) or _POINTING.search(text):
+    if not _IMPERATIVE.match(text) or _NEEDS_CONTEXT.search(text):
         return None
     return f"{text[0].upper()}{text[1:]}."
 
@@ -129,7 +129,7 @@ class Corrections:
             return Description(title, _WEIGHT)
         words = history.pattern.removeprefix(self.prefix).split("+")
         in_order = ".{1,20}".join(rf"\b{re.escape(word)}\b" for word in words)
-        if file := self._instructions.stating([re.escape(rule[:-1]), in_order], sources):
+        if file := self._instructions.file_stating([re.escape(rule[:-1]), in_order], sources):
             title += f", though {file} says so already; try a hook instead"
-            return Description(title, _WEIGHT, is_over=history.written_since(file))
+            return Description(title, _WEIGHT, resolution=history.resolution_by(file))
         return Description(title, _WEIGHT, self._instructions.adding(rule, sources))

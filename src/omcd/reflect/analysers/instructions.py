@@ -26,7 +26,7 @@ _FILES = {"codex": ("AGENTS.md",), "claude": ("CLAUDE.md", ".claude/CLAUDE.md", 
 class _Section(NamedTuple):
     level: int
     title: str
-    list_end: int | None  # Where its last list ends, and with which mark.
+    list_end: int | None  # Where its last list of rules ends. `mark` is that list's bullet.
     mark: str
     end: int
 
@@ -34,7 +34,7 @@ class _Section(NamedTuple):
 def _sections(text: str) -> list[_Section]:
     sections, position = [_Section(0, "", None, "", 0)], 0
     is_code = is_in_list = False
-    is_announced = False  # After a colon, a list is of something in particular.
+    is_announced = False  # A list that follows a colon is about one topic, and takes no rule.
     for line in text.split("\n"):
         end, position = position + len(line), position + len(line) + 1
         is_fence = line.lstrip().startswith("```")
@@ -42,7 +42,7 @@ def _sections(text: str) -> list[_Section]:
         if not is_code and (heading := _HEADING.match(line)):
             sections.append(_Section(len(heading[1]), heading[2], None, "", end))
             is_in_list = is_announced = False
-        elif line.strip(" -*_"):  # A ruler belongs to neither of its neighbours.
+        elif line.strip(" -*_"):  # A horizontal rule belongs to neither section.
             is_item = not is_code and bool(_BULLET.match(line))
             is_in_list = is_item or (is_in_list and line[0] in " \t")
             is_announced = is_announced if is_in_list else line.rstrip("* ").endswith(":")
@@ -64,11 +64,11 @@ class Instructions:
 
     @cached_property
     def own_texts(self) -> Mapping[str, str]:
-        """What the team wrote itself. Another program's block holds no rule of theirs."""
+        """The texts without the blocks that other programs write, such as OMC's."""
         return {name: without_blocks(text) for name, text in self.texts.items()}
 
     def file_for(self, sources: Sequence[str]) -> str:
-        """The instruction file that these programs read."""
+        """The main instruction file of the programs that the sessions came from."""
         names = _FILES["codex" if set(sources) <= {"codex", "nanobot"} and sources else "claude"]
         for name in names:
             real = self._repository.relative(os.path.realpath(f"{self._repository.top}/{name}"))
@@ -89,22 +89,25 @@ class Instructions:
             or (is_claudes and name.startswith(("CLAUDE.", ".claude/CLAUDE.", ".claude/rules/")))
         }
 
-    def stating(self, patterns: Iterable[str], sources: Sequence[str]) -> str | None:
-        """The file that has a line which matches."""
+    def file_stating(self, patterns: Iterable[str], sources: Sequence[str]) -> str | None:
+        """The first file that every session reads in which one of these patterns matches."""
         shape = re.compile("|".join(f"(?:{pattern})" for pattern in patterns), re.IGNORECASE)
-        texts = self.always_read(sources) | ({} if "codex" in sources else self._users)
+        personal = {} if "codex" in sources else self._personal_instructions
+        texts = self.always_read(sources) | personal
         return next((name for name, text in texts.items() if shape.search(text)), None)
 
     @cached_property
-    def _users(self) -> dict[str, str]:
+    def _personal_instructions(self) -> dict[str, str]:
         path = own_instructions_path()
         with suppress(FileNotFoundError, Unreadable):
             text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=True))
             return {"your own CLAUDE.md": without_blocks(text)}
         return {}
 
-    def with_section(self, is_about: Callable[[str], bool], sources: Sequence[str]) -> str | None:
-        """The file that gives a whole section to something."""
+    def file_with_section(
+        self, is_about: Callable[[str], bool], sources: Sequence[str]
+    ) -> str | None:
+        """The first file that every session reads with a heading that `is_about` accepts."""
         texts = self.always_read(sources).items()
         files = (name for name, text in texts if any(is_about(s.title) for s in _sections(text)))
         return next(files, None)
@@ -117,8 +120,8 @@ class Instructions:
         best = max(counts, key=lambda each: (counts[each], len(each)), default=None)
         return best if best and 2 * counts[best] > len(quotes) > 1 else None
 
-    def naming_in_code(self, words: str, *, or_after_slash: bool = False) -> str | None:
-        """The file that names these words as code. In prose they name no program."""
+    def file_naming(self, words: str, *, or_after_slash: bool = False) -> str | None:
+        """The first file that has these words as code, since in prose they may be no command."""
         shape = re.compile(rf"(?:^|[`;&|(]|\$ )\s*/?{re.escape(words)}(?![\w.-])", re.MULTILINE)
         as_command = re.compile(rf"(?<![\w./])/{re.escape(words)}(?![\w/-]|\.\w)")
         for name, text in self.texts.items():
@@ -138,12 +141,7 @@ class Instructions:
         return _after(file, text, line.end(), f" {sentence}")
 
     def adding(
-        self,
-        rule: str,
-        sources: Sequence[str],
-        heading: str | None = None,
-        *,
-        is_local: bool = False,
+        self, rule: str, sources: Sequence[str], heading: str | None = None, is_local: bool = False
     ) -> Patch:
         """A patch that adds a rule to the file that these programs read."""
         file = _LOCAL_FILE if is_local and "claude" in sources else self.file_for(sources)
@@ -170,7 +168,7 @@ class Instructions:
 
 
 def _after(file: str, text: str, position: int, addition: str) -> Patch:
-    """A patch whose old text ends where the addition goes, so that it survives others there."""
+    """A patch that inserts text. It quotes only what comes before, so other insertions spare it."""
     start = text.rfind("\n", 0, position) + 1
     while start and text.count(text[start:position]) > 1:
         start = text.rfind("\n", 0, start - 1) + 1

@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from omcd.reflect.analysers.absent import ANYWHERE, PATH
 from omcd.reflect.analysers.corrections import PATTERN_PREFIX
-from omcd.reflect.analysers.missing import find_missing
-from omcd.reflect.analysers.refused import PREFIX, pattern_of
+from omcd.reflect.analysers.missing_things import ANYWHERE, PATH
+from omcd.reflect.analysers.not_found_errors import find_missing
+from omcd.reflect.analysers.refused_commands import PREFIX, pattern_of
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import newest_by_pattern
@@ -27,7 +27,7 @@ _UNSURE = 0.4
 
 
 def migrated(findings: Iterable[Finding], rules: RulesAnalyser, now: datetime) -> Iterator[Finding]:
-    """The findings that change. Of two with one id, the later counts."""
+    """Yield the findings that change. If an id comes twice, the later version counts."""
     stored = list(findings)
     for place, old in enumerate(stored):
         # Before `patch_by` was stored, the rules drafted only for what was missing.
@@ -47,7 +47,7 @@ def migrated(findings: Iterable[Finding], rules: RulesAnalyser, now: datetime) -
                 heir = heir.changed(sessions=list(dict.fromkeys(heir.sessions + twin.sessions)))
             yield twin.as_twin_of(heir, now)
         yield _with_details(heir, rules, pattern)
-        # What it is a regression of goes along, and so does what a twin is.
+        # Rename the earlier findings of these patterns too.
         names = {each.pattern: f"twin:{each.pattern}" for each in twins} | {heir.pattern: pattern}
         earlier = (f for f in stored if f.pattern in names and f is not newest[f.pattern])
         yield from (each.changed(pattern=names[each.pattern]) for each in earlier)
@@ -61,7 +61,7 @@ def _precedence(finding: Finding) -> tuple[object, ...]:
 def _pattern_today(finding: Finding, rules: RulesAnalyser) -> str:
     pattern, quote = finding.pattern, str(next(iter(finding.items("evidence")), ""))
     if pattern.startswith(("missing-file:", "missing-folder:")):
-        # A path was known by its last part alone, and a rejection covered every folder.
+        # Earlier releases knew a path by its last part alone, so a rejection covers every folder.
         faults = Counter(map(rules.tree.first_missing, _paths(finding, rules)))
         is_known = faults and finding.status is not Status.REJECTED
         by_name = ANYWHERE + pattern.split(":", 1)[1]
@@ -70,7 +70,7 @@ def _pattern_today(finding: Finding, rules: RulesAnalyser) -> str:
     if pattern.startswith(PATTERN_PREFIX) and not is_only_watched:
         return next((match.pattern for match in rules.requests.asked_in(quote)), pattern)
     if pattern.startswith(PREFIX) and (subject := "".join(finding.details.get("subject", [])[:1])):
-        # A program was another one by its path, or behind `command`.
+        # Earlier releases took `/usr/bin/find` and `command find` for other programs than `find`.
         command, _, line = quote.rpartition(" -> ")
         if simple_commands(subject) != [subject.split()] and (found := find_refusal(command, line)):
             return pattern_of(found.kind, found.subject, found.culprit)
@@ -87,7 +87,7 @@ def _paths(finding: Finding, rules: RulesAnalyser) -> Iterator[str]:
 
 
 def _with_details(old: Finding, rules: RulesAnalyser, pattern: str) -> Finding:
-    """Add what the rules now keep. A fix that is new only because they are counts as offered."""
+    """Add today's details. Today's patch counts as offered, so that a person's draft stays."""
     finding = old.changed(pattern=pattern)
     if pattern.startswith(PATH) and (paths := list(dict.fromkeys(_paths(old, rules)))):
         weight = old.weight if old.details else min(old.weight, _UNSURE)

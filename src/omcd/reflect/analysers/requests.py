@@ -6,8 +6,8 @@ from functools import partial
 from zlib import crc32
 
 from omcd.config.settings import RequestKind, shipped_requests
+from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import Description, History, Match
 from omcd.reflect.findings.finding import Finding, Patch
 from omcd.reflect.ingest.ledger import Queued
 
@@ -15,9 +15,9 @@ _WEIGHT = 0.85
 _WEIGHT_IF_STATED = 0.65
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-# Further on, a message is mostly something that was pasted.
+# Past this many characters, a prompt is mostly pasted text.
 _LENGTH_SEARCHED = 500
-# What comes after these is waived, or only supposed.
+# After these words, a request is being waived or only supposed.
 _WAIVER = re.compile(
     r"\b(do ?n.?t|do not|no need (to|for)|never|skip|without|stop|ignore|(if|when) (i|we|someone))"
     r"\b( \w+){0,3} $",
@@ -39,7 +39,7 @@ _COMMON = frozenset(
 
 
 def are_alike(texts: Iterable[str]) -> bool:
-    """Whether they all have a telling word in common, in whatever form."""
+    """Whether all the texts share the stem of a word that is not a common one."""
     words = (set(re.findall(r"\w\w+", text.casefold())) - _COMMON for text in texts)
     stems = [{word.removesuffix("s")[:_STEM_LENGTH] for word in each} for each in words]
     return bool(stems and set.intersection(*stems))
@@ -76,7 +76,7 @@ class Requests:
         kind, text = queued.excerpt.kind, queued.excerpt.text
         if kind != "opening":
             return self.asked_in(text) if kind in ("prompt", "rejection") else ()
-        # An opening's first sentence is the task. What follows counts once for each task.
+        # A first prompt opens with the task. The rest counts once per task, as tasks get repeated.
         task, *added = _SENTENCE_END.split(text.strip(), 1)
         key = f"{crc32(task.casefold().encode()):x}"
         if len(text) > _LENGTH_SEARCHED or key in self._tasks:
@@ -92,14 +92,15 @@ class Requests:
         verb = "You keep asking" if history.sessions > 1 else "In one session you asked"
         title = f"{verb} agents {kind.wish}" if kind.wish else f"{verb} for this: {kind.rule}"
         instructions = self._instructions
-        file = instructions.stating([re.escape(kind.rule), *kind.stated], sources)
-        if file := file or instructions.with_section(partial(self._is_asked, kind.name), sources):
+        file = instructions.file_stating([re.escape(kind.rule), *kind.stated], sources)
+        is_about = partial(self._is_asked, kind.name)
+        if file := file or instructions.file_with_section(is_about, sources):
             title += f", though {file} says so already; try {kind.enforce} instead"
-            return Description(title, _WEIGHT_IF_STATED, is_over=history.written_since(file))
+            return Description(title, _WEIGHT_IF_STATED, resolution=history.resolution_by(file))
         if kind.command and "claude" in sources:
             file = f".claude/commands/{kind.name}.md"
             if file in instructions.texts:
-                return Description(title, _WEIGHT_IF_STATED, is_over=f"/{kind.name} exists now")
+                return Description(title, _WEIGHT_IF_STATED, resolution=f"/{kind.name} exists now")
             title += f"; /{kind.name} would say it for you"
             return Description(title, _WEIGHT, Patch(file, "", f"{kind.command}\n"))
         own = instructions.command_in(history.quotes)

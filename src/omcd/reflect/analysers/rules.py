@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from omcd.base.wording import clip, one_line
 from omcd.config.settings import ReflectSettings
-from omcd.reflect.analysers.absent import AbsentThings
 from omcd.reflect.analysers.corrections import Corrections
+from omcd.reflect.analysers.detection import History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.protocol import History, Match
-from omcd.reflect.analysers.refused import RefusedCommands
+from omcd.reflect.analysers.missing_things import MissingThings
+from omcd.reflect.analysers.refused_commands import RefusedCommands
 from omcd.reflect.analysers.requests import Requests, are_alike
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status
@@ -32,19 +32,19 @@ class RulesAnalyser:
         self.instructions = Instructions(repository, settings.instruction_files)
         self.requests = Requests(self.instructions, settings.requests, known.values())
         self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
-        self._absent = AbsentThings(self.instructions, self.tree, known)
+        self._missing = MissingThings(self.instructions, self.tree, known)
         self._refused = RefusedCommands(self.instructions, self.tree)
         self._candidates: dict[str, Candidate] = {}
 
     def analyse(self, waiting: Iterable[Queued]) -> tuple[Sequence[int], list[Candidate]]:
-        """The ids of the digests that it has taken, and what it has found in them."""
+        """Return the ids of the excerpts that were read, and the candidates found in them."""
         taken = array("q")
         for queued in waiting:
             taken.append(queued.id)
             for match in self._matches(queued):
                 self._take(match, queued)
         self._drop_excess()
-        # What is open is looked at afresh each time: someone may have fixed it by hand.
+        # Describe each open finding afresh, since someone may have fixed it by hand.
         for finding in self._known.values():
             if finding.status is Status.OPEN:
                 self._candidate(finding.pattern)
@@ -62,8 +62,8 @@ class RulesAnalyser:
         is_fix = excerpt.refusal and excerpt.refusal[0] in ("step", "option")
         as_failure = queued._replace(excerpt=replace(excerpt, kind="failure", refusal=None))
         if is_fix and self._matches(as_failure):
-            return ()  # One fault is one finding, so the fix of a missing thing is no second one.
-        return [*self._refused.matches_in(queued), *self._absent.matches_in(queued)]
+            return ()  # The failure is a finding already, so its fix must not be a second one.
+        return [*self._refused.matches_in(queued), *self._missing.matches_in(queued)]
 
     def _candidate(self, pattern: str) -> Candidate:
         if pattern not in self._candidates:
@@ -83,7 +83,7 @@ class RulesAnalyser:
                 values.append(value)
 
     def _drop_excess(self) -> None:
-        """Drop the new one-offs that would be stored only to be forgotten."""
+        """Drop the oldest new patterns of one session, which `max_watched` would not keep."""
         candidates = self._candidates.values()
         once = [s for s in candidates if len(s.occurrences) == 1 and s.pattern not in self._known]
         once.sort(key=lambda candidate: max(o.last for o in candidate.occurrences.values()))
@@ -102,18 +102,20 @@ class RulesAnalyser:
             quotes=[*map(str, ongoing.items("evidence") if ongoing else ()), *quotes],
             stored=stored,
         )
-        detectors = self._refused, self._absent, self.requests, self._corrections
+        detectors = self._refused, self._missing, self.requests, self._corrections
         detector = next((d for d in detectors if candidate.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
-            candidate.title, candidate.weight, candidate.patch, candidate.is_over = description
+            candidate.title, candidate.weight, candidate.patch, candidate.resolution = description
             if candidate.patch and candidate.patch.may_add_secret:
                 candidate.patch = None
-            candidate.is_doubtful = detector is self.requests and not are_alike(history.quotes)
-        elif ongoing and ongoing.patch and not ongoing.has_draft and self._is_made(ongoing.patch):
-            candidate.is_over = f"{ongoing.patch.file} has the rule now"  # A model drafted it.
-        return bool(description or candidate.is_over)
+            is_request = detector is self.requests
+            candidate.needs_extra_session = is_request and not are_alike(history.quotes)
+        elif ongoing and not ongoing.has_draft and (models_patch := ongoing.patch):
+            is_done = self._is_already_in_file(models_patch)
+            candidate.resolution = f"{models_patch.file} has the rule now" if is_done else None
+        return bool(description or candidate.resolution)
 
-    def _is_made(self, patch: Patch) -> bool:
+    def _is_already_in_file(self, patch: Patch) -> bool:
         added = [line for line in patch.new_text.splitlines() if line.strip() not in patch.old_text]
         text = self.instructions.own_texts.get(patch.file, "")
         return bool(added) and all(line.strip(" -*+") in text for line in added)

@@ -44,7 +44,7 @@ class Tree:
                 folders[name].append(folder)
         return folders
 
-    def called(self, name: str) -> list[str]:
+    def paths_named(self, name: str) -> list[str]:
         return [os.path.join(folder, name) for folder in self._folders_holding.get(name, ())]
 
     def exists(self, path: str) -> bool:
@@ -57,24 +57,24 @@ class Tree:
     def _is_ignored(self, path: str) -> bool:
         if not self.repository.checkout or os.path.isabs(path) or path.startswith(".."):
             return False
-        # A pattern for folders matches what is absent only if it is asked about as one.
+        # Git matches a pattern such as `build/` to a missing path only if that ends in a slash.
         names = path, f"{path}/"
         return bool(git_text(self.repository.top, "check-ignore", "--no-index", "--", *names))
 
     def first_missing(self, path: str) -> str:
-        """The path, or the folder above it that is not there either."""
+        """The topmost missing folder above a path, or else the path itself."""
         if os.path.isabs(path):
             return path
         missing = takewhile(lambda place: not self.exists(place), filter(None, ancestors(path)))
         return [path, *missing][-1]
 
     def fault_at(self, path: str, at: datetime) -> str:
-        """As `first_missing`, but a folder is at fault only if it was gone by then already."""
+        """As `first_missing`, but blame a folder only if it had been removed before `at`."""
         folder = self.first_missing(path)
         return folder if folder == path or self._gone_since(folder) < at.timestamp() else path
 
     def _find_removal(self, folder: str) -> float:
-        """When a folder was last removed: 0 if git never had it, and never if a branch has it."""
+        """When git removed a folder: 0 if it never had it, and infinity if a branch has it."""
         top, name = self.repository.top, f":(literal){folder}"
         search = ("log", "--all", "--since=1.year", "--max-count=1", "--format=%ct %H", "--", name)
         if not (self.repository.checkout and (last := git_text(top, *search))):
@@ -83,12 +83,12 @@ class Tree:
         return math.inf if git_text(top, "ls-tree", commit, "--", name) else int(seconds)
 
     def path_in_repository(self, given: str, cwd: str) -> str:
-        """A session's path from the top, even if its checkout has gone; or else absolute."""
+        """A session's path from the top of its checkout, which may be gone; else absolute."""
         cwd = _posix(cwd)
         path = os.path.normpath(os.path.join(cwd, _posix(given)))
         inside = self.repository.relative(path)
         if os.path.isabs(inside) and os.path.isabs(cwd):
-            # The top was the session's folder, or one above it by the name of a folder of ours.
+            # Guess the top: the session's folder, or one above from which that is a folder of ours.
             above = (top for top in ancestors(cwd) if self.is_folder(os.path.relpath(cwd, top)))
             tops = [cwd, *above] if cwd.strip("/") else []
             readings = [os.path.relpath(path, top) for top in tops if is_within(path, top)]

@@ -31,7 +31,7 @@ _PRIVATE_INDEX = "apply.index"
 
 
 class CommitPlan(Stored):
-    """Enough to find the commit, or put the file back, after a crash. Contents are git's blobs."""
+    """What is needed after a crash to find the commit, or to restore the file from git's blobs."""
 
     top: str
     name: str
@@ -45,8 +45,8 @@ def _literal(name: str) -> str:
     return f":(literal){name}"
 
 
-def is_private(repository: Repository, name: str) -> bool:
-    """Whether a file is kept out of git on purpose, or the history is not the user's own."""
+def is_never_committed(repository: Repository, name: str) -> bool:
+    """Whether a patch to this file must not be committed, as when git ignores the file."""
     top = repository.top
     if repository.checkout is None:
         return True
@@ -108,7 +108,7 @@ def commit(
     if _blob_at(plan) != plan.old_blob:
         raise Failure(f"{plan.name} was edited just now")
     write_atomically(rewrite.path, rewrite.new, mode=0o644)
-    # With an index of its own, a git that is killed in a hook leaves no lock on the user's.
+    # Commit from a copy of the index, so that a killed git leaves no lock on the user's own.
     index = store / _PRIVATE_INDEX
     with suppress(FileNotFoundError):
         shutil.copy2(f"{checkout.git_dir}/index", index)
@@ -127,7 +127,7 @@ def clear_private_index(store: Path) -> None:
 
 
 def find_commit(plan: CommitPlan, folder: str) -> str | None:
-    """The commit that carries the plan's trailer. A git that cannot look raises."""
+    """The commit that carries the plan's trailer. Raises GitFailure if git cannot search."""
     search = ("log", "--all", "--max-count=1", "--format=%H", "--fixed-strings")
     return git(folder, *search, f"--grep={plan.trailer}").decode().strip() or None
 
@@ -143,7 +143,7 @@ def _files_in(plan: CommitPlan, commit_id: str) -> list[str]:
 
 
 def catch_up_index(plan: CommitPlan, commit_id: str, lock: int) -> None:
-    """Tell the user's index of the commit, but for files that have something else staged."""
+    """Update the user's index to the commit, except for files with other changes staged."""
     for name in _files_in(plan, commit_id) if os.path.isdir(plan.top) else ():
         revisions = (":0", f"{commit_id}^", commit_id, "HEAD")
         staged, before, committed, current = (_version(plan, each, name) for each in revisions)
@@ -151,8 +151,8 @@ def catch_up_index(plan: CommitPlan, commit_id: str, lock: int) -> None:
             git(plan.top, "reset", "--quiet", "HEAD", "--", _literal(name), pass_fds=[lock])
 
 
-def surprises_in(plan: CommitPlan, commit_id: str) -> str | None:
-    """What the commit holds beyond the patch, or lacks of it."""
+def changes_by_hooks(plan: CommitPlan, commit_id: str) -> str | None:
+    """A warning if the commit differs from the patch, because a hook added or changed a file."""
     if not os.path.isdir(plan.top):
         return None
     others = [name for name in _files_in(plan, commit_id) if name != plan.name]
@@ -175,7 +175,7 @@ def _blob_at(plan: CommitPlan) -> str | None:
 
 
 def roll_back(plan: CommitPlan) -> str | None:
-    """Put the file back if it holds only omcd's own bytes. Otherwise say why it is left."""
+    """Restore the file unless someone has changed or committed it. If so, return a warning."""
     path = f"{plan.top}/{plan.name}"
     remove_temp_files(os.path.dirname(path))
     try:
@@ -196,7 +196,7 @@ def roll_back(plan: CommitPlan) -> str | None:
 
 
 def find_reworded_commit(plan: CommitPlan) -> str | None:
-    """The commit, if a hook took its trailer out. HEAD may be someone else's by now."""
+    """Find the commit by its file, for when a hook has removed the trailer from its message."""
     since = f"{plan.base}..HEAD" if plan.base else "HEAD"
     commits = git(plan.top, "rev-list", since, "--", _literal(plan.name)).decode().split()
     return commits[-1] if commits else None

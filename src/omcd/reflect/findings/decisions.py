@@ -1,7 +1,7 @@
 """The store under its lock, and a reviewer's decisions.
 
 A decision is first written to state.json as an intent. Whoever opens the store next carries
-it out, so that commit, findings and log never stay in disagreement.
+it out, so that after a crash the patched file, the findings and the log agree again.
 """
 
 import os
@@ -63,7 +63,7 @@ def lock_store(
 
 
 def read_findings(repository: Repository, settings: ReflectSettings, warn: Warn) -> Findings:
-    """The findings, after any interrupted decision is settled. No store is made for this."""
+    """Read the findings, after finishing any interrupted decision. This creates no store."""
     if not repository.store_folder.exists():
         return Findings(repository.store_folder)
     with lock_store(repository, settings, warn) as store:
@@ -114,14 +114,14 @@ class LockedStore:
         return self._decide(drafted, now, "drafted", name)
 
     def apply(self, prefix: str) -> Finding:
-        """Patch the file. The finding then has `commit`, or `backup` if git ignores the file."""
+        """Patch the file. The returned finding has `commit`, or `backup` if none was made."""
         finding, now = self._undecided(prefix), datetime.now(UTC)
         if finding.patch is None:
             hint = "draft one with omcd reflect set-patch"
             raise Refusal(f"finding {finding.id} has no patch; {hint}")
         rewrite = check_patch(self._repository, finding.patch, self._settings)
-        if committing.is_private(self._repository, rewrite.name):
-            return self._apply_privately(finding, rewrite, now)
+        if committing.is_never_committed(self._repository, rewrite.name):
+            return self._apply_without_commit(finding, rewrite, now)
         checkout = committing.check_checkout(self._repository, rewrite)
         plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
@@ -142,7 +142,7 @@ class LockedStore:
                 raise Failure(f"git made no commit that changes {rewrite.name}")
         return self.findings.find(finding.id)
 
-    def _apply_privately(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
+    def _apply_without_commit(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
         """Patch a file that git does not keep, after making a backup of it."""
         flat_name = rewrite.name.replace("/", "-")
         backup = f"{self.folder}/{flat_name}.before-{now:%Y%m%d-%H%M%S-%f}"
@@ -162,7 +162,7 @@ class LockedStore:
         return self.findings.find(finding.id)
 
     def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
-        """Carry out the intent, or drop it if its patch or commit was never made. Say which."""
+        """Carry out the stored intent and return True, or drop it if its patch was never made."""
         if not (stored := read_state(self.folder).get("intent")):
             return False
         intent = _Intent.load(stored)
@@ -203,7 +203,7 @@ class LockedStore:
             commit_id = committing.find_reworded_commit(plan)
         if commit_id:
             committing.catch_up_index(plan, commit_id, self._lock)
-            if surprises := committing.surprises_in(plan, commit_id):
+            if surprises := committing.changes_by_hooks(plan, commit_id):
                 self._warn(surprises)
             return commit_id
         complaint = committing.roll_back(plan)

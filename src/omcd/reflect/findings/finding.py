@@ -28,7 +28,7 @@ class Status(StrEnum):
     OPEN = "open"
     APPLIED = "applied"
     REJECTED = "rejected"
-    CLOSED = "closed"  # Its fault is gone, or another finding has it.
+    CLOSED = "closed"  # The fault is gone, or another finding covers it.
 
 
 class Patch(NamedTuple):
@@ -56,7 +56,7 @@ def as_patch(value: object) -> Patch | None:
 
 
 class Teaching(NamedTuple):
-    """What a model gave for a finding."""
+    """What a model's answer said of a finding: the ids of its evidence, a rule and a file."""
 
     ids: Sequence[str] = ()
     rule: str | None = None
@@ -79,10 +79,10 @@ class Candidate:
     weight: float
     occurrences: dict[str, Occurrence] = field(default_factory=dict)
     patch: Patch | None = None
-    # Only the rules give these. Their title and patch cover all sessions so far, not just new ones.
+    # Set by the rules, never by a model. Their title and patch then cover all sessions so far.
     details: Details | None = None
-    is_over: str | None = None  # Why there is nothing to fix any more.
-    is_doubtful: bool = False  # Then it takes one more session than usual to open it.
+    resolution: str | None = None  # If set, the fault is gone, and this says why.
+    needs_extra_session: bool = False  # Set for a request whose quotes share no word.
     teaching: Teaching | None = None
     dispute: str | None = None  # Why a model takes the finding for wrong.
 
@@ -257,7 +257,7 @@ def _redacted_step(step: object) -> object:
 
 
 def usefulness(finding: Finding) -> float:
-    """What a person gains by looking at it. Frequency only breaks ties, as it misleads."""
+    """A score to rank by. Frequency only breaks ties, since frequent faults are often trivial."""
     return (
         4 * finding.weight
         + 3 * (finding.patch is not None)
@@ -298,7 +298,7 @@ class Effect(NamedTuple):
 
 
 def effect_of(finding: Finding, others: Iterable[Finding], now: datetime) -> Effect | None:
-    """An applied finding's rates before and after. Those after are its regressions'."""
+    """How often the fault showed before the patch, and since then in the finding's regressions."""
     first, applied = finding.time("first_seen"), finding.time("applied_at")
     if finding.status is not Status.APPLIED or not (first and applied):
         return None

@@ -1,4 +1,4 @@
-"""The life cycle of a finding when its pattern is seen again. Pure."""
+"""How a finding changes when its pattern is seen again. Nothing here reads or writes a file."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -46,7 +46,7 @@ def merge(
         return (disputed, MergeOutcome.REVISED) if newest.status is Status.OPEN else None
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         occurrences = _since_the_fix(newest, occurrences)
-        if not occurrences or candidate.is_over:
+        if not occurrences or candidate.resolution:
             return None
         before = _regression(newest, _blank(new_id, candidate), now)
         outcome = MergeOutcome.REGRESSED
@@ -54,19 +54,20 @@ def merge(
         before = newest or _blank(new_id, candidate)
         outcome = MergeOutcome.FOLDED if before.status is Status.OPEN else MergeOutcome.WATCHED
     finding = _fold(before, occurrences) if occurrences else before
-    if candidate.is_over and finding.status is Status.OPEN:
-        return finding.closed(now, candidate.is_over), MergeOutcome.CLOSED
+    if candidate.resolution and finding.status is Status.OPEN:
+        return finding.closed(now, candidate.resolution), MergeOutcome.CLOSED
     outcome = outcome if finding != before else MergeOutcome.REVISED
-    finding = _offer(finding, candidate, now, passes_check, is_news=finding != before)
-    finding = _worded(finding, candidate)
-    has_recurred = len(finding.sessions) >= min_sessions + candidate.is_doubtful
-    if finding.status is Status.WATCH and has_recurred and not candidate.is_over:
+    has_new_evidence = finding != before
+    finding = _with_new_patch(finding, candidate, now, passes_check, has_new_evidence)
+    finding = _with_wording(finding, candidate)
+    has_recurred = len(finding.sessions) >= min_sessions + candidate.needs_extra_session
+    if finding.status is Status.WATCH and has_recurred and not candidate.resolution:
         return finding.changed(status=Status.OPEN.value).noting(now, "opened"), MergeOutcome.NEW
     return None if finding == newest else (finding, outcome)
 
 
 def _since_the_fix(fixed: Finding, occurrences: Mapping[str, Occurrence]) -> dict[str, Occurrence]:
-    """A session that began before the patch never saw it."""
+    """The occurrences in sessions that began after the fix. Earlier ones never saw the patch."""
     at = fixed.time("applied_at") or fixed.time("closed_at")
     return {key: each for key, each in occurrences.items() if at and each.session_began_at > at}
 
@@ -78,7 +79,7 @@ def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
     return reopened.noting(now, "regressed")
 
 
-def _worded(finding: Finding, candidate: Candidate) -> Finding:
+def _with_wording(finding: Finding, candidate: Candidate) -> Finding:
     if candidate.details is not None or candidate.weight > finding.weight:
         finding = finding.changed(weight=candidate.weight, title=candidate.title)
     if candidate.teaching:
@@ -119,16 +120,20 @@ def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
     )
 
 
-def _offer(
-    finding: Finding, candidate: Candidate, now: datetime, passes_check: PatchCheck, is_news: bool
+def _with_new_patch(
+    finding: Finding,
+    candidate: Candidate,
+    now: datetime,
+    passes_check: PatchCheck,
+    has_new_evidence: bool,
 ) -> Finding:
     """Take the candidate's patch. Only a new fix, on new evidence, replaces a person's draft."""
     offered, by_rules = finding.items("offered"), candidate.details is not None
     patch = candidate.patch if candidate.patch and passes_check(candidate.patch) else None
-    # What the rules drafted follows the instructions as they change, and goes if it is wrong.
+    # A patch by the rules is always redrafted or withdrawn, to follow the instruction files.
     if not (by_rules and finding.has_rules_patch):
         only_adds = patch is not None and patch.new_text.startswith(patch.old_text)
-        is_second_best = by_rules and finding.patch and (only_adds or not is_news)
+        is_second_best = by_rules and finding.patch and (only_adds or not has_new_evidence)
         if patch is None or patch.digest in offered or is_second_best:
             return finding
     if patch and patch.digest not in offered:
@@ -138,8 +143,10 @@ def _offer(
     return finding.with_patch(patch, now, "rules" if by_rules else "model")
 
 
-def forgettable(findings: Iterable[Finding], seen_before: datetime, at_most: int) -> list[Finding]:
-    """The patterns that are watched in vain: old one-offs, and the rarest of too many."""
+def findings_to_forget(
+    findings: Iterable[Finding], seen_before: datetime, at_most: int
+) -> list[Finding]:
+    """The watched findings to forget: old ones of one session, and the rarest beyond `at_most`."""
 
     def rank(finding: Finding) -> tuple[int, datetime]:
         return len(finding.sessions), finding.time("last_seen") or seen_before

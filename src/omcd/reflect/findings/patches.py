@@ -1,4 +1,4 @@
-"""The one check that every patch passes, whoever wrote it, and the bytes that it would give."""
+"""Checks a patch, whoever wrote it, and works out the file that it would give."""
 
 import difflib
 import os
@@ -99,7 +99,7 @@ def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def target_name(repository: Repository, file: str, settings: ReflectSettings) -> str:
-    """A file's name from the top. Raise Refusal unless a patch may change it."""
+    """A file's path from the top of the checkout. Raise Refusal unless a patch may change it."""
     return os.path.relpath(_resolve_target(repository, file, settings), repository.top)
 
 
@@ -120,7 +120,7 @@ def _resolve_target(repository: Repository, file: str, settings: ReflectSettings
 
 
 def _is_protected(repository: Repository, path: str) -> bool:
-    """Whether a path may never be patched, in any letter case, as some file systems have it."""
+    """Whether a path may never be patched. Case is ignored, as some file systems ignore it."""
     folded = path.casefold()
     folders = [repository.store_folder, data_folder()]
     parts = folded.removeprefix(repository.top.casefold()).split("/")

@@ -57,7 +57,7 @@ class Findings:
                 place = f"{self._path} line {position + 1}"
                 self.damage.append(f"{place} is damaged, and kept: {cause}")
         if not self._by_id:
-            decode(str(self._path), content)  # If the encoding is at fault, this says so.
+            decode(str(self._path), content)  # Raises a clearer error if the encoding is wrong.
 
     def _index(self, position: int, line: bytes) -> None:
         record = parse_object(str(self._path), line.decode("utf-8-sig"))
@@ -85,7 +85,7 @@ class Findings:
     def put(self, finding: Finding) -> None:
         position = self._position_of.setdefault(finding.id, len(self._lines))
         text = json.dumps(finding.record, ensure_ascii=False)
-        # A lone surrogate comes out as the JSON escape that it went in as.
+        # `backslashreplace` writes a lone surrogate as the JSON escape that it was read from.
         self._lines[position : position + 1] = [text.encode(errors="backslashreplace")]
         self._by_id[finding.id] = finding
         self._is_changed = True
@@ -127,7 +127,7 @@ def update_state(folder: Path, **fields: object) -> None:
 
 
 def log_once(folder: Path, line: str) -> None:
-    """Add a line to reflect.log, unless an interrupted command has done so."""
+    """Add a line to reflect.log, unless the command that was interrupted had added it already."""
     path, wanted, content = folder / LOG_FILE, f"{line}\n".encode(), b""
     with suppress(FileNotFoundError):
         content = read_bytes(str(path), _MAX_FINDINGS_BYTES, follow=True)
@@ -137,7 +137,7 @@ def log_once(folder: Path, line: str) -> None:
 
 
 def newest_by_pattern(findings: Iterable[Finding]) -> dict[str, Finding]:
-    """The last word on each pattern, even if someone has sorted the file."""
+    """The latest finding of each pattern. A regression wins, even if someone sorted the file."""
     ordered = list(findings)
     superseded = {finding.regression_of for finding in ordered}
     ordered.sort(key=lambda finding: finding.id not in superseded)

@@ -1,4 +1,4 @@
-"""Streams the new entries of one transcript into the ledger."""
+"""Turns a transcript's new entries into excerpts for the rules, and pieces for a model."""
 
 import json
 import os
@@ -17,10 +17,10 @@ from omcd.reflect.ingest.failed_calls import (
     Unfixed,
     awaiting_fix,
     failed_call,
-    followed,
     named_error,
+    track_fix,
 )
-from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, follow
+from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, find_fix
 from omcd.reflect.ingest.ledger import Batch, Cursor, Excerpt, Ledger
 from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
@@ -28,8 +28,8 @@ from omcd.reflect.ingest.sentences import sentences_in
 from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS
 from omcd.transcripts.entries import Call, Command, Entry, Place, Prompt, Reply, Result
 
-# A session that begins so is the claude analyser's own. Being first, it also keeps any input
-# from being taken for a slash command.
+# Each request of the `claude` analyser starts with this, so that reflect can skip its own sessions,
+# and so that Claude Code never takes a request for a slash command.
 PREAMBLE = "omcd reflect: find the recurring mistakes in these session digests."
 _PROMPT_LENGTH = 1000
 _ERROR_LENGTH = 700
@@ -37,7 +37,7 @@ _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
-# Programs post events as prompts, with no mark but a tag around the whole.
+# Some programs post events as prompts. Their only mark is one tag around the whole text.
 _POSTED = re.compile(r"<([\w-]+)[ >].*</\1>\s*\Z", re.DOTALL)
 _BLOCKED = re.compile(r"PreToolUse:\S+ hook error: (?!.*omcd)(?:\[.*?\]: )?(.+)")
 
@@ -53,7 +53,7 @@ def _tidy_name(name: str) -> str:
 
 
 def _head_and_tail(text: str, length: int) -> str:
-    """Cut the middle out of a long output. What went wrong stands at one end."""
+    """Cut the middle out of a long output, since the error is at its start or its end."""
     if len(text) <= length:
         return text
     return f"{text[: length // 2]}\n…\n{text[-(length // 2 - 3) :]}"
@@ -80,14 +80,14 @@ class Digester:
         }
         self._has_replied, self._last_message_id = cursor.has_replied, cursor.last_message_id
         self._message_ids = {cursor.last_message_id}
-        # A fork or a rewritten file begins with what has been read; the rest needs no look-up.
+        # A fork or a rewritten file starts with entries that were read before. Look up only those.
         self._may_be_copy = True
         self._cwd = cursor.cwd or ""
-        self._is_headless = False  # Then its prompts are a program's.
+        self._is_headless = False  # A headless session's prompts come from a program.
         self._batch = Batch()
 
     def take(self, entries: Iterable[Entry]) -> None:
-        """Digest the entries that are new, and note in the cursor what later ones may refer to."""
+        """Digest the new entries, and keep in the cursor what later entries may refer back to."""
         cursor = self._cursor
         takers: dict[type[Entry], Callable[[Any], None]] = {
             Call: self._take_call,
@@ -177,7 +177,7 @@ class Digester:
         tally[1] += bool(result.error)
         cursor = self._cursor
         if call and call.tool in EDITING_TOOLS:
-            cursor.refused = cursor.failed = None  # The edit may be what helps.
+            cursor.refused = cursor.failed = None  # If a command works now, the edit may be why.
             cursor.unfixed = []
         refused = self._take_command(result, call) if call and call.tool in SHELL_TOOLS else None
         if call and not (result.declined or result.is_cancelled):
@@ -192,7 +192,7 @@ class Digester:
         tool, target = (_tidy_name(call.tool), _target_of(call.input)) if call else ("", "")
         error = _tidy(result.error) if result.error else ""
         if call and (error or cursor.failed):
-            self._follow(result, call, target, error)
+            self._track_last_failure(result, call, target, error)
         if blocked := _BLOCKED.match(error):
             said = clip(blocked[1].strip(), _TARGET_LENGTH)
             refusal = "block", tool, said
@@ -204,7 +204,7 @@ class Digester:
             self._note_typed(result, Excerpt("rejection", result.feedback, tool, target))
 
     def _keep_if_failed(self, result: Result, call: Call, refused: Refused | None) -> None:
-        """Keep a call for a model to read if it has failed, or else what it has fixed."""
+        """Keep a failed call for a model to read. If it worked, note which failures it fixed."""
         cursor, line = self._cursor, named_error(call, result, refused)
         if not (line or cursor.unfixed):
             return
@@ -216,14 +216,14 @@ class Digester:
             unfixed = awaiting_fix(piece, result.error or result.text)
             cursor.unfixed = [*cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
             return
-        outcomes = [followed(each, tool, target, folder) for each in cursor.unfixed]
+        outcomes = [track_fix(each, tool, target, folder) for each in cursor.unfixed]
         cursor.unfixed = [each for each in outcomes if isinstance(each, Unfixed)]
         for fixed in outcomes:
             if isinstance(fixed, Piece):
                 self._keep(result, fixed)
 
-    def _follow(self, result: Result, call: Call, target: str, error: str) -> None:
-        """Keep the last failed call, and note what fixes it. Both texts come redacted."""
+    def _track_last_failure(self, result: Result, call: Call, target: str, error: str) -> None:
+        """Remember the last failed call, and note what fixes it. The texts must be redacted."""
         cursor, failed = self._cursor, self._cursor.failed
         is_shell = call.tool in SHELL_TOOLS
         if error and is_shell:
@@ -236,7 +236,7 @@ class Digester:
             failed.calls += 1
             asked, folder = " ".join(failed.words), self._folder_of(result, call)
             excerpt = Excerpt("failure", failed.line, failed.tool, asked, folder)
-            if call.tool == failed.tool and is_shell and (fix := follow(failed, target)):
+            if call.tool == failed.tool and is_shell and (fix := find_fix(failed, target)):
                 fixed = replace(excerpt, kind="refusal", refusal=fix[:3], worked=fix.worked)
                 self._note(result, fixed)
             elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, asked):
@@ -250,7 +250,7 @@ class Digester:
         return _tidy_name(given or result.folder or self._cwd)
 
     def _take_command(self, result: Result, call: Call) -> Refused | None:
-        """Note and return a shell command's refusal, or note what worked instead."""
+        """Note and return a command's refusal, or note that it fixed the last refused one."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
         output = result.error or result.text
         # The second look is at redacted text, so that no part of a credential is kept as a word.

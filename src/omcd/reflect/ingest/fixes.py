@@ -7,14 +7,14 @@ from msgspec import field
 
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.commands import head_of, simple_commands
-from omcd.reflect.ingest.refusals import LOOKERS, SCRATCH, TEST_REPORT
+from omcd.reflect.ingest.refusals import HELPER_PROGRAMS, SCRATCH, TEST_REPORT
 from omcd.transcripts.entries import error_line
 
 # How many calls after a failed one may still be its fix.
 CALLS_FOLLOWED = 3
 MOST_WORDS = 40
 _GIT_LOOKS = ("branch", "diff", "log", "show", "status")
-# A check that passes with the work put aside has not been fixed.
+# These put the work aside, so a check that passes after one has not been fixed.
 _GIT_UNDOES = ("checkout", "reset", "restore", "stash", "switch")
 _PLAIN_WORD = re.compile(r"[\w@:./=+,-]+")
 _SUBCOMMAND_OR_SCRIPT = re.compile(r"\w[\w:./-]*")
@@ -28,7 +28,7 @@ class Failed(Stored):
     words: list[str]
     line: str
     is_red_test: bool = False
-    # The commands that have done something since. One that no rule could prescribe is "".
+    # The commands since then that did more than look, with "" for one that no rule may prescribe.
     since: list[str] = field(default_factory=list)
     calls: int = 0
 
@@ -44,33 +44,37 @@ def _is_git(words: list[str], subcommands: tuple[str, ...]) -> bool:
     return words[0] == "git" and " ".join(words[1:2]) in subcommands
 
 
-def doers(line: str) -> list[list[str]]:
-    """The commands of a line that do more than look."""
-    # A line that was cut may have done anything, so it stands for a command that no rule can give.
-    commands = [[_CUT]] if line.endswith(_CUT) else simple_commands(line)
-    return [words for words in commands if not (words[0] in LOOKERS or _is_git(words, _GIT_LOOKS))]
+def acting_parts(command: str) -> list[list[str]]:
+    """The simple commands within a command that do more than look around."""
+    # A command that was shortened may have done anything, so it counts as one unknown program.
+    commands = [[_CUT]] if command.endswith(_CUT) else simple_commands(command)
+    return [
+        words
+        for words in commands
+        if not (words[0] in HELPER_PROGRAMS or _is_git(words, _GIT_LOOKS))
+    ]
 
 
-def _for_a_rule(words: list[str]) -> str:
-    """The whole command, since a part of it is another command, or "" if no rule can give it."""
+def _as_rule_text(words: list[str]) -> str:
+    """The command as a rule would give it, or "" if it needs quoting or puts work aside."""
     is_plain = all(map(_PLAIN_WORD.fullmatch, words))
     return " ".join(words) if is_plain and not _is_git(words, _GIT_UNDOES) else ""
 
 
-def failed_command(tool: str, line: str, error: str) -> Failed | None:
-    """The command that failed, if one of the line alone can be at fault."""
-    found = doers(line)
+def failed_command(tool: str, command: str, error: str) -> Failed | None:
+    """The simple command that failed, or None unless exactly one can be at fault."""
+    found = acting_parts(command)
     if len(found) != 1 or len(found[0]) > MOST_WORDS or found[0][0].startswith(SCRATCH):
         return None
     is_red_test = bool(TEST_REPORT.search(error))
     return Failed(tool=tool, words=found[0], line=error_line(error), is_red_test=is_red_test)
 
 
-def follow(failed: Failed, line: str) -> Fix | None:
-    """Take in a line that worked, and return the fix that it shows, if any."""
-    for words in doers(line):
+def find_fix(failed: Failed, command: str) -> Fix | None:
+    """Compare a later command that worked with the failed one, and return the fix that it shows."""
+    for words in acting_parts(command):
         if words == failed.words:
-            subject, step = _for_a_rule(words), failed.since[0] if len(failed.since) == 1 else ""
+            subject, step = _as_rule_text(words), failed.since[0] if len(failed.since) == 1 else ""
             return Fix("step", subject, "", step) if subject and step else None
         lost = [word for word in failed.words if word not in words]
         gained = [word for word in words if word not in failed.words]
@@ -79,5 +83,5 @@ def follow(failed: Failed, line: str) -> Fix | None:
         if is_swap and not (failed.since or failed.is_red_test):
             subject = " ".join(head_of(failed.words, word=_SUBCOMMAND_OR_SCRIPT))
             return Fix("option", subject, lost[0].partition("=")[0], "".join(gained))
-        failed.since = [*failed.since, _for_a_rule(words)]
+        failed.since = [*failed.since, _as_rule_text(words)]
     return None

@@ -1,4 +1,4 @@
-"""What reflect has read: the digests that wait for the rules, and the material for a model."""
+"""ledger.db: how far transcripts are read, excerpts for the rules, and material for a model."""
 
 import hashlib
 import json
@@ -39,7 +39,7 @@ _HASHER = hashlib.blake2b(digest_size=8)
 
 
 class Excerpt(Stored, omit_defaults=True):
-    """One line of a digest, redacted, cut short and made valid Unicode."""
+    """A prompt or a failure as the rules see it: redacted, shortened and valid Unicode."""
 
     kind: ExcerptKind
     text: str
@@ -67,7 +67,7 @@ class Queued(NamedTuple):
 class Sighting(NamedTuple):
     session: str
     session_began_at: datetime
-    at: datetime  # The last time in that session.
+    at: datetime  # When that session last had the piece.
     source: str
 
 
@@ -76,13 +76,13 @@ class Item(NamedTuple):
 
     piece: Piece
     sightings: list[Sighting]
-    order: int  # Pieces that came together stay together.
+    order: int  # The order in which the pieces were first read.
     queued_at: datetime  # When the newest of its sightings was read.
-    is_sent: bool  # The analyser has sent it, with each of these sessions.
+    is_sent: bool  # Whether the `claude` analyser has sent it with all of these sessions.
 
 
 class Cursor(Stored):
-    """How far a transcript has been read, and what its next lines may refer back to."""
+    """How far a transcript has been read, and what its next records may refer back to."""
 
     session: str
     source: str
@@ -95,10 +95,10 @@ class Cursor(Stored):
     has_replied: bool = False
     last_message_id: str | None = None
     open_calls: dict[str, list[str]] = msgspec.field(default_factory=dict)
-    refused: Refused | None = None  # Whose fix may be yet to come.
+    refused: Refused | None = None  # The last refused command, until its fix is seen or given up.
     calls_since_refusal: int = 0
-    failed: Failed | None = None  # Whose fix may be yet to come.
-    unfixed: list[Unfixed] = msgspec.field(default_factory=list)
+    failed: Failed | None = None  # Likewise the last failed call.
+    unfixed: list[Unfixed] = msgspec.field(default_factory=list)  # The same, for the material.
 
 
 class Batch:
@@ -160,7 +160,7 @@ def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
 
 
 class Ledger:
-    """The ledger. Nothing is kept until `commit`, so a cursor and its digest move together."""
+    """Nothing is saved until `commit`, so a cursor is saved together with what it has read."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -205,7 +205,7 @@ class Ledger:
             "INSERT INTO signals VALUES (NULL, ?, ?, ?)",
             [(session, at.timestamp(), _json(excerpt)) for at, excerpt in batch.excerpts],
         )
-        # In a session, a piece keeps its first words, unless these are surer or name the fix.
+        # A session keeps its first wording of a piece, unless that may be pasted or lacks the fix.
         run(
             "INSERT INTO material VALUES (?, ?, ?, ?, 0, ?) ON CONFLICT (id, session) DO UPDATE SET"
             " at = max(at, excluded.at), queued_at = excluded.queued_at, body = CASE"
@@ -219,7 +219,7 @@ class Ledger:
         return {session for (session,) in self._database.execute(query, (min_messages,))}
 
     def waiting(self, min_messages: int) -> Iterator[Queued]:
-        """The digests of sessions that are long enough. The others wait until they are."""
+        """The excerpts of sessions with enough messages. Those of shorter sessions stay queued."""
         query = (
             "SELECT signals.id, session, began_at, at, body FROM signals"
             " JOIN sessions ON sessions.id = session WHERE messages >= ?"
@@ -229,7 +229,7 @@ class Ledger:
             began_at, at = map(_time, times)
             yield Queued(excerpt_id, session, began_at, at, load_json(body, _decode_excerpt))
 
-    def forget_digests(self, excerpt_ids: Iterable[int]) -> None:
+    def forget_excerpts(self, excerpt_ids: Iterable[int]) -> None:
         self._database.execute(f"DELETE FROM signals WHERE id {_AMONG}", [_array(excerpt_ids)])
 
     def items(self, kind: str, min_messages: int) -> Iterator[Item]:
@@ -278,7 +278,7 @@ class Ledger:
         return int(calls), int(errors)
 
     def forget_vanished(self, min_messages: int) -> None:
-        """Drop the cursors of deleted transcripts, and the words of sessions that died short."""
+        """Forget deleted transcripts, and what was typed in those of them that were too short."""
         known = self._database.execute("SELECT path FROM cursors").fetchall()
         if rows := [(path,) for (path,) in known if _is_deleted(os.fsdecode(path))]:
             self._database.executemany("DELETE FROM cursors WHERE path = ?", rows)

@@ -44,7 +44,7 @@ def _name_sources_and_fields(database: sqlite3.Connection) -> None:
 
 
 def _look_again(database: sqlite3.Connection) -> None:
-    """Put the digests that are left before the rules again, without what no person typed."""
+    """Queue the stored excerpts for the rules again, without text that no person typed."""
 
     def as_typed(signal: dict[str, Any]) -> dict[str, Any]:
         text = signal["text"].partition("Note: The user's next message may contain a correction")[0]
@@ -77,7 +77,7 @@ def _pieces_in(signal: dict[str, Any]) -> Iterator[Piece]:
 
 
 def _set_material_apart(database: sqlite3.Connection) -> None:
-    """Turn the digests into material for a model. They stay only while the rules await them."""
+    """Turn the excerpts into material for a model, and keep those that the rules have not seen."""
     for statement in _MATERIAL_TABLES.split(";"):
         database.execute(statement)
     query = "SELECT session, at, queued_at, NOT awaits_model, body FROM old_signals ORDER BY id"

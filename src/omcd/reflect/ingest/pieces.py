@@ -14,7 +14,7 @@ _ID_BYTES = 5
 
 
 class Piece(Stored, omit_defaults=True):
-    """Its texts are redacted."""
+    """A sentence, or a failed call if `tool` is set. All of its texts are redacted."""
 
     id: str
     text: str
@@ -22,7 +22,7 @@ class Piece(Stored, omit_defaults=True):
     command: str = ""
     next: str = ""
     source: str = ""
-    is_inner: bool = False  # It stood deep inside a long message, and may have been pasted.
+    is_inner: bool = False  # It came from the middle of a long prompt, and so may be pasted.
 
     @property
     def quote(self) -> str:

@@ -1,4 +1,4 @@
-"""Commands that were refused, whatever their exit code, and the form that then worked."""
+"""Recognises a refused command by its output, whatever its exit code, and what worked next."""
 
 import re
 from itertools import pairwise, takewhile
@@ -9,7 +9,7 @@ from omcd.reflect.ingest.commands import head_of, simple_commands
 TEST_REPORT = re.compile(
     r"^(--- FAIL|FAIL\b|FAILED |E {3}|not ok |=+ FAILURES)|\d+ failed", re.MULTILINE
 )
-# A complaint stands at one end of the output.
+# A program refuses at the start or the end of its output, so only those are searched.
 _HEAD_LENGTH, _TAIL_LENGTH = 1200, 400
 _NAME = r"""[`'"\u2018]?([\w@:./+-]+?)[`'"\u2019]?(?=[\s=,]|[.:]?$|\.\s)"""
 _SUBCOMMAND = r"(?:unknown|unrecognized|no such|invalid) (?:sub)?command:? "
@@ -23,7 +23,7 @@ _WRONG_FOLDER = (
     r"|no targets specified and no makefile|no `?(?:pyproject\.toml|package\.json)`? .*found"
     r"|no configuration file provided"
 )
-# Kind, and a pattern whose group names the culprit.
+# Each kind of refusal, with a pattern whose group is the culprit: the word that was refused.
 _SHAPES = (
     ("hook", r"pretooluse:\w+ hook error: (?!.*omcd)"),
     ("glob", r"no matches found: (\S+)"),
@@ -38,8 +38,8 @@ _SHAPES = (
     ("folder", _WRONG_FOLDER),
     ("address", r"not found \(http 404\)"),
 )
-# Each shape has one of these, and most output has none. That is quick to see as long as each
-# pattern begins with plain letters.
+# A quick first test: whatever `_SHAPES` matches has one of these, and most output has none.
+# Each must begin with plain letters, or `re` searches slowly.
 _HINTS = [
     re.compile(hint)
     for hint in (
@@ -48,13 +48,13 @@ _HINTS = [
         *("invalid ", "bad ", "illegal ", "hook error", r"package\.json", r"\.toml"),
     )
 ]
-# Their output is other text, which may well quote a complaint.
+# These print other text, which may well quote an error.
 _PRINTERS = frozenset(
     {"cat", "cd", "echo", "grep", "head", "jq", "nl", "printf", "rg", "sed", "tail", "wc"}
 )
 _FILE_TOOLS = {"cp", "diff", "du", "ls", "mv", "pwd", "rm", "sort", "which"}
 # Programs that are neither the point of a command nor the fix of a failure.
-LOOKERS = _PRINTERS | _FILE_TOOLS | {"sleep", "true"}
+HELPER_PROGRAMS = _PRINTERS | _FILE_TOOLS | {"sleep", "true"}
 SCRATCH = ("/tmp/", "/var/folders/", "/private/")
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
 _GLOB = re.compile(r"[*?\[]")
@@ -107,7 +107,7 @@ def find_refusal(command: str, output: str) -> Refused | None:
 def _blame(
     kind: str, name: str, commands: list[list[str]], line: str
 ) -> tuple[list[str], str] | None:
-    """The command with the culprit. A complaint that names none of its words is only quoted."""
+    """The simple command that has the culprit. If none has, the output only quotes the error."""
     if re.match(r"[-+](?!\w*sh: )|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
         return None  # A diff, a search hit or a listing.
     for words in commands:
@@ -127,7 +127,7 @@ def _flags(words: list[str]) -> list[str]:
 def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
     match kind:
         case "glob":
-            # The shell has put in its variables and the home folder by then.
+            # The error shows the glob with variables and `~` expanded, so compare only the ends.
             return next((w for w in filter(_GLOB.search, words) if w[-3:] == name[-3:]), None)
         case "flag":
             return next((f for f in _flags(words[1:]) if f.lstrip("-") == name.lstrip("-")), None)
@@ -145,9 +145,9 @@ def _culprit_in(kind: str, name: str, words: list[str]) -> str | None:
 
 
 def is_meant_for_program(glob: str, command: str) -> bool:
-    """Whether a glob is for the program. Quotes would break one that stands for files."""
+    """Whether a glob is for the program to match. Quotes would break one for the shell."""
     program, *rest = command.partition(glob)[0].split() or [""]
-    follows_option = bool(rest) and rest[-1].startswith("-") and program not in LOOKERS
+    follows_option = bool(rest) and rest[-1].startswith("-") and program not in HELPER_PROGRAMS
     return glob.startswith("-") or "*" not in glob or follows_option
 
 

@@ -1,4 +1,4 @@
-"""The sentences that a person typed in a message, in any language, without what was pasted."""
+"""The sentences that a person typed in a prompt, in any language, without what was pasted."""
 
 import re
 import textwrap
@@ -27,7 +27,7 @@ _PASTED_LINE = re.compile(
 _SENTENCE_END = re.compile(r"(?<!\b\w\.\w\.)(?<=[.!?])\s+|(?<=[\u3002\uff01\uff1f])")
 _PLAIN_WORD = re.compile(r"\W{0,3}[^\s\d_/\\=(){}<>\[\]|]+\W{0,3}")
 _NAMED = re.compile(r"`[^`]+`|https?://\S+|(?<!\S)[@~.]?[\w.-]*/\S+")
-_TURN_TAKING = frozenset(
+_GO_AHEAD_WORDS = frozenset(
     """a agree agreed ahead all alright and awesome carry continue cool correct do done fine go
     going good got great hello hey hi hm hmm it keep let lets lgtm looks me nice no nope now ok okay
     on perfect please proceed right s sounds sure thank thanks that then this thx to y yea yeah yep
@@ -35,10 +35,10 @@ _TURN_TAKING = frozenset(
 )
 
 
-def sentences_in(message: str) -> Iterator[Piece]:
-    lines = _FENCED.sub("\n", message).splitlines()
+def sentences_in(prompt: str) -> Iterator[Piece]:
+    lines = _FENCED.sub("\n", prompt).splitlines()
     del lines[_LINES_READ_AT_EACH_END:-_LINES_READ_AT_EACH_END]
-    # A message of one line is the person's, whatever it looks like.
+    # A prompt of one line was typed, whatever it looks like.
     typed = [line for line in lines if not _PASTED_LINE.match(line)] if lines[1:] else lines
     found = [each for line in typed for each in _sentences(line) if _says_something(each)]
     pasted = sum(bool(line.strip()) for line in set(lines).difference(typed))
@@ -56,10 +56,10 @@ def _sentences(line: str) -> Iterator[str]:
 
 
 def _says_something(sentence: str) -> bool:
-    # A command, a path or an address inside a sentence is one of its words.
+    # Count a command, a path or a URL as one ordinary word.
     prose = _NAMED.sub("it", sentence)
     words = re.findall(r"[^\W\d]+", prose.casefold())
-    if _TURN_TAKING.issuperset(words) or len("".join(words).encode()) < _FEWEST_BYTES:
+    if _GO_AHEAD_WORDS.issuperset(words) or len("".join(words).encode()) < _FEWEST_BYTES:
         return False
     parts = prose.split()
     plain = sum(bool(_PLAIN_WORD.fullmatch(part)) or not part.isascii() for part in parts)

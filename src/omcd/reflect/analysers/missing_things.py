@@ -1,4 +1,4 @@
-"""Things that agents keep asking for, and that are not there. One fault is one finding."""
+"""Detects paths, scripts and skills that agents keep asking for, and that do not exist."""
 
 import os
 import re
@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
 from omcd.base.wording import clip
-from omcd.reflect.analysers.drafting import Drafter, Mention
+from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.missing import find_missing, is_lost_cd
-from omcd.reflect.analysers.protocol import Description, History, Match
-from omcd.reflect.analysers.refused import fix_of, recurring_fix
+from omcd.reflect.analysers.not_found_errors import find_missing, is_lost_cd
+from omcd.reflect.analysers.refused_commands import fix_of, recurring_fix
+from omcd.reflect.analysers.renames import Mention, RenameDrafter
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
 from omcd.reflect.ingest.ledger import Queued
@@ -24,16 +24,16 @@ _WEIGHT_IF_DOUBTFUL = 0.1
 # Claude Code looks for its memory whether or not there is any, and git's own files come and go.
 _OWN_PROBE = re.compile(r"(^|/)\.claude/.*/memory/|(^|/)MEMORY\.md$|(^|/)\.git/")
 PATH = "missing-path:"
-ANYWHERE = f"{PATH}**/"  # Before a name that is one finding in every folder.
+ANYWHERE = f"{PATH}**/"  # Starts a pattern that covers a file's name in every folder.
 
 
-class AbsentThings:
+class MissingThings:
     prefix = "missing-"
 
     def __init__(self, instructions: Instructions, tree: Tree, known: Container[str]) -> None:
         self._instructions = instructions
         self._tree = tree
-        self._drafter = Drafter(instructions, tree)
+        self._drafter = RenameDrafter(instructions, tree)
         self._known = known
 
     def matches_in(self, queued: Queued) -> Iterator[Match]:
@@ -45,12 +45,12 @@ class AbsentThings:
         if missing.kind not in ("file", "folder"):
             yield Match(f"missing-{missing.kind}:{missing.name}", quote)
             return
-        # After a `cd` in the same line, nothing says where a relative path starts.
+        # After a `cd` in the same command, it is unknown where a relative path starts.
         has_moved = re.search(r"(?:^|[;&(]\s*)cd ", excerpt.target) and missing.kind == "file"
         path = self._tree.path_in_repository(missing.name, excerpt.cwd)
         is_unanchored = has_moved and not os.path.isabs(missing.name)
         is_transient = path.startswith((*SCRATCH, "/proc/")) or _OWN_PROBE.search(path)
-        if is_transient or (is_unanchored and self._tree.called(os.path.basename(path))):
+        if is_transient or (is_unanchored and self._tree.paths_named(os.path.basename(path))):
             return
         fault = self._tree.fault_at(path, queued.at)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
@@ -66,14 +66,14 @@ class AbsentThings:
         title = _asked_for(history, kind, name)
         if kind == "script":
             if name in self._drafter.scripts():
-                return Description(title, _WEIGHTS[kind], is_over=f"{name} exists now")
+                return Description(title, _WEIGHTS[kind], resolution=f"{name} exists now")
             mention = self._drafter.script_mention(name)
         else:
-            file = self._instructions.naming_in_code(name, or_after_slash=kind == "skill")
+            file = self._instructions.file_naming(name, or_after_slash=kind == "skill")
             mention = Mention(file, [], name, None) if file else None
         if mention:
             return self._instructed(kind, mention)
-        return Description(title, _WEIGHTS[kind], is_over=_unnamed(history.stored, name))
+        return Description(title, _WEIGHTS[kind], resolution=_why_resolved(history.stored, name))
 
     def _of_paths(self, history: History, paths: list[str]) -> Description:
         tree = self._tree
@@ -82,19 +82,19 @@ class AbsentThings:
         shown = paths[0] if len(paths) == 1 else fault
         title = _asked_for(history, _kind_of(shown, paths), shown)
         if not lacking:
-            return Description(title, _WEIGHT_IF_DOUBTFUL, is_over=f"{shown} exists now")
-        # Asking git costs a process, which a one-off guess is not worth.
+            return Description(title, _WEIGHT_IF_DOUBTFUL, resolution=f"{shown} exists now")
         mention = self._drafter.path_mention(fault, lacking)
         instead = recurring_fix(history.details) if len(paths) == 1 else None
         title += f"; they then read {instead}" if instead else ""
         if instead and not mention:
             return Description(title, _WEIGHTS["script"])
+        # Asking git costs a process, so skip it for a path that only one session guessed.
         if (mention or history.sessions > 1) and tree.is_ignored(lacking[0]):
             return Description(f"{title}; git ignores it", _WEIGHT_IF_DOUBTFUL)
         if mention:
             return self._instructed(_kind_of(mention.wrong, paths), mention)
-        why = _unnamed(history.stored, os.path.basename(shown))
-        return Description(title, _WEIGHTS["path"], is_over=why)
+        why = _why_resolved(history.stored, os.path.basename(shown))
+        return Description(title, _WEIGHTS["path"], resolution=why)
 
     def _instructed(self, kind: str, mention: Mention) -> Description:
         better = f"; {mention.right} does" if mention.right else ""
@@ -102,8 +102,8 @@ class AbsentThings:
         return Description(title, _WEIGHT_IF_INSTRUCTED, self._drafter.patch_for(mention))
 
 
-def _unnamed(stored: Finding | None, name: str) -> str | None:
-    """For what the instructions do not name now: whether someone has taken it out of them."""
+def _why_resolved(stored: Finding | None, name: str) -> str | None:
+    """The reason to close a finding whose wrong name has been taken out of the instructions."""
     was_named = stored and stored.is_undecided and stored.weight == _WEIGHT_IF_INSTRUCTED
     return f"the instructions no longer name {name}" if was_named else None
 

@@ -21,11 +21,11 @@ class Description(NamedTuple):
     title: str
     weight: float
     patch: Patch | None = None
-    is_over: str | None = None
+    resolution: str | None = None
 
 
 class History(NamedTuple):
-    """All that is known of a pattern, from tonight and before."""
+    """All that is known of a pattern, from this run and earlier ones."""
 
     pattern: str
     details: Details
@@ -33,7 +33,7 @@ class History(NamedTuple):
     quotes: Sequence[str]
     stored: Finding | None
 
-    def written_since(self, file: str) -> str | None:
+    def resolution_by(self, file: str) -> str | None:
         """Say why the finding is over, if the rule that was drafted is in `file` now."""
         stored = self.stored
         was_lacking = stored and stored.is_undecided and stored.items("offered") and stored.patch

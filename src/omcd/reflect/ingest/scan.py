@@ -1,4 +1,4 @@
-"""Reads what is new in a repository's transcripts, and accounts for what it passes over."""
+"""Finds a repository's transcripts, reads what is new in them, and counts what it skips."""
 
 import os
 from collections import Counter
@@ -22,7 +22,7 @@ from omcd.transcripts.entries import Damage
 from omcd.transcripts.nanobot import DATABASE, Chat, chats_in
 from omcd.transcripts.reader import EntryReader, FileOffset, Identity, TranscriptSource
 
-# So that a run which reaches its time limit has not read in vain.
+# Commit this often, so that a run that reaches its time limit keeps most of its work.
 _BYTES_PER_COMMIT = 128 << 20
 
 # Called with the bytes read so far, and the total.
@@ -47,7 +47,7 @@ class _Transcript(NamedTuple):
     order: tuple[bool, str, float]
     path: str
     cursor: Cursor
-    stamp: list[int]  # It differs whenever the transcript does, and begins with its size.
+    stamp: list[int]  # Changes whenever the transcript does. Its first number is the size.
     written_at: datetime
     read: Callable[[Digester], int]  # Returns the number of bad lines.
 

@@ -73,7 +73,7 @@ def find_missing(failure: Excerpt) -> Missing | None:
         base_name = os.path.basename(name.rstrip("/"))
         if not base_name or re.search(r"[*?\n]|\[redacted", name) or (is_shell and "$" in name):
             continue
-        # What a program misses deep inside is its own failure, not the agent's mistake.
+        # If the command did not name the missing thing, the program failed and not the agent.
         if is_shell and base_name not in failure.target and kind != "program":
             continue
         start = failure.text.rfind("\n", 0, found.start()) + 1

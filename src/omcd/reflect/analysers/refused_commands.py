@@ -1,4 +1,4 @@
-"""Commands that keep being refused, and the one line that would spare agents the try."""
+"""Detects commands that keep being refused, and drafts a rule with the form that works."""
 
 import re
 from collections import Counter
@@ -7,9 +7,9 @@ from itertools import permutations
 
 from omcd.base.redact import redact_eagerly
 from omcd.base.wording import clip
+from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.missing import find_missing, is_lost_cd
-from omcd.reflect.analysers.protocol import Description, History, Match
+from omcd.reflect.analysers.not_found_errors import find_missing, is_lost_cd
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
@@ -25,7 +25,7 @@ _GLOB_RULE = (
 )
 _FIT_TO_SHOW = re.compile(r"[^\s`'\"]{2,60}")
 _CD_RULE = "The shell stays in its folder between commands, so `cd` only to absolute paths."
-# Whatever the command, these have one fix: its title, its rule, and what shows the rule is there.
+# Faults with one fix for any command: the title, the rule, and a pattern that finds such a rule.
 _OF_THE_SHELL = {
     "glob": (
         'Unquoted globs fail with zsh\'s "no matches found"',
@@ -74,7 +74,7 @@ def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
 
 
 def fix_of(queued: Queued, worked: str | None) -> dict[str, str]:
-    """The detail that notes what worked, after enough of the session's id to count it once."""
+    """A detail that records what worked. It starts with the session, so that each counts once."""
     return {} if worked is None else {"fixes": f"{''.join(queued.session.split())[-12:]} {worked}"}
 
 
@@ -122,7 +122,7 @@ class RefusedCommands:
         details = history.details
         family, _, rest = history.pattern.partition(":")
         kind, _, subject = rest.partition(" ") if f"{family}:" == PREFIX else ("program", "", rest)
-        # What an earlier release stored has no fixes, and keeps its rule.
+        # A finding from an earlier release has no "fixes", and keeps the rule about quoting.
         quoted = sum(each.endswith(" quotes") for each in details.get("fixes", ()))
         if kind == "glob" and "fixes" in details and quoted < _SESSIONS_FOR_A_FIX:
             title = 'Globs for files that are not there fail with zsh\'s "no matches found"'
@@ -141,12 +141,12 @@ class RefusedCommands:
         names = {key: details[key][0] for key in ("subject", "culprit")}
         title = _TITLES[kind].format(**names)
         is_unknown = kind in ("program", "subcommand")
-        if is_unknown and (file := self._instructions.naming_in_code(names["subject"])):
+        if is_unknown and (file := self._instructions.file_naming(names["subject"])):
             title += f", though {file} names it"
         fix, program = recurring_fix(details), names["subject"].partition(" ")[0]
         is_dropped = kind == "subcommand" and fix and program not in fix.split()
-        if is_dropped and (file := self._instructions.naming_in_code(program)):
-            # A line somewhere else would contradict that one.
+        if is_dropped and (file := self._instructions.file_naming(program)):
+            # Amend the line that prescribes the wrapper, since a new rule would contradict it.
             sentence = f"Run `{fix}` without `{program}`."
             patch = self._instructions.amending(file, f"`{program}`", sentence)
             title += f"; `{fix}` works, but {file} prescribes `{program}`"
@@ -167,9 +167,9 @@ class RefusedCommands:
 
     def _with_rule(self, history: History, title: str, rule: str, *stated: str) -> Description:
         sources = history.details.get("sources", [])
-        if file := self._instructions.stating([re.escape(rule), *stated], sources):
+        if file := self._instructions.file_stating([re.escape(rule), *stated], sources):
             title += f", though {file} says so already; try a PreToolUse hook instead"
-            return Description(title, _WEIGHT, is_over=history.written_since(file))
+            return Description(title, _WEIGHT, resolution=history.resolution_by(file))
         is_bsd = any("illegal option" in quote for quote in history.quotes)  # BSD's wording.
         is_local = is_bsd or history.pattern.startswith(_OF_ONE_MACHINE)
         patch = self._instructions.adding(rule, sources, _HEADING, is_local=is_local)

@@ -1,4 +1,4 @@
-"""Patches whose fix is certain: the instructions name what is not there, and one close match is."""
+"""Drafts a rename, where the instructions name a missing thing that has one close match."""
 
 import os
 import re
@@ -18,11 +18,11 @@ from omcd.reflect.repository import MAX_INSTRUCTION_BYTES
 
 _CLOSE_ENOUGH = 0.75
 _TEST_WORDS = frozenset({"test", "spec"})
-# So many folders have one of these that another is no sign of a move.
+# These names are so common that one in another folder is no sign that the file has moved.
 _COMMON_STEMS = frozenset(
     {"__init__", "config", "index", "main", "mod", "readme", "types", "utils"}
 )
-# Such a line does not claim that the thing is there.
+# A line with one of these words does not claim that the thing exists.
 _HEDGE = re.compile(
     r"\b(creat\w+|generat\w+|if|optional\w*|no|not|never|remov\w+|renamed|legacy|formerly|"
     r"instead|e\.g|example)\b|n't\b",
@@ -45,14 +45,14 @@ def _words(stem: str) -> list[str]:
 
 
 def is_close(wrong: str, name: str) -> bool:
-    """Whether one name could be a slip for the other. v1 is no slip for v2."""
+    """Whether one name could be a misspelling of the other. v1 is no misspelling of v2."""
     (stem, suffix), (other_stem, other_suffix) = os.path.splitext(wrong), os.path.splitext(name)
     words, others = _words(stem), _words(other_stem)
     if "".join(words) == "".join(others):
         return True
     if suffix != other_suffix or re.findall(r"\d+", stem) != re.findall(r"\d+", other_stem):
         return False
-    # Siblings share most of their names, so where each has words of its own, only those count.
+    # Related files share most words of their names, so compare only the words that differ.
     own, theirs = [w for w in words if w not in others], [w for w in others if w not in words]
     if own and theirs:
         words, others = own, theirs
@@ -61,7 +61,7 @@ def is_close(wrong: str, name: str) -> bool:
     return SequenceMatcher(None, "".join(words), "".join(others)).ratio() >= _CLOSE_ENOUGH
 
 
-class Drafter:
+class RenameDrafter:
     def __init__(self, instructions: Instructions, tree: Tree) -> None:
         self._instructions = instructions
         self._tree = tree
@@ -100,16 +100,17 @@ class Drafter:
                 # A name may be meant from the top, from its file, or from where agents looked.
                 beside_file = os.path.normpath(os.path.join(os.path.dirname(file), wrong))
                 readings = {wrong, path, beside_file}
-                is_short_name = any(f"/{each}".endswith(f"/{wrong}") for each in tree.called(name))
+                namesakes = tree.paths_named(name)
+                is_short_name = any(f"/{each}".endswith(f"/{wrong}") for each in namesakes)
                 if not is_short_name and not any(map(tree.exists, readings)):
                     right = self._only_close_path(wrong, readings)
-                    yield _checked(Mention(file, places, wrong, right), text)
+                    yield _unless_hedged(Mention(file, places, wrong, right), text)
 
     def _only_close_path(self, wrong: str, readings: Collection[str]) -> str | None:
         name, tree = os.path.basename(wrong), self._tree
         stem, suffix = os.path.splitext(name)
         may_have_moved = suffix and stem.casefold() not in _COMMON_STEMS
-        spellings = {path: path for path in tree.called(name) if may_have_moved} | {
+        spellings = {path: path for path in tree.paths_named(name) if may_have_moved} | {
             os.path.join(folder, other): wrong.removesuffix(name) + other
             for folder in map(os.path.dirname, readings)
             for other in tree.names_in.get(folder, ())
@@ -129,7 +130,7 @@ class Drafter:
                 close = [script for script in scripts if is_close(name, script)]
                 spans = [place.span("name") for place in places if place["make"] == by_make]
                 right = close[0] if len(close) == 1 else None
-                return _checked(Mention(file, spans, name, right), text)
+                return _unless_hedged(Mention(file, spans, name, right), text)
         return None
 
     def scripts(self) -> set[str]:
@@ -158,7 +159,7 @@ def _is_code(text: str, position: int) -> bool:
     return is_in_backticks or _line_at(text, position).strip().startswith("make ")
 
 
-def _checked(mention: Mention, text: str) -> Mention:
+def _unless_hedged(mention: Mention, text: str) -> Mention:
     """Drop the fix if a line hedges, or names the other thing as well."""
     lines = [_line_at(text, start).replace(mention.wrong, "") for start, _ in mention.spans]
     is_doubtful = any(_HEDGE.search(line) or (mention.right or "") in line for line in lines)
