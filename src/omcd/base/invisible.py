@@ -40,6 +40,10 @@ def _is_invisible(character: str) -> bool:
     return category(character) in _CATEGORIES or bool(_BLANK_NAME.search(name(character, "")))
 
 
+def _is_right_to_left(text: str) -> bool:
+    return any(each.isalpha() and bidirectional(each) in ("R", "AL") for each in text)
+
+
 def _is_needed(around: str) -> bool:
     """Whether the invisible character in the middle of five is part of ordinary writing."""
     before, character, after = around[1], around[2], around[3]
@@ -48,15 +52,14 @@ def _is_needed(around: str) -> bool:
         return category(after) in ("So", "Sm", "Cn")
     if _is_invisible(before):
         return False
-    is_right_to_left = any(c.isalpha() and bidirectional(c) in ("R", "AL") for c in around)
     match name(character, "").split():
         case ["ZERO", "WIDTH", "JOINER" | "NON-JOINER"]:  # Indic scripts have them beside a mark.
             marks = (c for c in (before, after) if category(c)[0] == "M" and not _is_invisible(c))
-            return is_right_to_left or any(marks)
+            return _is_right_to_left(around) or any(marks)
         case ["ZERO", "WIDTH", "SPACE"]:  # It parts the words of Thai, Khmer and Burmese.
             return category(before) in ("Lo", "Mn", "Mc") and category(after) == "Lo"
         case ["LEFT-TO-RIGHT" | "RIGHT-TO-LEFT" | "ARABIC", *_, "MARK"]:
-            return is_right_to_left
+            return _is_right_to_left(around)
         case ["VARIATION", "SELECTOR-15" | "SELECTOR-16"]:  # Draw a symbol as text, or as an emoji.
             is_symbol = not before.isascii() and (not before.isalpha() or before == "\u2139")
             return is_symbol or after == "\N{COMBINING ENCLOSING KEYCAP}"
