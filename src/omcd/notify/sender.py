@@ -203,7 +203,7 @@ def send_in_a_child(database: sqlite3.Connection, settings: Settings, audit: Aud
 
 
 def _main(settings: Settings) -> None:
-    """Try each endpoint once. The sweep is over, so there is nothing more to gather."""
+    """Send what is due, and record the answers. The sweep is over, so gather nothing more."""
     settings = settings.model_copy(update={"notify_gather_time": timedelta()})
     notifier = Notifier(Audit())
     with open_database() as database:
