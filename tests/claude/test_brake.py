@@ -11,7 +11,7 @@ import psutil
 import pytest
 from freezegun import freeze_time
 
-from omcd.claude import brake_hook as hooks
+from omcd.brake import scripts
 from tests.support.commands import PATIENCE_SECONDS, audit_log, eventually, kinds, omcd, sweep
 from tests.support.crashes import crashes
 from tests.support.formats import restore
@@ -279,12 +279,12 @@ def test_calls_after_a_pause_that_the_hook_never_saw_are_a_failure(running, proj
 
 
 def test_the_brake_holds_where_ps_pads_its_columns(project, child, home, monkeypatch):
-    script = (hooks.SCRIPTS / "brake.sh").read_text().replace("[ -d /proc/self ]", "false")
+    script = (scripts.SCRIPTS / "brake.sh").read_text().replace("[ -d /proc/self ]", "false")
     ps = write(home / "mac" / "ps", "#!/bin/sh\necho 'Sat Dec  6 09:00:00 2026    '\n")
     ps.chmod(0o755)
     write(home / "mac" / "brake.sh", script.replace(" ps -o", f" {ps} -o"))
     write(home / "mac" / "quota.sh", "")
-    monkeypatch.setattr(hooks, "SCRIPTS", home / "mac")
+    monkeypatch.setattr(scripts, "SCRIPTS", home / "mac")
     project.register(pid=child.pid)
     omcd("hook", "install")
     omcd("pause", A)
@@ -347,7 +347,7 @@ def test_the_last_releases_hook_and_pause_go_on_holding(project, child, settings
     (data_folder() / "brake" / "omcd").symlink_to(REPOSITORY / "src/omcd/sweep/brake.sh")
     marker = data_folder() / "brake" / f"{child.pid}.marker"
     kind, action, session, _, *rest = marker.read_text().splitlines()
-    script = REPOSITORY / "src/omcd/claude/brake.sh"
+    script = REPOSITORY / "src/omcd/brake/brake.sh"
     start = subprocess.check_output(["sh", script, "start", str(child.pid)], text=True).strip()
     write(marker, "\n".join([kind, action, session, start, *rest, ""]))
     project.register(session, child.pid)

@@ -1,7 +1,7 @@
 import pytest
 
 from omcd.claude.naming import slug
-from omcd.claude.source import ClaudeCode
+from omcd.claude.source import ClaudeTranscripts
 from omcd.transcripts import nanobot
 from omcd.transcripts.entries import Prompt
 from omcd.transcripts.nanobot import Nanobot
@@ -36,7 +36,7 @@ def queued(text, kind):
 )
 def test_only_a_persons_words_are_prompts(record, typed):
     assert [
-        entry.text for entry in parsed(ClaudeCode(), record) if isinstance(entry, Prompt)
+        entry.text for entry in parsed(ClaudeTranscripts(), record) if isinstance(entry, Prompt)
     ] == typed
 
 
@@ -51,7 +51,7 @@ def test_only_a_persons_words_are_prompts(record, typed):
     ],
 )
 def test_results_tell_errors_from_rejections(record, expected):
-    [entry] = parsed(ClaudeCode(), record)
+    [entry] = parsed(ClaudeTranscripts(), record)
     assert (entry.error, entry.feedback) == expected
 
 

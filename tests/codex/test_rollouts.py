@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from omcd.codex.source import Codex
+from omcd.codex.source import RolloutConversations
 from tests.support.records import parsed
 from tests.support.reflecting import findings, night
 from tests.support.world import Project, jsonl, stamp, write
@@ -84,7 +84,9 @@ def test_rollouts_are_found_unaided_and_their_rules_go_to_agents_md(project, hom
     ],
 )
 def test_a_call_fails_only_by_its_own_exit_code(output, error):
-    [entry] = parsed(Codex(), line("response_item", type="function_call_output", output=output))
+    [entry] = parsed(
+        RolloutConversations(), line("response_item", type="function_call_output", output=output)
+    )
     assert entry.error == error
 
 
@@ -93,13 +95,17 @@ def test_a_call_fails_only_by_its_own_exit_code(output, error):
     ["aborted by user after 51.2s", "exec command rejected by user", "patch rejected by user"],
 )
 def test_a_call_that_a_person_refused_is_neither_a_success_nor_a_failure(output):
-    [entry] = parsed(Codex(), line("response_item", type="function_call_output", output=output))
+    [entry] = parsed(
+        RolloutConversations(), line("response_item", type="function_call_output", output=output)
+    )
     assert (entry.declined, entry.error) == (True, None)
 
 
 def test_a_local_shell_call_is_a_call():
     action = {"type": "exec", "command": ["bash", "-lc", "make test"]}
-    _, call = parsed(Codex(), line("response_item", type="local_shell_call", action=action))
+    _, call = parsed(
+        RolloutConversations(), line("response_item", type="local_shell_call", action=action)
+    )
     assert call.target == "make test"
 
 

@@ -11,7 +11,7 @@ from freezegun import freeze_time
 from omcd.host import platforms
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.transcripts.reading import Unread, read_new
 from tests.support.codex import (
     KID,

@@ -213,7 +213,7 @@ def claude_permission_prompt(project):
 def claude_declined_call(project):
     with claude_on_terminal(project, {"Deploy": [bash("make deploy")]}, tools="Read") as pane:
         pane.type("Deploy the new checkout")
-        pane.wait_for("Do you want to proceed?")
+        pane.wait_for_status("waiting")
         while pane.entry.get("status") == "waiting":  # A prompt takes no key at first.
             pane.press("Escape")
             time.sleep(1)

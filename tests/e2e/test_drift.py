@@ -24,7 +24,9 @@ def _keys(value, path):
         path += f"[{'/'.join(kinds)}]" if kinds else ""
         for key, inner in value.items():
             yield f"{path}.{key}"
-            yield from _keys(inner, f"{path}.{key}")
+            # A blob is a piece of a request to the model. Which pieces get one is down to timing.
+            if kinds != ["api-request-blob"]:
+                yield from _keys(inner, f"{path}.{key}")
 
 
 def keys_of(recording):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from freezegun import freeze_time
 
-from omcd.claude.source import ClaudeCode
+from omcd.claude.source import ClaudeTranscripts
 from omcd.config.loading import load_settings
 from omcd.store.database import open_database
 from omcd.store.incidents import Outbox
@@ -36,7 +36,7 @@ def costs():
 def test_usage_survives_the_migration_and_a_new_fold_and_counts_once(monkeypatch):
     expected = {A: (3, str(claude_home())), B: (4, str(claude_home()))}
     assert costs() == expected
-    monkeypatch.setattr(ClaudeCode, "fold_version", 1)
+    monkeypatch.setattr(ClaudeTranscripts, "fold_version", 1)
     assert costs() == expected
     with closing(sqlite3.connect(data_folder() / "usage.db")) as database:
         assert database.execute("SELECT fold FROM bookmarks").fetchall() == [(1,)]

@@ -4,7 +4,7 @@ import pytest
 
 from omcd.model.facts import Quote
 from omcd.observe.quotes import excerpt, quote_error, read_quote
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.transcripts.entries import (
     ApiError,
     Call,

@@ -191,7 +191,7 @@ CASES = {
         [DIED],
     ),
     "or is dismissed": (
-        conversation(process(None, Probe.GONE), main=OPEN, is_dismissed=True),
+        conversation(process(None, Probe.GONE), main=OPEN, has_left_team=True),
         "gone",
         [],
     ),

@@ -6,7 +6,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.transcripts.reading import Unread, read_new
 from tests.support import isolation
 from tests.support.recordings import proc_start, recorded, slug

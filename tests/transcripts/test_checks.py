@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.transcripts.checks import purpose_of, result_of_check, was_refused
 from omcd.transcripts.entries import Result
 from omcd.transcripts.reading import Unread, read_new

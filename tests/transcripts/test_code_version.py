@@ -25,8 +25,8 @@ def test_the_version_covers_every_module_that_a_source_imports():
 
 def versions(parent):
     code = (
-        "from omcd.claude.source import ClaudeCode; from omcd.codex.source import Rollouts;"
-        "print(ClaudeCode.fold_version, Rollouts.fold_version)"
+        "from omcd.claude.source import ClaudeTranscripts; from omcd.codex.source import Rollouts;"
+        "print(ClaudeTranscripts.fold_version, Rollouts.fold_version)"
     )
     return subprocess.check_output([sys.executable, "-c", code], cwd=parent).split()
 
@@ -38,7 +38,7 @@ def test_a_change_to_a_file_changes_the_version_of_each_source_that_reads_with_i
         "host/values.py": [True, True],
         "transcripts/replies.toml": [True, True],
         "codex/parser.py": [False, True],
-        "claude/quota.sh": [False, False],
+        "brake/quota.sh": [False, False],
     }
     before, found = versions(tmp_path), {}
     for name in expected:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.store.usage import throwaway_usage
 from omcd.transcripts.entries import Entry
 from omcd.transcripts.fold import _STEPS

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from omcd.act.actor import actor_of_command, place_of, undo_action
 from omcd.base.errors import Refusal
-from omcd.claude import Brakes, Marker, read_registry, remove_markers
+from omcd.brake.markers import Brakes, Marker, remove_markers
 from omcd.config.settings import Settings
 from omcd.host.clock import wait_for
 from omcd.host.reading import FileCache
 from omcd.model.events import SessionPaused, SessionStopped
-from omcd.model.facts import Account, Probe, Process
+from omcd.model.facts import Probe, Process
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.writing import Outdated
 from omcd.rules.facts import SessionFacts
@@ -54,13 +54,13 @@ def is_held(process: Process) -> bool:
     return pause is not None and pause.held_at is not None
 
 
-def has_turn_ended(session_id: str, account: Account, settings: Settings) -> bool:
+def has_turn_ended(session_id: str, settings: Settings) -> bool:
     """Wait a little for a session to come to rest, and say whether it has."""
+    cache = FileCache()
 
     def is_at_rest() -> bool:
-        processes = read_registry(FileCache(), [account], settings.max_state_file_bytes).processes
-        own = (p for p in processes if p.session_id == session_id and p.probe is Probe.RUNNING)
-        return not any(process.may_be_busy for process in own)
+        running = Snapshot(settings, cache).sessions.dated(session_id).running
+        return not any(process.may_be_busy for process in running)
 
     return wait_for(is_at_rest, settings.stop_confirm_delay)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from omcd.act.change import Kind, Plan
-from omcd.claude import send
+from omcd.claude.inbox import send
 from omcd.model.events import TellFailed
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Tell, Urgency, Verdict

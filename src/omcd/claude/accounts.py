@@ -8,22 +8,17 @@ from omcd.host.mounts import distinct, same_folder, silent_mount
 from omcd.host.reading import Unreadable, list_names
 from omcd.model.facts import Account
 
-_VARIABLE = "CLAUDE_CONFIG_DIR"
+FOLDER_VARIABLE = "CLAUDE_CONFIG_DIR"
 
 
 def _default_folder() -> str:
     return os.path.abspath(os.path.expanduser("~/.claude"))
 
 
-def chosen_folder() -> str | None:
-    """The folder that this shell names, if it names one."""
-    given = os.environ.get(_VARIABLE)
-    return os.path.abspath(os.path.expanduser(given)) if given else None
-
-
 def current_folder() -> str:
     """The folder that `claude` would use if it were started here."""
-    return chosen_folder() or _default_folder()
+    given = os.environ.get(FOLDER_VARIABLE)
+    return os.path.abspath(os.path.expanduser(given)) if given else _default_folder()
 
 
 def skill_path(name: str) -> str:
@@ -66,8 +61,8 @@ def find_accounts(known: Iterable[str]) -> tuple[Account, ...]:
 def _selector(folder: str, has_others: bool) -> tuple[str, ...]:
     # With the variable set, Claude Code looks for .claude.json inside the folder, not beside it.
     if folder != _default_folder() or (has_others and os.path.exists(f"{folder}/.claude.json")):
-        return "env", f"{_VARIABLE}={folder}"
-    return ("env", "-u", _VARIABLE) if has_others else ()
+        return "env", f"{FOLDER_VARIABLE}={folder}"
+    return ("env", "-u", FOLDER_VARIABLE) if has_others else ()
 
 
 def current_account(accounts: Iterable[Account]) -> Account:

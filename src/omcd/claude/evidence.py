@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -10,20 +10,25 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from omcd.claude.accounts import find_accounts
 from omcd.claude.index import AgentFiles, TranscriptIndex, first_folder
-from omcd.claude.naming import own_team_name, slug
+from omcd.claude.naming import slug
 from omcd.claude.registry import read_registry, with_remembered
 from omcd.claude.teams import count_open_tasks, find_teammates, read_own_teams
-from omcd.config.settings import Settings
 from omcd.host.jsonl import Shape
-from omcd.host.missing_files import KnownFiles, MissingFiles
 from omcd.host.processes import with_tmux_server
 from omcd.host.reading import FileCache, Unreadable, modified_at, read_object, status_of
 from omcd.host.values import as_record, as_time, is_safe_name
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, LastActive, Probe, Process, ReadError
-from omcd.model.memory import MachineMemory
+from omcd.model.facts import (
+    DEFAULT_PROGRAM,
+    Account,
+    LastActive,
+    Probe,
+    Process,
+    ReadError,
+    own_team_name,
+)
+from omcd.transcripts.program import Surroundings
 from omcd.transcripts.session import Session
 
 
@@ -73,22 +78,13 @@ def _read_meta(path: str, size_limit: int) -> Meta:
 class Evidence:
     """Every account's folder at one moment. Methods that read further may raise Unreadable."""
 
-    def __init__(
-        self,
-        cache: FileCache,
-        settings: Settings,
-        now: datetime,
-        memory: MachineMemory,
-        with_brake: Callable[[Process], Process],
-    ) -> None:
+    def __init__(self, around: Surroundings, accounts: Sequence[Account]) -> None:
+        settings, self.now, memory, cache, self.missing_files, transcripts, with_brake = around
         self.cache = cache
         self.settings = settings
-        self.now = now
-        self._statuses: dict[str, os.stat_result | None] = {}
+        self.status = transcripts.status
+        self.accounts = accounts
         self._is_memory_unreadable = memory.is_unreadable
-        known = KnownFiles(memory.seen, now, settings.lost_evidence_limit)
-        self.missing_files = MissingFiles(known)
-        self.accounts = find_accounts((*settings.claude_folders, *memory.accounts))
         self.reachable = tuple(
             account
             for account in self.accounts
@@ -105,7 +101,7 @@ class Evidence:
         registered = {each.pid for each in registry.processes if each.probe is Probe.RUNNING}
         found = (*registry.processes, *(mate for mate in mates if mate.pid not in registered))
         registry = registry._replace(processes=tuple(map(with_tmux_server, found)))
-        registry = with_remembered(registry, memory.processes)
+        registry = with_remembered(registry, memory.processes.get(DEFAULT_PROGRAM, ()))
         self.registry = registry._replace(processes=tuple(map(with_brake, registry.processes)))
         self.processes: dict[str, list[Process]] = defaultdict(list)
         for process in self.registry.processes:
@@ -139,11 +135,6 @@ class Evidence:
             *(p.account for p in processes),
         )
         return next((a for folder in folders for a in self.accounts if a.folder == folder), None)
-
-    def status(self, path: str) -> os.stat_result | None:
-        if path not in self._statuses:
-            self._statuses[path] = status_of(path)
-        return self._statuses[path]
 
     def load(self, path: str | None, read: Callable[..., T], *extra: Any) -> T | None:
         if path and (status := self.status(path)):
@@ -241,11 +232,6 @@ class Evidence:
             return None
         folders = (f"{session.account.tasks}/{n}" for n in (session.id, self.team_of(session)))
         return count_open_tasks(self.cache, folders, self.settings.max_state_file_bytes)
-
-    def keeps_registry(self, account: Account | None) -> bool:
-        with suppress(Unreadable):
-            return bool(account and account in self.reachable and self.status(account.registry))
-        return False
 
     def meta(self, files: AgentFiles) -> Meta:
         try:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from omcd.base.errors import Failure, explain
-from omcd.claude.source import ClaudeCode
+from omcd.claude.source import ClaudeTranscripts
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Problem, Process
@@ -52,7 +52,7 @@ def send(process: Process, text: str) -> None:
 def has_taken(path: str, start: int, text_digest: int) -> bool:
     """Whether a transcript shows a line, after the offset where it ended before."""
     with suppress(FileNotFoundError, Unreadable):
-        reader = EntryReader(ClaudeCode(), "", path, position_at(path, start))
+        reader = EntryReader(ClaudeTranscripts(), "", path, position_at(path, start))
         lines = (each.text.strip() for each in reader if isinstance(each, LineQueued))
         return text_digest in map(digest, lines)
     return False

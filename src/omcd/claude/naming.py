@@ -25,11 +25,6 @@ OPEN_STATUSES = ("pending", "in_progress")  # Of a todo.
 _SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
 
 
-def own_team_name(session_id: str) -> str:
-    """The name of a session's one team, whatever name its leader asks for."""
-    return f"session-{session_id[:8]}"
-
-
 def session_of_output(path: str) -> str | None:
     """The session in whose folder a command's output is kept."""
     found = _TASK_OUTPUT.search(path)

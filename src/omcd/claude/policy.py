@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from omcd.brake.hook_file import MAX_SETTINGS_BYTES
 from omcd.claude.bad_values import CHECKED_VERSION, first_bad_key
 from omcd.host.git import find_checkout
 from omcd.host.mounts import silent_mount
@@ -17,7 +18,6 @@ from omcd.host.values import as_record
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Problem, Process
 
-MAX_SETTINGS_BYTES = 8 << 20
 # The first version of Claude Code to give a hook the pid of its session.
 OLDEST_FOR_HOOK = "2.1.214"
 MANAGED_FOLDER = (

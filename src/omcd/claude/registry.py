@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from msgspec import Struct
 from omcd.host.jsonl import Shape
 from omcd.host.mounts import distinct, silent_mount
 from omcd.host.processes import is_foreign, may_have_written, probe_registered, probe_remembered
-from omcd.host.reading import FileCache, Unreadable, list_names, read_object, signature, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
 from omcd.host.values import as_folder, as_id, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import (
@@ -213,10 +212,3 @@ def _probed(server: TmuxServer | None) -> TmuxServer | None:
     return server and server._replace(
         is_gone=probe_remembered(server.pid, server.identity) is Probe.GONE
     )
-
-
-def registry_marks(accounts: Iterable[Account]) -> list[object]:
-    """What differs whenever an entry has come, gone or changed."""
-    with suppress(Unreadable):
-        return [(status := status_of(path)) and signature(status) for path in entry_paths(accounts)]
-    return []

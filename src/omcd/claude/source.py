@@ -7,7 +7,6 @@ from contextlib import suppress
 from omcd.claude import records
 from omcd.claude.billing import usages
 from omcd.claude.index import (
-    MODEL_CALLS,
     TranscriptIndex,
     agent_of,
     first_folder,
@@ -23,11 +22,11 @@ from omcd.model.spend import UNKNOWN_MODEL
 from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import Entry, Step, ToolKind
 from omcd.transcripts.fold import Thread
-from omcd.transcripts.reader import Identity, Parser, Search
+from omcd.transcripts.reader import Identity, Parser, Search, TranscriptSource
 from omcd.transcripts.reading import Owner
 
 
-class ClaudeCode:
+class ClaudeTranscripts(TranscriptSource):
     name = "claude"
     tools: Mapping[str, ToolKind] = TOOL_KINDS
     only_appends = True
@@ -35,7 +34,7 @@ class ClaudeCode:
     fold_version = code_version(__name__)
 
     def find(self, search: Search) -> Iterator[str]:
-        index = TranscriptIndex(FileCache(), search.accounts)
+        index = TranscriptIndex(FileCache(), (a for a in search.accounts if a.program == self.name))
         likely = index.folders_beneath(search.checkouts)
         search.unreadable.extend(index.unseen(sorted(likely)))
         for name, listing in index.listings.items():
@@ -55,6 +54,9 @@ class ClaudeCode:
 
     def recognises(self, first: Record) -> bool:
         return "type" in first
+
+    def is_unbegun(self, path: str) -> bool:
+        return records.is_understood(path)
 
     def identify(self, path: str) -> Identity | None:
         first_time = named = folder = None
@@ -81,7 +83,7 @@ class ClaudeCode:
         return Owner(session_of(path, thread.session_id), agent_of(path), account)
 
 
-class ModelCalls(ClaudeCode):
+class ModelCalls(ClaudeTranscripts):
     """The bills of compactions. Model and usage lie in two records, so all are read anew."""
 
     only_appends = False
@@ -99,10 +101,6 @@ class ModelCalls(ClaudeCode):
             return usages(call.came.usage, at, offset, key, model, Step.NOTHING)
 
         return parse
-
-
-def source_of(path: str) -> ClaudeCode:
-    return ModelCalls() if path.endswith(MODEL_CALLS) else ClaudeCode()
 
 
 def session_of(path: str, named: str | None) -> str:

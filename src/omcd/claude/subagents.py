@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from omcd.claude.index import AgentFiles
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, LastActive, ReadError
+from omcd.model.subjects import Location
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Threads
 from omcd.transcripts.session import Session
@@ -171,39 +172,6 @@ class AgentEvidence:
         told = (outcome_of(agent.id, last, self._transcripts.thread(path)) for path in parents)
         return next(filter(None, told), None)
 
-    def find(
-        self,
-        agent_ids: Collection[str],
-        folders: Iterable[str],
-        named: Container[str],
-        since: datetime,
-    ) -> tuple[dict[str, list[Holding]], list[ReadError]]:
-        """Find agents by id, since /clear hands a background agent to another session.
-
-        Sessions that are not named, and whose own transcript is older than `since`, are left out.
-        """
-        holdings: dict[str, list[Holding]] = defaultdict(list)
-        read_errors = []
-        for folder in folders:
-            listing = self._evidence.index.listings[folder]
-            for session_id in (None, *listing.subfolders):
-                main = listing.transcripts.get(session_id or "")
-                if main and session_id not in named and _is_older(main, since):
-                    continue
-                try:
-                    held = (
-                        self._evidence.index.agents_of(folder, session_id)
-                        if session_id
-                        else listing.agents
-                    )
-                except Unreadable as problem:
-                    read_errors.append(problem.read_error())
-                    continue
-                for agent_id, files in held.items():
-                    if agent_id in agent_ids:
-                        holdings[agent_id].append(Holding(session_id, folder, files))
-        return holdings, read_errors
-
     def _family(self, folder: str, session_id: str) -> _Family:
         if (folder, session_id) not in self._families:
             children = defaultdict(list)
@@ -225,3 +193,56 @@ class AgentEvidence:
                         seen.add(child_id)
                         parents.append(child_id)
         return transcripts
+
+
+class ProjectAgents:
+    """The `AgentSearch` of one project."""
+
+    def __init__(
+        self, evidence: Evidence, transcripts: Threads, location: Location, named: Collection[str]
+    ) -> None:
+        """`named` are the sessions that the project's state names."""
+        self._index = index = evidence.index
+        self._agents = AgentEvidence(evidence, transcripts)
+        self._named = named
+        self._holdings: dict[str, list[Holding]] = defaultdict(list)
+        self._has_closed_folder = False
+        folders = index.folders_beneath({location.path, *location.checkouts})
+        self.read_errors = self._agents.read_errors
+        self.read_errors += (index.closed_folders[n] for n in folders & index.closed_folders.keys())
+        self.is_hidden = bool(self.read_errors or folders & evidence.lost_folders)
+        self._folders = (folders & index.listings.keys()).union(*map(index.folders_of, named))
+
+    def find(self, agent_ids: Collection[str], since: datetime) -> Mapping[str, list[str | None]]:
+        """Find agents by id, since /clear hands a background agent to another session.
+
+        Sessions that are not named, and whose own transcript is older than `since`, are left out.
+        """
+        for folder in self._folders:
+            listing = self._index.listings[folder]
+            for session_id in (None, *listing.subfolders):
+                main = listing.transcripts.get(session_id or "")
+                if main and session_id not in self._named and _is_older(main, since):
+                    continue
+                for agent_id, files in self._held_by(folder, session_id).items():
+                    if agent_id in agent_ids:
+                        self._holdings[agent_id].append(Holding(session_id, folder, files))
+        return {key: [each.session_id for each in held] for key, held in self._holdings.items()}
+
+    def _held_by(self, folder: str, session_id: str | None) -> Mapping[str, AgentFiles]:
+        if session_id is None:
+            return self._index.listings[folder].agents
+        try:
+            return self._index.agents_of(folder, session_id)
+        except Unreadable as problem:
+            self.read_errors.append(problem.read_error())
+            self._has_closed_folder = True
+            return {}
+
+    def examine(self, agent: Agent) -> tuple[Agent, str | None, int]:
+        held = self._holdings.get(agent.id, [])
+        # The agent's transcript may lie in a folder that could not be listed.
+        agent = agent._replace(hidden=self._has_closed_folder, has_transcript=False)
+        if held or any(map(self._index.folders_of, agent.possible_sessions)):
+            agent = self._agents.examine(agent, held)
+        return (agent, None, 0) if agent.hidden else (agent, *self._agents.transcript_of(held))

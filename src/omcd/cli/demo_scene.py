@@ -2,13 +2,13 @@
 
 import json
 import os
+import re
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from omcd.base.wording import iso
-from omcd.claude import slug
 from omcd.omc import names
 
 LIVE_SESSION = "a11fe000-0000-4000-8000-000000000001"
@@ -45,7 +45,7 @@ class Scene:
         self.project = home / "shop"
         self._root = f"{self.project}/.omc"
         self._claude = home / ".claude"
-        self._transcripts = self._claude / "projects" / slug(str(self.project))
+        self._transcripts = self._claude / "projects" / re.sub(r"\W", "-", str(self.project))
         # It marks the top of the project, so that nothing above the folder is ever looked at.
         (self.project / ".git").mkdir(parents=True)
         os.makedirs(names.state_folder(self._root))

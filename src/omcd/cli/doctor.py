@@ -6,7 +6,8 @@ from omcd.cli.output import line, print_json, show, wrapped
 from omcd.cli.progress import ProgressBar
 from omcd.config.settings import Settings
 from omcd.daemon.service import service_for
-from omcd.queries.doctor import Check, check_all
+from omcd.model.facts import Diagnosis
+from omcd.queries.doctor import check_all
 
 _RESULT_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
@@ -15,10 +16,10 @@ def doctor(as_json: AsJson = False) -> None:
     path, refusal = settings_path(), None
     try:
         settings = read_settings()
-        first = Check("settings", "ok", f"read {path}" if path.exists() else "the defaults")
+        first = Diagnosis("settings", "ok", f"read {path}" if path.exists() else "the defaults")
     except Refusal as error:
         settings, refusal = Settings(), error
-        first = Check(
+        first = Diagnosis(
             "settings", "fail", str(error), "correct it; the checks below use the defaults"
         )
     with ProgressBar("Checking", settings.progress_delay):

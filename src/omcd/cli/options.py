@@ -17,7 +17,7 @@ from omcd.config.paths import default_settings_path
 from omcd.config.settings import Settings
 from omcd.config.value_types import parse_duration
 from omcd.host.clock import local_time, start_of_day
-from omcd.host.mounts import missing_folders, silent_mount
+from omcd.host.mounts import missing_folders, silent_mount, why_silent
 from omcd.host.values import as_time
 
 Projects = Annotated[
@@ -77,7 +77,7 @@ def checked_settings(is_named: bool) -> Settings:
 def resolve_named(folders: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
     for folder in folders:
         if mount := silent_mount(os.path.abspath(folder)):
-            raise Refusal(f"{folder} lies on {mount}, a mount that does not answer")
+            raise Refusal(f"{folder} lies in {mount}, which {why_silent(mount)}")
         if not os.path.isdir(folder):
             raise Refusal(f"{folder} is not a folder")
     return tuple(os.path.realpath(folder) for folder in folders)

@@ -3,7 +3,8 @@
 from omcd.act.pause import apply_brake, is_held, look_at, out_of_reach, release
 from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import count, listing, shell, short
-from omcd.claude import has_script, hook_fault, standing_markers, write_scripts
+from omcd.brake.markers import standing_markers
+from omcd.brake.scripts import has_script, write_scripts
 from omcd.cli.options import (
     Everyone,
     SessionOrAll,
@@ -16,6 +17,7 @@ from omcd.host.clock import wait_for
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Problem
 from omcd.observe.snapshot import Snapshot
+from omcd.programs import hook_fault
 from omcd.queries.lookup import find_session
 from omcd.rules.session_context import SessionContext
 
@@ -65,7 +67,7 @@ def _outcome(ctx: SessionContext, fault: Problem | None, *, was_asked: bool) -> 
 
 
 def _fault_of(snapshot: Snapshot, ctx: SessionContext) -> Problem | None:
-    if fault := ctx.account.against_acting or hook_fault(ctx.account, ctx.process):
+    if fault := hook_fault(ctx.account, ctx.process):
         return fault
     is_marked = any(process.pause for process in ctx.session.running) and has_script()
     if is_marked and any(p.failed_pause for p in snapshot.sessions[ctx.session.id].running):
@@ -87,7 +89,7 @@ def unpause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     check_one_or_all(session, everyone)
     snapshot = Snapshot(settings_or_defaults())
     # After /clear, a process has another session than its marker names.
-    processes = snapshot.evidence.registry.processes
+    processes = snapshot.sessions.processes
     now_in = {m.action_id: p.session_id for p in processes if (m := snapshot.brakes.marker_of(p))}
     held = [
         (marker, now_in.get(marker.action_id, marker.session_id)) for marker in standing_markers()

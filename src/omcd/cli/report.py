@@ -22,7 +22,6 @@ from omcd.base.wording import (
     shell,
     short,
 )
-from omcd.claude import chosen_folder
 from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
     Piece,
@@ -40,12 +39,14 @@ from omcd.cli.output import (
 )
 from omcd.cli.progress import ProgressBar
 from omcd.cli.views.rows import has_several, quota_lines, quota_records
-from omcd.codex.index import find_homes
+from omcd.config.settings import Settings
 from omcd.model.spend import Cost
+from omcd.programs import OMC_RUNNER, OTHER_PROGRAMS
 from omcd.queries.activity import check_line, outcome_fields
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Activity
 from omcd.store.audit import EventLine
+from omcd.store.seen import known_accounts
 from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.fold import Ending
 from omcd.transcripts.reading import Unread
@@ -87,7 +88,7 @@ def report(
     settings = read_settings()
     with ProgressBar("Reading transcripts", settings.progress_delay) as bar:
         track = partial(_with_progress, bar)
-        taken = take_report(earliest, named, _accounts(account), settings, track, cells)
+        taken = take_report(earliest, named, _accounts(account, settings), settings, track, cells)
     if as_json:
         for record in _records(taken):
             print_json(record)
@@ -95,11 +96,13 @@ def report(
         show(_render(taken, full))
 
 
-def _accounts(given: str | None) -> Sequence[str]:
-    """The accounts to report on, or none for all. CLAUDE_CONFIG_DIR leaves Codex's in."""
+def _accounts(given: str | None, settings: Settings) -> Sequence[str]:
+    """The accounts to report on, or none for all. CLAUDE_CONFIG_DIR leaves other programs' in."""
     if given:
         return [] if given == "all" else resolve_named([os.path.expanduser(given)])
-    return [chosen, *find_homes()] if (chosen := chosen_folder()) else []
+    if chosen := OMC_RUNNER.chosen_folder():
+        return [chosen, *(account.folder for account in known_accounts(settings, OTHER_PROGRAMS))]
+    return []
 
 
 def _with_progress(bar: ProgressBar, files: Sequence[Unread]) -> Iterator[Unread]:
@@ -185,7 +188,7 @@ def _origin(session: SessionReport, taken: Report) -> str:
     """Its account, or its program, where the report has others too."""
     if not taken.only_accounts and has_several(taken.accounts, session.program):
         return f" · {homely(session.account)}" if session.account else ""
-    is_mixed = any(other.program is not session.program for other in taken.sessions)
+    is_mixed = any(other.program != session.program for other in taken.sessions)
     return f" · {session.program}" if is_mixed else ""
 
 

@@ -17,7 +17,7 @@ from omcd.cli.views.rows import quota_records, render
 from omcd.host.clock import wait_for
 from omcd.host.reading import FileCache
 from omcd.model.events import Section
-from omcd.model.facts import Account, Program
+from omcd.model.facts import DEFAULT_PROGRAM, Account
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import outcome_fields
 from omcd.queries.rows import RowState, SessionRow
@@ -101,7 +101,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "project": row.project,
         "session_id": row.id,
         "account": session.account and session.account.folder,
-        "program": session.account.program if session.account else Program.CLAUDE,
+        "program": session.account.program if session.account else DEFAULT_PROGRAM,
         "name": row.name,
         "branch": session.branch,
         "phase": row.ctx and row.ctx.stage.phase,

@@ -8,7 +8,6 @@ from omcd.act.pause import apply_brake, has_turn_ended, look_at
 from omcd.act.stop import plan_stops, stop_modes
 from omcd.base.errors import Refusal
 from omcd.base.wording import listing, shell, short, undo_command
-from omcd.claude import hook_fault
 from omcd.cli.options import OneSession, OnlyProjects, resolve_named, settings_or_defaults
 from omcd.cli.output import command_line, say, show
 from omcd.model.events import SessionStopped
@@ -17,6 +16,7 @@ from omcd.model.subjects import Location
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
+from omcd.programs import hook_fault
 from omcd.queries.lookup import find_session
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import timers_of
@@ -86,7 +86,7 @@ def _needs_esc(ctx: SessionContext, fault: Problem) -> str:
 
 
 def _say_what_follows(ctx: SessionContext, *, can_see_prompts: bool, has_timer: bool) -> None:
-    if has_turn_ended(ctx.session.id, ctx.account, ctx.settings):
+    if has_turn_ended(ctx.session.id, ctx.settings):
         say(("stopped ", "green"), f"the turn of {ctx.title}.")
     else:
         ending = f"The turn of {ctx.title} will end at its next step, if the hook runs in it."

@@ -9,7 +9,7 @@ import typer
 from omcd.act.actor import actor_of_command, place_of
 from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import shell, short
-from omcd.claude import MAX_LINE_BYTES, has_taken, line_for
+from omcd.claude.inbox import MAX_LINE_BYTES, has_taken, line_for
 from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
 from omcd.host.clock import wait_for

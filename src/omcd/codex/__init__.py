@@ -1,1 +1,1 @@
-"""All that omcd knows of Codex. It only ever reads."""
+"""All that omcd knows of Codex. Other packages reach it through `omcd.programs`."""

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from omcd.codex.records import LINE, Payload
 from omcd.host.jsonl import read_head
-from omcd.host.mounts import distinct, silent_mount
+from omcd.host.mounts import distinct, silent_mount, why_silent
 from omcd.host.reading import FileCache, Unreadable, list_names, status_of
 from omcd.host.values import as_folder
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, Problem, Program, ReadError
+from omcd.model.facts import Account, Problem, ReadError
 
-_VARIABLE = "CODEX_HOME"
-_NAME = re.compile(r"rollout-((?P<day>[\d-]{10})T[\d-]{8}-)?(?P<id>[^/_.]+)[^/]*\.jsonl")
+NAME = "codex"
+FOLDER_VARIABLE = "CODEX_HOME"
+_FILE_NAME = re.compile(r"rollout-((?P<day>[\d-]{10})T[\d-]{8}-)?(?P<id>[^/_.]+)[^/]*\.jsonl")
 _DEPTH = 3  # Year, month and day.
 _READ_ONLY = Problem("omcd only reads Codex's sessions", "press Esc or type in Codex itself")
 
@@ -26,28 +27,29 @@ def _default_home() -> str:
     return os.path.abspath(os.path.expanduser("~/.codex"))
 
 
-def find_homes() -> list[str]:
-    chosen = os.path.abspath(os.path.expanduser(os.environ.get(_VARIABLE) or _default_home()))
+def find_accounts() -> list[Account]:
+    chosen = os.path.abspath(os.path.expanduser(os.environ.get(FOLDER_VARIABLE) or _default_home()))
     folders = dict.fromkeys((_default_home(), chosen))
-    return distinct(each for each in folders if silent_mount(each) or os.path.isdir(each))
+    homes = distinct(each for each in folders if silent_mount(each) or os.path.isdir(each))
+    return [_account_in(home, homes) for home in homes]
 
 
 def _account_in(home: str, homes: Sequence[str]) -> Account:
     is_plain = homes == [_default_home()]
-    resume = (*(() if is_plain else ("env", f"{_VARIABLE}={home}")), "codex", "resume")
+    resume = (*(() if is_plain else ("env", f"{FOLDER_VARIABLE}={home}")), "codex", "resume")
     return Account(
         home,
         transcripts=f"{home}/sessions",
         resume=resume,
         attach=resume,
-        program=Program.CODEX,
+        program=NAME,
         against_acting=_READ_ONLY,
     )
 
 
 def thread_id_of(path: str) -> str | None:
     """The thread that a file is named after, if it is a rollout."""
-    found = _NAME.fullmatch(path.rpartition("/")[2])
+    found = _FILE_NAME.fullmatch(path.rpartition("/")[2])
     return found["id"] if found else None
 
 
@@ -84,7 +86,7 @@ def _list_folder(folder: str) -> tuple[dict[str, Rollout], list[str]]:
     """A folder's rollouts, and its other entries."""
     rollouts, others = {}, []
     for name in list_names(folder):
-        if found := _NAME.fullmatch(name):
+        if found := _FILE_NAME.fullmatch(name):
             rollouts[found["id"]] = Rollout(f"{folder}/{name}", found["day"] or "")
         else:
             others.append(name)
@@ -99,8 +101,7 @@ class RolloutIndex:
         self._heads: dict[str, Head] = {}
         self._families_by_day: dict[str, dict[str, list[str]]] = {}
         self._statuses: dict[str, os.stat_result | None] = {}
-        self.homes = find_homes()
-        self.accounts = tuple(_account_in(home, self.homes) for home in self.homes)
+        self.accounts = find_accounts()
         self.rollouts: dict[str, Rollout] = {}
         self.others: list[str] = []  # Such as compressed rollouts.
         self.read_errors: list[ReadError] = []
@@ -111,7 +112,7 @@ class RolloutIndex:
     def _enter(self, folder: str, depth: int) -> None:
         try:
             if depth == _DEPTH and (mount := silent_mount(folder)):
-                raise Unreadable(mount, StateUnreadable.IO_ERROR, "is a mount that does not answer")
+                raise Unreadable(mount, StateUnreadable.IO_ERROR, why_silent(mount))
             if not ((status := status_of(folder)) and stat.S_ISDIR(status.st_mode)):
                 return
             rollouts, others = self._cache.load(folder, status, _list_folder)

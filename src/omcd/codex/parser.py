@@ -12,7 +12,7 @@ from omcd.codex import calls
 from omcd.codex.causes import cause_of
 from omcd.codex.records import CompletedItem, Payload, RateLimits, RolloutLine
 from omcd.host.values import as_folder, as_record, as_text, as_time
-from omcd.model.facts import Program, Quota
+from omcd.model.facts import Quota
 from omcd.model.spend import UNKNOWN_MODEL
 from omcd.transcripts.entries import (
     ApiError,
@@ -295,4 +295,4 @@ def _quotas(limits: RateLimits, at: datetime) -> Iterator[Quota]:
     for window in filter(None, (limits.primary, limits.secondary)):
         name, resets_at = _WINDOWS.get(window.window_minutes or 0), as_time(window.resets_at)
         if name and resets_at:
-            yield Quota("", name, window.used_percent, resets_at, at, program=Program.CODEX)
+            yield Quota("", name, window.used_percent, resets_at, at)

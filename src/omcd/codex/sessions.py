@@ -5,7 +5,7 @@ name in the User-Agent of all the user's later requests.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -14,25 +14,25 @@ import psutil
 from msgspec.structs import replace
 
 from omcd.base.wording import count, listing, short
-from omcd.codex.index import RolloutIndex, home_of
-from omcd.config.settings import Settings
+from omcd.codex.index import NAME, RolloutIndex, home_of
 from omcd.host import platforms
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import FileCache, Unreadable, list_names, modified_at, read_object, status_of
+from omcd.host.reading import Unreadable, list_names, modified_at, read_object, status_of
 from omcd.host.values import as_int
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import (
+    Account,
+    Diagnosis,
     Interface,
     LastActive,
     Probe,
     Problem,
     Process,
     ProcessStatus,
-    Program,
     Quota,
 )
 from omcd.transcripts.fold import Thread
-from omcd.transcripts.reader import Threads
+from omcd.transcripts.program import Checkup, ProgramSessions, Surroundings
 from omcd.transcripts.session import Session
 
 _INTERFACES = {
@@ -40,19 +40,18 @@ _INTERFACES = {
     "codex_vscode": Interface.EDITOR,
     "Codex Desktop": Interface.WINDOW,
 }
-_HOLDER = "holder of"  # How the identity of a Codex process begins.
 _UPGRADE = "upgrade omcd, or report this with your version of Codex"
 
 
 class _Locks:
     """The lock of each open thread. Its writer holds it, and deletes it as it leaves in order."""
 
-    def __init__(self, homes: Iterable[str]) -> None:
+    def __init__(self, accounts: Iterable[Account]) -> None:
         self.files: dict[str, os.stat_result] = {}
         self.holders: dict[str, int] = {}
         self.problem: Unreadable | None = None
         try:
-            for folder in (f"{home}/thread-writer-locks" for home in homes):
+            for folder in (f"{account.folder}/thread-writer-locks" for account in accounts):
                 self._read(folder)
         except Unreadable as problem:
             self.problem = problem
@@ -62,7 +61,7 @@ class _Locks:
         ids = {f"{folder}/{n}": n.removesuffix(".lock") for n in names if not n.startswith(".")}
         files = {path: status for path in ids if (status := status_of(path))}
         try:
-            holders = platforms.PLATFORM.lock_holders(files, Program.CODEX) if files else {}
+            holders = platforms.PLATFORM.lock_holders(files, NAME) if files else {}
         except OSError as error:
             detail = f"cannot be probed: {error.strerror}"
             raise Unreadable(folder, StateUnreadable.IO_ERROR, detail) from None
@@ -72,12 +71,7 @@ class _Locks:
 
 def _holder_identity(session_id: str, lock: os.stat_result) -> str:
     """What names one taking of a lock. One pid may run many sessions, or one session twice."""
-    return f"{_HOLDER} {session_id} {lock.st_mtime_ns}"
-
-
-def is_codex_process(process: Process) -> bool:
-    """Whether a process that omcd remembers is one that it saw holding a lock of Codex."""
-    return (process.identity or "").startswith(_HOLDER)
+    return f"holder of {session_id} {lock.st_mtime_ns}"
 
 
 def _may_be_stopped(pid: int) -> bool:
@@ -94,21 +88,19 @@ def _doubt(thread: Thread) -> str | None:
     return "its rollout ends on a record that omcd does not know" if thread.is_obscure else None
 
 
-class CodexSessions:
-    def __init__(
-        self,
-        cache: FileCache,
-        settings: Settings,
-        now: datetime,
-        transcripts: Threads,
-        remembered: Sequence[Process],
-    ) -> None:
-        self._remembered = remembered
-        self._settings = settings
-        self._now = now
-        self._transcripts = transcripts
-        self.index = RolloutIndex(cache)
-        self._locks = _Locks(self.index.homes)
+class CodexSessions(ProgramSessions):
+    index: RolloutIndex
+
+    def __init__(self, around: Surroundings) -> None:
+        self._remembered = around.memory.processes.get(NAME, ())
+        self._settings = around.settings
+        self._now = around.now
+        self._transcripts = around.transcripts
+        self.index = RolloutIndex(around.cache)
+        self.accounts = self.index.accounts
+        # Codex has no registry, so only a rollout shows that a turn has ended or failed.
+        self.watched_folders = [account.transcripts for account in self.accounts]
+        self._locks = _Locks(self.accounts)
         problem = self._locks.problem
         self.read_errors = [*self.index.read_errors, *([problem.read_error()] if problem else [])]
 
@@ -131,10 +123,6 @@ class CodexSessions:
             if thread_id == session_id or session_id not in self._locks.holders:
                 found[session_id] = [self._live_process(session_id, thread_id)]
         return found
-
-    @property
-    def running(self) -> list[Process]:
-        return [process for own in self.processes.values() for process in own]
 
     def _live_process(self, session_id: str, thread_id: str) -> Process:
         pid, lock = self._locks.holders[thread_id], self._locks.files[thread_id]
@@ -236,7 +224,7 @@ class CodexSessions:
         if not (open_threads or main.is_torn or (main.is_obscure and not main.has_begun)):
             has_exited = main.marks_its_process or main.is_headless
             return session._replace(main=replace(main, has_exited=has_exited))
-        if session.id not in self.written_at:
+        if (session.last_activity or main.at) < self._now - self._settings.session_memory:
             return session
         doubt = next(filter(None, map(_doubt, (main, *open_threads))), None)
         if not main.marks_its_process:
@@ -252,7 +240,7 @@ class CodexSessions:
 
     def _doubt_on_second_look(self, session_id: str) -> str | None:
         """The kernel's list can miss a lock while it changes, and a thread can be resumed."""
-        locks = _Locks(self.index.homes)
+        locks = _Locks(self.accounts)
         if locks.problem:
             return "omcd cannot tell who holds its lock"
         return "it has just been taken up" if session_id in locks.holders else None
@@ -269,16 +257,27 @@ class CodexSessions:
                 return process.pid
         return 0
 
-    def quotas(self) -> Iterator[tuple[str, Quota]]:
-        """The last figures that each recent session has had."""
-        for session_id in self.written_at:
+    def recent_folders(self, since: datetime) -> Iterator[str]:
+        for thread_id in self.index.rollouts:
+            status = self.index.status(thread_id)
+            if status and status.st_mtime >= since.timestamp():
+                yield from filter(None, [self.index.head(thread_id).folder])
+
+    def quotas(self, recent: Collection[str]) -> Iterator[tuple[str, Quota]]:
+        for session_id in recent:
             for path in self.index.files_of(session_id):
                 for quota in (self._transcripts.thread(path) or Thread()).quotas:
-                    yield session_id, quota._replace(account=home_of(path))
+                    yield session_id, quota._replace(account=home_of(path), program=NAME)
 
-    def problems(self, sessions: Iterable[Session]) -> Iterator[Problem]:
+    def diagnoses(self, checkup: Checkup) -> Iterator[Diagnosis]:
+        for account in () if self.read_errors else self.accounts:  # A count would mislead.
+            live = sum(session.account == account for session in checkup.live)
+            yield Diagnosis(NAME, "ok", f"{count(live, 'live session')} in {account.folder}")
+        sessions = list(map(checkup.session, {*self.written_at, *self.processes}))
+        yield from (Diagnosis(NAME, "warn", *problem) for problem in self._problems(sessions))
+
+    def _problems(self, sessions: Sequence[Session]) -> Iterator[Problem]:
         """What keeps omcd from seeing these sessions as they are."""
-        sessions = list(sessions)
         threads = [thread for session in sessions for thread in session.threads]
         for each in (*self.read_errors, *(e for session in sessions for e in session.read_errors)):
             yield Problem(f"{each.path} {each.detail}", "make it readable, or delete it")

@@ -1,12 +1,11 @@
 """Codex's rollouts as a source: of threads by day, and of lessons by night."""
 
 import os
-from collections.abc import Iterator, Mapping
-from datetime import datetime
+from collections.abc import Mapping
 
 from omcd.base.wording import count
 from omcd.codex.calls import TOOL_KINDS
-from omcd.codex.index import RolloutIndex, first_record, home_of, thread_id_of
+from omcd.codex.index import NAME, RolloutIndex, first_record, home_of, thread_id_of
 from omcd.codex.parser import RolloutParser
 from omcd.codex.records import LINE
 from omcd.host.reading import FileCache
@@ -15,7 +14,7 @@ from omcd.model.facts import Record
 from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.fold import Thread
-from omcd.transcripts.reader import Identity, Parser, Search
+from omcd.transcripts.reader import Identity, Parser, Search, TranscriptSource
 from omcd.transcripts.reading import Owner
 
 
@@ -35,10 +34,10 @@ class Rollouts:
         return Owner(session, None if session == own else own, home_of(path))
 
 
-class Codex(Rollouts):
+class RolloutConversations(Rollouts, TranscriptSource):
     """For reflect, which counts a script as one call."""
 
-    name = "codex"
+    name = NAME
     tools: Mapping[str, ToolKind] = TOOL_KINDS
 
     def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
@@ -61,11 +60,3 @@ class Codex(Rollouts):
         meta, time = first
         session = meta.id or os.path.basename(path).removesuffix(".jsonl")
         return Identity(session, as_folder(meta.cwd), is_machinery=meta.is_agent, first_time=time)
-
-
-def recent_codex_folders(since: datetime) -> Iterator[str]:
-    index = RolloutIndex(FileCache())
-    for thread_id in index.rollouts:
-        status = index.status(thread_id)
-        if status and status.st_mtime >= since.timestamp():
-            yield from filter(None, [index.head(thread_id).folder])

@@ -17,7 +17,6 @@ from omcd.daemon.projects import Projects
 from omcd.daemon.scheduler import JobContext, Scheduler
 from omcd.daemon.service import ServiceManager
 from omcd.daemon.wakeups import Wakeup, Wakeups
-from omcd.daemon.watches import REGISTRY
 from omcd.host.clock import ClockWatch
 from omcd.host.mounts import is_deleted
 from omcd.model.events import (
@@ -301,11 +300,10 @@ class Daemon:
         for key in keys:
             self._projects.watches.rearm(key)
         snapshot, known = self._options.snapshot(), self._projects.by_root
-        is_registry = any(key.startswith(REGISTRY) for key in keys)
-        if is_registry and self._projects.has_new_folder(snapshot):
+        if self._projects.has_new_folder(snapshot):
             self.wakeups.request(Wakeup.SWEEP_ALL)
         roots = [*keys, *(scope.root for scope in due if isinstance(scope, Location))]
         others: list[Scope] = [scope for scope in due if not isinstance(scope, Location)]
-        others += self._projects.woken_by_registry(snapshot) if is_registry else []
+        others += self._projects.woken_by(keys, snapshot)
         # An event or a timer may still name a project that has been dropped since.
         self._sweeper.wake(snapshot, [*(known[root] for root in roots if root in known), *others])

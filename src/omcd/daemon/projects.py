@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from omcd.daemon.wakeups import Wakeups
-from omcd.daemon.watches import Watches
+from omcd.daemon.watches import PROGRAM_FOLDER, TRANSCRIPT, Watches
 from omcd.model.events import ProjectAdded, ProjectDropped
 from omcd.model.facts import Process
 from omcd.model.subjects import Location, Scope, SessionScope
 from omcd.observe.discovery import Discovery, View
+from omcd.observe.sessions import processes_of
 from omcd.observe.snapshot import Snapshot
+from omcd.programs import source_of
 from omcd.store.audit import EventLine, entry
+from omcd.transcripts.fold import Thread
 
 
 class Projects:
@@ -25,7 +28,7 @@ class Projects:
         self._registered: set[str | None] | None = None
         self._only_in: Sequence[str] | None = None
         self._processes: set[Process] = set()
-        self._rollouts: dict[str, float] = {}
+        self._written_at: dict[str, float] = {}  # Of the sessions that have written lately.
 
     def discover(self, snapshot: Snapshot) -> tuple[list[Scope], list[Location]]:
         """Find and watch the projects. Return the scopes to sweep, and the projects now dropped."""
@@ -35,13 +38,14 @@ class Projects:
         is_first = self._registered is None
         self.by_root = {scope.root: scope for scope in scopes if isinstance(scope, Location)}
         self.folders = discovery.folders
-        self._registered = {process.cwd for process in snapshot.evidence.registry.processes}
+        self._registered = {process.cwd for process in processes_of(snapshot.omc_runner)}
         self._only_in = discovery.only_in
         self._processes = set(snapshot.sessions.processes)
-        self._rollouts = dict(snapshot.codex.written_at)
-        registries = [account.registry for account in snapshot.evidence.reachable]
-        registries += [account.transcripts for account in snapshot.codex.index.accounts]
-        self.watches.cover(list(self.by_root.values()), registries, settings.max_watches)
+        self._written_at = _recent_writes(snapshot)
+        watched = (
+            each for program in snapshot.programs.values() for each in program.watched_folders
+        )
+        self.watches.cover(list(self.by_root.values()), watched, settings.max_watches)
         added = [] if is_first else [self.by_root[root] for root in self.by_root.keys() - before]
         dropped = sorted(before[root] for root in before.keys() - self.by_root)
         for path, _, _ in sorted(added):
@@ -52,12 +56,21 @@ class Projects:
 
     def has_new_folder(self, snapshot: Snapshot) -> bool:
         """Whether a session has started in a folder that discovery has not looked at yet."""
-        processes = snapshot.evidence.registry.processes
+        processes = processes_of(snapshot.omc_runner)
         is_new = any(process.cwd not in (self._registered or ()) for process in processes)
         return is_new and self._only_in is None
 
-    def woken_by_registry(self, snapshot: Snapshot) -> list[Scope]:
-        """The sessions whose registry entry or Codex rollout has changed, and their projects."""
+    def woken_by(self, keys: Sequence[str], snapshot: Snapshot) -> list[Scope]:
+        """The sessions that file events may have changed, and their projects."""
+        paths = (key.removeprefix(TRANSCRIPT) for key in keys if key.startswith(TRANSCRIPT))
+        written = {_session_of(path, snapshot) for path in paths}
+        if any(key.startswith(PROGRAM_FOLDER) for key in keys):
+            # Such an event, as for a new folder, does not say which transcripts have changed.
+            before, self._written_at = self._written_at, _recent_writes(snapshot)
+            written.update(each for each, at in self._written_at.items() if at != before.get(each))
+        else:
+            self._written_at |= dict.fromkeys(written, snapshot.now.timestamp())
+            snapshot.sessions.assume_others_are_old(self._written_at)
         now = set(snapshot.sessions.processes)
         changed, self._processes = now ^ self._processes, now
         woken: list[Scope] = []
@@ -67,6 +80,13 @@ class Projects:
                 places = snapshot.places.locations_of(process.cwd) if process.cwd else ()
                 woken += [self.by_root[p.root] for p in places if p.root in self.by_root]
                 woken.append(SessionScope(process.session_id))
-        before, self._rollouts = self._rollouts, dict(snapshot.codex.written_at)
-        written = (each for each, at in self._rollouts.items() if at != before.get(each))
-        return woken + [SessionScope(s) for s in written if view.holds(snapshot.codex.folder_of(s))]
+        folder_of = snapshot.sessions.folder_of
+        return woken + [SessionScope(each) for each in written if view.holds(folder_of(each))]
+
+
+def _recent_writes(snapshot: Snapshot) -> dict[str, float]:
+    return {each: snapshot.sessions.written_at[each] for each in snapshot.sessions.recent_ids}
+
+
+def _session_of(path: str, snapshot: Snapshot) -> str:
+    return source_of(path).owner(path, snapshot.transcripts.thread(path) or Thread()).session

@@ -88,7 +88,7 @@ def _history_due(ctx: JobContext, snapshot: Snapshot) -> datetime | None:
 
 
 def _history(ctx: JobContext) -> Runner:
-    return ChildProcess("omcd.observe.transcripts", settings=ctx.settings.public)
+    return ChildProcess("omcd.observe.history", settings=ctx.settings.public)
 
 
 # Writing `metrics_file`

@@ -15,13 +15,13 @@ from pathlib import Path
 
 from omcd.base.errors import Failure, explain
 from omcd.base.wording import one_line, shell
-from omcd.claude import chosen_folder
 from omcd.config.paths import config_home, data_folder
 from omcd.host.children import PYTHON
 from omcd.host.values import as_int
 from omcd.host.writing import make_private_folder, write_atomically
+from omcd.programs import PROGRAMS
 
-_FOLDER_VARIABLES = ("CODEX_HOME", "OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_FOLDER_VARIABLES = ("OMC_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 # Notifications may need the shell's proxy and certificates, which a service does not inherit.
 _NETWORK_VARIABLES = re.compile(
     r"(?i:https?_proxy|no_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE"
@@ -46,8 +46,9 @@ def _environment() -> dict[str, str]:
     given = os.environ
     searched = filter(os.path.isabs, given.get("PATH", os.defpath).split(os.pathsep))
     variables = {"PATH": os.pathsep.join(dict.fromkeys(searched))}
-    if folder := chosen_folder():
-        variables["CLAUDE_CONFIG_DIR"] = folder
+    for program in PROGRAMS:
+        if folder := program.chosen_folder():
+            variables[program.folder_variable] = folder
     variables |= {
         name: os.path.abspath(given[name]) for name in _FOLDER_VARIABLES if given.get(name)
     }

@@ -47,13 +47,13 @@ class Wakeups:
         while self._posted:
             self._posted.popleft()()
 
-    def note_change(self, key: str) -> None:
+    def note_change(self, key: str, extra_delay: float = 0) -> None:
         """Note a file event in a watched folder.
 
         The debounce runs from the first event, so a folder that never rests is still looked at.
         """
         if key not in self._first_change:
-            self._first_change[key] = time.monotonic()
+            self._first_change[key] = time.monotonic() + extra_delay
             self._bell.put(None)
 
     def take_changed(self, debounce: float) -> list[str]:

@@ -23,6 +23,7 @@ from omcd.host.writing import TEMP_MARK
 from omcd.model.events import WatchFailed
 from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, shows_only_life, state_folder
+from omcd.programs import owner_of
 from omcd.store.audit import EventLine, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
@@ -42,10 +43,13 @@ _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
 ]
 # While `.omc/state` does not exist, `.omc` or else the project's folder is watched in its place.
 _AWAITING_LEVELS = 3
-_DESCRIPTORS = 10_240  # The most open files that macOS allows.
-# A project's watch has its state root for a key. The key of a watch on Claude Code's registry or
-# on Codex's rollouts begins with this.
-REGISTRY = "registry:"
+_DESCRIPTORS = (
+    10_240  # A wake-up's key is a project's state root, or one of these followed by a path.
+)
+PROGRAM_FOLDER = "program folder:"
+TRANSCRIPT = "transcript:"
+# A busy session writes many times a second, and no alarm needs to hear of that sooner.
+_TRANSCRIPT_DELAY_SECONDS = 2.0
 _LIMITS = {
     errno.ENOSPC: "fs.inotify.max_user_watches",
     errno.EMFILE: "fs.inotify.max_user_instances",
@@ -74,9 +78,11 @@ class _Handler(events.FileSystemEventHandler):
             # This watch is dead. `_arm` could not tell, as a new folder often gets the same inode.
             self.is_lost = True
         name = os.path.basename(path)
+        if self._key.startswith(PROGRAM_FOLDER) and owner_of(path):
+            self._wakeups.note_change(TRANSCRIPT + path, _TRANSCRIPT_DELAY_SECONDS)
         # Each try at an action writes a lock and a temp file. If those woke the worker, an action
         # that fails would be tried in a loop. A mere sign of life gives nothing to act on either.
-        if TEMP_MARK not in path and not is_lock(path) and not shows_only_life(name):
+        elif TEMP_MARK not in path and not is_lock(path) and not shows_only_life(name):
             self._wakeups.note_change(self._key)
 
 
@@ -144,12 +150,13 @@ class Watches:
         self._observer.stop()
         self._observer.join()
 
-    def cover(self, locations: Sequence[Location], registries: Iterable[str], limit: int) -> None:
+    def cover(self, locations: Sequence[Location], others: Iterable[str], limit: int) -> None:
+        """Watch the state folders of at most `limit` projects, and the programs' own folders."""
         """Watch these folders and no others. Past the limit, the busiest projects go first."""
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
-        self._folders |= {REGISTRY + each: each for each in distinct(registries)}
+        self._folders |= {PROGRAM_FOLDER + each: each for each in distinct(others)}
         self._drop_unwanted()
         self._failing.intersection_update(self._folders)
         for key in self._folders:

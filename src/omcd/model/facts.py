@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 from types import MappingProxyType
-from typing import Any, NamedTuple, assert_never
+from typing import Any, Literal, NamedTuple, assert_never
 
 from omcd.model.events import Reason, SessionPaused, StateUnreadable
 from omcd.model.subjects import Subject
 
 Record = Mapping[str, Any]
+DEFAULT_PROGRAM = "claude"  # Of what was stored before omcd supervised any other.
 WEEK = timedelta(days=7)
 START_SLACK = timedelta(seconds=2)  # Start times of processes are known only to the second.
 _NO_RECORD: Record = MappingProxyType({})
@@ -107,11 +108,6 @@ class Quote(NamedTuple):
     call_id: str | None = None
 
 
-class Program(StrEnum):
-    CLAUDE = "claude"
-    CODEX = "codex"
-
-
 class Problem(NamedTuple):
     """Why something cannot work, and what the user can do about it."""
 
@@ -120,6 +116,15 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}"
+
+
+class Diagnosis(NamedTuple):
+    """One line of `omcd doctor`."""
+
+    name: str
+    result: Literal["ok", "warn", "fail"]
+    detail: str
+    fix: str | None = None
 
 
 class Account(NamedTuple):
@@ -133,7 +138,7 @@ class Account(NamedTuple):
     selector: tuple[str, ...] = ()  # What a command needs before it in order to use this account.
     resume: tuple[str, ...] = ()  # A session's id follows.
     attach: tuple[str, ...] = ()  # A job's id follows.
-    program: Program = Program.CLAUDE
+    program: str = DEFAULT_PROGRAM
     against_acting: Problem | None = None  # Why omcd neither brakes nor tells its sessions.
 
 
@@ -148,11 +153,11 @@ class Quota(NamedTuple):
     replied_at: datetime | None = None  # When the reply came that brought the figure.
     used_up_at: datetime | None = None  # When a figure first said so.
     is_paid: bool = False  # Replies have kept coming since.
-    program: Program = Program.CLAUDE
+    program: str = DEFAULT_PROGRAM
 
     @property
     def title(self) -> str:
-        whose = "the" if self.program is Program.CLAUDE else f"{self.program.title()}'s"
+        whose = "the" if self.program == DEFAULT_PROGRAM else f"{self.program.title()}'s"
         return f"{whose} {'five-hour' if self.window == 'five_hour' else 'weekly'} quota"
 
     @property
@@ -341,6 +346,11 @@ class Team(NamedTuple):
     workers: tuple[Worker, ...] = ()  # Those whose pid is known.
     next_task_id: int | None = None
     is_one_session: bool = False  # It is only the task list of a session that has no team.
+
+
+def own_team_name(session_id: str) -> str:
+    """The name of a Claude Code session's one team, whatever name its leader asks for."""
+    return f"session-{session_id[:8]}"
 
 
 class Secret(NamedTuple):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
@@ -90,9 +90,9 @@ class Memory:
 
 
 class MachineMemory(NamedTuple):
-    """What omcd has seen of Claude Code, which holds even if its folder is gone."""
+    """What omcd has seen of the programs, which holds even if their folders are gone."""
 
-    processes: tuple[Process, ...] = ()
+    processes: Mapping[str, Sequence[Process]] = MappingProxyType({})  # By program.
     seen: Mapping[str, KnownFile] = MappingProxyType({})
     is_unreadable: bool = False
     troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.

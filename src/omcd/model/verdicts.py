@@ -15,7 +15,6 @@ from omcd.model.facts import (
     LastActive,
     Mode,
     Process,
-    Program,
     Quote,
     Record,
     StateFile,
@@ -150,7 +149,7 @@ class Verdict:
     advice: str | None = None  # What the user would do, in words. It ends the event's message.
     detail: str | Quote | None = None  # What was typed or run. It goes to no log.
     account: str | None = None
-    program: Program | None = None
+    program: str | None = None
     # The subject under which a session's own rule reports the same trouble.
     stands_for: Subject | None = None
     found_at: datetime | None = None  # When it became trouble, if the facts show that.

@@ -7,16 +7,14 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import cached_property
 
 from omcd.base.paths import ancestors
-from omcd.claude import first_folder, newest_in_each_folder
 from omcd.config.settings import Settings
 from omcd.host.git import find_checkout, worktrees
-from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
+from omcd.observe.sessions import processes_of
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
@@ -40,17 +38,6 @@ def _chosen_folders(settings: Settings, may_look: Callable[[str], bool]) -> list
             folders.append(os.getcwd())
     # Under launchd the working folder is /, which is no project.
     return [folder for folder in folders if folder != "/"]
-
-
-def _recent_folders(snapshot: Snapshot, since: datetime) -> Iterator[str]:
-    """The first and latest folder of recent sessions. Old transcripts are not read on."""
-    transcripts, fresh = snapshot.transcripts, snapshot.now - snapshot.settings.session_memory
-    for path, at in newest_in_each_folder(snapshot.evidence.index, since):
-        with suppress(Unreadable):
-            read = transcripts.thread if at >= fresh.timestamp() else transcripts.last_known
-            thread = read(path)
-            first = (thread and thread.first_folder) or snapshot.evidence.load(path, first_folder)
-            yield from filter(None, (first, thread and thread.folder))
 
 
 def _surviving_folder(folder: str) -> str | None:
@@ -82,10 +69,10 @@ class Discovery:
         self._live: set[str] = set()
         folders = set(self._chosen)
         if settings.discover and not named:
-            processes = snapshot.evidence.registry.processes
+            processes = processes_of(snapshot.omc_runner)
             since = snapshot.now - settings.discovery_window
             used = {process.cwd for process in processes if process.cwd}
-            used.update(_recent_folders(snapshot, since))
+            used.update(snapshot.omc_runner.recent_folders(since))
             pointed_to = map(_surviving_folder, filter(self._is_included, used))
             folders.update(filter(self._is_included, filter(None, pointed_to)))
             folders = set(filter(self._is_included, _with_worktrees(folders, self._roots)))
@@ -144,7 +131,8 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
     view = View(snapshot, only_in)
     wanted = {p.session_id for p in sessions.processes if is_current(p)}
     wanted.update(snapshot.troubled_sessions)
-    wanted.update(snapshot.process_links.sessions() if settings.find_leftovers else ())
+    for program in snapshot.programs.values() if settings.find_leftovers else ():
+        wanted.update(program.sessions_with_leftovers())
     # The registry does not name every session, and a headless run may come and go between sweeps.
     wanted.update(
         sessions.written_since(snapshot.now - max(settings.runaway_window, settings.news_age))

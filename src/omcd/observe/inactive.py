@@ -19,7 +19,7 @@ def still_inactive(
 ) -> dict[str, InactiveSession]:
     """Those of the stored that neither run again, nor are asked about, nor are due."""
     oldest = (snapshot.now - snapshot.settings.prune_age).timestamp()
-    processes = snapshot.evidence.processes
+    processes = snapshot.omc_runner.processes
     return {
         session_id: each
         for session_id, each in stored.items()

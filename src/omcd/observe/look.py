@@ -1,5 +1,6 @@
 """The one look, which the daemon and every command share. A project is read with its sessions."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from omcd.host.clock import start_of_day
 from omcd.host.mounts import same_folder, silent_mount
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.host.values import is_safe_name
-from omcd.model.facts import Expiry, Output, Probe, Process, ProcessStatus
+from omcd.model.facts import Expiry, Output, Probe, Process, ProcessStatus, own_team_name
 from omcd.model.memory import Memory
 from omcd.model.subjects import MACHINE, Location, Scope, SessionFilter, SessionScope
 from omcd.observe.discovery import may_have_state
@@ -21,6 +22,7 @@ from omcd.omc.teams import read_own_team
 from omcd.rules.facts import Facts, Machine, Project, SessionFacts
 from omcd.store.diagnostics import log_step
 from omcd.store.incidents import failing_endpoints
+from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
 
 Recall = Callable[[Scope], Memory]
@@ -60,7 +62,7 @@ def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
 
 
 def _projects_of(snapshot: Snapshot, session_id: str) -> list[Location]:
-    folder = snapshot.evidence.folder_of(session_id)  # OMC keeps state for Claude Code alone.
+    folder = snapshot.omc_runner.folder_of(session_id)
     locations = snapshot.places.locations_of(folder) if folder else ()
     return [each for each in locations if not silent_mount(each.root) and may_have_state(each)]
 
@@ -122,9 +124,9 @@ def _project_in(seen: Look, location: Location) -> Project:
 
 
 def _observe_machine(snapshot: Snapshot) -> Machine:
-    evidence = snapshot.evidence
+    accounts = snapshot.omc_runner.reachable
     scanner = Scanner(snapshot.cache, snapshot.settings.max_state_file_bytes)
-    misplaced = (find_mode_files(scanner, account.folder) for account in evidence.reachable)
+    misplaced = (find_mode_files(scanner, account.folder) for account in accounts)
     return Machine(
         spent_today=snapshot.spent_today,
         recent=snapshot.sessions.recent,
@@ -132,9 +134,8 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
         day_ends_at=start_of_day(snapshot.now, days_back=-1),
         misplaced_modes=tuple(file for files in misplaced for file in files),
         read_errors=(
-            *evidence.read_errors,
-            *snapshot.codex.read_errors,
-            *evidence.missing_files.found.values(),
+            *(error for program in snapshot.programs.values() for error in program.read_errors),
+            *snapshot.missing_files.found.values(),
             *filter(None, [snapshot.transcripts.usage.read_error]),
         ),
         failing_endpoints=failing_endpoints(snapshot.settings, snapshot.now),
@@ -147,20 +148,20 @@ def observe_session(
     settings, session = snapshot.settings, snapshot.sessions[session_id]
     scanner, team = Scanner(snapshot.cache, settings.max_state_file_bytes), None
     if is_safe_name(session_id):
-        name = snapshot.evidence.team_of(session)
-        accounts = [a for a in snapshot.evidence.reachable if session.account in (a, None)]
+        name = session.team or own_team_name(session_id)
+        accounts = [a for a in snapshot.omc_runner.reachable if session.account in (a, None)]
         team = read_own_team(scanner, accounts, name, session_id)
     apart_from = snapshot.now - max(settings.budget_window, settings.runaway_window)
-    index = snapshot.sessions.program_of(session_id).index
+    program = snapshot.sessions.program_of(session_id)
     facts = SessionFacts(
         session=_with_projects(session, projects),
-        spend=snapshot.transcripts.spend(index, session_id, snapshot.prices, apart_from),
+        spend=snapshot.transcripts.spend(program.index, session_id, snapshot.prices, apart_from),
         spent_today=snapshot.spent_today,
         quotas=snapshot.quotas,
         team=team,
         expiries=tuple(each for each in memory.expiries if _still_stands(each)),
         projects=tuple(projects),
-        outputs=_outputs(snapshot, session),
+        outputs=_outputs(program, session),
         live=snapshot.sessions.live,
         recent=snapshot.sessions.recent,
         read_errors=(*session.read_errors, *scanner.read_errors),
@@ -168,14 +169,14 @@ def observe_session(
     # The one process that a session has ever had cannot have left anything behind.
     if session.running == list(session.processes) and len(session.running) == 1:
         return facts
-    evidence, teammate = snapshot.evidence, session.main and session.main.teammate
+    neighbours = tuple(program.neighbours(session))
+    candidates = program.leftover_candidates(session_id) if settings.find_leftovers else ()
     return replace(
         facts,
-        candidates=snapshot.process_links.candidates(session_id) if settings.find_leftovers else (),
-        neighbours=(neighbours := evidence.neighbours(session_id, session.folder)),
+        candidates=tuple(candidates),
+        neighbours=neighbours,
         would_be_seen=_would_be_seen(snapshot, session, neighbours),
-        is_dismissed=bool(teammate and not evidence.is_in_team(teammate)),
-        tmux_of={each.session_id: each.tmux for each in evidence.registry.processes if each.tmux},
+        tmux_of={each.session_id: each.tmux for each in snapshot.sessions.processes if each.tmux},
         goes_on_elsewhere=_goes_on_elsewhere(snapshot, session, bool(neighbours)),
     )
 
@@ -186,7 +187,10 @@ def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Pr
         return False
     if main.marks_its_process:
         return True
-    if not snapshot.evidence.keeps_registry(session.account):
+    registries = (
+        each.registry for each in snapshot.omc_runner.reachable if each == session.account
+    )
+    if not any(map(os.path.isdir, registries)):
         return False
     if main.teammate:  # The registry never names one, so its neighbours there are not it.
         if not snapshot.settings.inspect_processes:
@@ -197,11 +201,11 @@ def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Pr
     return not any(process.began_before(main.at) for process in (*neighbours, *unknown))
 
 
-def _outputs(snapshot: Snapshot, session: Session) -> tuple[Output, ...]:
+def _outputs(program: ProgramSessions, session: Session) -> tuple[Output, ...]:
     process, threads = session.process, session.threads
     is_busy = process and process.status is ProcessStatus.BUSY
     may_print = any(t.calls or (is_busy and t.in_background("command")) for t in threads)
-    return tuple(snapshot.process_links.outputs_of(process)) if process and may_print else ()
+    return tuple(program.outputs_of(process)) if process and may_print else ()
 
 
 def _with_projects(session: Session, projects: Sequence[Project]) -> Session:

@@ -7,9 +7,10 @@ from functools import cached_property
 from itertools import chain
 
 from omcd.base.paths import ancestors, matches_any
-from omcd.claude import Evidence
+from omcd.config.settings import Settings
+from omcd.host.missing_files import MissingFiles
 from omcd.host.mounts import silent_mount
-from omcd.host.reading import folder_key
+from omcd.host.reading import FileCache, folder_key
 from omcd.model.facts import Process
 from omcd.model.subjects import Location
 from omcd.omc.roots import RootFinder
@@ -18,9 +19,10 @@ from omcd.omc.roots import RootFinder
 class Places:
     """Maps folders to projects for one sweep, heeding `exclude` and silent mounts."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.roots = RootFinder(evidence.cache)
-        self._evidence = evidence
+    def __init__(self, settings: Settings, cache: FileCache, missing_files: MissingFiles) -> None:
+        self.roots = RootFinder(cache)
+        self._settings = settings
+        self._missing_files = missing_files
         self._locations: dict[str, list[Location]] = {}
 
     def is_excluded(self, folder: str) -> bool:
@@ -30,14 +32,14 @@ class Places:
 
     @cached_property
     def _excluded(self) -> list[str]:
-        given = self._evidence.settings.exclude
+        given = self._settings.exclude
         return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
 
     def can_reach(self, folder: str) -> bool:
         """Whether a folder can be touched. Its silent mount is reported, unless it is excluded."""
         if self.is_excluded(folder):
             return not silent_mount(folder)
-        return self._evidence.missing_files.can_reach(folder)
+        return self._missing_files.can_reach(folder)
 
     def locations_of(self, folder: str) -> list[Location]:
         if folder not in self._locations:

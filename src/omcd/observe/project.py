@@ -5,13 +5,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import takewhile
 
 from omcd.base.errors import Failure
 from omcd.base.paths import ancestors
-from omcd.claude import AgentEvidence, Holding
 from omcd.host.git import tracked_files
 from omcd.host.missing_files import KnownFiles
 from omcd.host.mounts import silent_mount, why_silent
@@ -37,6 +36,7 @@ from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.rules.facts import Project
 from omcd.transcripts.fold import UNDATED
+from omcd.transcripts.program import AgentSearch
 from omcd.transcripts.session import Session
 
 
@@ -56,14 +56,14 @@ class _Look:
         self, snapshot: Snapshot, location: Location, memory: Memory, wanted: SessionFilter
     ) -> None:
         self._snapshot = snapshot
-        self._evidence = snapshot.evidence
+        self._runner = snapshot.omc_runner
         self._settings = settings = snapshot.settings
         self._location = location
         self._latest_usable = snapshot.now + settings.clock_skew_tolerance
         self._scanner = Scanner(snapshot.cache, settings.max_state_file_bytes)
-        self._state = StateFolder(self._scanner, location.root, self._evidence.reachable, wanted)
+        self._state = StateFolder(self._scanner, location.root, self._runner.reachable, wanted)
         self._signs: dict[str, list[LastActive]] = defaultdict(list)
-        self._is_hidden = self._evidence.is_hidden
+        self._is_hidden = self._runner.is_hidden
         self._known_files = KnownFiles(memory.seen, snapshot.now, settings.lost_evidence_limit)
         self._blind_to: set[str] = set()
         self._old_bytes: dict[str, int] = {}
@@ -142,18 +142,8 @@ class _Look:
             tracking.session_id is None for tracking in self._state.tracking
         )
         here = self._snapshot.registered.at(self._location, or_beneath=is_unowned)
-        named = [p for sid in session_ids for p in self._evidence.processes.get(sid, ())]
+        named = [p for sid in session_ids for p in self._runner.processes.get(sid, ())]
         return tuple(dict.fromkeys([*here, *named]))
-
-    def _transcript_folders(self, session_ids: set[str]) -> set[str]:
-        index = self._evidence.index
-        folders = index.folders_beneath({self._location.path, *self._location.checkouts})
-        for name in folders.intersection(index.closed_folders):
-            self._scanner.read_errors.append(index.closed_folders[name])
-            self._is_hidden = True
-        self._is_hidden |= not folders.isdisjoint(self._evidence.lost_folders)
-        folders.intersection_update(index.listings)
-        return folders.union(*map(index.folders_of, session_ids))
 
     def _mode(self, found: ModeFile) -> Mode | None:
         content, owner = found.content, found.owner
@@ -210,46 +200,41 @@ class _Look:
         return Mode("swarm", files[0].path, signs=self._usable(signs, files[0]), swarm_files=files)
 
     def _agents(self, session_ids: set[str], processes: tuple[Process, ...]) -> list[Agent]:
-        folders = self._transcript_folders(session_ids)
+        search = self._runner.agent_search(self._location, session_ids)
+        self._is_hidden |= search.is_hidden
+        agents = list(self._found_agents(search, processes))
+        self._scanner.read_errors += search.read_errors
+        return agents
+
+    def _found_agents(self, search: AgentSearch, processes: tuple[Process, ...]) -> Iterator[Agent]:
         running = [(t, agent) for t in self._state.tracking for agent in t.content.running]
         if not running:
-            return []
-        evidence = AgentEvidence(self._evidence, self._snapshot.transcripts)
+            return
         starts = (min(agent.signs).at if agent.signs else UNDATED for _, agent in running)
         since = min(*starts, self._snapshot.now) - self._settings.session_memory
-        holdings, closed = evidence.find(
-            {agent.id for _, agent in running}, folders, session_ids, since
-        )
-        agents = []
+        holders = search.find({agent.id for _, agent in running}, since)
         for tracking, found in running:
-            held = holdings.get(found.id, [])
+            named = (tracking.session_id, *holders.get(found.id, ()))
             agent = Agent(
                 found.id,
                 found.type,
                 tracking.file.path,
                 self._usable(found.signs, tracking.file),
-                self._possible_sessions(tracking.session_id, held, processes),
-                # The agent's transcript may lie in a folder that could not be listed.
-                hidden=bool(closed),
-                has_transcript=False,
+                self._possible_sessions(named, processes),
                 record=found.record,
             )
-            if held or any(map(self._evidence.index.folders_of, agent.possible_sessions)):
-                agent = evidence.examine(agent, held)
-            transcript = (None, 0) if agent.hidden else evidence.transcript_of(held)
-            if self._is_lost(f"agent {agent.id}", *transcript, agent, agent.hidden):
+            agent, path, size = search.examine(agent)
+            if self._is_lost(f"agent {agent.id}", path, size, agent, agent.hidden):
                 agent = agent._replace(hidden=True)
             if agent.signs:
                 newest = max(agent.signs)
                 for possible in agent.possible_sessions:
                     self._signs[possible].append(newest._replace(source=f"agent {agent.id}"))
-            agents.append(agent)
-        self._scanner.read_errors += [*closed, *evidence.read_errors]
-        return agents
+            yield agent
 
     def _check_main_transcript(self, session_id: str | None) -> None:
         if session_id:
-            path = next(iter(self._evidence.index.main_transcripts(session_id)), None)
+            path = self._snapshot.sessions.transcript_of(session_id)
             if self._is_lost(f"session {session_id}", path):
                 self._blind_to.add(session_id)
 
@@ -294,15 +279,14 @@ class _Look:
             return None
 
     def _possible_sessions(
-        self, folder_session: str | None, held: list[Holding], processes: tuple[Process, ...]
+        self, named: Iterable[str | None], processes: tuple[Process, ...]
     ) -> tuple[str, ...]:
-        if not held and not processes:
-            return (folder_session,) if folder_session else ()
-        possible_sessions = list(filter(None, (folder_session, *(h.session_id for h in held))))
+        """The sessions that may be running an agent, given those in whose folders it has files."""
+        possible_sessions = list(filter(None, named))
         # After /clear, a process goes on under a new session id and its agents keep running. So an
         # agent of a cleared session may belong to any process that began before the /clear.
         for possible in set(possible_sessions) if processes else ():
-            if possible in self._evidence.processes:
+            if possible in self._runner.processes:
                 continue
             ending = self._state.read_end_summary(possible)
             if ending and ending.cleared and ending.at:

@@ -9,7 +9,7 @@ from omcd.host.jsonl import LineReader
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Quote
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.transcripts.entries import (
     ApiError,
     Call,

@@ -1,6 +1,6 @@
 """The sessions of every program, each built once for a snapshot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,6 +15,10 @@ from omcd.observe.transcripts import Transcripts
 from omcd.transcripts.fold import Thread
 from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
+
+
+def processes_of(program: ProgramSessions) -> list[Process]:
+    return [process for own in program.processes.values() for process in own]
 
 
 def _name_in_transcript(session: Session) -> str | None:
@@ -50,6 +54,7 @@ class Sessions:
         self._transcripts = transcripts
         self._recent_since = now - settings.session_memory
         self._writing_since = now - settings.ended_threshold
+        self._may_be_recent: Collection[str] | None = None
         self._known: dict[str, Session] = {}
         self.indexes = [program.index for program in programs]
 
@@ -88,22 +93,22 @@ class Sessions:
         return self.program_of(session_id).folder_of(session_id)
 
     def main_of(self, session_id: str) -> Thread | None:
-        return self._transcripts.thread(self._transcript_of(session_id))
+        return self._transcripts.thread(self.transcript_of(session_id))
 
-    def _transcript_of(self, session_id: str) -> str | None:
+    def transcript_of(self, session_id: str) -> str | None:
         with suppress(Unreadable):
             return self.program_of(session_id).main_transcript(session_id)
         return None
 
     @cached_property
     def processes(self) -> list[Process]:
-        return [p for each in self._programs for own in each.processes.values() for p in own]
+        return [process for program in self._programs for process in processes_of(program)]
 
     @cached_property
     def recent(self) -> Mapping[str, Thread]:
         """The main thread of each session that has written within `session_memory`."""
-        ids = self.written_since(self._recent_since)
-        self._transcripts.read(filter(None, map(self._transcript_of, ids)))
+        ids = self.recent_ids
+        self._transcripts.read(filter(None, map(self.transcript_of, ids)))
         return {each: main for each in ids if (main := self.main_of(each))}
 
     @cached_property
@@ -111,7 +116,26 @@ class Sessions:
         ids = sorted({p.session_id for p in self.processes if p.probe is Probe.RUNNING})
         return tuple(self[each] for each in ids)
 
+    def assume_others_are_old(self, session_ids: Collection[str]) -> None:
+        """Look for recent writes only among these sessions and those with a process.
+
+        Between its passes, the daemon knows which sessions have written. Examining every
+        transcript at each file event would make a busy session cost more as history grows.
+        """
+        self._may_be_recent = {*session_ids, *(process.session_id for process in self.processes)}
+
+    @cached_property
+    def written_at(self) -> Mapping[str, float]:
+        """When each session last wrote. One that is older than `session_memory` may be absent."""
+        if self._may_be_recent is None:
+            return {k: at for program in self._programs for k, at in program.written_at.items()}
+        times = {each: self.dated(each).last_activity for each in self._may_be_recent}
+        return {session_id: at.timestamp() for session_id, at in times.items() if at}
+
     def written_since(self, moment: datetime) -> list[str]:
         oldest = moment.timestamp()
-        written = (pair for each in self._programs for pair in each.written_at.items())
-        return [session_id for session_id, at in written if at >= oldest]
+        return [session_id for session_id, at in self.written_at.items() if at >= oldest]
+
+    @cached_property
+    def recent_ids(self) -> list[str]:
+        return self.written_since(self._recent_since)

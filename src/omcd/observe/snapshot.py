@@ -1,43 +1,29 @@
 """The machine at one moment."""
 
-import os
 import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import filterfalse
+from itertools import chain
 
-from omcd.claude import (
-    Brakes,
-    ClaudeSessions,
-    Evidence,
-    entry_paths,
-    quota_files,
-    read_quotas,
-    version_of,
-)
-from omcd.codex.sessions import CodexSessions, is_codex_process
+from omcd.brake.markers import Brakes
 from omcd.config.settings import Settings
 from omcd.host.clock import start_of_day
-from omcd.host.mounts import is_deleted, same_folder, silent_mount
+from omcd.host.missing_files import KnownFiles, MissingFiles
+from omcd.host.mounts import silent_mount
 from omcd.host.reading import FileCache, Unreadable
 from omcd.model.facts import Account, Probe, Process, Quota
+from omcd.model.memory import MachineMemory
 from omcd.model.spend import Cost, PriceList, total
-from omcd.model.subjects import MACHINE
 from omcd.observe.places import Places, Whereabouts
-from omcd.observe.processes import ProcessLinks, find_unknown_processes
 from omcd.observe.quotas import current_quotas
-from omcd.observe.sessions import Sessions
+from omcd.observe.sessions import Sessions, processes_of
 from omcd.observe.transcripts import Transcripts, UsageAccess
 from omcd.omc.names import hud_caches
-from omcd.store.seen import (
-    recall_machine,
-    remember_accounts,
-    remember_figures,
-    remember_processes,
-    save_seen,
-)
+from omcd.programs import OMC_RUNNER, OTHER_PROGRAMS
+from omcd.store.seen import recall_machine, remember_machine, remember_processes
+from omcd.transcripts.program import ProgramSessions, Surroundings
 
 
 class Snapshot:
@@ -57,32 +43,38 @@ class Snapshot:
         self.now = datetime.now(UTC)
         self._memory = recall_machine()
         self.brakes = Brakes()
-        of_codex = tuple(filter(is_codex_process, self._memory.processes))
-        of_claude = tuple(filterfalse(is_codex_process, self._memory.processes))
-        memory = self._memory._replace(processes=of_claude)
-        self.evidence = Evidence(cache, settings, self.now, memory, self.brakes.put_on)
-        self.places = Places(self.evidence)
-        self.transcripts = Transcripts(self.evidence, UsageAccess(may_write=may_write), read_limit)
-        self.codex = CodexSessions(cache, settings, self.now, self.transcripts, of_codex)
-        programs = ClaudeSessions(self.evidence, self.transcripts), self.codex
+        known_files = KnownFiles(self._memory.seen, self.now, settings.lost_evidence_limit)
+        self.missing_files = MissingFiles(known_files)
+        self.places = Places(settings, cache, self.missing_files)
+        self.transcripts = Transcripts(UsageAccess(may_write=may_write), read_limit)
+        around = Surroundings(
+            settings,
+            self.now,
+            self._memory,
+            cache,
+            self.missing_files,
+            self.transcripts,
+            self.brakes.put_on,
+        )
+        self.omc_runner = OMC_RUNNER.look(around)
+        self.programs: dict[str, ProgramSessions] = {OMC_RUNNER.name: self.omc_runner}
+        self.programs |= {program.name: program.look(around) for program in OTHER_PROGRAMS}
+        programs = list(self.programs.values())
         self.sessions = Sessions(programs, self.places, self.transcripts, settings, self.now)
 
     @property
-    def accounts(self) -> tuple[Account, ...]:
-        return *self.evidence.accounts, *self.codex.index.accounts
+    def accounts(self) -> list[Account]:
+        return [account for program in self.programs.values() for account in program.accounts]
 
     @cached_property
     def registered(self) -> Whereabouts:
-        return Whereabouts(self.places, self.evidence.registry.processes)
+        """Where the processes work that may be using OMC's state."""
+        return Whereabouts(self.places, processes_of(self.omc_runner))
 
     @cached_property
     def unknown_processes(self) -> Whereabouts:
-        found = find_unknown_processes(self.evidence) if self.settings.inspect_processes else ()
+        found = self.omc_runner.unknown_processes() if self.settings.inspect_processes else ()
         return Whereabouts(self.places, found)
-
-    @cached_property
-    def process_links(self) -> ProcessLinks:
-        return ProcessLinks(self.evidence)
 
     @cached_property
     def prices(self) -> PriceList:
@@ -103,8 +95,18 @@ class Snapshot:
 
     @cached_property
     def quotas(self) -> tuple[Quota, ...]:
+        sessions = self.sessions
+        figures = [each for path in self._hud_caches() for each in self.omc_runner.quotas_in(path)]
+        for program in self.programs.values():
+            own = [each for each in sessions.recent_ids if sessions.program_of(each) is program]
+            figures += program.quotas(own)
+        found = ((quota, sessions[session_id]) for session_id, quota in figures)
+        return current_quotas(self._memory.quotas, found, self.now, self.settings.grace)
+
+    def _hud_caches(self) -> list[str]:
+        """The files in which OMC's HUD may have kept a live or recent session's quota."""
         folders = {each: main.first_folder for each, main in self.sessions.recent.items()}
-        folders |= {process.session_id: process.cwd for process in self.evidence.registry.processes}
+        folders |= {process.session_id: process.cwd for process in processes_of(self.omc_runner)}
         paths = {
             path
             for session_id, folder in folders.items()
@@ -112,80 +114,35 @@ class Snapshot:
             if not silent_mount(place.root)
             for path in hud_caches(place.root, session_id)
         }
-        figures = [
-            figure
-            for path in sorted({*paths, *quota_files()})
-            for figure in read_quotas(self.evidence, path)
-        ]
-        figures += self.codex.quotas()
-        found = ((quota, self.sessions[session_id]) for session_id, quota in figures)
-        return current_quotas(self._memory.quotas, found, self.now, self.settings.grace)
-
-    @property
-    def newest_version(self) -> str | None:
-        """The newest version of Claude Code that omcd has seen in a registry."""
-        versions = (process.version for process in self.evidence.registry.processes)
-        return max(
-            filter(None, (*versions, self._memory.newest_version)), key=version_of, default=None
-        )
+        return sorted(paths)
 
     @property
     def troubled_sessions(self) -> frozenset[str]:
         return self._memory.troubled_sessions
 
-    def knows_every_process(self) -> bool:
-        """Whether no process has entered the registry since."""
-        try:
-            return self.evidence.registry.paths.issuperset(entry_paths(self.evidence.reachable))
-        except Unreadable:
-            return False
-
     @property
     def is_remembered(self) -> bool:
-        """Whether omcd's memory has all that this shows, but for the time."""
+        """Whether omcd's memory has all the processes and files that this look shows."""
+        before = _keys_of_running(chain.from_iterable(self._memory.processes.values()))
+        running = _keys_of_running(self.sessions.processes)
+        ended = set(map(_key_of, self.sessions.processes)) - running
+        has_same_processes = running <= before and ended.isdisjoint(before)
+        return has_same_processes and self.missing_files.known_files.seen == self._memory.seen
 
-        def running(processes: Iterable[Process]) -> set[tuple[object, ...]]:
-            return {
-                (p.identity, p.pid, p.session_id) for p in processes if p.probe is Probe.RUNNING
-            }
-
-        of_claude = filterfalse(is_codex_process, self._memory.processes)
-        if running(self.evidence.registry.processes) != running(of_claude):
-            return False
-        if running(self.codex.running) - running(self._memory.processes):
-            return False
-        return self.evidence.missing_files.known_files.seen == self._memory.seen
+    @property
+    def to_remember(self) -> MachineMemory:
+        memory = self._memory._replace(quotas=self.quotas, seen=self.missing_files.known_files.seen)
+        return self.omc_runner.updated(memory, self.sessions.recent_ids)
 
     def remember(self, database: sqlite3.Connection) -> None:
-        processes = (*self.evidence.registry.processes, *self.codex.running)
-        remember_processes(database, processes, self.now)
-        if (seen := self.evidence.missing_files.known_files.seen) != self._memory.seen:
-            save_seen(database, MACHINE.key, seen)
-        memory = self._memory._replace(
-            quotas=self.quotas,
-            newest_version=self.newest_version,
-            unused_accounts=self._unused_accounts(),
-        )
-        if memory != self._memory:
-            remember_figures(database, memory)
-        # One that goes missing must be missed. One that the settings name is theirs to name.
-        folders = [account.folder for account in self.evidence.accounts]
-        gone = [f for f in folders if f not in self.evidence.missing_files.found and is_deleted(f)]
-        remember_accounts(
-            database, (f for f in folders if f not in self.settings.claude_folders), gone
-        )
+        for name, program in self.programs.items():
+            remember_processes(database, name, processes_of(program), self.now)
+        remember_machine(database, self._memory, self.to_remember)
 
-    def _unused_accounts(self) -> tuple[str, ...]:
-        """Those with no process and no recent transcript. One that is lost stays as it was."""
-        evidence = self.evidence
-        if evidence.is_hidden:
-            return self._memory.unused_accounts
-        recent = self.sessions.written_since(self.now - self.settings.session_memory)
-        written = {os.path.dirname(f) for each in recent for f in evidence.index.folders_of(each)}
-        shared = set(map(same_folder, written))  # Accounts may share their transcripts.
-        with_process = {process.account for process in evidence.registry.processes}
-        return tuple(
-            account.folder
-            for account in evidence.accounts
-            if account.folder not in with_process and same_folder(account.transcripts) not in shared
-        )
+
+def _key_of(process: Process) -> tuple[object, ...]:
+    return process.identity, process.pid, process.session_id
+
+
+def _keys_of_running(processes: Iterable[Process]) -> set[tuple[object, ...]]:
+    return {_key_of(process) for process in processes if process.probe is Probe.RUNNING}

@@ -1,7 +1,4 @@
-"""The threads and the spend that transcripts show. In one look, each is read at most once.
-
-Run as a child of the daemon, it reads the whole history.
-"""
+"""The threads and the spend that transcripts show. In one look, each is read at most once."""
 
 import os
 import sqlite3
@@ -13,28 +10,19 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from omcd.base.errors import Refusal
-from omcd.claude import Evidence, TranscriptIndex, quota_files
-from omcd.codex.index import RolloutIndex
-from omcd.config.settings import Settings
-from omcd.host.mounts import is_deleted
-from omcd.host.reading import FileCache, Unreadable, modified_at, status_of
+from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.host.sqlite import explain_database_error, is_damage, set_aside
-from omcd.host.writing import remove
 from omcd.model.events import StateUnreadable, StoreDamaged
-from omcd.model.facts import WEEK, ReadError
+from omcd.model.facts import ReadError
 from omcd.model.spend import PriceList, Spend, total
-from omcd.observe.sources import source_of
+from omcd.programs import source_of
 from omcd.store.audit import Audit, entry
-from omcd.store.diagnostics import run_as_child
-from omcd.store.seen import known_accounts
 from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
 from omcd.transcripts.fold import UNDATED, Thread
 from omcd.transcripts.program import FileIndex
 from omcd.transcripts.reading import FileSignature, Reading, ReadPosition, Unread, read_new
 
 T = TypeVar("T")
-_BYTES_PER_COMMIT = 64 << 20
-Track = Callable[[Sequence[Unread]], Iterable[Unread]]
 
 
 class UsageAccess:
@@ -92,16 +80,21 @@ class UsageAccess:
 class Transcripts:
     """Reads transcripts on demand. One look at a scope reads at most `read_limit` bytes."""
 
-    def __init__(self, evidence: Evidence, usage: UsageAccess, read_limit: int | None) -> None:
+    def __init__(self, usage: UsageAccess, read_limit: int | None) -> None:
         self.usage = usage
         self.left_unread = False
-        self._evidence = evidence
+        self._statuses: dict[str, os.stat_result | None] = {}
         self._read_limit = self._allowance = read_limit
         self._threads: dict[str, Thread | ReadError | None] = {}
         self._unsaved: dict[str, Reading] = {}
 
     def begin_look(self) -> None:
         self._allowance = self._read_limit
+
+    def status(self, path: str) -> os.stat_result | None:
+        if path not in self._statuses:
+            self._statuses[path] = status_of(path)
+        return self._statuses[path]
 
     def read(self, paths: Iterable[str]) -> None:
         """Bring these up to date. Whatever goes wrong with one costs that one alone."""
@@ -113,13 +106,13 @@ class Transcripts:
             if path not in self._threads:
                 try:
                     self._threads[path] = None
-                    if status := self._evidence.status(path):
+                    if status := self.status(path):
                         statuses[path] = status
                 except Unreadable as problem:
                     self._threads[path] = problem.read_error()
         if not statuses:
             return
-        positions = self.usage.use(lambda store: [_position(store, path) for path in statuses])
+        positions = self.usage.use(lambda store: [position_in(store, path) for path in statuses])
         files = (
             Unread(*pair, mark) for pair, mark in zip(statuses.items(), positions, strict=True)
         )
@@ -160,7 +153,7 @@ class Transcripts:
 
     def last_known(self, path: str) -> Thread | None:
         """A transcript's thread as it was when it was last read, if it ever was."""
-        position = self.usage.use(lambda store: _position(store, path))
+        position = self.usage.use(lambda store: position_in(store, path))
         return position.thread if position else None
 
     def read_errors(self, paths: Iterable[str | None]) -> list[ReadError]:
@@ -196,7 +189,7 @@ class Transcripts:
         )
 
 
-def _position(store: UsageStore, path: str) -> ReadPosition | None:
+def position_in(store: UsageStore, path: str) -> ReadPosition | None:
     return store.position(path, source_of(path).fold_version)
 
 
@@ -221,59 +214,3 @@ def _as_found(path: str, status: os.stat_result, position: ReadPosition) -> Thre
 def _unknown(path: str, written_at: datetime) -> Thread:
     agent_id = source_of(path).owner(path, Thread()).agent
     return Thread(written_at, path=path, written_at=written_at, agent_id=agent_id, is_hidden=True)
-
-
-def read_history(
-    usage: UsageAccess, indexes: Sequence[FileIndex], since: datetime, track: Track = iter
-) -> list[str]:
-    """Read every transcript that was written since a given time, and name what could not be."""
-    unreadable: list[str] = []
-
-    def unread(store: UsageStore) -> Iterable[Unread]:
-        for path in (path for index in indexes for path in index.all_files(unreadable)):
-            try:
-                status = status_of(path)
-            except Unreadable as problem:
-                unreadable.append(str(problem))
-                continue
-            if status and status.st_mtime >= since.timestamp():
-                position = _position(store, path)
-                if not position or position.signature != FileSignature.of(status):
-                    yield Unread(path, status, position)
-
-    def read_all(store: UsageStore) -> None:
-        readings: list[Reading] = []
-        size = 0
-        for file in track(oldest_first(unread(store))):
-            try:
-                readings += filter(None, [read_new(source_of(file.path), file)])
-            except Unreadable as problem:
-                unreadable.append(str(problem))
-            if (size := size + file.size) > _BYTES_PER_COMMIT:
-                store.save(readings)
-                store.database.commit()
-                readings, size = [], 0
-        store.save(readings)
-
-    usage.fill(read_all)
-    usage.use(UsageStore.check_threads)
-    unreadable += [f"{usage.read_error.path} {usage.read_error.detail}"] if usage.read_error else []
-    return list(dict.fromkeys(unreadable))
-
-
-def _main(settings: Settings) -> None:
-    """Read the history as the daemon's child, and forget old usage and quota files."""
-    os.nice(10)
-    usage = UsageAccess(may_write=True)
-    oldest = datetime.now(UTC) - settings.usage_retention
-    cache = FileCache()
-    indexes = TranscriptIndex(cache, known_accounts(settings)), RolloutIndex(cache)
-    read_history(usage, indexes, oldest)
-    usage.use(lambda store: store.forget(oldest, is_deleted))
-    for path in quota_files():
-        if (status := status_of(path)) and modified_at(status) < datetime.now(UTC) - WEEK:
-            remove(path)
-
-
-if __name__ == "__main__":
-    run_as_child(_main)

@@ -11,11 +11,10 @@ from zlib import crc32
 
 from omcd import __version__
 from omcd.base.paths import is_within
-from omcd.claude import own_team_name
 from omcd.host.reading import modified_at, signature
 from omcd.host.values import is_safe_name
 from omcd.model.events import StateUnreadable
-from omcd.model.facts import Account, LastActive, StateFile, Team
+from omcd.model.facts import Account, LastActive, StateFile, Team, own_team_name
 from omcd.model.subjects import WHOLE, SessionFilter
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock

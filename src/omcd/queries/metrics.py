@@ -11,8 +11,8 @@ from omcd.base.wording import LIST_PRICES
 from omcd.config.settings import Settings
 from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
+from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
-from omcd.observe.transcripts import read_history
 from omcd.queries.rows import RowState
 from omcd.queries.status import StatusReport, take_status
 from omcd.store.diagnostics import run_as_child

@@ -11,11 +11,11 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Liveness, Phase, Program, Quota
+from omcd.model.facts import DEFAULT_PROGRAM, Account, Liveness, Phase, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
+from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
-from omcd.observe.transcripts import Track, read_history
 from omcd.queries.activity import Words, words_of
 from omcd.queries.rows import Rows, RowState, SessionRow
 from omcd.queries.status import take_status
@@ -38,7 +38,7 @@ class SessionReport:
     by_agent: dict[str | None, Cost] = field(default_factory=dict)  # None is the main thread.
     by_model: dict[str, Cost] = field(default_factory=dict)
     account: str | None = None
-    program: Program = Program.CLAUDE
+    program: str = DEFAULT_PROGRAM
     project: str | None = None
     name: str | None = None
     branch: str | None = None
@@ -173,7 +173,7 @@ def _selected(
         folder, account = usage.use(partial(UsageStore.origin_of, session=report.id))
         folder = folder or session.folder
         report.account = session.account.folder if session.account else account
-        report.program = programs.get(report.account or "", Program.CLAUDE)
+        report.program = programs.get(report.account or "", DEFAULT_PROGRAM)
         is_in_trouble = row.troubles and selection.has_account(report.account)
         if is_in_trouble or selection.holds(folder, report.account):
             report.project = snapshot.places.project_of(folder) if folder else None

@@ -2,13 +2,15 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from omcd.base.errors import Failure, explain
-from omcd.claude import registry_marks
-from omcd.model.facts import Account, Program, Quota
+from omcd.host.mounts import silent_mount
+from omcd.host.reading import Unreadable, list_names, signature, status_of
+from omcd.model.facts import Account, Quota
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
 from omcd.observe.discovery import Discovery, may_have_state
@@ -94,7 +96,7 @@ class StatusReport:
         return sum(may_have_state(ctx.project.location) for ctx in self.contexts)
 
     @cached_property
-    def programs(self) -> set[Program]:
+    def programs(self) -> set[str]:
         """Those whose sessions it shows."""
         shown = (row for row in self.rows.sessions if row.state is not RowState.GONE)
         return {row.ctx.account.program for row in shown if row.ctx}
@@ -144,7 +146,17 @@ def _count_findings(report: StatusReport, repositories: Iterable[Repository]) ->
             report.open_findings[repository.top] = found
 
 
+def _registry_marks(accounts: Iterable[Account]) -> list[object]:
+    """What differs whenever an entry of a registry has come, gone or changed."""
+    marks: list[object] = []
+    for folder in filter(None, (account.registry for account in accounts)):
+        with suppress(Unreadable):
+            names = () if silent_mount(folder) else list_names(folder)
+            marks += ((s := status_of(f"{folder}/{name}")) and signature(s) for name in names)
+    return marks
+
+
 def news_since_now(accounts: Sequence[Account]) -> Callable[[], bool]:
     """Return a cheap test of whether the registry, where prompts show, has changed."""
-    before = registry_marks(accounts)
-    return lambda: registry_marks(accounts) != before
+    before = _registry_marks(accounts)
+    return lambda: _registry_marks(accounts) != before

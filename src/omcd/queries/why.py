@@ -30,7 +30,7 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.observe.quotes import read_quote
 from omcd.queries.activity import check_line, unknown_process_note
-from omcd.queries.rows import Rows, RowState, SessionRow, Trouble, rows_of
+from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.rules.context import Context, ProjectContext
 from omcd.rules.decide import ScopeResult, decide
 from omcd.rules.facts import Facts, Project
@@ -259,7 +259,8 @@ def _processes(processes: Iterable[Process]) -> Iterator[str]:
         is_stated = process.status_text and process.probe is Probe.RUNNING
         status = f" ({process.status_text})" if is_stated else ""
         pane = f", in tmux pane {process.pane}" if process.pane and status else ""
-        yield f"pid {process.pid} {_PROBES[process.probe]}{status}{pane}"
+        which = f"pid {process.pid}" if process.pid else "its process"
+        yield f"{which} {_PROBES[process.probe]}{status}{pane}"
 
 
 def _rule_on_state(ctx: ProjectContext, session: Session) -> Forecast:
@@ -293,17 +294,6 @@ def _joined(parts: Sequence[Forecast]) -> Forecast:
         rule=list(dict.fromkeys(text for part in parts for text in part.rule)),
         upcoming=[text for part in parts for text in part.upcoming],
     )
-
-
-def explain_session(
-    session_id: str, own: SessionContext | None, projects: Sequence[ProjectContext]
-) -> Explanation:
-    """As `explain_row`, for a caller that has only the session's contexts."""
-    results = [_replayed(ctx, ctx.project, ctx.now) for ctx in projects]
-    results += [_replayed(own, own.facts, own.now)] if own else []
-    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
-    row = next((each for each in rows.sessions if each.id == session_id), None)
-    return explain_row(row or row_for_old_files(session_id, projects[0]), projects)
 
 
 def row_for_old_files(session_id: str, ctx: ProjectContext) -> SessionRow:

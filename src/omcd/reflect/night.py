@@ -6,19 +6,19 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from types import FrameType
 from typing import NoReturn
 
 from omcd.base.errors import explain
 from omcd.base.paths import ancestors, matches_any
-from omcd.codex.source import recent_codex_folders
 from omcd.config.settings import Settings
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
 from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
+from omcd.observe.snapshot import Snapshot
 from omcd.omc.roots import ROOT_NAME
+from omcd.programs import OTHER_PROGRAMS
 from omcd.reflect.ingest.scan import OnProgress
 from omcd.reflect.ingest.sources import identify, transcripts_of
 from omcd.reflect.report import RunReport
@@ -85,9 +85,12 @@ def _is_ours(path: str, repository: Repository) -> bool:
 
 
 def _other_programs_folders(settings: Settings) -> Iterator[str]:
-    """The folders that Codex and nanobot work in, which the daemon's list of projects lacks."""
-    codex = recent_codex_folders(datetime.now(UTC) - settings.discovery_window)
-    for folder in {*codex, *workspaces(settings.reflect.nanobot_home)}:
+    """The folders of nanobot and of the programs without OMC, which the daemon does not list."""
+    snapshot, folders = Snapshot(settings), set(workspaces(settings.reflect.nanobot_home))
+    since = snapshot.now - settings.discovery_window
+    for program in OTHER_PROGRAMS:
+        folders.update(snapshot.programs[program.name].recent_folders(since))
+    for folder in folders:
         is_excluded = any(matches_any(place, settings.exclude) for place in ancestors(folder))
         if not is_excluded and not silent_mount(folder) and os.path.isdir(folder):
             yield os.path.realpath(folder)

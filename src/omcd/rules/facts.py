@@ -74,7 +74,6 @@ class SessionFacts:
     neighbours: tuple[Process, ...] = ()
     # No process that omcd does not know can be running it, if it has none of its own.
     would_be_seen: bool = False
-    is_dismissed: bool = False  # It was a teammate, and its team no longer names it.
     tmux_of: Mapping[str, TmuxServer] = field(default_factory=dict)  # By session, where known.
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[Project, ...] = ()

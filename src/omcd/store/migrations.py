@@ -173,6 +173,8 @@ _INTERFACES = """UPDATE processes SET kind = iif(kind = '"bg"', '"detached"', '"
 
 _TMUX_SERVERS = "ALTER TABLE processes ADD COLUMN tmux TEXT NOT NULL DEFAULT 'null'"
 
+_PROGRAMS = """ALTER TABLE processes ADD COLUMN program TEXT NOT NULL DEFAULT '"claude"'"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -186,4 +188,5 @@ MIGRATIONS: list[Migration] = [
     _INACTIVE_SESSIONS,
     _INTERFACES,
     _TMUX_SERVERS,
+    _PROGRAMS,
 ]

@@ -6,12 +6,11 @@ It is kept so that their loss is not taken for death.
 import json
 import os
 import sqlite3
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
 from omcd.base.errors import Refusal
-from omcd.claude import current_folder, find_accounts
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted, silent_mount
 from omcd.host.processes import own_domain
@@ -19,7 +18,9 @@ from omcd.host.sqlite import is_damage, load_json, load_record, load_time
 from omcd.model.facts import Account, Interface, KnownFile, Probe, Process, Quota, TmuxServer
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import MACHINE, SESSION_KEY_PREFIX
+from omcd.programs import OMC_RUNNER, PROGRAMS
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
+from omcd.transcripts.program import Program
 
 _ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
 _UNUSED_ACCOUNTS = "unused_accounts"
@@ -61,7 +62,7 @@ def recall_machine() -> MachineMemory:
     try:
         with open_database(read_only=True) as database:
             return MachineMemory(
-                tuple(_processes(database)),
+                _processes(database),
                 recall_seen(database, MACHINE.key),
                 troubled_sessions=_troubled_sessions(database),
                 accounts=read_note(database, _ACCOUNTS, tuple[str, ...]) or (),
@@ -80,14 +81,16 @@ def _troubled_sessions(database: sqlite3.Connection) -> frozenset[str]:
     return frozenset(load_json(key).removeprefix(SESSION_KEY_PREFIX) for (key,) in rows)
 
 
-def _processes(database: sqlite3.Connection) -> Iterator[Process]:
+def _processes(database: sqlite3.Connection) -> dict[str, list[Process]]:
+    """The remembered processes of each program."""
+    found: dict[str, list[Process]] = {}
     rows = database.execute("SELECT * FROM processes ORDER BY pid, identity, last_seen DESC")
-    for place, pid, identity, session, cwd, *times, is_gone, name, kind, tmux in rows:
+    for place, pid, identity, session, cwd, *times, is_gone, name, kind, tmux, program in rows:
         account, *domain = load_json(place)
         if tuple(domain) != own_domain():
             continue
         started_at, last_seen = map(_optional_time, times)
-        yield Process(
+        process = Process(
             pid=pid,
             session_id=load_json(session),
             probe=Probe.GONE if is_gone else Probe.RUNNING,
@@ -101,10 +104,12 @@ def _processes(database: sqlite3.Connection) -> Iterator[Process]:
             name=load_json(name),
             tmux=load_record(tmux, TmuxServer) if load_json(tmux) else None,
         )
+        found.setdefault(load_json(program), []).append(process)
+    return found
 
 
 def remember_processes(
-    database: sqlite3.Connection, processes: Iterable[Process], now: datetime
+    database: sqlite3.Connection, program: str, processes: Iterable[Process], now: datetime
 ) -> None:
     """Note which processes run, and which have gone. The caller commits."""
     for process in processes:
@@ -112,9 +117,10 @@ def remember_processes(
         if process.probe is Probe.RUNNING:
             started_at = process.started_at and encode_time(process.started_at)
             values = json.dumps(process.session_id), json.dumps(process.cwd), started_at
-            details = map(json.dumps, (process.name, process.interface, process.tmux))
+            details = map(json.dumps, (process.name, process.interface, process.tmux, program))
             row = (*key, *values, encode_time(now), *details)
-            database.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)", row)
+            statement = "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)"
+            database.execute(statement, row)
         elif process.last_seen:
             database.execute(
                 "UPDATE processes SET is_gone = 1, tmux = ?"
@@ -123,32 +129,38 @@ def remember_processes(
             )
 
 
-def known_accounts(settings: Settings) -> tuple[Account, ...]:
+def known_accounts(settings: Settings, programs: Iterable[Program] = PROGRAMS) -> list[Account]:
     """The accounts that can be touched, for whoever takes no snapshot."""
-    accounts = find_accounts((*settings.claude_folders, *recall_machine().accounts))
-    return tuple(account for account in accounts if not silent_mount(account.transcripts))
+    memory = recall_machine()
+    accounts = (account for program in programs for account in program.accounts(settings, memory))
+    return [account for account in accounts if not silent_mount(account.transcripts)]
 
 
-def remember_accounts(
-    database: sqlite3.Connection, found: Iterable[str], gone: Container[str] = ()
+def _change_accounts(
+    database: sqlite3.Connection, new: Iterable[str], gone: Container[str]
 ) -> None:
+    """Another command may have added an account since the look, so the list is not replaced."""
     known = read_note(database, _ACCOUNTS, list[str]) or []
-    folders = [folder for folder in dict.fromkeys((*known, *found)) if folder not in gone]
-    if folders != known:
-        write_note(database, _ACCOUNTS, folders)
+    folders = [folder for folder in dict.fromkeys((*known, *new)) if folder not in gone]
+    write_note(database, _ACCOUNTS, folders)
 
 
-def remember_figures(database: sqlite3.Connection, memory: MachineMemory) -> None:
+def remember_machine(database: sqlite3.Connection, old: MachineMemory, new: MachineMemory) -> None:
     """Keep what no file shows any more once its session or account has gone."""
-    write_note(database, _QUOTAS, list(memory.quotas))
-    write_note(database, _VERSION, memory.newest_version)
-    write_note(database, _UNUSED_ACCOUNTS, list(memory.unused_accounts))
+    if new.seen != old.seen:
+        save_seen(database, MACHINE.key, new.seen)
+    if new._replace(seen=old.seen) != old:
+        write_note(database, _QUOTAS, list(new.quotas))
+        write_note(database, _VERSION, new.newest_version)
+        write_note(database, _UNUSED_ACCOUNTS, list(new.unused_accounts))
+        _change_accounts(database, new.accounts, gone={*old.accounts} - {*new.accounts})
 
 
 def remember_current_account() -> None:
-    """Note this shell's account, so that a daemon started elsewhere supervises it too."""
-    with open_database() as database:
-        remember_accounts(database, [current_folder()])
+    """Note the account that this shell names, so that a daemon started elsewhere supervises it."""
+    if folder := OMC_RUNNER.chosen_folder():
+        with open_database() as database:
+            _change_accounts(database, [folder], gone=())
 
 
 _NOTE = "reflected"

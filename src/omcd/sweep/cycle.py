@@ -172,7 +172,7 @@ class ScopeSweep:
             location,
             standing,
             lambda: time.perf_counter() < deadline,
-            snapshot.knows_every_process,
+            snapshot.omc_runner.knows_every_process,
         )
         self.show_known(database, attempt.failed)
         self.standing += attempt.failed

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from omcd.act.actor import Actor
 from omcd.base.errors import Refusal
 from omcd.base.wording import iso, span
-from omcd.claude import renew_scripts
+from omcd.brake.scripts import renew_scripts
 from omcd.config.settings import Settings
 from omcd.host.clock import Jump
 from omcd.host.sqlite import is_damage

@@ -62,7 +62,7 @@ from omcd.transcripts.entries import (
 )
 from omcd.transcripts.prompts import names_task
 from omcd.transcripts.replies import Closing
-from omcd.transcripts.shell import sleeps
+from omcd.transcripts.shell import may_move_branch, names_git, sleeps
 
 UNDATED = datetime.fromtimestamp(0, UTC)
 
@@ -76,8 +76,6 @@ _KINDS_KEPT = 8
 _KIND_LENGTH = 40
 _LISTED = 1000  # Of tasks, timers, files and deliveries.
 
-_GIT_TOOL = re.compile(rb"g(?:it|h |t )")  # Looking for this first is twenty times as fast.
-_MOVES_BRANCH = re.compile(rb"\b(checkout|switch|rebase|bisect|git branch -[mM]|gt create)\b")
 # Durations, clock times and addresses. A file's line and column are none of these.
 _VOLATILE = re.compile(
     r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
@@ -586,10 +584,10 @@ def _called(thread: Thread, call: Call) -> Thread:
         digest(target),
         call.kind is ToolKind.EDIT and not _PROSE_OR_DATA.search(target),
         call.waits is not None or (b"sleep" in command and sleeps(call.target)),
-        bool(_GIT_TOOL.search(command)),
+        names_git(command),
         call.at + call.waits if call.at and call.waits else None,
     )
-    if opened.names_git and _MOVES_BRANCH.search(command):
+    if opened.names_git and may_move_branch(command):
         thread = replace(thread, moved_branch_at=opened.at)
     repetition = thread.repetition
     if repetition.is_counted:  # An open call may yet bring something.

@@ -24,7 +24,7 @@ from omcd.host.values import as_folder, as_list, as_record, as_text, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Record
 from omcd.transcripts.entries import Call, Damage, Entry, Prompt, Reply, Result, ToolKind, text_of
-from omcd.transcripts.reader import Identity, Parser, Search
+from omcd.transcripts.reader import Identity, Parser, Search, TranscriptSource
 
 _NOISE = re.compile(r"(cli|cron|heartbeat|dream)([_:].*)?", re.DOTALL)
 _A_PERSONS_KEYS = ("cli:direct", "cli_direct")
@@ -42,7 +42,7 @@ DATABASE = "sessions.sqlite3"
 _OTHER_STORE = re.compile(r".*\.(db|sqlite3?|duckdb|jsonl\.(gz|zst))")
 
 
-class Nanobot:
+class Nanobot(TranscriptSource):
     name = "nanobot"
     tools: Mapping[str, ToolKind] = _TOOL_KINDS
     only_appends = False

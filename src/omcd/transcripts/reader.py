@@ -58,13 +58,22 @@ class TranscriptSource(EntrySource, Protocol):
     def identify(self, path: str) -> Identity | None:
         """Whose transcript it is, or None if the file says too little yet."""
 
+    def is_unbegun(self, path: str) -> bool:  # noqa: ARG002
+        """Whether a file that `identify` cannot place is its own, with no conversation yet."""
+        return False
+
 
 class Threads(Protocol):
     """The threads that transcripts hold at one moment."""
 
     def read(self, paths: Iterable[str]) -> None: ...
 
+    def status(self, path: str) -> os.stat_result | None:
+        """A file's status, which stays the same throughout the look. May raise Unreadable."""
+
     def thread(self, path: str | None) -> Thread | None: ...
+
+    def last_known(self, path: str) -> Thread | None: ...
 
     def read_errors(self, paths: Iterable[str | None]) -> list[ReadError]: ...
 

@@ -29,6 +29,8 @@ class Session(NamedTuple):
     main: Thread | None = None
     agents: tuple[Thread, ...] = ()  # One that nothing can still be running has no open turn.
     teammates: tuple[Thread, ...] = ()  # The live ones that it leads, and that run in panes.
+    team: str | None = None  # The name of the team that it leads, or would lead.
+    has_left_team: bool = False  # It was a teammate, and its team no longer names it.
     open_tasks: int | None = None  # In its list on disk, if it has one.
     hidden: bool = False  # It may be alive without our seeing it.
     against_lines: Problem | None = None  # Why its process cannot be told anything.

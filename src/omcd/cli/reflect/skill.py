@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omcd.base.errors import Refusal
 from omcd.base.wording import shell
-from omcd.claude import skill_path
+from omcd.claude.accounts import skill_path
 from omcd.cli.app import new_app
 from omcd.cli.options import OnlyPrint
 from omcd.cli.output import homely, say

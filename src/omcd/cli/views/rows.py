@@ -33,7 +33,7 @@ from omcd.cli.output import (
     wrapped,
 )
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
-from omcd.model.facts import Account, Liveness, Probe, ProcessStatus, Program, Quota
+from omcd.model.facts import Account, Liveness, Probe, ProcessStatus, Quota
 from omcd.observe.quotes import read_quote
 from omcd.queries.activity import check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
@@ -118,8 +118,8 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
-def has_several(accounts: Iterable[Account], program: Program) -> bool:
-    return sum(account.program is program for account in accounts) > 1
+def has_several(accounts: Iterable[Account], program: str) -> bool:
+    return sum(account.program == program for account in accounts) > 1
 
 
 def _origin(folder: str | None, report: StatusReport) -> str:
@@ -191,7 +191,9 @@ def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     if session.id in report.mutes.until:
         state = (f"muted · {state[0]}", "dim")
     cost = row.cost
-    is_crowded = len(report.programs) > 1 or any(has_several(report.accounts, p) for p in Program)
+    is_crowded = len(report.programs) > 1 or any(
+        has_several(report.accounts, a.program) for a in report.accounts
+    )
     # A teammate has no prompt, and two teams may use one name.
     role = f"teammate {short(session.id)}" if session.main and session.main.teammate else ""
     return columns(

@@ -25,7 +25,7 @@ from omcd.model.events import Section
 from omcd.model.facts import Account
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import REFRESH, StatusReport, news_since_now
-from omcd.queries.why import explain_session
+from omcd.queries.why import explain_row
 from omcd.rules.panes import pane_command
 
 _SIDE_BY_SIDE_COLUMNS = 140
@@ -90,7 +90,7 @@ def _why(entry: ListItem | None, report: StatusReport) -> list[Text]:
         task = (
             wrapped(0, (f"> {entry.row.words.task}", "dim"), hang=2) if entry.row.words.task else []
         )
-        return [*task, *story(explain_session(ctx.session.id, ctx, projects))]
+        return [*task, *story(explain_row(entry.row, projects))]
     lines = []
     for event in (trouble.event for trouble in entry.troubles):
         lines += wrapped(0, event["message"])

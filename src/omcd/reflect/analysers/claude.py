@@ -8,13 +8,15 @@ from msgspec import field
 
 from omcd.base.errors import Failure
 from omcd.base.wording import listing, short
-from omcd.claude import ask, read_registry
+from omcd.claude.headless import ask, find_claude
+from omcd.claude.registry import read_registry
 from omcd.config.paths import data_folder
-from omcd.config.settings import Settings
+from omcd.config.settings import ReflectSettings, Settings
 from omcd.host.reading import FileCache, read_object
 from omcd.host.writing import flock, write_atomically
-from omcd.model.facts import Probe, ProcessStatus, Record
+from omcd.model.facts import Diagnosis, Probe, ProcessStatus, Record
 from omcd.model.stored import Stored
+from omcd.programs import OMC_RUNNER
 from omcd.reflect.analysers.answers import Answer, parse_answer
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
 from omcd.reflect.analysers.instructions import Instructions
@@ -131,7 +133,8 @@ class ClaudeAnalyser:
         return turn.answer
 
     def _busy_session(self) -> str | None:
-        accounts, limit = known_accounts(self._settings), self._settings.max_state_file_bytes
+        accounts = known_accounts(self._settings, [OMC_RUNNER])
+        limit = self._settings.max_state_file_bytes
         for process in read_registry(FileCache(), accounts, limit).processes:
             may_run = process.probe in (Probe.RUNNING, Probe.FAILED)
             is_busy = may_run and process.status is ProcessStatus.BUSY
@@ -150,3 +153,11 @@ def _batches(material: Material, unsent: Sequence[Item], limit: int) -> list[Seq
     earlier = [item for item in material.items if item.is_sent and item.piece.id.startswith(SAID)]
     earlier.sort(key=lambda item: item.sightings[-1].at, reverse=True)
     return batches and [*batches[:-1], next(in_parts([*batches[-1], *earlier], size, limit))]
+
+
+def diagnosis(settings: ReflectSettings) -> Diagnosis:
+    """What `omcd doctor` says of this analyser."""
+    if program := find_claude(settings):
+        return Diagnosis("analyser", "ok", f"claude, at {program}")
+    fix = "install Claude Code, or set reflect.claude_path"
+    return Diagnosis("analyser", "fail", f"{settings.claude_path} was not found", fix)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from omcd.claude import own_instructions_path
+from omcd.claude.accounts import own_instructions_path
 from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span

@@ -16,9 +16,9 @@ from omcd.reflect.analysers.refused_commands import PREFIX, pattern_of
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import newest_by_pattern
-from omcd.reflect.ingest.commands import simple_commands
 from omcd.reflect.ingest.ledger import Excerpt
 from omcd.reflect.ingest.refusals import find_refusal
+from omcd.transcripts.shell import simple_commands
 
 PATTERNS_FORMAT = 1  # Raise it when patterns change, and each store is migrated once more.
 _PRECEDENCE = (Status.REJECTED, Status.OPEN, Status.APPLIED, Status.WATCH, Status.CLOSED)

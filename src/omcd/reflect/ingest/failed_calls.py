@@ -11,12 +11,12 @@ from omcd.base.redact import redact_eagerly
 from omcd.base.wording import clip, one_line
 from omcd.host.values import as_text
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.commands import head_of
 from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, acting_parts
 from omcd.reflect.ingest.pieces import FAILED, Piece, id_of
 from omcd.reflect.ingest.refusals import TEST_REPORT, Refused, asks_for_help, ends_of
 from omcd.reflect.ingest.sources import READING_TOOLS, SHELL_TOOLS
 from omcd.transcripts.entries import Call, Result, error_line
+from omcd.transcripts.shell import head_of, may_hide_exit_code
 
 _COMMAND_LENGTH = 300
 _LINE_LENGTH = 200
@@ -26,7 +26,6 @@ _ALIKE_NAMES = 0.7
 # Numbers, hashes and parent folders differ between calls that fail in the same way.
 _VOLATILE = re.compile(r"\b[0-9a-f]{7,}\b|\d+|(?<![\w.])/(?:[^\s/]+/)+")
 _FIRST_STATEMENT = re.compile(r"\s*.+(?:(?<=:)\s+.+)?")
-_HIDES_EXIT_CODE = re.compile(r"[|;\n]")
 _COMPLAINT = re.compile(
     r"^(?:(?:error|fatal)(?:\[\w+\])?:|[\w.]*(?:Error|Exception):|npm (?:ERR!|error) |ERR_\w+"
     r"|.{1,80}: (?:No such file or directory|[Pp]ermission denied)|Error:|ERROR:).*",
@@ -55,7 +54,7 @@ def named_error(call: Call, result: Result, refused: Refused | None) -> str | No
         return error_line(redact_eagerly(result.error))
     # A pipe or a `;` hides the exit code of what comes before it, so look at the output.
     command = as_text(call.input.get("command")) or ""
-    if _HIDES_EXIT_CODE.search(command) and _COMPLAINT.search(ends_of(result.text)):
+    if may_hide_exit_code(command) and _COMPLAINT.search(ends_of(result.text)):
         found = _COMPLAINT.search(ends_of(redact_eagerly(result.text)))
         return found[0] if found and acting_parts(command) else None
     return None

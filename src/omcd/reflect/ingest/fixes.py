@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec import field
 
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.commands import head_of, simple_commands
 from omcd.reflect.ingest.refusals import HELPER_PROGRAMS, SCRATCH, TEST_REPORT
 from omcd.transcripts.entries import error_line
+from omcd.transcripts.shell import head_of, simple_commands
 
 # How many calls after a failed one may still be its fix.
 CALLS_FOLLOWED = 3

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise, takewhile
 
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.commands import head_of, simple_commands
+from omcd.transcripts.shell import head_of, simple_commands
 
 TEST_REPORT = re.compile(
     r"^(--- FAIL|FAIL\b|FAILED |E {3}|not ok |=+ FAILURES)|\d+ failed", re.MULTILINE

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from omcd.base.redact import redact
 from omcd.base.wording import printable
-from omcd.claude import is_understood
 from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, modified_at, status_of
 from omcd.reflect.ingest.digest import Digester
@@ -140,7 +139,7 @@ class Scan:
             order = not known, first_time, status.st_mtime
             stamp, read = [status.st_size, status.st_mtime_ns], partial(_read_file, path, cursor)
             yield _Transcript(order, path, cursor, stamp, modified_at(status), read)
-        elif status.st_size and is_understood(path):
+        elif status.st_size and any(source.is_unbegun(path) for source in SOURCES.values()):
             self._coverage.skipped["too_short"] += 1
         elif status.st_size:
             self._coverage.skipped["unknown_format"] += 1

@@ -2,18 +2,17 @@
 
 from functools import cache
 
-from omcd.claude import ClaudeCode
-from omcd.codex.source import Codex
 from omcd.config.settings import Settings
 from omcd.host.jsonl import UNTYPED, read_head
+from omcd.programs import PROGRAMS
 from omcd.reflect.repository import Repository
 from omcd.store.seen import known_accounts
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.nanobot import Nanobot
 from omcd.transcripts.reader import Identity, Search, TranscriptSource
 
-# The first that recognises a file reads it.
-_IN_ORDER: list[TranscriptSource] = [Nanobot(), Codex(), ClaudeCode()]
+# The first that recognises a file reads it. Claude Code's source takes almost any, so it is last.
+_IN_ORDER: list[TranscriptSource] = [Nanobot(), *(each.lesson_source for each in PROGRAMS[::-1])]
 SOURCES = {source.name: source for source in _IN_ORDER}
 _TOOLS = {name: kind for source in _IN_ORDER for name, kind in source.tools.items()}
 SHELL_TOOLS = {name for name, kind in _TOOLS.items() if kind is ToolKind.SHELL}

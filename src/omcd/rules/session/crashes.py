@@ -18,7 +18,7 @@ _KIND = "crash"
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     if ctx.is_unknown:
         yield cannot_tell(ctx.subject(_KIND))
-    elif ctx.facts.is_dismissed:
+    elif ctx.session.has_left_team:
         return
     elif (process := ctx.crashed_process(ctx.session)) and _was_at_work(ctx, process):
         yield _died(ctx, process) if process.pid else _died_unseen(ctx)

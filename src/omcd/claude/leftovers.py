@@ -1,7 +1,6 @@
-"""Links the user's processes to sessions, and finds Claude Code processes that are unregistered.
+"""Links the user's other processes to the Claude Code sessions that started them.
 
-A process that is merely named like Claude Code is enough to keep omcd from acting. To report a
-process as a session's leftover takes proof: its output file or its process group.
+To report a process as a session's leftover takes proof: its output file or its process group.
 """
 
 import os
@@ -10,17 +9,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from omcd.claude import Evidence, looks_like_claude_code, session_of_output
+from omcd.claude.evidence import Evidence
+from omcd.claude.naming import session_of_output
 from omcd.host import platforms
-from omcd.host.processes import probe, running_programs, summarise_all, with_descendants
+from omcd.host.processes import probe, summarise_all, with_descendants
 from omcd.host.reading import Unreadable, modified_at
 from omcd.model.facts import LeftoverCandidate, Output, Probe, Process
-
-
-def find_unknown_processes(evidence: Evidence) -> list[Process]:
-    """The processes that look like Claude Code, and that no known registry names."""
-    known = {p.pid for p in evidence.registry.processes if p.probe is Probe.RUNNING}
-    return [p for p in running_programs(looks_like_claude_code) if p.pid not in known]
 
 
 class ProcessLinks:

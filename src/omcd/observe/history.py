@@ -1,0 +1,76 @@
+"""Reads every transcript that has changed, for `omcd report` and as a child of the daemon."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+
+from omcd.brake.markers import quota_files
+from omcd.config.settings import Settings
+from omcd.host.mounts import is_deleted
+from omcd.host.reading import Unreadable, modified_at, status_of
+from omcd.host.writing import remove
+from omcd.model.facts import WEEK
+from omcd.observe.snapshot import Snapshot
+from omcd.observe.transcripts import UsageAccess, oldest_first, position_in
+from omcd.programs import source_of
+from omcd.store.diagnostics import run_as_child
+from omcd.store.usage import UsageStore
+from omcd.transcripts.program import FileIndex
+from omcd.transcripts.reading import FileSignature, Reading, Unread, read_new
+
+_BYTES_PER_COMMIT = 64 << 20
+Track = Callable[[Sequence[Unread]], Iterable[Unread]]
+
+
+def read_history(
+    usage: UsageAccess, indexes: Sequence[FileIndex], since: datetime, track: Track = iter
+) -> list[str]:
+    """Read every transcript that was written since a given time, and name what could not be."""
+    unreadable: list[str] = []
+
+    def unread(store: UsageStore) -> Iterable[Unread]:
+        for path in (path for index in indexes for path in index.all_files(unreadable)):
+            try:
+                status = status_of(path)
+            except Unreadable as problem:
+                unreadable.append(str(problem))
+                continue
+            if status and status.st_mtime >= since.timestamp():
+                position = position_in(store, path)
+                if not position or position.signature != FileSignature.of(status):
+                    yield Unread(path, status, position)
+
+    def read_all(store: UsageStore) -> None:
+        readings: list[Reading] = []
+        size = 0
+        for file in track(oldest_first(unread(store))):
+            try:
+                readings += filter(None, [read_new(source_of(file.path), file)])
+            except Unreadable as problem:
+                unreadable.append(str(problem))
+            if (size := size + file.size) > _BYTES_PER_COMMIT:
+                store.save(readings)
+                store.database.commit()
+                readings, size = [], 0
+        store.save(readings)
+
+    usage.fill(read_all)
+    usage.use(UsageStore.check_threads)
+    unreadable += [f"{usage.read_error.path} {usage.read_error.detail}"] if usage.read_error else []
+    return list(dict.fromkeys(unreadable))
+
+
+def _main(settings: Settings) -> None:
+    """Read the history as the daemon's child, and forget old usage and quota files."""
+    os.nice(10)
+    snapshot = Snapshot(settings, may_write=True)
+    usage, oldest = snapshot.transcripts.usage, snapshot.now - settings.usage_retention
+    read_history(usage, snapshot.sessions.indexes, oldest)
+    usage.use(lambda store: store.forget(oldest, is_deleted))
+    for path in quota_files():
+        if (status := status_of(path)) and modified_at(status) < datetime.now(UTC) - WEEK:
+            remove(path)
+
+
+if __name__ == "__main__":
+    run_as_child(_main)
