@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from omcd.claude.program import ClaudeCode
 from omcd.codex.program import Codex
 from omcd.model.facts import Account, Problem, Process
+from omcd.transcripts.catch_up import ThreadSource
 from omcd.transcripts.program import OmcRunner, Program
-from omcd.transcripts.reading import ThreadSource
 
 # OMC is a plugin of this program. It also stands for any session or file that no program knows.
 OMC_RUNNER: OmcRunner = ClaudeCode()

@@ -18,10 +18,11 @@ from tests.benchmarks.daemon import (
     running,
 )
 from tests.benchmarks.measuring import cpu_seconds, seconds, show
+from tests.support import codex
 from tests.support.commands import OMCD, eventually
 from tests.support.records import billed, call, costing, prompt
 from tests.support.terminal import Terminal
-from tests.support.world import DAY, HOUR, Project, scratch_environment, write
+from tests.support.world import DAY, HOUR, Project, ago, jsonl, scratch_environment, write
 
 # A session at work, as seen from outside. OMC's hooks also rewrite a bookkeeping file.
 WORKER = """
@@ -105,7 +106,42 @@ def _beside_a_writer(folder, sessions):
         return _share_of_a_core(daemon, 120)
 
 
+CODEX_WORKER = """
+import sys, time
+rollout, step = sys.argv[1:]
+for number in range(10**9):
+    with open(rollout, "a") as file:
+        file.write(step.replace("STEP", str(number)))
+    time.sleep(0.2)
+"""
+
+
+def _beside_codex(folder, rollouts):
+    project = Project(_own_home(folder) / "api")
+    for number in range(rollouts):
+        age = 2 * DAY + number * 200 * DAY / rollouts
+        records = [*codex.turn(), codex.bill(900), *codex.done()]
+        path = codex.rollout(project, records, age, thread=str(uuid.uuid4()), source="cli")
+        day = ago(age)
+        name = path.name.replace("2026-03-01", f"{day:%Y-%m-%d}")
+        os.renames(path, codex.codex_home() / f"sessions/{day:%Y/%m/%d}" / name)
+    path = codex.rollout(project, codex.turn())
+    path = path.rename(path.with_name(path.name.replace("2026-03-01", f"{ago(0):%Y-%m-%d}")))
+    step = jsonl({"ordinal": 9} | each for each in codex.runs("step STEP", text="STEP"))
+    with ExitStack() as stack:
+        stack.enter_context(codex.held())
+        writer = subprocess.Popen([sys.executable, "-c", CODEX_WORKER, path, step])
+        stack.callback(writer.kill)
+        daemon = stack.enter_context(running(**PATIENT))
+        daemon.wait_for_children()
+        time.sleep(5)
+        return _share_of_a_core(daemon, 120)
+
+
 def busy(home):
+    bare, used = (_beside_codex(home / f"codex{number}", number) for number in (0, 2000))
+    show("one Codex session at work, with no history", f"{bare:.2f}% of a core")
+    show("beside 2,000 old rollouts", f"{used:.2f}% of a core", "at most 1.5%", used <= 1.5)
     few, many = (_beside_a_writer(home / str(sessions), sessions) for sessions in (100, 1000))
     show("one session at work, beside 100 old ones", f"{few:.2f}% of a core")
     figure = f"{many:.2f}% of a core, {many / few:.1f}x"

@@ -202,7 +202,7 @@ def test_the_demo_shows_it_all_and_touches_only_a_temporary_folder(project, home
         "release (7c1e40b2) has waited 42m",
         "ended on an API error",
         "session.finished",
-        "7 sessions, 1 in need of you",
+        "4 sessions, 1 in need of you",
     ]
     assert (outcome.code, [part for part in shown if part not in outcome.out]) == (0, [])
     assert snapshot(home) == before

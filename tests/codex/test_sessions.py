@@ -12,7 +12,7 @@ from omcd.host import platforms
 from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.programs import source_of
-from omcd.transcripts.reading import Unread, read_new
+from omcd.transcripts.catch_up import Unread, read_new
 from tests.support.codex import (
     KID,
     ROOT,

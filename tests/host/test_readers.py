@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from omcd.base.paths import matches_any
 from omcd.host import jsonl
-from omcd.host.jsonl import UNTYPED, LineReader
+from omcd.host.jsonl import UNTYPED, RecordReader
 from omcd.host.reading import FileCache, Unreadable
 from omcd.host.values import as_time
 from tests.support.world import ago, write
@@ -45,15 +45,15 @@ def test_an_unusable_time_is_none(value):
 
 def test_lines_as_they_really_come(home):
     lines = b'\xef\xbb\xbf{"n":1}\r\n\n{"n":2}{"n":3}\nbroken\n[]\n{"n":4,"s":"\\ud83d"}\n{"n":5,'
-    reader = LineReader(str(write(home / "f", lines)), UNTYPED)
+    reader = RecordReader(str(write(home / "f", lines)), UNTYPED)
     assert [record and record["n"] for record, _ in reader] == [1, 2, 3, None, None, 4]
     assert lines[reader.offset :] == b'{"n":5,'
 
 
 def test_a_line_past_the_limit_is_damaged_and_the_next_is_read(home):
-    long = json.dumps({"s": "x" * jsonl.MAX_LINE_BYTES}) + "\n"
+    long = json.dumps({"s": "x" * jsonl.MAX_MESSAGE_BYTES}) + "\n"
     path = write(home / "f", long + '{"n":1}\n')
-    assert list(LineReader(str(path), UNTYPED)) == [(None, 0), ({"n": 1}, len(long))]
+    assert list(RecordReader(str(path), UNTYPED)) == [(None, 0), ({"n": 1}, len(long))]
 
 
 class Inner(Struct):
@@ -83,7 +83,7 @@ def test_a_field_of_an_unexpected_type_costs_that_field(line, expected):
 def test_no_bytes_crash_a_line_reader(home, content):
     path = str(write(home / "f", content))
     with suppress(Unreadable):
-        assert all(isinstance(record, dict | None) for record, _ in LineReader(path, UNTYPED))
+        assert all(isinstance(record, dict | None) for record, _ in RecordReader(path, UNTYPED))
 
 
 def test_an_unchanged_file_is_not_read_again_but_a_fresh_or_changed_one_is(home):

@@ -40,8 +40,8 @@ FINISHED = ["agent.closed finished"]
         (session("alive"), agent(999, has_transcript=False), STALE),
         (session("alive", status="idle"), agent(11, has_transcript=False), TIMEOUT),
         (session("unseen"), agent(11, has_transcript=False), TIMEOUT),
-        (session("alive"), agent(999, is_obscure=True), []),
-        (session("dead"), agent(2, is_obscure=True), ORPHANED),
+        (session("alive"), agent(999, has_unknown_end=True), []),
+        (session("dead"), agent(2, has_unknown_end=True), ORPHANED),
     ],
 )
 def test_the_first_row_that_fits(owner, facts, expected):

@@ -16,8 +16,9 @@ from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.fold import Ending, Thread, fold
+from omcd.transcripts.fold import fold
 from omcd.transcripts.last_steps import LastSteps
+from omcd.transcripts.thread import Ending, Thread
 from tests.support.facts import (
     JUST,
     NOW,
@@ -535,7 +536,7 @@ def test_a_long_run_that_is_at_rest_has_exactly_one_report_unless_it_was_interru
     if ctx.stage.phase is Phase.SCHEDULED:
         needs = [verdict.reason.value for verdict in told if verdict.urgency.needs_person]
         assert needs == ["question"] * (main.ending is Ending.QUESTION and not ctx.modes)
-    elif main.ending is Ending.INTERRUPT or (main.ending is Ending.CUT and main.is_obscure):
+    elif main.ending is Ending.INTERRUPT or (main.ending is Ending.CUT and main.has_unknown_end):
         assert len(told) <= 1  # A record that omcd does not know may have ended the turn.
     else:
         assert len(told) == 1, (ctx.stage, main.ending)

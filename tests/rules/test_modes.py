@@ -2,7 +2,7 @@ import pytest
 
 from omcd.model.facts import Baseline, Progress, StateFile
 from omcd.model.memory import Memory
-from omcd.rules.stopping import with_linked
+from omcd.rules.linked_modes import with_linked
 from tests.support.facts import JUST, at, decision, mode, project, session, thread, verdicts
 
 IDLE, TIMEOUT, ENDED = ["mode.stale idle"], ["mode.expired timeout"], ["mode.expired session_ended"]

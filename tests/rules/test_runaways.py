@@ -9,7 +9,8 @@ from omcd.model.facts import Account, Pause, Probe, Quota
 from omcd.model.memory import Memory, UndoGrace
 from omcd.model.spend import Cost, Spend
 from omcd.rules.facts import Machine
-from omcd.transcripts.fold import Halt, Repetition
+from omcd.transcripts.repetition import Repetition
+from omcd.transcripts.turn import AWAITING_MODEL, Halt
 from tests.support.facts import (
     JUST,
     agent,
@@ -34,7 +35,7 @@ def spend(*charges, earlier=0):
 
 
 def live(*, repeats=0, running=None, **fields):
-    main = thread(0, owes_reply=True, repetition=Repetition(repeats))
+    main = thread(0, turn=AWAITING_MODEL, repetition=Repetition(repeats))
     return conversation(running or process(), **{"main": main, "spend": spend()} | fields)
 
 
@@ -60,7 +61,7 @@ CASES = {
     ),
     "ten, ended by the brake": (live(main=LOOPED, ended_by="hook"), []),
     "ten, ended by an error": (
-        live(main=replace(LOOPED, halt=Halt(cause_of("authentication_failed", None, 401, "")))),
+        live(main=replace(LOOPED, turn=Halt(cause_of("authentication_failed", None, 401, "")))),
         [],
     ),
     "unregistered": (unregistered(10), [REPEATING]),

@@ -8,7 +8,7 @@ from omcd.model.facts import Expiry, FailingEndpoint, LeftoverCandidate, Probe
 from omcd.model.memory import Memory
 from omcd.model.verdicts import Urgency
 from omcd.rules.facts import Machine
-from omcd.transcripts.fold import Halt
+from omcd.transcripts.turn import AWAITING_MODEL, Halt
 from tests.support.facts import JUST, at, conversation, decision, process, thread
 
 DAY = 24 * 60
@@ -29,7 +29,7 @@ def logged(facts, memory=None):
 def halted(minutes, reason="auth", resets=None, will_go_on=True):
     cause = next(cause for cause in CAUSES.values() if cause.reason == reason)
     resets_at = None if resets is None else at(resets)
-    return thread(minutes, halt=Halt(cause, resets_at=resets_at, will_go_on=will_go_on))
+    return thread(minutes, turn=Halt(cause, resets_at=resets_at, will_go_on=will_go_on))
 
 
 def helper(silent, *tools, name="a1", **fields):
@@ -43,7 +43,7 @@ CRASHES = {
     "at a prompt": (conversation(process(**PROMPT | GONE), main=IN_BASH), [CRASHED]),
     "never seen": (conversation(main=UNSEEN, would_be_seen=True), [CRASHED]),
     "never seen, and its last record may be an exit": (
-        conversation(main=thread(6, "Bash", is_obscure=True), would_be_seen=True),
+        conversation(main=thread(6, "Bash", has_unknown_end=True), would_be_seen=True),
         [],
     ),
     "never seen, and moved to the background": (
@@ -159,8 +159,11 @@ HANGS = {
     "allowed just now": (conversation(process(since=1), main=thread(99, "Bash")), []),
     "idle": (conversation(process("idle"), main=thread(99, "Bash")), []),
     "of an earlier process": (conversation(process(started=29), main=thread(99, "Bash")), []),
-    "a slow reply": (conversation(process(), main=thread(10, owes_reply=True)), []),
-    "a slower one": (conversation(process(), main=thread(10 + JUST, owes_reply=True)), [NO_REPLY]),
+    "a slow reply": (conversation(process(), main=thread(10, turn=AWAITING_MODEL)), []),
+    "a slower one": (
+        conversation(process(), main=thread(10 + JUST, turn=AWAITING_MODEL)),
+        [NO_REPLY],
+    ),
     "a working agent": (conversation(process(), main=DELEGATING, agents=(helper(29, "Bash"),)), []),
     "a hung agent": (
         conversation(process(), main=DELEGATING, agents=(helper(31, "Bash"),)),

@@ -7,10 +7,10 @@ from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, S
 from omcd.model.facts import Pause, Problem, Quota
 from omcd.model.memory import Line, Memory
 from omcd.model.verdicts import Urgency, Verdict
-from omcd.rules import telling
+from omcd.rules import tell_on
 from omcd.rules.facts import Machine
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.fold import digest
+from omcd.transcripts.parts import digest
 from tests.rules.test_endings import DONE, GO, folded
 from tests.support.facts import JUST, NOW, at, conversation, decision, process, verdicts
 from tests.support.records import call, overload, prompt, reply, result
@@ -62,7 +62,7 @@ CASES = {
     "a failed login": (halted(9, LOGIN), (), ["session.halted auth"]),
     "a turn that ended well": (halted(98, reply("Done.")), (), []),
     "not allowed": (
-        halted(9, overload(), against_lines=Problem("it refuses", "allow it")),
+        halted(9, overload(), why_no_messages=Problem("it refuses", "allow it")),
         (),
         [HALT, "tell.failed not_allowed (quietly)"],
     ),
@@ -107,7 +107,7 @@ def lines_for(reason, fields=None, *, age=20, last=DONE, status="idle", **held):
     facts = conversation(process(status, **held), main=folded(age + 79, GO, age + 10, last))
     ctx = SessionContext(facts, Settings(tell_on=("mode", "deadlock", "repeating")), NOW)
     ctx.found.append(ctx.verdict("k", reason, "has stalled", fields or {}, found_at=at(age)))
-    found = (each for each in telling.RULES[0].judge(ctx) if isinstance(each, Verdict))
+    found = (each for each in tell_on.RULES[0].judge(ctx) if isinstance(each, Verdict))
     return [each.change.text for each in found if each.change]
 
 

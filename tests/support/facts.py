@@ -15,8 +15,10 @@ from omcd.rules.decide import decide
 from omcd.rules.facts import Project, SessionFacts
 from omcd.store.audit import event_of
 from omcd.transcripts.entries import ToolKind
-from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.turn import ENDED, Ended, InCalls
 from tests.support.catalogue import assert_in_catalogue
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -99,12 +101,14 @@ def thread(silent, *tools, **fields):
     calls = tuple(
         OpenCall(tool, TOOL_KINDS.get(tool, ToolKind.OTHER), at=at(silent)) for tool in tools
     )
-    return Thread(at(silent), calls=calls, **{"written_at": at(silent)} | fields)
+    turn = InCalls(calls) if calls else ENDED
+    return Thread(at(silent), **{"turn": turn, "written_at": at(silent)} | fields)
 
 
 def conversation(*processes, main=None, **fields):
     """Each field goes to the main thread, the session or its facts, whichever has it."""
-    of_main = {name: fields.pop(name) for name in ("has_exited", "ended_by") if name in fields}
+    of_main = {"has_exited": fields.pop("has_exited")} if "has_exited" in fields else {}
+    of_main |= {"turn": Ended(fields.pop("ended_by"))} if "ended_by" in fields else {}
     own = {name: fields.pop(name) for name in Session._fields if name in fields}
     if main:
         known = {

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from omcd.programs import source_of
-from omcd.transcripts.reading import Unread, read_new
+from omcd.transcripts.catch_up import Unread, read_new
 from tests.support import isolation
 from tests.support.recordings import proc_start, recorded, slug
 from tests.support.records import LAST_PROMPT, REGISTRY_ENTRY

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omcd.programs import source_of
+from omcd.transcripts.catch_up import Unread, read_new
 from omcd.transcripts.checks import purpose_of, result_of_check, was_refused
 from omcd.transcripts.entries import Result
-from omcd.transcripts.reading import Unread, read_new
 from tests.support.records import failure, prompt, reply, success
 from tests.support.world import thread_in
 

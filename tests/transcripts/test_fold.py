@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from omcd.programs import source_of
 from omcd.store.usage import throwaway_usage
+from omcd.transcripts.catch_up import FileSignature, Unread, read_new
 from omcd.transcripts.entries import Entry
 from omcd.transcripts.fold import _STEPS
-from omcd.transcripts.reading import FileSignature, Unread, read_new
 from tests.support import records as make
 from tests.support.commands import omcd, sweep
 from tests.support.sequences import transcripts

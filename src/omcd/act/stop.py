@@ -18,7 +18,7 @@ from omcd.model.verdicts import Change, Deactivate, Quarantine, Verdict
 from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.writing import Outdated
-from omcd.rules.stopping import Stopping, plan_stop
+from omcd.rules.linked_modes import Stopping, plan_stop
 from omcd.store.audit import Audit, acting, entry
 from omcd.store.database import open_database
 from omcd.store.journal import Action, Journal, State

@@ -10,7 +10,7 @@ from omcd.model.events import TellFailed
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Tell, Urgency, Verdict
 from omcd.store.journal import Action
-from omcd.transcripts.fold import digest
+from omcd.transcripts.parts import digest
 
 
 class Telling(Kind):

@@ -10,7 +10,7 @@ from omcd.model.memory import Memory, UndoGrace
 from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
 from omcd.rules.context import ProjectContext
-from omcd.store.audit import Audit, EventLine, entry
+from omcd.store.audit import Audit, AuditEvent, entry
 from omcd.store.journal import Action, State
 from omcd.store.memory import save_undo_graces
 
@@ -80,7 +80,7 @@ class Undoing:
         undo_graces = {s: UndoGrace(now, activities.get(s) or now) for s in self._action.subjects}
         save_undo_graces(self._journal.database, self._action.location.root, undo_graces)
 
-    def _event(self) -> EventLine:
+    def _event(self) -> AuditEvent:
         undone = self._action.event
         return entry(
             "info",

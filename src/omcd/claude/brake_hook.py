@@ -115,4 +115,4 @@ def hook_fault(account: Account, process: Process | None = None) -> Problem | No
     if {event for event, text in ours if any(each in text for each in spellings)} != set(_EVENTS):
         return Problem("the brake's hook is incomplete, or looks in another folder", install)
     policy = Policy(FileCache(), account, process)
-    return too_old(process.version if process else None) or policy.against_hooks()
+    return too_old(process.version if process else None) or policy.why_no_hooks()

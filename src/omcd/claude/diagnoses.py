@@ -136,7 +136,7 @@ def _live_sessions(settings: Settings, checkup: Checkup) -> Iterator[Diagnosis]:
                 "loaded"
             )
             yield Diagnosis("brake", "fail", f"{title} runs on though it was paused", fix)
-        if problem := session.against_lines:
+        if problem := session.why_no_messages:
             detail = f"{title} cannot be told anything, since {problem.cause}"
             if settings.tell_on:
                 yield Diagnosis("tell", "warn", detail, problem.fix)
@@ -167,7 +167,7 @@ def _why_no_quota(evidence: Evidence, checkup: Checkup, account: Account) -> Pro
         if path := policy.other_status_line:
             cause = f"the status line in {path} takes the place of the one that reads it"
             return Problem(cause, "take `statusLine` out of that file")
-        if problem := policy.against_hooks():
+        if problem := policy.why_no_hooks():
             return problem
     if any(process.interface is Interface.TERMINAL for process in processes):
         cause = "Claude Code gives one only after a reply on a subscription, never with an API key"

@@ -11,12 +11,12 @@ from omcd.claude.source import ClaudeTranscripts
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Probe, Problem, Process
-from omcd.transcripts.entries import LineQueued
-from omcd.transcripts.fold import digest
+from omcd.transcripts.entries import MessageQueued
+from omcd.transcripts.parts import digest
 from omcd.transcripts.reader import EntryReader, position_at
 
 # It fits a socket's buffer everywhere, so sending never waits.
-MAX_LINE_BYTES = 4000
+MAX_MESSAGE_BYTES = 4000
 NO_INBOX = Problem(
     "it has no inbox, as under --bare, on a cloud provider or in an old version",
     "type in it yourself",
@@ -27,7 +27,7 @@ _PEER_OPTION = (
 )
 
 
-def line_for(text: str) -> bytes:
+def inbox_record(text: str) -> bytes:
     line = {"type": "user", "message": {"role": "user", "content": text}}
     return json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
 
@@ -44,7 +44,7 @@ def send(process: Process, text: str) -> None:
                 or probe_remembered(owner, process.identity) is not Probe.RUNNING
             ):
                 raise Failure(f"its inbox, {process.inbox}, belongs to another process")
-            inbox.sendall(line_for(text))
+            inbox.sendall(inbox_record(text))
     except (OSError, ValueError) as error:
         raise Failure(f"its inbox, {process.inbox}, cannot be reached: {explain(error)}") from None
 
@@ -53,6 +53,6 @@ def has_taken(path: str, start: int, text_digest: int) -> bool:
     """Whether a transcript shows a line, after the offset where it ended before."""
     with suppress(FileNotFoundError, Unreadable):
         reader = EntryReader(ClaudeTranscripts(), "", path, position_at(path, start))
-        lines = (each.text.strip() for each in reader if isinstance(each, LineQueued))
+        lines = (each.text.strip() for each in reader if isinstance(each, MessageQueued))
         return text_digest in map(digest, lines)
     return False

@@ -133,7 +133,7 @@ class Policy:
                     files.append(self._cache.load(path, status, _read, self._is_newer))
         return files
 
-    def against_hooks(self) -> Problem | None:
+    def why_no_hooks(self) -> Problem | None:
         for path, _, bad_key, _ in self._user:
             if bad_key:
                 cause = f"Claude Code ignores all of {path}, since `{bad_key}` has a bad value"
@@ -172,7 +172,7 @@ class Policy:
         given = (file.values.get(_WATCHDOG) for file in (*self._managed, *self._user))
         return any(map(_is_on, (*given, os.environ.get(_WATCHDOG))))
 
-    def against_lines(self, *, may_bypass: bool) -> Problem | None:
+    def why_no_messages(self, *, may_bypass: bool) -> Problem | None:
         """Why no message may be sent, if none may. A project can only tighten the setting."""
         given = [file for file in (*self._managed, *self._user) if _INBOUND in file.values][:1]
         for path, values, *_ in (*given, *self._local, *self._project):

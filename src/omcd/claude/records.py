@@ -23,12 +23,11 @@ from omcd.transcripts.entries import (
     Artifact,
     BlockedStop,
     Call,
-    Command,
     Compaction,
     Entry,
     Exit,
     Injected,
-    LineQueued,
+    MessageQueued,
     MonitorSet,
     Notice,
     Permissions,
@@ -37,6 +36,7 @@ from omcd.transcripts.entries import (
     Reply,
     Request,
     Result,
+    SlashCommand,
     Step,
     TaskState,
     Tick,
@@ -283,7 +283,7 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
             return (Tick(as_time(record.timestamp), offset, record.task_id, _period(record.cron)),)
         case "queue-operation" if record.operation == "enqueue":
             text = text_of(decoded(record.content))
-            return (LineQueued(as_time(record.timestamp), offset, text),)
+            return (MessageQueued(as_time(record.timestamp), offset, text),)
         case "pr-link" if record.pr_url:
             return (Artifact(as_time(record.timestamp), offset, "pull_request", record.pr_url),)
         case "custom-title" | "ai-title" if title := record.custom_title or record.ai_title:
@@ -470,7 +470,7 @@ def _from_text(
         and not record.is_meta
         and (name := _tagged("command-name", text))
     ):
-        return (Command(at, offset, f"{name} {_tagged('command-args', text)}".strip()),)
+        return (SlashCommand(at, offset, f"{name} {_tagged('command-args', text)}".strip()),)
     if text.startswith((_INTERRUPT, *_LOCAL)):
         return (TurnEnd(at, offset, "interrupt" if text.startswith(_INTERRUPT) else "local"),)
     if record.is_compact_summary or text.startswith(_SUMMARY):

@@ -32,9 +32,9 @@ from omcd.model.facts import (
 )
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import Location
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.program import Checkup, OmcRunnerSessions, Surroundings
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 
 class ClaudeSessions(OmcRunnerSessions):
@@ -107,7 +107,7 @@ class ClaudeSessions(OmcRunnerSessions):
             has_left_team=bool(teammate and not self._evidence.is_in_team(teammate)),
             open_tasks=self._evidence.open_tasks(session),
             hidden=session.hidden or is_hidden,
-            against_lines=self._against_lines(session, main),
+            why_no_messages=self._why_no_messages(session, main),
             read_errors=(*session.read_errors, *read_errors),
         ).with_brake_judged()
 
@@ -120,13 +120,15 @@ class ClaudeSessions(OmcRunnerSessions):
                     threads.append(self._transcripts.thread(self.main_transcript(mate.session_id)))
         return tuple(filter(None, threads))
 
-    def _against_lines(self, session: Session, main: Thread | None) -> Problem | None:
+    def _why_no_messages(self, session: Session, main: Thread | None) -> Problem | None:
         process = session.process
         if process is None or session.account is None:
             return Problem("it has no live process that omcd can reach", "see omcd status")
         may_bypass = main is None or main.is_hidden or main.bypasses
         policy = Policy(self._evidence.cache, session.account, process)
-        return policy.against_lines(may_bypass=may_bypass) or (None if process.inbox else NO_INBOX)
+        return policy.why_no_messages(may_bypass=may_bypass) or (
+            None if process.inbox else NO_INBOX
+        )
 
     def recent_folders(self, since: datetime) -> Iterator[str]:
         """The first and latest folder of recent sessions. Old transcripts are not read on."""

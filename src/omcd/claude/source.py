@@ -19,11 +19,11 @@ from omcd.host.reading import FileCache, Unreadable
 from omcd.host.values import as_folder, as_text, as_time
 from omcd.model.facts import Record
 from omcd.model.spend import UNKNOWN_MODEL
+from omcd.transcripts.catch_up import Owner
 from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import Entry, Step, ToolKind
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Identity, Parser, Search, TranscriptSource
-from omcd.transcripts.reading import Owner
+from omcd.transcripts.thread import Thread
 
 
 class ClaudeTranscripts(TranscriptSource):

@@ -15,9 +15,10 @@ from omcd.host.reading import Unreadable
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Agent, LastActive, ReadError
 from omcd.model.subjects import Location
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Threads
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.turn import AWAITING_MODEL, ENDED
 
 # For each agent's id, the ids and transcripts of those that it spawned.
 _Family = Mapping[str, list[tuple[str, str | None]]]
@@ -86,7 +87,7 @@ class AgentEvidence:
             if not is_open:
                 return thread
             self.read_errors.append(problem.read_error())
-            return replace(thread, is_hidden=True, calls=(), owes_reply=True)
+            return replace(thread, is_hidden=True, turn=AWAITING_MODEL)
         thread = replace(thread, parent_id=meta.parent_agent_id)
         if not is_open:
             return thread
@@ -98,8 +99,9 @@ class AgentEvidence:
             or outcome_of(thread.agent_id or "", thread.at, parent)
             or (process_began_at and thread.written_at < process_began_at)
         )
-        calls = () if is_over else thread.calls
-        return replace(thread, calls=calls, owes_reply=not (is_over or calls))
+        if is_over:
+            return replace(thread, turn=ENDED)
+        return thread if thread.is_unfinished else replace(thread, turn=AWAITING_MODEL)
 
     def examine(self, agent: Agent, holdings: list[Holding]) -> Agent:
         """Add what an agent's files show."""
@@ -132,15 +134,15 @@ class AgentEvidence:
         self.read_errors += self._transcripts.read_errors([thread.path])
         if thread.is_hidden:
             return agent._replace(hidden=True)
-        if thread.is_torn:
+        if thread.has_damaged_record:
             detail = "has a damaged line near its end"
             self.read_errors.append(
                 ReadError(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
             )
-        call = thread.calls[-1] if thread.calls and not thread.is_torn else None
-        is_obscure = thread.is_torn or thread.is_obscure
+        call = thread.calls[-1] if thread.calls and not thread.has_damaged_record else None
+        has_unknown_end = thread.has_damaged_record or thread.has_unknown_end
         metas = {h.files.meta: evidence.meta(h.files) for h in holdings if h.files.meta}
-        may_work = bool(call) or is_obscure or thread.is_requesting
+        may_work = bool(call) or has_unknown_end or thread.is_requesting
         is_marked = self._is_marked_finished(metas, own if may_work else None)
         outcome = None if is_marked else self._outcome(agent, holdings, own)
         has_failed = thread.halt or any(meta.success is False for meta in metas.values())
@@ -150,7 +152,7 @@ class AgentEvidence:
             pending_tool=call.tool if call else None,
             pending_detail=thread.quote(call),
             is_requesting=thread.is_requesting,
-            is_obscure=is_obscure,
+            has_unknown_end=has_unknown_end,
         )
 
     def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: LastActive | None) -> bool:

@@ -28,7 +28,7 @@ from omcd.model.events import (
 )
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
-from omcd.store.audit import EventLine, parse_events
+from omcd.store.audit import AuditEvent, parse_events
 
 _TIME_LIMIT_SECONDS = 60
 _KEPT_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
@@ -41,7 +41,7 @@ def _narrate(text: str) -> None:
     say((text, "bold"))
 
 
-def _show_until(events: Iterator[EventLine], *awaited: type[Reason]) -> None:
+def _show_until(events: Iterator[AuditEvent], *awaited: type[Reason]) -> None:
     missing = {reasons.event().name for reasons in awaited}
     for event in events:
         # The commands that it suggests would outlive the project.
@@ -72,7 +72,9 @@ def demo() -> None:
 
 
 @contextmanager
-def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, Iterator[EventLine]]]:
+def _daemon(
+    scene: Scene, environment: dict[str, str]
+) -> Iterator[tuple[int, Iterator[AuditEvent]]]:
     say(("While you are away, one session asks for a permission and another ends.", "bold"))
     scene.add_prompt()
     scene.add_long_run()
@@ -88,7 +90,7 @@ def _daemon(scene: Scene, environment: dict[str, str]) -> Iterator[tuple[int, It
             deadline.cancel()
 
 
-def _supervise(scene: Scene, pid: int, events: Iterator[EventLine]) -> None:
+def _supervise(scene: Scene, pid: int, events: Iterator[AuditEvent]) -> None:
     _show_until(events, SessionWaiting, SessionFinished)
     _narrate("With OMC: two agents have been silent for 25 minutes, one dead and one in a test.")
     say(("A lost session has left ralph switched on.", "bold"))

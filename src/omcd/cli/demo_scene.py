@@ -48,6 +48,7 @@ class Scene:
         self._transcripts = self._claude / "projects" / re.sub(r"\W", "-", str(self.project))
         # It marks the top of the project, so that nothing above the folder is ever looked at.
         (self.project / ".git").mkdir(parents=True)
+        (self.project / ".git" / "HEAD").write_text("ref: refs/heads/main\n", encoding="utf-8")
         os.makedirs(names.state_folder(self._root))
 
     @property

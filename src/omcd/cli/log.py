@@ -14,7 +14,7 @@ from omcd.cli.output import event_lines, show
 from omcd.host.reading import FileCache
 from omcd.host.values import as_time
 from omcd.omc.roots import RootFinder
-from omcd.store.audit import Audit, EventLine, read_log, to_json
+from omcd.store.audit import Audit, AuditEvent, read_log, to_json
 
 
 class LevelName(StrEnum):
@@ -43,7 +43,7 @@ def log(
     if folder and paths and not os.path.isdir(folder):
         paths = {folder}  # A deleted project still has a history.
 
-    def is_wanted(event: EventLine) -> bool:
+    def is_wanted(event: AuditEvent) -> bool:
         at = as_time(event["timestamp"])
         return (
             event["level"] not in too_low

@@ -16,7 +16,7 @@ from omcd.base.paths import is_within
 from omcd.base.redact import redact, redact_all
 from omcd.base.wording import printable, shell
 from omcd.host.values import as_time
-from omcd.store.audit import Echo, EventLine, to_json
+from omcd.store.audit import AuditEvent, Echo, to_json
 
 if TYPE_CHECKING:
     # rich is imported on first use, since a quiet sweep and --json never need it.
@@ -130,7 +130,7 @@ def homely(path: str) -> str:
     return f"~{path.removeprefix(home)}" if home != "/" and is_within(path, home) else path
 
 
-def event_lines(event: EventLine, time_format: str = "%H:%M:%S") -> list[Text]:
+def event_lines(event: AuditEvent, time_format: str = "%H:%M:%S") -> list[Text]:
     moment = as_time(event["timestamp"])
     stamp = f"{moment.astimezone():{time_format}}" if moment else event["timestamp"]
     project = f" [{homely(str(event['project']))}]" if event.get("project") else ""
@@ -156,7 +156,7 @@ def _journal_stream() -> TextIO | None:
     return None
 
 
-def _for_journal(event: EventLine) -> str:
+def _for_journal(event: AuditEvent) -> str:
     words = [f"{event['event']}: {event['message']}"]
     words += [f"[{event['project']}]"] if event.get("project") else []
     words += [f"next: {event['command']}"] if event.get("command") else []
@@ -166,7 +166,7 @@ def _for_journal(event: EventLine) -> str:
 def event_echo(as_json: bool) -> Echo:
     journal = _journal_stream()
 
-    def echo(event: EventLine) -> None:
+    def echo(event: AuditEvent) -> None:
         try:
             if as_json:
                 print(to_json(event), flush=True)

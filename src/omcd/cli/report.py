@@ -45,11 +45,11 @@ from omcd.programs import OMC_RUNNER, OTHER_PROGRAMS
 from omcd.queries.activity import check_line, outcome_fields
 from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
 from omcd.queries.timeline import Activity
-from omcd.store.audit import EventLine
+from omcd.store.audit import AuditEvent
 from omcd.store.seen import known_accounts
+from omcd.transcripts.catch_up import Unread
 from omcd.transcripts.checks import CheckResult
-from omcd.transcripts.fold import Ending
-from omcd.transcripts.reading import Unread
+from omcd.transcripts.thread import Ending
 
 _WEIGHTS = (3, 6, 6, 6)  # Of the name, the task, the strip and the ending.
 _ACTIONS_SHOWN = 8
@@ -224,7 +224,7 @@ def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Tex
         yield from command_line(2, session.command, session.project)
 
 
-def _events(events: Iterable[EventLine]) -> Iterator[Text]:
+def _events(events: Iterable[AuditEvent]) -> Iterator[Text]:
     for event in events:
         yield from wrapped(2, str(event.get("message")), hang=2)
         if "command" in event:

@@ -18,10 +18,10 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import validate_mode
 from omcd.programs import hook_fault
 from omcd.queries.lookup import find_session
+from omcd.rules.linked_modes import Stopping
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import SessionContext
-from omcd.rules.stopping import Stopping
 from omcd.store.audit import Audit
 
 
@@ -40,7 +40,7 @@ def stop(
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
     ctx = look_at(snapshot, session_id)
-    if problem := ctx.account.against_acting:
+    if problem := ctx.account.why_read_only:
         raise Refusal(f"{ctx.title} cannot be stopped, since {problem}")
     plans, left = plan_stops(snapshot, locations, session_id, name)
     has_timer = bool(ctx.process and timers_of(ctx, snapshot.sessions[session_id]))

@@ -8,7 +8,7 @@ from omcd.base.wording import count
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
 from omcd.cli.progress import ProgressBar
-from omcd.store.audit import Audit, EventLine
+from omcd.store.audit import Audit, AuditEvent
 from omcd.store.diagnostics import show_steps
 from omcd.sweep.sweeper import sweep_once
 
@@ -25,7 +25,7 @@ def sweep(
     echo, shown = event_echo(as_json), []
     bar = ProgressBar("Sweeping", settings.progress_delay)
 
-    def echo_and_count(event: EventLine) -> None:
+    def echo_and_count(event: AuditEvent) -> None:
         bar.stop()  # From here on, the events show the progress.
         shown.append(event["event"])
         echo(event)

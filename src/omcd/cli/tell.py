@@ -9,7 +9,7 @@ import typer
 from omcd.act.actor import actor_of_command, place_of
 from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import shell, short
-from omcd.claude.inbox import MAX_LINE_BYTES, has_taken, line_for
+from omcd.claude.inbox import MAX_MESSAGE_BYTES, has_taken, inbox_record
 from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
 from omcd.host.clock import wait_for
@@ -33,7 +33,7 @@ def tell(
     found = snapshot.sessions[find_session(session, snapshot, ())]
     ctx = SessionContext(SessionFacts(found), snapshot.settings, snapshot.now)
     start = os.path.getsize(found.transcript) if found.transcript else 0
-    action = _send_line(ctx, text.strip())
+    action = _send_message(ctx, text.strip())
     if found.transcript is None:
         say(f"sent to {ctx.title}; it keeps no transcript, so omcd cannot see whether it was taken")
     elif wait_for(
@@ -50,16 +50,16 @@ def tell(
         say("It stands at a prompt, and reads the line only once that is answered.")
 
 
-def _send_line(ctx: SessionContext, text: str) -> Action:
+def _send_message(ctx: SessionContext, text: str) -> Action:
     session, process = ctx.session, ctx.process
     if not text:
         raise Refusal("there is nothing to tell")
-    if len(line_for(text)) > MAX_LINE_BYTES:
+    if len(inbox_record(text)) > MAX_MESSAGE_BYTES:
         raise Refusal(
-            f"a line may have {MAX_LINE_BYTES:,} bytes; put more in a file, and name that"
+            f"a line may have {MAX_MESSAGE_BYTES:,} bytes; put more in a file, and name that"
         )
-    if process is None or session.against_lines:
-        raise Refusal(f"nothing was sent to {ctx.title}, since {session.against_lines}")
+    if process is None or session.why_no_messages:
+        raise Refusal(f"nothing was sent to {ctx.title}, since {session.why_no_messages}")
     fields, change = {"pid": process.pid}, Tell(process, text)
     verdict = ctx.verdict(
         "tell",

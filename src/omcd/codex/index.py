@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from omcd.codex.records import LINE, Payload
+from omcd.codex.records import RECORD, Payload
 from omcd.host.jsonl import read_head
 from omcd.host.mounts import distinct, silent_mount, why_silent
 from omcd.host.reading import FileCache, Unreadable, list_names, status_of
@@ -43,7 +43,7 @@ def _account_in(home: str, homes: Sequence[str]) -> Account:
         resume=resume,
         attach=resume,
         program=NAME,
-        against_acting=_READ_ONLY,
+        why_read_only=_READ_ONLY,
     )
 
 
@@ -73,7 +73,7 @@ class Head(NamedTuple):
 
 def first_record(path: str) -> tuple[Payload, str] | None:
     """A rollout's own `session_meta`, and its time. A fork repeats its parent's after that."""
-    first = next(read_head(path, LINE), None)
+    first = next(read_head(path, RECORD), None)
     return (first.payload, first.timestamp or "") if first else None
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from omcd.codex import calls
 from omcd.codex.causes import cause_of
-from omcd.codex.records import CompletedItem, Payload, RateLimits, RolloutLine
+from omcd.codex.records import CompletedItem, Payload, RateLimits, RolloutRecord
 from omcd.host.values import as_folder, as_record, as_text, as_time
 from omcd.model.facts import Quota
 from omcd.model.spend import UNKNOWN_MODEL
@@ -101,17 +101,17 @@ class RolloutParser:
         self._memo = memo
         self._state = msgspec.json.decode(memo or "{}", type=_State)
 
-    def conversation(self, line: RolloutLine, offset: int) -> Sequence[Entry]:
+    def conversation(self, record: RolloutRecord, offset: int) -> Sequence[Entry]:
         """Only what was said and called."""
-        payload, at = line.payload, as_time(line.timestamp)
-        match line.type, payload.type:
+        payload, at = record.payload, as_time(record.timestamp)
+        match record.type, payload.type:
             case "event_msg", "user_message":
-                return _prompt(line, offset, text_of(payload.message))
+                return _prompt(record, offset, text_of(payload.message))
             case "event_msg", "item_completed" if payload.item.type.lower() == "usermessage":
-                return _prompt(line, offset, text_of(payload.item.content))
+                return _prompt(record, offset, text_of(payload.item.content))
             case "response_item", "message" if payload.role == "assistant":
                 text = text_of(payload.content)
-                return (Reply(at, offset, _key(line.timestamp, text), text=text),)
+                return (Reply(at, offset, _key(record.timestamp, text), text=text),)
             case "response_item", "function_call" | "custom_tool_call" | "local_shell_call":
                 call = calls.call_of(payload, at, offset)
                 return Reply(at, offset, f"call {call.id}"), call
@@ -119,23 +119,23 @@ class RolloutParser:
                 return (calls.result_of(payload, at, offset),)
         return ()
 
-    def parse(self, line: RolloutLine, offset: int) -> Sequence[Entry]:
-        if line.payload.tools and (stated := calls.stated_script_yield_ms(line.payload.tools)):
+    def parse(self, record: RolloutRecord, offset: int) -> Sequence[Entry]:
+        if record.payload.tools and (stated := calls.stated_script_yield_ms(record.payload.tools)):
             # This counts in the copy of a parent's history too, since an agent inherits its tools.
             self._state.script_yield_ms = stated
             return self._with_memo([], offset)
-        if line.ordinal is not None and line.ordinal < self._state.first_ordinal:
+        if record.ordinal is not None and record.ordinal < self._state.first_ordinal:
             return ()
         entries: list[Entry] = []
-        for entry in self.conversation(line, offset) or self._around(line, offset):
-            if line.type == "response_item" and isinstance(entry, Call):
-                entries += self._called(entry, has_items=line.ordinal is not None)
+        for entry in self.conversation(record, offset) or self._around(record, offset):
+            if record.type == "response_item" and isinstance(entry, Call):
+                entries += self._called(entry, has_items=record.ordinal is not None)
                 entries += self._timed(entry)
-            elif line.type == "response_item" and isinstance(entry, Result):
+            elif record.type == "response_item" and isinstance(entry, Result):
                 entries += self._answered(entry)
-            elif line.type == "response_item" and isinstance(entry, Reply):
+            elif record.type == "response_item" and isinstance(entry, Reply):
                 # Real rollouts sometimes lack the `task_complete` after a final answer.
-                goes_on = bool(self._state.is_in_turn) and line.payload.phase != "final_answer"
+                goes_on = bool(self._state.is_in_turn) and record.payload.phase != "final_answer"
                 entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=goes_on))
             else:
                 entries.append(entry)
@@ -191,10 +191,10 @@ class RolloutParser:
         state.scripts.discard(call_id)
         state.makers.discard(call_id)
 
-    def _around(self, line: RolloutLine, offset: int) -> Iterator[Entry]:
+    def _around(self, record: RolloutRecord, offset: int) -> Iterator[Entry]:
         """What lies around the conversation: turns, places, bills and completed items."""
-        payload, at, state = line.payload, as_time(line.timestamp), self._state
-        match payload.type if line.type in ("event_msg", "response_item") else line.type:
+        payload, at, state = record.payload, as_time(record.timestamp), self._state
+        match payload.type if record.type in ("event_msg", "response_item") else record.type:
             case "session_meta":
                 yield self._begun(payload, at, offset)
             case "turn_context":
@@ -234,7 +234,7 @@ class RolloutParser:
             folder=as_folder(meta.cwd),
             branch=as_text(as_record(meta.git).get("branch")),
             is_headless=meta.source == "exec" or meta.is_agent,
-            marks_its_process=meta.history_mode == "paginated",
+            has_visible_process=meta.history_mode == "paginated",
         )
 
     def _turn_ended(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
@@ -283,10 +283,10 @@ class RolloutParser:
             yield QuotaFigures(at, offset, quotas)
 
 
-def _prompt(line: RolloutLine, offset: int, said: str) -> Sequence[Entry]:
+def _prompt(record: RolloutRecord, offset: int, said: str) -> Sequence[Entry]:
     typed = said.rpartition(_REQUEST_LEAD)[2].strip()
-    key = _key(line.timestamp, said)
-    return (Prompt(as_time(line.timestamp), offset, key, typed),) if typed else ()
+    key = _key(record.timestamp, said)
+    return (Prompt(as_time(record.timestamp), offset, key, typed),) if typed else ()
 
 
 def _quotas(limits: RateLimits, at: datetime) -> Iterator[Quota]:

@@ -29,4 +29,4 @@ class Codex(Program):
         return CodexSessions(around)
 
     def hook_fault(self, account: Account, process: Process | None) -> Problem | None:
-        return account.against_acting
+        return account.why_read_only

@@ -116,11 +116,11 @@ class Payload(Struct):
         return (named or self.parent) if self.is_agent else None
 
 
-class RolloutLine(Struct):
+class RolloutRecord(Struct):
     type: str = ""
     timestamp: str | None = None
     ordinal: int | None = None  # Older versions have none, and record no items.
     payload: Payload = field(default_factory=Payload)
 
 
-LINE = Shape(RolloutLine)
+RECORD = Shape(RolloutRecord)

@@ -31,9 +31,10 @@ from omcd.model.facts import (
     ProcessStatus,
     Quota,
 )
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.program import Checkup, ProgramSessions, Surroundings
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.turn import ENDED
 
 _INTERFACES = {
     "codex_exec": Interface.PROGRAM,
@@ -83,9 +84,11 @@ def _may_be_stopped(pid: int) -> bool:
 
 def _doubt(thread: Thread) -> str | None:
     """Why a rollout does not show where its thread stands."""
-    if thread.is_torn:
+    if thread.has_damaged_record:
         return "its rollout is cut off or damaged"
-    return "its rollout ends on a record that omcd does not know" if thread.is_obscure else None
+    return (
+        "its rollout ends on a record that omcd does not know" if thread.has_unknown_end else None
+    )
 
 
 class CodexSessions(ProgramSessions):
@@ -177,7 +180,7 @@ class CodexSessions(ProgramSessions):
             account=account,
             folder=self.folder_of(session_id),
             transcript=self.main_transcript(session_id),
-            against_lines=account and account.against_acting,
+            why_no_messages=account and account.why_read_only,
         )
 
     def with_threads(self, session: Session) -> Session:
@@ -203,7 +206,8 @@ class CodexSessions(ProgramSessions):
         parent = None if parent == session.id else parent
         thread = replace(thread, agent_id=agent_id, parent_id=parent)
         locks = self._locks.holders if session.process else self._locks.files
-        return thread if agent_id in locks else replace(thread, calls=(), owes_reply=False)
+        is_left_open = thread.is_unfinished and agent_id not in locks
+        return replace(thread, turn=ENDED) if is_left_open else thread
 
     def _with_status(self, session: Session, process: Process) -> Process:
         own = [t for t in session.threads if (t.agent_id or session.id) in self._locks.holders]
@@ -221,13 +225,15 @@ class CodexSessions(ProgramSessions):
         if main is None or session.hidden:
             return session
         open_threads = [thread for thread in session.threads if thread.is_unfinished]
-        if not (open_threads or main.is_torn or (main.is_obscure and not main.has_begun)):
-            has_exited = main.marks_its_process or main.is_headless
+        if not (
+            open_threads or main.has_damaged_record or (main.has_unknown_end and not main.has_begun)
+        ):
+            has_exited = main.has_visible_process or main.is_headless
             return session._replace(main=replace(main, has_exited=has_exited))
         if (session.last_activity or main.at) < self._now - self._settings.session_memory:
             return session
         doubt = next(filter(None, map(_doubt, (main, *open_threads))), None)
-        if not main.marks_its_process:
+        if not main.has_visible_process:
             doubt = doubt or "its Codex is too old to show whether it still runs"
         if doubt := doubt or self._doubt_on_second_look(session.id):
             process = Process(0, session.id, Probe.FAILED, session.folder)
@@ -285,8 +291,8 @@ class CodexSessions(ProgramSessions):
             yield Problem(
                 f"Codex writes records that omcd does not know: {listing(kinds)}", _UPGRADE
             )
-        for path in (thread.path for thread in threads if thread.is_torn):
+        for path in (thread.path for thread in threads if thread.has_damaged_record):
             yield Problem(f"{path} is cut off or damaged near its end", "resume its session")
-        if old := [short(s.id) for s in sessions if s.main and not s.main.marks_its_process]:
+        if old := [short(s.id) for s in sessions if s.main and not s.main.has_visible_process]:
             detail = f"an older Codex wrote {count(len(old), 'session')} ({listing(old)})"
             yield Problem(f"{detail}, so a crash or an API error there is unknown", "upgrade Codex")

@@ -7,22 +7,22 @@ from omcd.base.wording import count
 from omcd.codex.calls import TOOL_KINDS
 from omcd.codex.index import NAME, RolloutIndex, first_record, home_of, thread_id_of
 from omcd.codex.parser import RolloutParser
-from omcd.codex.records import LINE
+from omcd.codex.records import RECORD
 from omcd.host.reading import FileCache
 from omcd.host.values import as_folder
 from omcd.model.facts import Record
+from omcd.transcripts.catch_up import Owner
 from omcd.transcripts.code_version import code_version
 from omcd.transcripts.entries import ToolKind
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import Identity, Parser, Search, TranscriptSource
-from omcd.transcripts.reading import Owner
+from omcd.transcripts.thread import Thread
 
 
 class Rollouts:
     """For the fold."""
 
     only_appends = True
-    shape = LINE
+    shape = RECORD
     fold_version = code_version(__name__)
 
     def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002

@@ -35,7 +35,7 @@ from omcd.notify.sweep_alarm import SweepAlarm
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import Rows, rows_of
 from omcd.rules.decide import ScopeResult
-from omcd.store.audit import Audit, EventLine, announce, entry
+from omcd.store.audit import Audit, AuditEvent, announce, entry
 from omcd.store.daemon_record import RecordWriter
 from omcd.store.incidents import post_notification, withdraw_notification
 from omcd.store.short_status import ShortStatus
@@ -183,7 +183,7 @@ class Daemon:
         self._rows[result.ctx.scope] = rows_of(result, incidents).without_facts()
         self._short_status = None
 
-    def _announce(self, event: EventLine) -> None:
+    def _announce(self, event: AuditEvent) -> None:
         announce(self._audit, self._settings, event)
 
     def _prepare_to_notify(self) -> None:

@@ -11,13 +11,13 @@ from omcd.observe.discovery import Discovery, View
 from omcd.observe.sessions import processes_of
 from omcd.observe.snapshot import Snapshot
 from omcd.programs import source_of
-from omcd.store.audit import EventLine, entry
-from omcd.transcripts.fold import Thread
+from omcd.store.audit import AuditEvent, entry
+from omcd.transcripts.thread import Thread
 
 
 class Projects:
     def __init__(
-        self, named: Sequence[str], wakeups: Wakeups, announce: Callable[[EventLine], None]
+        self, named: Sequence[str], wakeups: Wakeups, announce: Callable[[AuditEvent], None]
     ) -> None:
         self.folders: list[str] = []
         self.by_root: dict[str, Location] = {}

@@ -24,7 +24,7 @@ from omcd.model.events import WatchFailed
 from omcd.model.subjects import Location
 from omcd.omc.names import is_lock, shows_only_life, state_folder
 from omcd.programs import owner_of
-from omcd.store.audit import EventLine, entry
+from omcd.store.audit import AuditEvent, entry
 
 _FOLDER_EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
@@ -136,7 +136,7 @@ def _last_change(location: Location) -> float:
 
 
 class Watches:
-    def __init__(self, wakeups: Wakeups, announce: Callable[[EventLine], None]) -> None:
+    def __init__(self, wakeups: Wakeups, announce: Callable[[AuditEvent], None]) -> None:
         self._announce = announce
         self._folders: dict[str, str] = {}
         self._failing: set[str] = set()

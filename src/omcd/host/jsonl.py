@@ -12,7 +12,7 @@ import msgspec
 from omcd.host.reading import Unreadable, decode, open_regular
 from omcd.model.events import StateUnreadable
 
-MAX_LINE_BYTES = 16 << 20
+MAX_MESSAGE_BYTES = 16 << 20
 MAX_SEARCH_BYTES = 32 << 20
 _MAX_SKIPPED_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
@@ -70,7 +70,7 @@ def _untidy_objects(line: bytes) -> Iterator[object]:
 UNTYPED: Shape[dict[str, Any]] = Shape(dict)
 
 
-class LineReader(Generic[T]):
+class RecordReader(Generic[T]):
     """Yields each record after `offset`, with the offset of its line. A damaged line gives None.
 
     Afterwards `offset` points past the last whole line, which is where the next read begins.
@@ -84,9 +84,9 @@ class LineReader(Generic[T]):
     def __iter__(self) -> Generator[tuple[T | None, int], None, None]:
         with open_regular(self.path) as file:
             file.seek(self.offset)
-            while line := file.readline(MAX_LINE_BYTES):
+            while line := file.readline(MAX_MESSAGE_BYTES):
                 start, length = self.offset, len(line)
-                is_cut = length == MAX_LINE_BYTES and not line.endswith(b"\n")
+                is_cut = length == MAX_MESSAGE_BYTES and not line.endswith(b"\n")
                 if not is_cut and (records := self._shape.records(line)) is not None:
                     self.offset += length
                     for record in records:
@@ -107,7 +107,7 @@ def read_head(path: str, shape: Shape[T]) -> Iterator[T]:
     """Yield the records in a file's first `MAX_SEARCH_BYTES`. Damaged lines are skipped."""
     has_good_line, bad_line = False, b""
     with open_regular(path) as file:
-        while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_LINE_BYTES)):
+        while file.tell() < MAX_SEARCH_BYTES and (line := file.readline(MAX_MESSAGE_BYTES)):
             records = shape.records(line)
             has_good_line = has_good_line or bool(records)
             bad_line = bad_line or (line if records is None and line.endswith(b"\n") else b"")

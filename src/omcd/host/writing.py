@@ -108,8 +108,8 @@ def append_line(path: Path, line: bytes) -> None:
     with open(descriptor, "r+b", buffering=0) as file:
         size = os.fstat(descriptor).st_size
         # A killed writer may have left half a record, which must not swallow this one.
-        is_torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
-        rest = (b"\n" if is_torn else b"") + line + b"\n"
+        has_damaged_record = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
+        rest = (b"\n" if has_damaged_record else b"") + line + b"\n"
         try:
             while rest:
                 rest = rest[file.write(rest) :]

@@ -139,7 +139,7 @@ class Account(NamedTuple):
     resume: tuple[str, ...] = ()  # A session's id follows.
     attach: tuple[str, ...] = ()  # A job's id follows.
     program: str = DEFAULT_PROGRAM
-    against_acting: Problem | None = None  # Why omcd neither brakes nor tells its sessions.
+    why_read_only: Problem | None = None  # Why omcd neither brakes nor tells its sessions.
 
 
 class Quota(NamedTuple):
@@ -271,7 +271,9 @@ class Agent(NamedTuple):
     has_transcript: bool = True
     has_meta: bool = False
     is_requesting: bool = False  # A request to the model is in flight.
-    is_obscure: bool = False  # Its transcript's end cannot be understood, so a call may be open.
+    has_unknown_end: bool = (
+        False  # Its transcript's end cannot be understood, so a call may be open.
+    )
     record: Record = _NO_RECORD
 
     @property

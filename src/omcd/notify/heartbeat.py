@@ -12,7 +12,7 @@ from urllib.request import Request, urlopen
 from omcd.base.errors import Failure, explain
 from omcd.host.threads import Cancelled
 from omcd.model.events import HeartbeatFailed, HeartbeatRecovered
-from omcd.store.audit import EventLine, entry
+from omcd.store.audit import AuditEvent, entry
 
 
 @cache
@@ -50,7 +50,7 @@ def _cause_of(error: object) -> str:
 class HeartbeatLog:
     """Logs when the fetches begin to fail, and when they work again."""
 
-    def __init__(self, announce: Callable[[EventLine], None]) -> None:
+    def __init__(self, announce: Callable[[AuditEvent], None]) -> None:
         self.failure: str | None = None
         self._announce = announce
 

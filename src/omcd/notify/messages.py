@@ -16,9 +16,9 @@ from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, short
 from omcd.model.facts import Quote
 from omcd.model.memory import Notification
 from omcd.model.verdicts import Verdict
-from omcd.observe.quotes import read_quote
-from omcd.transcripts.fold import Thread
+from omcd.observe.excerpts import read_quote
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 # Pushover takes 1,024 characters, which is the least of the common services.
 MAX_LENGTH = 1000

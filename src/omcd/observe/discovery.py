@@ -21,7 +21,7 @@ from omcd.omc.roots import RootFinder, merge
 from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
 from omcd.transcripts.checks import CheckResult
-from omcd.transcripts.fold import Ending, Thread
+from omcd.transcripts.thread import Ending, Thread
 
 
 def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
@@ -148,7 +148,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 def _has_loose_ends(main: Thread | None) -> bool:
     """Whether a thread ended abnormally, failed a check, or still has work or timers open."""
     is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
-    is_red = main and any(check.result is CheckResult.FAILED for check in main.checks)
+    is_red = main and any(check.result is CheckResult.FAILED for check in main.results.checks)
     return main is not None and bool(not is_tidy or is_red or main.is_in_mid_run or main.timers)
 
 

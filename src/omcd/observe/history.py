@@ -15,8 +15,8 @@ from omcd.observe.transcripts import UsageAccess, oldest_first, position_in
 from omcd.programs import source_of
 from omcd.store.diagnostics import run_as_child
 from omcd.store.usage import UsageStore
+from omcd.transcripts.catch_up import FileSignature, Reading, Unread, read_new
 from omcd.transcripts.program import FileIndex
-from omcd.transcripts.reading import FileSignature, Reading, Unread, read_new
 
 _BYTES_PER_COMMIT = 64 << 20
 Track = Callable[[Sequence[Unread]], Iterable[Unread]]

@@ -185,7 +185,7 @@ def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Pr
     main = session.main
     if session.processes or not (main and main.is_unfinished and session.folder):
         return False
-    if main.marks_its_process:
+    if main.has_visible_process:
         return True
     registries = (
         each.registry for each in snapshot.omc_runner.reachable if each == session.account

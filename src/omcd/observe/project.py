@@ -28,14 +28,14 @@ from omcd.model.facts import (
 )
 from omcd.model.memory import Memory
 from omcd.model.subjects import WHOLE, Location, SessionFilter
-from omcd.observe.quotes import quote_error
+from omcd.observe.excerpts import quote_error
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.removal import may_take_away, total_size
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import ModeFile, StateFolder
 from omcd.rules.facts import Project
-from omcd.transcripts.fold import UNDATED
+from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.program import AgentSearch
 from omcd.transcripts.session import Session
 
@@ -349,15 +349,19 @@ def _progress_of(session: Session) -> Progress | None:
     """What a session has achieved lately, or None if its transcript cannot be seen."""
     if (main := session.main) is None:
         return None
-    failure = max(reversed(list(main.failures.values())), key=lambda each: each.times, default=None)
+    failure = max(
+        reversed(list(main.setbacks.failures.values())), key=lambda each: each.times, default=None
+    )
     # If the last success has no timestamp, use the time at which its transcript was written.
     successes = {
-        thread.path: thread.written_at if thread.last_success == UNDATED else thread.last_success
+        thread.path: thread.written_at
+        if thread.setbacks.last_success == UNDATED
+        else thread.setbacks.last_success
         for thread in session.threads
-        if thread.last_success
+        if thread.setbacks.last_success
     }
     last = max(successes.values(), default=None)
-    blocked_stops = main.blocked_stops if last == successes.get(main.path) else 0
+    blocked_stops = main.setbacks.blocked_stops if last == successes.get(main.path) else 0
     if failure is None or failure.times == 1:
         return Progress(last, blocked_stops)
     text = quote_error(Quote(main.path, failure.offset, failure.call_id))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from omcd.model.facts import WEEK, Quota
-from omcd.transcripts.fold import UNDATED
+from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.session import Session
 
 # One window's reset may be given a little differently from one answer to the next.

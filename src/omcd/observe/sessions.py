@@ -9,12 +9,12 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
 from omcd.host.reading import Unreadable
 from omcd.model.facts import Interface, Probe, Process, Quote
+from omcd.observe.excerpts import read_quote
 from omcd.observe.places import Places
-from omcd.observe.quotes import read_quote
 from omcd.observe.transcripts import Transcripts
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 
 def processes_of(program: ProgramSessions) -> list[Process]:

@@ -18,9 +18,10 @@ from omcd.model.spend import PriceList, Spend, total
 from omcd.programs import source_of
 from omcd.store.audit import Audit, entry
 from omcd.store.usage import UsageStore, open_usage, throwaway_usage, usage_path
-from omcd.transcripts.fold import UNDATED, Thread
+from omcd.transcripts.catch_up import FileSignature, Reading, ReadPosition, Unread, read_new
+from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.program import FileIndex
-from omcd.transcripts.reading import FileSignature, Reading, ReadPosition, Unread, read_new
+from omcd.transcripts.thread import Thread
 
 T = TypeVar("T")
 
@@ -207,7 +208,7 @@ def _as_found(path: str, status: os.stat_result, position: ReadPosition) -> Thre
         written_at=written_at,
         agent_id=source_of(path).owner(path, thread).agent,
         at=written_at if thread.at == UNDATED else min(thread.at, written_at),
-        is_torn=thread.is_torn or position.end.offset < status.st_size,
+        has_damaged_record=thread.has_damaged_record or position.end.offset < status.st_size,
     )
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple, assert_never
 
 from omcd.base.wording import clock_time, count, listing, span
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
-from omcd.observe.quotes import excerpt, read_quote
+from omcd.observe.excerpts import excerpt, read_quote
 from omcd.rules.outcome import Outcome
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
-from omcd.transcripts.fold import Ending
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Ending
 
 _ENDINGS = {
     Ending.REPLY: "with a reply",

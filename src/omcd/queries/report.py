@@ -24,9 +24,9 @@ from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.outcome import Outcome
 from omcd.rules.session_context import SessionContext
-from omcd.store.audit import Audit, EventLine, read_since
+from omcd.store.audit import Audit, AuditEvent, read_since
 from omcd.store.usage import UsageStore
-from omcd.transcripts.fold import Ending, Thread
+from omcd.transcripts.thread import Ending, Thread
 
 DEFAULT_PERIOD = timedelta(hours=24)
 STRIP_CELLS = 72
@@ -68,8 +68,8 @@ class Report(NamedTuple):
     since: datetime
     now: datetime
     sessions: list[SessionReport]
-    other_trouble: list[EventLine]  # What needs a person, and is no session's.
-    actions: list[EventLine]
+    other_trouble: list[AuditEvent]  # What needs a person, and is no session's.
+    actions: list[AuditEvent]
     findings: list[tuple[str, Finding]]
     unseen: list[str]
     is_daemon_running: bool
@@ -181,8 +181,8 @@ def _selected(
             yield report, row, row.ctx if row.ctx and row.phase else unjudged
 
 
-def _by_session(events: Iterable[EventLine]) -> dict[str | None, list[EventLine]]:
-    grouped: dict[str | None, list[EventLine]] = {}
+def _by_session(events: Iterable[AuditEvent]) -> dict[str | None, list[AuditEvent]]:
+    grouped: dict[str | None, list[AuditEvent]] = {}
     for event in events:
         grouped.setdefault(as_text(event.get("session_id")), []).append(event)
     return grouped
@@ -212,9 +212,11 @@ def _add_results(
     report.put_back = sum(at >= since for at in main.revivals)
     threads = session.threads
     report.files_changed = len(
-        {key for t in threads for key, call in t.edits.items() if call.at >= since}
+        {key for t in threads for key, call in t.edits.files.items() if call.at >= since}
     )
-    made = {name: each.kind for t in threads for name, each in t.made.items() if each.at >= since}
+    made = {
+        name: each.kind for t in threads for name, each in t.edits.made.items() if each.at >= since
+    }
     report.commits = [name for name, kind in made.items() if kind == "commit"]
     report.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
 

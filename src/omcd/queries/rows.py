@@ -17,14 +17,14 @@ from omcd.rules.decide import ScopeResult
 from omcd.rules.facts import SessionFacts
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.session_context import SessionContext
-from omcd.store.audit import EventLine, event_of
+from omcd.store.audit import AuditEvent, event_of
 from omcd.store.short_status import ShortStatus
 
 
 class Trouble(NamedTuple):
     section: Section
     kind: type[Reason]
-    event: EventLine
+    event: AuditEvent
     headline: str
     session_id: str | None = None
     detail: str | Quote | None = None

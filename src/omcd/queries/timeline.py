@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from omcd.host.values import as_int, as_time
 from omcd.model.events import SessionHalted, SessionPaused, SessionStuck, SessionWaiting
-from omcd.store.audit import EventLine
+from omcd.store.audit import AuditEvent
 from omcd.transcripts.entries import Step
 
 
@@ -55,7 +55,7 @@ def from_replies(
 
 
 def from_events(
-    events: Iterable[EventLine], standing: Iterable[EventLine], now: datetime
+    events: Iterable[AuditEvent], standing: Iterable[AuditEvent], now: datetime
 ) -> Iterator[Interval]:
     """The intervals that only the daemon saw, such as prompts. `standing` holds now."""
     opened: dict[str, float] = {}
@@ -72,7 +72,7 @@ def from_events(
             yield Interval(_ACTIVITIES[event["event"]], start, now.timestamp())
 
 
-def _seconds_so_far(event: EventLine) -> int:
+def _seconds_so_far(event: AuditEvent) -> int:
     return as_int(event.get("waiting_seconds") or event.get("silent_seconds")) or 0
 
 

@@ -28,20 +28,20 @@ from omcd.model.facts import (
 )
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
-from omcd.observe.quotes import read_quote
+from omcd.observe.excerpts import read_quote
 from omcd.queries.activity import check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.rules.context import Context, ProjectContext
+from omcd.rules.deadlocks import Stall, chain_from, has_live_leader, stalls_of
 from omcd.rules.decide import ScopeResult, decide
 from omcd.rules.facts import Facts, Project
+from omcd.rules.linked_modes import describe
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command
 from omcd.rules.phases import stage_of
 from omcd.rules.session_context import SessionContext
-from omcd.rules.stopping import describe
 from omcd.rules.team_fixes import fix_for
-from omcd.rules.teams import Stall, chain_from, has_live_leader, stalls_of
-from omcd.rules.telling import held_back
+from omcd.rules.tell_on import held_back
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
 

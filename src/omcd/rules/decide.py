@@ -20,10 +20,10 @@ from omcd.model.events import (
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, RuleFailure, Skipped, Urgency, Verdict
-from omcd.rules import machine, session, teams, telling, unreadable
+from omcd.rules import deadlocks, machine, session, tell_on, unreadable
 from omcd.rules.context import Context, MachineContext, ProjectContext, Rule
 from omcd.rules.facts import Facts, Machine, Project, SessionFacts
-from omcd.rules.project import agents, bad_files, conflicts, loops, modes, old_files
+from omcd.rules.project import bad_files, conflicts, loops, old_files, stale_agents, stale_modes
 from omcd.rules.session_context import SessionContext
 
 C = TypeVar("C", bound=Context)
@@ -40,18 +40,18 @@ PROJECT_RULES: list[Rule[ProjectContext]] = [
     rule
     for module in (
         bad_files,
-        agents,
-        modes,
+        stale_agents,
+        stale_modes,
         loops,
         conflicts,
-        teams,
+        deadlocks,
         unreadable,
         old_files,
-        telling,
+        tell_on,
     )
     for rule in module.RULES
 ]
-SESSION_RULES = _found_in(session, teams.OWN_TEAM, *unreadable.RULES, *telling.RULES)
+SESSION_RULES = _found_in(session, deadlocks.OWN_TEAM, *unreadable.RULES, *tell_on.RULES)
 MACHINE_RULES = _found_in(machine, *unreadable.RULES)
 # Of these a session has one row, the first that fits.
 _STATES = (

@@ -23,8 +23,8 @@ from omcd.model.facts import (
 )
 from omcd.model.spend import Cost, Spend
 from omcd.model.subjects import InactiveSession, Location
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.fold import Ending, Thread
+from omcd.transcripts.thread import Ending, Thread
 
 
 def as_failed_job(

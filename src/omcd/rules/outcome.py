@@ -6,8 +6,10 @@ from typing import NamedTuple
 from omcd.base.wording import count
 from omcd.model.facts import ProcessStatus, Quote, Record
 from omcd.transcripts.checks import CheckKind, CheckResult
-from omcd.transcripts.fold import UNDATED, LastCheck, Thread
+from omcd.transcripts.parts import UNDATED
+from omcd.transcripts.results import LastCheck
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 _VERDICTS = {
     CheckResult.PASSED: ("pass", "passes"),
@@ -43,9 +45,13 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
     if (main := session.main) is None:
         return Outcome()
     asked_at = main.prompts[-1].at if main.prompts else UNDATED
-    commits = (t.commit for t in session.threads if t.commit and t.commit.at >= asked_at)
+    commits = (
+        t.results.commit
+        for t in session.threads
+        if t.results.commit and t.results.commit.at >= asked_at
+    )
     commit = max(commits, key=lambda each: each.at, default=None)
-    todos = main.own_todos + _open_shared_todos(session)
+    todos = main.todos.own + _open_shared_todos(session)
     left = {
         "mode": has_mode,
         "goal": main.goal,
@@ -69,7 +75,9 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
 
 def _last_check(session: Session, since: datetime) -> tuple[Thread, LastCheck] | None:
     """The last check, but a lint or a build makes failed tests good only after an edit."""
-    found = [(t, check) for t in session.threads for check in t.checks if check.call.at >= since]
+    found = [
+        (t, check) for t in session.threads for check in t.results.checks if check.call.at >= since
+    ]
     found.sort(key=lambda pair: pair[1].call.at, reverse=True)
     tests = next((pair for pair in found if pair[1].kind is CheckKind.TESTS), None)
     if tests and tests[1].result is CheckResult.FAILED and not _was_edited_since(session, *tests):
@@ -81,7 +89,7 @@ def _was_edited_since(session: Session, checker: Thread, check: LastCheck) -> bo
     return any(
         edit.offset > check.call.offset if thread is checker else edit.at > check.call.at
         for thread in session.threads
-        if (edit := thread.code_edit)
+        if (edit := thread.edits.last_of_code)
     )
 
 
@@ -89,6 +97,6 @@ def _open_shared_todos(session: Session) -> int:
     """The list on disk knows best, since teammates tick it too."""
     if session.open_tasks is not None:
         return session.open_tasks
-    changes = (each for thread in session.threads for each in thread.shared_todos.items())
+    changes = (each for thread in session.threads for each in thread.todos.shared.items())
     latest = dict(sorted(changes, key=lambda each: each[1].at))
     return sum(todo.is_open for todo in latest.values())

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from omcd.model.facts import Liveness, Phase, Process, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.rules.context import Context
-from omcd.transcripts.fold import Halt, OpenCall, Thread, Timer
+from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.timers import Timer
+from omcd.transcripts.turn import MID_REPLY, Halt
 
 _YIELD_SLACK = timedelta(seconds=8)  # Codex yields a second late, and later on a busy machine.
 
@@ -110,7 +113,7 @@ def _halted(ctx: Context, main: Thread, halt: Halt) -> Stage:
 
 
 def _is_held_by_dialog(process: Process, main: Thread) -> bool:
-    is_in_turn = (main.is_unfinished or main.is_partial) and process.began_before(main.at)
+    is_in_turn = (main.is_unfinished or main.turn == MID_REPLY) and process.began_before(main.at)
     return process.status is ProcessStatus.IN_DIALOG and is_in_turn
 
 

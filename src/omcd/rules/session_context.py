@@ -16,8 +16,9 @@ from omcd.rules.facts import SessionFacts
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import HeldCall, Stage, held_call, stage_of
-from omcd.transcripts.fold import UNDATED, OpenCall, Thread
+from omcd.transcripts.parts import UNDATED, OpenCall
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 RESUMING = "it comes back idle, and without its command-line flags"
 
@@ -91,7 +92,7 @@ class SessionContext(Context):
     @property
     def brake_command(self) -> str:
         """What would stop the spending, and can be taken back."""
-        if self.process is None or self.process.failed_pause or self.account.against_acting:
+        if self.process is None or self.process.failed_pause or self.account.why_read_only:
             return self.pane_command
         return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
 

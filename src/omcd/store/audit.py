@@ -25,35 +25,35 @@ if TYPE_CHECKING:
 AUDIT_FORMAT = 1
 AUDIT_FILE = "audit.jsonl"
 
-EventLine = dict[str, Any]
-Echo = Callable[[EventLine], None]
+AuditEvent = dict[str, Any]
+Echo = Callable[[AuditEvent], None]
 _LOCK_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 
 
-def entry(level: Level, what: Reason | type[Reason], message: str, /, **fields: Any) -> EventLine:
+def entry(level: Level, what: Reason | type[Reason], message: str, /, **fields: Any) -> AuditEvent:
     """Describe an event by its reason, or by itself if it has no reasons."""
     reason = what.value if isinstance(what, Reason) else None
     given = {"level": level, "event": what.event().name, "reason": reason, "message": message}
     return {key: value for key, value in (given | fields).items() if value is not None}
 
 
-def to_json(event: EventLine) -> str:
+def to_json(event: AuditEvent) -> str:
     return json.dumps(event, allow_nan=False)
 
 
-def redact_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> EventLine:
+def redact_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> AuditEvent:
     return {key: redact_all(value) for key, value in event.items()}
 
 
-def _stamp_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> EventLine:
+def _stamp_step(_logger: object, _method: str, event: MutableMapping[str, Any]) -> AuditEvent:
     head = {"timestamp": iso(datetime.now(UTC)), "level": event["level"], "event": event["event"]}
     return {**head, **event, "format": AUDIT_FORMAT}
 
 
 def _render_step(
     _logger: object, _method: str, event: MutableMapping[str, Any]
-) -> tuple[tuple[EventLine, str], EventLine]:
+) -> tuple[tuple[AuditEvent, str], AuditEvent]:
     return (dict(event), to_json(dict(event))), {}
 
 
@@ -64,11 +64,11 @@ class _Outputs:
         self._path = path
         self._echo = echo
 
-    def show(self, event: EventLine, _line: str) -> None:
+    def show(self, event: AuditEvent, _line: str) -> None:
         if self._echo:
             self._echo(event)
 
-    def record(self, event: EventLine, line: str) -> None:
+    def record(self, event: AuditEvent, line: str) -> None:
         append_line(self._path, line.encode())
         self.show(event, line)
 
@@ -96,15 +96,15 @@ class Audit:
         chain = (redact_step, _stamp_step, _render_step)
         return structlog.BoundLogger(_Outputs(self.path, self._echo), chain, self._bound)
 
-    def record(self, event: EventLine) -> None:
+    def record(self, event: AuditEvent) -> None:
         """Log an event, or raise OSError."""
         self._logger.record(**event)
 
-    def show(self, event: EventLine) -> None:
+    def show(self, event: AuditEvent) -> None:
         """Echo an event that the log already has."""
         self._logger.show(**event)
 
-    def report(self, event: EventLine) -> None:
+    def report(self, event: AuditEvent) -> None:
         """Log an event if the disk allows, and echo it in any case."""
         try:
             self.record(event)
@@ -148,7 +148,7 @@ class Audit:
         return found
 
 
-def parse_events(lines: Iterable[bytes]) -> Iterator[EventLine]:
+def parse_events(lines: Iterable[bytes]) -> Iterator[AuditEvent]:
     """Yield the events among these lines, passing over any that a crash or an editor damaged."""
     for line in lines:
         with suppress(ValueError, RecursionError):
@@ -161,7 +161,7 @@ def parse_events(lines: Iterable[bytes]) -> Iterator[EventLine]:
 
 def event_of(
     verdict: Verdict, project: str | None, *, dry_run: bool, action_id: str | None = None
-) -> EventLine:
+) -> AuditEvent:
     message = f"{verdict.message}; {verdict.advice}" if verdict.advice else verdict.message
     if verdict.change:
         planned, done = verdict.change.remedy
@@ -189,7 +189,7 @@ def acting(audit: Audit, settings: Settings) -> Iterator[None]:
         yield
 
 
-def announce(audit: Audit, settings: Settings, event: EventLine) -> None:
+def announce(audit: Audit, settings: Settings, event: AuditEvent) -> None:
     """Log an event that belongs to no action. Trouble with the log must not hide it."""
     with suppress(OSError, Busy):
         if audit.is_full(settings):
@@ -224,7 +224,7 @@ def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
-def read_log(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
+def read_log(audit: Audit, *, follow: bool) -> Iterator[AuditEvent]:
     """Yield every event, oldest first. With `follow`, wait for more."""
     last: BinaryIO | None = None
     while True:
@@ -246,7 +246,7 @@ def read_log(audit: Audit, *, follow: bool) -> Iterator[EventLine]:
         time.sleep(_POLL_SECONDS)
 
 
-def read_since(audit: Audit, since: datetime) -> Iterator[EventLine]:
+def read_since(audit: Audit, since: datetime) -> Iterator[AuditEvent]:
     """Yield the events since a given time, passing over files that are older."""
     with ExitStack() as stack:
         for file in _open_all(audit, stack):

@@ -14,7 +14,7 @@ from omcd.model.stored import AwareTime, Stored
 from omcd.model.subjects import Location
 from omcd.omc.edits import Edit
 from omcd.omc.removal import StoredFile
-from omcd.store.audit import EventLine
+from omcd.store.audit import AuditEvent
 from omcd.store.database import encode_time
 
 
@@ -44,7 +44,7 @@ class Action(Stored, kw_only=True):
     session_id: str | None
     target: str | None  # The agent's id, or the mode's name.
     subjects: tuple[str, ...]
-    event: EventLine  # Only ever logged and shown.
+    event: AuditEvent  # Only ever logged and shown.
     change: str  # The name of its kind of change.
     edits: tuple[Edit, ...] = ()
     cancel_signal: str | None = None

@@ -22,10 +22,10 @@ from omcd.config.paths import data_folder
 from omcd.host.sqlite import Migration, connect, load_json, migrate
 from omcd.model.spend import Billed, PriceList, Tokens
 from omcd.model.stored import as_builtin
+from omcd.transcripts.catch_up import FileSignature, Reading, ReadPosition
 from omcd.transcripts.entries import Usage
-from omcd.transcripts.fold import Thread
 from omcd.transcripts.reader import FileOffset
-from omcd.transcripts.reading import FileSignature, Reading, ReadPosition
+from omcd.transcripts.thread import Thread
 
 # Texts from other programs are stored as JSON strings, since they need not be valid UTF-8.
 _FIRST_TABLES = """

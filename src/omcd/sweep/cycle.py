@@ -21,7 +21,7 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.rules.context import Context
 from omcd.rules.decide import ScopeResult, decide_together
-from omcd.store.audit import Audit, EventLine, acting, entry, event_of
+from omcd.store.audit import Audit, AuditEvent, acting, entry, event_of
 from omcd.store.diagnostics import log_decision, log_step
 from omcd.store.incidents import end_incidents, read_incidents, save_incident
 from omcd.store.journal import Journal
@@ -268,7 +268,7 @@ def _incident(ctx: Context, opening: Opening, dry_run: bool, now: datetime) -> I
     )
 
 
-def _clearing(incident: Incident, dry_run: bool) -> EventLine:
+def _clearing(incident: Incident, dry_run: bool) -> AuditEvent:
     opening = incident.opening
     return entry(
         "info",

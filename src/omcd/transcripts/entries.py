@@ -34,7 +34,7 @@ class Place(Entry, frozen=True):
     branch: str | None = None
     is_headless: bool | None = None  # No person is at it.
     teammate: str | None = None  # As <name>@<team>, if it is a member of another session's team.
-    marks_its_process: bool = False  # Any process that runs it can be seen.
+    has_visible_process: bool = False  # Any process that runs it can be seen.
 
 
 class Prompt(Entry, frozen=True):
@@ -44,7 +44,7 @@ class Prompt(Entry, frozen=True):
     text: str
 
 
-class Command(Entry, frozen=True):
+class SlashCommand(Entry, frozen=True):
     """A slash command that a person typed, with its arguments."""
 
     text: str
@@ -190,7 +190,7 @@ class TurnEnd(Entry, frozen=True):
     by: Literal["model", "interrupt", "local", "hook", "brake", "limit", "program"]
 
 
-class LineQueued(Entry, frozen=True):
+class MessageQueued(Entry, frozen=True):
     """A text has been taken in, to be put before the model."""
 
     text: str

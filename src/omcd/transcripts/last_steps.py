@@ -18,8 +18,10 @@ from omcd.transcripts.checks import (
     was_refused,
 )
 from omcd.transcripts.entries import Call, Entry, Reply, Result, ToolKind
-from omcd.transcripts.fold import LastCheck, LastCommit, OpenCall, Thread
+from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.replies import admits_failure, closing_of
+from omcd.transcripts.results import LastCheck, LastCommit
+from omcd.transcripts.thread import Thread
 
 _KEPT = 200  # Of results, which bounds the memory of a long read.
 
@@ -40,7 +42,9 @@ class LastSteps:
             if entry.kind is ToolKind.SHELL:
                 self._calls[entry.id] = entry
         elif isinstance(entry, Result):
-            line = self._calls.pop(entry.call_id, None) or thread.purposes.get(entry.call_id)
+            line = self._calls.pop(entry.call_id, None) or thread.results.purposes.get(
+                entry.call_id
+            )
             for call in thread.calls:
                 if line and call.id == entry.call_id and not entry.declined:
                     self._runs.append((call, line, entry))
@@ -54,18 +58,22 @@ class LastSteps:
             text = self._reply.text
             thread = replace(thread, closing=closing_of(text), admits_failure=admits_failure(text))
         # The results of these come in a later read, which does not have their lines.
-        lines = {c.id: self._calls.get(c.id) or thread.purposes.get(c.id) for c in thread.calls}
+        lines = {
+            c.id: self._calls.get(c.id) or thread.results.purposes.get(c.id) for c in thread.calls
+        }
         purposes = {key: found for key, line in lines.items() if line and (found := _purpose(line))}
-        checks = tuple(_with_end(thread, check) for check in thread.checks)
-        return replace(thread, purposes=purposes, checks=checks)
+        checks = tuple(_with_end(thread, check) for check in thread.results.checks)
+        return replace(thread, results=replace(thread.results, purposes=purposes, checks=checks))
 
     def _with_runs(self, thread: Thread) -> Thread:
         asked = thread.prompts[-1].offset if thread.prompts else -1
         self._runs = [run for run in reversed(self._runs) if run[0].offset > asked]
-        checks = _last_two(each for part in (self._checks(), thread.checks) for each in part)
-        thread = replace(thread, checks=checks, commit=next(self._commits(), thread.commit))
+        checks = _last_two(
+            each for part in (self._checks(), thread.results.checks) for each in part
+        )
+        commit = next(self._commits(), thread.results.commit)
         self._runs = []
-        return thread
+        return replace(thread, results=replace(thread.results, checks=checks, commit=commit))
 
     def _checks(self) -> Iterator[LastCheck]:
         for call, line, result in self._runs:

@@ -25,10 +25,10 @@ from omcd.model.facts import (
 )
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import Location
-from omcd.transcripts.fold import Thread
+from omcd.transcripts.catch_up import ThreadSource
 from omcd.transcripts.reader import Threads, TranscriptSource
-from omcd.transcripts.reading import ThreadSource
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 
 class Surroundings(NamedTuple):

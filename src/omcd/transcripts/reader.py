@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from omcd.config.settings import ReflectSettings
-from omcd.host.jsonl import LineReader, Shape
+from omcd.host.jsonl import RecordReader, Shape
 from omcd.host.reading import open_regular
 from omcd.model.facts import Account, ReadError, Record
 from omcd.transcripts.entries import Damage, Entry, ToolKind
-from omcd.transcripts.fold import Thread
+from omcd.transcripts.thread import Thread
 
 # From a record of the source's shape, and the offset of its line.
 Parser = Callable[[Any, int], Sequence[Entry]]
@@ -98,7 +98,7 @@ class EntryReader:
     ) -> None:
         self.goes_on = source.only_appends and after == position_at(path, after.offset)
         self.bad_lines = 0
-        self._lines = LineReader(path, source.shape, after.offset if self.goes_on else 0)
+        self._lines = RecordReader(path, source.shape, after.offset if self.goes_on else 0)
         self._parse = source.parser(session, memo if self.goes_on else "")
 
     def __iter__(self) -> Iterator[Entry]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from omcd.base.wording import session_title
 from omcd.model.facts import Account, LastActive, Probe, Problem, Process, ReadError, StateFile
-from omcd.transcripts.fold import Thread
+from omcd.transcripts.thread import Thread
 
 # A call that is made just as its marker is written may slip by.
 _MARKER_LAG = timedelta(seconds=1)
@@ -33,7 +33,7 @@ class Session(NamedTuple):
     has_left_team: bool = False  # It was a teammate, and its team no longer names it.
     open_tasks: int | None = None  # In its list on disk, if it has one.
     hidden: bool = False  # It may be alive without our seeing it.
-    against_lines: Problem | None = None  # Why its process cannot be told anything.
+    why_no_messages: Problem | None = None  # Why its process cannot be told anything.
     read_errors: tuple[ReadError, ...] = ()
 
     # What its project adds.

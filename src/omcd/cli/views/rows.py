@@ -34,7 +34,7 @@ from omcd.cli.output import (
 )
 from omcd.model.events import AgentClosed, ModeExpired, Reason, Section, StatePruned, StateSecret
 from omcd.model.facts import Account, Liveness, Probe, ProcessStatus, Quota
-from omcd.observe.quotes import read_quote
+from omcd.observe.excerpts import read_quote
 from omcd.queries.activity import check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport

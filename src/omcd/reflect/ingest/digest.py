@@ -26,7 +26,7 @@ from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
 from omcd.reflect.ingest.sentences import sentences_in
 from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS
-from omcd.transcripts.entries import Call, Command, Entry, Place, Prompt, Reply, Result
+from omcd.transcripts.entries import Call, Entry, Place, Prompt, Reply, Result, SlashCommand
 
 # Each request of the `claude` analyser starts with this, so that reflect can skip its own sessions,
 # and so that Claude Code never takes a request for a slash command.
@@ -94,7 +94,7 @@ class Digester:
             Result: self._take_result,
             Reply: self._take_reply,
             Prompt: self._take_prompt,
-            Command: self._take_slash_command,
+            SlashCommand: self._take_slash_command,
             Place: self._take_place,
         }
         for entry in entries:
@@ -113,7 +113,7 @@ class Digester:
         if len(self._calls) > _OPEN_CALLS_KEPT:
             del self._calls[next(iter(self._calls))]
 
-    def _take_slash_command(self, typed: Command) -> None:
+    def _take_slash_command(self, typed: SlashCommand) -> None:
         if arguments := typed.text.partition(" ")[2]:
             self._take_prompt(Prompt(typed.at, typed.offset, f"{typed.at} {typed.text}", arguments))
 

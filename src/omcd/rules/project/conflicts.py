@@ -7,7 +7,7 @@ from omcd.model.events import ModeConflict
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import ProjectContext, Rule
-from omcd.rules.stopping import describe, next_command
+from omcd.rules.linked_modes import describe, next_command
 
 _EXCLUSIVE_GROUPS = (
     frozenset({"autopilot", "ultrapilot", "swarm", "pipeline"}),

@@ -9,7 +9,7 @@ from omcd.model.facts import Baseline, Liveness, Mode
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Deactivate, Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, ProjectContext, Rule
-from omcd.rules.stopping import describe, with_linked
+from omcd.rules.linked_modes import describe, with_linked
 
 
 def _baseline_of(ctx: ProjectContext, mode: Mode) -> Baseline | None:

@@ -9,8 +9,9 @@ from omcd.model.facts import Quote
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Rule
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
 
 
 def _judge(ctx: SessionContext) -> Iterator[Verdict]:
@@ -38,7 +39,7 @@ def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
     edits = [
         (t, call)
         for t in session.threads
-        for call in t.edits.values()
+        for call in t.edits.files.values()
         if process and process.began_before(call.at)
     ]
     return {

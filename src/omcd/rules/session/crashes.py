@@ -10,7 +10,7 @@ from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
-from omcd.transcripts.fold import Thread
+from omcd.transcripts.thread import Thread
 
 _KIND = "crash"
 
@@ -61,7 +61,7 @@ def _died(ctx: SessionContext, process: Process) -> Conclusion:
 
 
 def _may_have_died(ctx: SessionContext, main: Thread) -> bool:
-    has_ended = main.has_exited or main.is_obscure or ctx.liveness is Liveness.ENDED
+    has_ended = main.has_exited or main.has_unknown_end or ctx.liveness is Liveness.ENDED
     return not (has_ended or ctx.session.unknown_processes)
 
 

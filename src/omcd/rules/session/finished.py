@@ -13,7 +13,7 @@ from omcd.rules.context import Conclusion, Rule
 from omcd.rules.phases import quiet_since
 from omcd.rules.session_context import RESUMING, SessionContext
 from omcd.transcripts.checks import CheckResult
-from omcd.transcripts.fold import Ending, Thread
+from omcd.transcripts.thread import Ending, Thread
 
 
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:

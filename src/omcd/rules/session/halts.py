@@ -11,7 +11,8 @@ from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.failed_jobs import as_failed_job
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
-from omcd.transcripts.fold import Halt, Thread
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.turn import Halt
 
 _KIND = "halt"
 

@@ -14,8 +14,10 @@ from omcd.rules.facts import SessionFacts
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
-from omcd.transcripts.fold import OpenCall, Thread
+from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Thread
+from omcd.transcripts.turn import MID_REPLY
 
 _KIND = "hang"
 
@@ -52,7 +54,7 @@ def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
     """Whether a reply has stopped half-way. Old versions leave finished ones partial too."""
     if (
         thread is not session.main
-        or not thread.is_partial
+        or thread.turn != MID_REPLY
         or process.status is not ProcessStatus.BUSY
     ):
         return False
@@ -84,7 +86,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     waits = sorted(waits_of(ctx.facts, process), key=lambda w: (w.call is None, w.since))
     for began, thread, call in waits:
         since = max(began, _answered_at(ctx, process) or began)
-        may_be_in_call = call or thread.is_obscure
+        may_be_in_call = call or thread.has_unknown_end
         threshold = (
             settings.stuck_tool_threshold if may_be_in_call else settings.stuck_reply_threshold
         )

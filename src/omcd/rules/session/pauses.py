@@ -30,7 +30,7 @@ _CAUSES = {
 
 
 def _judge(ctx: SessionContext) -> Iterator[Verdict]:
-    process = None if ctx.account.against_acting else ctx.process
+    process = None if ctx.account.why_read_only else ctx.process
     if process and process.failed_pause:
         since = span(ctx.now - process.failed_pause.at)
         yield ctx.verdict(

@@ -11,7 +11,7 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.fold import Thread
+from omcd.transcripts.thread import Thread
 
 
 def _runaways(ctx: SessionContext) -> Iterator[Conclusion]:

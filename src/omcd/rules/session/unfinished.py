@@ -12,7 +12,8 @@ from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.failed_jobs import as_failed_job
 from omcd.rules.phases import quiet_since, timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
-from omcd.transcripts.fold import UNDATED, Ending, Thread
+from omcd.transcripts.parts import UNDATED
+from omcd.transcripts.thread import Ending, Thread
 
 _KIND = "unfinished"
 
@@ -47,7 +48,9 @@ def _of_live(
     if reason is SessionUnfinished.MODE and is_expecting:
         threshold = ctx.settings.stuck_tool_threshold
     if not ctx.has_lasted(_KIND, since, threshold):
-        is_told = bool(main.revivals) and main.revivals[-1] > (main.last_success or UNDATED)
+        is_told = bool(main.revivals) and main.revivals[-1] > (
+            main.setbacks.last_success or UNDATED
+        )
         return Skipped(ctx.subject(_KIND), "its turn has only just ended", is_undecided=is_told)
     story = f"stopped {span(ctx.now - since)} ago {story}"
     verdict = _verdict(ctx, main, reason, story, f"type a prompt {ctx.where} to let it go on")
@@ -58,7 +61,7 @@ def _of_live(
 
 def _is_cut(main: Thread) -> bool:
     """Whether its turn was left open. A record that omcd does not know may have ended it."""
-    return main.ending is Ending.CUT and not main.is_obscure
+    return main.ending is Ending.CUT and not main.has_unknown_end
 
 
 def _left_by_live(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished, str] | None:

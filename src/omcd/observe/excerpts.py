@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 from omcd.base.redact import redact
 from omcd.base.wording import clip
-from omcd.host.jsonl import LineReader
+from omcd.host.jsonl import RecordReader
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_list, as_record, as_text
 from omcd.model.facts import Quote
@@ -13,19 +13,19 @@ from omcd.programs import source_of
 from omcd.transcripts.entries import (
     ApiError,
     Call,
-    Command,
     Entry,
     Injected,
     Prompt,
     Reply,
     Result,
+    SlashCommand,
     Title,
     error_line,
 )
 from omcd.transcripts.replies import request_in
 
 _LENGTH = 200
-_HOLDS_TEXT = Prompt | Command | Injected | Reply | ApiError | Title
+_HOLDS_TEXT = Prompt | SlashCommand | Injected | Reply | ApiError | Title
 # The part of a call's input that says most about it.
 _GIST_KEYS = ("command", "file_path", "url", "query", "question", "description", "pattern")
 
@@ -33,7 +33,7 @@ _GIST_KEYS = ("command", "file_path", "url", "query", "question", "description",
 def _entries_at(quote: Quote) -> Sequence[Entry]:
     """All entries of the quoted record. There are none if the transcript has gone."""
     source = source_of(quote.path)
-    records = iter(LineReader(quote.path, source.shape, quote.offset))
+    records = iter(RecordReader(quote.path, source.shape, quote.offset))
     with suppress(FileNotFoundError, Unreadable), closing(records):
         record, offset = next(records, (None, 0))
         return source.parser("")(record, offset) if record else ()

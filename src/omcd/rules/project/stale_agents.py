@@ -97,7 +97,7 @@ def _judge_silence(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclus
     if agent.is_requesting and _may_be_waiting(ctx, session_id, last):
         story = f"has been waiting on the model for {silence}"
         return replace(verdict(AgentStale.WAITING, story), level="info")
-    if agent.is_obscure and _may_be_waiting(ctx, session_id, last):
+    if agent.has_unknown_end and _may_be_waiting(ctx, session_id, last):
         return cannot_tell(agent.subject)
     is_overdue = ctx.is_over(last, settings.agent_terminate_threshold)
     if not is_overdue or _may_work_unseen(ctx, agent):

@@ -3,16 +3,16 @@
 import pytest
 
 from omcd.model.facts import Quote
-from omcd.observe.quotes import excerpt, quote_error, read_quote
+from omcd.observe.excerpts import excerpt, quote_error, read_quote
 from omcd.programs import source_of
 from omcd.transcripts.entries import (
     ApiError,
     Call,
-    Command,
     Injected,
     Prompt,
     Reply,
     Result,
+    SlashCommand,
     ToolKind,
     error_line,
 )
@@ -30,7 +30,7 @@ def quoted_and_expected(path):
                 yield quote_error(Quote(path, entry.offset, entry.call_id)), error_line(entry.error)
             case Reply() if entry.text:
                 yield read_quote(Quote(path, entry.offset)), request_in(entry.text) or entry.text
-            case Prompt() | Command() | Injected() | ApiError() if entry.text:
+            case Prompt() | SlashCommand() | Injected() | ApiError() if entry.text:
                 yield read_quote(Quote(path, entry.offset)), entry.text
 
 

@@ -24,9 +24,10 @@ from omcd.model.verdicts import Decision, Skipped, Tell, Urgency, Verdict
 from omcd.rules.context import Conclusion, Context, Rule
 from omcd.rules.phases import stage_of
 from omcd.transcripts.entries import OMCD_LEAD
-from omcd.transcripts.fold import UNDATED, Ending, Thread
+from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.replies import Closing
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Ending, Thread
 
 _AFTER_ERROR = (
     "an API error ended your last turn. Check whether your last step took effect, then go on "
@@ -90,7 +91,11 @@ def _reason_for(trouble: Verdict, main: Thread) -> SessionTold | None:
 
 
 def _last_work(session: Session) -> datetime:
-    times = (at for thread in session.threads for at in (thread.last_success, thread.attended_at))
+    times = (
+        at
+        for thread in session.threads
+        for at in (thread.setbacks.last_success, thread.attended_at)
+    )
     return max(filter(None, times), default=UNDATED)
 
 
@@ -129,8 +134,8 @@ def _about(
         sessions=(session.id,),
         urgency=Urgency.QUIET,
     )
-    if session.against_lines:
-        cause, fix = session.against_lines
+    if session.why_no_messages:
+        cause, fix = session.why_no_messages
         message = f"{session.title} cannot be told anything, since {cause}"
         yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=fix)
         return
@@ -158,7 +163,7 @@ def _left_to_a_person(
 ) -> str | None:
     is_at_rest = reason in (SessionTold.MODE, SessionTold.WAKEUP)
     causes = {
-        "omcd only reads it": session.account and session.account.against_acting,
+        "omcd only reads it": session.account and session.account.why_read_only,
         "the brake is on": process.pause or session.stopped_at,
         "a prompt is open in it": process.is_at_prompt,
         "a dialog is open in it": process.status is ProcessStatus.IN_DIALOG,

@@ -18,9 +18,9 @@ from omcd.rules.context import (
     not_yet,
     spared_by_unknown_process,
 )
+from omcd.rules.linked_modes import describe, next_command
 from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
-from omcd.rules.stopping import describe, next_command
 
 
 def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:

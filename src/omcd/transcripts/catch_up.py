@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from omcd.host.jsonl import read_head
 from omcd.transcripts.entries import Usage
-from omcd.transcripts.fold import Thread, digest, fold
+from omcd.transcripts.fold import fold
 from omcd.transcripts.last_steps import LastSteps
+from omcd.transcripts.parts import digest
 from omcd.transcripts.reader import EntryReader, EntrySource, FileOffset, position_at
+from omcd.transcripts.thread import Thread
 
 _HEAD_BYTES = 512
 
@@ -106,7 +108,7 @@ def _read_new(source: ThreadSource, file: Unread) -> Reading:
             key = _key_of(entry, thread)
             largest[key] = _larger(largest[key], entry) if key in largest else entry
     thread = last_steps.settled(thread)
-    if thread == Thread(is_torn=True):
+    if thread == Thread(has_damaged_record=True):
         next(read_head(path, source.shape), None)  # If no line at all can be read, this says why.
     end = reader.position
     position = ReadPosition(FileSignature.of(file.status), end, _head(path, end), thread)

@@ -1,0 +1,81 @@
+"""The folds that show a thread going round in circles: repeated calls, and repeated errors."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from omcd.transcripts.entries import Result
+from omcd.transcripts.parts import UNDATED, OpenCall, Part, digest, with_newest
+
+_CALLS_COMPARED = 100  # A loop is seen if it comes round within this many calls.
+_ERRORS_KEPT = 16
+_DURATIONS_KEPT = 10
+# Durations, clock times and addresses differ each time that the same error comes.
+_VOLATILE = re.compile(
+    r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
+    r"|((?<![\w:.])|(?<=\dT))\d\d?:\d\d(:\d\d)?([.,]\d+)?"
+    r"|\b(duration|elapsed|time)\w*\W{1,3}\d[\d.,]*|\b0x[0-9a-f]{6,}",
+    re.IGNORECASE,
+)
+
+
+class Repetition(Part, frozen=True):
+    """Counts the latest replies that brought nothing new: each call had been answered so before."""
+
+    replies: int = 0
+    call: OpenCall | None = None  # The last call of those replies.
+    seen: tuple[int, ...] = ()  # A digest of each recent call with its result.
+    is_counted: bool = False  # The current reply is included in `replies`.
+    has_news: bool = False  # A call of the current reply has had a new result.
+    since: datetime | None = None  # When a result was last new.
+    seconds: tuple[float, ...] = ()  # How long the last successful calls since then took.
+    has_slept: bool = False  # One of the calls since then was a sleep, as in a poll.
+
+    def after_reply(self) -> "Repetition":
+        """Count a new reply. Until it makes a call, it has brought nothing new."""
+        return replace(self, replies=self.replies + 1, is_counted=True, has_news=False)
+
+    def after_call(self) -> "Repetition":
+        """Take the current reply out of the count, since its open call may yet bring something."""
+        if not self.is_counted:
+            return self
+        return replace(self, replies=self.replies - 1, is_counted=False)
+
+    def after_result(self, call: OpenCall, result: Result, *, is_last: bool) -> "Repetition":
+        """Count the reply again once its last call is answered, if no result was new."""
+        output = result.output
+        if result.error:
+            output = _VOLATILE.sub("", result.error).encode(errors="replace")
+        if (pair := crc32(output, call.digest)) not in self.seen:
+            seen = (*self.seen[1 - _CALLS_COMPARED :], pair)
+            return Repetition(seen=seen, has_news=True, since=result.at)
+        took = (result.at - call.at).total_seconds() if result.at and call.at != UNDATED else 0.0
+        seconds = (*self.seconds[1 - _DURATIONS_KEPT :], 0.0 if result.error else took)
+        after = replace(self, seconds=seconds, has_slept=self.has_slept or call.sleeps)
+        if not is_last or self.has_news:
+            return after
+        return replace(after, replies=self.replies + 1, call=call, is_counted=True)
+
+
+class FailedCall(Part, frozen=True):
+    times: int
+    offset: int
+    call_id: str | None
+    summary: str  # Names the tool, and holds nothing that the call printed.
+
+
+class Setbacks(Part, frozen=True):
+    """What has gone wrong since a thread's last successful call."""
+
+    last_success: datetime | None = None
+    blocked_stops: int = 0  # How often a Stop hook has sent the model back to work.
+    failures: Mapping[int, FailedCall] = {}  # By the digest of their error.
+
+    def after_failure(self, error: str, failure: FailedCall) -> "Setbacks":
+        key = digest(_VOLATILE.sub("", error))
+        if key in self.failures:
+            failure = replace(failure, times=self.failures[key].times + 1)
+        return replace(self, failures=with_newest(self.failures, key, failure, _ERRORS_KEPT))

@@ -1,0 +1,27 @@
+"""The fold of a thread's todos."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from omcd.transcripts.entries import Todos
+from omcd.transcripts.parts import Part, with_newest
+
+
+class Todo(Part, frozen=True):
+    at: datetime
+    is_open: bool
+
+
+class TodoLists(Part, frozen=True):
+    own: int = 0  # How many are open in the list that only this thread uses.
+    shared: Mapping[str, Todo] = {}  # What it has done to the list that it shares with its agents.
+
+    def after(self, entry: Todos, at: datetime) -> "TodoLists":
+        if entry.is_own_list:
+            return replace(self, own=sum(entry.are_open.values()))
+        shared = self.shared
+        for name, is_open in entry.are_open.items():
+            shared = with_newest(shared, name, Todo(at, is_open))
+        return replace(self, shared=shared)
