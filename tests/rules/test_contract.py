@@ -18,7 +18,8 @@ PURE_MODULES = (
     *("collections", "dataclasses", "datetime", "functools", "itertools", "json", "typing"),
     *("omcd.config.settings", "omcd.model", "omcd.rules", "omcd.base.wording"),
     *("importlib", "pkgutil", "types", "omcd.transcripts.entries"),
-    *("omcd.transcripts.fold", "omcd.transcripts.session"),
+    *("omcd.transcripts.thread", "omcd.transcripts.session", "omcd.transcripts.turn"),
+    *("omcd.transcripts.parts", "omcd.transcripts.timers", "omcd.transcripts.results"),
     *("omcd.transcripts.replies", "omcd.transcripts.checks"),
 )
 IMPURE_NAMES = {"open", "print", "input", "eval", "exec", "__import__"}

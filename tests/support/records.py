@@ -21,6 +21,8 @@ def _with_block(**block):
 
 
 _PROMPT = _like("claude_prompt", type="user")
+_NOTICE = _like("claude_agent", type="user", promptSource="system")
+_FOR_THE_MODEL = _like("claude_slash_command", type="user", isMeta=True)
 _REPLY = _like("claude_prompt", type="assistant")
 _CALL = _like("claude_slash_command", **_with_block(type="tool_use"))
 _RESULT = _like("claude_slash_command", **_with_block(type="tool_result"))
@@ -75,7 +77,10 @@ def attachment(kind, **fields):
 
 
 def prompt(text, **fields):
-    return _changed(_PROMPT, fields, content=text)
+    """A typed prompt, unless the fields say that the program wrote it."""
+    if fields.get("promptSource") == "system":
+        return _changed(_NOTICE, fields, content=text)
+    return _changed(_FOR_THE_MODEL if fields.get("isMeta") else _PROMPT, fields, content=text)
 
 
 def reply(*blocks, message_id=None, **fields):
@@ -152,7 +157,7 @@ def effect(tool, outcome, **arguments):
 
 def tick(timer="c1", cron="*/5 * * * *"):
     fire = system("scheduled_task_fire", taskId=timer, cron=cron)
-    return [fire, prompt("Is it green?", isMeta=True, promptSource="system", origin=None)]
+    return [fire, prompt("Is it green?", isMeta=True, promptSource="system")]
 
 
 def goal(met):

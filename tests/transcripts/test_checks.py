@@ -176,7 +176,7 @@ def test_a_read_that_is_cut_anywhere_gives_the_same_outcome_as_a_whole_one(proje
     ]
     path = project.transcript(records)
     whole, lines = thread_in(path), path.read_bytes().splitlines(keepends=True)
-    assert [(each.kind, each.result) for each in whole.checks] == [
+    assert [(each.kind, each.result) for each in whole.results.checks] == [
         ("lint", "passed"),
         ("tests", "failed"),
     ]

@@ -64,14 +64,12 @@ def find_checkout(folder: str) -> Checkout | None:
     """The checkout that holds a folder, or None.
 
     As for git, a `.git` with no HEAD is no repository: Codex's sandbox leaves one when it is
-    killed. Beside `.omc` it still ends the search, which keeps `omcd demo` in its own folder.
+    killed.
     """
     for top in ancestors(folder):
         marker = f"{top}/.git"
         if os.path.lexists(f"{marker}/HEAD"):
             return Checkout(top, marker, marker)
-        if os.path.isdir(marker) and os.path.isdir(f"{top}/.omc"):
-            return None
         if git_dir := _follow_pointer(marker, "gitdir: "):
             return Checkout(top, git_dir, _follow_pointer(f"{git_dir}/commondir") or git_dir)
     return None

@@ -81,12 +81,13 @@ class SessionCrashed(Reason):
     needs_person="has run away",
 )
 class SessionRunaway(Reason):
-    """A session repeats itself or spends very fast, or agents or headless sessions multiply."""
+    """A session goes round in circles or spends very fast, or agents or headless runs multiply."""
 
     REPEATING = "repeating"
     FAN_OUT = "fan_out"
     SPEND_RATE = "spend_rate"
     SPAWNING = "spawning"
+    COMPACTING = "compacting"
 
 
 @_event(
@@ -165,6 +166,7 @@ class SessionUnfinished(Reason):
     DENIAL = "denial"
     CUT = "cut"
     CHECK = "check"
+    NOTHING_DONE = "nothing_done"
 
 
 @_event("session.finished", f"{_ENDING} worked_seconds", needs_person="has ended a long turn")
