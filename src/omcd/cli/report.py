@@ -18,7 +18,6 @@ from omcd.base.wording import (
     listing,
     price_note,
     rounded,
-    session_title,
     shell,
     short,
 )
@@ -73,8 +72,7 @@ def report(
     account: Annotated[
         str | None,
         typer.Option(
-            metavar="DIR",
-            help="Only this config folder, or `all`. By default CLAUDE_CONFIG_DIR.",
+            metavar="DIR", help="Only this config folder, or `all`. By default CLAUDE_CONFIG_DIR."
         ),
     ] = None,
     full: Annotated[
@@ -135,9 +133,9 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
         )
         yield from wrapped(2, *legend)
     for session in taken.sessions:
-        is_red = session.left.check is CheckResult.FAILED
-        is_left_open = (session.left.left_open or is_red) and session.state != "working"
-        went_wrong = session.put_back or session.state in ("needs_you", "failed", "unfinished")
+        left, state = session.row.outcome, session.state
+        is_left_open = (left.left_open or left.check is CheckResult.FAILED) and state != "working"
+        went_wrong = session.put_back or state in ("needs_you", "failed", "unfinished")
         if is_full or is_left_open or went_wrong:
             yield Text()
             yield from _session(session, _origin(session, taken), is_full)
@@ -160,22 +158,22 @@ def _render(taken: Report, is_full: bool) -> Iterator[Text]:
 
 def _ending(session: SessionReport) -> Piece:
     """What it left if its end was ordinary or red, and else its state."""
-    style, words = _STATE_STYLES.get(session.state, ""), session.left.words
-    is_ordinary = session.state in ("idle", "finished") and session.ending
-    if session.left.check is CheckResult.FAILED and session.state != "working":
+    style, words = _STATE_STYLES.get(session.state, ""), session.row.outcome.words
+    is_ordinary = session.state in ("idle", "finished") and session.row.ending
+    if session.row.outcome.check is CheckResult.FAILED and session.state != "working":
         return ", ".join(words), style or "red"
     if not is_ordinary:
         return session.state.replace("_", " "), style
     commits = [count(len(session.commits), "commit")] if session.commits else []
-    lead = ["asked"] if session.ending is Ending.QUESTION else [] if words else ["ended"]
-    has_passed = session.left.check is CheckResult.PASSED
+    lead = ["asked"] if session.row.ending is Ending.QUESTION else [] if words else ["ended"]
+    has_passed = session.row.outcome.check is CheckResult.PASSED
     return ", ".join([*lead, *(words or commits)]), "green" if has_passed else ""
 
 
 def _row(session: SessionReport) -> Text:
     runs = ((_MARKS[activity], len(list(cells))) for activity, cells in groupby(session.strip))
     cells: tuple[Piece | Text, ...] = (
-        (session.name or short(session.id), "bold"),
+        (session.row.name or short(session.row.session.id), "bold"),
         session.words.task or session.words.title or "",
         line(*((mark * length, style) for (mark, style), length in runs)),
         _ending(session),
@@ -186,31 +184,32 @@ def _row(session: SessionReport) -> Text:
 
 def _origin(session: SessionReport, taken: Report) -> str:
     """Its account, or its program, where the report has others too."""
-    if not taken.only_accounts and has_several(taken.accounts, session.program):
-        return f" · {homely(session.account)}" if session.account else ""
-    is_mixed = any(other.program != session.program for other in taken.sessions)
-    return f" · {session.program}" if is_mixed else ""
+    account = session.row.account
+    if not taken.only_accounts and has_several(taken.accounts, account.program):
+        return f" · {homely(account.folder)}" if account.folder else ""
+    is_mixed = any(other.row.account.program != account.program for other in taken.sessions)
+    return f" · {account.program}" if is_mixed else ""
 
 
 def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Text]:
-    branch = f" ({session.branch})" if session.branch else ""
-    place = f"  {homely(session.project)}{branch}" if session.project else ""
+    branch = f" ({session.row.session.branch})" if session.row.session.branch else ""
+    place = f"  {homely(session.row.project)}{branch}" if session.row.project else ""
     place += origin
-    yield from wrapped(0, (session_title(session.id, session.name), "bold"), (place, "dim"), hang=2)
+    yield from wrapped(0, (session.row.session.title, "bold"), (place, "dim"), hang=2)
     if session.words.task and is_full:
         task = line(f"  > {session.words.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
     yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
     agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
-    if session.words.last_words and session.ending:
+    if session.words.last_words and session.row.ending:
         words = line((f"  < {session.words.last_words}", "dim"))
         words.truncate(console().width, overflow="ellipsis")
         yield words
-    is_telling = is_full or session.left.check is CheckResult.FAILED
-    if is_telling and (check := check_line(session.left)):
+    is_telling = is_full or session.row.outcome.check is CheckResult.FAILED
+    if is_telling and (check := check_line(session.row.outcome)):
         yield from wrapped(2, check, hang=2)
-    left_open = session.left.left_open
+    left_open = session.row.outcome.left_open
     results = [
         *([f"put back to work {count(session.put_back, 'time')}"] if session.put_back else []),
         *([f"{count(session.files_changed, 'file')} changed"] if session.files_changed else []),
@@ -221,7 +220,7 @@ def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Tex
     results += [agents + _amounts(session.cost)] if is_full else []
     yield from wrapped(2, " · ".join(results), hang=2) if results else ()
     if session.command:
-        yield from command_line(2, session.command, session.project)
+        yield from command_line(2, session.command, session.row.project)
 
 
 def _events(events: Iterable[AuditEvent]) -> Iterator[Text]:
@@ -252,16 +251,16 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
     for session in taken.sessions:
         yield {
             "section": "session",
-            "session_id": session.id,
-            "account": session.account,
-            "program": session.program,
-            "name": session.name,
-            "project": session.project,
-            "branch": session.branch,
-            "phase": session.phase,
+            "session_id": session.row.session.id,
+            "account": session.row.account.folder or None,
+            "program": session.row.account.program,
+            "name": session.row.name,
+            "project": session.row.project,
+            "branch": session.row.session.branch,
+            "phase": session.row.phase,
             **session.words._asdict(),
-            "ending": session.ending,
-            **outcome_fields(session.left),
+            "ending": session.row.ending,
+            **outcome_fields(session.row.outcome),
             "put_back": session.put_back,
             "files_changed": session.files_changed,
             "commits": session.commits,

@@ -1,7 +1,8 @@
 """`omcd report`: what each session did and cost in a period, and what omcd did meanwhile."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -11,18 +12,17 @@ from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import DEFAULT_PROGRAM, Account, Liveness, Phase, Quota
+from omcd.model.facts import Account, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import Words, words_of
-from omcd.queries.rows import Rows, RowState, SessionRow
+from omcd.queries.rows import Rows, RowState, SessionRow, session_row
 from omcd.queries.status import take_status
-from omcd.queries.timeline import Activity, Interval, from_events, from_replies, strip
+from omcd.queries.timeline import Activity, from_ending, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
-from omcd.rules.outcome import Outcome
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit, AuditEvent, read_since
 from omcd.store.usage import UsageStore
@@ -30,30 +30,24 @@ from omcd.transcripts.thread import Ending, Thread
 
 DEFAULT_PERIOD = timedelta(hours=24)
 STRIP_CELLS = 72
+_Costs = tuple[dict[str | None, Cost], dict[str, Cost]]  # By agent, and by model.
 
 
-@dataclass
-class SessionReport:
-    id: str
-    by_agent: dict[str | None, Cost] = field(default_factory=dict)  # None is the main thread.
-    by_model: dict[str, Cost] = field(default_factory=dict)
-    account: str | None = None
-    program: str = DEFAULT_PROGRAM
-    project: str | None = None
-    name: str | None = None
-    branch: str | None = None
-    phase: Phase = Phase.GONE
-    words: Words = field(default_factory=Words)
-    ending: Ending | None = None
-    left: Outcome = field(default_factory=Outcome)
-    put_back: int = 0  # How often it went on after a line from `tell_on`.
-    files_changed: int = 0
-    commits: Sequence[str] = ()
-    pull_requests: Sequence[str] = ()
-    state: str = "gone"
-    outcome: str = "its transcript has been deleted"
-    command: str | None = None
-    strip: Sequence[Activity] = ()
+class SessionReport(NamedTuple):
+    """A session's row, with what the session cost and did in the report's period."""
+
+    row: SessionRow
+    state: str
+    outcome: str
+    command: str | None
+    by_agent: dict[str | None, Cost]  # None is the main thread.
+    by_model: dict[str, Cost]
+    strip: Sequence[Activity]
+    words: Words  # Its task is the first of the period.
+    put_back: int  # How often it went on after a message that `tell_on` sent.
+    files_changed: int
+    commits: Sequence[str]
+    pull_requests: Sequence[str]
 
     @property
     def cost(self) -> Cost:
@@ -116,27 +110,28 @@ def take_report(
         for event in read_since(Audit(), since)
         if not event.get("dry_run") and selection.holds(event.get("project"), event.get("account"))
     ]
-    logged, sessions = _by_session(events), []
-    for report, row, ctx in _selected(snapshot, status.rows, selection, since):
-        _add_results(report, ctx, row, since)
-        steps = snapshot.transcripts.usage.use(
-            partial(UsageStore.steps, session=report.id, since=since)
-        )
+    logged: dict[str | None, list[AuditEvent]] = defaultdict(list)
+    for event in events:
+        logged[as_text(event.get("session_id"))].append(event)
+    usage, sessions = snapshot.transcripts.usage, []
+    spent = usage.use(lambda store: _spent(store, snapshot, since))
+    for row in _selected(snapshot, status.rows, selection, spent):
+        steps = usage.use(partial(UsageStore.steps, session=row.session.id, since=since))
         intervals = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
-            *from_events(logged.get(report.id, ()), (t.event for t in row.troubles), snapshot.now),
-            *_describe(report, ctx, row),
+            *from_events(logged[row.id], (t.event for t in row.troubles), snapshot.now),
+            *from_ending(row, snapshot.now),
         ]
-        report.strip = strip(intervals, since.timestamp(), snapshot.now.timestamp(), cells)
-        unseen += (f"{each.path} {each.detail}" for each in ctx.session.read_errors)
-        sessions.append(report)
+        activities = strip(intervals, since.timestamp(), snapshot.now.timestamp(), cells)
+        sessions.append(_in_period(row, since, spent[row.session.id], activities))
+        unseen += (f"{each.path} {each.detail}" for each in row.session.read_errors)
     unseen += status.failures
     unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
     others = (each.event for each in status.rows.other_trouble)
     return Report(
         since=since,
         now=snapshot.now,
-        sessions=sorted(sessions, key=lambda s: (s.state != RowState.NEEDS_YOU, -s.cost.usd, s.id)),
+        sessions=sorted(sessions, key=lambda s: (not s.row.troubles, -s.cost.usd, s.row.id)),
         other_trouble=[event for event in others if selection.has_account(event.get("account"))],
         actions=[event for event in events if "action_id" in event],
         findings=_opened_since(status.open_findings, since),
@@ -158,92 +153,69 @@ def _opened_since(found: Mapping[str, list[Finding]], since: datetime) -> list[t
 
 
 def _selected(
-    snapshot: Snapshot, rows: Rows, selection: _Selection, since: datetime
-) -> Iterator[tuple[SessionReport, SessionRow, SessionContext]]:
-    """The sessions that have spent anything in the period, are open, or need a person."""
-    usage, by_id = snapshot.transcripts.usage, {row.id: row for row in rows.sessions}
-    reports = usage.use(lambda store: _with_costs(store, snapshot, since))
-    for row in rows.sessions:
-        if row.id and (row.troubles or row.doing):
-            reports.setdefault(row.id, SessionReport(row.id))
-    programs = {account.folder: account.program for account in snapshot.accounts}
-    for report in reports.values():
-        session = snapshot.sessions[report.id]
-        row = by_id.get(report.id) or SessionRow(report.id, None, Liveness.UNSEEN)
-        folder, account = usage.use(partial(UsageStore.origin_of, session=report.id))
-        folder = folder or session.folder
-        report.account = session.account.folder if session.account else account
-        report.program = programs.get(report.account or "", DEFAULT_PROGRAM)
-        is_in_trouble = row.troubles and selection.has_account(report.account)
-        if is_in_trouble or selection.holds(folder, report.account):
-            report.project = snapshot.places.project_of(folder) if folder else None
-            unjudged = SessionContext(SessionFacts(session), snapshot.settings, snapshot.now)
-            yield report, row, row.ctx if row.ctx and row.phase else unjudged
+    snapshot: Snapshot, rows: Rows, selection: _Selection, spenders: Iterable[str]
+) -> Iterator[SessionRow]:
+    """The rows of the sessions that have spent anything, are open, or need a person."""
+    shown = {row.id: row for row in rows.sessions if row.id}
+    current = (key for key, row in shown.items() if row.troubles or row.doing)
+    accounts = {account.folder: account for account in snapshot.accounts}
+    for key in dict.fromkeys([*spenders, *current]):
+        session, row = snapshot.sessions[key], shown.get(key)
+        # The usage store still knows where a session ran once its transcript has been deleted.
+        folder, account = snapshot.transcripts.usage.use(partial(UsageStore.origin_of, session=key))
+        if account and not session.account:
+            session = session._replace(account=accounts.get(account) or Account(account))
+        if not (row and row.phase):
+            ctx = SessionContext(SessionFacts(session), snapshot.settings, snapshot.now)
+            row = replace(session_row(ctx), troubles=row.troubles if row else ())
+        folder, account = folder or session.folder, session.account and session.account.folder
+        if (row.troubles and selection.has_account(account)) or selection.holds(folder, account):
+            yield replace(row, project=folder and snapshot.places.project_of(folder))
 
 
-def _by_session(events: Iterable[AuditEvent]) -> dict[str | None, list[AuditEvent]]:
-    grouped: dict[str | None, list[AuditEvent]] = {}
-    for event in events:
-        grouped.setdefault(as_text(event.get("session_id")), []).append(event)
-    return grouped
-
-
-def _with_costs(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, SessionReport]:
-    sessions: dict[str, SessionReport] = {}
+def _spent(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, _Costs]:
+    spent: dict[str, _Costs] = defaultdict(lambda: ({}, {}))
     for session_id, agent, _, billed in store.sums(snapshot.prices, window=(since, snapshot.now)):
-        session = sessions.setdefault(session_id, SessionReport(session_id))
+        by_agent, by_model = spent[session_id]
         if (cost := snapshot.prices.cost(billed)).tokens:
-            session.by_agent[agent] = session.by_agent.get(agent, Cost()).plus(cost)
-            session.by_model[billed.model] = session.by_model.get(billed.model, Cost()).plus(cost)
-    return sessions
+            by_agent[agent] = by_agent.get(agent, Cost()).plus(cost)
+            by_model[billed.model] = by_model.get(billed.model, Cost()).plus(cost)
+    return spent
 
 
-def _add_results(
-    report: SessionReport, ctx: SessionContext, row: SessionRow, since: datetime
-) -> None:
-    """Fill in what a session was asked in the period, and what came of that."""
-    session, main, phase = ctx.session, ctx.session.main, ctx.stage.phase
-    report.phase, report.words = phase, words_of(session, since)
-    if main is None:
-        return
-    is_open = (phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)) and not main.halt
-    report.ending = main.ending if main.has_begun and not is_open else None
-    report.left = row.outcome if row.ctx is ctx else ctx.outcome
-    report.put_back = sum(at >= since for at in main.revivals)
-    threads = session.threads
-    report.files_changed = len(
-        {key for t in threads for key, call in t.edits.files.items() if call.at >= since}
+def _in_period(
+    row: SessionRow, since: datetime, costs: _Costs, activities: Sequence[Activity]
+) -> SessionReport:
+    main, edits = row.session.main, [thread.edits for thread in row.session.threads]
+    made = {name: it.kind for each in edits for name, it in each.made.items() if it.at >= since}
+    files = {key for each in edits for key, call in each.files.items() if call.at >= since}
+    return SessionReport(
+        row,
+        *_standing(row),
+        *costs,
+        strip=activities,
+        words=words_of(row.session, since),
+        put_back=sum(at >= since for at in main.revivals) if main else 0,
+        files_changed=len(files),
+        commits=[name for name, kind in made.items() if kind == "commit"],
+        pull_requests=[name for name, kind in made.items() if kind == "pull_request"],
     )
-    made = {
-        name: each.kind for t in threads for name, each in t.edits.made.items() if each.at >= since
-    }
-    report.commits = [name for name, kind in made.items() if kind == "commit"]
-    report.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
 
 
-def _describe(report: SessionReport, ctx: SessionContext, row: SessionRow) -> list[Interval]:
-    """Fill in how it stands or ended, and give the interval that only its ending shows."""
-    session, main, now = ctx.session, ctx.session.main, ctx.now
-    report.name, report.branch = session.name, session.branch
-    is_working = row.presence is RowState.WORKING
-    if row.troubles:
-        events = [trouble.event for trouble in row.troubles]
-        report.state, report.command = RowState.NEEDS_YOU, events[0].get("command")
-        report.outcome = "; ".join(each["message"].removeprefix(f"{ctx.title} ") for each in events)
-    elif row.doing:
-        report.state = RowState.WORKING if is_working else RowState.IDLE
-        report.state = "stopped" if report.ending is Ending.INTERRUPT else report.state
-        report.outcome, report.command = row.doing, why_command(short(session.id))
-    elif main:
-        (report.state, report.outcome), report.command = _fate(main, now), ctx.resume_command
-    elif session.transcript:
-        report.outcome = "its transcript cannot be read"
-    if main and main.halt:
-        until = now if row.doing else main.at
-        return [Interval(Activity.HALTED, main.at.timestamp(), until.timestamp())]
-    if is_working and (last := main.at if main else row.last_activity):
-        return [Interval(Activity.WORKED, last.timestamp(), now.timestamp())]
-    return []
+def _standing(row: SessionRow) -> tuple[str, str, str | None]:
+    """How a session stands or ended: in a word, in a sentence, and what to run next."""
+    session = row.session
+    if events := [trouble.event for trouble in row.troubles]:
+        stories = (event["message"].removeprefix(f"{session.title} ") for event in events)
+        return RowState.NEEDS_YOU, "; ".join(stories), events[0].get("command")
+    if row.doing:
+        state = RowState.WORKING if row.presence is RowState.WORKING else RowState.IDLE
+        command = why_command(short(session.id))
+        return "stopped" if row.ending is Ending.INTERRUPT else state, row.doing, command
+    if row.ctx and session.main:
+        return *_fate(session.main, row.ctx.now), row.ctx.resume_command
+    fault = "cannot be read" if session.transcript else "has been deleted"
+    return RowState.GONE, f"its transcript {fault}", None
 
 
 def _fate(main: Thread, now: datetime) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from omcd.model.events import ActionFailed, Reason, Section, TellFailed
-from omcd.model.facts import LastActive, Liveness, Mode, Phase, Probe, Process, Quote
+from omcd.model.facts import Account, LastActive, Liveness, Mode, Phase, Probe, Process, Quote
 from omcd.model.memory import Incident
 from omcd.model.spend import Cost
 from omcd.queries.activity import Words, activity_of, words_of
@@ -19,6 +19,8 @@ from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import AuditEvent, event_of
 from omcd.store.short_status import ShortStatus
+from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Ending
 
 
 class Trouble(NamedTuple):
@@ -79,6 +81,22 @@ class SessionRow:
         return RowState.HIDDEN if self.unknown_processes else self.presence
 
     @property
+    def session(self) -> Session:
+        """What is known of the session, which is only its id if omcd has not looked at it."""
+        return self.ctx.session if self.ctx else Session(self.id or "")
+
+    @property
+    def account(self) -> Account:
+        return self.session.account or Account("")
+
+    @property
+    def ending(self) -> Ending | None:
+        """How its last turn ended, or None while that turn is open."""
+        main, phase = self.session.main, self.phase or Phase.UNKNOWN
+        is_in_turn = phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)
+        return main.ending if main and main.has_begun and (main.halt or not is_in_turn) else None
+
+    @property
     def last_activity(self) -> datetime | None:
         return max(self.signs).at if self.signs else None
 
@@ -88,11 +106,11 @@ class SessionRow:
 
     @cached_property
     def words(self) -> Words:
-        return words_of(self.ctx.session) if self.ctx else Words()
+        return words_of(self.session)
 
     @cached_property
     def outcome(self) -> Outcome:
-        return outcome_of(self.ctx.session, has_mode=bool(self.modes)) if self.ctx else Outcome()
+        return outcome_of(self.session, has_mode=bool(self.modes))
 
     @property
     def cost(self) -> Cost | None:
@@ -188,7 +206,7 @@ def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
     ctx = result.ctx
     troubles = list(_troubles(result, incidents))
     if isinstance(ctx, SessionContext):
-        return Rows([_own_row(ctx)], troubles)
+        return Rows([session_row(ctx)], troubles)
     if isinstance(ctx, ProjectContext):
         leaving = {verdict.subject for verdict in result.decision.verdicts if verdict.change}
         in_trouble = {each.session_id for each in troubles if each.section is Section.ATTENTION}
@@ -222,7 +240,7 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
             )
 
 
-def _own_row(ctx: SessionContext) -> SessionRow:
+def session_row(ctx: SessionContext) -> SessionRow:
     session = ctx.session
     return SessionRow(
         session.id,

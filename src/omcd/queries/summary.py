@@ -27,7 +27,7 @@ def summary_of(report: Report) -> Notification:
     for session in report.sessions:
         state = session.state.replace("_", " ")
         made = f", {count(len(session.commits), 'commit')}" if session.commits else ""
-        lines.append(f"{session.name or short(session.id)}: {state}{made}")
+        lines.append(f"{session.row.name or short(session.row.session.id)}: {state}{made}")
     is_bad = bool(states["needs you"] or states["failed"] or report.other_trouble or report.unseen)
     return Notification(
         event=SUMMARY,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from omcd.host.values import as_int, as_time
 from omcd.model.events import SessionHalted, SessionPaused, SessionStuck, SessionWaiting
+from omcd.queries.rows import RowState, SessionRow
 from omcd.store.audit import AuditEvent
 from omcd.transcripts.entries import Step
 
@@ -70,6 +71,16 @@ def from_events(
         if event["event"] in _ACTIVITIES:
             start = opened.pop(event["event"], now.timestamp() - _seconds_so_far(event))
             yield Interval(_ACTIVITIES[event["event"]], start, now.timestamp())
+
+
+def from_ending(row: SessionRow, now: datetime) -> Iterator[Interval]:
+    """The interval since a session's last step, if it is halted or still at work."""
+    main = row.session.main
+    last = main.at if main else row.last_activity
+    if last and main and main.halt:
+        yield Interval(Activity.HALTED, last.timestamp(), (now if row.doing else last).timestamp())
+    elif last and row.presence is RowState.WORKING:
+        yield Interval(Activity.WORKED, last.timestamp(), now.timestamp())
 
 
 def _seconds_so_far(event: AuditEvent) -> int:
