@@ -15,7 +15,7 @@ from omcd.claude.naming import slug
 from omcd.claude.registry import read_registry, with_remembered
 from omcd.claude.teams import count_open_tasks, find_teammates, read_own_teams
 from omcd.host.jsonl import Shape
-from omcd.host.processes import with_tmux_server
+from omcd.host.processes import with_tmux_server, with_tty
 from omcd.host.reading import FileCache, Unreadable, modified_at, read_object, status_of
 from omcd.host.values import as_record, as_time, is_safe_name
 from omcd.model.events import StateUnreadable
@@ -100,6 +100,7 @@ class Evidence:
         mates = find_teammates(cache, self._teams, self.index) if settings.inspect_processes else ()
         registered = {each.pid for each in registry.processes if each.probe is Probe.RUNNING}
         found = (*registry.processes, *(mate for mate in mates if mate.pid not in registered))
+        found = tuple(map(with_tty, found)) if settings.inspect_processes else found
         registry = registry._replace(processes=tuple(map(with_tmux_server, found)))
         registry = with_remembered(registry, memory.processes.get(DEFAULT_PROGRAM, ()))
         self.registry = registry._replace(processes=tuple(map(with_brake, registry.processes)))

@@ -171,6 +171,8 @@ class Record(_Camel):
     attachment: Attachment | None = None
     data: ProgressNote | None = None
     content: Raw = Raw()
+    command_outcome: Origin | None = None
+    prevent_continuation: bool = False
     operation: str = ""
     permission_mode: str | None = None
     query_source: str = ""
@@ -219,6 +221,7 @@ _FEEDBACK_NOTE = "Note: The user's next message may contain a correction"
 _CONVERSING = ("repl_main_thread", "sdk", "agent:")
 _WILL_GO_ON = b"continue automatically at"
 _WEEK_MS = 7 * 86_400_000
+_PRINT_MODE = "sdk-cli"  # The entrypoint of `claude -p`.
 _SYNTHETIC = "<synthetic>"
 _IN_BACKGROUND = re.compile(rb'"Command [^"]{0,120}?background[^"]{0,20}?ID: (\w{1,40})')
 _TASK_CREATED = re.compile(rb'"Task #(\d{1,9}) created')
@@ -241,9 +244,18 @@ class RecordParser:
             return entries
         self._place = place
         at, folder = as_time(record.timestamp), as_folder(record.cwd)
-        is_headless = record.entrypoint.startswith("sdk") if record.entrypoint else None
-        about = record.session_id, folder, record.git_branch, is_headless, teammate_of(record)
-        return Place(at, offset, *about), *entries
+        entrypoint = record.entrypoint or ""
+        where = Place(
+            at,
+            offset,
+            record.session_id,
+            folder,
+            record.git_branch,
+            is_headless=entrypoint.startswith("sdk") if entrypoint else None,
+            has_client=entrypoint.startswith("sdk") and entrypoint != _PRINT_MODE,
+            teammate=teammate_of(record),
+        )
+        return where, *entries
 
 
 def teammate_of(record: Record) -> str | None:
@@ -279,6 +291,8 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
             return (Announcement(None, offset, "will_go_on"),)
         case "informational" if bytes(record.content).startswith(b'"Goal paused'):
             return (Announcement(None, offset, "goal_paused"),)
+        case "informational" | "local_command" if _is_refusal(record):
+            return (TurnEnd(as_time(record.timestamp), offset, "refusal"),)
         case "scheduled_task_fire":
             return (Tick(as_time(record.timestamp), offset, record.task_id, _period(record.cron)),)
         case "queue-operation" if record.operation == "enqueue":
@@ -293,6 +307,11 @@ def _from_bookkeeping(record: Record, kind: str, offset: int) -> Sequence[Entry]
         case _ if record.type not in _BOOKKEEPING:
             return (Unfamiliar(as_time(record.timestamp), offset, record.type),)
     return ()
+
+
+def _is_refusal(record: Record) -> bool:
+    """Whether a hook has refused a prompt, or the shell preamble of a skill has failed."""
+    return record.prevent_continuation or record.command_outcome == Origin("failed")
 
 
 def _period(cron: str) -> timedelta | None:

@@ -5,6 +5,7 @@ dead. No process's environment is read, and no command line is kept.
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ from omcd.host.descriptors import output_paths
 from omcd.host.platforms import PSUTIL_ERRORS, START_SLACK_SECONDS, ProcessState, name_of
 from omcd.model.facts import Probe, Process, TmuxServer
 
+_TERMINAL = re.compile(r"/dev/(pts/|ttys?)\d+")
 _MAX_PID = 2**31 - 1
 
 
@@ -192,6 +194,21 @@ def _tmux_server(pid: int, _which_process: str | None) -> TmuxServer | None:
                 paths = (str(c.laddr) for c in server.net_connections("unix") if c.laddr)
                 identity = _identity(platforms.PLATFORM.look_at(server.pid))
                 return TmuxServer(server.pid, identity, next(paths, None))
+    return None
+
+
+def with_tty(process: Process) -> Process:
+    """Add the terminal of a process that is in no tmux pane, so that a person can find it."""
+    if process.pane or process.probe is not Probe.RUNNING:
+        return process
+    return process._replace(tty=_tty_of(process.pid, process.identity))
+
+
+@lru_cache(maxsize=256)
+def _tty_of(pid: int, _identity: str | None) -> str | None:
+    # psutil's own `terminal()` lists the devices once, and so misses every terminal opened later.
+    with suppress(OSError):
+        return next((path for path in output_paths(pid) if _TERMINAL.fullmatch(path)), None)
     return None
 
 

@@ -64,7 +64,7 @@ def _event(
 
 
 _SESSION = "name branch pane"
-_ENDING = f"{_SESSION} check left_open"
+_ENDING = f"{_SESSION} check check_by left_open"
 
 
 @_event("session.crashed", f"{_ENDING} pid tool", needs_person="has crashed")

@@ -209,6 +209,7 @@ class Process(NamedTuple):
     status_since: datetime | None = None
     pane: str | None = None  # In tmux, as "<session>:@<window>.%<pane>".
     tmux: TmuxServer | None = None
+    tty: str | None = None  # Its terminal, such as "/dev/pts/3". Looked up only outside tmux.
     leader: int | None = None  # The pid of its team's leader, if it is a teammate in a pane.
     pause: Pause | None = None
     failed_pause: Pause | None = None  # One that it has run through.

@@ -18,9 +18,9 @@ from omcd.observe.sessions import processes_of
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
+from omcd.rules.failed_jobs import is_red, why_nothing_was_done
 from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
-from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.thread import Ending, Thread
 
 
@@ -146,10 +146,15 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
 
 def _has_loose_ends(main: Thread | None) -> bool:
-    """Whether a thread ended abnormally, failed a check, or still has work or timers open."""
-    is_tidy = main is None or main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
-    is_red = main and any(check.result is CheckResult.FAILED for check in main.results.checks)
-    return main is not None and bool(not is_tidy or is_red or main.is_in_mid_run or main.timers)
+    """Whether a thread ended abnormally or with nothing done, or has left anything red or open."""
+    if main is None:
+        return False
+    is_tidy = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
+    has_failed = is_red(main) or (main.is_headless and why_nothing_was_done(main))
+    is_open = (
+        main.is_in_mid_run or main.timers or (main.in_background("command") and not main.has_exited)
+    )
+    return bool(not is_tidy or has_failed or is_open)
 
 
 class View:

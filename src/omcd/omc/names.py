@@ -1,7 +1,5 @@
 """The names in a state folder. Whatever becomes part of a path is checked here first."""
 
-from collections.abc import Sequence
-
 from omcd.base.errors import Refusal
 from omcd.host.values import is_safe_name
 
@@ -101,18 +99,6 @@ def shows_only_life(name: str) -> bool:
     """Whether a write to it can only put a verdict off. An atomic write has a name of its own."""
     name = name.removeprefix(".").partition(".tmp.")[0]
     return name in BOOKKEEPING or name in FLAT_BOOKKEEPING or owner_of_replay(name) is not None
-
-
-def session_of_change(route: Sequence[str]) -> str | None:
-    """The session that a path belongs to, given as its names from the state folder down."""
-    match route:
-        case ["sessions", session_id, *_]:
-            return session_id
-        case ["session-end-jobs", name]:
-            return name.removesuffix(".json")
-        case [name]:
-            return owner_of_replay(name)
-    return None
 
 
 def hud_caches(root: str, session_id: str) -> tuple[str, ...]:

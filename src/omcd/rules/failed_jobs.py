@@ -1,12 +1,40 @@
-"""How long a headless run that failed stands, and whether it rings beside others that did."""
+"""Headless runs that failed: how long one is reported, and whether it rings beside others."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion
+from omcd.rules.outcome import outcome_of
 from omcd.rules.session_context import SessionContext
+from omcd.transcripts.checks import CheckResult
+from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Ending, Thread
+
+
+def why_nothing_was_done(main: Thread) -> str | None:
+    """How a headless run ended before it had done anything, if it did. It exits 0 all the same."""
+    run = main.run
+    if main.ended_by == "refusal":
+        return "before any reply, since a hook refused its prompt or its skill failed"
+    if main.ending not in (Ending.REPLY, Ending.QUESTION):
+        return None
+    if run.failed_calls == run.calls > 1:
+        return f"after all of its {run.calls:,} calls had failed"
+    if run.calls == 0 and main.ending is Ending.QUESTION and not main.has_client:
+        return "on a question, with no call made and nobody there to answer"
+    return None
+
+
+def is_red(main: Thread) -> bool:
+    """Whether a run's main thread has left a failed check."""
+    return outcome_of(Session("", main=main), has_mode=False).check is CheckResult.FAILED
+
+
+def _has_worked(run: Thread) -> bool:
+    has_replied = run.last_words and run.ending in (Ending.REPLY, Ending.QUESTION)
+    has_failed = run.is_in_mid_run or why_nothing_was_done(run) or is_red(run)
+    return bool(has_replied and not has_failed)
 
 
 def as_failed_job(
@@ -19,12 +47,7 @@ def as_failed_job(
         for run in ctx.facts.recent.values()
         if run.is_headless and run.first_folder == main.first_folder and run.path != main.path
     ]
-    worked_at = {
-        run.job: run.at
-        for run in sorted(runs, key=lambda run: run.at)
-        if run.last_words and run.ending in (Ending.REPLY, Ending.QUESTION)
-        if not run.is_in_mid_run
-    }
+    worked_at = {run.job: run.at for run in sorted(runs, key=lambda r: r.at) if _has_worked(run)}
 
     def stands(run: Thread) -> bool:
         return worked_at.get(run.job, run.at) <= run.at

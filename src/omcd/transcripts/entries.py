@@ -33,6 +33,7 @@ class Place(Entry, frozen=True):
     folder: str | None = None
     branch: str | None = None
     is_headless: bool | None = None  # No person is at it.
+    has_client: bool = False  # A program runs it through the SDK, and may answer its questions.
     teammate: str | None = None  # As <name>@<team>, if it is a member of another session's team.
     has_visible_process: bool = False  # Any process that runs it can be seen.
 
@@ -185,9 +186,13 @@ class Compaction(Entry, frozen=True):
 
 
 class TurnEnd(Entry, frozen=True):
-    """From here on, the model owes nothing. "local" is a person at the terminal."""
+    """From here on, the model owes nothing.
 
-    by: Literal["model", "interrupt", "local", "hook", "brake", "limit", "program"]
+    "local" is a person at the terminal. "refusal" is a prompt that never reached the model, because
+    a hook refused it or its skill failed.
+    """
+
+    by: Literal["model", "interrupt", "local", "hook", "brake", "limit", "program", "refusal"]
 
 
 class MessageQueued(Entry, frozen=True):

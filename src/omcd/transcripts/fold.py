@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from omcd.model.events import SessionHalted
 from omcd.transcripts import entries, timers
-from omcd.transcripts.edits import is_code
+from omcd.transcripts.edits import is_code, is_scratch, kind_of_commit
 from omcd.transcripts.entries import Entry, ToolKind, error_line
 from omcd.transcripts.parts import (
     MOST_LISTED,
@@ -29,7 +29,7 @@ from omcd.transcripts.repetition import FailedCall, Repetition, Setbacks
 from omcd.transcripts.replies import Closing
 from omcd.transcripts.results import Results
 from omcd.transcripts.shell import may_move_branch, names_git, sleeps
-from omcd.transcripts.thread import BackgroundTask, LastReply, Thread
+from omcd.transcripts.thread import COMPACTIONS_KEPT, BackgroundTask, LastReply, RunCounts, Thread
 from omcd.transcripts.turn import (
     AWAITING_MODEL,
     ENDED,
@@ -104,6 +104,7 @@ def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
         owes_omcd_a_reply=False,
         goal=thread.goal and "set",
         was_denied=False,
+        run=RunCounts(),
         results=Results(purposes=thread.results.purposes),
     )
 
@@ -130,7 +131,8 @@ def _noticed(thread: Thread, notice: entries.Notice) -> Thread:
 
 def _stop_blocked(thread: Thread, stop: entries.BlockedStop) -> Thread:
     setbacks = replace(thread.setbacks, blocked_stops=thread.setbacks.blocked_stops + 1)
-    return replace(_opened(thread, stop), setbacks=setbacks)
+    run = replace(thread.run, sent_back_at=stop.at)
+    return replace(_opened(thread, stop), setbacks=setbacks, run=run)
 
 
 def _requested(thread: Thread, request: entries.Request) -> Thread:
@@ -143,6 +145,8 @@ def _requested(thread: Thread, request: entries.Request) -> Thread:
 def _replied(thread: Thread, reply: entries.Reply) -> Thread:
     at_rest = MID_REPLY if reply.is_partial else ENDED
     thread = _with_reply(thread, reply, AWAITING_MODEL if reply.keeps_turn else at_rest)
+    if not thread.run.has_replied:
+        thread = replace(thread, run=replace(thread.run, has_replied=True))
     if thread.owes_omcd_a_reply:
         revivals = (*thread.revivals[1 - MOST_LISTED :], thread.at)
         thread = replace(thread, owes_omcd_a_reply=False, revivals=revivals)
@@ -178,6 +182,8 @@ def _with_reply(thread: Thread, reply: entries.Reply, turn: Turn) -> Thread:
 def _called(thread: Thread, call: entries.Call) -> Thread:
     command = bytes(call.arguments) if call.kind is ToolKind.SHELL else b""
     target = "" if command else call.target
+    if call.kind is ToolKind.EDIT and is_scratch(target, (thread.first_folder, thread.folder)):
+        target = ""
     opened = OpenCall(
         call.tool,
         call.kind,
@@ -191,8 +197,9 @@ def _called(thread: Thread, call: entries.Call) -> Thread:
         names_git=names_git(command),
         waits_until=call.at + call.waits if call.at and call.waits else None,
     )
-    if opened.names_git and may_move_branch(command):
-        thread = replace(thread, moved_branch_at=opened.at)
+    if opened.names_git:
+        opened = replace(opened, commits=kind_of_commit(command))
+        thread = replace(thread, moved_branch_at=opened.at) if may_move_branch(command) else thread
     return replace(
         thread,
         turn=InCalls((*thread.calls, opened)),
@@ -229,11 +236,21 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
     if call is None:
         return replace(thread, setbacks=setbacks)
     repetition = thread.repetition.after_result(call, result, is_last=not others)
-    thread = replace(thread, setbacks=setbacks, repetition=repetition)
+    run = _with_call(thread.run, call, result)
+    thread = replace(thread, setbacks=setbacks, repetition=repetition, run=run)
+    if call.commits:
+        thread = replace(thread, edits=thread.edits.after_commit_call(call, result, thread.at))
     if not result.error or result.has_exit_code:
         last_run = max(call.at, thread.last_run or UNDATED)
         thread = replace(thread, last_run=last_run, worked_at=thread.at)
     return thread if result.error else _succeeded(thread, call)
+
+
+def _with_call(run: RunCounts, call: OpenCall, result: entries.Result) -> RunCounts:
+    # A shell call with no output at all is a script whose commands had results of their own.
+    if call.kind is ToolKind.SHELL and not (result.output or result.error):
+        return run
+    return replace(run, calls=run.calls + 1, failed_calls=run.failed_calls + bool(result.error))
 
 
 def _succeeded(thread: Thread, call: OpenCall) -> Thread:
@@ -264,6 +281,8 @@ def _halted(thread: Thread, error: entries.ApiError) -> Thread:
 
 def _compacted(thread: Thread, compaction: entries.Compaction) -> Thread:
     """Note a compaction. It neither opens a turn nor ends one, but cures a full context."""
+    times = (*thread.run.compactions[1 - COMPACTIONS_KEPT :], compaction.at or thread.at)
+    thread = replace(thread, run=replace(thread.run, compactions=times))
     if thread.is_unfinished:
         return replace(thread, at=compaction.at or UNDATED)
     is_cured = thread.halt and thread.halt.reason is SessionHalted.CONTEXT
@@ -273,6 +292,8 @@ def _compacted(thread: Thread, compaction: entries.Compaction) -> Thread:
 def _ended(thread: Thread, end: entries.TurnEnd) -> Thread:
     """End a turn. A turn that is over already keeps its ending, unless a hook or Esc follows."""
     by: str | None = end.by
+    if by == "refusal" and not _has_only_begun(thread):
+        return thread
     if end.by in ("local", "interrupt"):
         thread = replace(_afresh(thread), attended_at=end.at)
         by = "interrupt" if thread.is_unfinished or end.by == "interrupt" else None
@@ -284,6 +305,11 @@ def _ended(thread: Thread, end: entries.TurnEnd) -> Thread:
         return _stepped(thread, end, Ended(by))
     turn = thread.turn if isinstance(thread.turn, Halt | Ended) else ENDED
     return replace(thread, turn=turn, is_requesting=False)
+
+
+def _has_only_begun(thread: Thread) -> bool:
+    """Whether a headless process has had no reply yet. It may have resumed a session."""
+    return thread.is_headless and (thread.has_exited or not thread.run.has_replied)
 
 
 def _exited(thread: Thread, left: entries.Exit) -> Thread:
@@ -365,6 +391,7 @@ def _placed(thread: Thread, place: entries.Place) -> Thread:
         first_folder=thread.first_folder or place.folder,
         folder=place.folder or thread.folder,
         branch=place.branch or thread.branch,
+        has_client=thread.has_client if place.is_headless is None else place.has_client,
         teammate=thread.teammate or place.teammate,
         has_visible_process=thread.has_visible_process or place.has_visible_process,
         is_headless=thread.is_headless if place.is_headless is None else place.is_headless,

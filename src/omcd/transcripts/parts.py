@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -43,6 +43,7 @@ class OpenCall(Part, frozen=True):
     edits_code: bool = False
     sleeps: bool = False
     names_git: bool = False
+    commits: Literal["commit", "amended"] | None = None  # Set if it runs `git commit`.
     waits_until: datetime | None = None
     yields_after: timedelta | None = None  # See `WillYield`.
 

@@ -21,6 +21,8 @@ from omcd.transcripts.timers import Timers
 from omcd.transcripts.todos import TodoLists
 from omcd.transcripts.turn import ENDED, AwaitingModel, Ended, Halt, InCalls, Turn
 
+COMPACTIONS_KEPT = 10  # So many with no edit or commit between them are a loop.
+
 
 class LastReply(Part, frozen=True):
     key: int = 0  # It is `message`, unless the reply before had that id too.
@@ -34,6 +36,16 @@ class BackgroundTask(Part, frozen=True):
 
     at: datetime
     status: str
+
+
+class RunCounts(Part, frozen=True):
+    """What a thread has done since its last prompt."""
+
+    has_replied: bool = False
+    calls: int = 0  # Those that have been answered.
+    failed_calls: int = 0
+    compactions: tuple[datetime, ...] = ()  # The latest few.
+    sent_back_at: datetime | None = None  # When a Stop hook last made the model go on.
 
 
 class Ending(StrEnum):
@@ -57,6 +69,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     folder: str | None = None
     branch: str | None = None
     is_headless: bool = False
+    has_client: bool = False  # See `Place`.
     teammate: str | None = None
     has_visible_process: bool = False
     branch_changed_at: datetime | None = None
@@ -96,6 +109,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     quotas: tuple[Quota, ...] = ()
     memo: str = ""
 
+    run: RunCounts = RunCounts()
     timers: Timers = {}
     repetition: Repetition = Repetition()
     setbacks: Setbacks = Setbacks()

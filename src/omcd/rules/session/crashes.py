@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from omcd.base.wording import span
+from omcd.base.wording import listing, span
 from omcd.model.events import SessionCrashed
 from omcd.model.facts import Interface, Liveness, Process, ProcessStatus
 from omcd.model.verdicts import Skipped, Verdict
@@ -34,10 +34,26 @@ def _was_at_work(ctx: SessionContext, process: Process) -> bool:
         return True
     if main and (timers_of(ctx, session, process) or (main.halt and main.halt.will_go_on)):
         return True
+    if _left_open_between_turns(ctx, process):
+        return True
     # A teammate is never resumed, so all of its transcript is its one process's.
     own = (t for t in session.threads if t.teammate or process.began_before(t.at))
     is_open = any(thread.is_unfinished for thread in own)
     return is_open and process.may_be_busy
+
+
+def _left_open_between_turns(ctx: SessionContext, process: Process) -> str | None:
+    """What would have started a dead process's next turn: a mode, or a task in the background."""
+    main = ctx.session.main
+    if main is None or ctx.liveness is Liveness.ENDED:
+        return None
+    if ctx.modes:
+        return f"{listing([mode.name for mode in ctx.modes])} still on"
+    # The registry's word is the better one, but the next Claude Code deletes a dead one's entry.
+    tasks = (main.tasks[each] for each in main.in_background("agent", "command"))
+    is_in_transcript = process.is_remembered and any(process.began_before(t.at) for t in tasks)
+    has_task = process.status is ProcessStatus.IN_BACKGROUND or is_in_transcript
+    return "a task still in the background" if has_task else None
 
 
 def _died(ctx: SessionContext, process: Process) -> Conclusion:
@@ -114,7 +130,12 @@ def _doing(ctx: SessionContext) -> str:
     if main and main.calls:
         return f"in {main.calls[-1].tool}"
     is_waiting = main and not main.is_in_mid_run and (main.timers or main.halt)
-    return "while it waited to go on" if is_waiting else "in the middle of a turn"
+    if is_waiting:
+        return "while it waited to go on"
+    process = ctx.crashed_process(ctx.session) if main and not main.is_unfinished else None
+    if process and (left := _left_open_between_turns(ctx, process)):
+        return f"between turns, with {left}"
+    return "in the middle of a turn"
 
 
 def _verdict(ctx: SessionContext, reason: SessionCrashed, story: str, pid: int | None) -> Verdict:

@@ -10,6 +10,7 @@ from omcd.model.facts import Phase, ProcessStatus
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, Rule
+from omcd.rules.failed_jobs import why_nothing_was_done
 from omcd.rules.phases import quiet_since
 from omcd.rules.session_context import RESUMING, SessionContext
 from omcd.transcripts.checks import CheckResult
@@ -29,6 +30,9 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     can_be_answered = main.ending is Ending.QUESTION and ctx.process is not None
     if main.attended_at is None or not (is_long or can_be_answered):
         return
+    has_failed = ctx.outcome.check is CheckResult.FAILED or why_nothing_was_done(main)
+    if main.is_headless and ctx.process is None and has_failed:
+        return  # unfinished.py reports a failed job, whatever its length.
     kind = f"finished {iso(main.attended_at)}"
     since = quiet_since(ctx.session) or main.at
     if ctx.process is None and ctx.is_over(since, settings.session_memory):

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from omcd.base.wording import dollars, span
+from omcd.base.wording import dollars, listing, shell, short, span
 from omcd.model.events import BudgetExceeded, Reason, SessionRunaway
 from omcd.model.facts import Record
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.thread import Thread
+from omcd.transcripts.thread import COMPACTIONS_KEPT, Thread
 
 
 def _runaways(ctx: SessionContext) -> Iterator[Conclusion]:
     for reason, find in (
         (SessionRunaway.REPEATING, _repeating),
+        (SessionRunaway.COMPACTING, _compacting),
         (SessionRunaway.FAN_OUT, _fan_out),
         (SessionRunaway.SPEND_RATE, _spend_rate),
     ):
@@ -61,7 +62,49 @@ def _repeating(ctx: SessionContext) -> Verdict | None:
     verdict = _verdict(
         ctx, SessionRunaway.REPEATING, f"{story}, in {call.tool}" if call else story, fields
     )
-    return replace(verdict, detail=thread.quote(call))
+    verdict = replace(verdict, detail=thread.quote(call))
+    return _with_cause(ctx, verdict, thread, thread.repetition.since)
+
+
+def _compacting(ctx: SessionContext) -> Verdict | None:
+    """A thread that fills its context again and again, and forgets what it has read each time."""
+    threads = ctx.session.threads
+    changed_at = max(filter(None, (thread.edits.changed_at for thread in threads)), default=None)
+    is_at_rest = ctx.process and not ctx.process.may_be_busy
+    for thread in () if is_at_rest or _repeating_thread(ctx) else threads:
+        times = thread.run.compactions
+        is_fruitless = len(times) == COMPACTIONS_KEPT and not (changed_at and changed_at > times[0])
+        if is_fruitless and (thread.is_unfinished or (thread is ctx.session.main and ctx.process)):
+            who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
+            story = (
+                f"{who} been compacted {len(times)} times in {span(times[-1] - times[0])},"
+                " with no edit or commit"
+            )
+            verdict = _verdict(ctx, SessionRunaway.COMPACTING, story, {"agent_id": thread.agent_id})
+            return _with_cause(ctx, verdict, thread, times[0])
+    return None
+
+
+def _with_cause(
+    ctx: SessionContext, verdict: Verdict, thread: Thread, began: datetime | None
+) -> Verdict:
+    """Name what starts a loop's next round, and suggest the command that ends that."""
+    sent_back_at, stop = thread.run.sent_back_at, shell("omcd", "stop", short(ctx.session.id))
+    is_sent_back = sent_back_at is not None and sent_back_at >= (began or sent_back_at)
+    if is_sent_back and ctx.modes:
+        cause = listing([mode.name for mode in ctx.modes])
+        advice, command = "stop it, which switches that off", stop
+    elif thread.goal == "set":
+        cause = "its goal"
+        advice, command = f"type /goal clear {ctx.where}", ctx.pane_command
+    elif is_sent_back:
+        cause = "a Stop hook"
+        advice = "stop its turn, and look at the hook"
+        command = ctx.pane_command if ctx.account.why_read_only else stop
+    else:
+        return verdict
+    message = f"{verdict.message}, kept going by {cause}"
+    return replace(verdict, message=message, advice=advice, command=command)
 
 
 def _is_too_much(
@@ -96,7 +139,16 @@ def _spend_rate(ctx: SessionContext) -> Verdict | None:
 
 
 def _verdict(ctx: SessionContext, reason: Reason, story: str, fields: Record) -> Verdict:
-    return ctx.verdict(reason, reason, story, fields, level="error", command=ctx.brake_command)
+    remedy = {"advice": _advice(ctx), "command": ctx.brake_command}
+    return ctx.verdict(reason, reason, story, fields, level="error", **remedy)
+
+
+def _advice(ctx: SessionContext) -> str:
+    """What to do about a session that spends too much, in step with its `brake_command`."""
+    if ctx.brake_command == ctx.pane_command:
+        return f"press Esc {ctx.where} if that is not meant"
+    is_paused = ctx.process and ctx.process.pause
+    return "stop it if that is not meant" if is_paused else "pause it if that is not meant"
 
 
 def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
@@ -121,6 +173,7 @@ def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
             BudgetExceeded.SESSION,
             f"has passed {dollars(limit)}: it has cost {dollars(whole.usd, whole.is_estimated)}",
             {"budget_usd": limit, "cost_usd": round(whole.usd, 2), "estimated": whole.is_estimated},
+            advice=_advice(ctx),
             command=ctx.brake_command,
         )
 

@@ -9,9 +9,10 @@ from omcd.model.events import ModeLapsed, SessionUnfinished
 from omcd.model.facts import Interface, Phase, ProcessStatus
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
-from omcd.rules.failed_jobs import as_failed_job
+from omcd.rules.failed_jobs import as_failed_job, is_red, why_nothing_was_done
 from omcd.rules.phases import quiet_since, timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.thread import Ending, Thread
 
@@ -36,7 +37,8 @@ def _unfinished(ctx: SessionContext) -> Iterator[Conclusion]:
 
 def _shape(main: Thread) -> tuple[object, ...]:
     """What two runs share if they were left unfinished in the same way."""
-    return main.ending, main.ended_by, main.goal, main.is_in_mid_run, main.has_exited
+    how = main.ending, main.ended_by, main.goal, main.is_in_mid_run, main.has_exited
+    return *how, is_red(main), bool(why_nothing_was_done(main))
 
 
 def _of_live(
@@ -61,7 +63,7 @@ def _of_live(
 
 def _is_cut(main: Thread) -> bool:
     """Whether its turn was left open. A record that omcd does not know may have ended it."""
-    return main.ending is Ending.CUT and not main.has_unknown_end
+    return main.ending is Ending.CUT and main.ended_by != "refusal" and not main.has_unknown_end
 
 
 def _left_by_live(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished, str] | None:
@@ -94,6 +96,11 @@ def _left_by_headless(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinis
         return SessionUnfinished.CUT, "and killed an agent that was still at work"
     if _is_cut(main) and ctx.worked > ctx.settings.long_turn_threshold:
         return SessionUnfinished.CUT, "in the middle of a turn"
+    has_replied = main.ending in (Ending.REPLY, Ending.QUESTION)
+    if has_replied and ctx.outcome.check is CheckResult.FAILED:
+        return SessionUnfinished.CHECK, f"after working for {span(ctx.worked)}"
+    if why := why_nothing_was_done(main):
+        return SessionUnfinished.NOTHING_DONE, why
     return None
 
 
@@ -110,12 +117,17 @@ def _has_killed_an_agent(ctx: SessionContext, main: Thread) -> bool:
 def _verdict(
     ctx: SessionContext, main: Thread, reason: SessionUnfinished, story: str, advice: str
 ) -> Verdict:
+    is_check = reason is SessionUnfinished.CHECK
     return ctx.ending(
         _KIND,
         reason,
         story,
-        {"modes": [mode.name for mode in ctx.modes] or None},
+        {
+            "modes": [mode.name for mode in ctx.modes] or None,
+            "worked_seconds": int(ctx.worked.total_seconds()) if is_check else None,
+        },
         advice=advice,
+        headline=f"ended, but {ctx.outcome.words[0]}" if is_check else None,
         occasion=main.last_progress,
         detail=main.quote(main.last_words),
         command=ctx.pane_command if ctx.process else ctx.resume_command,
