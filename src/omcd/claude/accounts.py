@@ -53,13 +53,15 @@ def _usual_folders() -> Iterator[str]:
 
 
 def find_accounts(known: Iterable[str]) -> tuple[Account, ...]:
-    """The usual folders, the known ones and the current one, each under its first name."""
+    """The accounts in the usual, `known` and current folders. Two paths to one folder are one."""
     folders = distinct((*_usual_folders(), *known, current_folder()))
     return tuple(account_in(each, _selector(each, len(folders) > 1)) for each in folders)
 
 
 def _selector(folder: str, has_others: bool) -> tuple[str, ...]:
-    # With the variable set, Claude Code looks for .claude.json inside the folder, not beside it.
+    """What to put before a `claude` command so that it uses this account."""
+    # With CLAUDE_CONFIG_DIR set, Claude Code reads .claude.json from inside the folder, not from
+    # the home folder. So ~/.claude needs the variable only if the file is inside it.
     if folder != _default_folder() or (has_others and os.path.exists(f"{folder}/.claude.json")):
         return "env", f"{FOLDER_VARIABLE}={folder}"
     return ("env", "-u", FOLDER_VARIABLE) if has_others else ()

@@ -1,6 +1,6 @@
-"""The values for which Claude Code drops a whole settings file, with its hooks.
+"""Finds the bad values that make Claude Code ignore a whole settings file, hooks included.
 
-Each setting here was tried with good and bad values on 2.1.358. Any other may hold anything.
+Each setting listed here was tried with good and bad values on 2.1.358. Others are not checked.
 """
 
 from collections.abc import Iterator
@@ -95,7 +95,7 @@ _KINDS: dict[str, Any] = {
     "modelOverrides": dict[str, str],
     "fileSuggestion statusLine": _Command,
     "spinnerVerbs": _SpinnerVerbs,
-    # Under any other event, only the bad hook itself is dropped.
+    # A bad hook under other events is dropped alone, and the rest of the file still applies.
     "hooks.PermissionRequest hooks.PreToolUse": list[_HookGroup],
     "permissions.defaultMode": Literal[
         "acceptEdits", "auto", "bypassPermissions", "default", "dontAsk", "manual", "plan"
@@ -108,7 +108,7 @@ _KINDS: dict[str, Any] = {
     "worktree.baseRef": Literal["fresh", "head"],
 }
 _KIND_OF = {key: kind for keys, kind in _KINDS.items() for key in keys.split()}
-_UNKNOWN_WORD = ("literal_error", "union_tag_invalid")
+_UNKNOWN_CHOICE = ("literal_error", "union_tag_invalid")
 
 
 @cache
@@ -124,13 +124,13 @@ def _dotted(settings: Record) -> Iterator[tuple[str, object]]:
 
 
 def first_bad_key(settings: Record, *, is_newer: bool) -> str | None:
-    """The first setting with a bad value. A newer version may know more words than omcd."""
+    """The first setting with a bad value. If Claude Code `is_newer`, unknown choices pass."""
     for key, value in _dotted(settings):
         if key not in _KIND_OF:
             continue
         try:
             _checker(key).validate_python(value, strict=True)
         except ValidationError as error:
-            if not (is_newer and all(each["type"] in _UNKNOWN_WORD for each in error.errors())):
+            if not (is_newer and all(each["type"] in _UNKNOWN_CHOICE for each in error.errors())):
                 return key
     return None

@@ -27,13 +27,13 @@ class Billing(Struct, gc=False):
     speed: str | None = None
     inference_geo: str | None = None
     iterations: "list[Billing] | None" = None
-    # Only an iteration has these.
+    # These two are set only on the items of `iterations`.
     type: str | None = None
     model: str | None = None
 
 
 class ModelCall(Struct, gc=False):
-    """Half of a compaction's request: what was sent, or what came."""
+    """The request or the response of a compaction, which Claude Code logs as separate records."""
 
     model: str | None = None
     usage: Billing = field(default_factory=Billing)
@@ -49,7 +49,7 @@ def usages(
         billing.cache_read_input_tokens,
         billing.cache_creation_input_tokens,
     )
-    # The split by lifetime may be all zeros, so only the total is trusted.
+    # The split of cache writes by lifetime may be all zeros, so it never replaces their total.
     for_an_hour = billing.cache_creation.ephemeral_1h_input_tokens if billing.cache_creation else 0
     searches = billing.server_tool_use.web_search_requests if billing.server_tool_use else 0
     found = [

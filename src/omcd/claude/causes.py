@@ -7,11 +7,11 @@ from omcd.transcripts.entries import Cause
 
 _AUTH, _BILLING, _CONTEXT = SessionHalted.AUTH, SessionHalted.BILLING, SessionHalted.CONTEXT
 _OTHER = SessionHalted.API_ERROR
-_FULL = Cause(_CONTEXT, "a full context", "type /compact or /clear")
+_FULL_CONTEXT = Cause(_CONTEXT, "a full context", "type /compact or /clear")
 _CLOUD = Cause(_AUTH, "its cloud provider's credentials", "renew them with the provider's own tool")
-_PASSING = Cause(_OTHER, "an API error", "", passes=True)
+_TRANSIENT = Cause(_OTHER, "an API error", "", passes=True)
 
-# By Claude Code's `apiError` or `error`.
+# Keyed by the `apiError` or `error` field of the transcript's record.
 CAUSES = {
     "usage_limit_reached": Cause(
         SessionHalted.USAGE_LIMIT, "its usage limit", "wait for the reset"
@@ -28,7 +28,7 @@ CAUSES = {
     "provider_credentials": _CLOUD,
     "billing_error": Cause(_BILLING, "a lack of credit", "add credit"),
     "account_on_hold": Cause(_BILLING, "an account that is on hold", "settle that with Anthropic"),
-    "prompt_too_long": _FULL,
+    "prompt_too_long": _FULL_CONTEXT,
     "autocompact_thrashing": Cause(
         _CONTEXT,
         "a context that fills again after each compaction",
@@ -45,12 +45,12 @@ CAUSES = {
     ),
     "refusal": Cause(_OTHER, "the model's refusal", "type /rewind and put the request another way"),
     "overloaded": Cause(_OTHER, "an overloaded API", "", passes=True),
-    "server_error": _PASSING,
+    "server_error": _TRANSIENT,
     "invalid_request": Cause(_OTHER, "a request that the API refused", "read the error"),
     "unknown": Cause(_OTHER, "an API error", ""),
 }
 
-# Older versions give little more than the text.
+# Older versions of Claude Code give only a vague `error`, so match the text that they show.
 _BY_TEXT = {
     "usage_limit_reached": r"You(.ve| have) (hit|reached) your .{0,40}limit|You.re out of"
     r"|(Claude (AI )?usage|Usage|Session|Weekly|Opus weekly|\d+-hour) limit reached",
@@ -60,10 +60,10 @@ _BY_TEXT = {
 _BY_STATUS = {401: "authentication_failed", 408: "server_error", 429: "rate_limit"}
 
 
-def cause_of(kind: str, finer: str | None, status: int | None, text: str) -> Cause:
-    """The finest thing that the record says counts."""
+def cause_of(kind: str, api_error: str | None, status: int | None, text: str) -> Cause:
+    """The most specific cause that a record gives. `kind` is its `error` field."""
     by_text = (name for name, pattern in _BY_TEXT.items() if re.match(pattern, text))
     by_status = "server_error" if (status or 0) >= 500 else _BY_STATUS.get(status or 0)
     is_vague = kind in ("unknown", "invalid_request", "rate_limit")
-    names = (finer, *by_text, by_status, kind) if is_vague else (finer, kind, by_status)
+    names = (api_error, *by_text, by_status, kind) if is_vague else (api_error, kind, by_status)
     return next((CAUSES[name] for name in names if name in CAUSES), CAUSES["unknown"])

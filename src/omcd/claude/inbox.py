@@ -1,4 +1,4 @@
-"""Putting a line in a live session's inbox. It never answers; its transcript shows what it took."""
+"""Sends a message to a live session's inbox, a Unix socket. Only the transcript shows receipt."""
 
 import json
 import socket
@@ -15,25 +15,25 @@ from omcd.transcripts.entries import MessageQueued
 from omcd.transcripts.parts import digest
 from omcd.transcripts.reader import EntryReader, position_at
 
-# It fits a socket's buffer everywhere, so sending never waits.
+# A message of this size fits a socket's buffer on every system, so sending never blocks.
 MAX_MESSAGE_BYTES = 4000
 NO_INBOX = Problem(
     "it has no inbox, as under --bare, on a cloud provider or in an old version",
     "type in it yourself",
 )
-# On macOS: SOL_LOCAL and LOCAL_PEERPID. On Linux the pid is the first of three numbers.
+# Asks for the pid at a socket's other end: LOCAL_PEERPID on macOS, SO_PEERCRED on Linux.
 _PEER_OPTION = (
     (0, 2, 4) if sys.platform == "darwin" else (socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
 )
 
 
 def inbox_record(text: str) -> bytes:
-    line = {"type": "user", "message": {"role": "user", "content": text}}
-    return json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n"
+    record = {"type": "user", "message": {"role": "user", "content": text}}
+    return json.dumps(record, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
 def send(process: Process, text: str) -> None:
-    """Put a line in a process's inbox. A Failure means that nothing has been taken."""
+    """Send a message to a process's inbox. A Failure means that it was not delivered."""
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as inbox:
             inbox.setblocking(False)
@@ -50,9 +50,9 @@ def send(process: Process, text: str) -> None:
 
 
 def has_taken(path: str, start: int, text_digest: int) -> bool:
-    """Whether a transcript shows a line, after the offset where it ended before."""
+    """Whether a transcript shows the message with this digest as queued, after offset `start`."""
     with suppress(FileNotFoundError, Unreadable):
         reader = EntryReader(ClaudeTranscripts(), "", path, position_at(path, start))
-        lines = (each.text.strip() for each in reader if isinstance(each, MessageQueued))
-        return text_digest in map(digest, lines)
+        messages = (each.text.strip() for each in reader if isinstance(each, MessageQueued))
+        return text_digest in map(digest, messages)
     return False

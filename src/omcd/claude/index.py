@@ -49,10 +49,11 @@ def _list_folder(folder: str) -> Listing:
             subfolders.add(name)
         elif stem.startswith(_AGENT_PREFIX):
             agent_id = stem.removeprefix(_AGENT_PREFIX)
+            known = agents.get(agent_id, AgentFiles())
             if suffix == "jsonl":
-                agents[agent_id] = AgentFiles(path, agents.get(agent_id, AgentFiles()).meta)
+                agents[agent_id] = AgentFiles(path, known.meta)
             elif suffix == "meta.json":
-                agents[agent_id] = AgentFiles(agents.get(agent_id, AgentFiles()).transcript, path)
+                agents[agent_id] = AgentFiles(known.transcript, path)
         elif suffix == "jsonl":
             transcripts[stem] = path
     return Listing(
@@ -65,15 +66,15 @@ class TranscriptIndex:
 
     def __init__(self, cache: FileCache, accounts: Iterable[Account]) -> None:
         self._cache = cache
-        self._tops = distinct(account.transcripts for account in accounts)
+        self._roots = distinct(account.transcripts for account in accounts)
         self._names: list[str] = []
         self._agents: dict[tuple[str, str], Mapping[str, AgentFiles]] = {}
         self._folders_of_session: dict[str, Sequence[str]] = {}
         self.listings: dict[str, Listing] = {}
         self.closed_folders: dict[str, ReadError] = {}
-        self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # For a folder, what is lost and how.
+        self.lost: dict[str, tuple[str, EvidenceLost]] = {}  # The unreachable path, and why.
         self.read_errors: list[ReadError] = []  # Each hides all the transcripts of an account.
-        for top in self._tops:
+        for top in self._roots:
             try:
                 self._names += [f"{top}/{n}" for n in (list_names(top) if status_of(top) else ())]
             except Unreadable as problem:
@@ -90,10 +91,10 @@ class TranscriptIndex:
                 continue
             if listing is _EMPTY and is_dangling(folder):
                 self.lost[folder] = folder, EvidenceLost.DANGLING_LINK
-            self._enter(folder, listing)
+            self._index_sessions(folder, listing)
 
-    def _enter(self, name: str, listing: Listing) -> None:
-        """Note a folder's sessions. This runs at every look, so it has no loop over them."""
+    def _index_sessions(self, name: str, listing: Listing) -> None:
+        """Map a folder's sessions to it. Bulk dict operations keep each sweep cheap."""
         known, own = self._folders_of_session, dict.fromkeys(listing.sessions, (name,))
         moved = {session_id: (*known[session_id], name) for session_id in own.keys() & known.keys()}
         known.update(own)
@@ -106,11 +107,11 @@ class TranscriptIndex:
         return self._cache.load(folder, status, _list_folder)
 
     def unseen(self, names: Sequence[str] | None = None) -> list[str]:
-        """What keeps these folders, or any, from being read, in words."""
+        """A sentence for each error that hides one of these folders, or by default any folder."""
         names = self._names if names is None else names
         closed = (*self.read_errors, *map(self.closed_folders.get, names))
         lost = [self.lost[name][0] for name in names if name in self.lost]
-        lost += filter(is_dangling, (*map(os.path.dirname, self._tops), *self._tops))
+        lost += filter(is_dangling, (*map(os.path.dirname, self._roots), *self._roots))
         return [
             *(f"{each.path} {each.detail}" for each in closed if each),
             *(f"{path} cannot be reached" for path in lost),
@@ -119,7 +120,7 @@ class TranscriptIndex:
     def folders_beneath(self, checkouts: Iterable[str]) -> set[str]:
         """The folders that may hold sessions begun in or beneath these checkouts."""
         found = set()
-        for start in (f"{top}/{slug(checkout)}" for checkout in checkouts for top in self._tops):
+        for start in (f"{top}/{slug(checkout)}" for checkout in checkouts for top in self._roots):
             # Sorted, the slug itself and every "<slug>-..." lie side by side, before "<slug>.".
             first, last = bisect_left(self._names, start), bisect_left(self._names, f"{start}.")
             found.update(self._names[first:last])
@@ -138,7 +139,7 @@ class TranscriptIndex:
                 try:
                     status = os.stat(path)
                 except OSError:
-                    continue  # Whoever reads it says what is wrong.
+                    continue  # The code that reads this transcript reports the error.
                 if status.st_size:
                     times[path] = status.st_mtime
         return times
@@ -178,7 +179,7 @@ class TranscriptIndex:
         ]
 
     def files_of(self, session_id: str) -> list[str]:
-        """All that may hold a session's usage. May raise Unreadable."""
+        """Every file that may record what a session was billed. May raise Unreadable."""
         folders = (
             f for f in self.folders_of(session_id) if session_id in self.listings[f].subfolders
         )
@@ -196,17 +197,14 @@ class TranscriptIndex:
                 unreadable.append(str(problem))
 
 
-def is_agent_transcript(path: str) -> bool:
-    return os.path.basename(path).startswith(_AGENT_PREFIX)
-
-
 def agent_of(path: str) -> str | None:
+    """The id of the agent whose transcript this is, or None for a main transcript."""
     name = os.path.basename(path).removesuffix(".jsonl")
-    return name.removeprefix(_AGENT_PREFIX) if is_agent_transcript(path) else None
+    return name.removeprefix(_AGENT_PREFIX) if name.startswith(_AGENT_PREFIX) else None
 
 
-# The sessions of one transcript folder began in one place, so the newest few speak for all.
-_TRANSCRIPTS_ASKED = 5
+# A transcript folder's sessions all began in one place, so reading the newest few is enough.
+_TRANSCRIPTS_PER_FOLDER = 5
 
 
 def first_folder(path: str) -> str | None:
@@ -214,11 +212,11 @@ def first_folder(path: str) -> str | None:
 
 
 def newest_in_each_folder(index: TranscriptIndex, since: datetime) -> Iterator[tuple[str, float]]:
-    """Some main transcripts that were written since then, each with its mtime."""
+    """The newest few main transcripts of each folder since a time, each with its mtime."""
     written_at, oldest = index.written_at, since.timestamp()
     for listing in index.listings.values():
         recent = [
             path for path in listing.transcripts.values() if written_at.get(path, 0) >= oldest
         ]
-        for path in sorted(recent, key=written_at.__getitem__)[-_TRANSCRIPTS_ASKED:]:
+        for path in sorted(recent, key=written_at.__getitem__)[-_TRANSCRIPTS_PER_FOLDER:]:
             yield path, written_at[path]

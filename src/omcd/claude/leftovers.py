@@ -48,14 +48,14 @@ class ProcessLinks:
                         )
 
     def _gone_groups(self, session_id: str) -> list[int]:
-        """The groups whose leader was a gone process of this session. MCP servers stay in those."""
+        """The process groups that a session's dead processes led. Its MCP servers stay in those."""
         gone = (
             p.pid for p in self._evidence.processes.get(session_id, ()) if p.probe is Probe.GONE
         )
         return [pid for pid in gone if pid in self._members and probe(pid) is Probe.GONE]
 
     def pids_of(self, session_id: str) -> frozenset[int]:
-        """The pids that are linked to a session, or none if all its own processes still run."""
+        """The pids that a session may have left behind. Empty while all its own processes run."""
         probes = {process.probe for process in self._evidence.processes.get(session_id, ())}
         is_known = probes or self._evidence.index.folders_of(session_id)
         if probes == {Probe.RUNNING} or not is_known:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from omcd.model.facts import Record
 from omcd.transcripts.entries import ToolKind
 
-# A longer name is cut to this length and gets a hash that omcd cannot reproduce.
+# Claude Code cuts a longer folder name to this length, and adds a hash that omcd cannot compute.
 _MAX_SLUG_LENGTH = 200
 _TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
 TOOL_KINDS = {
@@ -20,8 +20,8 @@ TOOL_KINDS = {
     **dict.fromkeys(("CronDelete", "TaskStop", "KillShell"), ToolKind.CANCEL),
 }
 TEAM_LEADER = "team-lead"
-OPEN_STATUSES = ("pending", "in_progress")  # Of a todo.
-# Sessions are meant to share these.
+OPEN_STATUSES = ("pending", "in_progress")  # The statuses of an unfinished todo or task.
+# Sessions are meant to share OMC's state and the memory folder, so edits there are not tracked.
 _SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
 
 
@@ -34,13 +34,13 @@ def session_of_output(path: str) -> str | None:
 def slug(folder: str) -> str:
     """The start of the name of the transcript folder for sessions that began in `folder`."""
     if not folder.isascii():
-        # Claude Code counts UTF-16 units.
+        # Claude Code replaces each UTF-16 unit, so a character above U+FFFF becomes two dashes.
         folder = re.sub("[\U00010000-\U0010ffff]", "--", folder)
     return re.sub("[^A-Za-z0-9]", "-", folder)[:_MAX_SLUG_LENGTH]
 
 
 def looks_like_claude_code(name: str, path: str) -> bool:
-    """Whether a program may be Claude Code. The native one is named after its version."""
+    """Whether a program may be Claude Code. Its native binary is named after its version."""
     return name in ("claude", "claude.exe") or "/claude/versions/" in path
 
 

@@ -27,8 +27,8 @@ MANAGED_FOLDER = (
 PREFERENCES_FOLDER = "/Library/Managed Preferences"
 
 _PLIST = "com.anthropic.claudecode.plist"
-_COMBINING = "managedSourcesBehavior"
-_NO_POLICY = frozenset({_COMBINING, "wslInheritsWindowsSettings", "$schema"})
+_MERGE_SETTING = "managedSourcesBehavior"
+_NON_POLICY_KEYS = frozenset({_MERGE_SETTING, "wslInheritsWindowsSettings", "$schema"})
 _INBOUND = "crossSessionInbound"
 _WATCHDOG = "CLAUDE_CODE_RETRY_WATCHDOG"
 _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
@@ -36,7 +36,7 @@ _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 class _File(NamedTuple):
     path: str
-    values: dict[str, object]  # Only the settings that are needed, since others may hold secrets.
+    values: dict[str, object]  # Only the settings that omcd needs, since others may hold secrets.
     bad_key: str | None
     sets_policy: bool
 
@@ -54,12 +54,12 @@ def _read_settings(path: str) -> dict[str, Any]:
 def _read(path: str, is_newer: bool) -> _File:
     settings = _read_settings(path)
     variables = as_record(settings.get("env"))
-    asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND, _COMBINING)
+    asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND, _MERGE_SETTING)
     values = {key: settings[key] for key in asked if key in settings}
     values |= {"statusLine": True} if "statusLine" in settings else {}
     values |= {name: variables.get(name) for name in (_WATCHDOG, *_MODES_WITHOUT_HOOKS)}
     bad_key = first_bad_key(settings, is_newer=is_newer)
-    return _File(path, values, bad_key, sets_policy=not _NO_POLICY.issuperset(settings))
+    return _File(path, values, bad_key, sets_policy=not _NON_POLICY_KEYS.issuperset(settings))
 
 
 def _managed_sources(account: Account) -> list[list[str]]:
@@ -81,7 +81,7 @@ def _in_force(sources: Sequence[list[_File]]) -> list[_File]:
     """
     files = [file for source in sources for file in source]
     for source in sources:
-        if any(file.values.get(_COMBINING) == "merge" for file in source):
+        if any(file.values.get(_MERGE_SETTING) == "merge" for file in source):
             return files
         if any(file.sets_policy for file in source):
             return source
@@ -128,7 +128,7 @@ class Policy:
     def _files(self, paths: Iterable[str]) -> list[_File]:
         files = []
         for path in paths:
-            with suppress(FileNotFoundError, Unreadable):  # Claude Code cannot read it either.
+            with suppress(FileNotFoundError, Unreadable):  # Claude Code skips such a file too.
                 if not silent_mount(path) and (status := status_of(path)):
                     files.append(self._cache.load(path, status, _read, self._is_newer))
         return files
@@ -142,7 +142,7 @@ class Policy:
             if values.get("allowManagedHooksOnly") is True:
                 cause = f"allowManagedHooksOnly is set in {path}"
                 return Problem(cause, "ask your administrator")
-        # A project cannot set these variables.
+        # Claude Code ignores these variables in a project's settings, so those are not searched.
         for path, values, *_ in (*self._managed, *self._user):
             for name in _MODES_WITHOUT_HOOKS:
                 if _is_on(values[name]):
@@ -173,7 +173,7 @@ class Policy:
         return any(map(_is_on, (*given, os.environ.get(_WATCHDOG))))
 
     def why_no_messages(self, *, may_bypass: bool) -> Problem | None:
-        """Why no message may be sent, if none may. A project can only tighten the setting."""
+        """Why omcd may not message a session, or None. Project settings can forbid, never allow."""
         given = [file for file in (*self._managed, *self._user) if _INBOUND in file.values][:1]
         for path, values, *_ in (*given, *self._local, *self._project):
             if (value := values.get(_INBOUND, "accept")) != "accept":

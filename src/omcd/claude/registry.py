@@ -1,4 +1,4 @@
-"""Claude Code's registry of processes: the only join between a session and a pid."""
+"""Reads Claude Code's registry, `sessions/<pid>.json`, which says which session each pid runs."""
 
 import re
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ from omcd.model.facts import (
     TmuxServer,
 )
 
-# Key files share the folder, and must never be opened.
+# The folder also holds secret key files, so omcd opens only the files named <pid>.json.
 _ENTRY_NAME = re.compile(r"[0-9]{1,10}\.json")
 _NAME_SOURCES = ("user", "derived")
 
@@ -31,7 +31,7 @@ class Registry(NamedTuple):
     processes: tuple[Process, ...]
     read_errors: tuple[ReadError, ...]  # Each may hide a live session.
     paths: frozenset[str] = frozenset()
-    misread: int = 0  # The files that could not be understood, whether or not they hide anything.
+    misread: int = 0  # How many files could not be read, even those of dead processes.
 
 
 class _Entry(Struct, rename="camel"):
@@ -65,7 +65,7 @@ class _Registered(NamedTuple):
 
 
 def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int) -> Registry:
-    """All accounts' entries."""
+    """Read all accounts' registry files, and probe the process that each names."""
     processes, read_errors, misread = [], [], 0
     paths: list[str] = []
     for folder in distinct(account.registry for account in accounts):
@@ -82,7 +82,8 @@ def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int
             continue
         except Unreadable as problem:
             misread += 1
-            # A damaged file whose process is gone hides nothing. A denied one may be a container's.
+            # A bad file matters only if its process may be alive. A denied one may belong to a
+            # container, whose pid cannot be probed from here.
             if (
                 problem.reason is StateUnreadable.DENIED
                 or not status
@@ -107,7 +108,7 @@ def _pid_of(path: str) -> int:
 
 
 def _newest_of_each(processes: Iterable[Process]) -> tuple[Process, ...]:
-    """One entry for each process. A backup of an account has older ones for the same."""
+    """Keep each process's newest entry. A backup of an account's folder holds older copies."""
     found: dict[object, Process] = {}
     for process in processes:
         key = process.pid, process.identity or process.session_id
@@ -145,7 +146,8 @@ def _read_entry(path: str, size_limit: int) -> _Registered:
     entry = _ENTRY.convert(read_object(path, size_limit, follow=True))
     if not entry.session_id:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
-    # A background session starts with its prompt for a name, and a model may rename any.
+    # A name made from a prompt, by `--bg` or by the model, is private text. It becomes the `title`,
+    # which only the terminal shows.
     is_name = entry.name_source in _NAME_SOURCES or (
         entry.kind != "bg" and entry.name_source != "auto"
     )
@@ -181,7 +183,7 @@ def _probe(entry: _Registered) -> Process:
 
 
 def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Registry:
-    """Add what omcd saw for itself, which holds whatever has become of the registry."""
+    """Add the processes that earlier sweeps saw, whose registry files may since have gone."""
     processes = list(registry.processes)
     places = {process.pid: place for place, process in enumerate(processes)}
     for known in remembered:
@@ -192,11 +194,9 @@ def with_remembered(registry: Registry, remembered: Iterable[Process]) -> Regist
             last_seen=known.last_seen if found is Probe.GONE else None,
             tmux=known.tmux if is_gone else _probed(known.tmux),
         )
-        place = places.get(known.pid)
-        entry = None if place is None else processes[place]
-        if place is None or entry is None:
+        if (place := places.get(known.pid)) is None:
             processes.append(known)
-        elif entry.identity == known.identity:
+        elif (entry := processes[place]).identity == known.identity:
             starts = filter(None, (entry.started_at, known.started_at))
             processes[place] = entry._replace(started_at=min(starts, default=None))
         elif entry.probe is Probe.GONE and entry.session_id == known.session_id:

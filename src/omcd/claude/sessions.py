@@ -12,14 +12,16 @@ from omcd.claude.evidence import Evidence
 from omcd.claude.inbox import NO_INBOX
 from omcd.claude.index import first_folder, newest_in_each_folder
 from omcd.claude.leftovers import ProcessLinks
-from omcd.claude.naming import looks_like_claude_code
+from omcd.claude.naming import looks_like_claude_code, slug
 from omcd.claude.policy import Policy, version_of
 from omcd.claude.registry import entry_paths
 from omcd.claude.status_line import read_quotas
 from omcd.claude.subagents import AgentEvidence, ProjectAgents
+from omcd.claude.teams import count_open_tasks
 from omcd.host.mounts import is_deleted, same_folder
 from omcd.host.processes import running_programs
 from omcd.host.reading import Unreadable
+from omcd.host.values import is_safe_name
 from omcd.model.facts import (
     Account,
     Diagnosis,
@@ -29,6 +31,7 @@ from omcd.model.facts import (
     Problem,
     Process,
     Quota,
+    own_team_name,
 )
 from omcd.model.memory import MachineMemory
 from omcd.model.subjects import Location
@@ -46,25 +49,44 @@ class ClaudeSessions(OmcRunnerSessions):
         self.index = evidence.index
         self.is_hidden = evidence.is_hidden
         self.read_errors = evidence.read_errors
-        # A registry entry changes whenever a turn begins, ends or meets a prompt.
+        # Watch the registry, since an entry changes whenever a turn begins, ends or asks the user.
         self.watched_folders = [account.registry for account in evidence.reachable]
 
     @property
     def processes(self) -> Mapping[str, Sequence[Process]]:
         return self._evidence.processes
 
-    @property
+    @cached_property
     def written_at(self) -> Mapping[str, float]:
-        return self._evidence.written_at
+        """When each recent session or any of its agents last wrote, in epoch seconds."""
+        evidence, index = self._evidence, self._evidence.index
+        times: dict[str, float] = {}
+        for path, at in index.written_at.items():
+            session_id = path.rpartition("/")[2].removesuffix(".jsonl")
+            times[session_id] = max(at, times.get(session_id, 0))
+        oldest = (evidence.now - evidence.settings.session_memory).timestamp()
+        for listing in index.listings.values():
+            for session_id in listing.subfolders:
+                if times.get(session_id, oldest) >= oldest:
+                    with suppress(Unreadable):
+                        for sign in evidence.newest(index.agent_transcripts(session_id), ""):
+                            times[session_id] = max(sign.at.timestamp(), times.get(session_id, 0))
+        return times
 
     def knows(self, session_id: str) -> bool:
         return session_id in self.processes or bool(self._evidence.index.folders_of(session_id))
 
-    def folder_of(self, session_id: str) -> str | None:
-        return self._evidence.folder_of(session_id)
-
     def main_transcript(self, session_id: str) -> str | None:
         return self._evidence.main_transcript(session_id)
+
+    def folder_of(self, session_id: str) -> str | None:
+        if given := next((p.cwd for p in self.processes.get(session_id, ()) if p.cwd), None):
+            return given
+        with suppress(Unreadable):
+            path = self.main_transcript(session_id)
+            path = path or next(iter(self._evidence.index.agent_transcripts(session_id)), None)
+            return self._evidence.load(path, first_folder)
+        return None
 
     def dated(self, session_id: str) -> Session:
         evidence = self._evidence
@@ -85,7 +107,7 @@ class ClaudeSessions(OmcRunnerSessions):
             name=next((process.name for process in newest if process.name), None),
             folder=self.folder_of(session_id),
         )
-        with suppress(Unreadable):  # `dated` has met the same.
+        with suppress(Unreadable):  # `dated` has already noted this error.
             return session._replace(
                 account=self._evidence.account_of(session_id),
                 transcript=self.main_transcript(session_id),
@@ -98,18 +120,33 @@ class ClaudeSessions(OmcRunnerSessions):
         threads = agents.threads_of(session, main)
         read_errors = (*self._transcripts.read_errors([session.transcript]), *agents.read_errors)
         is_hidden = main is not None and main.is_hidden
-        teammate = main and main.teammate
+        teammate, team = main and main.teammate, self._team_of(session)
+        is_in_team = any(teammate in each.panes for each in self._evidence.teams)
         return session._replace(
             main=None if is_hidden else main,
             agents=tuple(threads),
             teammates=self._teammates_of(session),
-            team=self._evidence.team_of(session),
-            has_left_team=bool(teammate and not self._evidence.is_in_team(teammate)),
-            open_tasks=self._evidence.open_tasks(session),
+            team=team,
+            has_left_team=bool(teammate and not is_in_team),
+            open_tasks=self._open_tasks(session, team),
             hidden=session.hidden or is_hidden,
             why_no_messages=self._why_no_messages(session, main),
             read_errors=(*session.read_errors, *read_errors),
         ).with_brake_judged()
+
+    def _team_of(self, session: Session) -> str:
+        """The name of a session's team, found by pid, since /clear changes the session's id."""
+        pids = {process.pid for process in session.running}
+        led = (team.name for team in self._evidence.teams if team.leader in pids)
+        return next(led, own_team_name(session.id))
+
+    def _open_tasks(self, session: Session, team: str) -> int | None:
+        """The open tasks in a session's own list and its team's, if either is on disk."""
+        if not (session.account and session.account in self.reachable and is_safe_name(session.id)):
+            return None
+        folders = (f"{session.account.tasks}/{name}" for name in (session.id, team))
+        limit = self._evidence.settings.max_state_file_bytes
+        return count_open_tasks(self._evidence.cache, folders, limit)
 
     def _teammates_of(self, session: Session) -> tuple[Thread, ...]:
         pids = {process.pid for process in session.running}
@@ -131,7 +168,7 @@ class ClaudeSessions(OmcRunnerSessions):
         )
 
     def recent_folders(self, since: datetime) -> Iterator[str]:
-        """The first and latest folder of recent sessions. Old transcripts are not read on."""
+        """The first and latest folder of recent sessions. Older ones use what was last read."""
         evidence, transcripts = self._evidence, self._transcripts
         fresh = (evidence.now - evidence.settings.session_memory).timestamp()
         for path, at in newest_in_each_folder(evidence.index, since):
@@ -154,7 +191,17 @@ class ClaudeSessions(OmcRunnerSessions):
         return ProcessLinks(self._evidence)
 
     def neighbours(self, session: Session) -> Sequence[Process]:
-        return self._evidence.neighbours(session.id, session.folder)
+        def slugs(session_id: str, folder: str | None) -> set[str]:
+            folders = self._evidence.index.folders_of(session_id)
+            return {slug(folder or ""), *map(os.path.basename, folders)}
+
+        own = slugs(session.id, session.folder)
+        return tuple(
+            process
+            for process in self._evidence.registry.processes
+            if process.probe is not Probe.GONE
+            and (process.cwd is None or not own.isdisjoint(slugs(process.session_id, process.cwd)))
+        )
 
     def outputs_of(self, process: Process) -> Sequence[Output]:
         return tuple(self._links.outputs_of(process))
@@ -169,7 +216,7 @@ class ClaudeSessions(OmcRunnerSessions):
         return ProjectAgents(self._evidence, self._transcripts, location, session_ids)
 
     def unknown_processes(self) -> Sequence[Process]:
-        """A process that is merely named like Claude Code is enough to keep omcd from acting."""
+        """Unregistered processes named like Claude Code. Any of them keeps omcd from acting."""
         known = {p.pid for p in self._evidence.registry.processes if p.probe is Probe.RUNNING}
         return [p for p in running_programs(looks_like_claude_code) if p.pid not in known]
 
@@ -182,7 +229,8 @@ class ClaudeSessions(OmcRunnerSessions):
     def updated(self, memory: MachineMemory, recent: Collection[str]) -> MachineMemory:
         evidence = self._evidence
         versions = (*(each.version for each in evidence.registry.processes), memory.newest_version)
-        # An account that goes missing must be missed. One in the settings is theirs to name.
+        # Remember the accounts found, so that omcd notices if one goes missing. Those in the
+        # settings are left out, so that removing one there forgets it.
         lost, named = evidence.missing_files.found, evidence.settings.claude_folders
         found = (account.folder for account in self.accounts if account.folder not in named)
         folders = dict.fromkeys((*memory.accounts, *found))

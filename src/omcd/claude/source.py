@@ -1,4 +1,4 @@
-"""Claude Code's transcripts as a source."""
+"""Finds, identifies and parses Claude Code's transcripts, for supervision and for reflect."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,12 +6,7 @@ from contextlib import suppress
 
 from omcd.claude import records
 from omcd.claude.billing import usages
-from omcd.claude.index import (
-    TranscriptIndex,
-    agent_of,
-    first_folder,
-    is_agent_transcript,
-)
+from omcd.claude.index import TranscriptIndex, agent_of, first_folder
 from omcd.claude.naming import TOOL_KINDS
 from omcd.claude.records import RECORD, Attachment, RecordParser
 from omcd.host.jsonl import read_head
@@ -40,7 +35,8 @@ class ClaudeTranscripts(TranscriptSource):
         for name, listing in index.listings.items():
             flat_agents = (files.transcript for files in listing.agents.values())
             own = [*listing.transcripts.values(), *filter(None, flat_agents)]
-            # A folder's sessions began in one place, so one of them speaks for an unlikely folder.
+            # A folder with another name may still be the project's. Its sessions all began in one
+            # place, so check the first transcript.
             if name not in likely and not (own and _begins_in(search, own[0])):
                 continue
             yield from own
@@ -71,7 +67,7 @@ class ClaudeTranscripts(TranscriptSource):
                     break
         if not is_conversation:
             return None
-        is_subagent = is_sidechain or is_agent_transcript(path)
+        is_subagent = is_sidechain or agent_of(path) is not None
         session = named if is_sidechain and named else session_of(path, named)
         return Identity(session, folder, is_subagent, first_time=first_time or "")
 
@@ -84,7 +80,7 @@ class ClaudeTranscripts(TranscriptSource):
 
 
 class ModelCalls(ClaudeTranscripts):
-    """The bills of compactions. Model and usage lie in two records, so all are read anew."""
+    """The log of what compactions cost. A bill spans two records, so each read starts over."""
 
     only_appends = False
 
@@ -105,9 +101,10 @@ class ModelCalls(ClaudeTranscripts):
 
 def session_of(path: str, named: str | None) -> str:
     """Whose transcript a file is, given the session that its records name."""
-    if "/subagents/" in path or is_agent_transcript(path):
+    if "/subagents/" in path or agent_of(path) is not None:
         return named or os.path.basename(path.partition("/subagents/")[0])
-    # Older versions copied records with their old id; exports rename the file instead.
+    # Trust a file name that is a UUID, since older versions copied records with their old session
+    # id. Any other name is a renamed export, so trust its records.
     stem = os.path.basename(path).removesuffix(".jsonl")
     return stem if _is_uuid(stem) else named or stem
 

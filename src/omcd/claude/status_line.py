@@ -1,4 +1,4 @@
-"""The plan's figures, from the copies that status lines keep of their input."""
+"""Reads a subscription's quota from saved copies of what Claude Code passes to its status line."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -39,9 +39,9 @@ def _read(path: str) -> _StatusInput:
 
 
 def read_quotas(evidence: Evidence, path: str) -> Iterator[tuple[str, Quota]]:
-    """Each window's figure in one copy, with the session that it came from."""
+    """The five-hour and weekly quota in one such copy, each with the id of its session."""
     status = given = None
-    with suppress(Unreadable):  # It is overwritten all the time, and the last figure is kept.
+    with suppress(Unreadable):  # The copy may be half-written. omcd then keeps its last figure.
         status, given = evidence.status(path), evidence.load(path, _read)
     if status is None or given is None:
         return

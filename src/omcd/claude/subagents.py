@@ -20,24 +20,24 @@ from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
 from omcd.transcripts.turn import AWAITING_MODEL, ENDED
 
-# For each agent's id, the ids and transcripts of those that it spawned.
-_Family = Mapping[str, list[tuple[str, str | None]]]
+# Maps an agent's id to the id and transcript of each agent that it spawned.
+_Children = Mapping[str, list[tuple[str, str | None]]]
 
 
-# A line reaches the disk a little after the time that it bears.
-WRITE_LAG = timedelta(seconds=2)
+# A record reaches the disk up to this long after its timestamp.
+_WRITE_LAG = timedelta(seconds=2)
 _OUTCOMES = ("completed", "failed", "killed")
 
 
-def outcome_of(agent_id: str, last_step: datetime, parent: Thread | None) -> str | None:
-    """How an agent ended, if its parent was told that after the agent's last step."""
-    told = parent.tasks.get(agent_id) if parent else None
-    is_final = told and told.status in _OUTCOMES and told.at >= last_step - WRITE_LAG
-    return told.status if told and is_final else None
+def _reported_outcome(agent_id: str, last_step: datetime, parent: Thread | None) -> str | None:
+    """How an agent ended, by its parent's transcript, unless the agent has worked since."""
+    task = parent.tasks.get(agent_id) if parent else None
+    is_final = task and task.status in _OUTCOMES and task.at >= last_step - _WRITE_LAG
+    return task.status if task and is_final else None
 
 
-class Holding(NamedTuple):
-    """An agent's files in one session's folder. The oldest layout names no session."""
+class AgentPlace(NamedTuple):
+    """Where an agent's files lie. In Claude Code's oldest layout they are under no session."""
 
     session_id: str | None
     folder: str
@@ -56,11 +56,11 @@ class AgentEvidence:
     def __init__(self, evidence: Evidence, transcripts: Threads) -> None:
         self._transcripts = transcripts
         self._evidence = evidence
-        self._families: dict[tuple[str, str], _Family] = {}
+        self._children: dict[tuple[str, str], _Children] = {}
         self.read_errors: list[ReadError] = []
 
     def threads_of(self, session: Session, main: Thread | None) -> list[Thread]:
-        """A session's agents. One that nothing can still be running has no open turn."""
+        """A session's agents. The turn of one that can no longer be running is marked as ended."""
         files: dict[str, AgentFiles] = {}
         with suppress(Unreadable):
             for folder in self._evidence.index.folders_of(session.id):
@@ -70,15 +70,18 @@ class AgentEvidence:
         self.read_errors += self._transcripts.read_errors(paths)
         since = min(filter(None, (process.started_at for process in session.running)), default=None)
         threads = (self._transcripts.thread(path) for path in paths)
-        return [self._settled(thread, files, main, since) for thread in threads if thread]
+        return [
+            self._with_ending_checked(thread, files, main, since) for thread in threads if thread
+        ]
 
-    def _settled(
+    def _with_ending_checked(
         self,
         thread: Thread,
         files: Mapping[str, AgentFiles],
         main: Thread | None,
         process_began_at: datetime | None,
     ) -> Thread:
+        """Add an agent's parent, and end its open turn if other files show that it is over."""
         own, is_open = files[thread.agent_id or ""], thread.is_unfinished or thread.is_hidden
         try:
             meta = self._evidence.meta(own)
@@ -94,43 +97,44 @@ class AgentEvidence:
         spawner = files.get(meta.parent_agent_id or "")
         parent = self._transcripts.thread(spawner.transcript) if spawner else main
         is_over = (
-            # An older version leaves the mark on an agent that is given more work.
-            (marks and thread.written_at <= marks[0].at + WRITE_LAG)
-            or outcome_of(thread.agent_id or "", thread.at, parent)
+            # The meta file's `finished` counts only if the agent has not written since: an older
+            # Claude Code leaves it set when it gives the agent more work.
+            (marks and thread.written_at <= marks[0].at + _WRITE_LAG)
+            or _reported_outcome(thread.agent_id or "", thread.at, parent)
             or (process_began_at and thread.written_at < process_began_at)
         )
         if is_over:
             return replace(thread, turn=ENDED)
         return thread if thread.is_unfinished else replace(thread, turn=AWAITING_MODEL)
 
-    def examine(self, agent: Agent, holdings: list[Holding]) -> Agent:
-        """Add what an agent's files show."""
+    def examine(self, agent: Agent, places: list[AgentPlace]) -> Agent:
+        """Add what an agent's files show: when it last wrote, its open call, and how it ended."""
         evidence = self._evidence
         try:
-            own = evidence.newest([h.files.transcript for h in holdings], "its transcript")
+            own = evidence.newest([p.files.transcript for p in places], "its transcript")
             agent = agent._replace(
                 signs=(*agent.signs, *own),
-                has_transcript=bool(self.transcript_of(holdings)[1]),
-                has_meta=any(holding.files.meta for holding in holdings),
+                has_transcript=bool(self.transcript_of(places)[1]),
+                has_meta=any(place.files.meta for place in places),
             )
-            descendants = self._descendants(agent.id, holdings)
+            descendants = self._descendants(agent.id, places)
             spawned = evidence.newest(descendants, "an agent that it spawned")
             agent = agent._replace(signs=(*agent.signs, *spawned))
-            return self._with_ending(agent, holdings, own[0] if own else None)
+            return self._with_ending(agent, places, own[0] if own else None)
         except Unreadable as problem:
             self.read_errors.append(problem.read_error())
             return agent._replace(hidden=True)
 
-    def transcript_of(self, holdings: list[Holding]) -> tuple[str | None, int]:
+    def transcript_of(self, places: list[AgentPlace]) -> tuple[str | None, int]:
         """The path and size of an agent's longest transcript."""
-        paths = filter(None, (holding.files.transcript for holding in holdings))
+        paths = filter(None, (place.files.transcript for place in places))
         sizes = [(path, s.st_size) for path in paths if (s := self._evidence.status(path))]
         return max(sizes, key=lambda found: found[1]) if sizes else (None, 0)
 
-    def _with_ending(self, agent: Agent, holdings: list[Holding], own: LastActive | None) -> Agent:
+    def _with_ending(self, agent: Agent, places: list[AgentPlace], own: LastActive | None) -> Agent:
         evidence = self._evidence
         path = own.path if own else None
-        thread = self._transcripts.thread(path or self.transcript_of(holdings)[0]) or Thread()
+        thread = self._transcripts.thread(path or self.transcript_of(places)[0]) or Thread()
         self.read_errors += self._transcripts.read_errors([thread.path])
         if thread.is_hidden:
             return agent._replace(hidden=True)
@@ -141,10 +145,10 @@ class AgentEvidence:
             )
         call = thread.calls[-1] if thread.calls and not thread.has_damaged_record else None
         has_unknown_end = thread.has_damaged_record or thread.has_unknown_end
-        metas = {h.files.meta: evidence.meta(h.files) for h in holdings if h.files.meta}
+        metas = {p.files.meta: evidence.meta(p.files) for p in places if p.files.meta}
         may_work = bool(call) or has_unknown_end or thread.is_requesting
         is_marked = self._is_marked_finished(metas, own if may_work else None)
-        outcome = None if is_marked else self._outcome(agent, holdings, own)
+        outcome = None if is_marked else self._outcome(agent, places, own)
         has_failed = thread.halt or any(meta.success is False for meta in metas.values())
         return agent._replace(
             finished=is_marked or outcome is not None,
@@ -157,35 +161,38 @@ class AgentEvidence:
 
     def _is_marked_finished(self, metas: Mapping[str, Meta], at_work: LastActive | None) -> bool:
         marks = self._evidence.newest([path for path, m in metas.items() if m.finished], "meta")
-        # An agent that was sent more work after it finished keeps its old mark.
+        # `finished` stays set when an agent is given more work, so ignore it if work came later.
         grace = self._evidence.settings.grace
         return any(not at_work or at_work.at - mark.at <= grace for mark in marks)
 
-    def _outcome(self, agent: Agent, holdings: list[Holding], own: LastActive | None) -> str | None:
-        """What its parent was told after its own last step."""
+    def _outcome(
+        self, agent: Agent, places: list[AgentPlace], own: LastActive | None
+    ) -> str | None:
+        """How an agent ended, by the transcript of any session or agent that may be its parent."""
         evidence, last = self._evidence, own.at if own else agent.last_activity
         if last is None:
             return None
         parents = list(map(evidence.main_transcript, agent.possible_sessions))
-        for session_id, folder, files in holdings:
+        for session_id, folder, files in places:
             if session_id and (parent_id := evidence.meta(files).parent_agent_id):
                 siblings = evidence.index.agents_of(folder, session_id)
                 parents.append(siblings.get(parent_id, AgentFiles()).transcript)
-        told = (outcome_of(agent.id, last, self._transcripts.thread(path)) for path in parents)
-        return next(filter(None, told), None)
+        threads = map(self._transcripts.thread, parents)
+        outcomes = (_reported_outcome(agent.id, last, parent) for parent in threads)
+        return next(filter(None, outcomes), None)
 
-    def _family(self, folder: str, session_id: str) -> _Family:
-        if (folder, session_id) not in self._families:
+    def _children_in(self, folder: str, session_id: str) -> _Children:
+        if (folder, session_id) not in self._children:
             children = defaultdict(list)
             for child_id, files in self._evidence.index.agents_of(folder, session_id).items():
                 if files.meta and (parent_id := self._evidence.meta(files).parent_agent_id):
                     children[parent_id].append((child_id, files.transcript))
-            self._families[folder, session_id] = children
-        return self._families[folder, session_id]
+            self._children[folder, session_id] = children
+        return self._children[folder, session_id]
 
-    def _descendants(self, agent_id: str, holdings: list[Holding]) -> list[str | None]:
-        """The transcripts of the agents that it spawned, however indirectly."""
-        families = [self._family(h.folder, h.session_id) for h in holdings if h.session_id]
+    def _descendants(self, agent_id: str, places: list[AgentPlace]) -> list[str | None]:
+        """The transcripts of an agent's children, their children, and so on."""
+        families = [self._children_in(p.folder, p.session_id) for p in places if p.session_id]
         transcripts, parents, seen = [], [agent_id], {agent_id}
         for parent_id in parents:
             for family in families:
@@ -198,7 +205,7 @@ class AgentEvidence:
 
 
 class ProjectAgents:
-    """The `AgentSearch` of one project."""
+    """Finds the files of the agents that one project's OMC state lists. An `AgentSearch`."""
 
     def __init__(
         self, evidence: Evidence, transcripts: Threads, location: Location, named: Collection[str]
@@ -207,7 +214,7 @@ class ProjectAgents:
         self._index = index = evidence.index
         self._agents = AgentEvidence(evidence, transcripts)
         self._named = named
-        self._holdings: dict[str, list[Holding]] = defaultdict(list)
+        self._places: dict[str, list[AgentPlace]] = defaultdict(list)
         self._has_closed_folder = False
         folders = index.folders_beneath({location.path, *location.checkouts})
         self.read_errors = self._agents.read_errors
@@ -226,12 +233,12 @@ class ProjectAgents:
                 main = listing.transcripts.get(session_id or "")
                 if main and session_id not in self._named and _is_older(main, since):
                     continue
-                for agent_id, files in self._held_by(folder, session_id).items():
+                for agent_id, files in self._agents_in(folder, session_id).items():
                     if agent_id in agent_ids:
-                        self._holdings[agent_id].append(Holding(session_id, folder, files))
-        return {key: [each.session_id for each in held] for key, held in self._holdings.items()}
+                        self._places[agent_id].append(AgentPlace(session_id, folder, files))
+        return {key: [each.session_id for each in held] for key, held in self._places.items()}
 
-    def _held_by(self, folder: str, session_id: str | None) -> Mapping[str, AgentFiles]:
+    def _agents_in(self, folder: str, session_id: str | None) -> Mapping[str, AgentFiles]:
         if session_id is None:
             return self._index.listings[folder].agents
         try:
@@ -242,7 +249,7 @@ class ProjectAgents:
             return {}
 
     def examine(self, agent: Agent) -> tuple[Agent, str | None, int]:
-        held = self._holdings.get(agent.id, [])
+        held = self._places.get(agent.id, [])
         # The agent's transcript may lie in a folder that could not be listed.
         agent = agent._replace(hidden=self._has_closed_folder, has_transcript=False)
         if held or any(map(self._index.folders_of, agent.possible_sessions)):

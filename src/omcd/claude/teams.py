@@ -1,6 +1,7 @@
-"""Claude Code's own teams and task lists, and the teammates that run in panes of their own.
+"""Reads Claude Code's own teams and task lists, and finds teammates that run in tmux panes.
 
-Such a teammate has no registry file. Its team names it, and so do its arguments and its records.
+Such a teammate has no registry file. omcd joins its process to its session by its name, which is in
+the team's config, in the process's arguments and in the transcript.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,8 +42,8 @@ _CONFIG = Shape(_Config)
 class OwnTeam(NamedTuple):
     name: str
     account: Account
-    leader: int | None  # Its pid, if it runs.
-    panes: dict[str, str | None]  # Of each member that has one, by <name>@<team>.
+    leader: int | None  # The leader's pid, if that process is running.
+    panes: dict[str, str | None]  # The pane of each teammate with a process, by <name>@<team>.
 
 
 def _read_config(path: str, size_limit: int) -> _Config:
@@ -78,7 +79,7 @@ def _team(name: str, account: Account, config: _Config) -> OwnTeam:
 def find_teammates(
     cache: FileCache, teams: Sequence[OwnTeam], index: TranscriptIndex
 ) -> Iterator[Process]:
-    """The processes of the teammates in panes, as the registry would give them."""
+    """A `Process` for each teammate in a pane, like those that the registry gives."""
     team_of = {member: team for team in teams if team.leader for member in team.panes}
     for process in running_programs(looks_like_claude_code) if team_of else ():
         name = option_of(process.pid, "--agent-name")
@@ -104,7 +105,7 @@ def _named_in(path: str) -> str | None:
 def _session_of(
     cache: FileCache, index: TranscriptIndex, member: str, process: Process
 ) -> str | None:
-    """The session that a teammate writes. An earlier one may have had its name."""
+    """A teammate's session: the newest transcript with its name, since names can be reused."""
     began = process.started_at.timestamp() if process.started_at else 0
     written = ((at, path) for path, at in index.written_at.items() if at >= began)
     for _, path in sorted(written, reverse=True):

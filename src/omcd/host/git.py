@@ -1,4 +1,4 @@
-"""Runs git, and finds checkouts by reading `.git`, since a sweep cannot afford a process each."""
+"""Runs git. Checkouts are found by reading `.git`, since running git for each folder is slow."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ from omcd.host.reading import FileCache, Unreadable, list_names, read_bytes, sta
 
 _MAX_POINTER_BYTES = 8192
 _TIME_LIMIT = timedelta(seconds=60)
-# For calls that hold up the daemon's worker thread.
+# For git commands that run during a sweep, and so block the daemon.
 SHORT_TIME_LIMIT = timedelta(seconds=5)
 _UNWIND_SECONDS = 1
 # Inherited from a hook or an alias, these would point git at another repository.
@@ -30,7 +30,7 @@ class GitFailure(Failure):
 
 
 class GitTimeout(Failure):
-    """Git ran out of time. It is no GitFailure, because callers read that as the answer "no"."""
+    """Git ran out of time. Not a GitFailure, which callers take as git's answer "no"."""
 
 
 class Checkout(NamedTuple):
@@ -126,11 +126,11 @@ def git(
 
 
 def _end_with_its_hooks(process: subprocess.Popen[bytes]) -> None:
-    """End git and its children one by one: it shares our process group, so that gpg can prompt."""
+    """End git and each child by pid. Git stays in omcd's process group so that gpg can prompt."""
     family = []
     with suppress(psutil.Error):
         family = [leader := psutil.Process(process.pid), *leader.children(recursive=True)]
-    # SIGTERM comes first, on which git removes its locks.
+    # Send SIGTERM before SIGKILL, so that git can remove its lock files.
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for member in family:
             with suppress(psutil.Error):
@@ -156,7 +156,7 @@ def tracked_files(folder: str, cache: FileCache) -> frozenset[str]:
 
 
 def _list_tracked(_index: str, folder: str) -> frozenset[str]:
-    # Otherwise a repository's own config could make git start any program.
+    # A repository's own config can name any program as fsmonitor, and git would run it.
     arguments = ("-c", "core.fsmonitor=false", "ls-files", "-z")
     listed = git(folder, *arguments, time_limit=SHORT_TIME_LIMIT)
     return frozenset(f"{folder}/{os.fsdecode(name)}" for name in listed.split(b"\0") if name)

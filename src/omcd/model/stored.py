@@ -1,4 +1,4 @@
-"""The base of every record that omcd stores."""
+"""The base class of the objects that omcd stores as JSON."""
 
 import json
 from datetime import datetime
@@ -10,16 +10,16 @@ AwareTime = Annotated[datetime, Meta(tz=True)]
 
 
 def as_builtin(value: str | datetime) -> str:
-    """Write a subclass of str or datetime, which msgspec does not by itself."""
+    """Encode a subclass of str or datetime, which msgspec refuses to do by itself."""
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
 class Stored(Struct):
-    """A stored record. To rename a field, keep its name on disk with `field(name=...)`."""
+    """A stored object. To rename a field, keep its name on disk with `field(name=...)`."""
 
     @classmethod
     def load(cls, value: object) -> Self:
-        """Read one from JSON's types. A ValueError names the field, never its value."""
+        """Build an instance from parsed JSON. A ValueError names the bad field, never its value."""
         return convert(value, cls)
 
     def to_json(self, *but_for: str) -> str:

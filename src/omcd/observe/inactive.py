@@ -1,7 +1,7 @@
-"""The one way to skip work: old sessions with nothing to do are passed over.
+"""Decides which old sessions a sweep may skip. These are called inactive.
 
-No rule has anything to say of such a session until one of its files changes, it runs again, or it
-is due to be tidied. Sweeps store which they are, and the daemon and the commands go by that.
+No rule can find anything in such a session until one of its files changes, it runs again, or it is
+due to be pruned. Each sweep stores the list, and the daemon and the commands use it.
 """
 
 from collections.abc import Container, Mapping
@@ -17,7 +17,7 @@ from omcd.rules.facts import Project
 def still_inactive(
     snapshot: Snapshot, stored: Mapping[str, InactiveSession], in_view: Container[str]
 ) -> dict[str, InactiveSession]:
-    """Those of the stored that neither run again, nor are asked about, nor are due."""
+    """The `stored` sessions to keep skipping: not running, not `in_view`, not due for pruning."""
     oldest = (snapshot.now - snapshot.settings.prune_age).timestamp()
     processes = snapshot.omc_runner.processes
     return {
@@ -30,7 +30,7 @@ def still_inactive(
 
 
 def inactive_in(project: Project, settings: Settings, now: datetime) -> dict[str, InactiveSession]:
-    """Those that a look has passed over, and those that it has shown to be inactive."""
+    """The sessions to skip next time: those skipped in this sweep, and those now found idle."""
     inactive = dict(project.inactive)
     if project.hidden:
         return inactive

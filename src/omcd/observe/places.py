@@ -17,7 +17,7 @@ from omcd.omc.roots import RootFinder
 
 
 class Places:
-    """Maps folders to projects for one sweep, heeding `exclude` and silent mounts."""
+    """Maps folders to projects for one sweep, skipping mounts that do not answer."""
 
     def __init__(self, settings: Settings, cache: FileCache, missing_files: MissingFiles) -> None:
         self.roots = RootFinder(cache)
@@ -26,7 +26,7 @@ class Places:
         self._locations: dict[str, list[Location]] = {}
 
     def is_excluded(self, folder: str) -> bool:
-        """Whether the settings exclude a folder. This never touches a silent mount."""
+        """Whether the settings exclude a folder. It never touches a mount that does not answer."""
         patterns = self._excluded
         return bool(patterns) and any(matches_any(place, patterns) for place in ancestors(folder))
 
@@ -36,7 +36,7 @@ class Places:
         return [*given, *(os.path.realpath(path) for path in given if not silent_mount(path))]
 
     def can_reach(self, folder: str) -> bool:
-        """Whether a folder can be touched. Its silent mount is reported, unless it is excluded."""
+        """Whether a folder's mount answers. One that does not is reported, unless excluded."""
         if self.is_excluded(folder):
             return not silent_mount(folder)
         return self._missing_files.can_reach(folder)

@@ -65,7 +65,7 @@ class _Look:
         self._signs: dict[str, list[LastActive]] = defaultdict(list)
         self._is_hidden = self._runner.is_hidden
         self._known_files = KnownFiles(memory.seen, snapshot.now, settings.lost_evidence_limit)
-        self._blind_to: set[str] = set()
+        self._with_lost_transcript: set[str] = set()
         self._old_bytes: dict[str, int] = {}
         self._denied_files: dict[str, str] = {}
 
@@ -84,7 +84,9 @@ class _Look:
         possible_sessions = {possible for agent in agents for possible in agent.possible_sessions}
         with_work = possible_sessions.union(filter(None, (mode.owner for mode in modes)))
         for session_id in with_work:
-            self._check_main_transcript(session_id)
+            path = self._snapshot.sessions.transcript_of(session_id)
+            if self._is_lost(f"session {session_id}", path):
+                self._with_lost_transcript.add(session_id)
         in_use = with_work | with_process | leaders
         live = tuple(process for process in processes if process.probe is Probe.RUNNING)
         unknown: tuple[Process, ...] = ()
@@ -119,6 +121,7 @@ class _Look:
         )
 
     def _note_agents_starts(self) -> None:
+        """Count the start of a session's newest agent as a sign that the session was alive."""
         for tracking in self._state.tracking:
             starts = [at for at in tracking.content.starts if at <= self._latest_usable]
             if tracking.session_id and starts:
@@ -128,8 +131,6 @@ class _Look:
         self, signs: Sequence[LastActive], file: StateFile | None = None
     ) -> tuple[LastActive, ...]:
         """Drop signs of life that are dated in the future. If none is left, use `file`'s mtime."""
-        if signs and max(signs).at <= self._latest_usable:
-            return tuple(signs)
         usable = tuple(sign for sign in signs if sign.at <= self._latest_usable)
         if usable or file is None or file.modified_at > self._latest_usable:
             return usable
@@ -224,7 +225,7 @@ class _Look:
                 record=found.record,
             )
             agent, path, size = search.examine(agent)
-            if self._is_lost(f"agent {agent.id}", path, size, agent, agent.hidden):
+            if self._is_lost(f"agent {agent.id}", path, size, agent):
                 agent = agent._replace(hidden=True)
             if agent.signs:
                 newest = max(agent.signs)
@@ -232,19 +233,8 @@ class _Look:
                     self._signs[possible].append(newest._replace(source=f"agent {agent.id}"))
             yield agent
 
-    def _check_main_transcript(self, session_id: str | None) -> None:
-        if session_id:
-            path = self._snapshot.sessions.transcript_of(session_id)
-            if self._is_lost(f"session {session_id}", path):
-                self._blind_to.add(session_id)
-
     def _is_lost(
-        self,
-        key: str,
-        path: str | None,
-        size: int = 0,
-        agent: Agent | None = None,
-        is_unreadable: bool = False,
+        self, key: str, path: str | None, size: int = 0, agent: Agent | None = None
     ) -> bool:
         """Whether a transcript has gone or shrunk since the last sweep.
 
@@ -256,13 +246,13 @@ class _Look:
             return False
         last = agent.last_activity if agent else None
         is_growing = path and last and self._snapshot.now - last <= self._settings.grace
-        if not (self._is_hidden or is_unreadable or is_growing):
+        if not (self._is_hidden or (agent and agent.hidden) or is_growing):
             gone = takewhile(lambda place: not os.path.lexists(place), ancestors(loss.path))
             self._scanner.read_errors.append(loss._replace(path=[loss.path, *gone][-1]))
         return not is_growing
 
     def _tracked(self, sessions: Iterable[Session]) -> frozenset[str] | None:
-        """The state files that git tracks, or None if git fails. Asked only if one is prunable."""
+        """The state files that git tracks, or None if git fails. Git runs only before pruning."""
         state, oldest = self._state, self._snapshot.now - self._settings.prune_age
         times = [session.silent_since for session in sessions if session.old_files]
         times += [file.modified_at for file in state.loose_files]
@@ -319,13 +309,12 @@ class _Look:
             known = sessions.dated(session_id)
         self._scanner.read_errors += known.read_errors
         ending = self._state.read_end_summary(session_id)
+        ended_at = ending.at if ending else None
         session = known._replace(
             signs=(*signs, *known.signs),
-            hidden=known.hidden or self._is_hidden or session_id in self._blind_to,
-            ended_at=ending.at
-            if ending and ending.at and ending.at <= self._latest_usable
-            else None,
-            old_files=(*files.spent_files, *files.hook_files),
+            hidden=known.hidden or self._is_hidden or session_id in self._with_lost_transcript,
+            ended_at=ended_at if ended_at and ended_at <= self._latest_usable else None,
+            old_files=(*files.finished_files, *files.hook_files),
             possible_processes=live,
             unknown_processes=unknown_processes,
         )
@@ -346,7 +335,7 @@ class _Look:
 
 
 def _progress_of(session: Session) -> Progress | None:
-    """What a session has achieved lately, or None if its transcript cannot be seen."""
+    """What has happened since a session's last successful call. None without a transcript."""
     if (main := session.main) is None:
         return None
     failure = max(

@@ -1,4 +1,4 @@
-"""Edits to the fields of a record, described so that they can be journaled and reverted."""
+"""Edits to a mode's or an agent's entry in OMC's state, as data that can be stored and undone."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -18,18 +18,19 @@ Document = dict[str, Any]
 
 
 class Edit(Stored):
-    """A change to some fields of one record. A key of `new` that `old` lacks was absent."""
+    """A change to some fields of one entry. A key that is in `new` but not in `old` was absent."""
 
     path: str
-    # Fields that tell this record from a later one in its place.
+    # Fields that tell this entry from a later one in the same place, such as its start time.
     identity: Document
     old: Document
     new: Document
-    # The total that goes up by one. Only agents have one.
+    # For an agent, the file's counter that the edit raises by one, such as "total_failed".
     total: str | None = None
     old_totals: Document = field(default_factory=dict)
 
     def find(self, records: Iterable[Any], values: Record) -> Document | None:
+        """The entry that this edit is about, if its edited fields now hold `values`."""
         for record in records:
             if (
                 isinstance(record, dict)
@@ -41,7 +42,7 @@ class Edit(Stored):
 
 
 class Records:
-    """Finds the records that edits are about, without a search through each file's agents."""
+    """Applies and reverts edits. Agents are indexed by id, since one file may hold thousands."""
 
     def __init__(self, document_at: Callable[[str], Document]) -> None:
         self._document_at = cache(document_at)
@@ -64,7 +65,7 @@ class Records:
         return edit.find(self._of(edit), edit.old) is not None
 
     def apply(self, edit: Edit, expected: Record | None) -> bool:
-        """Make an edit, unless its record is no longer the one that is expected."""
+        """Make an edit and return True, unless its entry has changed or differs from `expected`."""
         document, record = self._document_at(edit.path), edit.find(self._of(edit), edit.old)
         if record is None or (expected is not None and record != expected):
             return False

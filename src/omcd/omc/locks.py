@@ -1,4 +1,8 @@
-"""Upstream's four lock formats. A lock is published whole, and a live holder's is never broken."""
+"""Takes the same file locks as OMC and ultrapower, so that omcd and their hooks never collide.
+
+Each kind of state file has its own lock format. A lock is created with its content in one step, and
+is never broken while its holder lives.
+"""
 
 import json
 import os
@@ -19,7 +23,7 @@ from omcd.host.writing import Busy, create_atomically, remove
 from omcd.model.facts import Probe, Record
 from omcd.omc import names
 
-# Upstream's own ages for abandoned locks. They are protocol, so they are not settings.
+# The ages at which OMC treats a lock as abandoned. omcd must agree, so they are not settings.
 _OLD_TRACKING_STALE_AGE = timedelta(seconds=5)
 _STALE_AGE = timedelta(seconds=30)
 _NEARLY_STALE_AGE = _STALE_AGE - timedelta(milliseconds=400)
@@ -30,7 +34,7 @@ _RENEW_SECONDS = 0.05
 
 
 class _Format(NamedTuple):
-    describe_us: Callable[[datetime], str]
+    make_content: Callable[[datetime], str]
     is_abandoned: Callable[[bytes, os.stat_result, datetime], bool]
     backdating: timedelta = timedelta()
 
@@ -72,7 +76,7 @@ def _epoch_ms(now: datetime) -> int:
     return int(now.timestamp() * 1000)
 
 
-def _describe_mode_holder(now: datetime) -> str:
+def _mode_lock_content(now: datetime) -> str:
     holder = {"version": 1, "pid": os.getpid(), "processStart": start_of(os.getpid())}
     return json.dumps({**holder, "createdAt": iso(now), "nonce": str(uuid.uuid4())})
 
@@ -81,12 +85,13 @@ _OLD_TRACKING = _Format(lambda now: f"{os.getpid()}:{_epoch_ms(now)}", _old_trac
 _TRACKING = _Format(
     lambda now: json.dumps({"pid": os.getpid(), "timestamp": _epoch_ms(now)}),
     _tracking_is_abandoned,
-    # Hooks wait 500 ms for this lock, then drop their event. They reap it only once it is old,
-    # and take an old one that vanishes as they read it for abandoned. So ours is kept just short
-    # of old: no hook doubts it while we live, and it blocks none if we are killed.
+    # OMC's hooks wait 500 ms for this lock, then drop their update. They remove a dead holder's
+    # lock only once it is 30 s old, and mistake an older one that vanishes as they read it for
+    # abandoned. So omcd keeps its lock just under 30 s old: hooks respect it while omcd lives, and
+    # can remove it within their wait if omcd is killed.
     backdating=_NEARLY_STALE_AGE,
 )
-_MODE = _Format(_describe_mode_holder, _mode_is_abandoned)
+_MODE = _Format(_mode_lock_content, _mode_is_abandoned)
 
 
 def _lock_for(path: str) -> tuple[str, _Format] | None:
@@ -101,7 +106,7 @@ def _lock_for(path: str) -> tuple[str, _Format] | None:
 
 
 def is_broken_mode_lock(lock: str) -> bool:
-    """Whether OMC 5 cannot parse this lock, in which case it never reaps it."""
+    """Whether a lock's holder is gone and OMC 5 cannot parse it, so that OMC never removes it."""
     try:
         content = read_bytes(lock, _MAX_LOCK_BYTES)
     except (FileNotFoundError, Unreadable):
@@ -116,7 +121,7 @@ def is_broken_mode_lock(lock: str) -> bool:
 
 
 def _reap(lock: str, lock_format: _Format) -> bool:
-    """Remove an abandoned lock, and say whether the way is clear."""
+    """Remove a lock if it is abandoned, and return whether the lock is now free."""
     try:
         status = os.lstat(lock)
         content = read_bytes(lock, _MAX_LOCK_BYTES)
@@ -140,7 +145,7 @@ def reap_abandoned(path: str) -> None:
 
 
 def _ultrapower_holds(path: str) -> bool:
-    """Whether ultrapower holds its lock, a folder. A mode file does not show whose it is."""
+    """Whether ultrapower's lock folder is held. Any mode file may be ultrapower's or OMC's."""
     status = status_of(f"{path}.lock", follow=False)
     if status is None:
         return False
@@ -152,7 +157,7 @@ def _ultrapower_holds(path: str) -> bool:
     return is_recent or not _is_holder_gone(as_int(holder.get("pid")), status)
 
 
-def _obstruction(path: str, lock: str, lock_format: _Format) -> str | None:
+def _why_busy(path: str, lock: str, lock_format: _Format) -> str | None:
     if lock_format is _MODE:
         folder, name = os.path.split(path)
         if any(sibling.startswith(f"{name}.emergency-") for sibling in os.listdir(folder)):
@@ -163,14 +168,14 @@ def _obstruction(path: str, lock: str, lock_format: _Format) -> str | None:
 
 
 def wait_until_free(path: str) -> None:
-    """Wait briefly for upstream to let go of a file, or raise Busy."""
+    """Wait about 50 ms for OMC to release its lock on a file, or raise Busy."""
     if (found := _lock_for(path)) is None:
         return
     for _ in range(_TRIES):
-        if (obstruction := _obstruction(path, *found)) is None:
+        if (cause := _why_busy(path, *found)) is None:
             return
         time.sleep(_PAUSE_SECONDS)
-    raise Busy(obstruction)
+    raise Busy(cause)
 
 
 def _ns_ago(age: timedelta) -> int:
@@ -179,7 +184,7 @@ def _ns_ago(age: timedelta) -> int:
 
 @contextmanager
 def _kept_at_age(lock: str, age: timedelta) -> Iterator[None]:
-    """Keep a lock from growing older, should a slow disk draw the hold out."""
+    """Keep resetting a held lock's mtime, so that it does not look abandoned on a slow disk."""
     is_released = threading.Event()
 
     def renew() -> None:
@@ -198,18 +203,18 @@ def _kept_at_age(lock: str, age: timedelta) -> Iterator[None]:
 
 @contextmanager
 def upstream_lock(path: str) -> Iterator[None]:
-    """Hold the lock that upstream takes for `path`, if it takes one, or raise Busy at once."""
+    """Hold the lock that OMC uses for `path`, if it uses one. Raise Busy at once if it is taken."""
     if (found := _lock_for(path)) is None:
         yield
         return
     lock, lock_format = found
-    if obstruction := _obstruction(path, lock, lock_format):
-        raise Busy(obstruction)
+    if cause := _why_busy(path, lock, lock_format):
+        raise Busy(cause)
     now = datetime.now(UTC)
-    ours = lock_format.describe_us(now).encode()
+    ours = lock_format.make_content(now).encode()
     try:
         mtime_ns = _ns_ago(lock_format.backdating)
-        # An empty mode lock, as a power cut could leave without the sync, is never reaped.
+        # Sync a mode lock: a power cut could leave it empty, and OMC never removes an empty one.
         create_atomically(lock, ours, mtime_ns=mtime_ns, sync=lock_format is _MODE)
     except FileExistsError:
         raise Busy(f"{lock} is held") from None

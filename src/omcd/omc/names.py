@@ -1,4 +1,4 @@
-"""The names in a state folder. Whatever becomes part of a path is checked here first."""
+"""The names of OMC's modes and state files. Ids are validated here before they go into a path."""
 
 from omcd.base.errors import Refusal
 from omcd.host.values import is_safe_name
@@ -38,7 +38,7 @@ SWARM_SUMMARY = "swarm-summary.json"
 SWARM_DATABASES = ("swarm.db", "swarm.db-wal")
 SWARM_FILES = frozenset({SWARM_MARKER, SWARM_SUMMARY, *SWARM_DATABASES, "swarm.db-shm"})
 
-# Files that hooks keep for a session. Many end like a mode file, and some say `active`.
+# Files that OMC's hooks keep for a session. They are not modes, though many are named like one.
 BOOKKEEPING = frozenset(
     {
         CANCEL_SIGNAL,
@@ -58,7 +58,7 @@ BOOKKEEPING = frozenset(
     }
 )
 
-# Older versions kept these for the whole project, and nothing ever removes them.
+# OMC 4 kept these once for the whole project, and nothing ever removes them.
 FLAT_BOOKKEEPING = frozenset(
     {"hud-stdin-cache.json", "idle-notif-cooldown.json", "last-tool-error.json"}
 )
@@ -96,7 +96,7 @@ def owner_of_replay(name: str) -> str | None:
 
 
 def shows_only_life(name: str) -> bool:
-    """Whether a write to it can only put a verdict off. An atomic write has a name of its own."""
+    """Whether a write to this file, or to its temp file, shows activity and nothing else."""
     name = name.removeprefix(".").partition(".tmp.")[0]
     return name in BOOKKEEPING or name in FLAT_BOOKKEEPING or owner_of_replay(name) is not None
 

@@ -1,4 +1,4 @@
-"""What each kind of state file means. Nothing here depends on the time, so it can be cached."""
+"""Parses each kind of OMC state file. Nothing here depends on the time, so results are cached."""
 
 import re
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class WrongShape(Exception):
 
 
 class ReadFile(NamedTuple):
-    """A file's meaning, or why it has none, and the credentials in it."""
+    """A file's parsed value or why it has none, and the key and kind of each credential in it."""
 
     value: Any = None
     problem: tuple[Reason, str] | None = None
@@ -81,7 +81,8 @@ def read_state_file(path: str, size_limit: int, interpret: Callable[[Any], objec
         return ReadFile(None, (StateUnreadable.WRONG_SHAPE, str(problem)), secrets)
     except Unreadable as problem:
         if problem.reason in (StateUnreadable.DENIED, StateUnreadable.IO_ERROR):
-            raise  # These can pass without the file changing, so they must not be cached.
+            # These errors can end while the file stays the same, so keep them out of the cache.
+            raise
         return ReadFile(None, (problem.reason, problem.detail))
 
 
@@ -100,7 +101,7 @@ def says_active(value: object) -> bool:
 
 
 def _signs(record: Record, keys: tuple[str, ...], prefix: str = "") -> list[LastActive]:
-    times = [(as_time(record[key]), key) for key in keys if key in record] if record else []
+    times = [(as_time(record[key]), key) for key in keys if key in record]
     return [LastActive(at, prefix + key) for at, key in times if at]
 
 
@@ -151,7 +152,7 @@ def as_mode(value: object) -> ModeState:
 
 
 def as_swarm_file(value: object) -> tuple[bool, tuple[LastActive, ...]]:
-    """Whether a marker or summary says `active`, and its times. Its `session_id` is no owner."""
+    """Whether a swarm's file says `active`, and its times. Its `session_id` names no session."""
     return says_active(value), tuple(_signs(as_object(value), _MODE_TIMES))
 
 
@@ -161,7 +162,7 @@ def as_end_summary(value: object) -> EndSummary:
 
 
 def as_finished_job(value: object) -> str | None:
-    """The id of an end job that is complete, or "" if it has no usable one."""
+    """The id of OMC's session-end job: None until it is complete, and "" if the id is unusable."""
     record = as_object(value)
     if record.get("phase") != "complete":
         return None

@@ -31,7 +31,7 @@ def total_size(files: Iterable[StateFile]) -> int:
 
 
 def may_take_away(file: StateFile) -> bool:
-    """Whether omcd may read and remove a file. A container leaves some that belong to root."""
+    """Whether omcd may read and remove a file. One that a container wrote may belong to root."""
     may_remove = os.access(os.path.dirname(file.path), os.W_OK | os.X_OK)
     return (may_remove and os.access(file.path, os.R_OK)) or not os.path.lexists(file.path)
 
@@ -52,7 +52,7 @@ def _is_unchanged(file: StoredFile) -> bool:
 
 
 def take_away(root: str, files: Sequence[StoredFile], confirm: Callable[[], None]) -> None:
-    """Remove files that quarantine holds, and the session and job folders that this empties."""
+    """Delete files that are already copied to quarantine, and the folders that this empties."""
     for file in files:
         check_inside(root, file.path)
         if not _is_unchanged(file):

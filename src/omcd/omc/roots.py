@@ -26,20 +26,19 @@ class RootFinder:
         self._cache = cache
         self._central = os.environ.get("OMC_STATE_DIR")
         self._uses_workspaces = os.environ.get("OMC_DISABLE_MULTIREPO") != "1"
-        self._workspaces: dict[str, str | None] = {}
         self._known: dict[str, list[Location]] = {}
         self.checkout_of = functools.cache(find_checkout)
         self.home = os.path.realpath(os.path.expanduser("~"))
 
     def locate(self, folder: str) -> list[Location]:
-        """Every root that a session in the real path `folder` may write to, OMC 5's first."""
+        """The roots that a session in `folder`, a real path, may write to. OMC 5's comes first."""
         if folder not in self._known:
             checkout = self.checkout_of(folder)
             top = checkout.top if checkout else folder
             found = [self._current_root(top, checkout)]
             # Older versions of OMC write in the session's folder, or at the top of its checkout.
             found += [
-                _beside(place, place)
+                _location_in(place, place)
                 for place in dict.fromkeys((top, folder))
                 if place != found[0].path or self._central
                 if os.path.exists(f"{place}/{ROOT_NAME}")
@@ -52,7 +51,7 @@ class RootFinder:
         found = self.locate(folder)
         if self.checkout_of(folder):
             return found
-        own = _beside(folder, folder)
+        own = _location_in(folder, folder)
         if os.path.exists(own.root):
             # Leave out the home folder's root: all folders outside git share it, and the user asked
             # about only this one.
@@ -60,6 +59,7 @@ class RootFinder:
         return [*found, own]
 
     def _current_root(self, top: str, checkout: Checkout | None) -> Location:
+        """The root that OMC 5 uses: under OMC_STATE_DIR, or in the workspace, checkout or home."""
         workspace = self._workspace(top) if self._uses_workspaces else None
         if self._central:
             name = self._central_name(workspace, checkout)
@@ -71,23 +71,21 @@ class RootFinder:
             if superproject is None:
                 break
             checkout = superproject
-        return _beside(workspace or (checkout.top if checkout else self.home), top)
+        return _location_in(workspace or (checkout.top if checkout else self.home), top)
 
     def _workspace(self, folder: str) -> str | None:
         for place in ancestors(folder):
             if place == self.home:
                 break
-            if place not in self._workspaces:
-                is_marked = os.path.exists(f"{place}/{_WORKSPACE_MARKER}")
-                self._workspaces[place] = place if is_marked else None
-            if self._workspaces[place]:
+            if os.path.exists(f"{place}/{_WORKSPACE_MARKER}"):
                 return place
         return None
 
     def _central_name(self, workspace: str | None, checkout: Checkout | None) -> str:
+        """The name that OMC gives a project's folder under OMC_STATE_DIR."""
         if workspace:
             chosen = _safe(_workspace_id(workspace))
-            return _name(chosen, chosen) if chosen else _name(workspace, workspace)
+            return _hashed_name(chosen, chosen) if chosen else _hashed_name(workspace, workspace)
         if checkout is None:
             return "non-git"
         origin = None
@@ -95,10 +93,10 @@ class RootFinder:
             config = f"{checkout.common_dir}/config"
             if status := status_of(config):
                 origin = self._cache.load(config, status, _origin_url, checkout.top)
-        return _name(checkout.main_top, origin or checkout.main_top)
+        return _hashed_name(checkout.main_top, origin or checkout.main_top)
 
 
-def _beside(place: str, checkout: str) -> Location:
+def _location_in(place: str, checkout: str) -> Location:
     root = f"{place}/{ROOT_NAME}"
     return Location(place, os.path.realpath(root) if os.path.islink(root) else root, (checkout,))
 
@@ -120,7 +118,7 @@ def _safe(name: str) -> str:
     return re.sub("[^A-Za-z0-9_-]", "_", re.sub("[\U00010000-\U0010ffff]", "__", name))
 
 
-def _name(folder: str, source: str) -> str:
+def _hashed_name(folder: str, source: str) -> str:
     digest = hashlib.sha256(os.fsencode(source)).hexdigest()
     return f"{_safe(os.path.basename(folder))}-{digest[:16]}"
 

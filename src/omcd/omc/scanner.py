@@ -85,7 +85,7 @@ class Scanner:
         *,
         needed: bool = True,
     ) -> T | None:
-        """Read a JSON file. Trouble is noted only if omcd needs the file."""
+        """Read a JSON file through `interpret`. A failure is noted only if it is `needed`."""
         if not stat.S_ISREG(status.st_mode):
             if needed:
                 self.is_regular(path, status)

@@ -1,4 +1,4 @@
-"""Reads a whole state folder, in the flat and the per-session layout alike."""
+"""Reads a project's `.omc/state`, where files lie at the top or in a folder for each session."""
 
 import os
 import stat
@@ -25,7 +25,7 @@ from omcd.omc.teams import read_named_team, read_teams
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
 _SESSION_DEPTH = 2
-# What a session's two files outside its folder go by. No file can have these names.
+# Stand-in names for a session's end job and replay log, which lie outside its folder.
 _END_JOB, _REPLAY = "/end job", "/replay"
 
 
@@ -50,8 +50,8 @@ class ModeFile(NamedTuple):
 class SessionFiles:
     """What lies in the state folder for one session."""
 
-    hook_files: list[StateFile] = field(default_factory=list)  # Their mtimes are activity.
-    spent_files: list[StateFile] = field(default_factory=list)
+    hook_files: list[StateFile] = field(default_factory=list)  # A write shows that it lives.
+    finished_files: list[StateFile] = field(default_factory=list)
     end_job: tuple[str, os.stat_result] | None = None
 
 
@@ -83,7 +83,7 @@ class _Child(NamedTuple):
 
 
 def _signature(files: Iterable[_Child]) -> int:
-    """What changes with any of these files, and with omcd, whose rules may then find more."""
+    """A hash that changes with these files, and with omcd's version, whose rules may differ."""
     return hash((crc32(__version__.encode()), *(signature(file.status) for file in files)))
 
 
@@ -107,7 +107,7 @@ class StateFolder:
         self.broken_locks: list[StateFile] = []
         self.loose_files: list[StateFile] = []
         self.sessions: dict[str, SessionFiles] = defaultdict(SessionFiles)
-        self.signatures: dict[str, int] = {}  # Of the sessions that were read and hold no lock.
+        self.signatures: dict[str, int] = {}  # Of each session read, unless it has a lock file.
         self.inactive = {k: v for k, v in wanted.inactive.items() if not wanted.must_check(k)}
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
@@ -170,7 +170,7 @@ class StateFolder:
         if known and known.signature == current:
             self.inactive[session_id] = known
             return
-        # A lock goes bad when its holder dies, which no file shows.
+        # A session with a lock is never skipped: the holder may die without any file changing.
         if not any(names.is_lock(file.name) for file in files):
             self.signatures[session_id] = current
         for name, path, status in files:
@@ -192,10 +192,10 @@ class StateFolder:
         elif name in names.BOOKKEEPING or name in names.FLAT_BOOKKEEPING:
             self.scanner.check_for_secrets(path, status)
             if session_id and stat.S_ISREG(status.st_mode):
-                # omcd writes cancel signals too, and its own edits are not activity.
+                # A cancel signal may be omcd's own, so its mtime must not count as activity.
                 files = self.sessions[session_id]
                 is_signal = name == names.CANCEL_SIGNAL
-                (files.spent_files if is_signal else files.hook_files).append(file)
+                (files.finished_files if is_signal else files.hook_files).append(file)
             elif name in names.FLAT_BOOKKEEPING and stat.S_ISREG(status.st_mode):
                 self.loose_files.append(file)
         elif name.endswith(names.STATE_SUFFIX):
@@ -218,7 +218,7 @@ class StateFolder:
             detail = f"has agent records of the wrong shape ({tracking.misshapen})"
             self.scanner.note(file.path, StateUnreadable.WRONG_RECORD, detail, status)
         elif session_id and not tracking.running:
-            self.sessions[session_id].spent_files.append(file)
+            self.sessions[session_id].finished_files.append(file)
 
     def _read_mode(
         self, file: StateFile, status: os.stat_result, name: str, session_id: str | None
@@ -229,17 +229,16 @@ class StateFolder:
         owner = mode.owner or session_id
         self.modes.append(ModeFile(file, name, owner, mode))
         if owner and not mode.active:
-            self.sessions[owner].spent_files.append(file)
+            self.sessions[owner].finished_files.append(file)
 
     def _add_named_teams(self, accounts: Sequence[Account]) -> None:
+        """Give teams the leaders that modes name, and read those whose tasks Claude Code keeps."""
         leaders = {
             mode.content.team_name: mode.owner
             for mode in sorted(self.modes, key=lambda mode: mode.content.active)
-            # Claude Code's own team is judged with its session.
+            # Leave out Claude Code's own team, which the session's rules judge.
             if mode.content.team_name and mode.content.team_name != own_team_name(mode.owner or "")
         }
-        if not leaders:
-            return
         with_tasks = {team.name for team in self.teams if team.tasks}
         elsewhere = (
             read_named_team(self.scanner, accounts, n) for n in sorted(leaders.keys() - with_tasks)
@@ -250,7 +249,7 @@ class StateFolder:
         ]
 
     def read_swarm(self) -> tuple[tuple[StateFile, ...], list[LastActive]] | None:
-        """The files and times of an active swarm. Opening its database would write files."""
+        """An active swarm's files and times. Its database is not opened, since that would write."""
         errors_before = len(self.scanner.read_errors)
         is_active = names.SWARM_MARKER in self._swarm or names.SWARM_DATABASES[0] in self._swarm
         files: list[StateFile] = []
@@ -281,7 +280,7 @@ class StateFolder:
         return self.scanner.load(path, status, records.as_end_summary)
 
     def finished_end_job(self, session_id: str) -> Iterator[StateFile]:
-        """The files of a session's end job, once it is complete."""
+        """The files of the job that OMC runs when a session ends, once that job is complete."""
         job = self.sessions[session_id].end_job
         job_id = self.scanner.load(*job, records.as_finished_job, needed=False) if job else None
         if job is None or job_id is None:

@@ -1,4 +1,4 @@
-"""Teams and their tasks."""
+"""Reads teams and their tasks, from OMC's state folder and from Claude Code's `tasks/`."""
 
 import os
 import re
@@ -11,13 +11,7 @@ from omcd.host.processes import probe
 from omcd.host.reading import modified_at
 from omcd.host.values import as_time, is_safe_name
 from omcd.model.facts import Account, Dialect, StartFailure, Task, Team, Worker
-from omcd.omc.records import (
-    TeamConfig,
-    as_heartbeat,
-    as_start_error,
-    as_task,
-    as_team_config,
-)
+from omcd.omc.records import TeamConfig, as_heartbeat, as_start_error, as_task, as_team_config
 from omcd.omc.scanner import Scanner
 
 # Deep enough for workers/<name>/heartbeat.json.
@@ -38,7 +32,7 @@ def read_teams(scanner: Scanner, folder: str, status: os.stat_result) -> list[Te
 
 
 def read_named_team(scanner: Scanner, accounts: Iterable[Account], *names: str) -> Team | None:
-    """Read a team whose tasks lie in Claude Code's folder: of several, the last to change."""
+    """Read a team from an account's `tasks/<name>`. If several exist, take the newest folder."""
     folders = (f"{account.tasks}/{name}" for account in accounts for name in names)
     found = [(folder, status) for folder in folders if (status := scanner.status(folder))]
     if not found:
@@ -50,11 +44,11 @@ def read_named_team(scanner: Scanner, accounts: Iterable[Account], *names: str) 
 def read_own_team(
     scanner: Scanner, accounts: Iterable[Account], name: str, session_id: str
 ) -> Team | None:
-    """Read the team that Claude Code itself keeps for a session, or its list if it has none."""
+    """Read the team that Claude Code keeps for a session, or else the session's own task list."""
     team = read_named_team(scanner, accounts, name, session_id)
     if team is None:
         return None
-    # There a blocker that no longer exists blocks nothing.
+    # Claude Code, unlike OMC, ignores a dependency on a task that no longer exists.
     known = {task.id for task in team.tasks}
     tasks = (
         t._replace(depends_on=tuple(d for d in t.depends_on if d in known)) for t in team.tasks
@@ -81,7 +75,8 @@ def _read_team(
         if parent == tasks_folder and (task_file := _TASK_FILE.fullmatch(file_name)):
             if task := scanner.load(path, child, as_task):
                 task = task if task.id else task._replace(id=task_file[1])
-                # Where both names exist, upstream prefers task-<id>.json, which sorts last.
+                # If <id>.json and task-<id>.json both exist, the latter sorts last and wins, as in
+                # OMC.
                 tasks[task.id] = task
                 task_times.append(child.st_mtime)
             if file_name.startswith("task-") and tasks_folder != folder:

@@ -1,4 +1,4 @@
-"""Writing state files and cancel signals: under upstream's locks, and for milliseconds."""
+"""Writes OMC's state files and cancel signals, holding OMC's locks for only milliseconds."""
 
 import json
 import os
@@ -30,12 +30,12 @@ _ATTEMPTS = 5
 # An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
 _MTIME_STEP_NS = 1_000_000
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # Upstream ignores a signal that claims more.
+_CANCEL_SIGNAL_LIFE = timedelta(seconds=30)  # OMC ignores a signal with a longer life.
 _SIGNAL_SOURCE = "omcd"
 
 
 class Outdated(Exception):
-    """Things have changed since the decision, so nothing was written."""
+    """The files have changed since omcd decided to act, so nothing was written."""
 
 
 def check_inside(root: str, path: str) -> None:
@@ -44,7 +44,7 @@ def check_inside(root: str, path: str) -> None:
 
 
 def _encode(path: str, document: Document, original: bytes) -> bytes:
-    """Write JSON in the file's own style, but with no BOM, which upstream cannot read."""
+    """Encode JSON with the original's indent and line ends, but no BOM, which OMC cannot read."""
     indent = re.search(rb"\n([ \t]+)", original)
     try:
         text = json.dumps(
@@ -70,10 +70,10 @@ def rewrite(
     size_limit: int,
     confirm: Callable[[], None] = lambda: None,
 ) -> None:
-    """Let `change` edit these files' documents, and replace the files if nobody else has.
+    """Let `change` edit these files' JSON, and replace the files unless they changed meanwhile.
 
-    The slow work is done before the locks are taken. `change` may be called several times.
-    It and `confirm`, which runs under the locks, raise to call the write off.
+    The slow work is done before the locks are taken. `change` runs again on each retry, and
+    `confirm` runs under the locks. Either may raise to cancel the write.
     """
     for attempt in range(1, _ATTEMPTS + 1):
         for path in paths:
@@ -130,13 +130,13 @@ def cancel_signal_path(root: str, session_id: str) -> str:
 
 
 def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
-    """Let the session's Stop hook pass for 30 s, even if it has written a mode back."""
+    """Make OMC's Stop hook let the session stop for 30 s, even if a hook turns a mode back on."""
     check_inside(root, path)
     make_private_folder(os.path.dirname(path))
     try:
         current = read_object_or_empty(path, size_limit)
     except Unreadable:
-        return  # What cannot be read is never overwritten, and the edit alone stops the mode.
+        return  # Never overwrite an unreadable file. Switching the mode off also stops it.
     expiry = as_time(current.get("expires_at"))
     if current.get("source") != _SIGNAL_SOURCE and expiry and expiry > now:
         return
@@ -144,7 +144,7 @@ def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> 
         "active": True,
         "requested_at": iso(now),
         "expires_at": iso(now + _CANCEL_SIGNAL_LIFE),
-        # Upstream wants a digest of the state with "autopilot", and obeys any other name.
+        # For "autopilot", OMC demands a digest of the state. Any other name needs none.
         "mode": "all",
         "source": _SIGNAL_SOURCE,
     }
@@ -154,7 +154,7 @@ def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> 
 
 
 def withdraw_cancel_signal(root: str, path: str, size_limit: int) -> None:
-    # A signal that stays expires by itself.
+    # Errors are ignored, since a signal that cannot be removed expires within 30 s anyway.
     with suppress(OSError, Failure):
         check_inside(root, path)
         with upstream_lock(path):

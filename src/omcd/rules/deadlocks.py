@@ -1,4 +1,4 @@
-"""Team tasks that can never run. An ordinary chain of waits is silent."""
+"""The deadlock detector: reports team tasks that can never run, and the task at fault."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -16,17 +16,19 @@ from omcd.rules.panes import pane_command
 from omcd.rules.session_context import SessionContext
 from omcd.rules.team_fixes import TeamFix, copy_subject, drop_waits
 
-# Past this many listed tasks, a team's further root causes list their direct waiters only.
+# Caps the work on a huge team: once its verdicts list this many blocked tasks in all, each further
+# verdict lists only the tasks that wait directly for its cause.
 _MAX_LISTED_TASKS = 100_000
-_UNBEGUN = ("pending", "blocked")
-_BY_TIME = (TaskStalled.LEASE_EXPIRED, TaskStalled.NEVER_STARTED, TaskStalled.OWNER_GONE)
+_NOT_STARTED = ("pending", "blocked")
+_RESTING_ON_SILENCE = (TaskStalled.LEASE_EXPIRED, TaskStalled.NEVER_STARTED, TaskStalled.OWNER_GONE)
 
 
 class Stall(NamedTuple):
     causes: list[str]  # The tasks at fault: one, or those of a cycle.
     behind: list[str]
     verdict: Verdict
-    fix: TeamFix | None = None  # That of one task quotes the task, so only `why` works it out.
+    # None if one task is at fault. That fix quotes the task's text, so only `omcd why` builds it.
+    fix: TeamFix | None = None
 
     @property
     def is_cycle(self) -> bool:
@@ -44,7 +46,7 @@ def waits_of(team: Team) -> dict[str, list[str]]:
     return {
         task.id: [other for other in task.depends_on if other not in completed]
         for task in team.tasks
-        if task.status in _UNBEGUN
+        if task.status in _NOT_STARTED
     }
 
 
@@ -52,15 +54,10 @@ def stalls_of(ctx: Context, team: Team, has_live_leader: bool) -> list[Stall]:
     if failure := _failed_start(ctx, team):
         return [failure]
     stalls = list(_stalled_tasks(ctx, team, has_live_leader))
-    is_unbegun = bool(team.tasks) and not _has_begun(team) and not team.incomplete
+    is_unstarted = bool(team.tasks) and not _has_begun(team) and not team.incomplete
     created, threshold = team.created_at, ctx.settings.team_start_threshold
-    if (
-        not stalls
-        and has_live_leader
-        and is_unbegun
-        and created
-        and ctx.is_over(created, threshold)
-    ):
+    should_have_begun = has_live_leader and is_unstarted and not stalls
+    if should_have_begun and created and ctx.is_over(created, threshold):
         story = f"no task has begun in {span(ctx.now - created)}"
         advice = "tell its leader to look at the workers, and to start them again"
         return [_of_whole_team(team, TaskStalled.NEVER_STARTED, story, advice, None)]
@@ -68,7 +65,7 @@ def stalls_of(ctx: Context, team: Team, has_live_leader: bool) -> list[Stall]:
 
 
 def _has_begun(team: Team) -> bool:
-    return any(task.status not in _UNBEGUN for task in team.tasks)
+    return any(task.status not in _NOT_STARTED for task in team.tasks)
 
 
 def _failed_start(ctx: Context, team: Team) -> Stall | None:
@@ -76,7 +73,7 @@ def _failed_start(ctx: Context, team: Team) -> Stall | None:
     if failure is None:
         return None
     if _has_begun(team) and team.changed_at and team.changed_at - failure.at > ctx.settings.grace:
-        return None  # A later start worked.
+        return None  # Tasks have changed since the failure, so a later start worked.
     advice = "fix the cause, and tell its leader to start the team again"
     return _of_whole_team(
         team, TaskStalled.START_FAILED, "it failed to start", advice, failure.error
@@ -96,11 +93,11 @@ def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[
     for cycle in graph.cycles(waits):
         yield _judge_cycle(ctx, team, tasks, waits, in_order(cycle))
     waiters, listed = graph.reverse(waits), 0
-    redone = _redone(team) - waiters.keys()
-    orphans = _orphans(ctx, team, has_live_leader, redone)
-    for task_id in in_order((waiters.keys() | tasks.keys()) - redone):
+    rerun = _rerun_tasks(team) - waiters.keys()
+    abandoned = _abandoned_tasks(ctx, team, has_live_leader, rerun)
+    for task_id in in_order((waiters.keys() | tasks.keys()) - rerun):
         task = tasks.get(task_id)
-        cause = orphans.get(task_id) or _root_cause(ctx, team, task, task_id in waiters)
+        cause = abandoned.get(task_id) or _root_cause(ctx, team, task, task_id in waiters)
         if cause is None:
             continue
         reason, story = cause
@@ -119,29 +116,25 @@ def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[
         yield Stall([task_id], behind, replace(verdict, detail=detail or None))
 
 
-def _redone(team: Team) -> set[str]:
-    """The tasks that have been run again as a copy."""
+def _rerun_tasks(team: Team) -> set[str]:
+    """The ids of tasks that have a copy, which `team_fixes.run_again` adds to replace them."""
     originals = {copy_subject(task): task.id for task in team.tasks}
     return {originals[task.subject] for task in team.tasks if task.subject in originals}
 
 
-def _orphans(
-    ctx: Context, team: Team, has_live_leader: bool, redone: set[str]
+def _abandoned_tasks(
+    ctx: Context, team: Team, has_live_leader: bool, rerun: set[str]
 ) -> dict[str, tuple[TaskStalled, str]]:
-    """For each worker that is gone, the task that it was at, or else the next that it had."""
-    statuses = ("in_progress", *(_UNBEGUN if has_live_leader else ()))
+    """Each dead worker's current task, or else its next one, with the reason to report for it."""
+    statuses = ("in_progress", *(_NOT_STARTED if has_live_leader else ()))
     found = {}
     for name, probe, heartbeat in team.workers:
         own = [
-            t for t in team.tasks if t.owner == name and t.status in statuses and t.id not in redone
+            t for t in team.tasks if t.owner == name and t.status in statuses and t.id not in rerun
         ]
         last = heartbeat or team.created_at
-        if (
-            own
-            and probe is Probe.GONE
-            and last
-            and ctx.is_over(last, ctx.settings.heartbeat_threshold)
-        ):
+        has_left_work = own and probe is Probe.GONE
+        if has_left_work and last and ctx.is_over(last, ctx.settings.heartbeat_threshold):
             task = min(own, key=lambda task: statuses.index(task.status))
             found[task.id] = TaskStalled.OWNER_GONE, f"belongs to {name}, whose process is gone"
     return found
@@ -186,7 +179,7 @@ def _judge_cycle(
 
 
 def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[str]:
-    """The shortest chain of waits from a task to a root cause, or else the longest there is."""
+    """The shortest chain of waits from a task to a root cause. With no cause, the longest chain."""
     waits, queue = waits_of(team), [task_id]
     waiter_of: dict[str, str | None] = {task_id: None}
     for current in queue:
@@ -223,7 +216,7 @@ def _verdict(
         level="error" if reason is DeadlockDetected.CYCLE else "warning",
         command=command,
         sessions=(team.leader,) if team.leader else (),
-        rests_on_silence=reason in _BY_TIME,
+        rests_on_silence=reason in _RESTING_ON_SILENCE,
     )
 
 
@@ -251,16 +244,14 @@ def _teams(ctx: ProjectContext) -> Iterator[Conclusion]:
 
 
 def _own_team(ctx: SessionContext) -> Iterator[Conclusion]:
-    """The team that Claude Code itself keeps for a session. It is judged while its leader lives."""
+    """Judge the team that Claude Code itself, not OMC, keeps for a session, while that lives."""
     team = ctx.facts.team
     if team and ctx.is_unknown:
         yield cannot_tell(Subject.file(team.path))
     elif team and ctx.process:
         for stall in stalls_of(ctx, team, has_live_leader=True):
-            yield replace(
-                stall.verdict,
-                command=pane_command(ctx.process, ctx.account) or stall.verdict.command,
-            )
+            command = pane_command(ctx.process, ctx.account) or stall.verdict.command
+            yield replace(stall.verdict, command=command)
 
 
 RULES = [Rule("teams", (DeadlockDetected, TaskStalled), _teams)]

@@ -1,4 +1,4 @@
-"""What one look at each kind of scope showed. The rules know nothing else."""
+"""The input of the rules: what `observe/` found for a project, a session or the machine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -29,13 +29,13 @@ from omcd.transcripts.thread import Thread
 
 @dataclass(frozen=True, slots=True)
 class Project:
-    """One look at a state root, with the evidence about its sessions."""
+    """One project's OMC state at one moment, with the evidence about its sessions."""
 
     location: Location
     sessions: Mapping[str, Session] = field(default_factory=dict)
     processes: tuple[Process, ...] = ()
-    unknown_processes: tuple[Process, ...] = ()  # Those that may be running what names no session.
-    hidden: bool = False  # Any session at all may be alive without our seeing it.
+    unknown_processes: tuple[Process, ...] = ()  # Claude Code processes of no known account.
+    hidden: bool = False  # Some evidence is unreadable, so any session may be alive unseen.
     agents: tuple[Agent, ...] = ()
     modes: tuple[Mode, ...] = ()
     teams: tuple[Team, ...] = ()
@@ -43,16 +43,16 @@ class Project:
     broken_locks: tuple[StateFile, ...] = ()
     secrets: tuple[Secret, ...] = ()
     read_errors: tuple[ReadError, ...] = ()
-    # Named workflows, active or not, each with its owner.
+    # The files of OMC's named autopilot workflows, active or not, each with its session's id.
     workflows: tuple[tuple[StateFile, str | None], ...] = ()
-    # For each session that is old enough to be tidied: its files' size, and one that cannot move.
+    # By session that is due for pruning: the size of its files, and a file that omcd may not move.
     old_bytes: Mapping[str, int] = field(default_factory=dict)
     denied_files: Mapping[str, str] = field(default_factory=dict)
     loose_files: tuple[StateFile, ...] = ()  # Bookkeeping that belongs to no session.
     tracked: frozenset[str] | None = frozenset()  # What git tracks, or None if it could not say.
-    seen: Mapping[str, KnownFile] = field(default_factory=dict)  # Kept for the next look.
-    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Those passed over.
-    signatures: Mapping[str, int] = field(default_factory=dict)  # Of the others' files.
+    seen: Mapping[str, KnownFile] = field(default_factory=dict)  # To notice a lost transcript.
+    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Skipped as unchanged.
+    signatures: Mapping[str, int] = field(default_factory=dict)  # Of each read session's files.
 
     @property
     def live_sessions(self) -> set[str]:
@@ -61,24 +61,24 @@ class Project:
 
 @dataclass(frozen=True, slots=True)
 class SessionFacts:
-    """One look at a session, with what lies around it."""
+    """One session at one moment, with its spend, team, projects and neighbouring sessions."""
 
     session: Session
     spend: Spend | None = None  # None while its transcripts are still to be read.
-    spent_today: Cost | None = None  # By the machine, if that has a daily budget.
+    spent_today: Cost | None = None  # By all sessions. None unless there is a daily budget.
     quotas: tuple[Quota, ...] = ()
     team: Team | None = None
-    expiries: tuple[Expiry, ...] = ()  # Those that nothing has overwritten.
+    expiries: tuple[Expiry, ...] = ()  # Modes that omcd switched off, and that are still off.
     candidates: tuple[LeftoverCandidate, ...] = ()
-    # The live processes that began in the same folder, and so may own its candidates.
+    # Live processes that began in the session's folder. The `candidates` may be theirs instead.
     neighbours: tuple[Process, ...] = ()
-    # No process that omcd does not know can be running it, if it has none of its own.
+    # If the session were running, omcd would know its process. So having none means that it ended.
     would_be_seen: bool = False
     tmux_of: Mapping[str, TmuxServer] = field(default_factory=dict)  # By session, where known.
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[Project, ...] = ()
     outputs: tuple[Output, ...] = ()
-    # All sessions with a process, and the main threads of all that have written lately.
+    # The machine's sessions that have a process, and the main threads of its recent ones, by id.
     live: tuple[Session, ...] = ()
     recent: Mapping[str, Thread] = field(default_factory=dict)
     read_errors: tuple[ReadError, ...] = ()
@@ -86,12 +86,12 @@ class SessionFacts:
 
 @dataclass(frozen=True, slots=True)
 class Machine:
-    """One look at what belongs to no project and to no session."""
+    """The facts that belong to no project and no session, at one moment."""
 
     misplaced_modes: tuple[StateFile, ...] = ()
     read_errors: tuple[ReadError, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
-    spent_today: Cost | None = None  # If there is a daily budget.
+    spent_today: Cost | None = None  # None unless there is a daily budget.
     recent: Mapping[str, Thread] = field(default_factory=dict)  # Main threads, by session.
     quotas: tuple[Quota, ...] = ()
     day_ends_at: datetime | None = None

@@ -1,4 +1,4 @@
-"""Headless runs that failed: how long one is reported, and whether it rings beside others."""
+"""Failed headless runs: what counts as a failure, how long it is reported, and when to notify."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,7 @@ from omcd.transcripts.thread import Ending, Thread
 
 
 def why_nothing_was_done(main: Thread) -> str | None:
-    """How a headless run ended before it had done anything, if it did. It exits 0 all the same."""
+    """Why a headless run did no work, or None if it did. `claude -p` exits 0 in these cases."""
     run = main.run
     if main.ended_by == "refusal":
         return "before any reply, since a hook refused its prompt or its skill failed"
@@ -31,7 +31,7 @@ def is_red(main: Thread) -> bool:
     return outcome_of(Session("", main=main), has_mode=False).check is CheckResult.FAILED
 
 
-def _has_worked(run: Thread) -> bool:
+def _has_succeeded(run: Thread) -> bool:
     has_replied = run.last_words and run.ending in (Ending.REPLY, Ending.QUESTION)
     has_failed = run.is_in_mid_run or why_nothing_was_done(run) or is_red(run)
     return bool(has_replied and not has_failed)
@@ -40,6 +40,7 @@ def _has_worked(run: Thread) -> bool:
 def as_failed_job(
     ctx: SessionContext, main: Thread, verdict: Verdict, failed_alike: Callable[[Thread], bool]
 ) -> Conclusion:
+    """Drop a verdict if the failure is old or a rerun succeeded. Only show it if it repeats."""
     if ctx.is_over(main.at, ctx.settings.session_memory):
         return Skipped(verdict.subject, "it failed too long ago to report")
     runs = [
@@ -47,14 +48,16 @@ def as_failed_job(
         for run in ctx.facts.recent.values()
         if run.is_headless and run.first_folder == main.first_folder and run.path != main.path
     ]
-    worked_at = {run.job: run.at for run in sorted(runs, key=lambda r: r.at) if _has_worked(run)}
+    succeeded_at = {
+        run.job: run.at for run in sorted(runs, key=lambda r: r.at) if _has_succeeded(run)
+    }
 
-    def stands(run: Thread) -> bool:
-        return worked_at.get(run.job, run.at) <= run.at
+    def is_unresolved(run: Thread) -> bool:
+        return succeeded_at.get(run.job, run.at) <= run.at
 
-    if not stands(main):
+    if not is_unresolved(main):
         return Skipped(verdict.subject, "a later run with its prompt has worked in its folder")
-    # A batch, or a job that runs every few minutes, would else ring each time.
-    is_repeat = any(run.at < main.at and failed_alike(run) and stands(run) for run in runs)
+    # Notify only of the first of similar failures, or a cron job would notify at every run.
+    is_repeat = any(run.at < main.at and failed_alike(run) and is_unresolved(run) for run in runs)
     is_quiet = is_repeat and verdict.subject not in ctx.memory.reported
     return replace(verdict, urgency=Urgency.SHOWN) if is_quiet else verdict

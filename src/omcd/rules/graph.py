@@ -36,7 +36,7 @@ def reverse(graph: Graph) -> dict[str, list[str]]:
 
 
 def reachable(graph: Graph, start: str, seen: set[str]) -> list[str]:
-    """`start` and the nodes that it reaches without passing any in `seen`, which gains them."""
+    """`start` and the nodes that it leads to, skipping those in `seen`. Adds them to `seen`."""
     found = [start]
     seen.add(start)
     for node in found:

@@ -1,4 +1,4 @@
-"""What would free a stalled team. Only OMC 5's tasks have a command; else the leader is told."""
+"""Advice for freeing a stalled team. Only OMC 5's tasks can also be fixed with a command."""
 
 import json
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ class TeamFix(NamedTuple):
 
 
 def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> TeamFix:
-    """The fix that takes from each task in `cuts` the dependencies given there."""
+    """The fix that removes dependencies. `cuts` maps a task's id to the ids that it should drop."""
     waits = listing([f"{waiter}'s wait for {listing(sorted(cuts[waiter]))}" for waiter in cuts])
     if team.dialect is Dialect.CLAUDE_CODE:
-        # Its TaskUpdate can add a blocker or delete a task, but cannot take a blocker away.
+        # Claude Code's TaskUpdate tool can add a dependency or delete a task, but not drop a wait.
         steps = (
             f"delete task {waiter} and create it again without its wait for {listing(sorted(gone))}"
             for waiter, gone in cuts.items()
@@ -35,11 +35,12 @@ def drop_waits(team: Team, cuts: Mapping[str, set[str]]) -> TeamFix:
 
 
 def copy_subject(task: Task) -> str:
+    """The title of a task's copy. The deadlock rule recognises a copy by this title."""
     return f"{task.subject or 'Task'} (task {task.id} again)"
 
 
 def run_again(team: Team, task: Task) -> TeamFix:
-    """The fix that runs a task again as a copy, since no command reopens one."""
+    """The fix that adds a copy of a task to run in its place, since OMC cannot reopen a task."""
     if team.dialect is not Dialect.OMC_5 or team.next_task_id is None:
         return TeamFix(f"tell its leader to have another worker run task {task.id} again")
     copy = str(team.next_task_id)

@@ -1,4 +1,4 @@
-"""Evidence and state that cannot be read, in whichever scope."""
+"""Reports files that cannot be read or have gone missing, for a project, session or machine."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from omcd.rules.context import Conclusion, Context, Rule
 
 
 def is_settled(ctx: Context, read_error: ReadError) -> bool:
-    """Whether a file has been unreadable for long enough. Upstream overwrites in place."""
+    """Whether to report a bad file yet. OMC writes in place, so a fresh one may be half-written."""
     written, delay = read_error.modified_at, ctx.settings.unreadable_delay
     if not read_error.may_be_mid_write or written is None or written - ctx.now > delay:
         return True
@@ -19,7 +19,6 @@ def is_settled(ctx: Context, read_error: ReadError) -> bool:
 
 
 def _unreadable(ctx: Context) -> Iterator[Conclusion]:
-    """Files and folders that cannot be read."""
     for read_error in ctx.read_errors:
         subject = Subject.file(read_error.path)
         if not isinstance(read_error.reason, StateUnreadable):
@@ -33,13 +32,13 @@ def _unreadable(ctx: Context) -> Iterator[Conclusion]:
             message=f"{ctx.relative(read_error.path)} {read_error.detail}; left as it is",
             path=read_error.path,
             urgency=Urgency.LOGGED,
-            # A folder that is denied today may not have changed for a year.
+            # A folder's mtime says nothing about when access to it was denied.
             since=None if read_error.reason is StateUnreadable.DENIED else read_error.modified_at,
         )
 
 
 def _lost_evidence(ctx: Context) -> Iterator[Verdict]:
-    """Evidence of life that has gone missing. Its sessions are `unknown` meanwhile."""
+    """Report transcripts and folders that have gone. Their sessions are `unknown` meanwhile."""
     lasts = ctx.settings.lost_evidence_limit
     for path, reason, story, lost_at in ctx.read_errors:
         if isinstance(reason, EvidenceLost) and not ctx.is_over(lost_at or ctx.now, lasts):

@@ -1,4 +1,4 @@
-"""The fold of what a thread has made: edits, commits and pull requests."""
+"""Tracks what a thread has produced, as its transcript is read: edits, commits, pull requests."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from omcd.transcripts.parts import MOST_LISTED, Mark, OpenCall, Part, with_newes
 _PROSE_OR_DATA = re.compile(r"\.(mdx?|txt|rst|adoc|jsonl?|ya?ml|csv|log)$|/[A-Z_]+$|/\.gitignore$")
 _PLAN = re.compile(r"/\.claude[^/]*/plans/")
 _TEMP_FOLDERS = ("/tmp/", "/private/tmp/")
-# These three search a call's arguments or its output while they are still JSON.
+# These three match a call's arguments or output as raw JSON, where a newline is a literal \n.
 _GIT_COMMIT = re.compile(rb"git(?: +-[cC] +\S+| +--\S+)* +commit(?![\w-])")
 _AMENDS = re.compile(rb" --amend\b")
 _NEW_COMMIT = re.compile(rb'(?:"|\\n)\[[^\]\\]{1,200} ([0-9a-f]{7,40})\] ')
@@ -47,7 +47,8 @@ class Edits(Part, frozen=True):
     files: Mapping[int, OpenCall] = {}  # The last edit of each file, by the digest of its path.
     last_of_code: Mark | None = None
     made: Mapping[str, Made] = {}  # By the commit's id, or the pull request's URL.
-    # When each call that ran `git commit` began and ended. With `-q`, git prints no id.
+    # The start and end of each call that ran `git commit`. With `-q` git prints no id, so such a
+    # commit can be found only by its time.
     commit_calls: tuple[tuple[datetime, datetime], ...] = ()
 
     @property

@@ -1,4 +1,4 @@
-"""The folds that show a thread going round in circles: repeated calls, and repeated errors."""
+"""Tracks the signs that a thread is in a loop: repeated calls, and repeated errors."""
 
 import re
 from collections.abc import Mapping
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from omcd.transcripts.entries import Result
 from omcd.transcripts.parts import UNDATED, OpenCall, Part, digest, with_newest
 
-_CALLS_COMPARED = 100  # A loop is seen if it comes round within this many calls.
+_CALLS_COMPARED = 100  # A result counts as repeated if it is among this many latest ones.
 _ERRORS_KEPT = 16
 _DURATIONS_KEPT = 10
-# Durations, clock times and addresses differ each time that the same error comes.
+# Durations, clock times and addresses, which are removed before two errors are compared.
 _VOLATILE = re.compile(
     r"\b(\d+([.,]\d+)? ?(h|m|min|minutes?|s|secs?|seconds?|ms|milliseconds?|[µun]s))+\b"
     r"|((?<![\w:.])|(?<=\dT))\d\d?:\d\d(:\d\d)?([.,]\d+)?"
@@ -23,7 +23,7 @@ _VOLATILE = re.compile(
 
 
 class Repetition(Part, frozen=True):
-    """Counts the latest replies that brought nothing new: each call had been answered so before."""
+    """Counts the latest replies in a row whose calls all repeated an earlier call and result."""
 
     replies: int = 0
     call: OpenCall | None = None  # The last call of those replies.
@@ -39,13 +39,13 @@ class Repetition(Part, frozen=True):
         return replace(self, replies=self.replies + 1, is_counted=True, has_news=False)
 
     def after_call(self) -> "Repetition":
-        """Take the current reply out of the count, since its open call may yet bring something."""
+        """Uncount the current reply while it has an open call, whose result may be new."""
         if not self.is_counted:
             return self
         return replace(self, replies=self.replies - 1, is_counted=False)
 
     def after_result(self, call: OpenCall, result: Result, *, is_last: bool) -> "Repetition":
-        """Count the reply again once its last call is answered, if no result was new."""
+        """Reset the count on a new result. Otherwise count the reply once its last call returns."""
         output = result.output
         if result.error:
             output = _VOLATILE.sub("", result.error).encode(errors="replace")

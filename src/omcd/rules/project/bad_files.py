@@ -1,4 +1,4 @@
-"""Files in a state folder that should not be as they are."""
+"""Rules about single files in OMC's state: broken locks, unknown modes and stored credentials."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from omcd.rules.context import Conclusion, ProjectContext, Rule, not_yet
 
 
 def _broken_locks(ctx: ProjectContext) -> Iterator[Conclusion]:
-    """Mode locks that nothing will ever release."""
+    """Quarantine malformed mode locks. OMC never removes one, so it blocks its mode for ever."""
     for lock in ctx.project.broken_locks:
         subject = Subject.file(lock.path)
         if ctx.project.tracked is None or lock.path in ctx.project.tracked:
@@ -35,7 +35,7 @@ def _broken_locks(ctx: ProjectContext) -> Iterator[Conclusion]:
 
 
 def _invalid_modes(ctx: ProjectContext) -> Iterator[Verdict]:
-    """Active state files that are named after no mode."""
+    """Report each `<name>-state.json` that says `active`, where no mode has that name."""
     for file in ctx.project.invalid_modes:
         yield Verdict(
             reason=ModeInvalid.UNKNOWN_MODE,
@@ -49,7 +49,7 @@ def _invalid_modes(ctx: ProjectContext) -> Iterator[Verdict]:
 
 
 def _secrets(ctx: ProjectContext) -> Iterator[Verdict]:
-    """Credentials in state files. They are never rewritten: ralph feeds its prompt back."""
+    """Report credentials in state files. None is masked, since ralph reuses its stored prompt."""
     for file, key, kind in ctx.project.secrets:
         yield Verdict(
             reason=StateSecret.CREDENTIAL,

@@ -1,4 +1,4 @@
-"""Modes that exclude each other, and are active together."""
+"""Reports modes that are active together in a project, though OMC allows only one of them."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from omcd.model.events import ModeConflict
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import ProjectContext, Rule
-from omcd.rules.linked_modes import describe, next_command
+from omcd.rules.linked_modes import describe, suggested_command
 
 _EXCLUSIVE_GROUPS = (
     frozenset({"autopilot", "ultrapilot", "swarm", "pipeline"}),
@@ -16,14 +16,14 @@ _EXCLUSIVE_GROUPS = (
 
 
 def _judge(ctx: ProjectContext) -> Iterator[Verdict]:
-    staying = [mode for mode in ctx.project.modes if mode.subject not in ctx.leaving]
+    # Leave out the modes that this sweep is about to expire.
+    active = [mode for mode in ctx.project.modes if mode.subject not in ctx.leaving]
     for group in _EXCLUSIVE_GROUPS:
-        rivals = [mode for mode in staying if mode.name in group]
+        rivals = [mode for mode in active if mode.name in group]
         names = sorted({mode.name for mode in rivals})
         if len(names) < 2:
             continue
-        activity = {mode.path: max(ctx.signs_of(mode), default=None) for mode in rivals}
-        times = {path: sign.at if sign else ctx.now for path, sign in activity.items()}
+        times = {m.path: max((s.at for s in ctx.signs_of(m)), default=ctx.now) for m in rivals}
         rivals.sort(key=lambda mode: times[mode.path])
         yield Verdict(
             reason=ModeConflict.EXCLUSIVE,
@@ -36,7 +36,7 @@ def _judge(ctx: ProjectContext) -> Iterator[Verdict]:
                 "paths": sorted(mode.path for mode in rivals),
             },
             since=times[rivals[-1].path],
-            command=next_command(rivals[0]),
+            command=suggested_command(rivals[0]),
             other_paths=tuple(mode.path for mode in rivals[1:]),
         )
 

@@ -1,4 +1,8 @@
-"""Modes that keep a session going while it achieves nothing. Each block renews them."""
+"""Reports a mode that keeps its session going while no tool call succeeds.
+
+Each time OMC's Stop hook sends the model back to work, it raises a counter in the mode's file. So a
+looping mode always looks fresh, and `stale_modes.py` never finds it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,28 +17,28 @@ from omcd.rules.linked_modes import describe, with_linked
 
 
 def _baseline_of(ctx: ProjectContext, mode: Mode) -> Baseline | None:
-    """The counter from which fruitless rises are counted."""
+    """The mode's counter when omcd first saw it, or when a tool call last succeeded."""
     if mode.counter is None:
         return None
     known = ctx.memory.baselines.get(mode.subject)
     if known is None or mode.counter < known.counter:
         return Baseline(mode.counter, ctx.now)
     success = mode.progress.last_success if mode.progress else None
-    return (
-        Baseline(mode.counter, max(ctx.now, success)) if success and success > known.at else known
-    )
+    if success and success > known.at:
+        return Baseline(mode.counter, max(ctx.now, success))
+    return known
 
 
-def _fruitless_rises(ctx: ProjectContext, mode: Mode) -> int:
+def _rounds_without_success(ctx: ProjectContext, mode: Mode) -> int:
     baseline = _baseline_of(ctx, mode)
     if baseline is None or mode.counter is None or mode.progress is None:
         return 0
-    # The transcript also shows the rises that came between two sweeps, or before the first.
+    # The baseline misses rounds from before the sweep that set it. The transcript has those.
     return max(mode.counter - baseline.counter, min(mode.progress.blocked_stops, mode.counter - 1))
 
 
 def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
-    # A mode that was caught in the middle of a write keeps the baseline that it had.
+    # A mode file that is being rewritten is unreadable for a moment. Do not lose its baseline.
     for subject in (Subject.file(read_error.path) for read_error in ctx.read_errors):
         if subject in ctx.memory.baselines:
             ctx.baselines[subject] = ctx.memory.baselines[subject]
@@ -56,7 +60,7 @@ def _judge(
             why = "no transcript can be seen, so omcd cannot tell whether it loops"
             yield Skipped(mode.subject, why, is_undecided=True)
         return
-    rises, liveness = _fruitless_rises(ctx, mode), ctx.liveness(session_id)
+    rises, liveness = _rounds_without_success(ctx, mode), ctx.liveness(session_id)
     if rises < threshold or liveness in (Liveness.DEAD, Liveness.ENDED):
         why = f"{count(rises, 'round')} with no successful call; a loop takes {threshold}"
         yield Skipped(mode.subject, why)
@@ -97,10 +101,10 @@ def _judge(
 
 
 def _may_stop(ctx: ProjectContext, mode: Mode, session_id: str) -> bool:
-    is_its_own = mode.owner or ctx.project.live_sessions == {session_id}
-    if not (ctx.settings.stop_loops and is_its_own):
+    is_sessions_own = mode.owner or ctx.project.live_sessions == {session_id}
+    if not (ctx.settings.stop_loops and is_sessions_own):
         return False
-    # A looping mode is active by nature, so only time ends the grace of an undone stop.
+    # After the user undoes a stop, wait out the whole grace time, since a loop is always active.
     return ctx.liveness(session_id) is not Liveness.UNKNOWN and not ctx.undo_grace_end(mode.subject)
 
 

@@ -1,4 +1,4 @@
-"""The files of old sessions, which nothing will use again."""
+"""Moves the state files of long-silent sessions to quarantine, since OMC never removes them."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from omcd.model.verdicts import Quarantine, Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, ProjectContext, Rule, cannot_tell
 from omcd.transcripts.session import Session
 
-# One action must fit in a slice.
+# The daemon works in slices of about 100 ms, so one action moves only about this many files.
 _FILES_PER_ACTION = 100
 
 
@@ -27,25 +27,25 @@ def _judge(ctx: ProjectContext) -> Iterator[Conclusion]:
             yield Skipped(subject, why)
         elif project.tracked is None:
             yield cannot_tell(subject)
-        elif theirs := [file for file in session.old_files if file.path in project.tracked]:
+        elif in_git := [file for file in session.old_files if file.path in project.tracked]:
             yield Skipped(subject, "git tracks its files, so they stay")
-            tracked += theirs
+            tracked += in_git
         elif cause := _why_immovable(ctx, session):
             yield Skipped(subject, f"it cannot be tidied: {cause}")
             immovable.append(session)
         else:
             movable.append(session)
-    # What omcd has just edited stays for a moment, so that the user can look at it.
+    # After closing an agent or expiring a mode here, wait, so that the user can see the edit.
     if movable and (edited_at is None or ctx.is_over(edited_at, ctx.settings.grace)):
-        load = _one_load(ctx, movable)
-        yield from (_pruning(ctx, part) for part in _parts(load))
+        yield from (_pruning(ctx, batch) for batch in _batches(_within_size_limit(ctx, movable)))
     if immovable:
         yield _left_in_place(ctx, immovable)
     yield from _judge_loose(ctx, tracked)
-    _await_inactive(ctx)
+    _schedule_next_pruning(ctx)
 
 
 def _judge_loose(ctx: ProjectContext, tracked: list[StateFile]) -> Iterator[Verdict]:
+    """Prune old files that belong to no session, and report all that stay since git tracks them."""
     project = ctx.project
     if project.tracked is not None:
         loose = _old_loose_files(ctx)
@@ -56,8 +56,8 @@ def _judge_loose(ctx: ProjectContext, tracked: list[StateFile]) -> Iterator[Verd
         yield _tracked(ctx, tracked)
 
 
-def _await_inactive(ctx: ProjectContext) -> None:
-    """Have the project looked at again when the first session that was passed over is due."""
+def _schedule_next_pruning(ctx: ProjectContext) -> None:
+    """Schedule a sweep for when the oldest inactive session is due. `is_over` notes the time."""
     times = (each.silent_since for each in ctx.project.inactive.values())
     if oldest := min(filter(None, times), default=None):
         ctx.is_over(datetime.fromtimestamp(oldest, UTC), ctx.settings.prune_age)
@@ -127,7 +127,7 @@ def _why_immovable(ctx: ProjectContext, session: Session) -> str | None:
     return None
 
 
-def _one_load(ctx: ProjectContext, sessions: Sequence[Session]) -> list[Session]:
+def _within_size_limit(ctx: ProjectContext, sessions: Sequence[Session]) -> list[Session]:
     load, room = [], ctx.settings.max_quarantine_move_bytes
     for session in sessions:
         if (size := ctx.project.old_bytes.get(session.id, 0)) <= room:
@@ -136,7 +136,7 @@ def _one_load(ctx: ProjectContext, sessions: Sequence[Session]) -> list[Session]
     return load
 
 
-def _parts(sessions: Sequence[Session]) -> Iterator[list[Session]]:
+def _batches(sessions: Sequence[Session]) -> Iterator[list[Session]]:
     part: list[Session] = []
     for session in sessions:
         part.append(session)

@@ -1,4 +1,4 @@
-"""Agents whose record says `running`. Silence is measured, never age."""
+"""Reports or closes agents that OMC lists as `running`, by how long each has been silent."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -42,10 +42,10 @@ def _judge(ctx: ProjectContext, agent: Agent) -> Conclusion:
         ctx.project.sessions[session_id or ""], settings.grace
     ):
         return Skipped(agent.subject, "its session has only just been active")
-    return _judge_quiet(ctx, agent, last)
+    return _judge_ending(ctx, agent, last)
 
 
-def _judge_quiet(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclusion:
+def _judge_ending(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclusion:
     session_id = ctx.session_of(agent)
     liveness = ctx.liveness(session_id)
     verdict, failed = partial(_verdict, ctx, agent, last), Close(agent, "failed")
@@ -54,10 +54,8 @@ def _judge_quiet(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclusio
     if agent.finished and agent.pending_tool:
         return verdict(AgentClosed.FINISHED, f"was cut off in {agent.pending_tool}", failed)
     if agent.finished:
-        story = "finished, but no hook recorded it"
-        return replace(
-            verdict(AgentClosed.FINISHED, story, Close(agent, "completed")), level="info"
-        )
+        story, completed = "finished, but no hook recorded it", Close(agent, "completed")
+        return replace(verdict(AgentClosed.FINISHED, story, completed), level="info")
     if liveness in (Liveness.DEAD, Liveness.ENDED):
         fate = "died" if liveness is Liveness.DEAD else "ended"
         return verdict(AgentClosed.ORPHANED, f"was left running when its session {fate}", failed)
@@ -81,17 +79,15 @@ def _judge_silence(ctx: ProjectContext, agent: Agent, last: datetime) -> Conclus
         waiting = verdict(AgentStale.WAITING, story, tool=agent.pending_tool, waiting_for=prompt)
         if asking is None:
             return replace(waiting, level="info")
-        command = (
-            pane_command(asking, ctx.project.sessions[asking.session_id].account) or waiting.command
-        )
-        # A prompt stands until someone answers it, so neither age nor a suspend changes this.
+        account = ctx.project.sessions[asking.session_id].account
+        # A prompt blocks until it is answered, so notify even if it is old or the machine slept.
         return replace(
             waiting,
             urgency=Urgency.ALARM,
             since=None,
             rests_on_silence=False,
             advice=f"answer {where(asking)}",
-            command=command,
+            command=pane_command(asking, account) or waiting.command,
             stands_for=Subject.trouble(asking.session_id, "prompt"),
         )
     if agent.is_requesting and _may_be_waiting(ctx, session_id, last):
@@ -138,7 +134,7 @@ def _verdict(
         signs=agent.signs,
         change=close,
         command=None if close else why_command(agent.id),
-        # An agent in a long call, or a quiet one, is at work until it is shown to be otherwise.
+        # A silent agent may only be in a long call, so this is logged and nobody is notified.
         urgency=Urgency.LOGGED,
         rests_on_silence=True,
     )
@@ -151,16 +147,17 @@ def _may_be_waiting(ctx: ProjectContext, session_id: str | None, last: datetime)
 
 
 def _may_work_unseen(ctx: ProjectContext, agent: Agent) -> bool:
-    """Whether an agent may be at work though it has no transcript that could show it."""
+    """Whether an agent has no transcript, and so may be working unseen in its busy session."""
     session_id = ctx.session_of(agent)
     if agent.has_transcript or session_id is None:
         return False
-    # Another session's process vouches only for an agent that Claude Code is known to have begun.
+    # If the session seems alive only because another session's process may be running it, also
+    # require the agent's meta file, which proves that Claude Code started the agent.
     return ctx.may_be_busy(session_id) and (agent.has_meta or not ctx.is_unregistered(session_id))
 
 
 def _asking_process(ctx: ProjectContext, agent: Agent, last: datetime) -> Process | None:
-    """The process whose prompt is this agent's. Only the newest open call can be asking."""
+    """The process that shows a prompt for this agent's call. Only the newest open call can ask."""
     session_id = ctx.session_of(agent)
     process = next((p for p in ctx.running(session_id) if p.is_at_prompt and session_id), None)
     if process is None or (process.status_since or last) - last > ctx.settings.grace:

@@ -1,4 +1,4 @@
-"""Active modes and swarms that have been left behind."""
+"""Expires the modes and swarms of sessions that are gone, and reports those of idle sessions."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +18,7 @@ from omcd.rules.context import (
     not_yet,
     spared_by_unknown_process,
 )
-from omcd.rules.linked_modes import describe, next_command
+from omcd.rules.linked_modes import describe, suggested_command
 from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
 
@@ -46,8 +46,8 @@ def _judge(ctx: ProjectContext, mode: Mode) -> Conclusion:
     mode_users = ctx.mode_users(mode, last)
     live = [process for process in mode_users if process.probe is Probe.RUNNING]
     if live or liveness is Liveness.ALIVE:
-        return _judge_kept(ctx, mode, last, live)
-    # Whoever kills a stalled session in order to resume it must find its mode still on.
+        return _judge_live(ctx, mode, last, live)
+    # A user may kill a stalled session in order to resume it, so keep its mode on for a while.
     last_seen = max((p.last_seen for p in mode_users if p.last_seen), default=None)
     if last_seen and not ctx.is_over(last_seen, settings.stale_marker_threshold):
         return Skipped(mode.subject, f"its process was alive {span(ctx.now - last_seen)} ago")
@@ -55,8 +55,8 @@ def _judge(ctx: ProjectContext, mode: Mode) -> Conclusion:
     return _verdict(ctx, mode, ModeExpired.TIMEOUT, story, intervention=intervention(True))
 
 
-def _judge_kept(ctx: ProjectContext, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:
-    """Judge the mode of a live session, which never expires."""
+def _judge_live(ctx: ProjectContext, mode: Mode, last: datetime, live: list[Process]) -> Conclusion:
+    """Judge a silent mode whose session is alive. It may be reported, but never expires."""
     if mode.is_copy:
         return Skipped(mode.subject, "a session in another folder may be using this copy")
     sessions = (ctx.project.sessions.get(process.session_id) for process in live)
@@ -77,7 +77,7 @@ def _judge_kept(ctx: ProjectContext, mode: Mode, last: datetime, live: list[Proc
 
 
 def _has_known_cause(ctx: ProjectContext, process: Process) -> bool:
-    """Whether the session's own rules speak for it. Without a transcript they see no hang."""
+    """Whether the session rules explain the silence. They miss a hang if there is no transcript."""
     session = ctx.project.sessions[process.session_id]
     phase = stage_of(ctx, session).phase
     is_unjudged = (
@@ -106,7 +106,7 @@ def _verdict(
         since=last,
         signs=signs,
         change=change if expires else None,
-        command=None if expires else next_command(mode),
+        command=None if expires else suggested_command(mode),
         rests_on_silence=True,
     )
 
