@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from freezegun import freeze_time
 
 from omcd.config.loading import load_settings
 from omcd.notify.messages import compose
@@ -11,7 +12,7 @@ from omcd.store.incidents import Outbox
 from omcd.store.short_status import daemons_short_status
 from tests.support.commands import eventually, omcd, sweep
 from tests.support.records import call, failure, overload, prompt, reply
-from tests.support.world import GONE_PID, A, B, jsonl, write
+from tests.support.world import GONE_PID, A, B, ago, jsonl, write
 
 
 def message():
@@ -62,9 +63,12 @@ def test_the_daemon_counts_as_status_does(
 def test_a_paused_loop_is_one_row_and_one_line(project, child, monkeypatch):
     monkeypatch.setenv("OMCD_PAUSE_ON", "repeating")
     paused_loop(project, child)
-    title, text, _ = message()
+    sweep()
+    with freeze_time(ago(-2)):
+        title, text, _ = message()
     story = text.splitlines()[0]
-    assert (title, "nothing new" in story, "pause" in story) == ("lint has run away", True, True)
+    assert title == "lint has run away, and is being paused"
+    assert ("nothing new" in story, "pause" in story) == (True, True)
     assert omcd("status").out.count("lint ") == 1
     assert 'omcd_sessions{state="needs_you"} 1.0' in omcd("metrics").out
 
@@ -76,7 +80,7 @@ def test_each_of_many_sessions_keeps_its_reason(project):
         project.register(f"s{number}", GONE_PID + number, name=f"job{number}")
     project.transcript([prompt("Go"), call("1")], 3, "s0")
     first, *others = message().text.splitlines()
-    assert (first.startswith("job0: crashed in Bash"), len(others)) == (True, 3)
+    assert (first.startswith("job0 in api (main): crashed in Bash"), len(others)) == (True, 3)
 
 
 def test_a_mode_that_names_no_session_is_shown_with_the_one_that_may_be_using_it(project):

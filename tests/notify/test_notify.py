@@ -274,7 +274,8 @@ def test_a_pause_is_told_only_while_it_stands(project, child, letters, monkeypat
     sweep()
     if is_lifted:
         omcd("unpause", A)
-    assert ("session.paused" in letters()) != is_lifted
+    with freeze_time(ago(-2)):
+        assert ("session.paused" in letters()) != is_lifted
 
 
 def test_details_are_sent_if_asked_for_and_mention_nobody(project, endpoint, start_daemon):

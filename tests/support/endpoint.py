@@ -12,6 +12,7 @@ class _Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         is_up = self.server.is_up
         (self.server.received if is_up else self.server.refused).append(message)
+        self.server.priorities.append(self.headers["x-priority"])  # As ntfy takes it.
         self.server.may_answer.wait()
         self.send_response(200 if is_up else 503)
         self.end_headers()
@@ -40,6 +41,7 @@ def notification_service(certificate=None, key=None):
         server.may_answer = threading.Event()
         server.may_answer.set()
         server.received, server.refused, server.is_up, server.beats = [], [], True, 0
+        server.priorities = []
         server.url = f"json://127.0.0.1:{server.server_port}/hook"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:

@@ -157,6 +157,8 @@ class Verdict:
     attended_at: datetime | None = None  # When a person last typed in its session.
     headline: str | None = None  # For its notification, if its event's would mislead.
     rests_on_silence: bool = False
+    # Its notification waits for the brake's receipt, so that it can say that the session is held.
+    awaits_receipt: bool = False
 
     @property
     def event(self) -> str:

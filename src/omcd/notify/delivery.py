@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     import apprise
 
 NEEDS_APPRISE = "notify_urls is set, but Apprise is not installed; install omcd's `notify` extra"
+# The URL parameter that makes a service deliver without a sound, by Apprise's name for the service.
+# Pushover's "low" would show no notification at all.
+_SILENT = {
+    "ntfy": "priority=low",
+    "Gotify": "priority=low",
+    "Pushover": "priority=moderate",
+    "Telegram": "silent=yes",
+}
 
 
 def has_apprise() -> bool:
@@ -40,6 +48,16 @@ def service_at(url: str) -> "apprise.Apprise":
 def unknown_urls(urls: Sequence[str]) -> list[int]:
     """The positions, from 1, of the URLs that Apprise cannot parse. Nothing is sent."""
     return [position for position, url in enumerate(urls, 1) if not service_at(url)]
+
+
+def silenced(url: str) -> str:
+    """The URL that reaches the same endpoint without a sound, if its service can do that."""
+    service = service_at(url)
+    parameter = _SILENT.get(str(service[0].service_name)) if service else None
+    if parameter is None:
+        return url
+    # If the URL already has this parameter, Apprise takes the last.
+    return f"{url}{'&' if '?' in url else '?'}{parameter}"
 
 
 def deliver(url: str, message: Message) -> None:

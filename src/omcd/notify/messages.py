@@ -7,12 +7,13 @@ which has to make sense on a phone's lock screen.
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from omcd.base.redact import redact
-from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, short
+from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, shell, short
+from omcd.model.events import SessionPaused
 from omcd.model.facts import Quote
 from omcd.model.memory import Notification
 from omcd.model.verdicts import Verdict
@@ -25,11 +26,13 @@ MAX_LENGTH = 1000
 _NAME_LENGTH = 40
 _STORY_LENGTH = 200
 _ADVICE_LENGTH = 150
-# With more sessions than this, or more troubles in one session, a message leaves out details.
-_MOST_IN_FULL = 3
+_TROUBLES_PER_SESSION = 3  # Any further troubles of a session are only counted.
+# What a message about several sessions adds to their stories while it has room, in this order.
+_EXTRAS = ("place", "Last", "advice", "Task")
 # A notification that has waited longer than this says when it was written.
 _FRESH_FOR = timedelta(minutes=5)
-_KINDS = ("info", "success", "warning", "failure")
+ALARM_KINDS = ("warning", "failure")
+_KINDS = ("info", "success", *ALARM_KINDS)
 # How mentions begin in chats, as in @everyone or <!channel>. A zero-width space disarms them.
 _MENTION = re.compile(r"@|<(?=[!#])")
 
@@ -52,7 +55,6 @@ def notification_for(
     if session:
         who = session.name or f"{folder} {short(session.id)}".strip()
         story = story.removeprefix(f"{session.title} ")
-    if session and session.name:
         place = f"{folder} ({session.branch})" if session.branch else folder
     if "cost_usd" in verdict.fields:
         story += f" ({LIST_PRICES})"
@@ -63,11 +65,20 @@ def notification_for(
         who=clip(redact(who), _NAME_LENGTH),
         headline=verdict.headline or verdict.reason.event().headline,
         story=clip(redact(story), _STORY_LENGTH),
-        advice=clip(redact(verdict.advice or ""), _ADVICE_LENGTH),
+        advice=redact(_advice(verdict, session)),
         place=redact(place),
         kind=_kind_of(verdict),
         quotes=_quotes(verdict, session.main) if session and session.main else (),
     )
+
+
+def _advice(verdict: Verdict, session: Session | None) -> str:
+    """The verdict's advice. If omcd cannot name a live session's terminal, add the way to it."""
+    advice, command = clip(verdict.advice or "", _ADVICE_LENGTH), verdict.command or ""
+    if not (advice and session and session.process and session.account):
+        return advice
+    is_resume = session.account.resume and shell(*session.account.resume, session.id) in command
+    return f"{advice}; to resume it: {command}" if is_resume else advice
 
 
 def _kind_of(verdict: Verdict) -> Literal["success", "warning", "failure"]:
@@ -81,65 +92,92 @@ def _quotes(verdict: Verdict, main: Thread) -> tuple[tuple[str, str, int, str | 
     return tuple((label, *quote) for label, quote in quotes.items() if isinstance(quote, Quote))
 
 
-def as_text(line: str) -> str:
+def as_text(text: str) -> str:
     """Make text safe to send: no secret, no control character, and no mention."""
-    return _MENTION.sub("\\g<0>\u200b", printable(redact(line)))
+    return _MENTION.sub("\\g<0>\u200b", printable(redact(text)))
 
 
 def _by_session(notifications: Iterable[Notification]) -> list[list[Notification]]:
     """Group by session, the worst first. A trouble without a session is a group of its own."""
     worst_first = sorted(notifications, key=lambda each: -_KINDS.index(each.kind))
-    rows: dict[object, list[Notification]] = {}
+    groups: dict[object, list[Notification]] = {}
     for number, each in enumerate(worst_first):
-        rows.setdefault(each.session_id or number, []).append(each)
-    return list(rows.values())
+        groups.setdefault(each.session_id or number, []).append(each)
+    return list(groups.values())
 
 
-def _story(row: Sequence[Notification], now: datetime, *, with_advice: bool) -> str:
-    parts = [each.story for each in row[:_MOST_IN_FULL]]
-    if len(row) > _MOST_IN_FULL:
-        parts.append(f"and {len(row) - _MOST_IN_FULL:,} more")
+def _pauses(group: Sequence[Notification]) -> list[Notification]:
+    return [each for each in group if each.event == SessionPaused.event().name]
+
+
+def _story(group: Sequence[Notification], now: datetime, *, with_advice: bool) -> str:
+    parts = [each.story for each in group[:_TROUBLES_PER_SESSION]]
+    if len(group) > _TROUBLES_PER_SESSION:
+        parts.append(f"and {len(group) - _TROUBLES_PER_SESSION:,} more")
     if with_advice:
-        parts += [each.advice for each in row if each.advice][:1]
-    written_at = min(each.written_at for each in row)
+        # Once a session is paused, the advice on what caused the pause is out of date.
+        parts += [each.advice for each in (*_pauses(group), *group) if each.advice][:1]
+    written_at = min(each.written_at for each in group)
     as_of = f" (as of {clock_time(written_at, now)})" if now - written_at > _FRESH_FOR else ""
     return "; ".join(dict.fromkeys(parts)) + as_of
 
 
-def _details(row: Sequence[Notification]) -> list[str]:
-    places = {quote[0]: Quote(*quote[1:]) for each in reversed(row) for quote in each.quotes}
-    texts = {label: read_quote(quote) for label, quote in places.items()}
+def _details(group: Sequence[Notification], labels: Collection[str]) -> list[str]:
+    quotes = {quote[0]: Quote(*quote[1:]) for each in reversed(group) for quote in each.quotes}
+    texts = {label: read_quote(quote) for label, quote in quotes.items() if label in labels}
     return [f"{label}: {text}" for label, text in texts.items() if text]
 
 
 def compose(notifications: Iterable[Notification], now: datetime, *, with_details: bool) -> Message:
     """Join notifications into one message, with one line for all the troubles of each session."""
-    rows, where = _by_session(notifications), f"on {machine()}"
-    first = rows[0][0]
-    is_in_full = len(rows) <= _MOST_IN_FULL
-    blocks = []
-    for row in rows:
-        details = _details(row) if with_details and is_in_full else []
-        blocks.append([_story(row, now, with_advice=is_in_full), *details])
-    if len(rows) > 1:
-        needy = sum(row[0].kind in ("warning", "failure") for row in rows)
-        title = f"{len(rows):,} things {where}, {needy:,} in need of you"
-        for row, block in zip(rows, blocks, strict=True):
-            block[0] = f"{row[0].who}: {block[0]}"
-        return Message(as_text(title), _fitted(blocks, ""), first.kind)
-    story, *details = blocks[0]
-    lines = [*(story[:1].upper() + story[1:]).split("\n"), *details]
-    text = _fitted([[line] for line in lines], f"{first.place} {where}".strip())
-    return Message(as_text(f"{first.who} {first.headline}"), text, first.kind)
+    groups = _by_session(notifications)
+    extras = _EXTRAS if with_details else ("place", "advice")
+    if len(groups) > 1:
+        return _about_several(groups, now, extras)
+    [group] = groups
+    first, story = group[0], _story(group, now, with_advice=True)
+    # A locked phone may show only the title, and whether the brake holds decides who gets up.
+    headlines = dict.fromkeys(each.headline for each in (first, *_pauses(group)))
+    lines = [*(story[:1].upper() + story[1:]).split("\n"), *_details(group, extras)]
+    text = _fitted(list(map(as_text, lines)), as_text(f"{first.place} on {machine()}".strip()))
+    return Message(as_text(f"{first.who} {', and '.join(headlines)}"), text, first.kind)
 
 
-def _fitted(blocks: Sequence[Sequence[str]], last: str) -> str:
-    """Join as many blocks of lines as fit in a message, count the rest, and end on `last`."""
-    lines: list[str] = []
-    for number, block in enumerate(blocks):
-        ending = f"and {len(blocks) - number:,} more; see omcd status"
-        if len("\n".join([*lines, *map(as_text, block), ending, last])) > MAX_LENGTH - len(ending):
-            lines.append(ending)
+def _about_several(
+    groups: Sequence[Sequence[Notification]], now: datetime, extras: Sequence[str]
+) -> Message:
+    """Name as many sessions as fit. Then spend the room that is left on `extras`, worst first."""
+    blocks = [_block(group, now, ()) for group in groups]
+    room = MAX_LENGTH - len("\n".join(blocks))
+    kept: list[list[str]] = [[] for _ in groups]
+    for extra in extras if room > 0 else ():
+        for number, group in enumerate(groups):
+            longer = _block(group, now, [*kept[number], extra])
+            if (growth := len(longer) - len(blocks[number])) <= room:
+                kept[number].append(extra)
+                blocks[number] = longer
+                room -= growth
+    alarms = sum(group[0].kind in ALARM_KINDS for group in groups)
+    title = f"{len(groups):,} things on {machine()}, {alarms:,} in need of you"
+    return Message(as_text(title), _fitted(blocks), groups[0][0].kind)
+
+
+def _block(group: Sequence[Notification], now: datetime, extras: Collection[str]) -> str:
+    """What a message about several sessions says of one of them."""
+    first, story = group[0], _story(group, now, with_advice="advice" in extras)
+    who = f"{first.who} in {first.place}" if first.place and "place" in extras else first.who
+    return "\n".join(map(as_text, [f"{who}: {story}", *_details(group, extras)]))
+
+
+def _fitted(blocks: Sequence[str], *ending: str) -> str:
+    """Join as many blocks as fit in a message, count those that do not, and add the ending."""
+    if len(whole := "\n".join([*blocks, *ending])) <= MAX_LENGTH:
+        return whole
+    text = ""
+    for number in range(len(blocks)):
+        rest = f"and {len(blocks) - number:,} more; see omcd status"
+        longer = "\n".join([*blocks[:number], rest, *ending])
+        if len(longer) > MAX_LENGTH:
             break
-        lines += map(as_text, block)
-    return "\n".join([*lines, as_text(last)]).strip()
+        text = longer
+    return text

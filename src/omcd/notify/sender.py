@@ -18,8 +18,8 @@ from omcd.host.children import ChildProcess
 from omcd.host.threads import ThreadCall
 from omcd.model.events import NotifyFailed
 from omcd.model.memory import Notification
-from omcd.notify.delivery import deliver, has_apprise, unknown_urls
-from omcd.notify.messages import Message, compose, machine
+from omcd.notify.delivery import deliver, has_apprise, silenced, unknown_urls
+from omcd.notify.messages import ALARM_KINDS, Message, compose, machine
 from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.diagnostics import log_unexpected, run_as_child
@@ -124,7 +124,8 @@ class Notifier:
         unsent = {row: each for row, each in unsent.items() if each.event == SUMMARY} or unsent
 
         def send() -> None:
-            deliver(url, compose(unsent.values(), now, with_details=settings.notify_details))
+            message = compose(unsent.values(), now, with_details=settings.notify_details)
+            deliver(url if message.kind in ALARM_KINDS else silenced(url), message)
 
         call = ThreadCall(send, self._on_answer).start()
         self._deliveries[url] = _Delivery(call, list(unsent), deadline)

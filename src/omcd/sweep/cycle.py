@@ -104,7 +104,13 @@ class ScopeSweep:
         # A dry run makes no change, so it only reports every verdict.
         self.backlog = [each for each in verdicts if each.change and not options.dry_run]
         self.standing = [each for each in verdicts if options.dry_run or not each.change]
+        if any(verdict.awaits_receipt for verdict in verdicts):
+            self._look_again_soon()  # No watch covers the folder in which receipts appear.
         log_decision(self.scope, result.decision)
+
+    def _look_again_soon(self) -> None:
+        soon = datetime.now(UTC) + self._options.settings.retry_delay
+        self.next_check = min(soon, self.next_check or soon)
 
     def _incidents(self, database: sqlite3.Connection) -> dict[str, Incident]:
         return read_incidents(database, self.scope, self._options.dry_run)
@@ -181,8 +187,7 @@ class ScopeSweep:
         # pause, since it is the next look that reports the session as paused.
         has_braked = any(isinstance(verdict.change, Brake) for verdict in attempt.made)
         if attempt.should_retry or has_braked or len(standing) < len(subjects):
-            retry = datetime.now(UTC) + settings.retry_delay
-            self.next_check = min(retry, self.next_check or retry)
+            self._look_again_soon()
         log_step("acted", scope=str(location), tried=len(standing), left=len(self.backlog))
         return subjects
 

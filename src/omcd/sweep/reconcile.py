@@ -73,7 +73,8 @@ def reconcile(
     }
     opened = {}
     for key, verdict in current.items():
-        is_sent = verdict.urgency.is_sent and verdict.stands_for not in notified
+        is_withheld = verdict.awaits_receipt or verdict.stands_for in notified
+        is_sent = verdict.urgency.is_sent and not is_withheld
         is_repeat = key in known and known[key].occasion == occasion_of(verdict)
         incident = still_open.get(key)
         if incident is None:

@@ -10,7 +10,7 @@ from omcd.rules.context import MachineContext, Rule
 
 
 def _misplaced_modes(ctx: MachineContext) -> Iterator[Verdict]:
-    """Mode state in Claude Code's own folder."""
+    """Mode files that lie in Claude Code's own folder, and not in a project."""
     for file in ctx.machine.misplaced_modes:
         yield Verdict(
             reason=StateMisplaced.CLAUDE_FOLDER,
@@ -18,12 +18,13 @@ def _misplaced_modes(ctx: MachineContext) -> Iterator[Verdict]:
             message=f"{file.path} is mode state, which belongs in a worktree's .omc/state",
             path=file.path,
             since=file.modified_at,
+            advice="move it away, so that no session takes it for its own",
             command=shell("mv", "-i", file.path, f"{file.path}.off"),
         )
 
 
 def _failed_notifications(ctx: MachineContext) -> Iterator[Verdict]:
-    """Endpoints that do not take their messages. The notifier logs this itself."""
+    """Endpoints that are failing. These are only shown, since the notifier logs each failure."""
     for position, since, reason, waiting in ctx.machine.failing_endpoints:
         backlog = f", and has {count(waiting, 'message')} still to take" if waiting else ""
         yield Verdict(
@@ -33,6 +34,7 @@ def _failed_notifications(ctx: MachineContext) -> Iterator[Verdict]:
                 f"entry {position} of notify_urls has failed for {span(ctx.now - since)}{backlog}"
             ),
             path="",
+            advice="check its URL and its service, then send a test",
             command="omcd notify test",
             urgency=Urgency.SHOWN,
         )

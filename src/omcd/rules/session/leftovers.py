@@ -39,6 +39,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         f"left {number} behind, with {memory / 2**20:,.0f} MiB{listening}",
         {"pids": pids, "memory_bytes": memory, "ports": ports},
         detail=listing([f"{each.program} ({each.pid})" for each in left]),
+        advice="end them, unless you still need them",
         command=shell("kill", *map(str, pids)),
     )
 

@@ -1,8 +1,10 @@
 """Sessions that are paused, and those that `pause_on` says should be."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
 
-from omcd.base.wording import shell, short, span
+from omcd.base.wording import dollars, shell, short, span
 from omcd.model.events import (
     BrakeFailed,
     BudgetExceeded,
@@ -18,6 +20,8 @@ from omcd.rules.context import Rule
 from omcd.rules.session_context import SessionContext
 
 KIND = "pause"
+# How long the notification of a pause waits for the hook to confirm that it holds the session.
+_RECEIPT_WAIT = timedelta(minutes=1)
 _CAUSES = {
     SessionPaused.REQUESTED: "you asked for it",
     SessionPaused.REPEATING: "it repeats itself",
@@ -31,7 +35,9 @@ _CAUSES = {
 
 def _judge(ctx: SessionContext) -> Iterator[Verdict]:
     process = None if ctx.account.why_read_only else ctx.process
-    if process and process.failed_pause:
+    if process is None:
+        return
+    if process.failed_pause:
         since = span(ctx.now - process.failed_pause.at)
         yield ctx.verdict(
             "brake",
@@ -42,37 +48,54 @@ def _judge(ctx: SessionContext) -> Iterator[Verdict]:
             level="error",
             advice=f"press Esc {ctx.where}, and see omcd doctor",
         )
-    elif process and process.pause:
-        yield _paused(ctx, process, process.pause)
-    elif process and process.may_be_busy and ctx.settings.pause_on and not ctx.session.stopped_at:
-        causes = {
-            subject: reason for subject, reason in _causes(ctx) if reason in ctx.settings.pause_on
-        }
-        due = [reason for subject, reason in causes.items() if not _is_spared(ctx, subject, reason)]
-        if due:
-            yield braking(ctx, process, due[0], f"is to be held, as {_CAUSES[due[0]]}", causes)
+    elif process.pause:
+        paused = _paused(ctx, process, process.pause)
+        yield paused
+        if paused.awaits_receipt:
+            yield from (replace(cause, awaits_receipt=True) for cause in _own_causes(ctx))
+    elif process.may_be_busy and ctx.settings.pause_on and not ctx.session.stopped_at:
+        yield from _pause_if_due(ctx, process)
+
+
+def _pause_if_due(ctx: SessionContext, process: Process) -> Iterator[Verdict]:
+    causes = {
+        subject: reason for subject, reason in _causes(ctx) if reason in ctx.settings.pause_on
+    }
+    due = [reason for subject, reason in causes.items() if not _is_spared(ctx, subject, reason)]
+    if not due:
+        return
+    yield braking(ctx, process, due[0], f"is to be held, as {_CAUSES[due[0]]}", causes)
+    # A cause that has an incident was found by an earlier sweep, whose pause must have failed.
+    # Then no receipt will come, so only a new cause waits.
+    new_causes = (each for each in _own_causes(ctx) if each.subject not in ctx.memory.logged)
+    yield from (replace(cause, awaits_receipt=True) for cause in new_causes)
 
 
 def _paused(ctx: SessionContext, process: Process, pause: Pause) -> Verdict:
     lasted, cause = span(ctx.now - pause.at), _CAUSES[pause.reason]
-    story = f"has been paused for {lasted}, as {cause}"
-    if pause.held_at is None:
+    if pause.held_at:
+        story = f"has been paused for {lasted}, as {cause}"
+        advice = "it is held until you unpause it"
+    else:
         story = f"was asked {lasted} ago to pause, as {cause}; the hook has not held it yet"
+        advice = f"if it must not wait for its next call, press Esc {ctx.where}"
     if ctx.session.was_stopped:
         story += "; the brake had to end its turn, so it will need a prompt"
-    command = shell("omcd", "unpause", short(ctx.session.id))
-    fields = {"pid": process.pid, "held": pause.held_at is not None}
-    headline = None if pause.held_at else "is being paused"
+    if ctx.facts.spend and (cost := ctx.facts.spend.whole).tokens:
+        story += f"; it has cost {dollars(cost.usd, cost.is_estimated)} at list prices"
+    # A person who asked for the pause needs no notification of it.
+    is_requested = pause.reason is SessionPaused.REQUESTED
     return ctx.verdict(
         KIND,
         pause.reason,
         story,
-        fields,
-        command=command,
-        # Whoever asked for a pause knows of it.
-        urgency=Urgency.SHOWN if pause.reason is SessionPaused.REQUESTED else Urgency.FOLLOW_UP,
+        {"pid": process.pid, "held": pause.held_at is not None},
+        command=shell("omcd", "unpause", short(ctx.session.id)),
+        advice=advice,
+        urgency=Urgency.SHOWN if is_requested else Urgency.FOLLOW_UP,
         occasion=pause.at,
-        headline=headline,
+        headline=None if pause.held_at else "is being paused",
+        awaits_receipt=not (is_requested or pause.held_at or ctx.is_over(pause.at, _RECEIPT_WAIT)),
     )
 
 
@@ -89,14 +112,21 @@ def braking(
     return ctx.verdict(KIND, reason, story, fields, change=change, level=level, command=None)
 
 
+def _own_causes(ctx: SessionContext) -> list[Verdict]:
+    """The session's troubles that can cause a pause, but for any that `tell_on` is working on."""
+    return [
+        found
+        for found in ctx.found
+        if isinstance(found.reason, SessionRunaway | BudgetExceeded)
+        and found.reason.value in _CAUSES
+        and found.urgency is not Urgency.QUIET
+    ]
+
+
 def _causes(ctx: SessionContext) -> Iterator[tuple[Subject, SessionPaused]]:
-    # Trouble is quiet while `tell_on` is trying to end it.
-    for found in (each for each in ctx.found if each.urgency is not Urgency.QUIET):
-        if (
-            isinstance(found.reason, SessionRunaway | BudgetExceeded)
-            and found.reason.value in _CAUSES
-        ):
-            yield found.subject, SessionPaused(found.reason.value)
+    """Every reason to pause the session, whether or not `pause_on` names it."""
+    for found in _own_causes(ctx):
+        yield found.subject, SessionPaused(found.reason.value)
     today = ctx.facts.spent_today
     if today and 0 < ctx.settings.daily_budget < today.usd:
         yield Subject.daily_budget(ctx.now), SessionPaused.DAILY
@@ -107,7 +137,7 @@ def _causes(ctx: SessionContext) -> Iterator[tuple[Subject, SessionPaused]]:
 
 
 def _is_spared(ctx: SessionContext, subject: Subject, reason: SessionPaused) -> bool:
-    """Whether an unpause has accepted this: a budget for good, a runaway for its window."""
+    """Whether the user has unpaused the session for this cause, within the cause's own window."""
     undo_grace = ctx.memory.undo_graces.get(subject)
     is_budget = reason in (SessionPaused.SESSION, SessionPaused.DAILY)
     lasts = ctx.settings.budget_window if is_budget else ctx.settings.runaway_window
