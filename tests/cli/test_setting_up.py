@@ -135,7 +135,7 @@ def test_doctor_passes_a_sound_set_up(project, start_daemon, monkeypatch):
         "permissions",
         "evidence",
         "service",
-        "analyser",
+        "notifications",
     }
 
 
@@ -222,7 +222,7 @@ def test_no_help_shows_a_python_type_or_braces():
     def helps(*route):
         text = omcd(*route, "--help").out
         yield text
-        for name in re.findall(r"(?m)^  ([a-z-]+)  ", text.partition("Commands:")[2]):
+        for name in re.findall(r"(?m)^  ([a-z-]+)  ", re.split("Commands:|Daily use:|$", text)[1]):
             yield from helps(*route, name)
 
     texts = list(helps())
@@ -244,7 +244,7 @@ def test_doctor_warns_of_urls_only_if_others_can_reach_them(file_mode, folder_mo
 
 def test_doctor_has_no_complaint_of_someone_without_omc():
     checks = omcd("doctor", "--json").records
-    assert [check["result"] for check in checks if check["name"] == "projects"] == ["ok"]
+    assert [check["result"] for check in checks if check["name"] == "projects"] == []
 
 
 @pytest.mark.parametrize(

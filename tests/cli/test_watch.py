@@ -21,8 +21,8 @@ from omcd.observe.snapshot import Snapshot
 from omcd.queries.status import take_status
 from omcd.store.short_status import daemons_short_status
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, omcd_process
-from tests.support.records import call, prompt
-from tests.support.world import A, data_folder
+from tests.support.records import call, prompt, reply
+from tests.support.world import A, B, data_folder
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def pilot(steps, looks=look):
 
     async def fly():
         app = Watch(looks, (), ())
-        async with app.run_test(size=(80, 24)) as flying:
+        async with app.run_test(size=(80, 24), notifications=True) as flying:
             for step in steps:
                 if isinstance(step, str):
                     await flying.press(step)
@@ -101,6 +101,34 @@ def test_a_row_that_grows_is_shown_whole_however_soon_it_is_drawn(project, monke
             row_has("muted · working 1m"),
             (130, 24),
             row_has("muted · in Bash"),
+        ]
+    )
+
+
+def test_ready_sessions_come_before_working_ones_and_d_puts_one_away(project, child):
+    project.register(name="busy-one", status="busy")
+    project.transcript([prompt("Go"), call("1")], 1)
+    project.register(B, child.pid, name="done-one", status="idle")
+    project.transcript([prompt("Go"), reply("Done.")], 2, B)
+    pilot(
+        [
+            lambda s: "1 ready · 1 working" in s and s.index("done-one") < s.index("busy-one"),
+            "d",
+            lambda s: "dismissed done-one" in s and "1 ready" not in s,
+        ]
+    )
+
+
+def test_the_watch_shows_every_line_that_a_command_says(project):
+    project.register(name="a-session-with-a-long-name")
+    project.transcript([prompt("Go"), call("1")], 1)
+    pilot(
+        [
+            (45, 24),
+            lambda s: "  a-session-with-a-long-name  working" in s,
+            (120, 24),
+            "m",
+            lambda s: "muted a-session" in s and "$ omcd unmute aaaaaaaa" in s,
         ]
     )
 
@@ -169,7 +197,7 @@ def test_one_line_comes_from_the_daemon_and_says_when_that_is_gone(project, star
     project.register(status="waiting")
     project.transcript([call("1")], 9)
     daemon = start_daemon()
-    eventually(lambda: daemons_short_status() == (1, 0, 0), "the daemon's count")
+    eventually(lambda: daemons_short_status() == (1, 0, 0, 0), "the daemon's count")
     assert omcd_process("status", "--short").out == "1 needs you · 0 working\n"
     daemon.process.kill()
     daemon.process.wait()
@@ -179,7 +207,7 @@ def test_one_line_comes_from_the_daemon_and_says_when_that_is_gone(project, star
 def test_one_line_counts_a_session_that_the_daemon_cannot_see(project, start_daemon):
     project.register(pidDomain="linux:elsewhere:pid:[1]", minutes=1)
     start_daemon()
-    eventually(lambda: daemons_short_status() == (0, 0, 1), "the daemon's count")
+    eventually(lambda: daemons_short_status() == (0, 0, 1, 0), "the daemon's count")
 
 
 def test_one_line_says_that_a_dry_run_tells_nobody(project, start_daemon):
@@ -199,7 +227,7 @@ def test_a_daemon_of_another_version_is_never_taken_for_a_good_one(project):
 
 @pytest.mark.parametrize(
     ("failure", "stalled_after", "expected"),
-    [(None, 9e9, (0, 2, 0)), ("full", 9e9, None), (None, 1, None)],
+    [(None, 9e9, (0, 2, 0, 0)), ("full", 9e9, None), (None, 1, None)],
 )
 def test_the_line_of_a_failing_or_stalled_daemon_is_not_believed(failure, stalled_after, expected):
     record = {"failure": failure, "stalled_after": stalled_after, "glance": [0, 2, 0]}

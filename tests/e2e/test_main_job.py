@@ -1,5 +1,6 @@
 """omcd's main job: the daemon, a phone, and both real programs with typed prompts."""
 
+import re
 import shlex
 
 import pytest
@@ -32,7 +33,7 @@ def test_each_screen_and_message_names_the_task_of_each_session(project, endpoin
         [halted] = eventually(lambda: endpoint.received[1:], lambda: pane.text)
         screens = omcd("status").out, omcd("report").out
     print(*screens, waits, halted, sep="\n")
-    assert f"for permission to use Bash; answer in its terminal\nTask: {DEPLOY}" in waits["message"]
+    assert re.search(rf"to use Bash; answer in tmux pane %\d+ .*\nTask: {DEPLOY}", waits["message"])
     assert ("usage limit" in halted["message"], f"Task: {PORT}" in halted["message"]) == (True,) * 2
     assert ("Idle" in screens[0], "2 in need of you" in screens[1]) == (False, True)
     assert all(task[:12] in screen for task in (DEPLOY, PORT) for screen in screens)

@@ -87,7 +87,7 @@ def at_a_prompt(project, minutes=9):
     project.transcript([record | {"gitBranch": "next"} for record in records], minutes)
 
 
-def test_a_message_names_the_session_once_and_no_pane_and_nothing_that_was_typed_or_run(
+def test_a_message_names_the_session_once_and_its_pane_and_nothing_that_was_typed_or_run(
     project, endpoint, start_daemon
 ):
     at_a_prompt(project)
@@ -96,7 +96,7 @@ def test_a_message_names_the_session_once_and_no_pane_and_nothing_that_was_typed
     assert message["title"] == "db-choice waits for you"
     story, place = message["message"].splitlines()
     assert re.fullmatch(
-        r"Has waited 9m \d+s for permission to use Bash; answer in its terminal", story
+        r"Has waited 9m \d+s for permission to use Bash; answer in tmux pane %7 \(work\)", story
     )
     assert (place.startswith("api (next) on "), message["type"]) == (True, "warning")
     kept = b"".join(content for content, _ in snapshot(data_folder()).values())

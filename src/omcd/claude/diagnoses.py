@@ -4,7 +4,7 @@ import heapq
 import os
 from collections.abc import Iterator
 
-from omcd.base.wording import count, listing, session_title, shell
+from omcd.base.wording import count, listing, shell
 from omcd.brake.scripts import has_script
 from omcd.claude.brake_hook import (
     hook_fault,
@@ -22,6 +22,7 @@ from omcd.host.mounts import same_folder
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Diagnosis, Interface, Probe, Problem, ProcessStatus
 from omcd.transcripts.program import Checkup
+from omcd.transcripts.session import Session
 
 _TRANSCRIPTS_TRIED = 20
 _FIX_FOR_FOLDER = "if Claude Code uses another folder, add it to claude_folders in the settings"
@@ -32,8 +33,8 @@ def diagnose(evidence: Evidence, checkup: Checkup) -> Iterator[Diagnosis]:
     yield from _files(evidence)
     yield from _formats(evidence, checkup)
     for account in evidence.reachable:
-        yield _brake(evidence.settings, account, len(evidence.accounts) > 1)
-        yield from _for_the_night(evidence, checkup, account)
+        yield from _brake(evidence.settings, account, len(evidence.accounts) > 1)
+        yield from _quota(evidence, checkup, account)
     yield from _live_sessions(evidence.settings, checkup)
 
 
@@ -106,55 +107,49 @@ def _formats(evidence: Evidence, checkup: Checkup) -> Iterator[Diagnosis]:
             yield Diagnosis("evidence", "warn", detail, _FIX_FOR_FORMAT)
 
 
-def _brake(settings: Settings, account: Account, has_others: bool) -> Diagnosis:
+def _brake(settings: Settings, account: Account, has_others: bool) -> Iterator[Diagnosis]:
     where, install = f"{account.folder}: " if has_others else "", install_command(account)
-    if (fault := hook_fault(account)) is None:
-        if not has_script():
-            return Diagnosis("brake", "warn", f"{where}the hook's script is missing", install)
-        if is_hook_outdated(account):
-            detail = (
-                f"{where}the hook is an earlier omcd's, so a pause is lost if its session restarts"
-            )
-            return Diagnosis("brake", "warn", detail, install)
-        return Diagnosis("brake", "ok", f"{where}the hook is installed")
-    if not may_have_hook(account) and not settings.pause_on:
-        return Diagnosis("brake", "ok", f"{where}not in use; pausing a session needs {install}")
-    return Diagnosis("brake", "fail", where + fault.cause, fault.fix)
+    if fault := hook_fault(account):
+        is_in_use = may_have_hook(account) or settings.pause_on
+        if is_in_use:
+            yield Diagnosis("brake", "fail", where + fault.cause, fault.fix)
+    elif not has_script():
+        yield Diagnosis("brake", "warn", f"{where}the hook's script is missing", install)
+    elif is_hook_outdated(account):
+        detail = "the hook is an earlier omcd's, so a pause is lost if its session restarts"
+        yield Diagnosis("brake", "warn", where + detail, install)
+    else:
+        yield Diagnosis("brake", "ok", f"{where}the hook is installed")
 
 
 def _live_sessions(settings: Settings, checkup: Checkup) -> Iterator[Diagnosis]:
-    """The sessions that the brake, or a line, would not reach though their account is set up."""
+    """One diagnosis for each remark, which names all the live sessions that share it."""
+    titles: dict[Diagnosis, list[str]] = {}
     for session in checkup.live:
-        title = session_title(session.id, session.name)
-        account, process = session.account, session.process
-        is_set_up = account and not hook_fault(account)
-        if account and is_set_up and (fault := hook_fault(account, process)):
-            yield Diagnosis("brake", "warn", f"{title} cannot be paused: {fault.cause}", fault.fix)
-        elif process and process.failed_pause:
-            fix = (
-                "restart it without --bare or --setting-sources; /hooks in it shows what it has "
-                "loaded"
-            )
-            yield Diagnosis("brake", "fail", f"{title} runs on though it was paused", fix)
-        if problem := session.why_no_messages:
-            detail = f"{title} cannot be told anything, since {problem.cause}"
-            if settings.tell_on:
-                yield Diagnosis("tell", "warn", detail, problem.fix)
-            else:
-                yield Diagnosis("tell", "ok", f"tell_on is not in use; {detail}")
+        for remark in _remarks_on(settings, session):
+            titles.setdefault(remark, []).append(session.title)
+    for remark, sharing in titles.items():
+        yield remark._replace(detail=f"{listing(sharing)} {remark.detail}")
 
 
-def _for_the_night(evidence: Evidence, checkup: Checkup, account: Account) -> Iterator[Diagnosis]:
+def _remarks_on(settings: Settings, session: Session) -> Iterator[Diagnosis]:
+    """Why the brake or `tell_on` would not reach a session, though it is set up."""
+    account, process = session.account, session.process
+    if account and not hook_fault(account) and (fault := hook_fault(account, process)):
+        yield Diagnosis("brake", "warn", f"cannot be paused: {fault.cause}", fault.fix)
+    elif process and process.failed_pause:
+        fix = "restart it without --bare or --setting-sources; /hooks in it shows what is loaded"
+        yield Diagnosis("brake", "fail", "ran on through a pause", fix)
+    if settings.tell_on and (problem := session.why_no_messages):
+        detail = f"cannot be told anything, since {problem.cause}"
+        yield Diagnosis("tell", "warn", detail, problem.fix)
+
+
+def _quota(evidence: Evidence, checkup: Checkup, account: Account) -> Iterator[Diagnosis]:
     is_wanted = "seven_day" in evidence.settings.pause_on or reads_quota(account)
     if is_wanted and all(quota.account != account.folder for quota in checkup.quotas):
         cause, fix = _why_no_quota(evidence, checkup, account)
         yield Diagnosis("quota", "warn", f"no figure has come for {account.folder}: {cause}", fix)
-    if not Policy(evidence.cache, account).has_retry_watchdog:
-        detail = (
-            f'with CLAUDE_CODE_RETRY_WATCHDOG set to "1" under `env` in {account.settings},'
-            " Claude Code would ride out an outage by itself"
-        )
-        yield Diagnosis("retries", "ok", detail)
 
 
 def _why_no_quota(evidence: Evidence, checkup: Checkup, account: Account) -> Problem:

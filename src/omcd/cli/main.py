@@ -15,29 +15,37 @@ from omcd.cli.app import GIVEN, new_app
 
 _INTERRUPTED = 130
 
-# Each is a function of that name, or an `app` of subcommands, in the module of that name.
-_COMMANDS = {
-    "status": "Show what needs you, and what is working.",
-    "why": "Show the cause, the evidence, and what to do.",
-    "report": "Show what each session did and cost.",
-    "log": "Print the audit log, oldest first.",
-    "doctor": "Check the set-up, and say how to fix what is wrong.",
-    "pause": "Hold a session before its next tool call.",
-    "unpause": "Let a paused session go on, or lift a stop.",
-    "stop": "End a session's modes and, with the hook, its turn.",
-    "tell": "Put a line in a live session's inbox.",
-    "mute": "Send no message about a session.",
-    "unmute": "Lift a mute, and send what still stands.",
-    "undo": "Revert one of omcd's actions.",
-    "reflect": "Find what recurs in sessions, and review the fixes.",
-    "sweep": "Make one pass. This is safe beside a daemon.",
-    "run": "Run the daemon in the foreground.",
-    "service": "Run the daemon under systemd or launchd.",
-    "hook": "Install the hook that pause and stop need.",
-    "notify": "Try your notifications.",
-    "metrics": "Print the figures for Prometheus.",
-    "demo": "Watch the real daemon look after a throwaway project.",
+# Each command is a function of that name, or an `app` of subcommands, in the module of that name.
+_GROUPS = {
+    "Daily use": {
+        "status": "Show what needs you, what is ready, and what is working.",
+        "why": "Show the cause, the last reply, and what to do.",
+        "report": "Show what each session did and cost, here or with --html.",
+        "dismiss": "Put away a session's present troubles and its ready mark.",
+        "pause": "Hold a session before its next step.",
+        "unpause": "Let a paused session go on, or lift a stop.",
+        "stop": "End a session's modes and, with the hook, its turn.",
+        "tell": "Put a message in a live session's inbox.",
+        "mute": "Send no notification about a session.",
+        "unmute": "Lift a mute, and send what still stands.",
+        "undo": "Revert one of omcd's actions.",
+        "reflect": "Find what recurs in sessions, and review the fixes.",
+    },
+    "Set-up": {
+        "demo": "Watch the real daemon look after a throwaway project.",
+        "doctor": "Check the set-up, and say how to fix what is wrong.",
+        "service": "Run the daemon under systemd or launchd.",
+        "notify": "Try your notifications.",
+        "hook": "Install the hook that pause and stop need; --codex for Codex.",
+    },
+    "Plumbing": {
+        "run": "Run the daemon in the foreground.",
+        "sweep": "Make one pass. This is safe beside a daemon.",
+        "log": "Print the audit log, oldest first.",
+        "metrics": "Print the figures for Prometheus.",
+    },
 }
+_COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
 _MODULES = {"unpause": "pause", "unmute": "mute"}
 
 
@@ -70,8 +78,10 @@ class _Commands(TyperGroup):
         return list(_COMMANDS)
 
     def format_commands(self, _context: Any, formatter: Any) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+        width = max(map(len, _COMMANDS))
+        for heading, commands in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
     def get_command(self, context: Any, name: str) -> Any:
         if name not in _COMMANDS:
@@ -91,7 +101,7 @@ class _Commands(TyperGroup):
 
 
 app = new_app(
-    "Watches Claude Code while you are away, tells you when a session needs you,"
+    "Watches Claude Code and Codex while you are away, tells you when a session needs you,"
     " and shows what each did.",
     cls=_Commands,
 )

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
 _NARROWEST = 20
-_LAST_COLUMN = 8
+LAST_COLUMN = 8
 _LINES_PER_WRITE = 200
 _PRIORITIES = {"info": 6, "warning": 4, "error": 3}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -91,12 +91,12 @@ def columns(width: int, *cells: tuple[Piece | Text, int], last: str) -> Text:
         cell = line(content) if isinstance(content, str | tuple) else content
         cell.truncate(room, overflow="ellipsis", pad=True)
         row.append(" ").append_text(cell).append(" ")
-    row.append(f"{last:>{_LAST_COLUMN}}").rstrip()
+    row.append(f"{last:>{LAST_COLUMN}}").rstrip()
     return row
 
 
 def shares(width: int, *weights: int) -> list[int]:
-    room = max(width - _LAST_COLUMN - 2 * len(weights) - 1, 2 * len(weights))
+    room = max(width - LAST_COLUMN - 2 * len(weights) - 1, 2 * len(weights))
     return [max(room * weight // sum(weights), 2) for weight in weights]
 
 

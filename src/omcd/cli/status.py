@@ -17,13 +17,12 @@ from omcd.cli.views.rows import quota_records, render
 from omcd.host.clock import wait_for
 from omcd.host.reading import FileCache
 from omcd.model.events import Section
-from omcd.model.facts import DEFAULT_PROGRAM, Account
+from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import outcome_fields
 from omcd.queries.rows import RowState, SessionRow
 from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
 from omcd.store.seen import known_accounts
-from omcd.transcripts.session import Session
 
 
 def status(
@@ -96,18 +95,19 @@ _SECTIONS = {
 
 
 def _session_fields(row: SessionRow) -> dict[str, object]:
-    session = row.ctx.session if row.ctx else Session("")
+    session = row.session
     return {
         "project": row.project,
         "session_id": row.id,
         "account": session.account and session.account.folder,
-        "program": session.account.program if session.account else DEFAULT_PROGRAM,
+        "program": row.account.program,
         "name": row.name,
         "branch": session.branch,
         "phase": row.ctx and row.ctx.stage.phase,
         **row.words._asdict(),
         **outcome_fields(row.outcome),
         "stopped_at": session.stopped_at and iso(session.stopped_at),
+        "ready": row.is_ready,
         "doing": row.doing,
         "liveness": row.liveness.value,
         "status": session.process and session.process.status_text,

@@ -412,6 +412,13 @@ class SessionTold(Reason):
     REPEATING = "repeating"
 
 
+@_event("session.dismissed", "name branch")
+class SessionDismissed(Reason):
+    """A person put away a session's present troubles and its ready mark."""
+
+    REQUESTED = "requested"
+
+
 @_event("action.deferred", "action agent_id mode")
 class ActionDeferred(Reason):
     """A change met a held lock, and is tried again shortly."""

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from omcd.model.facts import Baseline, Expiry, KnownFile, Process, Quota
 from omcd.model.stored import AwareTime, Stored
-from omcd.model.subjects import InactiveSession, Subject
+from omcd.model.subjects import InactiveSession, SessionScope, Subject
 from omcd.model.verdicts import Urgency, Verdict
 
 
@@ -57,6 +57,18 @@ def occasion_of(verdict: Verdict) -> str:
     return str(verdict.occasion or verdict.attended_at)
 
 
+class Dismissal(NamedTuple):
+    """What `omcd dismiss` stores to put away one trouble, or the end of one turn."""
+
+    scope_key: str
+    key: str  # See `key_of`.
+    occasion: str  # See `occasion_of`. The same trouble on a later occasion is not dismissed.
+
+    @classmethod
+    def of_turn(cls, session_id: str, last_step_at: datetime) -> Self:
+        return cls(SessionScope(session_id).key, "turn", str(last_step_at))
+
+
 class UndoGrace(NamedTuple):
     """An undo, and the last activity that its subject had shown by then."""
 
@@ -87,6 +99,7 @@ class Memory:
     logged: Mapping[str, datetime | None] = field(default_factory=dict)
     reported: frozenset[str] = frozenset()  # Those whose incidents are alarms.
     expiries: tuple[Expiry, ...] = ()  # Of a session.
+    dismissals: frozenset[Dismissal] = frozenset()
 
 
 class MachineMemory(NamedTuple):

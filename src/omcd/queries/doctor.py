@@ -129,9 +129,6 @@ def _projects(settings: Settings, states: list[str]) -> Iterator[Diagnosis]:
             )
     if present:
         yield Diagnosis("projects", "ok", f"OMC keeps state in {count(len(present), 'project')}")
-    else:
-        detail = "no OMC state was found; if you use OMC, list `projects` in the settings"
-        yield Diagnosis("projects", "ok", detail)
 
 
 def _watch_limits(states: list[str]) -> Iterator[Diagnosis]:
@@ -143,7 +140,7 @@ def _watch_limits(states: list[str]) -> Iterator[Diagnosis]:
         if 2 * needed >= limit:
             fix = f"sudo sysctl fs.inotify.max_user_watches={max(4 * needed, 524288)}"
             yield Diagnosis("watch limits", "warn", detail, fix)
-        else:
+        elif needed:
             yield Diagnosis("watch limits", "ok", detail)
 
 
@@ -199,10 +196,10 @@ def _reflect(settings: Settings) -> Iterator[Diagnosis]:
         yield Diagnosis(
             "analyser", "warn", "git is not on PATH, so patches cannot be applied", "install git"
         )
-    if settings.reflect.analyser == "rules":
-        yield Diagnosis("analyser", "ok", "rules, which needs no model")
-    else:
+    if settings.reflect.analyser != "rules":
         yield claude_analyser.diagnosis(settings.reflect)
+    elif settings.reflect.enabled:
+        yield Diagnosis("analyser", "ok", "rules, which needs no model")
 
 
 def _notifications(settings: Settings, now: datetime) -> Iterator[Diagnosis]:

@@ -7,9 +7,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from omcd.base.wording import short
 from omcd.model.events import ActionFailed, Reason, Section, TellFailed
 from omcd.model.facts import Account, LastActive, Liveness, Mode, Phase, Probe, Process, Quote
-from omcd.model.memory import Incident
+from omcd.model.memory import Dismissal, Incident, key_of, occasion_of
 from omcd.model.spend import Cost
 from omcd.queries.activity import Words, activity_of, words_of
 from omcd.rules.context import ProjectContext
@@ -20,7 +21,7 @@ from omcd.rules.session_context import SessionContext
 from omcd.store.audit import AuditEvent, event_of
 from omcd.store.short_status import ShortStatus
 from omcd.transcripts.session import Session
-from omcd.transcripts.thread import Ending
+from omcd.transcripts.thread import Ending, Thread
 
 
 class Trouble(NamedTuple):
@@ -28,6 +29,7 @@ class Trouble(NamedTuple):
     kind: type[Reason]
     event: AuditEvent
     headline: str
+    dismissal: Dismissal  # What `omcd dismiss` would store to put it away.
     session_id: str | None = None
     detail: str | Quote | None = None
 
@@ -53,6 +55,7 @@ class SessionRow:
     liveness: Liveness
     phase: Phase | None = None  # None if only a project's state names the session.
     is_open: bool = False  # It has a process, or still writes.
+    has_fresh_reply: bool = False
     name: str | None = None
     signs: tuple[LastActive, ...] = ()
     modes: tuple[str, ...] = ()
@@ -81,9 +84,19 @@ class SessionRow:
         return RowState.HIDDEN if self.unknown_processes else self.presence
 
     @property
+    def is_ready(self) -> bool:
+        """Whether it has lately ended a turn on a terminal, and does not need a person."""
+        return self.has_fresh_reply and self.state is RowState.IDLE
+
+    @property
     def session(self) -> Session:
         """What is known of the session, which is only its id if omcd has not looked at it."""
         return self.ctx.session if self.ctx else Session(self.id or "")
+
+    @property
+    def label(self) -> str:
+        """What a table calls it. Commands accept this too."""
+        return self.session.name or short(self.id or "(none)")
 
     @property
     def account(self) -> Account:
@@ -170,6 +183,12 @@ class Rows:
         return [trouble for trouble in self.troubles if trouble.section is section]
 
     @property
+    def ready(self) -> list[SessionRow]:
+        """The ready sessions, the newest first."""
+        ready = (row for row in self.sessions if row.is_ready)
+        return sorted(ready, key=lambda row: (row.session.main or Thread()).at, reverse=True)
+
+    @property
     def other_trouble(self) -> list[Trouble]:
         """What needs a person, and is no session's."""
         return [each for each in self.in_section(Section.ATTENTION) if each.session_id is None]
@@ -183,6 +202,7 @@ class Rows:
             needs_you=len(self.in_state(RowState.NEEDS_YOU)) + len(self.other_trouble),
             working=len(self.in_state(RowState.WORKING)),
             unseen=len(hidden) + len(files),
+            ready=sum(row.is_ready for row in self.sessions),
         )
 
 
@@ -204,7 +224,7 @@ def _place(row: SessionRow) -> tuple[int, int, str, str, str]:
 
 def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
     ctx = result.ctx
-    troubles = list(_troubles(result, incidents))
+    troubles = [t for t in _troubles(result, incidents) if t.dismissal not in ctx.memory.dismissals]
     if isinstance(ctx, SessionContext):
         return Rows([session_row(ctx)], troubles)
     if isinstance(ctx, ProjectContext):
@@ -218,8 +238,8 @@ def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
 def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterator[Trouble]:
     ctx, decision = result
     failed = {
-        incident.subject: (kind, incident.opening)
-        for incident in incidents.values()
+        incident.subject: (kind, key, incident)
+        for key, incident in incidents.items()
         for kind in (ActionFailed, TellFailed)
         if incident.event == kind.event().name and not incident.ended_at
     }
@@ -230,13 +250,17 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
             owner = verdict.fields.get("session_id")
         # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
         if verdict.change and verdict.subject in failed:
-            kind, event = failed[verdict.subject]
-            yield Trouble(Section.ATTENTION, kind, event, kind.event().headline, owner)
+            kind, key, incident = failed[verdict.subject]
+            dismissal = Dismissal(ctx.scope.key, key, str(incident.occasion))
+            headline = kind.event().headline
+            yield Trouble(Section.ATTENTION, kind, incident.opening, headline, dismissal, owner)
         elif verdict.section:
             event = event_of(verdict, ctx.project_path, dry_run=verdict.change is not None)
             headline = verdict.headline or verdict.reason.event().headline
+            dismissal = Dismissal(ctx.scope.key, key_of(verdict), occasion_of(verdict))
+            reason = type(verdict.reason)
             yield Trouble(
-                verdict.section, type(verdict.reason), event, headline, owner, verdict.detail
+                verdict.section, reason, event, headline, dismissal, owner, verdict.detail
             )
 
 
@@ -248,6 +272,7 @@ def session_row(ctx: SessionContext) -> SessionRow:
         ctx.liveness,
         ctx.stage.phase,
         is_open=ctx.is_live or (ctx.is_unknown and bool(session.processes)),
+        has_fresh_reply=ctx.has_fresh_reply,
         name=session.name,
         signs=session.signs,
         ctx=ctx,

@@ -16,7 +16,7 @@ from omcd.model.subjects import Scope
 from omcd.observe.discovery import Discovery, may_have_state
 from omcd.observe.look import in_groups, look
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.rows import Rows, RowState, rows_of
+from omcd.queries.rows import Rows, RowState, SessionRow, rows_of
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository, with_stores
@@ -96,10 +96,17 @@ class StatusReport:
         return sum(may_have_state(ctx.project.location) for ctx in self.contexts)
 
     @cached_property
+    def shown(self) -> list[SessionRow]:
+        return [row for row in self.rows.sessions if row.state is not RowState.GONE]
+
+    @cached_property
     def programs(self) -> set[str]:
-        """Those whose sessions it shows."""
-        shown = (row for row in self.rows.sessions if row.state is not RowState.GONE)
-        return {row.ctx.account.program for row in shown if row.ctx}
+        """The programs of the sessions that are shown."""
+        return {row.ctx.account.program for row in self.shown if row.ctx}
+
+    @cached_property
+    def longest_label(self) -> int:
+        return max((len(row.label) for row in self.shown), default=0)
 
     @property
     def has_blind_spots(self) -> bool:

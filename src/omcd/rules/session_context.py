@@ -7,8 +7,8 @@ from typing import Any
 from omcd.base.wording import shell, short, why_command
 from omcd.config.settings import Settings
 from omcd.model.events import Reason
-from omcd.model.facts import Account, Liveness, Mode, Record
-from omcd.model.memory import Memory
+from omcd.model.facts import Account, Interface, Liveness, Mode, Phase, Record
+from omcd.model.memory import Dismissal, Memory
 from omcd.model.subjects import SessionScope, Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Context
@@ -21,6 +21,9 @@ from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
 
 RESUMING = "it comes back idle, and without its command-line flags"
+# The clients of Codex's shared server are terminals too.
+_ON_A_TERMINAL = (Interface.TERMINAL, Interface.SERVED)
+_READY_FOR = timedelta(hours=1)
 
 
 class SessionContext(Context):
@@ -86,6 +89,24 @@ class SessionContext(Context):
         )
 
     @property
+    def is_turn_dismissed(self) -> bool:
+        """Whether a person has dismissed the session, and it has made no step since."""
+        main = self.session.main
+        return bool(main and Dismissal.of_turn(self.session.id, main.at) in self.memory.dismissals)
+
+    @property
+    def has_fresh_reply(self) -> bool:
+        """Whether it is live on a terminal, and lately ended a turn that nobody has dismissed."""
+        main, process = self.session.main, self.process
+        if not (main and process) or process.interface not in _ON_A_TERMINAL:
+            return False
+        # A teammate waits for its leader, and a headless run for nobody.
+        if main.teammate or main.is_headless or self.is_turn_dismissed:
+            return False
+        has_ended = main.has_begun and self.stage.phase is Phase.ENDED
+        return has_ended and not self.is_over(main.at, _READY_FOR)
+
+    @property
     def where(self) -> str:
         return where(self.process)
 
@@ -120,7 +141,13 @@ class SessionContext(Context):
 
     @property
     def pane_command(self) -> str:
-        return pane_command(self.process, self.account) or why_command(short(self.session.id))
+        """The command that takes a person to the session, or else the one that explains it."""
+        process, command = self.process, pane_command(self.process, self.account)
+        is_tty_unknown = process and process.interface is Interface.TERMINAL and not process.tty
+        # Resuming a session that is at work would have two processes work on it.
+        if not command and is_tty_unknown and not self.stage.phase.is_at_work:
+            command = self.resume_command
+        return command or why_command(short(self.session.id))
 
     def session_named(self, session_id: str) -> Session | None:
         return self.session if session_id == self.session.id else None

@@ -1,4 +1,4 @@
-"""Incidents, what each endpoint is still to be sent of them, and which sessions are muted."""
+"""Incidents, their unsent notifications, and the mutes and dismissals that keep those back."""
 
 import hashlib
 import json
@@ -13,12 +13,24 @@ from omcd.config.settings import Settings
 from omcd.host.sqlite import load_json, load_record, load_time
 from omcd.model.events import NotifyFailed
 from omcd.model.facts import FailingEndpoint
-from omcd.model.memory import Incident, Notification
+from omcd.model.memory import Dismissal, Incident, Notification
 from omcd.model.subjects import Scope
 from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, open_database
 
 _MAX_DOUBLINGS = 10
+# A dismissal covers an incident that was open before it, or that opens later for the same occasion.
+_UNSENT = """
+SELECT id, notification FROM incidents
+WHERE notification IS NOT NULL AND NOT dry_run AND sent_to != '*' AND NOT instr(sent_to, ?)
+AND NOT EXISTS (
+    SELECT 1 FROM dismissals WHERE scope = incidents.scope AND key = incidents.key AND (
+        julianday(at) > julianday(json_extract(body, '$.opened_at'))
+        OR occasion = json_extract(body, '$.occasion')
+    )
+)
+ORDER BY id
+"""
 SUMMARY = "summary"
 # Notifications that no rule found, such as the summary, are kept under a scope that nothing sweeps.
 SUMMARY_SCOPE = "once"
@@ -58,6 +70,20 @@ def unmute(database: sqlite3.Connection, session_id: str | None) -> None:
         database.execute(delete, (json.dumps(session_id),))
 
 
+def save_dismissals(
+    database: sqlite3.Connection, dismissals: Iterable[Dismissal], now: datetime
+) -> None:
+    rows = [(json.dumps(scope), *rest, encode_time(now)) for scope, *rest in dismissals]
+    with database:
+        database.executemany("REPLACE INTO dismissals VALUES (?, ?, ?, ?)", rows)
+
+
+def forget_dismissals(database: sqlite3.Connection, scope: Scope, keys: Iterable[str]) -> None:
+    """For troubles that have ended, so that they show again if they return. The caller commits."""
+    delete = "DELETE FROM dismissals WHERE scope = ? AND key = ?"
+    database.executemany(delete, [(json.dumps(scope.key), key) for key in keys])
+
+
 def _endpoint(url: str) -> str:
     return hashlib.sha256(url.encode(errors="backslashreplace")).hexdigest()
 
@@ -79,11 +105,7 @@ class Outbox:
             is_silenced = each.event in settings.notify_skip or mutes.covers(each.session_id)
             return not is_silenced and not (is_failing and is_old)
 
-        rows = self._database.execute(
-            "SELECT id, notification FROM incidents WHERE notification IS NOT NULL AND NOT dry_run"
-            " AND sent_to != '*' AND NOT instr(sent_to, ?) ORDER BY id",
-            (_endpoint(url),),
-        )
+        rows = self._database.execute(_UNSENT, (_endpoint(url),))
         found = {row: load_record(text, Notification) for row, text in rows}
         return {row: each for row, each in found.items() if is_wanted(each)}
 

@@ -12,7 +12,7 @@ from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json, load_time
 from omcd.model.events import ModeExpired
 from omcd.model.facts import WEEK, Baseline, Expiry
-from omcd.model.memory import Line, Memory, UndoGrace
+from omcd.model.memory import Dismissal, Line, Memory, UndoGrace
 from omcd.model.subjects import InactiveSession, Scope, SessionScope, Subject
 from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, read_note, write_note
@@ -57,6 +57,10 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
             for _, session_id, *rest in rows("SELECT * FROM inactive WHERE root = ?")
         },
         incidents=known,
+        dismissals=frozenset(
+            Dismissal(scope.key, key, occasion)
+            for key, occasion in rows("SELECT key, occasion FROM dismissals WHERE scope = ?")
+        ),
         logged={incident.subject: incident.opened_at for incident in incidents},
         reported=frozenset(
             incident.subject for incident in incidents if incident.urgency is Urgency.ALARM
@@ -133,6 +137,7 @@ def forget_the_past(
     deleted = [(json.dumps(root),) for root in others if os.path.isabs(root) and is_deleted(root)]
     lifetimes = {
         "actions WHERE at": settings.journal_retention,
+        "dismissals WHERE at": settings.journal_retention,
         "reprieves WHERE at": max(settings.reprieve_time, settings.budget_window, WEEK),
         "processes WHERE last_seen": settings.session_memory,
         "incidents WHERE ended_at": settings.notify_repeat_window,

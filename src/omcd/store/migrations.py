@@ -175,6 +175,12 @@ _TMUX_SERVERS = "ALTER TABLE processes ADD COLUMN tmux TEXT NOT NULL DEFAULT 'nu
 
 _PROGRAMS = """ALTER TABLE processes ADD COLUMN program TEXT NOT NULL DEFAULT '"claude"'"""
 
+_DISMISSALS = """
+CREATE TABLE dismissals (
+    scope TEXT, key TEXT, occasion TEXT NOT NULL, at TEXT NOT NULL, PRIMARY KEY (scope, key)
+)
+"""
+
 MIGRATIONS: list[Migration] = [
     _FIRST_TABLES,
     _key_by_scope,
@@ -189,4 +195,5 @@ MIGRATIONS: list[Migration] = [
     _INTERFACES,
     _TMUX_SERVERS,
     _PROGRAMS,
+    _DISMISSALS,
 ]

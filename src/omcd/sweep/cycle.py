@@ -23,7 +23,7 @@ from omcd.rules.context import Context
 from omcd.rules.decide import ScopeResult, decide_together
 from omcd.store.audit import Audit, AuditEvent, acting, entry, event_of
 from omcd.store.diagnostics import log_decision, log_step
-from omcd.store.incidents import end_incidents, read_incidents, save_incident
+from omcd.store.incidents import end_incidents, forget_dismissals, read_incidents, save_incident
 from omcd.store.journal import Journal
 from omcd.store.memory import recall
 from omcd.sweep.failures import Failures
@@ -247,6 +247,8 @@ def _record(
     }
     with database:
         end_incidents(database, ctx.scope, changes.cleared, dry_run, now)
+        if not dry_run:
+            forget_dismissals(database, ctx.scope, changes.cleared.keys() - changes.opened.keys())
         for key, opening in changes.opened.items():
             incident = _incident(ctx, opening, dry_run, now)
             save_incident(database, ctx.scope.key, key, incident, dry_run, opening.is_repeat)

@@ -21,6 +21,7 @@ from omcd.base.wording import (
     span,
 )
 from omcd.cli.output import (
+    LAST_COLUMN,
     LEVEL_STYLES,
     Piece,
     columns,
@@ -42,9 +43,14 @@ from omcd.rules.machine.limits import describe
 from omcd.rules.session_context import SessionContext
 from omcd.store.daemon_record import DaemonRecord
 from omcd.transcripts.checks import CheckResult
-from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Ending
 
 _WIDE = 120
+_NAME_COLUMN = 20  # A longer name takes room from the rest of its own row only.
+# A row leaves out each of these if it has fewer columns than this after the name.
+_ROOM_FOR_TASK = 50
+_ROOM_FOR_PROJECT = 38
+_ROOM_FOR_COST = 28
 _DUE_SHOWN = 5
 _DETAIL_LENGTH = 300
 _WITHOUT_PROCESS = {
@@ -94,13 +100,15 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
         yield line(("Nothing needs you.", "bold green"))
+    yield from section("Ready", "bold cyan", _rows(rows.ready, report))
     if due := rows.in_section(Section.DUE):
         yield from section("Due to be swept", "bold yellow", _troubles(due[:_DUE_SHOWN], report))
         if len(due) > _DUE_SHOWN:
             yield line(f"  and {len(due) - _DUE_SHOWN:,} more")
         yield from command_line(4, "omcd sweep")
     for heading, style, states in _HEADINGS:
-        yield from section(heading, style, _rows(rows.in_state(*states), report))
+        others = (row for row in rows.in_state(*states) if not row.is_ready)
+        yield from section(heading, style, _rows(others, report))
     unseen = (
         *_rows(rows.in_state(RowState.HIDDEN), report),
         *_troubles(rows.in_section(Section.UNREADABLE), report),
@@ -172,6 +180,9 @@ def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
         return row.troubles[0].headline, LEVEL_STYLES[row.troubles[0].event["level"]]
     left = () if row.presence is RowState.WORKING else row.outcome.words
     doing = _briefly(row.ctx) if row.ctx and row.doing and (is_brief or left) else row.doing
+    if row.is_ready and (main := row.session.main):
+        word = "asks" if row.ending is Ending.QUESTION else "ready"
+        doing = f"{word} {rough_span(now - main.at)}"
     facts = [doing or _without_process(row), *left, *row.modes]
     if row.agents and "agent" not in facts[0]:
         facts.append(count(len(row.agents), "agent"))
@@ -181,29 +192,42 @@ def _state_of(row: SessionRow, now: datetime, *, is_brief: bool) -> Piece:
 
 
 def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
-    """Name, project, task, phase and cost, in exactly this width."""
-    session = row.ctx.session if row.ctx else Session(row.id or "(none)")
-    is_wide = width >= _WIDE
-    project = os.path.basename(session.project or row.project or "")
-    project += f" ({session.branch})" if session.branch and is_wide else ""
-    origin = _origin(session.account and session.account.folder, report)
+    """Name, project, task, state and cost, in at most this width. The name is cut last."""
+    text = line("  ", (row.label, "bold"))
+    text.pad_right(max(min(report.longest_label, _NAME_COLUMN) + 2 - text.cell_len, 0))
+    room, cost = width - text.cell_len, row.cost
+    cells = _cells(row, report, room, is_wide=width >= _WIDE)
+    if room < _ROOM_FOR_COST:
+        text += columns(room + LAST_COLUMN + 1, *cells, last="")
+    else:
+        price = dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else ""
+        text += columns(room, *cells, last=price)
+    text.truncate(width, overflow="ellipsis")
+    return text
+
+
+def _cells(
+    row: SessionRow, report: StatusReport, room: int, *, is_wide: bool
+) -> list[tuple[Piece, int]]:
+    """Those of a row's project, task and state that it has room for, each with its weight."""
+    session, accounts = row.session, report.accounts
+    cells: list[tuple[Piece, int]] = []
+    if room >= _ROOM_FOR_PROJECT:
+        project = os.path.basename(session.project or row.project or "")
+        project += f" ({session.branch})" if session.branch and is_wide else ""
+        project += _origin(row.account.folder, report)
+        has_origins = len(report.programs) > 1 or any(
+            has_several(accounts, account.program) for account in accounts
+        )
+        cells.append(((project, "dim"), 5 if has_origins else 3 if is_wide else 2))
+    if room >= _ROOM_FOR_TASK:
+        # A teammate has no prompt, and two teams may use one name, so show its id.
+        role = f"{short(session.id)}, a teammate" if session.main and session.main.teammate else ""
+        cells.append((row.words.task or row.words.title or role, 6))
     state = _state_of(row, report.now, is_brief=not is_wide)
-    if session.id in report.mutes.until:
+    if row.id and row.id in report.mutes.until:
         state = (f"muted · {state[0]}", "dim")
-    cost = row.cost
-    is_crowded = len(report.programs) > 1 or any(
-        has_several(report.accounts, a.program) for a in report.accounts
-    )
-    # A teammate has no prompt, and two teams may use one name.
-    role = f"teammate {short(session.id)}" if session.main and session.main.teammate else ""
-    return columns(
-        width,
-        ((session.name or short(session.id), "bold"), 3),
-        ((project + origin, "dim"), 5 if is_crowded else 3 if is_wide else 2),
-        (row.words.task or row.words.title or role, 6),
-        (state, 7),
-        last=dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else "",
-    )
+    return [*cells, (state, 7)]
 
 
 def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
@@ -213,6 +237,8 @@ def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
             title = f"{row.ctx.title} " if row.ctx else ""
             message = trouble.event["message"].removeprefix(title)
             yield from _story(trouble, message, 4, check_line(row.outcome))
+        if row.is_ready and row.ending is Ending.QUESTION and row.words.last_words:
+            yield from wrapped(4, (f"> {row.words.last_words}", "dim"), hang=2)
         if row.unknown_processes:
             yield from wrapped(4, f"spared, since {unknown_process_note(row.unknown_processes)}")
 
@@ -228,13 +254,12 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
         kinds = Counter(_OLD_NOUNS.get(each.kind, "report") for each in old)
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
         yield f"Old trouble: {counted}; see omcd sweep"
-    shown = [row for row in report.rows.sessions if row.state is not RowState.GONE]
-    costs = [row.cost for row in shown if row.cost and row.cost.tokens]
+    costs = [row.cost for row in report.shown if row.cost and row.cost.tokens]
     if costs or any("cost_usd" in each.event for each in report.rows.troubles):
         yield price_note(any(cost.is_estimated for cost in costs))
     if report.hold_until:
         yield f"The clock jumped, so no silence is judged for {span(report.hold_until - now)}."
-    live = sum(row.doing is not None for row in shown)
+    live = sum(row.doing is not None for row in report.shown)
     state = f"; OMC keeps state in {count(report.projects, 'project')}" if report.projects else ""
     yield f"{count(live, 'open session')}{state}."
     if report.daemon.is_running:

@@ -50,14 +50,14 @@ class Looked(Message):
 
 
 def _entries(report: StatusReport, width: int) -> list[ListItem]:
-    """The rows of the list, with what needs a person first."""
+    """The rows of the list: first what needs a person, then the ready sessions, then the rest."""
     rows = report.rows
     urgent, others = [], []
-    for row in rows.sessions:
+    for row in (*rows.ready, *(each for each in report.shown if not each.is_ready)):
         entry = ListItem(row.id or f"project {row.project}", session_line(row, report, width), row)
         if row.state is RowState.NEEDS_YOU:
             urgent.append(entry)
-        elif row.state is not RowState.GONE:
+        else:
             others.append(entry)
     for number, trouble in enumerate((*rows.other_trouble, *rows.in_section(Section.UNREADABLE))):
         event = trouble.event
@@ -117,6 +117,7 @@ class Watch(App[None]):
     """The screen. One thread does all the looking, so that a slow look never freezes the keys."""
 
     ENABLE_COMMAND_PALETTE = False
+    NOTIFICATION_TIMEOUT = 10  # A command may say several sentences.
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_SIDE_BY_SIDE_COLUMNS, "-wide")]  # noqa: RUF012
     CSS = """
     * { scrollbar-size: 1 1; }
@@ -135,7 +136,8 @@ class Watch(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "command('pause')", "pause"),
         Binding("u", "command('unpause')", "unpause"),
-        Binding("m", "mute", "mute/unmute"),
+        Binding("m", "mute", "(un)mute"),
+        Binding("d", "command('dismiss')", "dismiss"),
         Binding("t", "tell", "tell"),
         Binding("q", "quit", "quit"),
         Binding("ctrl+c", "quit", show=False, priority=True),
@@ -277,14 +279,14 @@ class Watch(App[None]):
         self.action_close_input()
 
     def _start(self, name: str, *arguments: str) -> None:
-        """Run the very command that a person would type, and show its first line."""
+        """Run the very command that a person would type, and show all that it says."""
 
         def run() -> None:
             command = [*PYTHON, "-m", "omcd", name, *self._options, "--", *arguments]
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
             )
-            said = (done.stderr if done.returncode else done.stdout).partition("\n")[0]
+            said = (done.stdout + done.stderr).strip()
             self.notify(said, severity="error" if done.returncode else "information", markup=False)
 
         threading.Thread(target=run, daemon=True).start()

@@ -20,10 +20,10 @@ from omcd.transcripts.thread import Ending, Thread
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     main, settings = ctx.session.main, ctx.settings
     if main is None:
-        told = (each for each in ctx.memory.logged if each.startswith(ctx.subject("finished")))
+        logged = (each for each in ctx.memory.logged if each.startswith(ctx.subject("finished")))
         yield from (
             Skipped(Subject(each), "its transcript cannot be read", ctx.session.hidden)
-            for each in told
+            for each in logged
         )
         return
     is_long = ctx.worked > settings.long_turn_threshold
@@ -75,7 +75,7 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
         # If it goes on by itself, its true end is told too.
         occasion=max(filter(None, (t.last_run for t in ctx.session.threads)), default=None),
     )
-    if asks and process:
+    if asks and process and not ctx.is_turn_dismissed:
         return replace(verdict, advice=f"answer {ctx.where}")
     if not asks and ctx.outcome.check is CheckResult.FAILED:
         return replace(
@@ -84,7 +84,7 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
             advice=f"look {ctx.where}" if process else f"resume it; {RESUMING}",
             headline=f"ended, but {ctx.outcome.words[0]}",
         )
-    is_news = ctx.now - since < ctx.settings.news_age
+    is_news = ctx.now - since < ctx.settings.news_age and not ctx.is_turn_dismissed
     return replace(verdict, level="info", urgency=Urgency.NEWS if is_news else Urgency.LOGGED)
 
 
