@@ -50,7 +50,7 @@ _MODULES = {"unpause": "pause", "unmute": "mute"}
 
 
 class _Subcommand(TyperCommand):
-    """Takes --config too. typer's own help shows an argument in braces, with its Python type."""
+    """A command that also takes --config, and whose help shows no braces or Python types."""
 
     def parse_args(self, context: Any, arguments: list[str]) -> list[str]:
         self.params += [p for p in context.find_root().command.params if p.name == "_config"]

@@ -21,7 +21,7 @@ from omcd.host.mounts import missing_folders, silent_mount, why_silent
 from omcd.host.values import as_time
 
 Projects = Annotated[
-    # Not Path, with which typer would refuse a project that cannot be read. That is to be reported.
+    # With Path, typer would refuse a project that cannot be read, which omcd should report.
     list[str] | None,
     typer.Argument(metavar="[PROJECT]...", help="Look only at these. By default they are found."),
 ]
@@ -55,7 +55,7 @@ def read_settings() -> Settings:
 
 
 def settings_or_defaults() -> Settings:
-    """Read the settings, or use the defaults, so that a slip never locks a way out."""
+    """Read the settings, or use the defaults, so that a typo never blocks `unpause` or `unmute`."""
     try:
         return read_settings()
     except Refusal as refusal:
@@ -64,7 +64,7 @@ def settings_or_defaults() -> Settings:
 
 
 def checked_settings(is_named: bool) -> Settings:
-    """Refuse `projects` that name no folder at all. One that is deleted must not stop the rest."""
+    """Read the settings. Warn of missing `projects`, and refuse only if all are missing."""
     settings = read_settings()
     missing = [] if is_named else missing_folders(settings.projects)
     if missing and len(missing) == len(settings.projects):

@@ -37,12 +37,12 @@ Piece = str | tuple[str, str]
 def console() -> Console:
     from rich.console import Console
 
-    class Unfazed(Console):
+    class RaisingConsole(Console):
         def on_broken_pipe(self) -> None:
             """Raise, where rich would exit in the middle of an action."""
             raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
 
-    return Unfazed(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    return RaisingConsole(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def line(*pieces: Piece) -> Text:
@@ -71,7 +71,7 @@ def show(lines: Iterable[Text]) -> None:
 
 def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     """Wrap at the terminal's width. Commands are never wrapped, so that they can be pasted."""
-    # The first row starts further left, so it may take as much more.
+    # Only the later rows are indented by `hang`, so the first has that much more room.
     text, width = line(*pieces), max(console().width - indent - hang, _NARROWEST)
     if text.cell_len <= width + hang:
         text.rstrip()

@@ -35,7 +35,7 @@ def status(
     cache = FileCache()
 
     def look(between_looks: Callable[[], None] = lambda: None) -> StatusReport:
-        # Without writing, each refresh would read every transcript from its start.
+        # The watch stores its place in each transcript, or every refresh would read them whole.
         report = take_status(named, Snapshot(settings, cache, may_write=watch), between_looks)
         cache.forget_unused()
         return report

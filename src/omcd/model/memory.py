@@ -1,4 +1,4 @@
-"""What earlier sweeps left: incidents with their notifications, and what the rules must know."""
+"""What sweeps store for later ones: incidents, their notifications, and what the rules recall."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from omcd.model.verdicts import Urgency, Verdict
 
 
 class Notification(Stored, kw_only=True):
-    """What a message says of one trouble. It only points to what was typed."""
+    """What a person is sent about one trouble. It points to prompts and replies, and holds none."""
 
     event: str
     session_id: str | None = None
@@ -31,29 +31,35 @@ class Notification(Stored, kw_only=True):
 
 
 class Incident(Stored, kw_only=True):
-    """One that has ended is kept for a while, so that it is not sent again if it returns."""
+    """A trouble that a sweep has recorded.
+
+    An incident that has ended is kept for a while, so that it is not sent again if it returns.
+    """
 
     event: str
     subject: str
-    paths: tuple[str, ...] = ()  # What must be readable before it can clear.
+    paths: tuple[str, ...] = ()  # The files that must be readable before it can clear.
     urgency: Urgency
-    occasion: str | None = None  # An earlier release's has none.
+    occasion: str | None = None  # See `occasion_of`. Early releases stored none.
     opened_at: AwareTime | None = None
-    opening: dict[str, Any] = {}  # Its event, which is only ever logged and shown.  # noqa: RUF012
+    opening: dict[str, Any] = {}  # The event that opened it, for display only.  # noqa: RUF012
 
-    # These two are columns, and the rest is the body.
+    # These two have columns of their own in the database. The other fields are stored as `body`.
     notification: Notification | None = None
     ended_at: AwareTime | None = None
 
 
 def key_of(verdict: Verdict) -> str:
-    """What names a verdict's incident within its scope."""
+    """The key under which a verdict's incident is stored within its scope."""
     identity = json.dumps([verdict.event, verdict.subject, verdict.reason])
     return hashlib.sha256(identity.encode()).hexdigest()
 
 
 def occasion_of(verdict: Verdict) -> str:
-    """What tells this trouble from the last. After a person has been there, it is new."""
+    """A value that differs when the same kind of trouble comes anew.
+
+    Unless the rule gives one, trouble counts as new once a person has typed in its session.
+    """
     return str(verdict.occasion or verdict.attended_at)
 
 
@@ -77,28 +83,30 @@ class UndoGrace(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A line that the daemon has sent to a session, or may have."""
+    """A message that the daemon has sent to a session, or may have sent before a crash."""
 
     at: datetime
-    trouble: str  # The subject that it was about.
+    trouble: str  # The subject of the verdict that the message was about.
     session_id: str
     digest: int
 
 
 @dataclass(frozen=True, slots=True)
 class Memory:
-    hold_until: datetime | None = None
+    """What the database holds about one scope."""
+
+    hold_until: datetime | None = None  # After a suspend, no silence is judged until then.
     undo_graces: Mapping[Subject, UndoGrace] = field(default_factory=dict)
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
     seen: Mapping[str, KnownFile] = field(default_factory=dict)
-    edited_at: datetime | None = None
+    edited_at: datetime | None = None  # When omcd last acted in this scope.
     lines: tuple[Line, ...] = ()
-    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Of a project.
+    inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Projects only.
     incidents: Mapping[str, Incident] = field(default_factory=dict)
     # The subjects that have an open incident, and since when.
     logged: Mapping[str, datetime | None] = field(default_factory=dict)
-    reported: frozenset[str] = frozenset()  # Those whose incidents are alarms.
-    expiries: tuple[Expiry, ...] = ()  # Of a session.
+    reported: frozenset[str] = frozenset()  # The subjects whose open incidents are alarms.
+    expiries: tuple[Expiry, ...] = ()  # Sessions only: the modes that omcd expired.
     dismissals: frozenset[Dismissal] = frozenset()
 
 
@@ -108,7 +116,7 @@ class MachineMemory(NamedTuple):
     processes: Mapping[str, Sequence[Process]] = MappingProxyType({})  # By program.
     seen: Mapping[str, KnownFile] = MappingProxyType({})
     is_unreadable: bool = False
-    troubled_sessions: frozenset[str] = frozenset()  # Those with an open incident.
+    troubled_sessions: frozenset[str] = frozenset()  # The sessions with an open incident.
     accounts: tuple[str, ...] = ()
     unused_accounts: tuple[str, ...] = ()  # These held no session when they were last seen.
     quotas: tuple[Quota, ...] = ()

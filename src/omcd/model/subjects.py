@@ -9,7 +9,7 @@ SESSION_KEY_PREFIX = "session:"
 
 
 class Subject(str):
-    """What a verdict is about. Its spelling is stored, so it never changes."""
+    """What a verdict is about. Subjects are stored, so never change how one is spelled."""
 
     __slots__ = ()
 
@@ -91,7 +91,7 @@ Scope = Location | SessionScope | MachineScope
 
 
 class InactiveSession(NamedTuple):
-    """An old session with nothing to do. A look passes over it while its files stay as they are."""
+    """An old session with no trouble. A look skips it for as long as its files are unchanged."""
 
     signature: int
     silent_since: float | None  # In epoch seconds, if it has files that will be tidied.
@@ -101,7 +101,7 @@ class SessionFilter(NamedTuple):
     """The sessions of a project that one look covers."""
 
     only: Collection[str] | None = None
-    # These are passed over if their files still have this signature.
+    # Each of these sessions is skipped if its files still have the stored signature.
     inactive: Mapping[str, InactiveSession] = MappingProxyType({})
     # The sessions whose files may have changed, if a watch can tell. Others are not even checked.
     touched: Collection[str] | None = None

@@ -23,7 +23,7 @@ from omcd.model.subjects import Subject
 
 
 class Remedy(NamedTuple):
-    """What a change does, as "omcd will ..." and as "omcd has ..." would go on."""
+    """A change in words. `planned` completes "omcd will ...", and `done` "omcd has ..."."""
 
     planned: str
     done: str
@@ -51,7 +51,7 @@ class Deactivate(NamedTuple):
 
 class Quarantine(NamedTuple):
     files: tuple[StateFile, ...]
-    spares: tuple[Subject, ...] = ()  # What an undo spares, if not the verdict's subject.
+    spares: tuple[Subject, ...] = ()  # What an undo protects, if not the verdict's subject.
 
     @property
     def remedy(self) -> Remedy:
@@ -60,7 +60,7 @@ class Quarantine(NamedTuple):
 
 
 class Brake(NamedTuple):
-    """A marker for the hook: one that holds a process, or one that ends its turn."""
+    """Write a marker that makes the hook hold a process, or end its turn."""
 
     process: Process
     account: Account
@@ -73,11 +73,11 @@ class Brake(NamedTuple):
 
 
 class Tell(NamedTuple):
-    """A line for a live session's inbox."""
+    """Put a message in a live session's inbox."""
 
     process: Process
     text: str
-    trouble: Subject | None = None  # What it is about, if the daemon sends it.
+    trouble: Subject | None = None  # The trouble that made the daemon send the message.
 
     @property
     def remedy(self) -> Remedy:
@@ -90,12 +90,12 @@ Change = Close | Deactivate | Quarantine | Brake | Tell
 class Urgency(StrEnum):
     """Whether a person hears of a verdict, and how. Its value is stored with each incident."""
 
-    OLD = "old"  # It is older than `debris_age`.
-    LOGGED = "logged"  # It needs nobody, or not yet.
-    NEWS = "news"  # It needs nobody, but is worth a message.
-    SHOWN = "shown"  # It is too young to be an incident, or the person knows of it.
-    QUIET = "quiet"  # omcd is trying to end it by itself.
-    FOLLOW_UP = "follow_up"  # It stands because of an action, which has been logged.
+    OLD = "old"  # The trouble is older than `debris_age`.
+    LOGGED = "logged"  # The trouble needs nobody, or not yet.
+    NEWS = "news"  # Nobody is needed, but a notification is sent.
+    SHOWN = "shown"  # The trouble is too young for an incident, or the person knows of it.
+    QUIET = "quiet"  # `tell_on` is trying to end the trouble, so nobody is notified yet.
+    FOLLOW_UP = "follow_up"  # The result of an action. The action was logged, so this is not.
     ALARM = "alarm"
 
     @property
@@ -112,7 +112,7 @@ class Urgency(StrEnum):
 
 
 class _Route(NamedTuple):
-    needs_person: bool  # It stands first in `status`.
+    needs_person: bool  # `status` shows the verdict under "Needs you".
     is_logged: bool
     is_sent: bool
 
@@ -130,7 +130,7 @@ _ROUTES = {
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """Trouble that a rule has found. `fields` only go into its event; nothing goes by them."""
+    """Trouble that a rule has found. `fields` go into its event, and decide nothing."""
 
     reason: Reason
     subject: Subject
@@ -140,23 +140,23 @@ class Verdict:
     level: Level = "warning"
     urgency: Urgency = Urgency.ALARM
     target: str | None = None  # The agent's id or the mode's name, as `why` takes it.
-    sessions: tuple[str, ...] = ()  # Those whose evidence it rests on, its own first.
-    other_paths: tuple[str, ...] = ()  # What else must be readable before it can clear.
+    sessions: tuple[str, ...] = ()  # The sessions whose evidence it uses, its own first.
+    other_paths: tuple[str, ...] = ()  # More files that must be readable before it can clear.
     since: datetime | None = None  # The subject's last activity, which dates the trouble.
     signs: tuple[LastActive, ...] = ()
     change: Change | None = None
     command: str | None = None  # What the user would run next.
     advice: str | None = None  # What the user would do, in words. It ends the event's message.
-    detail: str | Quote | None = None  # What was typed or run. It goes to no log.
+    detail: str | Quote | None = None  # What was typed or run. This is never logged.
     account: str | None = None
     program: str | None = None
     # The subject under which a session's own rule reports the same trouble.
     stands_for: Subject | None = None
     found_at: datetime | None = None  # When it became trouble, if the facts show that.
-    occasion: datetime | None = None  # What tells it from the last of its kind and subject.
+    occasion: datetime | None = None  # Differs when the same trouble comes anew.
     attended_at: datetime | None = None  # When a person last typed in its session.
-    headline: str | None = None  # For its notification, if its event's would mislead.
-    rests_on_silence: bool = False
+    headline: str | None = None  # Replaces the event's headline where that would mislead.
+    rests_on_silence: bool = False  # If so, the verdict is held back after a suspend.
     # Its notification waits for the brake's receipt, so that it can say that the session is held.
     awaits_receipt: bool = False
 
@@ -166,7 +166,7 @@ class Verdict:
 
     @property
     def section(self) -> Section | None:
-        """Its place in `status`."""
+        """Where `status` shows the verdict, or None if it does not."""
         usual = self.reason.event().section
         if self.urgency.needs_person:
             return Section.ATTENTION
@@ -192,7 +192,7 @@ class RuleFailure(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Decision:
     verdicts: tuple[Verdict, ...]
-    held: tuple[Verdict, ...]  # These wait for the end of the wake hold.
+    held: tuple[Verdict, ...]  # Verdicts that are put off, since the machine has just woken.
     skipped: tuple[Skipped, ...]
     failures: tuple[RuleFailure, ...]
     baselines: Mapping[Subject, Baseline]

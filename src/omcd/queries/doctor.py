@@ -61,7 +61,7 @@ def check_all(settings: Settings, settings_path: Path, service: ServiceFile) -> 
 
 
 def _is_private(path: Path) -> bool:
-    """Whether it, or a folder above it, is closed to other users."""
+    """Whether a file, or a folder above it, is closed to other users."""
     real = path.resolve()
     return not real.stat().st_mode & 0o077 or any(
         not folder.stat().st_mode & 0o011 for folder in real.parents

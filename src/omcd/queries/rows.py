@@ -60,13 +60,13 @@ class SessionRow:
     signs: tuple[LastActive, ...] = ()
     modes: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
-    unknown_processes: tuple[Process, ...] = ()  # What spares it, if omcd cannot see it.
+    unknown_processes: tuple[Process, ...] = ()  # Of unknown accounts. They may be running it.
     troubles: tuple[Trouble, ...] = ()  # What needs a person, the pause that omcd made included.
     ctx: SessionContext | None = None
 
     @property
     def presence(self) -> RowState:
-        """Its state, were it not for its troubles."""
+        """The state that the row would have without its troubles."""
         if not (self.is_open or self.modes or self.agents):
             return RowState.GONE
         if self.liveness is Liveness.UNKNOWN or (self.is_open and self.phase is Phase.UNKNOWN):
@@ -136,7 +136,7 @@ class SessionRow:
         return self.ctx.facts.spend.within(self.ctx.settings.runaway_window, self.ctx.now)
 
     def plus(self, other: Self) -> Self:
-        """Join what two scopes know of one session. Its own look says what it is doing."""
+        """Join what two scopes know of one session. The session's own scope gives its phase."""
         return replace(
             other if other.phase else self,
             signs=self.signs + other.signs,
@@ -248,7 +248,7 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
             owner: str | None = ctx.session.id
         else:
             owner = verdict.fields.get("session_id")
-        # Only an attempt shows that a change cannot be made, so this is known from the last sweep.
+        # Looking cannot show that a change fails, so take that from the last sweep's incidents.
         if verdict.change and verdict.subject in failed:
             kind, key, incident = failed[verdict.subject]
             dismissal = Dismissal(ctx.scope.key, key, str(incident.occasion))
@@ -289,7 +289,7 @@ def _part_row(ctx: ProjectContext, session_id: str | None) -> SessionRow:
 
 
 def _state_rows(ctx: ProjectContext, leaving: Container[str]) -> Iterator[SessionRow]:
-    """A part of a row for each mode and agent that stays."""
+    """A partial row for each mode and agent that the next sweep will leave in place."""
     for mode in ctx.project.modes:
         if mode.subject in leaving or mode.is_copy:
             continue

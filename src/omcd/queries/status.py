@@ -1,4 +1,4 @@
-"""Every scope looked at and decided, with nothing written anywhere."""
+"""Looking at every scope and running its rules, for commands that change nothing."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -154,7 +154,7 @@ def _count_findings(report: StatusReport, repositories: Iterable[Repository]) ->
 
 
 def _registry_marks(accounts: Iterable[Account]) -> list[object]:
-    """What differs whenever an entry of a registry has come, gone or changed."""
+    """A value that differs whenever a registry entry has come, gone or changed."""
     marks: list[object] = []
     for folder in filter(None, (account.registry for account in accounts)):
         with suppress(Unreadable):

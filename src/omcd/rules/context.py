@@ -20,15 +20,15 @@ class Context:
     read_errors: tuple[ReadError, ...] = ()
     project_path: str | None = None
     scope: Scope = MACHINE
-    taken_over: frozenset[Subject] = frozenset()  # A session's trouble that its project reports.
+    taken_over: frozenset[Subject] = frozenset()  # Troubles that the project's rules report.
 
     def __init__(self, settings: Settings, now: datetime, memory: Memory | None) -> None:
         self.settings = settings
         self.now = now
         self.memory = memory or Memory()
         self.next_deadline: datetime | None = None
-        self.found: list[Verdict] = []  # By the rules that have run so far.
-        self.leaving: set[Subject] = set()  # What those are about to change.
+        self.found: list[Verdict] = []  # The verdicts of the rules that have run so far.
+        self.leaving: set[Subject] = set()  # The subjects that those verdicts will change.
         self.baselines: dict[Subject, Baseline] = {}  # To be remembered for the next look.
 
     def is_over(self, since: datetime, threshold: timedelta) -> bool:
@@ -59,7 +59,10 @@ class Context:
         return last is None or self.is_over(last, threshold)
 
     def own_processes(self, session: Session) -> list[Process]:
-        """A session's processes, but for those last seen long before its activity."""
+        """A session's processes, without any that went long before its last activity.
+
+        Such a process cannot have written that activity, so its end proves nothing.
+        """
         last, lag = session.last_activity, self.settings.sweep_interval + self.settings.grace
         return [
             process
@@ -91,7 +94,7 @@ class Context:
         return Liveness.ALIVE if is_spared else Liveness.UNSEEN
 
     def crashed_process(self, session: Session) -> Process | None:
-        """Its last process, if that went with no orderly exit and nothing has resumed it."""
+        """The session's last process, if it went with no orderly exit and none took its place."""
         main = session.main
         if not session.processes or any(p.probe is not Probe.GONE for p in session.processes):
             return None
@@ -99,12 +102,13 @@ class Context:
         went_on = (
             last.last_seen and main and main.at > last.last_seen + self.settings.full_sweep_interval
         )
-        # The next Claude Code to start deletes a dead one's entry. Then only the transcript tells.
+        # Claude Code deletes dead processes' registry entries when it starts, so a missing entry
+        # proves no crash. Without a transcript there is no other evidence.
         is_unproven = last.is_remembered and main is None
         return None if is_unproven or session.has_exited or went_on else last
 
     def may_be_live(self, session: Session) -> bool:
-        """Whether it may be open. One that no registry names shows that only by writing."""
+        """Whether a session may be open. With no known process, only recent writes show that."""
         if session.processes or session.has_exited or self.liveness_of(session) is Liveness.ENDED:
             return session.process is not None
         has_begun = any(thread.has_begun for thread in session.threads)
@@ -173,7 +177,7 @@ class ProjectContext(Context):
         return session.running if session else self._live
 
     def unknown_processes_of(self, session_id: str | None) -> tuple[Process, ...]:
-        """The processes of no known account that spare a session, or with None what names none."""
+        """The processes of no known account that may run a session or, for None, its project."""
         if (session := self.project.sessions.get(session_id or "")) is None:
             return self.project.unknown_processes
         return session.unknown_processes if self.is_unregistered(session_id) else ()
@@ -182,11 +186,11 @@ class ProjectContext(Context):
         return self.project.sessions.get(session_id)
 
     def is_unregistered(self, session_id: str | None) -> bool:
-        """Whether it counts as alive only because of another session's process."""
+        """Whether a session counts as alive only because of another session's process."""
         return self.liveness(session_id) is Liveness.ALIVE and not self.running(session_id)
 
     def may_be_busy(self, session_id: str | None) -> bool:
-        """Whether it may be at work. A teammate works while its leader idles."""
+        """Whether a session may be at work. A teammate works while its leader idles."""
         is_busy = any(process.may_be_busy for process in self.running(session_id))
         return is_busy or self.is_unregistered(session_id)
 
@@ -206,12 +210,12 @@ class ProjectContext(Context):
         return list(filter(was_there, self.project.processes))
 
     def could_have_acted(self, session_id: str | None, at: datetime) -> bool:
-        """Whether a process that is still running was there at that time."""
+        """Whether a process that may run the session now had already started at that time."""
         is_own = any(process.began_before(at) for process in self.running(session_id))
         return is_own or self.is_unregistered(session_id)
 
     def session_of(self, agent: Agent) -> str | None:
-        """Of the sessions that may hold an agent, the one that protects it most."""
+        """Of the sessions that may own an agent, the one that is likeliest to be running it."""
         if len(agent.possible_sessions) < 2:
             return next(iter(agent.possible_sessions), None)
         last = agent.last_activity or self.now

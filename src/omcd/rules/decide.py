@@ -53,7 +53,7 @@ PROJECT_RULES: list[Rule[ProjectContext]] = [
 ]
 SESSION_RULES = _found_in(session, deadlocks.OWN_TEAM, *unreadable.RULES, *tell_on.RULES)
 MACHINE_RULES = _found_in(machine, *unreadable.RULES)
-# Of these a session has one row, the first that fits.
+# These events exclude each other. If several fit a session, only the first is kept.
 _STATES = (
     SessionCrashed,
     SessionHalted,
@@ -120,7 +120,7 @@ def _run(rules: Iterable[Rule[C]], ctx: C) -> ScopeResult:
             elif rule.heeds_undo and (spared := _spared(ctx, conclusion)):
                 skipped.append(spared)
             else:
-                if rule.follows:  # It may amend what it follows.
+                if rule.follows:  # Its verdict replaces an earlier rule's on the same trouble.
                     key = conclusion.subject, conclusion.event
                     found[:] = [each for each in found if (each.subject, each.event) != key]
                 found.append(_with_session(ctx, conclusion))
@@ -139,12 +139,12 @@ def _run(rules: Iterable[Rule[C]], ctx: C) -> ScopeResult:
 
 
 def _one_each(result: ScopeResult) -> ScopeResult:
-    """Keep one verdict for one trouble. Where a project's rule has it too, that one stays."""
+    """Drop a session's verdicts that repeat another of its own, or one of its project's."""
     ctx, decision = result
     states = [v for reasons in _STATES for v in decision.verdicts if isinstance(v.reason, reasons)]
     dropped = ctx.taken_over.union(verdict.subject for verdict in states[1:])
     kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in dropped)
-    # An incident that is open stays so, which is how the other knows that it has been notified.
+    # Keep the session's incident open, so that the project's rule sends no second notification.
     given_way = (
         Skipped(verdict.subject, "another rule reports this", is_undecided=True)
         for verdict in decision.verdicts
@@ -165,7 +165,7 @@ def _with_session(ctx: Context, verdict: Verdict) -> Verdict:
 
 
 def _spared(ctx: Context, verdict: Verdict) -> Skipped | None:
-    """Spare what was undone, until it shows new activity or its grace ends."""
+    """Skip a subject whose action was undone, until it shows new activity or its grace ends."""
     if verdict.since is None or ctx.undo_grace_end(verdict.subject) is None:
         return None
     if verdict.since > ctx.memory.undo_graces[verdict.subject].activity:

@@ -1,4 +1,4 @@
-"""A session under judgement, and the verdicts that all its rules give alike."""
+"""What the rules for a session are given, and how they build their verdicts."""
 
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -38,7 +38,7 @@ class SessionContext(Context):
         self.project_path = session.project
         self.title = session.title
         self.process = session.process
-        # Each process has one, though omcd may since have stopped supervising it.
+        # A process always names an account, even one that omcd no longer supervises.
         self.account = session.account or Account((self.process and self.process.account) or "")
         self.liveness = self.liveness_of(session)
         self.is_unknown = self.liveness is Liveness.UNKNOWN
@@ -60,7 +60,7 @@ class SessionContext(Context):
 
     @cached_property
     def modes(self) -> list[Mode]:
-        """Its modes that are on, and ownerless ones that were written while it ran alone."""
+        """The session's active modes, and any ownerless ones written while it ran alone."""
         own, process = self.session.id, self.process
 
         def was_used(mode: Mode) -> bool:
@@ -80,7 +80,7 @@ class SessionContext(Context):
 
     @property
     def worked(self) -> timedelta:
-        """The time from the person's last word to its last step."""
+        """The time from the person's last input to the session's last step."""
         main = self.session.main
         return (
             main.at - main.attended_at
@@ -96,7 +96,7 @@ class SessionContext(Context):
 
     @property
     def has_fresh_reply(self) -> bool:
-        """Whether it is live on a terminal, and lately ended a turn that nobody has dismissed."""
+        """Whether the session is on a terminal, and lately ended a turn that is not dismissed."""
         main, process = self.session.main, self.process
         if not (main and process) or process.interface not in _ON_A_TERMINAL:
             return False
@@ -112,13 +112,13 @@ class SessionContext(Context):
 
     @property
     def brake_command(self) -> str:
-        """What would stop the spending, and can be taken back."""
+        """The command that would stop the session's spending, and can be taken back."""
         if self.process is None or self.process.failed_pause or self.account.why_read_only:
             return self.pane_command
         return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
-        """Whether trouble has lasted. Time in a pause or a suspend does not count at first."""
+        """Whether trouble has outlasted a threshold. An unpause or a wake restarts the count."""
         if unpaused := self.memory.undo_graces.get(self.subject("pause")):
             since = max(since, unpaused.at)
         if self.woke_at and self.subject(kind) not in self.memory.reported:

@@ -32,7 +32,7 @@ _POLL_SECONDS = 0.2
 
 
 def entry(level: Level, what: Reason | type[Reason], message: str, /, **fields: Any) -> AuditEvent:
-    """Describe an event by its reason, or by itself if it has no reasons."""
+    """Build an event. `what` is its reason or, if it has no reasons, its class."""
     reason = what.value if isinstance(what, Reason) else None
     given = {"level": level, "event": what.event().name, "reason": reason, "message": message}
     return {key: value for key, value in (given | fields).items() if value is not None}
@@ -58,7 +58,7 @@ def _render_step(
 
 
 class _Outputs:
-    """The end of the chain. Unlike `logging`, it raises on a full disk."""
+    """Where structlog sends each event. Unlike `logging`, this raises on a full disk."""
 
     def __init__(self, path: Path, echo: Echo | None) -> None:
         self._path = path
@@ -90,7 +90,7 @@ class Audit:
 
     @cached_property
     def _logger(self) -> "structlog.BoundLogger":
-        # It takes a tenth of a second to import, and many commands log nothing.
+        # structlog takes a tenth of a second to import, and many commands log nothing.
         import structlog
 
         chain = (redact_step, _stamp_step, _render_step)
@@ -139,7 +139,7 @@ class Audit:
         return sorted(numbered, key=lambda path: -int(path.suffix[1:]))
 
     def logged_actions(self) -> set[tuple[str, str]]:
-        """The action id and event name of each recent line that has an action."""
+        """The action id and event name of each recent event that has an action."""
         found = set()
         for path in [self.path, *self.rotated_files()[-1:]]:
             with suppress(FileNotFoundError), path.open("rb") as file:
@@ -231,7 +231,7 @@ def read_log(audit: Audit, *, follow: bool) -> Iterator[AuditEvent]:
         with ExitStack() as stack:
             files = _open_all(audit, stack)
             if last:
-                # It has been kept open, so no other file can have been given its inode.
+                # `last` was kept open, so no other file can have been given its inode.
                 stack.enter_context(last)
                 inodes = [_inode(file) for file in files]
                 known = inodes.index(_inode(last)) + 1 if _inode(last) in inodes else 0

@@ -34,10 +34,10 @@ class DaemonRecord(Stored):
     last_sweep: AwareTime | None = None
     dry_run: bool = False
     clock_offset: float | None = None
-    failure: str | None = None  # What keeps it from sweeping everything.
+    failure: str | None = None  # Why the daemon cannot sweep everything.
     build: str | None = None
     last_good_sweep: AwareTime | None = None
-    package: str | None = None  # The folder whose upgrades it follows.
+    package: str | None = None  # The package folder that the daemon watches for upgrades.
     upgrade_failure: str | None = None
     heartbeat_failure: str | None = None
     # These two are for `status --short`, which reads no settings.
@@ -46,7 +46,7 @@ class DaemonRecord(Stored):
 
     @property
     def is_other_version(self) -> bool:
-        """Whether it differs from this command, and is not about to follow it."""
+        """Whether the daemon is another version than this command, and will not upgrade itself."""
         differs = self.is_running and self.pid is not None and self.build != _BUILD
         return differs and self.package != PACKAGE
 
@@ -77,7 +77,7 @@ def read_daemon_record() -> DaemonRecord:
 
 
 def unnoticed_jump(settings: Settings) -> Jump | None:
-    """A jump that the running daemon has not yet woken up to."""
+    """A suspend or change of the clock that the running daemon has not noticed yet."""
     record = read_daemon_record()
     if record.is_running and record.clock_offset is not None:
         return jump_since(record.clock_offset, settings)
@@ -94,7 +94,8 @@ class RecordWriter:
         if all(getattr(self._record, name) == value for name, value in fields.items()):
             return
         self._record = replace(self._record, **fields)
-        # In place, since the lock is on this inode; of one size, so that no reader finds it empty.
+        # Write in place, since the lock is on this inode. Pad and never truncate, so that no reader
+        # finds the file empty.
         with suppress(OSError):
             content = self._record.to_json("is_running").encode()
             os.pwrite(self._descriptor, content.ljust(_RECORD_BYTES), 0)

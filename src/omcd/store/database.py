@@ -54,7 +54,7 @@ def database_identity() -> int | None:
 
 
 def replace_damaged(audit: Audit, settings: Settings, identity: int | None) -> None:
-    """Set a damaged database aside, whole, unless another omcd has done so since `identity`."""
+    """Set a damaged database aside, unless it is no longer the file with this `identity`."""
     path = database_path()
     with acting(audit, settings):
         if identity is None or database_identity() != identity:

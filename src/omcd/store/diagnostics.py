@@ -85,7 +85,7 @@ def log_unexpected(error: BaseException, doing: str) -> None:
 
 
 def log_failed_job(name: str, error: Exception | None) -> None:
-    """Keep the cause if one of the daemon's jobs failed that has no event for that."""
+    """Log the failure of a daemon's job that has no audit event of its own."""
     if error and not isinstance(error, Cancelled):
         _logger().error(f"the {name} job failed", cause=explain(error))
 

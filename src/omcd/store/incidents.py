@@ -135,7 +135,7 @@ class Outbox:
         return bool(self._database.execute(query, (_endpoint(url),)).fetchone())
 
     def note_failure(self, url: str, reason: NotifyFailed, now: datetime) -> bool:
-        """Note that an endpoint fails, and say whether that is news."""
+        """Note that an endpoint fails, and return whether it worked until now."""
         insert = "INSERT OR IGNORE INTO failing_endpoints VALUES (?, ?, ?)"
         row = (_endpoint(url), encode_time(now), reason.value)
         return bool(self._database.execute(insert, row).rowcount)
@@ -178,7 +178,7 @@ def _incident(body: str, notification: str | None, ended_at: str | None) -> Inci
 def read_incidents(
     database: sqlite3.Connection, scope: Scope, dry_run: bool
 ) -> dict[str, Incident]:
-    """A scope's incidents, open or lately ended. A dry run has its own, so it silences none."""
+    """A scope's incidents, open or lately ended. Dry runs keep theirs apart from real ones."""
     query = (
         "SELECT key, body, notification, ended_at FROM incidents WHERE scope = ? AND dry_run = ?"
     )
@@ -202,7 +202,7 @@ def save_incident(
     dry_run: bool = False,
     is_repeat: bool = False,
 ) -> None:
-    """Store an open incident. A repeat is not sent to those who have had it. The caller commits."""
+    """Store an open incident. A repeat keeps its list of notified endpoints. The caller commits."""
     body = incident.to_json("notification", "ended_at")
     notification = incident.notification.to_json() if incident.notification else None
     values = body, notification, json.dumps(scope_key), dry_run, key
@@ -216,7 +216,7 @@ def save_incident(
 
 
 def post_notification(database: sqlite3.Connection, notification: Notification) -> None:
-    """Put news of omcd itself in the outbox, in place of any of its event. The caller commits."""
+    """Put news of omcd itself in the outbox, replacing any of that event. The caller commits."""
     event = notification.event
     incident = Incident(event=event, subject=event, urgency=Urgency.NEWS, notification=notification)
     save_incident(database, SUMMARY_SCOPE, event, incident)

@@ -32,9 +32,9 @@ class StoredLocation(Stored):
 
 
 class Action(Stored, kw_only=True):
-    """One change, with what its kind needs to undo it. `subjects` then get an undo grace."""
+    """One change, with what its kind needs to undo it. An undo protects its `subjects`."""
 
-    # These three are columns, and the rest is the body.
+    # These three have columns of their own in the database. The other fields are stored as `body`.
     id: str
     at: AwareTime
     state: State = State.INTENDED
@@ -48,7 +48,7 @@ class Action(Stored, kw_only=True):
     change: str  # The name of its kind of change.
     edits: tuple[Edit, ...] = ()
     cancel_signal: str | None = None
-    digest: int = 0  # Of a line, by which its transcript shows it taken.
+    digest: int = 0  # A sent message's digest, by which it is found in the session's transcript.
     marker: str | None = None
 
     @property
@@ -125,12 +125,12 @@ class Journal:
         return [action for action in found if action.kind == kind and action.state is State.DONE]
 
     def lines(self, root: str) -> list[Action]:
-        """The lines that were sent for a scope, or may have been."""
+        """The messages that the daemon sent for a scope, or may have sent before a crash."""
         condition = "root = ? AND json_valid(body) AND json_extract(body, '$.change') = 'tell'"
         return self._select(condition, json.dumps(root))
 
     def quarantiner_of(self, path: str) -> Action | None:
-        """The latest standing action that took this file."""
+        """The latest action that quarantined this file and has not been undone."""
         condition = "state = ? AND id IN (SELECT action_id FROM quarantine WHERE path = ?)"
         return next(reversed(self._select(condition, State.DONE.value, json.dumps(path))), None)
 

@@ -131,7 +131,7 @@ def save_undo_graces(
 def forget_the_past(
     database: sqlite3.Connection, current_roots: Collection[str], settings: Settings, now: datetime
 ) -> None:
-    """Keep the database bounded."""
+    """Delete expired rows, and those of deleted projects, so that the database stays bounded."""
     known = database.execute(" UNION ".join(f"SELECT {c} FROM {t}" for t, c in _BY_SCOPE.items()))
     others = {load_json(key) for (key,) in known}.difference(current_roots)
     deleted = [(json.dumps(root),) for root in others if os.path.isabs(root) and is_deleted(root)]

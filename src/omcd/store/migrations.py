@@ -33,14 +33,14 @@ CREATE TABLE quarantine (
 
 
 def _key_by_scope(database: sqlite3.Connection) -> None:
-    """Key incidents by scope, and copy what omcd goes by out of the audit event."""
+    """Key incidents by scope, and copy the fields that decide things out of their events."""
 
     def incident(body: dict[str, Any]) -> dict[str, Any]:
         opening = body["opening"]
         return body | {
             "event": opening["event"],
             "paths": opening.get("paths", [opening["path"]]),
-            # Whoever was to be told of it has been told.
+            # Format 1 notified at once, so this incident has been sent.
             "needs_person": opening["event"] != "agent.stale" or "waiting_for" in opening,
         }
 
@@ -95,7 +95,7 @@ def _name_changes(database: sqlite3.Connection) -> None:
     rewrite_bodies(database, "actions", action)
 
 
-# Claude Code deletes a dead process's entry, and omcd must still know what to call it.
+# Claude Code deletes a dead process's registry entry, so omcd keeps its name and kind.
 _PROCESS_DETAILS = """
 ALTER TABLE processes ADD COLUMN name TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE processes ADD COLUMN kind TEXT NOT NULL DEFAULT 'null'
@@ -106,7 +106,7 @@ CREATE INDEX lines ON actions (root, at)
     WHERE json_valid(body) AND json_extract(body, '$.change') = 'tell'
 """
 
-# Trouble that had no letter waiting had been delivered. The next sweep posts the rest again.
+# An incident with no row in the outbox had been delivered. The next sweep queues the rest again.
 _NOTICES = """
 CREATE TABLE notices (
     id INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, key TEXT NOT NULL, occasion TEXT,
@@ -137,7 +137,7 @@ def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
     rows: dict[tuple[str, int, str], list[Any]] = {}
     query = "SELECT scope, key, occasion, event, body, written_at, ended_at, sent_to FROM notices"
     for scope, key, occasion, event, text, written_at, ended_at, sent_to in database.execute(query):
-        # These now have another kind of occasion. With none, what was sent is not sent again.
+        # These events' occasions changed their meaning. Drop them, so that none is sent again.
         kind = event.removeprefix("session.")
         is_redefined = kind in ("crashed", "halted", "stuck", "unfinished", "finished")
         body = {"event": event, "subject": "", "urgency": "follow_up"}
@@ -151,7 +151,7 @@ def _join_notices_to_incidents(database: sqlite3.Connection) -> None:
         (notice, _, _, sent_to) = rows.get((scope, dry_run, key), [{}, "", "", ""])
         body["urgency"] = "alarm" if body.pop("needs_person") else "logged"
         body["occasion"] = notice.get("occasion")
-        # Its end would log this again, with what a failed call said.
+        # Cut a failed call's output from the message, which `incident.cleared` would log again.
         body["opening"]["message"] = body["opening"]["message"].partition("; it keeps getting")[0]
         rows[scope, dry_run, key] = [body, None, None, sent_to]
     database.executemany(

@@ -1,6 +1,6 @@
 """What omcd has seen: processes, evidence, accounts and repositories.
 
-It is kept so that their loss is not taken for death.
+With this, a registry or transcript that goes missing is not mistaken for a session's death.
 """
 
 import json
@@ -27,7 +27,7 @@ _UNUSED_ACCOUNTS = "unused_accounts"
 
 
 def _place(process: Process) -> str:
-    """Where a pid means this process. Commands that share this database may differ in that."""
+    """The account, machine and pid namespace of a pid. Containers may share this database."""
     return json.dumps([process.account, *own_domain()])
 
 
@@ -71,7 +71,7 @@ def recall_machine() -> MachineMemory:
                 newest_version=read_note(database, _VERSION, str),
             )
     except (sqlite3.Error, Refusal) as error:
-        # Whoever opens it next reports this. A damaged one is set aside, with all that it knew.
+        # The next sweep reports the error. A damaged database is replaced, so treat it as empty.
         return MachineMemory(is_unreadable=not is_damage(error))
 
 
@@ -130,7 +130,7 @@ def remember_processes(
 
 
 def known_accounts(settings: Settings, programs: Iterable[Program] = PROGRAMS) -> list[Account]:
-    """The accounts that can be touched, for whoever takes no snapshot."""
+    """The accounts whose folders answer, for callers that take no snapshot."""
     memory = recall_machine()
     accounts = (account for program in programs for account in program.accounts(settings, memory))
     return [account for account in accounts if not silent_mount(account.transcripts)]
@@ -146,7 +146,7 @@ def _change_accounts(
 
 
 def remember_machine(database: sqlite3.Connection, old: MachineMemory, new: MachineMemory) -> None:
-    """Keep what no file shows any more once its session or account has gone."""
+    """Store what has changed of the known files, quotas, accounts and version."""
     if new.seen != old.seen:
         save_seen(database, MACHINE.key, new.seen)
     if new._replace(seen=old.seen) != old:
@@ -163,7 +163,7 @@ def remember_current_account() -> None:
             _change_accounts(database, [folder], gone=())
 
 
-_NOTE = "reflected"
+_REFLECTED = "reflected"
 
 
 def reflected_repositories() -> list[str]:
@@ -171,7 +171,7 @@ def reflected_repositories() -> list[str]:
     with suppress(sqlite3.Error, Refusal), open_database(read_only=True) as database:
         return [
             top
-            for top in read_note(database, _NOTE, list[str]) or ()
+            for top in read_note(database, _REFLECTED, list[str]) or ()
             if not silent_mount(top) and os.path.isdir(top)
         ]
     return []
@@ -179,6 +179,8 @@ def reflected_repositories() -> list[str]:
 
 def note_reflected(top: str) -> None:
     with suppress(sqlite3.Error, Refusal, OSError), open_database() as database:
-        known = read_note(database, _NOTE, list[str]) or []
+        known = read_note(database, _REFLECTED, list[str]) or []
         if top not in known:
-            write_note(database, _NOTE, [*(each for each in known if not is_deleted(each)), top])
+            write_note(
+                database, _REFLECTED, [*(each for each in known if not is_deleted(each)), top]
+            )

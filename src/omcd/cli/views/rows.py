@@ -74,7 +74,7 @@ _OLD_NOUNS: dict[type[Reason], str] = {
 
 
 def banner(report: StatusReport) -> Iterator[Text]:
-    """What would keep trouble from reaching a person."""
+    """Warnings that trouble would not reach a person: no healthy daemon, or all is muted."""
     record = report.daemon
     if not record.is_running:
         last = record.last_sweep
@@ -139,7 +139,7 @@ def _origin(folder: str | None, report: StatusReport) -> str:
 
 
 def _troubles(troubles: Iterable[Trouble], report: StatusReport) -> Iterator[Text]:
-    """Troubles that stand under no session's line."""
+    """Troubles that are not shown under a session's row."""
     for trouble in troubles:
         event = trouble.event
         if "project" in event:

@@ -156,7 +156,7 @@ class Watch(App[None]):
         self._entries: Sequence[ListItem] = ()
         self._row_width: int | None = None
         self._chosen: str | None = None
-        self._being_told: str | None = None
+        self._recipient: str | None = None
         self._muted: frozenset[str | None] = frozenset()
         self._is_closed = False
         self._list = _List(id="list", show_header=False, cursor_type="row", cell_padding=0)
@@ -182,7 +182,7 @@ class Watch(App[None]):
             try:
                 try:
                     report = self._look(partial(_give_up_if, has_news))
-                except _Overtaken:  # Only once, or a busy machine would never see an end.
+                except _Overtaken:  # Start again only once, or on a busy machine no look would end.
                     has_news = news_since_now(self._accounts)
                     report = self._look(lambda: None)
                 while wait_for(partial(self._has_moved, self._show(report), has_news), REFRESH):
@@ -221,10 +221,10 @@ class Watch(App[None]):
                 if old.text != new.text:
                     self._list.update_cell(new.key, "line", new.text)
         else:
-            # The cursor stays on its session, or a key would act on another.
+            # Keep the cursor on its session when rows move, or a key would act on another.
             chosen = self._entry
             self._list.clear(columns=True)
-            # Textual would measure the rows late, and leave cut what it had drawn meanwhile.
+            # Give the width. Textual would measure it later, and cut the rows drawn until then.
             self._list.add_column("", key="line", width=looked.row_width)
             for entry in looked.entries:
                 self._list.add_row(entry.text, key=entry.key)
@@ -263,7 +263,7 @@ class Watch(App[None]):
 
     def action_tell(self) -> None:
         if self._entry and self._entry.row and (ctx := self._entry.row.ctx):
-            self._being_told, field = ctx.session.id, self.query_one(Input)
+            self._recipient, field = ctx.session.id, self.query_one(Input)
             field.placeholder = printable(f"Tell {ctx.title}; Enter sends, Esc cancels")
             field.display = True
             field.focus()
@@ -274,8 +274,8 @@ class Watch(App[None]):
         self._list.focus()
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
-        if self._being_told and submitted.value.strip():
-            self._start("tell", self._being_told, submitted.value)
+        if self._recipient and submitted.value.strip():
+            self._start("tell", self._recipient, submitted.value)
         self.action_close_input()
 
     def _start(self, name: str, *arguments: str) -> None:

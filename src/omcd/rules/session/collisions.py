@@ -1,4 +1,4 @@
-"""Live sessions that get in each other's way. A pair has one row, under the smaller id."""
+"""Live sessions that get in each other's way. The one with the smaller id has the verdict."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -34,7 +34,10 @@ def _judge(ctx: SessionContext) -> Iterator[Verdict]:
 
 
 def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
-    """Its present process's last edit of each file. A fork's earlier ones are its parent's."""
+    """The last edit of each file by the session's present process.
+
+    Earlier edits are left out, since a forked session's transcript repeats those of its parent.
+    """
     process = session.process
     edits = [
         (t, call)

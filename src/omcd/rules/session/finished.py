@@ -37,19 +37,20 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     since = quiet_since(ctx.session) or main.at
     if ctx.process is None and ctx.is_over(since, settings.session_memory):
         return
-    # Whoever has just typed may be about to answer, and a timer may make the question idle.
+    # Wait longer after a short turn, since the person may still be there, and with a timer set,
+    # since the session may go on without an answer.
     is_over = is_long and ctx.stage.phase is not Phase.SCHEDULED
     threshold = settings.ended_threshold if is_over else settings.question_threshold
     if _has_ended(ctx, main) and ctx.is_over(since, threshold):
         yield _verdict(ctx, main, kind, since)
     else:
-        # An incident that is open stays so, or word from a background task would ring again.
+        # Keep any open incident, or a background task's notice would cause a second notification.
         yield Skipped(ctx.subject(kind), "its turn has not been over for long", is_undecided=True)
 
 
 def _has_ended(ctx: SessionContext, main: Thread) -> bool:
     process, phase = ctx.process, ctx.stage.phase
-    # With a mode on, it is unfinished. One that has been resumed has a person at it.
+    # unfinished.py reports a session with a mode on, and a resumed session has a person at it.
     if process and (ctx.modes or not process.began_before(main.at)):
         return False
     if phase is Phase.SCHEDULED:
@@ -72,7 +73,7 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
         detail=main.quote(main.last_words),
         command=ctx.pane_command if process else ctx.resume_command,
         headline="has a question" if asks else None,
-        # If it goes on by itself, its true end is told too.
+        # If the session goes on by itself and ends again, that end is notified too.
         occasion=max(filter(None, (t.last_run for t in ctx.session.threads)), default=None),
     )
     if asks and process and not ctx.is_turn_dismissed:

@@ -57,7 +57,10 @@ def _left_behind(ctx: SessionContext) -> list[LeftoverCandidate]:
 
 
 def _wrote_for_the_gone(ctx: SessionContext, candidate: LeftoverCandidate) -> bool:
-    """Whether it writes for a gone process. Its path names that one's first session only."""
+    """Whether a candidate writes to the task output of a Claude Code process that is gone.
+
+    The output's path names only the first session of that process.
+    """
     session = ctx.session
     if not candidate.writes_to_session or ctx.facts.goes_on_elsewhere:
         return False
@@ -69,7 +72,8 @@ def _wrote_for_the_gone(ctx: SessionContext, candidate: LeftoverCandidate) -> bo
     gone = [p for p in session.processes if p.probe is Probe.GONE]
     if not gone and not session.has_exited:
         return False  # The registry does not name every live session.
-    # A neighbour may have had this session and left it by /clear, but only after its own process.
+    # Another live process in the folder may have run this session, and left it by /clear. It can
+    # have done so only if it started after the session's own process was last seen.
     held_until = max(filter(None, (p.last_seen or p.started_at for p in gone)), default=None)
     return not any(
         p.began_before(began) and not (held_until and p.started_at and p.started_at < held_until)
@@ -79,7 +83,7 @@ def _wrote_for_the_gone(ctx: SessionContext, candidate: LeftoverCandidate) -> bo
 
 
 def _shared_its_group(ctx: SessionContext, candidate: LeftoverCandidate) -> bool:
-    """Whether it was in a gone process's group. Another may have had that pid since."""
+    """Whether a candidate was in a gone process's group. Pids are reused, so check its start."""
     for process in ctx.session.processes:
         own_step = ctx.session.last_activity if ctx.process is None else None
         alive_at = max(
