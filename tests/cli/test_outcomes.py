@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.commands import kinds, omcd, sweep
-from tests.support.records import call, costing, failure, overload, prompt, reply, success
+from tests.support.records import call, costing, failure, overload, prompt, reply, result, success
 from tests.support.world import A, B, claude_home, data_folder, stamp, write, write_settings
 
 LINE = "uv run pytest -k walrus"
@@ -16,7 +16,8 @@ def run(project, *steps, minutes=40):
 
 
 def test_a_red_ending_is_on_every_screen_and_its_command_is_in_no_store(project):
-    run(project, *failure("Exit code 1", command=LINE))
+    ticked = success("TaskUpdate", taskId="2", status="completed")
+    run(project, *ticked, *failure("Exit code 1", command=LINE))
     write(claude_home() / "tasks" / A / "1.json", {"status": "pending"})
     write(claude_home() / "tasks" / A / "2.json", {"status": "completed"})
     [event] = sweep()
@@ -28,6 +29,16 @@ def test_a_red_ending_is_on_every_screen_and_its_command_is_in_no_store(project)
         assert (row["check"], row["check_command"], row["left_open"]) == ("failed", LINE, ["tasks"])
     files = [path for path in data_folder().rglob("*") if path.is_file()]
     assert [path for path in files if b"walrus" in path.read_bytes()] == []
+
+
+def test_every_screen_says_when_only_the_agent_vouches_for_a_pass(project):
+    quiet = [call("c", command="npx tsc --noEmit | tail"), result("c", "")]
+    run(project, *quiet, reply("The types are clean."))
+    [event] = sweep()
+    assert (event["check"], event["check_by"]) == ("passed", "reply")
+    assert "agent says lint passes" in event["message"]
+    for command in (["status"], ["report"], ["why", "export"]):
+        assert "agent says" in omcd(*command).out
 
 
 def test_a_short_run_only_shows_how_it_ended(project):

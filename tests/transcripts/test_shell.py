@@ -43,8 +43,29 @@ def test_words_keep_their_own_characters():
 @pytest.mark.parametrize(("last", "is_filtered"), [("|& tail", False), ("| head", True)])
 def test_a_long_pipeline_is_read_like_a_short_one(stages, last, is_filtered):
     commands = split(f"pytest 2>&1{' | cat' * stages} {last} >| log && ls")
-    assert commands[0] == ShellCommand(("pytest",), decides=False, is_filtered=is_filtered)
+    assert commands[0] == ShellCommand(("pytest",), False, is_filtered, line_limit=10)
     assert [each.decides for each in commands[1:]] == [False] * stages + [True, True]
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["a | b | c", "a | b | c | d\n", "cat <<E | b\nx\nE\na | b | c", "grep 'x|y' f | b | c"],
+)
+@pytest.mark.parametrize("second", ["pytest -q 2>&1 | tail", "pytest -q && ls > log"])
+def test_the_line_after_a_long_pipeline_is_a_command_of_its_own(first, second):
+    assert ("pytest", "-q") in [each.words[:2] for each in split(f"{first}\n{second}")]
+
+
+def test_a_bar_may_be_no_pipe():
+    assert split("case $x in a|b) pytest | tail;; esac")[-2].words == ("pytest",)
+
+
+@pytest.mark.parametrize(
+    ("pipe", "limit"),
+    [("tail -3", 3), ("tail -n 40 | tee log", 40), ("head -9 | tail -20", 9), ("grep x | tail", 0)],
+)
+def test_how_many_lines_a_pipe_lets_through(pipe, limit):
+    assert split(f"(pytest) | {pipe}")[0].line_limit == limit
 
 
 def test_a_heredoc_may_hold_a_long_table():
@@ -89,7 +110,7 @@ def test_a_syntax_error_does_not_exhaust_the_memory(command):
 import resource, sys
 from omcd.transcripts.shell import split
 assert split(sys.argv[1]) is None
-assert split("ls") == [(("ls",), True, False)]
+assert split("ls") == [(("ls",), True, False, 10**9)]
 print(resource.getrusage(0).ru_maxrss >> (20 if sys.platform == "darwin" else 10))
 """
     # A child starts with its parent's peak, so a small shell stands between them.

@@ -1,13 +1,13 @@
-"""What a run has left: its last check, and whatever is still open. It never says "done"."""
+"""What a run has left: the check whose result stands, and whatever is still open."""
 
 from datetime import datetime
 from typing import NamedTuple
 
 from omcd.base.wording import count
 from omcd.model.facts import ProcessStatus, Quote, Record
-from omcd.transcripts.checks import CheckKind, CheckResult
+from omcd.transcripts.checks import CheckKind, CheckResult, Evidence
 from omcd.transcripts.parts import UNDATED
-from omcd.transcripts.results import LastCheck
+from omcd.transcripts.results import LastCheck, Moment, standing
 from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
 
@@ -25,20 +25,23 @@ class Outcome(NamedTuple):
     command: Quote | None = None
     todos: int = 0
     left_open: tuple[str, ...] = ()
+    check_by: Evidence | None = None
 
     @property
     def words(self) -> list[str]:
-        """Its check, its todos and its commit, each in a few words."""
+        """The check, the commit and the todos, each in a few words."""
         is_singular = self.kind is not CheckKind.TESTS
+        is_hearsay = self.check is CheckResult.PASSED and self.check_by is Evidence.REPLY
+        source = "agent says " if is_hearsay else ""  # It comes first, since rows are cut to fit.
         return [
-            *([f"{self.kind} {_VERDICTS[self.check][is_singular]}"] if self.check else []),
+            *([f"{source}{self.kind} {_VERDICTS[self.check][is_singular]}"] if self.check else []),
             *(["commit refused"] if "commit" in self.left_open else []),
             *([f"{count(self.todos, 'todo')} left"] if self.todos else []),
         ]
 
     @property
     def fields(self) -> Record:
-        return {"check": self.check, "left_open": list(self.left_open)}
+        return {"check": self.check, "check_by": self.check_by, "left_open": list(self.left_open)}
 
 
 def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
@@ -51,7 +54,8 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
         if t.results.commit and t.results.commit.at >= asked_at
     )
     commit = max(commits, key=lambda each: each.at, default=None)
-    todos = main.todos.own + _open_shared_todos(session)
+    own_todos = main.todos.own if main.todos.own_at >= asked_at else 0
+    todos = own_todos + _open_shared_todos(session, asked_at)
     left = {
         "mode": has_mode,
         "goal": main.goal,
@@ -62,41 +66,45 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
         "commit": commit and commit.was_refused,
     }
     outcome = Outcome(todos=todos, left_open=tuple(name for name in left if left[name]))
-    if (found := _last_check(session, asked_at)) is None:
+    return _with_check(outcome, session, main, asked_at)
+
+
+def _with_check(outcome: Outcome, session: Session, main: Thread, since: datetime) -> Outcome:
+    """Add a failure that stands, or else the last tests, or else the last lint or build."""
+    threads = session.threads
+    ran = {check: t for t in threads for check in t.results.checks if check.call.at >= since}
+    if not ran:
         return outcome
-    thread, check = found
-    result = check.result
-    if result is CheckResult.PASSED and _was_edited_since(session, thread, check):
-        result = CheckResult.STALE
-    elif result is CheckResult.PASSED and main.admits_failure:
-        result = CheckResult.UNKNOWN
-    return outcome._replace(check=result, kind=check.kind, command=thread.quote(check.call))
-
-
-def _last_check(session: Session, since: datetime) -> tuple[Thread, LastCheck] | None:
-    """The last check, but a lint or a build makes failed tests good only after an edit."""
-    found = [
-        (t, check) for t in session.threads for check in t.results.checks if check.call.at >= since
-    ]
-    found.sort(key=lambda pair: pair[1].call.at, reverse=True)
-    tests = next((pair for pair in found if pair[1].kind is CheckKind.TESTS), None)
-    if tests and tests[1].result is CheckResult.FAILED and not _was_edited_since(session, *tests):
-        return tests
-    return next(iter(found), None)
-
-
-def _was_edited_since(session: Session, checker: Thread, check: LastCheck) -> bool:
-    return any(
-        edit.offset > check.call.offset if thread is checker else edit.at > check.call.at
-        for thread in session.threads
-        if (edit := thread.edits.last_of_code)
+    edits = [Moment.of(t.edits.last_of_code) for t in threads]
+    edits += [t.results.last_edit for t in threads]
+    last_edit, last_fix = max(edits), max(t.results.last_fix for t in threads)
+    results = {check: _result_now(check, last_edit, last_fix) for check in standing(ran, edits)}
+    check = max(
+        results,
+        key=lambda c: (results[c] is CheckResult.FAILED, c.kind is CheckKind.TESTS, c.moment),
     )
+    result, by = results[check], check.by
+    if result is CheckResult.PASSED and main.admits_failure:
+        result, by = CheckResult.UNKNOWN, None
+    command = ran[check].quote(check.call)
+    return outcome._replace(check=result, check_by=by, kind=check.kind, command=command)
 
 
-def _open_shared_todos(session: Session) -> int:
-    """The list on disk knows best, since teammates tick it too."""
+def _result_now(check: LastCheck, last_edit: Moment, last_fix: Moment) -> CheckResult:
+    """A check's result, given how the code has changed since. No edit mends failed tests."""
+    has_failed = check.result is CheckResult.FAILED
+    if check.result is CheckResult.UNKNOWN or (has_failed and check.kind is CheckKind.TESTS):
+        return check.result
+    was_fixed = has_failed and check.kind is CheckKind.LINT and last_fix > check.moment
+    return CheckResult.STALE if was_fixed or last_edit > check.moment else check.result
+
+
+def _open_shared_todos(session: Session, since: datetime) -> int:
+    """The open todos in the shared list, if the run has touched that list."""
+    changes = [each for thread in session.threads for each in thread.todos.shared.items()]
+    if not any(todo.at >= since for _, todo in changes):
+        return 0
     if session.open_tasks is not None:
-        return session.open_tasks
-    changes = (each for thread in session.threads for each in thread.todos.shared.items())
+        return session.open_tasks  # The list on disk knows best, since teammates tick it too.
     latest = dict(sorted(changes, key=lambda each: each[1].at))
     return sum(todo.is_open for todo in latest.values())

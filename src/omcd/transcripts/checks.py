@@ -1,19 +1,24 @@
-"""Whether a shell command runs a check or commits, and what came of that.
+"""What a shell command is for: which checks it runs, and whether it edits, stashes or commits.
 
-A check is a run of tests, a linter or a build. If neither the exit code nor the output proves how
-a check ended, its result is unknown, and never passed.
+A check is a run of tests, a linter or a build. The programs' names are in checks.toml, and
+`check_endings.py` reads how a check ended.
 """
 
+import posixpath
 import re
-from collections.abc import Callable, Sequence
+import tomllib
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import lru_cache
-from itertools import dropwhile, filterfalse
+from functools import cache, lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from omcd.transcripts.entries import COLOUR, Result
-from omcd.transcripts.shell import ShellCommand, rough_split, split
+from omcd.transcripts.edits import is_code
+from omcd.transcripts.parts import Part, digest
+from omcd.transcripts.shell import ALL_LINES, ShellCommand, rough_split, split
 
 
 class CheckKind(StrEnum):
@@ -26,199 +31,302 @@ class CheckResult(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNKNOWN = "unknown"
-    STALE = "stale"  # The check passed, and code was edited afterwards.
+    STALE = "stale"  # Code has changed since the check ran.
 
 
-class Purpose(Struct, frozen=True, array_like=True, gc=False):
-    """What a command is for, and how far its exit code can be trusted.
+class Evidence(StrEnum):
+    """What shows how a check ended."""
 
-    This is stored in omcd's database, so it holds none of the command's text.
-    """
+    EXIT = "exit"
+    SUMMARY = "summary"
+    REPLY = "reply"
 
-    check: CheckKind | None = None
-    checks: int = 0
-    hidden_checks: int = 0  # Checks that may fail while the command succeeds: `pytest | tail`.
+
+class Role(StrEnum):
+    """What a simple command does to a run's results."""
+
+    CHECK = "check"
+    EDIT = "edit"
+    FIX = "fix"  # A linter or a formatter rewrites the code.
+    STASH = "stash"
+    UNSTASH = "unstash"
+
+
+class Selection(Part, frozen=True):
+    """Which tests or files a check covers, as digests."""
+
+    runner: int = 0
+    folder: int = 0
+    filters: frozenset[int] = frozenset()  # Such as `-k cart`.
+    paths: tuple[tuple[int, ...], ...] = ()  # For each path: its parent folders, and then itself.
+
+    def covers(self, other: "Selection") -> bool:
+        """Whether this runs everything that the other does."""
+        own = {path[-1] for path in self.paths}
+        has_paths = bool(other.paths) and not any(map(own.isdisjoint, other.paths))
+        is_same_runner = (self.runner, self.folder) == (other.runner, other.folder)
+        return is_same_runner and self.filters <= other.filters and (has_paths or not own)
+
+
+class Action(Part, frozen=True):
+    """One thing that a command does. All fields but `role` are for checks."""
+
+    role: Role
+    kind: CheckKind | None = None  # None if only its output can show that it is a check.
+    selection: Selection = Selection()
+    is_hook: bool = False  # It is a commit or a push, which may fail though its hooks pass.
+    decides: bool = False  # This and the next two are those of its `ShellCommand`.
+    is_filtered: bool = False
+    line_limit: int = ALL_LINES
+
+
+class Purpose(Part, frozen=True):
+    """What a command is for. This is stored in omcd's database, so it holds none of its text."""
+
+    actions: tuple[Action, ...] = ()
+    is_parsed: bool = True
     fails_by_check: bool = False  # If the command fails, one of its checks is the likely cause.
-    is_filtered: bool = False  # A pipe may have dropped the end of a check's output.
     commits: bool = False  # The command runs `git commit` or `git push`.
+    pushes: bool = False
     fails_by_commit: bool = False  # If the command fails, git is the likely cause.
+    reads_task: str | None = None  # The background task whose output the call reads.
+    reads_part: bool = False  # It may leave out the end of that output.
 
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
+class _Arguments(NamedTuple):
+    names: list[str]  # Subcommands, targets and paths.
+    filters: list[str]
 
 
-_KIND_OF_WORD = {
-    word: kind
-    for kind, words in {
-        CheckKind.TESTS: "test tests pytest unittest tox nox jest vitest mocha rspec phpunit ctest"
-        " bats nextest gotestsum e2e verify",
-        CheckKind.LINT: "lint check typecheck vet clippy ruff mypy pyright pylint flake8 eslint"
-        " tsc golangci-lint staticcheck shellcheck rubocop",
-        CheckKind.BUILD: "build compile",
-    }.items()
-    for word in words.split()
-}
-_MAKERS = _set("make ninja")
-_WRAPPER = re.compile(
-    r"(.*/)?(env|time|timeout|nice|sudo|exec|xvfb-run|npx|bunx|uvx?|poetry|pipenv|pdm|hatch|bundle"
-    r"|run|python[\d.]*|(ba)?sh)"
-)
-# These programs run no check, even if an argument is named like one, as in `mkdir test`.
-_NEVER_CHECKS = _set(
-    "git gh echo printf test [ grep rg ag find fd ls tree cat head tail less wc sed awk jq sort cut"
-    " tr diff cd pushd mkdir rmdir rm cp mv ln touch chmod tar zip du stat file which command type"
-    " tee xargs curl wget pip pip3 brew apt apt-get kill pkill pgrep open export source . sleep"
-    " claude codex tmux psql mysql sqlite3 createdb kubectl"
-)
-_NOT_RUNNING = _set(
-    "install add remove uninstall get show list init help logs cleanup --help -h --version version"
-    " --list -list --collect-only --co --dry-run --watch watch --watchAll"
-)
-_CANNOT_FAIL = _set("cd pushd echo printf export source . set true sleep tail tee cat")
-_WORDS_SEARCHED = 5
-_OPTION = re.compile(r"(?!--test$)-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
-_NAME = re.compile(r"[\w:-]+")
-# Most commands contain none of these words, and so need not be parsed.
-_CLUES = re.compile("|".join(sorted({*_KIND_OF_WORD, *_MAKERS, "commit", "push"})))
+_MOST_WORDS = 60  # Of a simple command. Later ones are not read.
+_MOST_ACTIONS = 40
+_CANNOT_FAIL = re.compile(r"cd|pushd|echo|printf|export|source|\.|set|true|sleep|tail|head|tee|cat")
+_NO_NAME = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)  # An option, a variable or a number.
+_REDIRECTION = re.compile(r"[\d&]?[<>]+(.*)", re.DOTALL)
+_SCRIPT = re.compile(r"(?!/(usr|bin|opt)/)[\w.~$/-]*(/[\w.-]+|\.(sh|py|rb|[cm]?[jt]s))")
+_SERVES_TESTS = re.compile(r"\b(watch|ui|list|setup|clean(up)?|up|down|start|stop|reset|seed)\b")
+_FIXES = re.compile(r"--(fix|write|apply)\b.*")
+_FIXING_TARGET = re.compile(r"\b(fix|fmt|format)\b(?!.check)")
+_IN_PLACE = re.compile(r"-[a-zA-Z]{0,3}i.*|--in-place.*")
+_COMMAND_WORD = re.compile(r"[\w.-]+")
+_RUNS_SCRIPT = re.compile(r"(?:^|[;&(\n=] *)[\w.~$-]*/")
 
-_TAIL = 2000  # The characters of output that are searched. Tools print their summary last.
-_NEVER_STARTED = re.compile(
-    r"^Exit code 12[67]\b|Missing script|No rule to make target|no task \S+ found|no tests ran"
-    r"|No module named (pytest|mypy|ruff)|cd:.*[Nn]o such file|unknown (command|flag)"
-    r"|flag provided but not defined|unrecognized arguments"
-)
-_CUT_SHORT = re.compile(r"^Exit code (124|13[07]|14[1-4])\b|^Command timed out", re.MULTILINE)
-_FAILED = re.compile(
-    r"\b([1-9]\d* ((tests? )?(failed|failing|failures?|fail)|errors? in)\b"
-    r"|(Failures|Errors|Failed): +[1-9]|BUILD FAIL|test result: FAILED|ERROR task failed"
-    r"|(Found |(?<=\())[1-9]\d* errors?\b(?! \(\d+ fixed, 0 )"
-    r"|error TS\d|ELIFECYCLE|exited with code [1-9])"
-    r"|^(\W*(FAIL(ED)?\b|fail [1-9]|[1-9]\d* issues?:|npm (ERR!|error)|error(\[E\d+\])?: "
-    r"|panic: )|make.*\*\*\*|\S+\.go:\d+:\d+: )",
-    re.MULTILINE,
-)
-# Summaries of a whole run. Had anything failed, the same row of output would say so too.
-_ALL_PASSED = {
-    CheckKind.TESTS: re.compile(r"\b([1-9]\d* passed\b(?!;)|0 fail(ures)?\b|fail 0|BUILD SUCCESS)"),
-    CheckKind.LINT: re.compile(r"\b0 issues|All checks passed|Success: no issues"),
-    CheckKind.BUILD: re.compile(r"BUILD SUCCESS|Compiled successfully|built in \d"),
-}
-# Summaries of one package. They prove a pass only if the end of the output was not filtered out.
-_LAST_PASSED = re.compile(
-    r"\b(^(ok\s|PASS\b|OK\b)|test result: ok|[1-9]\d* passing\b)", re.MULTILINE
-)
-_REFUSED = re.compile(
-    r"failed to push|\[(remote )?rejected\]|(hook|pre-commit script) (failed|declined)"
-    r"|^fatal: (unable to access|Could not read from remote|Authentication failed)",
-    re.MULTILINE,
-)
-_NOTHING_TO_COMMIT = re.compile(r"nothing (added )?to commit|no changes added to commit")
+
+@cache
+def _lists() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _programs() -> frozenset[str]:
+    """The names of all runners and task runners."""
+    runners = [phrase.split()[0] for each in _lists()["runners"].values() for phrase in each]
+    return frozenset(runners + _lists()["script_runners"] + _lists()["target_runners"])
+
+
+@cache
+def _clues() -> frozenset[str]:
+    """Most commands have none of these words and run no script, and so need not be parsed."""
+    formatters = [phrase.split()[0] for phrase in _lists()["formatters"]]
+    others = ["python3", "commit", "push", "stash", "sed", "perl", "--fix", "--write"]
+    return _programs().union(_lists()["wrappers"], formatters, others)
 
 
 @lru_cache(maxsize=256)
-def purpose_of(command: str) -> Purpose | None:
-    """What a command is for, or None if it neither runs a check nor commits."""
-    if not _CLUES.search(command):
+def purpose_of(command: str, folder: str = "") -> Purpose | None:
+    """What a command that starts in a folder is for, or None if it has no bearing on results."""
+    if _clues().isdisjoint(_COMMAND_WORD.findall(command)) and not _RUNS_SCRIPT.search(command):
         return None
     commands = split(command)
     if commands is None:
-        # The command may have run a check, but what its exit code proves is not known.
-        kind = next(filter(None, map(_check_kind, rough_split(command))), None)
-        return Purpose(kind) if kind else None
-    checks = {each: kind for each in commands if (kind := _check_kind(each.words))}
+        named = (each for words in rough_split(command) for each in _actions(words, folder))
+        check = next((each for each in named if each.kind), None)
+        return Purpose((check,), is_parsed=False) if check else None
+    actions: list[Action] = []
+    suspects: list[tuple[ShellCommand, bool]] = []  # What may fail it, and if that is a check.
+    for each in commands:
+        if each.words[:1] in (("cd",), ("pushd",)):
+            folder = posixpath.normpath(posixpath.join(folder, *each.words[1:2]))
+        found = [_as_joined(action, each) for action in _actions(each.words, folder)]
+        actions += found
+        if each.decides and not _CANNOT_FAIL.fullmatch("".join(each.words[:1])):
+            suspects.append((each, any(a.role is Role.CHECK and not a.is_hook for a in found)))
     purpose = Purpose(
-        check=min(checks.values(), key=list(CheckKind).index, default=None),
-        checks=len(checks),
-        hidden_checks=sum(not each.decides for each in checks),
-        fails_by_check=_can_only_fail_by(commands, checks.__contains__),
-        is_filtered=any(each.is_filtered for each in checks),
-        commits=any(map(_commits, commands)),
-        fails_by_commit=any(each.decides and _commits(each) for each in commands)
-        and _can_only_fail_by(commands, lambda each: each.words[:1] == ("git",)),
+        tuple(actions[-_MOST_ACTIONS:]),
+        fails_by_check=all(is_check for _, is_check in suspects),
     )
-    return None if purpose == Purpose() else purpose
+    purpose = _with_commits(purpose, commands, [each.words for each, _ in suspects])
+    return purpose if actions or purpose.commits else None
 
 
-def _check_kind(words: Sequence[str]) -> CheckKind | None:
-    plain = list(filterfalse(_OPTION.fullmatch, words))
-    plain = list(dropwhile(_WRAPPER.fullmatch, plain)) or plain[-1:]
-    if not plain or not _NOT_RUNNING.isdisjoint(words):
-        return None
-    program, arguments = plain[0].rpartition("/")[2], plain[1:_WORDS_SEARCHED]
-    if program.endswith(".sh") or plain[0].endswith("/test"):
-        arguments.insert(0, program.removesuffix(".sh"))
-    elif program in _NEVER_CHECKS or (program, *arguments[:1]) == ("ruff", "format"):
-        return CheckKind.LINT if program == "ruff" and "--check" in words else None
-    if program in _MAKERS and arguments in ([], ["all"]):
-        return CheckKind.BUILD
-    return _named_kind(program, arguments)
+def _as_joined(action: Action, command: ShellCommand) -> Action:
+    _, decides, is_filtered, line_limit = command
+    return replace(action, decides=decides, is_filtered=is_filtered, line_limit=line_limit)
 
 
-def _named_kind(program: str, arguments: Sequence[str]) -> CheckKind | None:
-    # Targets are split, so that `test:unit` counts. Programs are not: `my-test` may be anything.
-    targets = filter(_NAME.fullmatch, arguments)
-    names = (program, *(part for target in targets for part in re.split("[:_-]", target)))
-    kinds = filter(None, map(_KIND_OF_WORD.get, names))
-    return next(kinds, None) if _NOT_RUNNING.isdisjoint(names) else None
-
-
-def _commits(command: ShellCommand) -> bool:
-    words = command.words[:_WORDS_SEARCHED]
-    is_trial = "stash" in words or "--dry-run" in command.words
-    return words[:1] == ("git",) and ("commit" in words or "push" in words) and not is_trial
-
-
-def _can_only_fail_by(
-    commands: Sequence[ShellCommand], is_expected_cause: Callable[[ShellCommand], bool]
-) -> bool:
-    """Whether each simple command that could fail the whole is one that the caller expects."""
-    suspects = [c for c in commands if c.decides and _CANNOT_FAIL.isdisjoint(c.words[:1])]
-    return bool(suspects) and all(map(is_expected_cause, suspects))
-
-
-def _end_of_output(result: Result) -> str:
-    return COLOUR.sub("", (result.error or result.text)[-_TAIL:])
-
-
-def result_by_exit_code(purpose: Purpose, *, has_failed: bool) -> CheckResult | None:
-    """How a command's checks ended, if its exit code proves that."""
-    if has_failed:
-        return CheckResult.FAILED if purpose.fails_by_check else None
-    return CheckResult.PASSED if purpose.checks and not purpose.hidden_checks else None
-
-
-def result_of_check(purpose: Purpose, result: Result) -> CheckResult | None:
-    """How a command's checks ended, or None if they never started."""
-    error = (result.error or "")[:_TAIL]
-    if _CUT_SHORT.search(error):
-        return CheckResult.UNKNOWN
-    if error and (not result.has_exit_code or _NEVER_STARTED.search(error)):
-        return CheckResult.FAILED if _has_failed_tests(result) else None
-    if proven := result_by_exit_code(purpose, has_failed=bool(error)):
-        return proven
-    # A command that could not be parsed counts no checks, and its output may be anything's.
-    output = _end_of_output(result) if purpose.checks else ""
-    if _FAILED.search(output):
-        return CheckResult.FAILED
-    # A summary in the output proves a pass only if just one check's result is in doubt.
-    is_alone = (purpose.checks if error else purpose.hidden_checks) == 1
-    has_passed = _ALL_PASSED[purpose.check or CheckKind.TESTS].search(output) or (
-        not (purpose.is_filtered or error) and _LAST_PASSED.search(output)
+def _with_commits(
+    purpose: Purpose, commands: Sequence[ShellCommand], suspects: Sequence[Sequence[str]]
+) -> Purpose:
+    subcommands = {_git_subcommand(each.words) for each in commands}
+    deciding = set(map(_git_subcommand, suspects))
+    return replace(
+        purpose,
+        commits=bool(subcommands & {"commit", "push"}),
+        pushes="push" in subcommands,
+        fails_by_commit=bool(deciding & {"commit", "push"}) and None not in deciding,
     )
-    return CheckResult.PASSED if is_alone and has_passed else CheckResult.UNKNOWN
 
 
-def _has_failed_tests(result: Result) -> bool:
-    """Whether tests ran and failed. Their own output may contain words like `unknown command`."""
-    return bool(re.search(r"\b[1-9]\d* failed\b|--- FAIL", _end_of_output(result)))
-
-
-def was_refused(purpose: Purpose, result: Result) -> bool | None:
-    """Whether a command's commit or push was refused, or None if it may not have been tried."""
-    output = _end_of_output(result)
-    if _NOTHING_TO_COMMIT.search(output):
+def _git_subcommand(words: Sequence[str]) -> str | None:
+    words = _unwrapped(words) if "git" in words else ()
+    if not words or words[0] != "git" or "--dry-run" in words:
         return None
-    if _REFUSED.search(output) or (result.error and purpose.fails_by_commit):
+    return next(iter(_arguments(words[1:]).names), None)
+
+
+def _actions(words: Sequence[str], folder: str) -> Iterator[Action]:
+    """What one simple command does."""
+    if not (words := _unwrapped(words[:_MOST_WORDS])):
+        return
+    program, arguments = _name_of(words[0]), _arguments(words[1:])
+    if program == "git":
+        yield from _git_actions(words, folder)
+    elif program in ("sed", "perl"):
+        if any(map(_IN_PLACE.fullmatch, words)) and is_code(f"/{words[-1]}"):
+            yield Action(Role.EDIT)
+    elif not _is_idle(words):
+        check = _check(words, arguments, folder)
+        if _fixes(words, arguments, is_check=bool(check)):
+            yield Action(Role.FIX)
+        if check:
+            yield check
+
+
+def _fixes(words: Sequence[str], arguments: _Arguments, *, is_check: bool) -> bool:
+    if _is_task_runner(words[0]) and _FIXING_TARGET.search("".join(arguments.names[:1])):
         return True
-    return None if result.error else False
+    is_formatter = not is_check and _matching(_lists()["formatters"], words)
+    return bool(is_formatter) or any(map(_FIXES.fullmatch, words))
+
+
+def _git_actions(words: Sequence[str], folder: str) -> Iterator[Action]:
+    match _arguments(words[1:]).names:
+        case ["stash", "pop" | "apply", *_]:
+            yield Action(Role.UNSTASH)
+        case ["stash", "list" | "show" | "drop" | "clear", *_]:
+            pass
+        case ["stash", *_]:
+            yield Action(Role.STASH)
+        case ["commit" | "push" as hook, *_] if {"--no-verify", "--dry-run"}.isdisjoint(words):
+            yield Action(Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True)
+
+
+def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> Action | None:
+    """The check that a runner, a task runner's target or a script is, or may turn out to be."""
+    names = arguments.names
+    for kind, phrases in _lists()["runners"].items():
+        if runner := _matching(phrases, words):
+            paths = [name for name in names if name not in runner.split()]
+            return _selected(CheckKind(kind), runner, folder, paths, arguments.filters)
+    program = _name_of(words[0])
+    if program in _lists()["target_runners"]:
+        kinds = {_kind_of_target(name): name for name in reversed(names)}
+        if program in ("make", "ninja") and names in ([], ["all"]):
+            kinds = {CheckKind.BUILD: program}
+        first = next((each for each in CheckKind if each in kinds), None)
+        return _selected(first, kinds.get(first, program), folder, [], arguments.filters)
+    if program in _lists()["script_runners"] and names:
+        target = re.sub(r"[:-]fix$", "", names[0])
+        return _selected(_kind_of_target(target), target, folder, names[1:], arguments.filters)
+    if _SCRIPT.fullmatch(words[0]):
+        return _selected(None, program, folder, names, arguments.filters)
+    return None
+
+
+def _selected(
+    kind: CheckKind | None, runner: str, folder: str, paths: Sequence[str], filters: Sequence[str]
+) -> Action:
+    """A check of some paths. `tests/a.py::one` lies within `tests/a.py`, and that in `tests`."""
+    parts = ([part for part in re.split("/|::", path) if part.strip(".")] for path in paths)
+    nested = tuple(tuple(map(digest, accumulate(each))) for each in parts if each)
+    selection = Selection(digest(runner), digest(folder), frozenset(map(digest, filters)), nested)
+    return Action(Role.CHECK, kind, selection)
+
+
+def _kind_of_target(target: str) -> CheckKind | None:
+    name = target.rpartition(":")[2] if target.startswith(":") else target  # Gradle's `:app:test`.
+    if _SERVES_TESTS.search(name):
+        return None
+    for kind, words in _lists()["targets"].items():
+        if re.match(f"({'|'.join(words)})(?![a-z])", name):
+            return CheckKind(kind)
+    return None
+
+
+def _is_idle(words: Sequence[str]) -> bool:
+    has_idle_option = not set(words).isdisjoint(_lists()["idle_options"])
+    return has_idle_option or bool(_matching(_lists()["idle_commands"], words))
+
+
+def _matching(phrases: Sequence[str], words: Sequence[str]) -> str | None:
+    """The first phrase, such as `ruff format --check`, that a simple command is a case of."""
+    program = _name_of(words[0])
+    for phrase in phrases:
+        if phrase.partition(" ")[0] == program:
+            first = next((word for word in words[1:] if not word.startswith(("-", "+"))), None)
+            if all(w in words if w.startswith("-") else w == first for w in phrase.split()[1:]):
+                return phrase
+    return None
+
+
+def _name_of(program: str) -> str:
+    name = program.rpartition("/")[2]
+    return "python" if name.startswith("python") else name
+
+
+def _is_task_runner(program: str) -> bool:
+    return _name_of(program) in (*_lists()["script_runners"], *_lists()["target_runners"])
+
+
+def _unwrapped(words: Sequence[str]) -> Sequence[str]:
+    """A simple command from its real program on: `pytest -q` for `CI=1 uv run pytest -q`."""
+    while words:
+        name = _name_of(words[0])
+        is_wrapper = name in _lists()["wrappers"] and not _matching(("node --test",), words)
+        if words[0] in _lists()["wrapper_options"]:
+            words = words[2:]
+        elif is_wrapper or _NO_NAME.fullmatch(words[0]):
+            words = words[1:]
+        elif inner := _inner_program(name, words):
+            words = words[words.index(inner, 1) :]
+        else:
+            break
+    return words
+
+
+def _inner_program(name: str, words: Sequence[str]) -> str | None:
+    """The program that another starts, as in `pnpm exec vitest` or `docker exec app pytest`."""
+    if name in ("docker", "docker-compose", "podman") and {"run", "exec"} & set(words[1:5]):
+        return next((word for word in words[2:] if word in _programs()), None)
+    names = _arguments(words[1:]).names if name in _lists()["script_runners"] else []
+    return next((each for each in names[:1] if _name_of(each) in _programs()), None)
+
+
+def _arguments(words: Sequence[str]) -> _Arguments:
+    """Sort a program's arguments, and drop the options and redirections that select nothing."""
+    found = _Arguments([], [])
+    ahead = iter(words)
+    for word in ahead:
+        option, has_value, value = word.partition("=")
+        if option in _lists()["selecting_options"]:
+            found.filters.append(f"{option} {value if has_value else next(ahead, '')}")
+        elif word in _lists()["selecting_flags"]:
+            found.filters.append(word)
+        elif redirection := _REDIRECTION.fullmatch(word):
+            if not redirection[1]:
+                next(ahead, None)
+        elif word in _lists()["other_options"]:
+            next(ahead, None)
+        elif word and word not in _lists()["fillers"] and not _NO_NAME.fullmatch(word):
+            found.names.append(word)
+    return found

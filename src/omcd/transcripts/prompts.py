@@ -3,7 +3,7 @@
 import re
 
 _BARE_SLASH_COMMAND = re.compile(r"/[\w:.-]+")
-_WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?")  # A number, as of an option, is no word.
+_WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?")  # Leaves out numbers, as in "option 2".
 # A prompt that has no word but these answers the agent, as in "yes please" or "go with option 2".
 _GO_AHEAD_WORDS = frozenset(
     """

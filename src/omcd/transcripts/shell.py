@@ -19,6 +19,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser, Tree
 
+ALL_LINES = 10**9  # The `line_limit` of a command whose output is not cut.
+
 _MAX_LENGTH = 100_000
 _MAX_DEPTH = 100  # Of groups, loops and `sh -c` within each other.
 
@@ -26,7 +28,8 @@ _MAX_DEPTH = 100  # Of groups, loops and `sh -c` within each other.
 # a table of 256 entries with them. A high code point reads unmapped memory and kills the process.
 _TO_ASCII = bytes(range(128)) + b"_" * 128
 _MAX_PIPES = 200
-_PIPE = re.compile(rb"(?<![|>])\|(?!\|)&?")
+# The grammar takes no `&` after the start of a here-document, so group 1 keeps that pipe.
+_PIPE = re.compile(rb"(<<-? ?['\"]?\w{1,40}['\"]?(?: 2>&1)? ?\|)|(?<![|>])\|(?!\|)&?")
 _MAX_UNWATCHED_BYTES = 5000  # Up to this length, even square time and memory are small.
 _CHUNK_BYTES = 256
 _MAX_PASSES = 16  # How often the parser may go over a command's text.
@@ -42,6 +45,7 @@ _WORD = re.compile(r"""(?:[^\s"'\\]+|"(?:[^"\\]|\\.)*"|'[^']*'|\\.)+""")
 _SHELLS = frozenset({"bash", "sh", "zsh"})
 # Piping into one of these keeps the end of the output, where a test runner prints its summary.
 _SHOWS_THE_END = frozenset({"tail", "tee", "cat"})
+_LINE_COUNT = re.compile(r"(?:head|tail)(?: (?:-n ?|-|--lines=)(\d{1,8}))?")
 _UNDER_A_SECOND = re.compile(r"0*(\.\d*)?s?")
 _STOPS_AT_ERROR = re.compile(r"set -\w*e")
 
@@ -52,6 +56,7 @@ class ShellCommand(NamedTuple):
     words: tuple[str, ...]
     decides: bool = False  # If it fails, the whole command exits with an error.
     is_filtered: bool = False  # It is piped into a program that may drop the end of its output.
+    line_limit: int = ALL_LINES  # Output with fewer lines than this has lost none in the pipe.
 
 
 class _Link(NamedTuple):
@@ -85,15 +90,18 @@ def _parser() -> "Parser":
 def _parse(source: bytes) -> "Node":
     """The syntax tree of a command. Its offsets hold for `source`, but its text does not."""
     text = source.translate(_TO_ASCII)
-    if text.count(b"|") > _MAX_PIPES:
-        # A syntax error after a long pipeline costs the parser square time and memory. Commands
-        # joined by `&` do not, and `_Script` reads the true operator from `source`.
-        text = _PIPE.sub(lambda pipe: b"&".ljust(len(pipe[0])), text)
-    is_short = len(text) <= _MAX_UNWATCHED_BYTES
-    root = (_parser().parse(text) if is_short else _parse_watched(text)).root_node
-    if root.has_error:
-        raise _UnreadableCommand
-    return root
+    # The grammar has two faults with pipes. After a pipeline of three stages it may read the next
+    # lines as arguments, and a syntax error after a long one costs square time and memory.
+    # Commands joined by `&` have neither, and `_Script` reads the true operator from `source`.
+    readings = [_PIPE.sub(lambda pipe: pipe[1] or b"&".ljust(len(pipe[0])), text)]
+    if text != readings[0] and text.count(b"|") <= _MAX_PIPES:
+        readings.append(text)  # A bar may be no pipe, as in a pattern of `case`.
+    for reading in readings:
+        is_short = len(reading) <= _MAX_UNWATCHED_BYTES
+        root = (_parser().parse(reading) if is_short else _parse_watched(reading)).root_node
+        if not root.has_error:
+            return root
+    raise _UnreadableCommand
 
 
 def _parse_watched(text: bytes) -> "Tree":
@@ -153,10 +161,9 @@ class _Script:
         found = []
         links = self._links(parent)
         words = [self._words(link.node) for link in links]
-        deciding, filtered = self._deciding(links), _filtered(links, words)
+        deciding, piped = self._deciding(links), _piped(links, words, outer)
         for place, (node, _) in enumerate(links):
-            decides = outer.decides and deciding[place]
-            part = ShellCommand(words[place], decides, outer.is_filtered or filtered[place])
+            part = ShellCommand(words[place], outer.decides and deciding[place], *piped[place])
             if node.type == "command":
                 found += _unwrapped(part, depth)
             elif node.type in _GROUPS:
@@ -206,14 +213,20 @@ class _Script:
         return decides
 
 
-def _filtered(links: Sequence[_Link], words: Sequence[tuple[str, ...]]) -> list[bool]:
-    """For each link, whether a later stage of its pipeline may drop the end of its output."""
-    filtered = [False] * len(links)
+def _piped(
+    links: Sequence[_Link], words: Sequence[tuple[str, ...]], outer: ShellCommand
+) -> list[tuple[bool, int]]:
+    """For each link, the `is_filtered` and `line_limit` that the rest of its pipeline gives it."""
+    piped = [(outer.is_filtered, outer.line_limit)] * len(links)
     for place in reversed(range(len(links) - 1)):
         if links[place].followed_by == "|":
-            next_drops_the_end = _SHOWS_THE_END.isdisjoint(words[place + 1][:1])
-            filtered[place] = next_drops_the_end or filtered[place + 1]
-    return filtered
+            stage, (is_filtered, limit) = words[place + 1], piped[place + 1]
+            if counted := _LINE_COUNT.fullmatch(" ".join(stage)):
+                limit = min(limit, int(counted[1] or 10))
+            elif stage[:1] not in (("tee",), ("cat",)):
+                limit = 0
+            piped[place] = is_filtered or _SHOWS_THE_END.isdisjoint(stage[:1]), limit
+    return piped
 
 
 def _unwrapped(command: ShellCommand, depth: int) -> list[ShellCommand]:
@@ -233,7 +246,7 @@ def sleeps(command: str) -> bool:
     """Whether a command sleeps for a second or more. Less does not slow a loop down."""
     return any(
         words[:1] == ("sleep",) and not _UNDER_A_SECOND.fullmatch("".join(words[1:]))
-        for words, _, _ in split(command) or ()
+        for words, *_ in split(command) or ()
     )
 
 
