@@ -1,7 +1,8 @@
-"""The commands after a month of use, on real sessions. Every figure is processor time."""
+"""The commands after a month of use, on real sessions. Figures are processor time unless named."""
 
 import os
 import re
+import shutil
 import sys
 import uuid
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ import psutil
 from tests.benchmarks.corpora import ccusage, real_sessions
 from tests.benchmarks.daemon import PATIENT, running
 from tests.benchmarks.history import at_work
-from tests.benchmarks.measuring import cpu_seconds, peak_mib, show
+from tests.benchmarks.measuring import cpu_seconds, peak_mib, seconds, show
 from tests.support.commands import OMCD
 from tests.support.records import billed, call, costing, prompt, result
 from tests.support.world import DAY, HOUR, Project, ago, scratch_environment, stamp, write
@@ -118,6 +119,9 @@ def _whole_corpus(home, real, peer):
     baseline, first, again = cpu_seconds(theirs, cold, ours)
     _compare(f"report of {len(real)} sessions, cold; ccusage", first, baseline, 2)
     _compare("the same, warm", again, baseline, 0.5)
+    if shutil.which("taskset") and len(cores := sorted(os.sched_getaffinity(0))) > 1:
+        two, one = (["taskset", "-c", ",".join(map(str, cores[:n])), *cold] for n in (2, 1))
+        _compare("the cold report's wall time, on two cores; on one", *seconds(two, one), 0.75)
     show("peak memory, cold; ccusage", f"{peak_mib(cold):.0f} MiB; {peak_mib(theirs):.0f} MiB")
 
 

@@ -1,7 +1,10 @@
 """Reads every transcript that has changed, for `omcd report` and as a child of the daemon."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 
 from omcd.brake.markers import quota_files
@@ -19,11 +22,18 @@ from omcd.transcripts.catch_up import FileSignature, Reading, Unread, read_new
 from omcd.transcripts.program import FileIndex
 
 _BYTES_PER_COMMIT = 64 << 20
+_BYTES_PER_WORKER = 8 << 20  # With less to read, a process costs more than it saves.
+_MOST_WORKERS = 8
+_FILES_PER_TASK = 4
 Track = Callable[[Sequence[Unread]], Iterable[Unread]]
 
 
 def read_history(
-    usage: UsageAccess, indexes: Sequence[FileIndex], since: datetime, track: Track = iter
+    usage: UsageAccess,
+    indexes: Sequence[FileIndex],
+    since: datetime,
+    track: Track = iter,
+    cores: int = 1,
 ) -> list[str]:
     """Read every transcript that was written since a given time, and name what could not be."""
     unreadable: list[str] = []
@@ -43,21 +53,59 @@ def read_history(
     def read_all(store: UsageStore) -> None:
         readings: list[Reading] = []
         size = 0
-        for file in track(oldest_first(unread(store))):
-            try:
-                readings += filter(None, [read_new(source_of(file.path), file)])
-            except Unreadable as problem:
-                unreadable.append(str(problem))
-            if (size := size + file.size) > _BYTES_PER_COMMIT:
-                store.save(readings)
-                store.database.commit()
-                readings, size = [], 0
+        files = oldest_first(unread(store))
+        with closing(_read_each(files, cores)) as results:
+            for file, result in zip(track(files), results, strict=True):
+                if isinstance(result, str):
+                    unreadable.append(result)
+                elif result:
+                    readings.append(result)
+                if (size := size + file.size) > _BYTES_PER_COMMIT:
+                    store.save(readings)
+                    store.database.commit()
+                    readings, size = [], 0
         store.save(readings)
 
     usage.fill(read_all)
     usage.use(UsageStore.check_threads)
     unreadable += [f"{usage.read_error.path} {usage.read_error.detail}"] if usage.read_error else []
     return list(dict.fromkeys(unreadable))
+
+
+def _read_one(file: Unread) -> Reading | str | None:
+    """What is new in a transcript, or why it cannot be read, in a form that can be pickled."""
+    try:
+        reading = read_new(source_of(file.path), file)
+    except Unreadable as problem:
+        return str(problem)
+    return reading and reading._replace(usages=list(reading.usages))
+
+
+def _read_each(files: Sequence[Unread], cores: int) -> Generator[Reading | str | None, None, None]:
+    """Read the files on as many of the cores as pays, and yield the results in the same order."""
+    workers = min(cores, _MOST_WORKERS, sum(file.size for file in files) // _BYTES_PER_WORKER)
+    if workers < 2:
+        yield from map(_read_one, files)
+        return
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    # A spawned worker would import omcd again, and could import modules from the working folder.
+    with ProcessPoolExecutor(workers, get_context("fork"), _follow_parent) as pool:
+        yield from pool.map(_read_one, files, chunksize=_FILES_PER_TASK)
+
+
+def _follow_parent() -> None:
+    """Make a worker leave Ctrl-C to its parent, and end when the parent does, even by a kill."""
+    from multiprocessing import parent_process
+
+    def exit_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _main(settings: Settings) -> None:
