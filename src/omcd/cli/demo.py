@@ -44,7 +44,7 @@ def _narrate(text: str) -> None:
 def _show_until(events: Iterator[AuditEvent], *awaited: type[Reason]) -> None:
     missing = {reasons.event().name for reasons in awaited}
     for event in events:
-        # The commands that it suggests would outlive the project.
+        # Leave out an event's suggested command, since the project is about to be deleted.
         show(event_lines({k: v for k, v in event.items() if k not in ("project", "command")}))
         missing.discard(event["event"])
         if not missing:

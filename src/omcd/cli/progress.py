@@ -1,4 +1,4 @@
-"""A bar on the terminal, for work that takes a while."""
+"""A progress bar on the terminal, for work that takes a while."""
 
 import sys
 from datetime import timedelta
@@ -9,7 +9,7 @@ _REFRESH_SECONDS = 0.1
 
 
 class ProgressBar:
-    """It shows once the work has lasted for `delay`, and leaves no trace."""
+    """A bar that appears once the work has lasted for `delay`, and is erased at the end."""
 
     def __init__(self, title: str, delay: timedelta = timedelta()) -> None:
         self._title = title

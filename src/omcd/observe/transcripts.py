@@ -1,4 +1,4 @@
-"""The threads and the spend that transcripts show. In one look, each is read at most once."""
+"""Gives threads and spend from transcripts. One snapshot reads each file at most once."""
 
 import os
 import sqlite3
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class UsageAccess:
-    """usage.db. If that cannot be used, a throwaway takes its place, and `read_error` says why."""
+    """Access to usage.db. If it is unusable, a temporary store stands in: see `read_error`."""
 
     def __init__(self, *, may_write: bool) -> None:
         self.may_write = may_write
@@ -37,7 +37,7 @@ class UsageAccess:
         self._fill: Callable[[UsageStore], None] = lambda _: None
 
     def fill(self, read: Callable[[UsageStore], None]) -> None:
-        """Read into the store, and into any that takes its place and would else show zero."""
+        """Run `read` on the store, and again on any replacement, which would start empty."""
         self.use(read)
         self._fill = read
 
@@ -98,7 +98,7 @@ class Transcripts:
         return self._statuses[path]
 
     def read(self, paths: Iterable[str]) -> None:
-        """Bring these up to date. Whatever goes wrong with one costs that one alone."""
+        """Read what is new in these transcripts. An error in one does not affect the others."""
         if self.usage.is_replaced:
             self.usage.is_replaced = False
             self._threads.clear()
@@ -162,10 +162,10 @@ class Transcripts:
         return [each for each in found if isinstance(each, ReadError)]
 
     def query(self, paths: Sequence[str], question: Callable[[UsageStore], T]) -> T | None:
-        """Ask the store, as it is with these files read. None if one is left to be read later."""
+        """Read these files and then query the store. None if any of them is still unread."""
 
         def ask(store: UsageStore) -> T | None:
-            self.read(paths)  # In here, so that a store which replaces a damaged one gets them.
+            self.read(paths)  # If the store proves damaged, `use` repeats this on the new one.
             if any(isinstance(t := self._threads[path], Thread) and t.is_hidden for path in paths):
                 return None
             store.save(filter(None, map(self._unsaved.get, paths)))
@@ -176,9 +176,9 @@ class Transcripts:
     def spend(
         self, index: FileIndex, session_id: str, prices: PriceList, apart_from: datetime
     ) -> Spend | None:
-        """A session's spend, if it is known. From a given time on, each reply stays apart."""
+        """A session's spend, if known. Replies since `apart_from` are listed one by one."""
         sums = None
-        with suppress(Unreadable):  # Whoever lists its threads says why.
+        with suppress(Unreadable):  # Listing the session's threads reports this error.
             if paths := index.files_of(session_id):
                 sums = self.query(paths, lambda store: store.sums(prices, session_id, apart_from))
         if sums is None:
@@ -195,12 +195,15 @@ def position_in(store: UsageStore, path: str) -> ReadPosition | None:
 
 
 def oldest_first(files: Iterable[Unread]) -> list[Unread]:
-    """Sort by mtime, which tells a parent from a fork that bears its times."""
+    """Sort by mtime, so that replies which a fork has copied count for the original session."""
     return sorted(files, key=lambda file: file.status.st_mtime)
 
 
 def _as_found(path: str, status: os.stat_result, position: ReadPosition) -> Thread:
-    """Add the file's facts. Its last step is dated by its record, since more touches a file."""
+    """Add a file's path and times to its thread.
+
+    The last step keeps its record's date, since a file is also written when no step is taken.
+    """
     thread, written_at = position.thread, modified_at(status)
     return replace(
         thread,

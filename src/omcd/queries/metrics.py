@@ -65,7 +65,7 @@ def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
         (state.value,): len(status.rows.in_state(state)) for state in _STATES
     }
     gauges.add_labelled("sessions", "Sessions, by their rows in status.", "state", counts)
-    # Each series is there from the start, so that an alert never waits on one that is absent.
+    # Export a zero for every kind of trouble, since an alert cannot test an absent series.
     trouble: dict[tuple[str, ...], float] = {
         (event.name, reason.value): 0
         for reasons, event in CATALOGUE.items()
@@ -98,7 +98,7 @@ def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
 
 
 def _write_file(settings: Settings, named: Sequence[str]) -> None:
-    """Write the metrics whole, and readable by node_exporter, which is another user."""
+    """Write the metrics atomically, readable by node_exporter, which runs as another user."""
     write_atomically(settings.metrics_file, metrics_text(named, settings), mode=0o644)
 
 
