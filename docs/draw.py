@@ -10,12 +10,15 @@ import tempfile
 from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
+from unittest.mock import patch
 
 from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-from tests.support.commands import Daemon
+from omcd.cli.demo_scene import Scene
+from tests.support.browser import browser
+from tests.support.commands import Daemon, omcd
 from tests.support.records import EXIT, api_error, billed, call, prompt, reply, result
 from tests.support.terminal import Terminal
 from tests.support.world import Project, scratch_environment, stamp
@@ -37,14 +40,18 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 """
 
 
+def stand_in(stack: ExitStack) -> int:
+    """The pid of an idle process that plays Claude Code."""
+    return stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE)).pid
+
+
 def arrange(home: Path, stack: ExitStack) -> None:
-    """Five sessions, for whose Claude Code idle processes stand in."""
+    """Five sessions in two projects."""
     web, api = Project(home / "code" / "web"), Project(home / "code" / "api")
 
     def begin(project: Project, session: str, name: str, pane: int, **entry: object) -> str:
         session += "-5d0a-4c7e-9b1f-3a6d8e2f4c10"
-        process = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
-        project.register(session, process.pid, name=name, tmux=f"work:@{pane}.%{pane}", **entry)
+        project.register(session, stand_in(stack), name=name, tmux=f"work:@{pane}.%{pane}", **entry)
         return session
 
     def work(project: Project, session: str, task: str, start: int, end: int, *last: dict) -> None:
@@ -78,7 +85,8 @@ def draw(command: str, *options: str) -> None:
     with Terminal(command, *options) as terminal:
         terminal.exit_code()
         print(terminal.text)
-    text = Text.from_ansi(terminal.raw.decode().replace("\r\n", "\n").rstrip())
+    output = terminal.raw.decode().replace("\r\n", "\n").replace(os.environ["HOME"], "~")
+    text = Text.from_ansi(output.rstrip())
     save(command, " ".join(["omcd", command, *options]), text)
 
 
@@ -95,6 +103,25 @@ def draw_watch() -> None:
             style = Style(color=colour.replace("brown", "yellow"), bold=bold, reverse=reverse)
             text.append("".join(cell.data for cell in run), style)
     save("watch", "omcd status --watch", text)
+
+
+def draw_page(home: Path, stack: ExitStack) -> None:
+    """The report's page, for the night that `omcd demo` makes up."""
+    os.environ.update(scratch_environment(home))
+    os.chdir(home)
+    scene = Scene(home)
+    scene.add_prompt()
+    scene.add_long_run()
+    scene.add_agents_and_mode(stand_in(stack))
+    scene.add_night()
+    with patch("platform.node", return_value="laptop"):
+        omcd("report", "--since", "9h", "--html", home / "night.html")
+    with browser() as chromium:
+        page = chromium.new_page(viewport={"width": 940, "height": 800})
+        page.set_content((home / "night.html").read_text().replace(str(home), "~"))
+        # To keep the picture short, only the last session's card is in it.
+        page.add_style_tag(content="article:not(:last-of-type), footer { display: none; }")
+        page.screenshot(path=Path(__file__).with_name("page.png"), full_page=True)
 
 
 def save(name: str, title: str, text: Text) -> None:
@@ -118,6 +145,7 @@ def main() -> None:
         draw("status")
         draw_watch()
         draw("report", "--since", "10h")
+        draw_page(Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve(), stack)
 
 
 if __name__ == "__main__":

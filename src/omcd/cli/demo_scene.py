@@ -1,4 +1,4 @@
-"""A troubled project, as OMC and Claude Code would have left it."""
+"""Writes the files of the demo's troubled project, as OMC and Claude Code would have."""
 
 import json
 import os
@@ -23,6 +23,12 @@ EARLIER_SESSIONS = (
 )
 STALE_AGENT = "a1f0c3d"
 BUSY_AGENT = "b27e9aa"
+_LONG_REPLY = """Seven of the nine reports now run on the new warehouse.
+
+- **Sales, stock and returns** give the same figures as before.
+- The four tax reports share one query, in `reports/tax.sql`.
+
+I could not port the two payroll reports: the warehouse rejects my login. I skipped their tests."""
 # One record of each kind, as the real Claude Code wrote it. The scene changes only their content.
 _RECORDED = json.loads(Path(__file__).with_name("demo_records.json").read_bytes())
 
@@ -32,7 +38,7 @@ def _ago(minutes: float) -> datetime:
 
 
 def _write(path: Path, *records: object, at: datetime | None = None) -> None:
-    """Write a file that bears its date from the start, since the daemon is watching."""
+    """Write a file and backdate it before it appears, since the daemon reads it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(".draft")
     draft.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
@@ -46,7 +52,7 @@ class Scene:
         self._root = f"{self.project}/.omc"
         self._claude = home / ".claude"
         self._transcripts = self._claude / "projects" / re.sub(r"\W", "-", str(self.project))
-        # It marks the top of the project, so that nothing above the folder is ever looked at.
+        # .git marks the top of the project, so that omcd looks at nothing above it.
         (self.project / ".git").mkdir(parents=True)
         (self.project / ".git" / "HEAD").write_text("ref: refs/heads/main\n", encoding="utf-8")
         os.makedirs(names.state_folder(self._root))
@@ -119,7 +125,8 @@ class Scene:
 
     def add_long_run(self) -> None:
         work = self._work("Port the nine reports.", 125, 8)
-        self._save(LONG_SESSION, *work, self._reply("All nine reports are ported.", 8))
+        work += self._call("pytest -q", 9), self._result("41 passed, 2 skipped in 6.20s", 9)
+        self._save(LONG_SESSION, *work, self._reply(_LONG_REPLY, 8))
 
     def add_night(self) -> None:
         """A session that worked for hours, and ran into a rate limit."""

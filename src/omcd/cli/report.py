@@ -1,10 +1,12 @@
-"""`omcd report`: the morning after."""
+"""`omcd report`: lays out what each session did and cost, for the terminal or as JSON."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,50 +21,54 @@ from omcd.base.wording import (
     price_note,
     rounded,
     shell,
-    short,
 )
 from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
-    Piece,
-    columns,
     command_line,
     console,
     homely,
     line,
     paragraphs,
     print_json,
+    say,
     section,
-    shares,
     show,
     wrapped,
 )
 from omcd.cli.progress import ProgressBar
 from omcd.cli.views.rows import has_several, quota_lines, quota_records
 from omcd.config.settings import Settings
+from omcd.host.git import find_checkout, worktrees
+from omcd.host.mounts import silent_mount
 from omcd.model.spend import Cost
 from omcd.programs import OMC_RUNNER, OTHER_PROGRAMS
 from omcd.queries.activity import check_line, outcome_fields
-from omcd.queries.report import DEFAULT_PERIOD, STRIP_CELLS, Report, SessionReport, take_report
+from omcd.queries.report import DEFAULT_PERIOD, Grade, Report, SessionReport, take_report
 from omcd.queries.timeline import Activity
 from omcd.store.audit import AuditEvent
 from omcd.store.seen import known_accounts
 from omcd.transcripts.catch_up import Unread
 from omcd.transcripts.checks import CheckResult
-from omcd.transcripts.thread import Ending
 
-_WEIGHTS = (3, 6, 6, 6)  # Of the name, the task, the strip and the ending.
-_ACTIONS_SHOWN = 8
+_JSON_STRIP_CELLS = 72
+_LONGEST_NAME = 30
+_USUAL_RESULT = len("needs you, tests fail")
+_NARROWEST_COLUMN = 10
+_GAP = "  "
+_DEEDS_SHOWN = 8
 _MARKS = {
     Activity.WORKED: ("█", "green"),
     Activity.WAITED: ("▒", "yellow"),
     Activity.HALTED: ("x", "red"),
     Activity.IDLE: ("·", "dim"),
 }
-_STATE_STYLES = {
-    "needs_you": "bold red",
-    "failed": "red",
-    "unfinished": "yellow",
-    "working": "green",
+_STYLES = {
+    Grade.NEEDS_YOU: "bold red",
+    Grade.FAILED: "red",
+    Grade.UNSETTLED: "yellow",
+    Grade.WORKING: "green",
+    Grade.ENDED: "",
+    Grade.PASSED: "green",
 }
 
 
@@ -78,20 +84,37 @@ def report(
     full: Annotated[
         bool, typer.Option("--full", help="Give the details of every session.")
     ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the report as one web page.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    now, named = datetime.now(UTC), resolve_named(projects or ())
+    now, named = datetime.now(UTC), _with_worktrees(resolve_named(projects or ()))
     earliest = parse_since(since, now) if since else now - DEFAULT_PERIOD
-    cells = STRIP_CELLS if as_json else shares(console().width, *_WEIGHTS)[2]
     settings = read_settings()
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with ProgressBar("Reading transcripts", settings.progress_delay) as bar:
         track = partial(_with_progress, bar)
-        taken = take_report(earliest, named, _accounts(account, settings), settings, track, cells)
+        taken = take_report(earliest, named, _accounts(account, settings), settings, track, cores)
+    if html:
+        from omcd.cli.views.page import write_page  # Only the page needs Jinja.
+
+        quotas = [each.plain for each in quota_lines(taken.quotas, taken.now, taken.accounts)]
+        write_page(html, taken, quotas, list(_notes(taken)))
     if as_json:
         for record in _records(taken):
             print_json(record)
+    elif html:
+        say(f"The report is in {homely(str(html.absolute()))}")
     else:
         show(_render(taken, full))
+
+
+def _with_worktrees(folders: Sequence[str]) -> list[str]:
+    """The folders, and the linked worktrees of each that lies in a repository's main checkout."""
+    checkouts = filter(None, map(find_checkout, folders))
+    linked = (top for each in checkouts if each.top == each.main_top for top in worktrees(each)[1:])
+    return [*folders, *(top for top in linked if not silent_mount(top))]
 
 
 def _accounts(given: str | None, settings: Settings) -> Sequence[str]:
@@ -115,75 +138,94 @@ def _amounts(cost: Cost) -> str:
 
 
 def _render(taken: Report, is_full: bool) -> Iterator[Text]:
-    began = clock_time(taken.since, taken.now)
-    needy = sum(s.state == "needs_you" for s in taken.sessions)
+    began, needy = clock_time(taken.since, taken.now), taken.tally[Grade.NEEDS_YOU]
     needs = f", {needy:,} in need of you" if needy else ""
     summary = f": {count(len(taken.sessions), 'session')}{needs} · {_amounts(taken.cost)}"
     yield from wrapped(0, (f"Since {began}", "bold"), summary, hang=2)
-    if taken.sessions:
-        room = len(taken.sessions[0].strip)
-        axis = f"{taken.since.astimezone():%H:%M}".ljust(room - 3) + "now"
-        titles = ((each, "dim") for each in ("session", "task", axis, "ending"))
-        yield from (Text(), columns(console().width, *zip(titles, _WEIGHTS, strict=True), last=""))
-        yield from map(_row, taken.sessions)
-        legend = (
-            p
-            for activity, mark in _MARKS.items()
-            for p in (mark, (f" {activity.name.lower()}  ", "dim"))
-        )
-        yield from wrapped(2, *legend)
+    yield from _table(taken) if taken.sessions else ()
     for session in taken.sessions:
-        left, state = session.row.outcome, session.state
-        is_left_open = (left.left_open or left.check is CheckResult.FAILED) and state != "working"
-        went_wrong = session.put_back or state in ("needs_you", "failed", "unfinished")
-        if is_full or is_left_open or went_wrong:
+        went_wrong = session.grade in (Grade.NEEDS_YOU, Grade.FAILED) or session.put_back
+        is_left_open = session.row.outcome.left_open or session.state == "unfinished"
+        has_news = (is_left_open or session.was_long) and session.grade is not Grade.WORKING
+        if is_full or went_wrong or has_news:
             yield Text()
             yield from _session(session, _origin(session, taken), is_full)
     yield from section("Also needs you", "bold red", _events(taken.other_trouble))
-    yield from section("What omcd did", "bold", _actions(taken))
+    yield from section("What omcd did", "bold", _deeds(taken))
     yield from section("New findings", "bold", _findings(taken))
     yield from section("Could not be seen", "bold yellow", paragraphs(taken.unseen))
     yield Text()
     yield from quota_lines(taken.quotas, taken.now, taken.accounts)
-    yield from wrapped(0, (price_note(taken.cost.is_estimated), "dim"))
+    for note in _notes(taken):
+        yield from wrapped(0, (note, "dim"))
+
+
+def _notes(taken: Report) -> Iterator[str]:
+    yield price_note(taken.cost.is_estimated)
     if 0 < len(taken.only_accounts) < len(taken.accounts):
         folders = listing(list(map(homely, taken.only_accounts)))
-        only = f"This is only {folders}; --account all shows every account."
-        yield from wrapped(0, (only, "dim"))
+        yield f"This is only {folders}; --account all shows every account."
     if not taken.is_daemon_running:
-        yield from wrapped(
-            0, ("The daemon is not running, so past permission prompts may not show.", "dim")
+        yield "The daemon is not running, so past permission prompts may not show."
+
+
+def _table(taken: Report) -> Iterator[Text]:
+    sessions, width = taken.sessions, console().width
+    names = [line((each.row.label, "bold")) for each in sessions]
+    projects = [line((os.path.basename(each.row.project or ""), "dim")) for each in sessions]
+    tasks = [line(each.words.task or each.words.title or "") for each in sessions]
+    results = [line((", ".join(each.result), _STYLES[each.grade])) for each in sessions]
+    costs = [dollars(each.cost.usd, each.cost.is_estimated) for each in sessions]
+    cost_width = max(map(len, costs))
+    room = width - len(_GAP) - cost_width
+
+    def take(title: str, cells: Sequence[Text], most: int) -> int:
+        """Give a column the width that it needs, as far as the earlier ones have left any."""
+        nonlocal room
+        needed = max(len(title), *(cell.cell_len for cell in cells))
+        given = min(needed, most, room - len(_GAP))
+        given = given if given >= min(needed, len(title)) else 0
+        room -= given + len(_GAP) if given else 0
+        return given
+
+    name_width = take("session", names, _LONGEST_NAME)
+    result_width = take("result", results, max(width // 4, _USUAL_RESULT))
+    has_projects = len({each.row.project for each in sessions} - {None}) > 1
+    project_width = take("project", projects, width // 6) if has_projects else 0
+    half = room // 2 - len(_GAP)
+    strip_width = half if half >= _NARROWEST_COLUMN else 0
+    room -= strip_width + len(_GAP) if strip_width else 0
+    task_width = room - len(_GAP) if room - len(_GAP) >= _NARROWEST_COLUMN else 0
+    widths = (name_width, project_width, task_width, strip_width, result_width)
+
+    def row(*cells: Text, cost: str = "") -> Text:
+        shown = [(cell, size) for cell, size in zip(cells, widths, strict=True) if size]
+        for cell, size in shown:
+            cell.truncate(size, overflow="ellipsis", pad=True)
+        joined = Text(_GAP).join(
+            [Text(), *(cell for cell, _ in shown), Text(cost.rjust(cost_width))]
         )
+        joined.rstrip()
+        return joined
+
+    axis = f"{taken.since.astimezone():%H:%M}".ljust(strip_width - 3) + "now"
+    yield Text()
+    yield row(*(line((title, "dim")) for title in ("session", "project", "task", axis, "result")))
+    strips = (_strip(taken.strip(each, strip_width or 1)) for each in sessions)
+    for cost, *cells in zip(costs, names, projects, tasks, strips, results, strict=True):
+        yield row(*cells, cost=cost)
+    if strip_width:
+        keys = ((mark, (f" {each.name.lower()}  ", "dim")) for each, mark in _MARKS.items())
+        yield from wrapped(2, *chain.from_iterable(keys))
 
 
-def _ending(session: SessionReport) -> Piece:
-    """What it left if its end was ordinary or red, and else its state."""
-    style, words = _STATE_STYLES.get(session.state, ""), session.row.outcome.words
-    is_ordinary = session.state in ("idle", "finished") and session.row.ending
-    if session.row.outcome.check is CheckResult.FAILED and session.state != "working":
-        return ", ".join(words), style or "red"
-    if not is_ordinary:
-        return session.state.replace("_", " "), style
-    commits = [count(len(session.commits), "commit")] if session.commits else []
-    lead = ["asked"] if session.row.ending is Ending.QUESTION else [] if words else ["ended"]
-    has_passed = session.row.outcome.check is CheckResult.PASSED
-    return ", ".join([*lead, *(words or commits)]), "green" if has_passed else ""
-
-
-def _row(session: SessionReport) -> Text:
-    runs = ((_MARKS[activity], len(list(cells))) for activity, cells in groupby(session.strip))
-    cells: tuple[Piece | Text, ...] = (
-        (session.row.name or short(session.row.session.id), "bold"),
-        session.words.task or session.words.title or "",
-        line(*((mark * length, style) for (mark, style), length in runs)),
-        _ending(session),
-    )
-    cost = dollars(session.cost.usd, session.cost.is_estimated)
-    return columns(console().width, *zip(cells, _WEIGHTS, strict=True), last=cost)
+def _strip(activities: Iterable[Activity]) -> Text:
+    runs = ((_MARKS[activity], len(list(cells))) for activity, cells in groupby(activities))
+    return Text.assemble(*((mark * length, style) for (mark, style), length in runs))
 
 
 def _origin(session: SessionReport, taken: Report) -> str:
-    """Its account, or its program, where the report has others too."""
+    """A session's account or program, if the report has sessions of others too."""
     account = session.row.account
     if not taken.only_accounts and has_several(taken.accounts, account.program):
         return f" · {homely(account.folder)}" if account.folder else ""
@@ -192,35 +234,28 @@ def _origin(session: SessionReport, taken: Report) -> str:
 
 
 def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Text]:
-    branch = f" ({session.row.session.branch})" if session.row.session.branch else ""
-    place = f"  {homely(session.row.project)}{branch}" if session.row.project else ""
-    place += origin
-    yield from wrapped(0, (session.row.session.title, "bold"), (place, "dim"), hang=2)
-    if session.words.task and is_full:
-        task = line(f"  > {session.words.task}")
+    row, words = session.row, session.words
+    branch = f" ({row.session.branch})" if row.session.branch else ""
+    place = f"  {homely(row.project)}{branch}" if row.project else ""
+    yield from wrapped(0, (row.session.title, "bold"), (place + origin, "dim"), hang=2)
+    if words.task and (is_full or session.was_long):
+        task = line(f"  > {words.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
-    yield from wrapped(2, (session.outcome, _STATE_STYLES.get(session.state, "")), hang=2)
-    agents = f"{count(len(session.agents), 'agent')} · " if session.agents else ""
-    if session.words.last_words and session.row.ending:
-        words = line((f"  < {session.words.last_words}", "dim"))
-        words.truncate(console().width, overflow="ellipsis")
-        yield words
-    is_telling = is_full or session.row.outcome.check is CheckResult.FAILED
-    if is_telling and (check := check_line(session.row.outcome)):
+    yield from wrapped(2, (session.outcome, _STYLES[session.grade]), hang=2)
+    if words.last_reply and row.ending:
+        from omcd.cli.views.reply import gist_lines  # Markdown takes a while to import.
+
+        yield from gist_lines(words.last_reply)
+    shows_check = is_full or session.was_long or row.outcome.check is CheckResult.FAILED
+    if shows_check and (check := check_line(row.outcome)):
         yield from wrapped(2, check, hang=2)
-    left_open = session.row.outcome.left_open
-    results = [
-        *([f"put back to work {count(session.put_back, 'time')}"] if session.put_back else []),
-        *([f"{count(session.files_changed, 'file')} changed"] if session.files_changed else []),
-        *([count(len(session.commits), "commit")] if session.commits else []),
-        *session.pull_requests,
-        *([f"left open: {', '.join(left_open)}"] if left_open else []),
-    ]
-    results += [agents + _amounts(session.cost)] if is_full else []
-    yield from wrapped(2, " · ".join(results), hang=2) if results else ()
-    if session.command:
-        yield from command_line(2, session.command, session.row.project)
+    facts = session.work
+    if is_full:
+        facts += [count(len(session.agents), "agent")] if session.agents else []
+        facts.append(_amounts(session.cost))
+    yield from wrapped(2, " · ".join(facts), hang=2) if facts else ()
+    yield from command_line(2, session.command, row.project) if session.command else ()
 
 
 def _events(events: Iterable[AuditEvent]) -> Iterator[Text]:
@@ -230,10 +265,12 @@ def _events(events: Iterable[AuditEvent]) -> Iterator[Text]:
             yield from command_line(4, str(event["command"]), event.get("project"))
 
 
-def _actions(taken: Report) -> Iterator[Text]:
-    yield from _events(taken.actions[-_ACTIONS_SHOWN:])
-    if len(taken.actions) > _ACTIONS_SHOWN:
-        yield line(f"  and {len(taken.actions) - _ACTIONS_SHOWN:,} before these")
+def _deeds(taken: Report) -> Iterator[Text]:
+    for at, sentence, command in taken.deeds[-_DEEDS_SHOWN:]:
+        yield from wrapped(2, (f"{clock_time(at, taken.now)} ", "dim"), sentence, hang=2)
+        yield from command_line(4, command) if command else ()
+    if len(taken.deeds) > _DEEDS_SHOWN:
+        yield line(f"  and {len(taken.deeds) - _DEEDS_SHOWN:,} before these")
         yield from command_line(4, shell("omcd", "log", "--since", iso(taken.since)))
 
 
@@ -263,11 +300,13 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             **outcome_fields(session.row.outcome),
             "put_back": session.put_back,
             "files_changed": session.files_changed,
-            "commits": session.commits,
+            **session.git._asdict(),
             "pull_requests": session.pull_requests,
             "state": session.state,
             "outcome": session.outcome,
-            "strip": "".join(_MARKS[activity][0] for activity in session.strip),
+            "strip": "".join(
+                _MARKS[activity][0] for activity in taken.strip(session, _JSON_STRIP_CELLS)
+            ),
             **_fields(session.cost),
             "agents": {agent: _fields(cost) for agent, cost in session.agents.items()},
             "models": {model: _fields(cost) for model, cost in session.by_model.items()},

@@ -7,12 +7,24 @@ import typer
 from rich.text import Text
 
 from omcd.cli.options import AsJson, OnlyProjects, read_settings, resolve_named
-from omcd.cli.output import command_line, homely, line, paragraphs, print_json, say, show, wrapped
+from omcd.cli.output import (
+    command_line,
+    console,
+    homely,
+    line,
+    paragraphs,
+    print_json,
+    say,
+    show,
+    wrapped,
+)
 from omcd.cli.progress import ProgressBar
-from omcd.queries.activity import outcome_fields
+from omcd.queries.activity import Words, outcome_fields
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
 from omcd.rules.outcome import Outcome
+
+_MUTED = "it is muted, so omcd will not notify you of it; omcd unmute lifts that"
 
 
 def why(
@@ -33,7 +45,8 @@ def why(
         if as_json:
             record = explanation._asdict()
             left = outcome_fields(record.pop("outcome") or Outcome())
-            print_json(record | left)
+            reply = (record.pop("words") or Words()).last_reply
+            print_json(record | left | {"last_reply": reply})
             continue
         if position:
             say()
@@ -41,19 +54,26 @@ def why(
 
 
 def story(explanation: Explanation) -> Iterator[Text]:
+    """Lay out an explanation: first what a person needs to decide, then how omcd knows it."""
     title, project, evidence, rule, upcoming, command, advice, cause, *_ = explanation
-    yield from wrapped(
-        0, (title, "bold"), (f" in {homely(project)}" if project else "", "dim"), hang=2
-    )
-    for heading, rows in (
-        ("Cause", cause),
-        ("Evidence", evidence),
-        ("Rule", rule),
-        ("Next", upcoming),
-    ):
-        if rows:
-            yield line((heading, "cyan"))
-            yield from paragraphs(rows)
-    yield line(("To do", "cyan"))
-    yield from wrapped(2, advice, hang=2) if advice else ()
-    yield from command_line(2, command, project) if command else ()
+    words = explanation.words or Words()
+    place = f" in {homely(project)}" if project else ""
+    yield from wrapped(0, (title, "bold"), (place, "dim"), hang=2)
+    to_do = paragraphs([advice] if advice else [])
+    to_do += command_line(2, command, project) if command else []
+    to_do += paragraphs([_MUTED] if explanation.muted else [])
+    reply = []
+    if words.last_reply:
+        from omcd.cli.views.reply import reply_lines  # Markdown takes a while to import.
+
+        reply = reply_lines(words.last_reply, console().width)
+    parts = {
+        "To do": to_do,
+        "Cause": paragraphs(text for text in cause if text != f"> {words.last_words}"),
+        "Last reply": reply,
+        "Evidence": paragraphs(evidence),
+        "Rule": paragraphs(rule),
+        "Next": paragraphs(upcoming),
+    }
+    for heading, lines in parts.items():
+        yield from [line((heading, "cyan")), *lines] if lines else ()

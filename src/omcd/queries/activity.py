@@ -1,19 +1,23 @@
-"""A session in plain words. They may quote a prompt or a command, so no log gets them."""
+"""Describes a session in plain words. These may quote a prompt or a command: never log them."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple, assert_never
 
+from omcd.base.redact import redact
 from omcd.base.wording import clock_time, count, listing, span
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
-from omcd.observe.excerpts import excerpt, read_quote
+from omcd.observe.excerpts import _entries_at, excerpt, read_quote
 from omcd.rules.outcome import Outcome
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_context import SessionContext
-from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.entries import Reply, ToolKind
+from omcd.transcripts.replies import request_in
 from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Ending
 
+_REPLY_LENGTH = 20_000
+_OMISSION = "\n\n[…]\n\n"
 _ENDINGS = {
     Ending.REPLY: "with a reply",
     Ending.QUESTION: "on a question",
@@ -27,19 +31,33 @@ _ENDINGS = {
 class Words(NamedTuple):
     title: str | None = None
     task: str | None = None
-    last_words: str | None = None
+    last_words: str | None = None  # One line of the last reply: its question, or its beginning.
+    last_reply: str | None = None
 
 
 def words_of(session: Session, since: datetime | None = None) -> Words:
-    """A session's title, task and last words. With `since`, the task is the first since then."""
+    """A session's title, task and last reply. With `since`, the task is the first since then."""
     named = next((excerpt(process.title) for process in session.processes if process.title), None)
-    # If only an agent's transcript is here, as of a review that was copied alone, it speaks.
+    # When an agent's transcript was copied here without its session's, quote the agent.
     main = session.main if session.transcript else next(iter(session.agents), None)
     if main is None:
         return Words(named)
     offset = main.made_title if main.chosen_title is None else main.chosen_title
     title = named if offset is None else read_quote(Quote(main.path, offset))
-    return Words(title, read_quote(main.task(since)), read_quote(main.quote(main.last_words)))
+    quote = main.quote(main.last_words)
+    entries = _entries_at(quote) if quote else ()
+    reply = "".join(each.text for each in entries if isinstance(each, Reply))
+    last_words = excerpt(request_in(reply) or reply)
+    return Words(title, read_quote(main.task(since)), last_words, _in_full(reply))
+
+
+def _in_full(reply: str) -> str | None:
+    """A whole reply, redacted. One that is too long loses its middle, since its end says most."""
+    text = redact(reply).strip()
+    if len(text) <= _REPLY_LENGTH:
+        return text or None
+    half = (_REPLY_LENGTH - len(_OMISSION)) // 2
+    return text[:half] + _OMISSION + text[-half:]
 
 
 def outcome_fields(outcome: Outcome) -> dict[str, object]:
@@ -47,7 +65,7 @@ def outcome_fields(outcome: Outcome) -> dict[str, object]:
 
 
 def check_line(outcome: Outcome) -> str | None:
-    """Its last check, with the command."""
+    """The result of a run's check, with the command that ran it."""
     command = read_quote(outcome.command)
     return f"{outcome.words[0]}: {command}" if command else None
 
@@ -59,7 +77,7 @@ def activity_of(ctx: SessionContext) -> str | None:
 
 
 def _doing(ctx: SessionContext) -> str | None:
-    """What a live session is doing. It begins with its phase, but for one at work."""
+    """What a live session is doing. The text begins with the phase, unless that is `working`."""
     phase, since, _, until = ctx.stage
     main, lasted = ctx.session.main, span(ctx.now - (since or ctx.now))
     match phase:

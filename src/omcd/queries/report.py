@@ -1,36 +1,57 @@
 """`omcd report`: what each session did and cost in a period, and what omcd did meanwhile."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from enum import Enum
 from functools import partial
 from typing import NamedTuple
 
-from omcd.base.wording import clock_time, short, why_command
+from omcd.base.wording import clock_time, count, short, why_command
 from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.values import as_text
 from omcd.model.events import Section
-from omcd.model.facts import Account, Quota
+from omcd.model.facts import Account, Phase, Quota
 from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import Words, words_of
+from omcd.queries.commits import GitWork, work_in_git
+from omcd.queries.deeds import Deed, deeds_of
 from omcd.queries.rows import Rows, RowState, SessionRow, session_row
 from omcd.queries.status import take_status
-from omcd.queries.timeline import Activity, from_ending, from_events, from_replies, strip
+from omcd.queries.timeline import Activity, Interval, from_ending, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit, AuditEvent, read_since
 from omcd.store.usage import UsageStore
+from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.thread import Ending, Thread
 
 DEFAULT_PERIOD = timedelta(hours=24)
-STRIP_CELLS = 72
 _Costs = tuple[dict[str | None, Cost], dict[str, Cost]]  # By agent, and by model.
+# What the result calls a turn that did not end with an ordinary reply, in a session that is open.
+_ODD_ENDINGS = {
+    Ending.QUESTION: "asked",
+    Ending.ERROR: "halted",
+    Ending.DENIAL: "denied",
+    Ending.CUT: "cut off",
+}
+
+
+class Grade(Enum):
+    """How much attention a session deserves, the most first. Each value follows a count."""
+
+    NEEDS_YOU = "in need of you"
+    FAILED = "failed"
+    UNSETTLED = "to look at"
+    WORKING = "at work"
+    ENDED = "ended"
+    PASSED = "with passing checks"
 
 
 class SessionReport(NamedTuple):
@@ -42,11 +63,11 @@ class SessionReport(NamedTuple):
     command: str | None
     by_agent: dict[str | None, Cost]  # None is the main thread.
     by_model: dict[str, Cost]
-    strip: Sequence[Activity]
+    timeline: Sequence[Interval]
     words: Words  # Its task is the first of the period.
     put_back: int  # How often it went on after a message that `tell_on` sent.
     files_changed: int
-    commits: Sequence[str]
+    git: GitWork
     pull_requests: Sequence[str]
 
     @property
@@ -57,13 +78,68 @@ class SessionReport(NamedTuple):
     def agents(self) -> dict[str, Cost]:
         return {agent: cost for agent, cost in self.by_agent.items() if agent}
 
+    @property
+    def was_long(self) -> bool:
+        """Whether its last turn is over, and ran for long with nobody at it."""
+        ctx = self.row.ctx
+        return bool(ctx and self.row.ending and ctx.worked > ctx.settings.long_turn_threshold)
+
+    @property
+    def grade(self) -> Grade:
+        left, ending = self.row.outcome, self.row.ending
+        if self.row.troubles:
+            return Grade.NEEDS_YOU
+        if self.state == RowState.WORKING:
+            return Grade.WORKING
+        if ending is Ending.ERROR or left.check is CheckResult.FAILED:
+            return Grade.FAILED
+        is_unproved = left.check not in (None, CheckResult.PASSED)
+        if ending is not Ending.REPLY or left.left_open or is_unproved:
+            is_unused = ending is None and self.row.phase is Phase.ENDED
+            return Grade.ENDED if is_unused else Grade.UNSETTLED
+        return Grade.PASSED if left.check else Grade.ENDED
+
+    @property
+    def result(self) -> list[str]:
+        """How it stands and what it left, in a few words each. Nothing in them was typed."""
+        row, left = self.row, self.row.outcome
+        if self.state not in (RowState.IDLE, "finished"):
+            is_red = left.check is CheckResult.FAILED and self.state != RowState.WORKING
+            return [self.state.replace("_", " "), *(left.words if is_red else ())]
+        if row.ending is None:
+            return ["waiting" if row.phase is Phase.WAITING else "idle"]
+        if row.ending in _ODD_ENDINGS:
+            return [_ODD_ENDINGS[row.ending], *left.words]
+        return left.words or ["ended", *self.commit_count]
+
+    @property
+    def commit_count(self) -> list[str]:
+        return [count(len(self.git.commits), "commit")] if self.git.commits else []
+
+    @property
+    def work(self) -> list[str]:
+        """What it made in the period and what it left open, in a few words each."""
+        git, left_open = self.git, self.row.outcome.left_open
+        added, removed = git.lines_added or 0, git.lines_removed or 0
+        facts = {
+            f"put back to work {count(self.put_back, 'time')}": self.put_back,
+            f"{count(self.files_changed, 'file')} changed": self.files_changed,
+            count(len(git.commits), "commit"): git.commits,
+            f"+{added:,} -{removed:,} lines": added or removed,
+            f"{count(git.uncommitted_files or 0, 'file')} not committed": git.uncommitted_files,
+            **dict.fromkeys(self.pull_requests, True),
+            f"left open: {', '.join(left_open)}": left_open,
+        }
+        return [text for text, applies in facts.items() if applies]
+
 
 class Report(NamedTuple):
     since: datetime
     now: datetime
-    sessions: list[SessionReport]
+    sessions: list[SessionReport]  # The worst first, and then the most expensive.
     other_trouble: list[AuditEvent]  # What needs a person, and is no session's.
     actions: list[AuditEvent]
+    deeds: list[Deed]  # The actions, as sentences.
     findings: list[tuple[str, Finding]]
     unseen: list[str]
     is_daemon_running: bool
@@ -74,6 +150,13 @@ class Report(NamedTuple):
     @property
     def cost(self) -> Cost:
         return total(session.cost for session in self.sessions)
+
+    @property
+    def tally(self) -> Counter[Grade]:
+        return Counter(session.grade for session in self.sessions)
+
+    def strip(self, session: SessionReport, cells: int) -> list[Activity]:
+        return strip(session.timeline, self.since.timestamp(), self.now.timestamp(), cells)
 
 
 class _Selection:
@@ -98,12 +181,13 @@ def take_report(
     named: Sequence[str],
     accounts: Sequence[str],
     settings: Settings,
-    track: Track,
-    cells: int = STRIP_CELLS,
+    track: Track = iter,
+    cores: int = 1,
 ) -> Report:
     snapshot = Snapshot(settings, may_write=True)
     selection = _Selection(snapshot, named, accounts)
-    unseen = read_history(snapshot.transcripts.usage, snapshot.sessions.indexes, since, track)
+    usage = snapshot.transcripts.usage
+    unseen = read_history(usage, snapshot.sessions.indexes, since, track, cores)
     status = take_status(named, snapshot)
     events = [
         event
@@ -113,27 +197,33 @@ def take_report(
     logged: dict[str | None, list[AuditEvent]] = defaultdict(list)
     for event in events:
         logged[as_text(event.get("session_id"))].append(event)
-    usage, sessions = snapshot.transcripts.usage, []
     spent = usage.use(lambda store: _spent(store, snapshot, since))
-    for row in _selected(snapshot, status.rows, selection, spent):
+    rows = list(_selected(snapshot, status.rows, selection, spent))
+    in_git = work_in_git((row.session for row in rows), since)
+    sessions = []
+    for row in rows:
         steps = usage.use(partial(UsageStore.steps, session=row.session.id, since=since))
         intervals = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
             *from_events(logged[row.id], (t.event for t in row.troubles), snapshot.now),
             *from_ending(row, snapshot.now),
         ]
-        activities = strip(intervals, since.timestamp(), snapshot.now.timestamp(), cells)
-        sessions.append(_in_period(row, since, spent[row.session.id], activities))
+        sessions.append(
+            _in_period(row, since, spent[row.session.id], intervals, in_git[row.session.id])
+        )
         unseen += (f"{each.path} {each.detail}" for each in row.session.read_errors)
     unseen += status.failures
     unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
     others = (each.event for each in status.rows.other_trouble)
+    actions = [event for event in events if "action_id" in event]
+    sessions.sort(key=lambda each: (list(Grade).index(each.grade), -each.cost.usd, each.row.id))
     return Report(
         since=since,
         now=snapshot.now,
-        sessions=sorted(sessions, key=lambda s: (not s.row.troubles, -s.cost.usd, s.row.id)),
+        sessions=sessions,
         other_trouble=[event for event in others if selection.has_account(event.get("account"))],
-        actions=[event for event in events if "action_id" in event],
+        actions=actions,
+        deeds=list(deeds_of(actions, rows)),
         findings=_opened_since(status.open_findings, since),
         unseen=list(dict.fromkeys(unseen)),
         is_daemon_running=status.daemon.is_running,
@@ -184,7 +274,7 @@ def _spent(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, 
 
 
 def _in_period(
-    row: SessionRow, since: datetime, costs: _Costs, activities: Sequence[Activity]
+    row: SessionRow, since: datetime, costs: _Costs, timeline: Sequence[Interval], git: GitWork
 ) -> SessionReport:
     main, edits = row.session.main, [thread.edits for thread in row.session.threads]
     made = {name: it.kind for each in edits for name, it in each.made.items() if it.at >= since}
@@ -193,11 +283,11 @@ def _in_period(
         row,
         *_standing(row),
         *costs,
-        strip=activities,
+        timeline=timeline,
         words=words_of(row.session, since),
         put_back=sum(at >= since for at in main.revivals) if main else 0,
         files_changed=len(files),
-        commits=[name for name, kind in made.items() if kind == "commit"],
+        git=git,
         pull_requests=[name for name, kind in made.items() if kind == "pull_request"],
     )
 

@@ -1,34 +1,32 @@
-"""The child that posts the night's summary at `report_at`. It names no prompt and no command."""
+"""The daily message. At `report_at` the daemon runs this module, which queues it for sending."""
 
-from collections import Counter
+import os
 from datetime import UTC, datetime
 
-from omcd.base.wording import LIST_PRICES, count, dollars, short
+from omcd.base.wording import LIST_PRICES, count, dollars
 from omcd.config.settings import Settings
 from omcd.model.memory import Incident, Notification
 from omcd.model.verdicts import Urgency
 from omcd.notify.messages import machine
-from omcd.queries.report import DEFAULT_PERIOD, Report, take_report
+from omcd.queries.report import DEFAULT_PERIOD, Grade, Report, SessionReport, take_report
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
 from omcd.store.incidents import SUMMARY, SUMMARY_SCOPE, save_incident
+from omcd.transcripts.thread import Ending
 
 _LAST_DAY = "summary_date"
 
 
 def summary_of(report: Report) -> Notification:
-    states = Counter(session.state.replace("_", " ") for session in report.sessions)
-    counted = "".join(f", {number:,} {state}" for state, number in states.items())
+    tally = report.tally
+    counted = "".join(f", {number:,} {grade.value}" for grade, number in tally.items())
     cost = dollars(report.cost.usd, report.cost.is_estimated)
     lines = [f"{count(len(report.sessions), 'session')}{counted}; {cost} ({LIST_PRICES})"]
     if report.unseen or report.other_trouble:
         others, unseen = count(len(report.other_trouble), "other trouble"), len(report.unseen)
         lines.append(f"{others}, and {count(unseen, 'thing')} that omcd could not see")
-    for session in report.sessions:
-        state = session.state.replace("_", " ")
-        made = f", {count(len(session.commits), 'commit')}" if session.commits else ""
-        lines.append(f"{session.row.name or short(session.row.session.id)}: {state}{made}")
-    is_bad = bool(states["needs you"] or states["failed"] or report.other_trouble or report.unseen)
+    lines += (f"{_who(session)}: {' · '.join(_facts(session))}" for session in report.sessions)
+    is_bad = tally[Grade.NEEDS_YOU] or tally[Grade.FAILED] or report.other_trouble or report.unseen
     return Notification(
         event=SUMMARY,
         written_at=report.now,
@@ -36,7 +34,34 @@ def summary_of(report: Report) -> Notification:
         headline="the last 24 hours",
         story="\n".join(lines),
         kind="warning" if is_bad else "info",
+        quotes=_quotes(report),
     )
+
+
+def _quotes(report: Report) -> tuple[tuple[str, str, int, str | None], ...]:
+    """Where to find the task and the reply of the worst run that ended with a reply.
+
+    A notification is stored, so it holds no such text. With `notify_details` it is read back.
+    """
+    for row in (session.row for session in report.sessions):
+        if (main := row.session.main) and row.ending in (Ending.REPLY, Ending.QUESTION):
+            quotes = {"Task": main.task(report.since), "Last": main.quote(main.last_words)}
+            return tuple((label, *quote) for label, quote in quotes.items() if quote)
+    return ()
+
+
+def _who(session: SessionReport) -> str:
+    folder = "" if session.row.name else os.path.basename(session.row.project or "")
+    return f"{folder} {session.row.label}".strip()
+
+
+def _facts(session: SessionReport) -> list[str]:
+    """A session's result, with what it needs a person for, and then its commits and its cost."""
+    lead, *left = session.result
+    need = session.row.troubles[0].headline if session.row.troubles else ""
+    cost = dollars(session.cost.usd, session.cost.is_estimated)
+    facts = [lead, need, *(each for each in left if each not in need), *session.commit_count, cost]
+    return list(dict.fromkeys(filter(None, facts)))
 
 
 def _main(settings: Settings, named: list[str]) -> None:
@@ -44,7 +69,7 @@ def _main(settings: Settings, named: list[str]) -> None:
     day = str(now.astimezone().date())
     with open_database() as database:
         if read_note(database, _LAST_DAY, str) != day:
-            report = take_report(now - DEFAULT_PERIOD, named, (), settings, iter)
+            report = take_report(now - DEFAULT_PERIOD, named, (), settings)
             summary = Incident(
                 event=SUMMARY, subject=day, urgency=Urgency.NEWS, notification=summary_of(report)
             )

@@ -23,7 +23,7 @@ class Activity(IntEnum):
 
 
 class Interval(NamedTuple):
-    """A time of one activity, in epoch seconds."""
+    """A stretch of one activity, in epoch seconds."""
 
     activity: Activity
     start: float
@@ -41,7 +41,7 @@ _ACTIVITIES = {
 def from_replies(
     steps: Sequence[tuple[bool, int, int, int]], longest_call: float
 ) -> Iterator[Interval]:
-    """The intervals that replies show. A long gap after a call proves nothing."""
+    """The intervals between replies. A call longer than `longest_call` is not counted as work."""
     for (is_main, thread, at, step), (_, next_thread, next_at, _) in pairwise(
         [*steps, (False, -1, 0, 0)]
     ):
@@ -58,7 +58,10 @@ def from_replies(
 def from_events(
     events: Iterable[AuditEvent], standing: Iterable[AuditEvent], now: datetime
 ) -> Iterator[Interval]:
-    """The intervals that only the daemon saw, such as prompts. `standing` holds now."""
+    """The intervals that only the audit log shows, such as waits for permission.
+
+    `standing` has the events of the troubles that have not ended yet.
+    """
     opened: dict[str, float] = {}
     for event in events:
         at = (as_time(event["timestamp"]) or now).timestamp()
@@ -88,6 +91,7 @@ def _seconds_so_far(event: AuditEvent) -> int:
 
 
 def strip(intervals: Iterable[Interval], start: float, end: float, cells: int) -> list[Activity]:
+    """Divide a period into equal cells, and give each the highest activity that touches it."""
     activities, scale = [Activity.IDLE] * cells, cells / max(end - start, 1)
     for activity, began, ended in intervals:
         if ended >= start:

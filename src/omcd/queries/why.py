@@ -29,7 +29,7 @@ from omcd.model.facts import (
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.observe.excerpts import read_quote
-from omcd.queries.activity import check_line, unknown_process_note
+from omcd.queries.activity import Words, check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.rules.context import Context, ProjectContext
 from omcd.rules.deadlocks import Stall, chain_from, has_live_leader, stalls_of
@@ -42,13 +42,16 @@ from omcd.rules.phases import stage_of
 from omcd.rules.session_context import SessionContext
 from omcd.rules.team_fixes import fix_for
 from omcd.rules.tell_on import held_back
+from omcd.store.daemon_record import read_daemon_record
+from omcd.store.incidents import current_mutes
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
 
 _NOTHING_COMES = "nothing, unless the evidence changes"
-_WATCHED = "nothing yet: the daemon sees to it, as above"
+_WATCHED = "nothing yet: the daemon sees to it"
+_UNWATCHED = "nothing yet, but no daemon is looking after it; see omcd status"
 _NO_TROUBLE = "nothing: no rule finds anything that needs you"
-_NEEDS_YOU = "it needs you, for the reason above; go to where it runs and see to it"
+_NEEDS_YOU = "it needs you, for the reason below; go to where it runs and see to it"
 _CANNOT_TELL = "omcd cannot see enough of it to tell whether it needs you; see omcd status"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
@@ -89,6 +92,12 @@ class Forecast(NamedTuple):
     verdicts: Sequence[Verdict] = ()  # Those that stand now.
     needs_person: bool = False
     brief_rule: Sequence[str] = ()  # `rule` without the verdicts' messages.
+
+
+def _is_watched(ctx: Context) -> bool:
+    """Whether a daemon is running that will really act and notify."""
+    daemon = read_daemon_record()
+    return daemon.is_running and not (daemon.dry_run or daemon.fault(ctx.now))
 
 
 def _replayed(ctx: Context, facts: Facts, at: datetime) -> ScopeResult:
@@ -143,8 +152,11 @@ def _forecast(
         decision = _replayed(ctx, facts, at).decision
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
+            is_muted = current_mutes(ctx.now).covers(verdict.fields.get("session_id"))
             outcome = f"; omcd will {verdict.change.remedy.planned}" if verdict.change else ""
-            outcome += "; omcd will tell you" if stage(verdict)[1] else ""
+            if stage(verdict)[1] and not is_muted:
+                outcome += "; omcd will tell you"
+                outcome += "" if _is_watched(ctx) else ", if a daemon runs by then"
             yield f"if it stays silent, {when(ctx.now, at)}: {name_of(verdict)}{outcome}"
         seen.update(map(stage, coming))
         if any(verdict.change for verdict in coming):
@@ -178,9 +190,11 @@ class Explanation(NamedTuple):
     command: str | None = None
     advice: str | None = None
     cause: Sequence[str] = ()
-    # Only the explanation of a session has these two.
+    # Only the explanation of a session has the rest.
     phase: Phase | None = None
     outcome: Outcome | None = None
+    words: Words | None = None
+    muted: bool = False
 
 
 def _ago(ctx: Context, at: datetime) -> str:
@@ -214,7 +228,8 @@ def _explanation(
     advice = forecast.advice
     if not (advice or forecast.command):
         is_foreseen = forecast.upcoming and _NOTHING_COMES not in forecast.upcoming[0]
-        all_is_well = _WATCHED if is_foreseen else _NO_TROUBLE
+        not_yet = _WATCHED if _is_watched(ctx) else _UNWATCHED
+        all_is_well = not_yet if is_foreseen else _NO_TROUBLE
         advice = _NEEDS_YOU if forecast.needs_person else all_is_well
     upcoming = forecast.upcoming or [_NOTHING_COMES]
     project = ctx.project_path or ""
@@ -331,7 +346,8 @@ def explain_row(row: SessionRow, projects: Sequence[ProjectContext]) -> Explanat
     title = f"session {session_id}"
     forecast = _with_to_do(_joined(forecasts), row, advice)
     explanation = _explanation(own or projects[0], title, evidence, forecast, cause)
-    return explanation._replace(phase=stage.phase, outcome=outcome)
+    is_muted = current_mutes((own or projects[0]).now).covers(session_id)
+    return explanation._replace(phase=stage.phase, outcome=outcome, words=row.words, muted=is_muted)
 
 
 def _cause_and_advice(
