@@ -9,7 +9,7 @@ nonces and hashes. Every look-around is bounded, so that matching is linear in t
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
@@ -70,6 +70,7 @@ class _Shape(NamedTuple):
     hints: tuple[str, ...]  # The pattern is tried only on text that has one of these words.
     pattern: str  # If it has a group, only that is the credential.
     is_secret: Callable[[re.Match[str]], bool] = bool
+    needs: str = ""  # For a slow pattern with common hints: a quick one for the casefolded text.
 
 
 _SHAPES = (
@@ -140,6 +141,7 @@ _SHAPES = (
             rf"| {{0,8}}[=:] {{1,8}}{_IS_CODE}(?=\S{{8,200}}+ *+(?:\r?\n|\Z)|{_HAS_DIGIT}\S{{8}})"
             rf"){_VALUE}"
         ),
+        needs=r"(?:pass|pwd|secret|token|credential|_auth|key)[\w-]{0,16}+[\\\"' ]{0,16}+[=:]",
     ),
     _Shape(
         "password",
@@ -149,6 +151,7 @@ _SHAPES = (
             r"|\bset (?:[\w./:-]{0,60}[_.][a-z]{0,8})?)"
             rf"{_SECRET_NAME} +(?=[\"']|\S{{6}}){_VALUE}"
         ),
+        needs=r"(?:-|set \S{0,70}?)[a-z]{0,12}?_?(?:pass|pwd|secret|token|credential|_auth|key)",
     ),
     _Shape(
         "password",
@@ -191,48 +194,80 @@ _NOT_PROSE = (
 )
 _WORD_START = r"(?<![^\s\"'`=:(,\u3000-\u9fff\uff00-\uffef])"
 _WORD_END = r"(?=[.,;:?)]{0,3}(?:[\s\"'`\u3000-\u9fff\uff00-\uffef]|\Z))"
-_WITH_DIGIT = r"(?=[^\s\d]{0,40}\d)"
-_SUSPECT_PATTERNS = (
+_WITH_DIGIT = r"(?=[^\s\d]{0,40}+\d)"
+_NAMES = "pass|secret|token|key|pw|pin|pat|otp|auth|cred|salt|dsn|sig|cookie|jwt"
+_ENDINGS = "s|w(?:or)?d|phrase|entials?|nature|orization"
+_NAME_HINT = rf"(?:{_NAMES})(?:{_ENDINGS})?(?:[_-][a-z0-9]{{1,20}}){{0,2}}"
+_PASSWORD_HINT = "pass[wpc]|kennwort|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호"
+# These patterns are slow, so each is tried only if its key is found in the casefolded text.
+_SUSPECT_PATTERNS = {
     # NAME=value, "name": "value", an HTTP header, and an option with its value.
-    rf"{_SUSPECT_NAME}(?:=|(?:{_QUOTE}: ?|: | = )(?={_QUOTE})){_LITERAL}",
-    rf"(?:(?<=[_-]){_SUSPECT_NAME}|(?i:authorization)): (?:[A-Z][a-z]+ (?=[\w$\[]))?+{_LITERAL}",
-    rf"(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}{_SUSPECT_NAME} +{_LITERAL}",
-    rf"(?:{_PASSWORD_FLAGS}){_LITERAL}",
-    r"(?<= )(?:-u|--user) '[\w.@-]{1,80}:(?!\d+'|\[redacted)([^'\n]++)",
-    # A URL's user, which may be a token, and its password.
-    r"https?://([^\s/:@\[]{8,200})@",
-    rf"://[^\s/:@]{{0,100}}:{_NOT_A_VARIABLE}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{1,200}})@",
-    # A program's standard input: from a pipe, a here-string or a here-document.
-    (
-        r"\b(?:echo|printf) (?:-\w+ |[\"']%s(?:\\n)?[\"'] )*+"
-        rf"(?=[\"']?+{_NOT_A_VARIABLE}(?!(?:yes|[yn])?[\"']? ?\|))"
-        r"((?:'[^']{0,999}'|\"[^\"]{0,999}\"|[^|;&\n\"']){1,200}?) ?\|(?!\|)"
-    ),
-    rf"<<< ?{_LITERAL}",
-    r"(?:sudo -S|passw|login|secret)[^\n]{0,200}?<<-? ?[\"']?\w+[\"']?\n(?!\[redacted)(.+)",
-    # Commands that store a secret, or that take one by an option of another name.
-    rf"\bsecrets? [^\n|;]{{0,200}}?(?:--body[ =]|-b |--value[ =]|-literal=[\w.-]+=){_LITERAL}",
-    rf"\b(?:openssl|security|ssh-keygen) [^\n|;]{{0,200}}?(?<= )-(?:k|w|N|pass\w*) {_LITERAL}",
-    rf"\b(?:htpasswd -\w*b\w* \S+ \S+|set [\w.:/-]{{0,80}}?{_SUSPECT_NAME}) {_LITERAL}",
-    # A password in a sentence. After "is" or a colon it may be a phrase of several words.
-    (
-        rf"(?i:{_PASSWORD}(?: (?:for|of)(?: \S+){{1,3}})?(?: (?:is|ist|es|est)\b:?| ?[:=]) ++"
-        rf"{_NOT_PROSE}){_NOT_A_VARIABLE}((?:[^\s,]|[ ,](?![ ,]|and ))++)"
-    ),
-    rf"(?i:{_PASSWORD} (?:to (?=\S+$))?(?!(?:ist?|est?):? ){_NOT_PROSE}){_LITERAL}",
-    rf"(?i:\b(?:log|sign) ?in as \S+ (?:with|using|/) (?!password){_NOT_PROSE}){_LITERAL}",
-    r"(?<!\S)(?!\w+\])(\S{5,80}) (?:is|as) (?:the |my |our )?password\b",
-    # Words like Winter2026 and Tr0ub4dor&3, wherever they stand.
-    rf"{_WORD_START}[A-Z][a-z]{{3,20}}\d{{2,6}}!*{_WORD_END}",
-    (
-        rf"{_WORD_START}{_WITH_DIGIT}(?=[^\sA-Z]{{0,40}}[A-Z])(?=\S{{8}})"
-        rf"[A-Za-z0-9]{{1,40}}+[!#$%^&*@][A-Za-z0-9!#$%^&*@]{{0,40}}+{_WORD_END}"
-    ),
-)
+    rf"{_NAME_HINT}(?:=|(?:{_QUOTE}: ?|: | = ){_QUOTE})": [
+        rf"{_SUSPECT_NAME}(?:=|(?:{_QUOTE}: ?|: | = )(?={_QUOTE})){_LITERAL}",
+    ],
+    rf"[_-](?:api)?{_NAME_HINT}:? |n: (?<=authorization: )": [
+        (
+            rf"(?:(?<=[_-]){_SUSPECT_NAME}|(?i:authorization)): (?:[A-Z][a-z]+ (?=[\w$\[]))?+"
+            + _LITERAL
+        ),
+        rf"(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}{_SUSPECT_NAME} +{_LITERAL}",
+    ],
+    " -[paw]|-u(?:ser)? '": [
+        rf"(?:{_PASSWORD_FLAGS}){_LITERAL}",
+        r"(?<= )(?:-u|--user) '[\w.@-]{1,80}:(?!\d+'|\[redacted)([^'\n]++)",
+    ],
+    "://": [
+        # A URL's user, which may be a token, and its password.
+        r"https?://([^\s/:@\[]{8,200})@",
+        rf"://[^\s/:@]{{0,100}}:{_NOT_A_VARIABLE}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{1,200}})@",
+    ],
+    "echo |printf |<<": [
+        # A program's standard input: from a pipe, a here-string or a here-document.
+        (
+            r"\b(?:echo|printf) (?:-\w+ |[\"']%s(?:\\n)?[\"'] )*+"
+            rf"(?=[\"']?+{_NOT_A_VARIABLE}(?!(?:yes|[yn])?[\"']? ?\|))"
+            r"((?:'[^']{0,999}'|\"[^\"]{0,999}\"|[^|;&\n\"']){1,200}?) ?\|(?!\|)"
+        ),
+        rf"<<< ?{_LITERAL}",
+        r"(?:sudo -S|passw|login|secret)[^\n]{0,200}?<<-? ?[\"']?\w+[\"']?\n(?!\[redacted)(.+)",
+    ],
+    f"secret|openssl|security|ssh-keygen|htpasswd|set \\S{{0,80}}?(?:{_NAMES})": [
+        # Commands that store a secret, or that take one by an option of another name.
+        rf"\bsecrets? [^\n|;]{{0,200}}?(?:--body[ =]|-b |--value[ =]|-literal=[\w.-]+=){_LITERAL}",
+        rf"\b(?:openssl|security|ssh-keygen) [^\n|;]{{0,200}}?(?<= )-(?:k|w|N|pass\w*) {_LITERAL}",
+        rf"\b(?:htpasswd -\w*b\w* \S+ \S+|set [\w.:/-]{{0,80}}?{_SUSPECT_NAME}) {_LITERAL}",
+    ],
+    f"{_PASSWORD_HINT}|in as ": [
+        # A password in a sentence. After "is" or a colon it may be a phrase of several words.
+        (
+            rf"(?i:{_PASSWORD}(?: (?:for|of)(?: \S+){{1,3}})?(?: (?:is|ist|es|est)\b:?| ?[:=]) ++"
+            rf"{_NOT_PROSE}){_NOT_A_VARIABLE}((?:[^\s,]|[ ,](?![ ,]|and ))++)"
+        ),
+        rf"(?i:{_PASSWORD} (?:to (?=\S+$))?(?!(?:ist?|est?):? ){_NOT_PROSE}){_LITERAL}",
+        rf"(?i:\b(?:log|sign) ?in as \S+ (?:with|using|/) (?!password){_NOT_PROSE}){_LITERAL}",
+        r"(?<!\S)(?!\w+\])(\S{5,80}) (?:is|as) (?:the |my |our )?password\b",
+    ],
+    r"\d(?<=[a-z]{4}\d)\d": [
+        # Words like Winter2026 and Tr0ub4dor&3, wherever they stand.
+        rf"{_WORD_START}[A-Z][a-z]{{3,20}}\d{{2,6}}!*{_WORD_END}",
+    ],
+    "[!#$%^&*@](?<=[a-z0-9].)": [
+        (
+            rf"{_WORD_START}(?=[A-Za-z0-9]{{1,40}}+[!#$%^&*@]){_WITH_DIGIT}(?=\S{{8}})"
+            rf"(?=[^\sA-Z]{{0,40}}[A-Z])[A-Za-z0-9!#$%^&*@]{{2,81}}+{_WORD_END}"
+        ),
+    ],
+}
+_CUE_HINT = f"{_NAMES}|{_PASSWORD_HINT}|log ?in"
 _CUE = rf"{_SUSPECT_NAME}|(?i:{_PASSWORD}|\b(?:log|sign) ?in\b)"
 _BEFORE_A_PROGRAM = r"(?:[;|&(]|=\S*|redacted \w+\][\"']?|\b(?:sudo(?: -\w+)*|run|exec)) *\Z"
 _CONTEXT_LENGTH = 120
 _MEAN_RUN_OF_A_WORD = 3.3
+
+
+def _folded(text: str) -> str:
+    """The text in small letters. As in `re.IGNORECASE`, that makes an i of both Turkish ones."""
+    return text.casefold().replace("\u0131", "i").replace("i\u0307", "i")
 
 
 def _line_before(found: re.Match[str]) -> str:
@@ -243,7 +278,8 @@ def _line_before(found: re.Match[str]) -> str:
 def _follows_cue(found: re.Match[str]) -> bool:
     """Whether a match comes soon after a word such as "login", and is no program like python3."""
     before = _line_before(found)
-    return bool(_compiled(_CUE).search(before)) and not _compiled(_BEFORE_A_PROGRAM).search(before)
+    has_cue = _compiled(_CUE_HINT).search(_folded(before)) and _compiled(_CUE).search(before)
+    return bool(has_cue) and not _compiled(_BEFORE_A_PROGRAM).search(before)
 
 
 def _looks_random(found: re.Match[str]) -> bool:
@@ -251,25 +287,27 @@ def _looks_random(found: re.Match[str]) -> bool:
 
     A key switches between digits, capitals and small letters every two characters or so.
     """
-    lead = re.split(r"[\s\"'`=]", _line_before(found))[-1].removeprefix("file:")
-    if "://" not in lead and ("/" in lead or found.string.startswith("/", found.end())):
-        return False
-    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", found[0])
-    is_mixed = re.search(r"[^\W_]{8}", found[0]) and sum(not run.isdigit() for run in runs) > 3
+    runs = _compiled(r"[A-Z]?[a-z]+|[A-Z]+|\d+").findall(found[0])
     has_short_runs = len("".join(runs)) < _MEAN_RUN_OF_A_WORD * len(runs)
+    is_mixed = has_short_runs and sum(not run.isdigit() for run in runs) > 3
     is_hex = _compiled(rf"{_UUID}|[0-9a-fA-F]{{32}}").search(found[0])
-    return bool(is_hex or (is_mixed and has_short_runs))
+    if not (is_hex or (is_mixed and re.search(r"[^\W_]{8}", found[0]))):
+        return False
+    lead = re.split(r"[\s\"'`=]", _line_before(found))[-1].removeprefix("file:")
+    return "://" in lead or not ("/" in lead or found.string.startswith("/", found.end()))
 
 
 _WEAK_PASSWORD = rf"\d{{4,12}}|{_WITH_DIGIT}[A-Za-z0-9][A-Za-z0-9_!#$%^&*@+]{{5,80}}+"
-_BASE64 = r"(?=(?:[^\sA-Z]{0,9}[A-Z]){5})[A-Za-z0-9+][A-Za-z0-9+/]{31,}+=*"
+_BASE64 = r"(?=[A-Za-z0-9+/]{32})(?=(?:[^\sA-Z]{0,9}[A-Z]){5})[A-Za-z0-9+][A-Za-z0-9+/]{31,}+=*"
 _LONG_WORD = r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{15,}+(?!\.[a-z]{1,5}(?![\w.])|=[^=\s])"
-_EAGER_SHAPES = (
-    *(_Shape("value", (), pattern) for pattern in _SUSPECT_PATTERNS),
-    _Shape("value", (), rf"{_WORD_START}(?:{_WEAK_PASSWORD}){_WORD_END}", _follows_cue),
-    _Shape("value", (), f"{_WORD_START}{_BASE64}{_WORD_END}", _looks_random),
-    _Shape("value", (), _LONG_WORD, _looks_random),
-)
+_EAGER_SHAPES = {
+    **{hint: [_Shape("value", (), p) for p in group] for hint, group in _SUSPECT_PATTERNS.items()},
+    _CUE_HINT: [_Shape("value", (), f"{_WORD_START}(?:{_WEAK_PASSWORD}){_WORD_END}", _follows_cue)],
+    "[a-z0-9+][a-z0-9_+/-]{15}": [
+        _Shape("value", (), f"{_WORD_START}{_BASE64}{_WORD_END}", _looks_random),
+        _Shape("value", (), _LONG_WORD, _looks_random),
+    ],
+}
 _ALL_HINTS = {"key", *(hint for shape in _SHAPES for hint in shape.hints)}
 _HINTS = [hint for hint in _ALL_HINTS if not any(other in hint for other in _ALL_HINTS - {hint})]
 _compiled = cache(re.compile)
@@ -284,10 +322,12 @@ def _shapes_hinted_at(text: str) -> list[_Shape]:
     if not may_hold_secret(text):
         return []
     lowered = text.lower()
-    return [shape for shape in _SHAPES if any(hint in lowered for hint in shape.hints)]
+    return [shape for shape in _SHAPES if any(map(lowered.__contains__, shape.hints))]
 
 
 def _matches(shape: _Shape, text: str) -> Iterator[re.Match[str]]:
+    if shape.needs and not _compiled(shape.needs).search(_folded(text)):
+        return iter(())
     return filter(shape.is_secret, _compiled(shape.pattern).finditer(text))
 
 
@@ -301,12 +341,18 @@ def redact(text: str) -> str:
     return _replace(text, _shapes_hinted_at(text))
 
 
+@lru_cache(maxsize=16)  # Reflect takes several things from one command or error in a row.
 def redact_eagerly(text: str) -> str:
     """Also replace whatever may be a credential, in text that reflect stores or sends.
 
     A command keeps its program, its paths and the names of its options.
     """
-    return _replace(redact(text), _EAGER_SHAPES)
+    text = redact(text)
+    folded = _folded(text)
+    for hint, shapes in _EAGER_SHAPES.items():
+        if _compiled(hint).search(folded) and (cleaned := _replace(text, shapes)) != text:
+            text, folded = cleaned, _folded(cleaned)
+    return text
 
 
 def _replace(text: str, shapes: Iterable[_Shape]) -> str:
