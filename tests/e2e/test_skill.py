@@ -48,4 +48,6 @@ def test_it_asks_for_no_permission_until_a_rule_is_to_be_applied(project):
         pane.wait_for_status("waiting")
         pane.approve()
         eventually(lambda: findings(project)[0]["status"] == "applied", lambda: pane.text)
-    assert project.git("show", "HEAD:CLAUDE.md") == f"- Be brief.\n- {ticket['rule']}"
+    assert (
+        project.git("show", "HEAD:CLAUDE.md") == f"- Be brief.\n\n## Lessons\n\n- {ticket['rule']}"
+    )

@@ -1,7 +1,12 @@
 """`4-findings` is what the release with ledger.db 3 found in three sessions of each lesson.
 
 Each finding was then rejected, skipped or given a draft.
+
+`12-findings` is what the release with ledger.db 4 found in the same sessions, with a model's answer
+for ANSWERED. Its findings were in turn left alone, rejected, skipped and given a draft.
 """
+
+import json
 
 import pytest
 
@@ -9,7 +14,7 @@ from omcd.reflect.repository import Repository
 from tests.reflect.test_lessons import misses, ran, said
 from tests.support.formats import restore
 from tests.support.records import failure
-from tests.support.reflecting import findings, mistake_in, night, sessions_with
+from tests.support.reflecting import findings, mistake_in, night, reflect, sessions_with, store
 
 FILES = {"CLAUDE.md": "# Api\n\nRun scripts/run-tests.sh first.\n", "scripts/run_tests.sh": ""}
 FAILED_THEN = [
@@ -20,6 +25,7 @@ FAILED_THEN = [
     ("python -m lint", "python: No module named lint", "pip install lint", "python -m lint"),
     ("npm test", "PreToolUse:Bash hook error: use pnpm", "pnpm test"),
 ]
+ANSWERED = ("move the ticket to QA", "QA gets the ticket", "give QA the ticket")
 
 
 def lessons_in(project, number):
@@ -74,3 +80,21 @@ def test_findings_are_migrated_on_the_first_night_only(project):
     path.write_text(as_released)
     night(project)
     assert old_pattern in path.read_text()
+
+
+def test_answered_and_decided_findings_open_whole_and_outlast_the_nights(project):
+    project.commit(FILES)
+    restore("12-findings", project)
+    released = map(json.loads, (store(project) / "findings.jsonl").read_text().splitlines())
+    assert {each["id"]: each for each in findings(project)} == {
+        each["id"]: each for each in released
+    }
+    before = decisions(project)
+    lessons_in(project, 4)
+    said(project, *ANSWERED)
+    for _ in range(2):
+        night(project)
+        assert decisions(project) == before
+    [ticket] = [each for each in findings(project) if each["title"] == "Tickets go to QA"]
+    assert (len(ticket["sessions"]), reflect(project, "apply", ticket["id"]).code) == (6, 0)
+    assert project.git("show", "HEAD:CLAUDE.md").endswith("## Lessons\n\n- Move the ticket to QA.")

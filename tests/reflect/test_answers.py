@@ -28,7 +28,9 @@ def test_code_finds_the_sessions_and_quotes_and_nothing_is_applied(project):
     assert sorted(finding["evidence"]) == sorted(SAID)
     assert (project.path / "CLAUDE.md").read_text() == RULES
     reflect(project, "apply", finding["id"])
-    assert project.git("show", "HEAD:CLAUDE.md") == f"{RULES}- Move the ticket to QA."
+    assert (
+        project.git("show", "HEAD:CLAUDE.md") == f"{RULES}\n## Lessons\n\n- Move the ticket to QA."
+    )
 
 
 def test_the_same_answer_twice_changes_nothing(project):
@@ -112,7 +114,7 @@ def test_two_lessons_may_share_their_sentences(project):
         ids = [each["id"] for each in teach(project, *both).records]
     for each in ids:
         reflect(project, "apply", each)
-    assert sorted((project.path / "CLAUDE.md").read_text().splitlines()[3:]) == [
+    assert sorted((project.path / "CLAUDE.md").read_text().splitlines()[6:]) == [
         "- Move the ticket to QA.",
         "- Tell the channel.",
     ]
@@ -146,7 +148,8 @@ def test_a_rule_is_one_line_and_stays_out_of_a_block_that_is_rewritten(project):
     project.commit({"CLAUDE.md": block})
     [finding] = teach(project, TICKET | {"rule": "Move the\nticket to QA."}).records
     reflect(project, "apply", finding["id"])
-    assert (project.path / "CLAUDE.md").read_text() == f"{block}\n- Move the ticket to QA.\n"
+    added = "\n## Lessons\n\n- Move the ticket to QA.\n"
+    assert (project.path / "CLAUDE.md").read_text() == block + added
 
 
 def test_the_report_ends_with_what_is_unread_until_a_model_has_looked(project):
@@ -160,12 +163,93 @@ def test_the_report_ends_with_what_is_unread_until_a_model_has_looked(project):
     assert night(project)["unread_sentences"] == 2
 
 
-def test_the_sessions_of_a_stored_finding_count_towards_a_later_answer(project):
-    [finding] = teach(project, TICKET).records
-    said(project, "QA next, please")
+def test_a_later_answer_takes_a_wrong_id_back(project):
+    said(project, "paint the door", minutes=1)
     night(project)
-    [grown] = teach(project, lesson("QA next, please", finding=finding["id"])).records
-    assert (grown["id"], len(grown["sessions"])) == (finding["id"], 4)
+    [wrong] = teach(project, TICKET | lesson(*SAID, "paint the door")).records
+    assert "> paint the door" in reflect(project, "add", project.path.parent / "answer.json").out
+    teach(project, TICKET | {"finding": wrong["id"]})
+    [finding] = opened(project)
+    assert (finding["id"], finding["title"]) == (wrong["id"], TICKET["title"])
+    assert (sorted(finding["evidence"]), len(finding["sessions"])) == (sorted(SAID), 3)
+    assert finding["last_seen"] < wrong["last_seen"]
+
+
+def test_sessions_that_have_left_the_material_count_towards_a_later_answer(project):
+    [finding] = teach(project, TICKET).records
+    with freeze_time(ago(-40 * DAY)):
+        said(project, "QA next, please")
+        night(project)
+        [grown] = teach(project, lesson("QA next, please", finding=finding["id"])).records
+    assert (grown["id"], len(grown["sessions"]), len(grown["evidence"])) == (finding["id"], 4, 4)
+
+
+@pytest.mark.parametrize("rule", ["Write to NEWS.", None])
+@pytest.mark.parametrize("instructions", ["# Api\n", "Always update the changelog.\n"])
+def test_an_answer_replaces_the_rules_title_and_patch_for_good(project, rule, instructions):
+    project.commit({"CLAUDE.md": instructions})
+    asked = [f"{lead} update the changelog" for lead in ("please", "and", "now")]
+    said(project, *asked)
+    [known] = opened(project)
+    teach(project, lesson(*asked, title="No news", finding=known["id"], rule=rule))
+    said(project, "could you update the changelog")
+    [finding] = opened(project)
+    assert (finding["title"], len(finding["sessions"])) == ("No news", 4)
+    assert finding.get("patch", {}).get("new_text") == (rule and f"## Lessons\n\n- {rule}\n")
+
+
+@pytest.mark.parametrize("rule", ["Another rule.", None])
+def test_a_persons_patch_outlasts_an_answer(project, rule):
+    [finding] = teach(project, TICKET).records
+    shown = reflect(project, "set-patch", finding["id"], "--file=CLAUDE.md", "--new-text=Mine.").out
+    assert (shown.splitlines()[0], shown.splitlines()[-1]) == ("--- a/CLAUDE.md", "+Mine.")
+    teach(project, TICKET | {"rule": rule})
+    said(project, SAID[0])
+    assert opened(project)[0]["patch"]["new_text"] == "Mine."
+
+
+def test_an_answer_cannot_replace_a_part_of_itself(project):
+    assert "comes twice" in teach(project, TICKET, TICKET | {"rule": "Other."}).refusal
+
+
+def test_what_the_skill_runs_gives_no_advice_for_a_person(project, home):
+    shown = reflect(project, "add", write(home / "answer", {"findings": [TICKET]})).out
+    said(project, "something new")
+    shown += reflect(project, "run", "--analyser", "rules").out
+    assert ("unread" in shown, "Main instruction file: CLAUDE.md\n" in shown) == (True, True)
+    assert ("review" in shown, "/omcd-reflect" in shown) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("ignored", "is_added"), [("", True), ("*.local.md", False), ("!CLAUDE.local.md", False)]
+)
+def test_a_new_local_file_is_excluded_unless_git_ignores_it(project, ignored, is_added):
+    project.commit({".gitignore": ignored})
+    [finding] = teach(project, TICKET | {"file": "CLAUDE.local.md"}).records
+    assert (".git/info/exclude" in reflect(project, "apply", finding["id"]).out) == is_added
+    assert ("CLAUDE.local.md" in project.git("status", "--porcelain")) == ignored.startswith("!")
+
+
+def test_the_home_folder_is_a_tilde_in_lists_titles_and_rules(project, home):
+    sentence = f"take the tools in {home}/bin and not those in {home}2"
+    said(project, *[sentence] * 3)
+    night(project)
+    assert f"in ~/bin and not those in {home}2" in reflect(project, "said").out
+    answer = lesson(sentence, title=f"Tools are in {home}/bin", rule=f"Use {home}/bin.")
+    [finding] = teach(project, answer).records
+    assert (finding["title"], finding["patch"]["new_text"][-11:]) == (
+        "Tools are in ~/bin",
+        "Use ~/bin.\n",
+    )
+
+
+def test_the_quotes_are_the_newest_and_all_different(project):
+    sentences = [f"hand over ticket {number}" for number in range(7)]
+    for age, sentence in enumerate([sentences[0], *sentences]):
+        said(project, sentence, minutes=20 + 10 * age)
+    night(project)
+    [finding] = teach(project, lesson(*sentences)).records
+    assert finding["evidence"] == sentences[:5]
 
 
 def test_a_title_is_stored_as_one_short_line_with_no_secret(project):

@@ -46,7 +46,10 @@ def test_a_finding_is_made_from_ids_and_a_bad_one_is_dropped_by_name(project, ho
     assert '"Invented": unknown id' in report
     assert '"Hook": .git/hooks/pre-commit' in report
     [finding] = findings(project)
-    assert (finding["status"], finding["patch"]["new_text"]) == ("open", f"- {RULE}\n")
+    assert (finding["status"], finding["patch"]["new_text"]) == (
+        "open",
+        f"## Lessons\n\n- {RULE}\n",
+    )
     assert sorted(finding["sessions"]) == sorted(sessions)
     assert not (project.path / "CLAUDE.md").exists()
 

@@ -135,7 +135,7 @@ def test_one_fault_is_one_finding_and_three_are_three(project):
             "cd x && python -m app | cat",
             "zsh:1: command not found: python",
             "uv run python -m app",
-            "Run `uv run python`, not `python`, which is not installed.",
+            "Run `uv run python`, not `python`, which is not found.",
         ),
         (
             "npm install left",
@@ -152,9 +152,23 @@ def test_one_fault_is_one_finding_and_three_are_three(project):
         (
             "grep -r x --include=*.go .",
             "(eval):1: no matches found: --include=*.go",
-            "true",
-            "quote patterns and URLs",
+            "grep -r y --include='*.go' . | head",
+            "as in `grep -r y --include='*.go' . | head`.",
         ),
+        ("grep -r x --include=*.go .", "(eval):1: no matches found: --include=*.go", "true", None),
+        (
+            "go vet",
+            "zsh:1: command not found: go",
+            "/usr/local/go/bin/go version",
+            "Run `go` as `/usr/local/go/bin/go`, since it is not on the PATH.",
+        ),
+        (
+            "jj st",
+            "zsh:1: command not found: jj",
+            "/opt/homebrew/bin/jj st",
+            "`/opt/homebrew/bin/jj`",
+        ),
+        ("go vet ./...", "zsh:1: command not found: go", "ls -l /usr/local/go/bin/go", None),
         (
             "gh api repos/a/b/pulls/1/x/2",
             "gh: Not Found (HTTP 404)",
@@ -261,26 +275,32 @@ RULE = "- Add a changelog entry with every change that users will notice.\n"
 
 
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("before", "added", "after"),
     [
-        ("# Api\n", ""),
-        ("# Api\n\n## Commits\n\n- Keep them small.\n  Really.\n", "\n## Layout\n\n- src\n"),
-        ("# Api\n\n## Layout\n- src\n\n## Important\n- Be brief.\n", "\n```\n- code\n```\n"),
-        ("# Api\n\nA shop.\n", "\n## Layout\n\n- src\n"),
-        ("# Api\n\nA shop.\n", "\n## Layout\n\n```sh\n# The rules\nls\n```\n\n- src\n"),
+        ("# Api\n\n## Rules\n\n- Be brief.\n", "\n## Lessons\n\n", ""),
+        ("# Api", "\n\n## Lessons\n\n", ""),
+        ("```\n## Lessons\n```\n\n", "## Lessons\n\n", ""),
+        ("<!-- A:START -->\n## Lessons\n<!-- A:END -->\n", "\n## Lessons\n\n", ""),
+        ("## Lessons\n\n- Keep it small.\n  Really.\n", "", "\n---\n\n## Layout\n\n- src\n"),
+        ("## Lessons\n\nSee:\n```sh\n# all\nls\n```\n", "\n", "## Layout\n"),
+        ("## Lessons\n", "\n", "\n<!-- A:START -->\n- Theirs.\n<!-- A:END -->\n"),
     ],
 )
-def test_a_request_in_other_words_gets_one_line_in_a_fitting_place(project, before, after):
-    project.commit({"CLAUDE.md": before + after})
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_rule_goes_under_the_one_heading(project, before, added, after, newline):
+    if "\n" not in before:
+        newline = "\n"
+    project.commit({"CLAUDE.md": (before + after).replace("\n", newline)})
     said(project, *CHANGELOG)
-    gap = "" if "- " in before else "\n"
-    assert applied(project, *opened(project)) == before + gap + RULE + after
+    applied(project, *opened(project))
+    expected = (before + added + RULE + after).replace("\n", newline)
+    assert (project.path / "CLAUDE.md").read_bytes().decode() == expected
 
 
 def test_a_rule_goes_into_the_file_that_claude_md_imports(project):
     project.commit({"CLAUDE.md": "@AGENTS.md\n", "AGENTS.md": "# Api\n"})
     said(project, *CHANGELOG)
-    assert applied(project, *opened(project), "AGENTS.md") == f"# Api\n\n{RULE}"
+    assert applied(project, *opened(project), "AGENTS.md") == f"# Api\n\n## Lessons\n\n{RULE}"
 
 
 def test_a_rule_that_is_there_already_gets_no_second(project):
@@ -298,13 +318,13 @@ def test_a_setting_adds_a_kind(project):
         "[[reflect.requests]]\nname = 'shots'\nasks = ['screen ?shot']\nrule = 'Add a screenshot.'"
     )
     said(project, "a screenshot please", "Screen shot?", "no screenshot again")
-    assert applied(project, *opened(project)) == "- Add a screenshot.\n"
+    assert applied(project, *opened(project)) == "## Lessons\n\n- Add a screenshot.\n"
 
 
 @pytest.mark.parametrize(
     ("text", "rule"),
     [
-        ("No, use pnpm instead of npm!", "- Use pnpm instead of npm.\n"),
+        ("No, use pnpm instead of npm!", "## Lessons\n\n- Use pnpm instead of npm.\n"),
         ("don't put that file there", None),
     ],
 )

@@ -1,6 +1,7 @@
 """What `reflect said` and `reflect failed` give a model to read."""
 
 import uuid
+from functools import partial
 
 import pytest
 
@@ -8,8 +9,8 @@ from omcd.reflect.ingest.sentences import sentences_in
 from omcd.transcripts.entries import error_line
 from tests.reflect.test_lessons import ran, said
 from tests.support.records import failure, prompt, reply, success
-from tests.support.reflecting import night, reflect, sessions_with
-from tests.support.world import KEY, write_settings
+from tests.support.reflecting import night, reflect, sessions_with, teach
+from tests.support.world import DAY, KEY, stamp, write_settings
 
 LOG = "2026-01-02 10:00:01 INFO the server has started\n  at run (app.js:3:1)\n$ make all\n"
 
@@ -166,3 +167,37 @@ def test_failures_that_are_alike_are_listed_once_and_what_did_not_fail_is_not(pr
         ("ImportError", 3),
     ]
     assert rows[0]["command"].startswith('bake "')
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (
+            "These paths are ignored:\nbuild\nhint: Use -f to add them.",
+            "These paths are ignored: build",
+        ),
+        ("too many arguments\nusage: bake [flags]\n  -h  help", "too many arguments"),
+        ("usage: bake [-h]\nbake: error: no oven", "bake: error: no oven"),
+        ("usage: bake [flags]", "usage: bake [flags]"),
+    ],
+)
+def test_a_hint_or_a_usage_does_not_take_the_place_of_the_error(project, output, expected):
+    sessions_with(project, 1, lambda: fails("bake", output))
+    assert list(listed(project, "failed")) == [expected]
+
+
+def test_calls_that_share_only_an_exit_code_are_listed_apart_with_their_dates(project):
+    for minutes, command in ((3 * DAY, "rg yeast"), (DAY, "rg yeast"), (2 * DAY, "test -d oven")):
+        sessions_with(project, 1, partial(fails, command, ""), minutes)
+    night(project)
+    rows = reflect(project, "failed", "--json").records
+    assert {row["command"]: row["last_seen"][:10] for row in rows} == {
+        "rg yeast": stamp(DAY)[:10],
+        "test -d oven": stamp(2 * DAY)[:10],
+    }
+
+
+def test_a_long_command_leaves_room_for_its_error_in_a_quote(project):
+    sessions_with(project, 3, lambda: fails(f"bake {'loaf ' * 99}", "error: no oven"))
+    answer = {"title": "No oven", "ids": [listed(project, "failed")["error: no oven"]["id"]]}
+    assert teach(project, answer).records[0]["evidence"][0].endswith("-> error: no oven")

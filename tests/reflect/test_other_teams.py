@@ -341,13 +341,12 @@ def test_guesses_in_a_folder_are_one_lesson_only_if_it_was_gone_by_then(
     assert len(opened(project)) == expected
 
 
-@pytest.mark.parametrize(
-    ("command", "glob", "example"),
-    [
-        ("pip install -e", ".[dev]", "`'.[dev]'`"),
-        ("grep -r a", "--include=*.rs", "`--include='*.rs'`"),
-    ],
-)
-def test_a_rules_example_is_the_teams_own(project, command, glob, example):
-    sessions_with(project, 3, lambda: fails(f"{command} {glob}", f"zsh: no matches found: {glob}"))
-    assert example in opened(project)[0]["patch"]["new_text"]
+def test_one_call_by_its_full_path_shows_that_a_program_is_there(project):
+    def records():
+        return fails("go vet", "zsh: command not found: go")
+
+    sessions_with(project, 2, records)
+    sessions_with(project, 1, lambda: [*records(), *ran("/opt/go/bin/go vet")])
+    [finding] = opened(project)
+    assert finding["title"] == "`go` is not on the PATH; `/opt/go/bin/go` works"
+    assert "patch" not in finding

@@ -31,11 +31,15 @@ def _closes(closing: list[str], opening: list[str]) -> bool:
     return not name or not name.isdisjoint(opening)
 
 
+def without_code(text: str) -> str:
+    """The text with each block of code made one line of backticks, of the same length."""
+    return _CODE_FENCE.sub(lambda code: "`" * len(code[0]), text)
+
+
 def marked_blocks(text: str) -> Iterator[range]:
     """Where each block lies, with its marks."""
-    prose = _CODE_FENCE.sub(lambda code: " " * len(code[0]), text)
     opened: list[tuple[list[str], int]] = []
-    for mark in _MARK.finditer(prose):
+    for mark in _MARK.finditer(without_code(text)):
         words = _words(mark)
         if _CLOSING.isdisjoint(words) or not _OPENING.isdisjoint(words):
             opened.append((words, mark.start()))

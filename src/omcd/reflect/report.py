@@ -12,6 +12,10 @@ from omcd.reflect.findings.merge import MergeOutcome
 from omcd.reflect.ingest.scan import Coverage
 
 _LISTED = 10
+_HOW_TO_READ = (
+    ": most of a team's own lessons take a model to find. To have one look, type /omcd-reflect in"
+    " Claude Code (after omcd reflect skill install), or run omcd reflect run --analyser claude"
+)
 _SKIP_REASONS = {
     "unknown_format": "of an unknown format",
     "too_short": "too short",
@@ -25,6 +29,7 @@ class RunReport:
     project: str
     at: datetime
     coverage: Coverage
+    main_files: str
     window: timedelta
     calls: int = 0
     errors: int = 0
@@ -68,8 +73,9 @@ class RunReport:
         read += f", and could not read {count(not_read, 'file')}" if not_read else ""
         return f"read {read}: {tally}; {self.open_findings} open"
 
-    def lines(self) -> list[str]:
-        return [printable(line) for line in self._lines()]
+    def lines(self, *, with_advice: bool = True) -> list[str]:
+        """`with_advice` adds the commands that a person may want next."""
+        return list(map(printable, [*self._lines(), "", *self._closing(with_advice)]))
 
     def _lines(self) -> Iterator[str]:
         coverage = self.coverage
@@ -86,6 +92,7 @@ class RunReport:
         if more := coverage.not_read[_LISTED:]:
             yield f"- Not read: {len(more):,} more"
         yield from (f"- Warning: {warning}" for warning in self.warnings)
+        yield f"- Main instruction file: {self.main_files}"
         days = count(self.window.days or 1, "day")
         yield f"- Errors per 100 tool calls over {days}: {self._trend()}"
         if self.model:
@@ -97,26 +104,22 @@ class RunReport:
         if self.effects:
             yield from ("", "## Did it help?", "")
             yield from (f"- {f.id} {f.title}; {effect}" for f, effect in self.effects[-_LISTED:])
-        yield from ("", self._closing())
-        if self.unread_sentences:
-            yield ""
-            yield (
-                f"{count(self.unread_sentences, 'sentence')} that people typed"
-                f" {'is' if self.unread_sentences == 1 else 'are'} unread: most of a team's own"
-                " lessons take a model to find. To have one look, type /omcd-reflect in Claude Code"
-                " (after omcd reflect skill install), or run omcd reflect run --analyser claude"
-            )
 
     def _trend(self) -> str:
         now = f"{self.rate} ({self.errors:,} of {self.calls:,})" if self.calls else "no calls"
         return now if self.previous_rate is None else f"{now} (previous {self.previous_rate})"
 
-    def _closing(self) -> str:
+    def _closing(self, with_advice: bool) -> Iterator[str]:
         if self.open_findings:
-            return f"{count(self.open_findings, 'open finding')}. Next: omcd reflect review"
-        if self.model and self.model.sessions_waiting:
-            return "The rules opened nothing, and the model's pass is not complete."
-        return "Nothing is open."
+            advice = " Next: omcd reflect review" if with_advice else ""
+            yield f"{count(self.open_findings, 'open finding')}.{advice}"
+        elif self.model and self.model.sessions_waiting:
+            yield "The rules opened nothing, and the model's pass is not complete."
+        else:
+            yield "Nothing is open."
+        if unread := self.unread_sentences:
+            verb, advice = "is" if unread == 1 else "are", _HOW_TO_READ if with_advice else "."
+            yield from ("", f"{count(unread, 'sentence')} that people typed {verb} unread{advice}")
 
 
 def _headline(finding: Finding) -> str:

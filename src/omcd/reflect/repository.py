@@ -16,11 +16,12 @@ from omcd.host.reading import Unreadable, decode, read_bytes
 from omcd.omc.roots import ROOT_NAME
 
 MAX_INSTRUCTION_BYTES = 1 << 20
+LOCAL_FILE = "CLAUDE.local.md"
 _MAX_FILES_OUTSIDE_GIT = 50_000
 _NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
 # These are looked for by name, since agents read them even if git ignores them.
 _TOP_INSTRUCTIONS = (
-    *("CLAUDE.md", "AGENTS.md", "CLAUDE.local.md", ".claude/CLAUDE.md"),
+    *("CLAUDE.md", "AGENTS.md", LOCAL_FILE, ".claude/CLAUDE.md"),
     *("SOUL.md", "USER.md", "memory/MEMORY.md"),
 )
 
@@ -114,16 +115,21 @@ class Repository:
 
     def instructions(self, patterns: Sequence[str]) -> dict[str, str]:
         """The text of each instruction file, those nearest the top first."""
-        texts = {}
+        texts: dict[str, str | None] = {}
         matching = [name for name in self.files if matches_any(name, patterns)]
         for name in (*_TOP_INSTRUCTIONS, *sorted(matching, key=lambda name: name.count("/"))):
             path = os.path.realpath(f"{self.top}/{name}")
             target = os.path.relpath(path, self.top)
             if is_within(path, self.top) and target not in texts and matches_any(target, patterns):
-                with suppress(FileNotFoundError, Unreadable):
-                    text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
-                    texts[target] = text.replace("\r\n", "\n")
-        return texts
+                texts[target] = read_text(path)
+        return {name: text for name, text in texts.items() if text is not None}
+
+
+def read_text(path: str, *, follow: bool = False) -> str | None:
+    with suppress(FileNotFoundError, Unreadable):
+        text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES, follow=follow))
+        return text.replace("\r\n", "\n")
+    return None
 
 
 def with_stores(folders: Iterable[str], checkout_of: FindCheckout) -> list[Repository]:

@@ -12,6 +12,7 @@ from omcd.host.values import as_record, as_time
 from omcd.host.writing import Busy, flock
 from omcd.reflect.analysers.answers import Answer, Lessons
 from omcd.reflect.analysers.claude import ClaudeAnalyser, ModelPass
+from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.migration import PATTERNS_FORMAT, migrated
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.decisions import LockedStore, lock_store
@@ -27,7 +28,7 @@ from omcd.reflect.findings.store import (
     update_state,
     write_file,
 )
-from omcd.reflect.ingest.ledger import Ledger, open_ledger
+from omcd.reflect.ingest.ledger import Item, Ledger, open_ledger
 from omcd.reflect.ingest.pieces import SAID
 from omcd.reflect.ingest.scan import OnProgress, Scan
 from omcd.reflect.material import Material
@@ -71,6 +72,7 @@ class Run:
         if repository.has_tracked_store():
             problem = f"git tracks {repository.store_outside_git}, which quotes what people typed"
             self._warnings[f"{problem}; untrack it with git rm -r --cached to keep using it"] = None
+        self._instructions = Instructions(repository, self._reflect.instruction_files)
         self.requests: list[str] = []
 
     def perform(self, transcripts: str | None, on_progress: OnProgress) -> RunReport:
@@ -98,6 +100,7 @@ class Run:
             project=self._repository.top,
             at=self._now,
             coverage=coverage,
+            main_files=self._instructions.main_files(coverage.sources),
             window=reflect.error_rate_window,
             calls=calls,
             errors=errors,
@@ -120,10 +123,10 @@ class Run:
         return newest_by_pattern(self._findings)
 
     def _lessons(self, ledger: Ledger) -> Lessons:
-        return Lessons(self._repository, self._reflect, ledger, self._findings)
+        return Lessons(self._instructions, self._reflect, ledger, self._findings)
 
     def _apply_rules(self, ledger: Ledger) -> None:
-        rules = RulesAnalyser(self._repository, self._reflect, self._known())
+        rules = RulesAnalyser(self._instructions, self._reflect, self._known())
         taken, candidates = rules.analyse(ledger.waiting(self._reflect.min_messages))
 
         def merge_all() -> None:
@@ -135,16 +138,16 @@ class Run:
         ledger.forget_excerpts(taken)
 
     def _ask_model(self, ledger: Ledger) -> ModelPass | None:
-        def take(answer: Answer) -> None:
+        def take(answer: Answer, shown: Iterable[Item]) -> None:
             # At night nobody can correct the answer, so keep its good findings and drop the bad.
-            candidates, faults = self._lessons(ledger).check(answer)
+            candidates, faults = self._lessons(ledger).check(answer, shown)
             self._merge(candidates)
             self._warnings |= dict.fromkeys(f"dropped the model's {fault}" for fault in faults)
 
         claude = ClaudeAnalyser(self._repository, self._settings, ledger, self._dry_run)
         material = Material(ledger, self._reflect)
-        for answer in claude.answers(material, lambda: self._known().values()):
-            self._store(partial(take, answer))
+        for answer, shown in claude.answers(material, lambda: self._known().values()):
+            self._store(partial(take, answer, shown))
         self.requests = claude.requests
         return None if self._dry_run else claude.outcome
 
@@ -158,7 +161,8 @@ class Run:
         """Store all of an answer, or raise Refusal. Return each finding, and what changed in it."""
         with open_ledger(self._folder, as_copy=True) as ledger, self._lock_store() as store:
             self._findings = store.findings
-            candidates, faults = self._lessons(ledger).check(answer)
+            shown = Material(ledger, self._reflect).items
+            candidates, faults = self._lessons(ledger).check(answer, shown)
             if faults:
                 raise Refusal(f"nothing was stored. {'. '.join(faults)}")
             self._merge(candidates)
@@ -179,7 +183,7 @@ class Run:
             self._findings.save()
 
     def _migrate(self) -> None:
-        rules = RulesAnalyser(self._repository, self._reflect, self._known())
+        rules = RulesAnalyser(self._instructions, self._reflect, self._known())
         for finding in migrated(self._findings, rules, self._now):
             self._findings.put(finding)
 
@@ -199,9 +203,7 @@ class Run:
                 findings.put(finding)
                 is_update = outcome in (MergeOutcome.FOLDED, MergeOutcome.REVISED)
                 if is_update and finding.id in self._changes:
-                    outcome = self._changes[finding.id][
-                        1
-                    ]  # Report it as new if this run opened it.
+                    _, outcome = self._changes[finding.id]  # It stays new if this run opened it.
                 self._changes[finding.id] = finding, outcome
         oldest = self._now - self._reflect.watch_retention
         for finding in findings_to_forget(findings, oldest, self._reflect.max_watched):

@@ -75,7 +75,10 @@ def run(
     chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
     settings = settings.model_copy(update={"reflect": chosen})
     folder = resolve_named([transcripts])[0] if transcripts else None
-    (preview if dry_run else run_by_hand)(_repository(project), settings, folder, as_json)
+    # The skill runs `--analyser rules`, and its model must not follow advice meant for a person.
+    with_advice = analyser != "rules"
+    perform = preview if dry_run else run_by_hand
+    perform(_repository(project), settings, folder, as_json, with_advice)
 
 
 Page = Annotated[
@@ -188,5 +191,5 @@ def set_patch(
     project: ProjectOption = None,
 ) -> None:
     """Draft a finding's patch yourself."""
-    reviewer = _reviewer_of(_reviewers(project), finding_id)
-    reviewer.show(reviewer.set_patch(finding_id, Patch(file, old_text, new_text)))
+    patch = Patch(file, old_text, new_text)
+    _reviewer_of(_reviewers(project), finding_id).set_patch(finding_id, patch)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from omcd.base.errors import Refusal, explain
 from omcd.base.wording import count, printable
 from omcd.cli.output import complain, print_json, say, show
-from omcd.cli.views.finding import summary
+from omcd.cli.views.finding import quotes, summary
 from omcd.config.settings import Settings
 from omcd.host.reading import Unreadable, decode, parse_json
 from omcd.reflect.analysers.answers import parse_answer
@@ -48,7 +48,7 @@ def list_material(
         (complain if as_json else print)(f"Left out for reflect.{limit}_bytes: {older}.")
     if not as_json:
         which = f"Page {page} of {len(pages)}. " if page else ""
-        print(f"{which}{count(len(lines), noun)} in all, each with its id and [its sessions].")
+        print(f"{which}{count(len(lines), noun)} in all, each with id, last day and [sessions].")
 
 
 def _read_answer(file: str) -> object:
@@ -74,6 +74,7 @@ def add_answer(repository: Repository, settings: Settings, file: str, as_json: b
             print_json({**finding.record, "outcome": outcome or "unchanged"})
         else:
             show(summary(finding, outcome or "unchanged"))
+            show(quotes(finding, len(finding.id) + 2, at_most=1))
     if not as_json:
         is_open = any(finding.is_undecided for finding, _ in added)
-        say("Nothing is applied. Next: omcd reflect review" if is_open else "Nothing was opened.")
+        say("Nothing is applied yet." if is_open else "Nothing was opened.")

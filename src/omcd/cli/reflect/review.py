@@ -12,13 +12,13 @@ from pathlib import Path
 
 from omcd.base.errors import Failure, Refusal
 from omcd.base.wording import shell
-from omcd.cli.output import command_line, complain, homely, line, say, show, wrapped
+from omcd.cli.output import command_line, complain, diff_lines, homely, line, say, show, wrapped
 from omcd.cli.views.finding import details
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.findings.decisions import LockedStore, lock_store, read_findings
 from omcd.reflect.findings.finding import Effect, Finding, Patch, Status, best_first, effect_of
 from omcd.reflect.findings.patches import check_patch
-from omcd.reflect.repository import Repository
+from omcd.reflect.repository import LOCAL_FILE, Repository
 
 _CHOICES = "[r]eject, [s]kip, [e]dit, [?] or [q]uit? "
 _HELP = (
@@ -83,6 +83,8 @@ class Reviewer:
             how = f"{finding.id} with no commit, since git does not keep {file}. To go back:"
             say(("Applied ", "green"), how)
             show(command_line(2, shell("cp", backup, f"{self._repository.top}/{file}")))
+            if excluded_in := finding.record.get("excluded_in"):
+                say(f"Added {LOCAL_FILE} to {homely(excluded_in)}, so that git ignores it.")
             return
         commit = finding.record["commit"][:12]
         say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
@@ -100,7 +102,9 @@ class Reviewer:
 
     def set_patch(self, finding_id: str, patch: Patch) -> Finding:
         with self._lock_store() as store:
-            return store.set_patch(finding_id, patch)
+            finding = store.set_patch(finding_id, patch)
+        show(diff_lines(check_patch(self._repository, patch, self._settings).diff(), 0))
+        return finding
 
     def decide(self, finding: Finding) -> bool:
         """Ask until the finding is decided. Return False if the person quits."""
@@ -137,8 +141,7 @@ class Reviewer:
             say(f"Which file? Enter takes {usual}.")
             file = input("File: ").strip() or usual
         patch = edit_patch(self._repository, self._settings, file, finding.patch)
-        self.show(finding := self.set_patch(finding.id, patch))
-        return finding
+        return self.set_patch(finding.id, patch)
 
 
 def walk(reviewers: Iterable[Reviewer]) -> None:

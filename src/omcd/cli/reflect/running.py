@@ -15,12 +15,12 @@ from omcd.reflect.run import Run
 from omcd.store.audit import Audit
 
 
-def _print_report(report: RunReport, as_json: bool) -> None:
+def _print_report(report: RunReport, as_json: bool, with_advice: bool) -> None:
     if as_json:
         for warning in (*report.warnings, *report.coverage.not_read):
             complain(warning)
         return
-    for row in report.lines():
+    for row in report.lines(with_advice=with_advice):
         if row.startswith("#"):
             say((row.lstrip("# "), "bold"))
         elif sys.stdout.isatty():
@@ -30,23 +30,25 @@ def _print_report(report: RunReport, as_json: bool) -> None:
 
 
 def run_by_hand(
-    repository: Repository, settings: Settings, folder: str | None, as_json: bool
+    repository: Repository, settings: Settings, folder: str | None, as_json: bool, with_advice: bool
 ) -> None:
     # `claude -p` has its own process session and gets no signal, so unwind in order to end it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     audit = Audit(event_echo(as_json) if as_json else None)
     with ProgressBar("Reflecting") as bar:
         report = reflect(repository, settings, audit, folder, bar.show)
-    _print_report(report, as_json)
+    _print_report(report, as_json, with_advice)
     if report.model and report.model.failure:
         raise Failure(report.model.failure)
 
 
-def preview(repository: Repository, settings: Settings, folder: str | None, as_json: bool) -> None:
+def preview(
+    repository: Repository, settings: Settings, folder: str | None, as_json: bool, with_advice: bool
+) -> None:
     run = Run(repository, settings, dry_run=True)
     with ProgressBar("Reflecting") as bar:
         report = run.perform(folder, bar.show)
-    _print_report(report, as_json)
+    _print_report(report, as_json, with_advice)
     for number, request in enumerate(run.requests, 1):
         if as_json:
             print_json({"system_prompt": SYSTEM_PROMPT, "schema": SCHEMA, "input": request})

@@ -27,6 +27,15 @@ def summary(finding: Finding, *news: str) -> Iterator[Text]:
         yield line(" " * indent, (deferred, "yellow"))
 
 
+def quotes(finding: Finding, indent: int, at_most: int | None = None) -> Iterator[Text]:
+    for place, quote in enumerate(finding.items("evidence")[:at_most]):
+        origin = as_record(as_record(finding.record.get("evidence_from")).get(str(place)))
+        at = as_time(origin.get("at"))
+        note = f" ({at.astimezone():%b %d}, {short(str(origin.get('session')))})" if at else ""
+        text = str(as_record(quote).get("quote", quote))
+        yield from wrapped(indent, ("> ", "dim"), text, (note, "dim"), hang=2)
+
+
 def details(finding: Finding, repository: Repository, settings: ReflectSettings) -> Iterator[Text]:
     yield from summary(finding)
     if finding.status is Status.CLOSED:
@@ -34,12 +43,7 @@ def details(finding: Finding, repository: Repository, settings: ReflectSettings)
         why_closed = str(next(filter(None, notes), "by hand"))
         yield from wrapped(0, ("Closed: ", "cyan"), why_closed, hang=2)
     yield line(("Evidence", "cyan"))
-    for place, quote in enumerate(finding.items("evidence")):
-        origin = as_record(as_record(finding.record.get("evidence_from")).get(str(place)))
-        at = as_time(origin.get("at"))
-        note = f" ({at.astimezone():%b %d}, {short(str(origin.get('session')))})" if at else ""
-        text = str(as_record(quote).get("quote", quote))
-        yield from wrapped(2, ("> ", "dim"), text, (note, "dim"), hang=2)
+    yield from quotes(finding, 2)
     if why := finding.record.get("disputed"):
         yield from wrapped(0, ("The model disputes this: ", "yellow"), str(why), hang=2)
     if (patch := finding.patch) is None:

@@ -15,15 +15,15 @@ from omcd.base.redact import redact, redact_eagerly
 from omcd.base.wording import clip, count, listing, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status, Teaching
-from omcd.reflect.findings.patches import check_patch, passes_check, refuse_invisible, target_name
+from omcd.reflect.findings.finding import Candidate, Finding, Status, Teaching
+from omcd.reflect.findings.patches import check_patch, new_rule, refuse_invisible, target_name
 from omcd.reflect.findings.store import Findings, newest_by_pattern
 from omcd.reflect.ingest.ledger import Item, Ledger
 from omcd.reflect.ingest.pieces import SAID, id_of
-from omcd.reflect.repository import Repository
+from omcd.reflect.quoting import quote_of, with_tilde
 
 _WEIGHT = 0.85  # The same as for a request that the rules find.
-_QUOTE_LENGTH = 300
+_PREFIX = "lesson:"
 _TITLE_LENGTH = 160
 _PATTERN_LENGTH = 80
 _SIMILAR_ID = 0.75
@@ -39,7 +39,7 @@ class Lesson(_AnswerPart):
     ids: list[_Text] = Field(min_length=1)
     rule: _Text | None = None
     file: _Text | None = None
-    finding: _Text | None = None  # The id of a stored finding that it adds to.
+    finding: _Text | None = None  # The id of a stored finding that it replaces.
 
 
 class Dispute(_AnswerPart):
@@ -66,7 +66,7 @@ def _words(text: str) -> str:
 
 
 def _pattern_of(lesson: Lesson) -> str:
-    return f"lesson:{_words(lesson.title)[:_PATTERN_LENGTH]}"
+    return f"{_PREFIX}{_words(lesson.title)[:_PATTERN_LENGTH]}"
 
 
 def _overlap(ids: Collection[str], finding: Finding) -> float:
@@ -79,29 +79,40 @@ class Lessons:
     """Turns lessons into candidates, given the findings that are stored."""
 
     def __init__(
-        self, repository: Repository, settings: ReflectSettings, ledger: Ledger, findings: Findings
+        self,
+        instructions: Instructions,
+        settings: ReflectSettings,
+        ledger: Ledger,
+        findings: Findings,
     ) -> None:
-        self._repository = repository
+        self._repository = instructions.repository
         self._settings = settings
         self._ledger = ledger
         self._pattern_by_id = {finding.id: finding.pattern for finding in findings}
         self._newest = newest_by_pattern(findings)
-        self._instructions = Instructions(repository, settings.instruction_files)
+        self._instructions = instructions
 
-    def check(self, answer: Answer) -> tuple[list[Candidate], list[str]]:
-        """The candidates of an answer's sound parts, and what is wrong with each of the others."""
-        candidates, faults = [], []
-        named = set(map(_pattern_of, answer.findings))
-        others = [finding for pattern, finding in self._newest.items() if pattern not in named]
+    def check(self, answer: Answer, shown: Iterable[Item]) -> tuple[list[Candidate], list[str]]:
+        """The candidates of an answer's sound parts, and what is wrong with each of the others.
+
+        `shown` is the material that the model had. Its answer replaces no other evidence.
+        """
+        candidates: list[Candidate] = []
+        faults, shown_ids = [], {item.piece.id for item in shown}
+        named = {self._pattern_by_id.get(e.finding or "", _pattern_of(e)) for e in answer.findings}
         parts: list[Lesson | Dispute] = [*answer.findings, *answer.disputes]
         for part in parts:
             try:
                 for text in part.model_dump(exclude={"ids"}, exclude_none=True).values():
                     refuse_invisible(one_line(text))
-                if isinstance(part, Lesson):
-                    candidates.append(self._candidate_for(part, others))
-                else:
+                if isinstance(part, Dispute):
                     candidates.append(self._disputed(part))
+                    continue
+                taken = {candidate.pattern for candidate in candidates}
+                candidate = self._candidate_for(part, self._same_as(part, named | taken), shown_ids)
+                if candidate.pattern in taken:
+                    raise Refusal("this finding comes twice; give it once, with all its ids")
+                candidates.append(candidate)
             except Refusal as refusal:
                 name = part.title if isinstance(part, Lesson) else "a dispute"
                 faults.append(f'"{clip(one_line(redact(name)), _PATTERN_LENGTH)}": {refusal}')
@@ -112,14 +123,7 @@ class Lessons:
         for finding in self._newest.values():
             if finding.status is not Status.REJECTED and (teaching := finding.teaching).ids:
                 items = self._ledger.find_items(teaching.ids, self._settings.min_messages)
-                candidate = _candidate(finding.pattern, finding.title, items)
-                candidate.teaching = teaching
-                # A patch is drafted afresh once its file has changed under it.
-                patch = finding.patch if finding.is_undecided else None
-                fits = patch and passes_check(self._repository, patch, self._settings)
-                if not (fits or finding.has_draft):
-                    candidate.patch = self._patch(teaching, items)
-                yield candidate
+                yield self._candidate(finding.pattern, finding.title, teaching, items)
 
     def _named(self, finding_id: str) -> Finding:
         if finding_id not in self._pattern_by_id:
@@ -127,60 +131,74 @@ class Lessons:
         return self._newest[self._pattern_by_id[finding_id]]
 
     def _disputed(self, dispute: Dispute) -> Candidate:
-        why = clip(one_line(redact(dispute.why)), _QUOTE_LENGTH)
+        why = quote_of(redact_eagerly(dispute.why))
         return Candidate(self._named(dispute.finding).pattern, "", 0, dispute=why)
 
-    def _same_as(self, lesson: Lesson, others: Sequence[Finding]) -> Finding | None:
+    def _same_as(self, lesson: Lesson, taken: Collection[str]) -> Finding | None:
         """The stored finding that a lesson repeats, judged by its id, title, rule or evidence."""
         if lesson.finding:
             return self._named(lesson.finding)
         if titled := self._newest.get(_pattern_of(lesson)):
             return titled
+        others = [finding for pattern, finding in self._newest.items() if pattern not in taken]
         ids, rule = set(lesson.ids), _words(lesson.rule or "")
         ruled = next((f for f in others if rule and _words(f.teaching.rule or "") == rule), None)
         nearest = max(others, key=lambda finding: _overlap(ids, finding), default=None)
         return ruled or (nearest if nearest and 2 * _overlap(ids, nearest) > 1 else None)
 
-    def _candidate_for(self, lesson: Lesson, others: Sequence[Finding]) -> Candidate:
-        settings, stored = self._settings, self._same_as(lesson, others)
+    def _candidate_for(self, lesson: Lesson, stored: Finding | None, shown: set[str]) -> Candidate:
+        settings = self._settings
         items = self._ledger.find_items(lesson.ids, settings.min_messages)
         if unknown := sorted(set(lesson.ids) - {item.piece.id for item in items}):
             # A model may miscopy a letter of an id, so suggest the nearest.
-            near = get_close_matches(unknown[0], self._ledger.material_ids(), 1, _SIMILAR_ID)
+            near = get_close_matches(unknown[0], shown, 1, _SIMILAR_ID)
             hint = f"{near[0]} is nearest" if near else "see omcd reflect said, and failed"
             raise Refusal(f"unknown id {listing(unknown)}; {hint}")
-        title = clip(one_line(redact_eagerly(lesson.title)), _TITLE_LENGTH)
-        candidate = _candidate(stored.pattern if stored else _pattern_of(lesson), title, items)
-        sessions = len({*candidate.occurrences, *(stored.sessions if stored else ())})
+        teaching = Teaching(
+            ids=sorted({*lesson.ids, *(set(stored.teaching.ids) - shown if stored else ())}),
+            rule=lesson.rule and with_tilde(one_line(lesson.rule).removeprefix("- ")),
+            file=lesson.file and target_name(self._repository, lesson.file, settings),
+        )
+        title = clip(one_line(with_tilde(redact_eagerly(lesson.title))), _TITLE_LENGTH)
+        pattern = stored.pattern if stored else _pattern_of(lesson)
+        candidate = self._candidate(pattern, title, teaching, items)
+        candidate.kept_sessions = self._out_of_view(stored, lesson, shown) if stored else ()
+        sessions = len({*candidate.occurrences, *candidate.kept_sessions})
         if sessions < settings.min_sessions:
             raise Refusal(
                 f"too few sessions: its ids show {count(sessions, 'session')}, and a finding needs"
                 f" {settings.min_sessions}"
             )
-        before = stored.teaching if stored else Teaching()
-        rule = lesson.rule and one_line(lesson.rule).removeprefix("- ")
-        file = lesson.file and target_name(self._repository, lesson.file, settings)
-        ids = sorted({*before.ids, *lesson.ids})
-        candidate.teaching = Teaching(ids, rule, file) if rule else before._replace(ids=ids)
-        if patch := self._patch(Teaching([], rule, file), items):
-            check_patch(self._repository, patch, settings)
-            candidate.patch = None if stored and stored.has_draft else patch
+        if candidate.patch:
+            check_patch(self._repository, candidate.patch, settings)
         return candidate
 
-    def _patch(self, teaching: Teaching, items: Sequence[Item]) -> Patch | None:
-        if teaching.rule is None or not items:
-            return None
-        sources = sorted({each.source for item in items for each in item.sightings})
-        file = teaching.file or self._instructions.file_for(sources)
-        if teaching.rule in self._instructions.own_texts.get(file, ""):
-            return None
-        return self._instructions.adding_to(file, teaching.rule)
+    def _out_of_view(self, stored: Finding, lesson: Lesson, shown: set[str]) -> set[str]:
+        """The sessions of a finding whose evidence the model may not have had before it."""
+        if not stored.is_undecided:
+            return set(stored.sessions)  # No answer changes a finding that has been decided.
+        min_messages = self._settings.min_messages
+        if stored.pattern.startswith(_PREFIX):
+            items = self._ledger.find_items(stored.teaching.ids, min_messages)
+        else:
+            # The rules keep no ids, so any line of a session may be their evidence.
+            kinds = {each[0] for each in lesson.ids}
+            items = [item for kind in kinds for item in self._ledger.items(kind, min_messages)]
+        seen = {s.session for item in items if item.piece.id in shown for s in item.sightings}
+        unseen = {s.session for item in items if item.piece.id not in shown for s in item.sightings}
+        return set(stored.sessions) - (seen - unseen)
 
-
-def _candidate(pattern: str, title: str, items: Iterable[Item]) -> Candidate:
-    candidate = Candidate(pattern, title, _WEIGHT)
-    for item in items:
-        quote = clip(one_line(item.piece.quote), _QUOTE_LENGTH)
-        for each in item.sightings:
-            candidate.add(each.session, each.session_began_at, each.at, quote)
-    return candidate
+    def _candidate(
+        self, pattern: str, title: str, teaching: Teaching, items: Sequence[Item]
+    ) -> Candidate:
+        candidate = Candidate(pattern, title, _WEIGHT, teaching=teaching)
+        for item in items:
+            quote = quote_of(item.piece.text, item.piece.command or item.piece.tool)
+            for each in item.sightings:
+                candidate.add(each.session, each.session_began_at, each.at, quote)
+        if teaching.rule and items:
+            sources = sorted({each.source for item in items for each in item.sightings})
+            file = teaching.file or self._instructions.file_for(sources)
+            if teaching.rule not in self._instructions.own_texts.get(file, ""):
+                candidate.patch = new_rule(file, teaching.rule)
+        return candidate

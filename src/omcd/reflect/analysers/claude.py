@@ -80,8 +80,8 @@ class ClaudeAnalyser:
 
     def answers(
         self, material: Material, known: Callable[[], Iterable[Finding]]
-    ) -> Iterator[Answer]:
-        """Yield each answer. It must be stored before the next is asked for."""
+    ) -> Iterator[tuple[Answer, Sequence[Item]]]:
+        """Yield each answer with its material. It must be stored before the next is asked for."""
         reflect, unsent = self._reflect, [item for item in material.items if not item.is_sent]
         texts = Instructions(self._repository, reflect.instruction_files).own_texts
         instructions = relevant(texts, map(material.line_of, material.items))
@@ -98,7 +98,7 @@ class ClaudeAnalyser:
                     continue
                 if (answer := self._ask(request)) is None:
                     break
-                yield parse_answer(answer)
+                yield parse_answer(answer), batch
                 self.outcome.batches += 1
                 self._ledger.mark_sent(batch)
                 self._ledger.commit()

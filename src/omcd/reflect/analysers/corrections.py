@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from itertools import chain
 
 from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.detection import Description, History, Match
@@ -89,10 +90,10 @@ class Wordings:
 
     def _nearest(self, words: tuple[str, ...]) -> tuple[str, ...] | None:
         own = set(words)
-        shared = Counter(other for word in dict.fromkeys(words) for other in self._with_word[word])
+        shared = Counter(chain.from_iterable(self._with_word[w] for w in dict.fromkeys(words)))
         for other, _ in shared.most_common(_CANDIDATES_COMPARED):
             # Skip the slow comparison if too few words are shared for it to succeed.
-            in_common = sum(word in own for word in other)
+            in_common = sum(map(own.__contains__, other))
             if 2 * in_common < self._similarity * (len(words) + len(other)):
                 continue
             is_same_sense = _NEGATIONS.isdisjoint(words) == _NEGATIONS.isdisjoint(other)

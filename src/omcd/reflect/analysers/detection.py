@@ -15,6 +15,7 @@ class Match(NamedTuple):
     pattern: str
     quote: str
     details: Mapping[str, str] = MappingProxyType({})
+    call: str = ""  # The call that failed, if `quote` is its error.
 
 
 class Description(NamedTuple):
@@ -36,5 +37,6 @@ class History(NamedTuple):
     def resolution_by(self, file: str) -> str | None:
         """Say why the finding is over, if the rule that was drafted is in `file` now."""
         stored = self.stored
-        was_lacking = stored and stored.is_undecided and stored.items("offered") and stored.patch
-        return f"{file} has the rule now" if was_lacking else None
+        if not stored or not stored.is_undecided or stored.is_answered:
+            return None
+        return f"{file} has the rule now" if stored.items("offered") and stored.patch else None

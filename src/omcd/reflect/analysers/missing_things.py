@@ -41,9 +41,9 @@ class MissingThings:
         missing = find_missing(excerpt) if excerpt.kind == "failure" else None
         if missing is None or missing.kind == "program" or is_lost_cd(self._tree, missing, excerpt):
             return
-        quote = f"{excerpt.tool} {clip(excerpt.target, 150)} -> {missing.line}"
+        call = f"{excerpt.tool} {excerpt.target}"
         if missing.kind not in ("file", "folder"):
-            yield Match(f"missing-{missing.kind}:{missing.name}", quote)
+            yield Match(f"missing-{missing.kind}:{missing.name}", missing.line, call=call)
             return
         # After a `cd` in the same command, it is unknown where a relative path starts.
         has_moved = re.search(r"(?:^|[;&(]\s*)cd ", excerpt.target) and missing.kind == "file"
@@ -55,7 +55,7 @@ class MissingThings:
         fault = self._tree.fault_at(path, queued.at)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
         pattern = next((each for each in by_name if each in self._known), PATH + fault)
-        yield Match(pattern, quote, {"paths": path} | fix_of(queued, excerpt.worked))
+        yield Match(pattern, missing.line, {"paths": path} | fix_of(queued, excerpt.worked), call)
 
     def describe(self, history: History) -> Description | None:
         kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import permutations
 
 from omcd.base.redact import redact_eagerly
-from omcd.base.wording import clip
 from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.not_found_errors import find_missing, is_lost_cd
@@ -14,36 +13,32 @@ from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
 from omcd.reflect.ingest.refusals import is_meant_for_program
+from omcd.reflect.quoting import with_tilde
 
 _WEIGHT = 0.7
 _WEIGHT_WITH_FIX = 0.9
 _SESSIONS_FOR_A_FIX = 2
-_HEADING = r"command|tool|shell|develop|build"
-_GLOB_RULE = (
-    "The shell is zsh, where a glob that matches nothing fails the whole command: quote"
-    " patterns and URLs that are meant for the program"
-)
-_FIT_TO_SHOW = re.compile(r"[^\s`'\"]{2,60}")
-_CD_RULE = "The shell stays in its folder between commands, so `cd` only to absolute paths."
 # Faults with one fix for any command: the title, the rule, and a pattern that finds such a rule.
-_OF_THE_SHELL = {
-    "glob": (
-        'Unquoted globs fail with zsh\'s "no matches found"',
-        f"{_GLOB_RULE}.",
-        r"\bquote\b.{0,60}\b(glob|pattern)|no matches found",
+_GLOB = (
+    'Unquoted globs fail with zsh\'s "no matches found"',
+    (
+        "The shell is zsh, where a glob that matches nothing fails the whole command: quote"
+        " patterns and URLs that are meant for the program, as in `{example}`."
     ),
-    "cd": (
-        "Agents cd by a relative path when they are no longer at the top",
-        _CD_RULE,
-        r"\bcd\b.{0,60}\babsolute|absolute paths\b.{0,60}\bcd\b",
-    ),
-}
+    r"\bquote\b.{0,60}\b(glob|pattern)|no matches found",
+)
+_CD = (
+    "Agents cd by a relative path when they are no longer at the top",
+    "The shell stays in its folder between commands, so `cd` only to absolute paths.",
+    r"\bcd\b.{0,60}\babsolute|absolute paths\b.{0,60}\bcd\b",
+)
 # Each kind of refusal as a title, and as a rule with the `fix` that worked.
 _TITLES = {
     "flag": "`{subject}` has no `{culprit}`",
     "field": "`{subject}` has no field `{culprit}`",
     "subcommand": "`{subject}` is refused as an unknown command",
-    "program": "`{subject}` is not installed",
+    "program": "`{subject}` is not found",
+    "path": "`{subject}` is not on the PATH",
     "hook": "A hook blocks `{subject}`",
     "folder": "`{subject}` is run in the wrong folder",
     "option": "`{subject}` fails with `{culprit}`",
@@ -56,7 +51,8 @@ _RULES = {
     "flag": "`{subject}` has no `{culprit}`; use `{fix}`.",
     "field": "`{subject}` has no field `{culprit}`; use `{fix}`.",
     "subcommand": "Run `{fix}`, not `{subject}`, which does not exist.",
-    "program": "Run `{fix}`, not `{subject}`, which is not installed.",
+    "program": "Run `{fix}`, not `{subject}`, which is not found.",
+    "path": "Run `{subject}` as `{fix}`, since it is not on the PATH.",
     "hook": "Run `{fix}`, not `{subject}`, which a hook blocks.",
     "folder": "Run `{subject}` in `{fix}/`.",
     "step": "Run `{fix}` before `{subject}`.",
@@ -70,7 +66,7 @@ def pattern_of(kind: str, subject: str = "", culprit: str = "") -> str:
         return f"missing-program:{subject}"
     has_culprit = kind in ("flag", "field", "address", "option", "block", "step")
     words = (subject, culprit) if has_culprit else (subject,)
-    return redact_eagerly(PREFIX + " ".join([kind, *(() if kind in _OF_THE_SHELL else words)]))
+    return redact_eagerly(PREFIX + " ".join([kind, *(() if kind in ("glob", "cd") else words)]))
 
 
 def fix_of(queued: Queued, worked: str | None) -> dict[str, str]:
@@ -94,7 +90,6 @@ class RefusedCommands:
 
     def matches_in(self, queued: Queued) -> Iterator[Match]:
         excerpt, worked = queued.excerpt, queued.excerpt.worked
-        quote = f"{clip(excerpt.target, 150)} -> {excerpt.text}"
         if excerpt.refusal:
             kind, subject, culprit = excerpt.refusal
             if kind == "folder":
@@ -102,43 +97,48 @@ class RefusedCommands:
                     return  # Until it works in another folder, the agent may only be looking.
                 folder = self._tree.path_in_repository(worked, excerpt.cwd)
                 worked = folder if self._tree.is_folder(folder) and folder != "." else None
+            worked = worked and with_tilde(worked, excerpt.cwd)
             # A block's message may name a file or a line, which differ from call to call.
             key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
             details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
             if kind == "glob":
                 needs_quotes = is_meant_for_program(culprit, excerpt.target)
                 details |= fix_of(queued, "quotes" if needs_quotes else "")
-                details |= {"examples": culprit} if needs_quotes else {}
+                details |= {"worked": worked} if needs_quotes and worked else {}
             pattern = pattern_of(kind, subject, worked or "" if kind == "step" else key)
-            yield Match(pattern, quote, details)
+            yield Match(pattern, excerpt.text, details, excerpt.target)
         elif excerpt.kind == "failure" and (missing := find_missing(excerpt)):
-            quote = f"{clip(excerpt.target, 150)} -> {missing.line}"
             if missing.kind == "program":
-                yield Match(pattern_of("program", missing.name), quote)
+                yield Match(pattern_of("program", missing.name), missing.line, call=excerpt.target)
             elif is_lost_cd(self._tree, missing, excerpt):
-                yield Match(pattern_of("cd"), quote)
+                yield Match(pattern_of("cd"), missing.line, call=excerpt.target)
 
     def describe(self, history: History) -> Description | None:
-        details = history.details
         family, _, rest = history.pattern.partition(":")
         kind, _, subject = rest.partition(" ") if f"{family}:" == PREFIX else ("program", "", rest)
-        # A finding from an earlier release has no "fixes", and keeps the rule about quoting.
-        quoted = sum(each.endswith(" quotes") for each in details.get("fixes", ()))
-        if kind == "glob" and "fixes" in details and quoted < _SESSIONS_FOR_A_FIX:
-            title = 'Globs for files that are not there fail with zsh\'s "no matches found"'
-            return Description(title, _WEIGHT)
-        if kind in _OF_THE_SHELL:
-            title, rule, stated = _OF_THE_SHELL[kind]
-            if example := next(filter(_FIT_TO_SHOW.fullmatch, details.get("examples", ())), None):
-                option, sign, value = example.partition("=") if example[0] == "-" else ("", "", "")
-                quoted_one = f"{option}='{value}'" if sign else f"'{example}'"
-                rule = f"{_GLOB_RULE}, as in `{quoted_one}`."
-            return self._with_rule(history, title, rule, stated)
+        if kind == "glob":
+            return self._of_glob(history)
+        if kind == "cd":
+            return self._with_rule(history, *_CD)
         return self._of_command(history, kind, subject) if kind in _TITLES else None
+
+    def _of_glob(self, history: History) -> Description:
+        details, (title, rule, stated) = history.details, _GLOB
+        # A finding from an earlier release has no "fixes", and keeps its title.
+        quoted = sum(each.endswith(" quotes") for each in details.get("fixes", ()))
+        if "fixes" in details and quoted < _SESSIONS_FOR_A_FIX:
+            title = 'Globs for files that are not there fail with zsh\'s "no matches found"'
+        elif example := min(details.get("worked", ()), key=len, default=None):
+            return self._with_rule(history, title, rule.format(example=example), stated)
+        return Description(title, _WEIGHT)
 
     def _of_command(self, history: History, kind: str, subject: str) -> Description:
         details = {"subject": [subject], "culprit": [""]} | history.details
         names = {key: details[key][0] for key in ("subject", "culprit")}
+        # One call by its full path proves that the program is there. A rule takes more sessions.
+        tried = (each.partition(" ")[2] for each in details.get("fixes", ()))
+        path = next((each for each in tried if each.endswith(f"/{subject}")), None)
+        kind = "path" if kind == "program" and path else kind
         title = _TITLES[kind].format(**names)
         is_unknown = kind in ("program", "subcommand")
         if is_unknown and (file := self._instructions.file_naming(names["subject"])):
@@ -151,8 +151,8 @@ class RefusedCommands:
             patch = self._instructions.amending(file, f"`{program}`", sentence)
             title += f"; `{fix}` works, but {file} prescribes `{program}`"
             return Description(title, _WEIGHT_WITH_FIX, patch)
-        if fix:
-            title += f"; `{fix}` {'cures that' if kind == 'step' else 'works'}"
+        if shown := fix or (kind == "path" and path):
+            title += f"; `{shown}` {'cures that' if kind == 'step' else 'works'}"
         wording = _RULES.get(kind) if fix else None
         if fix == "" and kind in ("flag", "field"):
             wording = f"{_TITLES[kind]}; leave it out."
@@ -172,5 +172,5 @@ class RefusedCommands:
             return Description(title, _WEIGHT, resolution=history.resolution_by(file))
         is_bsd = any("illegal option" in quote for quote in history.quotes)  # BSD's wording.
         is_local = is_bsd or history.pattern.startswith(_OF_ONE_MACHINE)
-        patch = self._instructions.adding(rule, sources, _HEADING, is_local=is_local)
+        patch = self._instructions.adding(rule, sources, is_local=is_local)
         return Description(title, _WEIGHT_WITH_FIX, patch)

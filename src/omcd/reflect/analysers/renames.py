@@ -8,13 +8,13 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from omcd.host.reading import Unreadable, decode, read_bytes, read_object
+from omcd.host.reading import Unreadable, read_object
 from omcd.host.values import as_record
 from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
-from omcd.reflect.repository import MAX_INSTRUCTION_BYTES
+from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, read_text
 
 _CLOSE_ENOUGH = 0.75
 _TEST_WORDS = frozenset({"test", "spec"})
@@ -143,11 +143,8 @@ class RenameDrafter:
         return set()
 
     def _make_targets(self) -> set[str]:
-        path = f"{self._repository.top}/Makefile"
-        with suppress(FileNotFoundError, Unreadable):
-            text = decode(path, read_bytes(path, MAX_INSTRUCTION_BYTES))
-            return set(re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.MULTILINE))
-        return set()
+        text = read_text(f"{self._repository.top}/Makefile") or ""
+        return set(re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.MULTILINE))
 
 
 def _line_at(text: str, position: int) -> str:

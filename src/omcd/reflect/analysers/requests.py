@@ -105,4 +105,4 @@ class Requests:
             return Description(title, _WEIGHT, Patch(file, "", f"{kind.command}\n"))
         own = instructions.command_in(history.quotes)
         rule = f"{kind.rule} Use `{own}`." if own else kind.rule
-        return Description(title, _WEIGHT, instructions.adding(rule, sources, kind.heading))
+        return Description(title, _WEIGHT, instructions.adding(rule, sources))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from omcd.base.wording import clip, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.corrections import Corrections
 from omcd.reflect.analysers.detection import History, Match
@@ -14,22 +13,21 @@ from omcd.reflect.analysers.missing_things import MissingThings
 from omcd.reflect.analysers.refused_commands import RefusedCommands
 from omcd.reflect.analysers.requests import Requests, are_alike
 from omcd.reflect.analysers.tree import Tree
-from omcd.reflect.findings.finding import Candidate, Finding, Patch, Status
+from omcd.reflect.findings.finding import LESSONS, Candidate, Finding, Patch, Status
 from omcd.reflect.ingest.ledger import Queued
-from omcd.reflect.repository import Repository
+from omcd.reflect.quoting import quote_of, with_tilde
 
-_QUOTE_LENGTH = 300
 _DETAILS_KEPT = 30
 
 
 class RulesAnalyser:
     def __init__(
-        self, repository: Repository, settings: ReflectSettings, known: Mapping[str, Finding]
+        self, instructions: Instructions, settings: ReflectSettings, known: Mapping[str, Finding]
     ) -> None:
         self._known = known
         self._max_watched = settings.max_watched
-        self.tree = Tree(repository)
-        self.instructions = Instructions(repository, settings.instruction_files)
+        self.tree = Tree(instructions.repository)
+        self.instructions = instructions
         self.requests = Requests(self.instructions, settings.requests, known.values())
         self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
         self._missing = MissingThings(self.instructions, self.tree, known)
@@ -74,7 +72,7 @@ class RulesAnalyser:
 
     def _take(self, match: Match, queued: Queued) -> None:
         candidate = self._candidate(match.pattern)
-        quote = clip(one_line(match.quote), _QUOTE_LENGTH)
+        quote = quote_of(match.quote, match.call, queued.excerpt.cwd)
         candidate.add(queued.session, queued.session_began_at, queued.at, quote)
         assert candidate.details is not None
         for key, value in {"sources": queued.excerpt.source or "claude", **match.details}.items():
@@ -106,16 +104,18 @@ class RulesAnalyser:
         detector = next((d for d in detectors if candidate.pattern.startswith(d.prefix)), None)
         if description := detector and detector.describe(history):
             candidate.title, candidate.weight, candidate.patch, candidate.resolution = description
+            candidate.title = with_tilde(candidate.title)
             if candidate.patch and candidate.patch.may_add_secret:
                 candidate.patch = None
             is_request = detector is self.requests
             candidate.needs_extra_session = is_request and not are_alike(history.quotes)
-        elif ongoing and not ongoing.has_draft and (models_patch := ongoing.patch):
-            is_done = self._is_already_in_file(models_patch)
-            candidate.resolution = f"{models_patch.file} has the rule now" if is_done else None
+        is_models = ongoing and not (ongoing.has_draft or ongoing.has_rules_patch)
+        if ongoing and is_models and ongoing.patch and self._is_already_in_file(ongoing.patch):
+            candidate.resolution = f"{ongoing.patch.file} has the rule now"
         return bool(description or candidate.resolution)
 
     def _is_already_in_file(self, patch: Patch) -> bool:
-        added = [line for line in patch.new_text.splitlines() if line.strip() not in patch.old_text]
+        lines = patch.new_text.removeprefix(LESSONS).splitlines()
+        added = [line for line in lines if line.strip() not in patch.old_text]
         text = self.instructions.own_texts.get(patch.file, "")
         return bool(added) and all(line.strip(" -*+") in text for line in added)

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections import defaultdict
 from datetime import datetime
 from functools import cache, cached_property
 from itertools import takewhile
@@ -36,16 +35,8 @@ class Tree:
                 names.setdefault(folder, set()).add(name)
         return names
 
-    @cached_property
-    def _folders_holding(self) -> dict[str, list[str]]:
-        folders = defaultdict(list)
-        for folder, names in self.names_in.items():
-            for name in names:
-                folders[name].append(folder)
-        return folders
-
     def paths_named(self, name: str) -> list[str]:
-        return [os.path.join(folder, name) for folder in self._folders_holding.get(name, ())]
+        return [os.path.join(top, name) for top, names in self.names_in.items() if name in names]
 
     def exists(self, path: str) -> bool:
         place = os.path.join(self.repository.top, path)

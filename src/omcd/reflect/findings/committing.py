@@ -16,7 +16,7 @@ from omcd.host.reading import Unreadable, read_bytes
 from omcd.host.writing import remove, remove_temp_files, write_atomically
 from omcd.model.stored import Stored
 from omcd.reflect.findings.patches import Rewrite
-from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
+from omcd.reflect.repository import LOCAL_FILE, MAX_INSTRUCTION_BYTES, Repository
 
 _UNFINISHED = {
     "MERGE_HEAD": "a merge",
@@ -56,6 +56,18 @@ def is_never_committed(repository: Repository, name: str) -> bool:
     if git(top, "ls-files", "--", _literal(name)):
         return False
     return name.endswith(".local.md") or bool(git_text(top, "check-ignore", "--", name))
+
+
+def exclude(repository: Repository, name: str) -> str | None:
+    """Make git ignore CLAUDE.local.md if it does not yet. Return the file that now says so."""
+    is_ignored = partial(git_text, repository.top, "check-ignore", "--", name)
+    if not repository.checkout or os.path.basename(name) != LOCAL_FILE or is_ignored():
+        return None
+    path = Path(repository.checkout.common_dir, "info", "exclude")
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"\n{LOCAL_FILE}\n")
+    return str(path) if is_ignored() else None  # A `!` line of .gitignore overrules that file.
 
 
 def has_conventional_commits(top: str) -> bool:

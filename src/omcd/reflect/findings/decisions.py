@@ -24,7 +24,7 @@ from omcd.host.writing import flock, make_private_folder, remove_temp_files, wri
 from omcd.model.stored import Stored
 from omcd.reflect.findings import committing
 from omcd.reflect.findings.committing import CommitPlan
-from omcd.reflect.findings.finding import Finding, Patch, Status
+from omcd.reflect.findings.finding import LESSONS, Finding, Patch, Status, without_secrets
 from omcd.reflect.findings.location import LOCK_WAIT_SECONDS, hide_from_git
 from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
@@ -148,6 +148,10 @@ class LockedStore:
         backup = f"{self.folder}/{flat_name}.before-{now:%Y%m%d-%H%M%S-%f}"
         write_atomically(backup, rewrite.old or b"")
         applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
+        if rewrite.old is None:
+            applied = applied.changed(
+                excluded_in=committing.exclude(self._repository, rewrite.name)
+            )
         intent = _intent(applied, now, "applied", rewrite.name)
         update_state(self.folder, intent=intent, patched_path=rewrite.path)
         os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
@@ -174,7 +178,7 @@ class LockedStore:
         elif path := read_state(self.folder).get("patched_path"):
             is_done = self._was_patched(path, finding)
         if is_done:
-            self.findings.put(finding)
+            self.findings.put(without_secrets(finding) if after_crash else finding)
             self.findings.save()
             log_once(self.folder, line)
         update_state(self.folder, intent=None, patched_path=None)
@@ -191,7 +195,8 @@ class LockedStore:
             before, now = (Path(each).read_text("utf-8", "replace") for each in (backup, path))
         except FileNotFoundError:
             return False
-        old, new = (text.replace("\r\n", "\n") for text in applied.patch[1:])
+        old = applied.patch.old_text.replace("\r\n", "\n")
+        new = applied.patch.new_text.replace("\r\n", "\n").removeprefix(LESSONS).strip("\n")
         if new in old:  # The patch only takes text away.
             return now.count(old) < before.count(old)
         return now.count(new) > before.count(new)

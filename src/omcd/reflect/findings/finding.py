@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -16,6 +16,7 @@ from omcd.host.values import as_id, as_int, as_list, as_record, as_text, as_time
 from omcd.model.facts import Record
 
 FINDING_FORMAT = 1
+LESSONS = "## Lessons\n\n"  # Starts the new text of a patch that adds a rule.
 # What the rules need in order to describe a pattern again, such as the paths that were asked for.
 Details = dict[str, list[str]]
 Author = Literal["you", "rules", "model"]
@@ -84,6 +85,8 @@ class Candidate:
     resolution: str | None = None  # If set, the fault is gone, and this says why.
     needs_extra_session: bool = False  # Set for a request whose quotes share no word.
     teaching: Teaching | None = None
+    # Set for a model's answer, which replaces all the evidence but that of these stored sessions.
+    kept_sessions: Collection[str] | None = None
     dispute: str | None = None  # Why a model takes the finding for wrong.
 
     def add(self, session: str, began_at: datetime, at: datetime, quote: str) -> None:
@@ -172,6 +175,11 @@ class Finding:
     @property
     def has_rules_patch(self) -> bool:
         return not self.has_draft and self.record.get("patch_by") == "rules"
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether a model has given the title and the patch, so that the rules leave them alone."""
+        return bool(self.teaching.ids) and not self.has_rules_patch
 
     @property
     def opened_at(self) -> datetime | None:

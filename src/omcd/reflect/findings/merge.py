@@ -1,11 +1,13 @@
 """How a finding changes when its pattern is seen again. Nothing here reads or writes a file."""
 
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from omcd.base.wording import iso
-from omcd.host.values import as_record
+from omcd.host.values import as_record, as_text, as_time
+from omcd.model.facts import Record
 from omcd.reflect.findings.finding import (
     FINDING_FORMAT,
     Candidate,
@@ -16,6 +18,8 @@ from omcd.reflect.findings.finding import (
 )
 
 _QUOTES_KEPT = 5
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_Quote = tuple[object, Record]  # A quote, and the session and time that it is from.
 PatchCheck = Callable[[Patch], bool]
 
 
@@ -53,12 +57,15 @@ def merge(
     else:
         before = newest or _blank(new_id, candidate)
         outcome = MergeOutcome.FOLDED if before.status is Status.OPEN else MergeOutcome.WATCHED
-    finding = _fold(before, occurrences) if occurrences else before
+    finding = _fold(before, occurrences, candidate.kept_sessions) if occurrences else before
     if candidate.resolution and finding.status is Status.OPEN:
         return finding.closed(now, candidate.resolution), MergeOutcome.CLOSED
     outcome = outcome if finding != before else MergeOutcome.REVISED
     has_new_evidence = finding != before
-    finding = _with_new_patch(finding, candidate, now, passes_check, has_new_evidence)
+    if candidate.kept_sessions is not None:
+        finding = _as_answered(finding, candidate, now)
+    elif candidate.teaching or not finding.is_answered:
+        finding = _with_new_patch(finding, candidate, now, passes_check, has_new_evidence)
     finding = _with_wording(finding, candidate)
     has_recurred = len(finding.sessions) >= min_sessions + candidate.needs_extra_session
     if finding.status is Status.WATCH and has_recurred and not candidate.resolution:
@@ -79,8 +86,16 @@ def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
     return reopened.noting(now, "regressed")
 
 
+def _as_answered(finding: Finding, answer: Candidate, now: datetime) -> Finding:
+    """Take a model's title, and its patch or the lack of one. A person's draft stays."""
+    finding = finding.changed(title=answer.title, weight=max(finding.weight, answer.weight))
+    if finding.has_draft or (finding.patch == answer.patch and not finding.has_rules_patch):
+        return finding
+    return finding.with_patch(answer.patch, now, "model")
+
+
 def _with_wording(finding: Finding, candidate: Candidate) -> Finding:
-    if candidate.details is not None or candidate.weight > finding.weight:
+    if candidate.details is not None and not finding.is_answered:
         finding = finding.changed(weight=candidate.weight, title=candidate.title)
     if candidate.teaching:
         finding = finding.changed(teaching=candidate.teaching._asdict())
@@ -101,23 +116,39 @@ def _blank(finding_id: str, candidate: Candidate) -> Finding:
     )
 
 
-def _fold(finding: Finding, occurrences: Mapping[str, Occurrence]) -> Finding:
-    in_order = sorted(occurrences.items(), key=lambda item: item[1].first)
-    evidence = list(finding.items("evidence"))
-    origins = dict(as_record(finding.record.get("evidence_from")))
-    for session, occurrence in in_order:
-        if len(evidence) < _QUOTES_KEPT and occurrence.quote not in evidence:
-            origins[str(len(evidence))] = {"session": session, "at": iso(occurrence.first)}
-            evidence.append(occurrence.quote)
-    firsts = [finding.time("first_seen"), *(o.first for o in occurrences.values())]
-    lasts = [finding.time("last_seen"), *(o.last for o in occurrences.values())]
+def _fold(
+    finding: Finding, occurrences: Mapping[str, Occurrence], kept: Collection[str] | None
+) -> Finding:
+    """Add these occurrences. Of the stored sessions only `kept` stay, or all if that is None."""
+    stored = [each for each in finding.sessions if kept is None or each in kept]
+    origins = as_record(finding.record.get("evidence_from"))
+    quotes = [(q, as_record(origins.get(str(n)))) for n, q in enumerate(finding.items("evidence"))]
+    # The first release stored no session with a quote.
+    staying = {*stored, None} if stored else set()
+    quotes = [(q, at) for q, at in quotes if kept is None or as_text(at.get("session")) in staying]
+    quoted = [origin.get("session") for _, origin in quotes]
+    in_order = sorted(occurrences, key=lambda session: occurrences[session].first)
+    for session in in_order:
+        if session not in quoted:
+            each = occurrences[session]
+            quotes.append((each.quote, {"session": session, "at": iso(each.first)}))
+    quotes = _newest_distinct(quotes)
+    times = [time for each in occurrences.values() for time in (each.first, each.last)]
+    times += filter(None, map(finding.time, ("first_seen", "last_seen") if stored else ()))
     return finding.changed(
-        sessions=list(dict.fromkeys([*finding.sessions, *(session for session, _ in in_order)])),
-        evidence=evidence,
-        evidence_from=origins or None,
-        first_seen=iso(min(filter(None, firsts))),
-        last_seen=iso(max(filter(None, lasts))),
+        sessions=list(dict.fromkeys([*stored, *in_order])),
+        evidence=[quote for quote, _ in quotes],
+        evidence_from={str(n): origin for n, (_, origin) in enumerate(quotes) if origin} or None,
+        first_seen=iso(min(times)),
+        last_seen=iso(max(times)),
     )
+
+
+def _newest_distinct(quotes: Iterable[_Quote]) -> list[_Quote]:
+    distinct: dict[str, _Quote] = {}
+    for each in sorted(quotes, key=lambda q: as_time(q[1].get("at")) or _LONG_AGO, reverse=True):
+        distinct.setdefault(re.sub(r"\W+", "", str(each[0]).casefold()), each)
+    return list(distinct.values())[:_QUOTES_KEPT]
 
 
 def _with_new_patch(
@@ -133,7 +164,8 @@ def _with_new_patch(
     # A patch by the rules is always redrafted or withdrawn, to follow the instruction files.
     if not (by_rules and finding.has_rules_patch):
         only_adds = patch is not None and patch.new_text.startswith(patch.old_text)
-        is_second_best = by_rules and finding.patch and (only_adds or not has_new_evidence)
+        is_new_fix = has_new_evidence and not only_adds
+        is_second_best = (finding.patch if by_rules else finding.has_draft) and not is_new_fix
         if patch is None or patch.digest in offered or is_second_best:
             return finding
     if patch and patch.digest not in offered:

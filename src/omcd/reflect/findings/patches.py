@@ -16,13 +16,18 @@ from omcd.config.paths import data_folder
 from omcd.config.settings import ReflectSettings
 from omcd.host.reading import Unreadable, read_bytes
 from omcd.omc.roots import ROOT_NAME
-from omcd.reflect.findings.finding import Patch
+from omcd.reflect.findings.finding import LESSONS, Patch
 from omcd.reflect.findings.store import FINDINGS_FILE, LOG_FILE
-from omcd.reflect.marked_blocks import block_changed_by
+from omcd.reflect.marked_blocks import block_changed_by, without_blocks, without_code
+from omcd.reflect.quoting import with_tilde
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 from omcd.store.audit import AUDIT_FILE
 
 _PROTECTED_PAIRS = {(ROOT_NAME, "state"), (ROOT_NAME, "reflect")}
+# The heading, and each line up to the next heading or horizontal rule.
+_LESSONS_SECTION = re.compile(
+    r"^\ufeff?## +Lessons[ \t\r]*$(?:\n(?!#{1,6} |---).*)*", re.MULTILINE | re.IGNORECASE
+)
 
 
 class Rewrite(NamedTuple):
@@ -38,6 +43,11 @@ class Rewrite(NamedTuple):
         after = self.new.decode("utf-8-sig", "replace").splitlines()
         names = f"a/{self.name}", f"b/{self.name}"
         return list(difflib.unified_diff(before, after, *names, lineterm=""))
+
+
+def new_rule(file: str, rule: str) -> Patch:
+    """A patch that adds a rule under `## Lessons`, whatever the file holds when it is applied."""
+    return Patch(file, "", f"{LESSONS}- {with_tilde(rule)}\n")
 
 
 def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings) -> Rewrite:
@@ -132,9 +142,26 @@ def _is_protected(repository: Repository, path: str) -> bool:
     )
 
 
+def _with_lesson(content: str, lesson: str, newline: str) -> str:
+    if section := _LESSONS_SECTION.search(without_code(without_blocks(content))):
+        text = section[0].rstrip()
+        is_in_list = re.match(r"[-*+]? ", text.rpartition("\n")[2])
+        end, addition = (
+            section.start() + len(text),
+            f"\n{lesson}" if is_in_list else f"\n\n{lesson}",
+        )
+    else:
+        text = content.removeprefix("\ufeff").replace("\r\n", "\n")
+        gap = "" if not text or text.endswith("\n\n") else "\n" if text[-1] == "\n" else "\n\n"
+        end, addition = len(content), f"{gap}{LESSONS}{lesson}\n"
+    return content[:end] + addition.replace("\n", newline) + content[end:]
+
+
 def _replace(content: str, old_text: str, new_text: str, name: str) -> str:
     newline = "\r\n" if 2 * content.count("\r\n") > content.count("\n") else "\n"
     replacement = new_text.replace("\n", newline)
+    if not old_text and new_text.startswith(LESSONS):
+        return _with_lesson(content, new_text.removeprefix(LESSONS).rstrip("\n"), newline)
     if not old_text:
         is_open_ended = content.removeprefix("\ufeff") and not content.endswith("\n")
         lead = newline if is_open_ended and not new_text.startswith("\n") else ""

@@ -4,7 +4,8 @@ import codecs
 import json
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,11 @@ _MAX_STATE_BYTES = 8 << 20
 def _check_format(path: Path, record: dict[str, Any], known: int) -> None:
     if (found := as_int(record.get("format")) or known) > known:
         raise Refusal(f"{path} has format {found}, from a newer omcd; this one reads {known}")
+
+
+def _checksum(record: Mapping[str, Any]) -> int:
+    """Stored as `redacted`. A record that still has its checksum needs no redacting again."""
+    return zlib.crc32(json.dumps(record).encode())
 
 
 class Findings:
@@ -62,12 +68,13 @@ class Findings:
     def _index(self, position: int, line: bytes) -> None:
         record = parse_object(str(self._path), line.decode("utf-8-sig"))
         _check_format(self._path, record, FINDING_FORMAT)
+        is_redacted = record.pop("redacted", None) == _checksum(record)
         finding = Finding.parse(record)
         if finding.id in self._by_id:
             raise ValueError(f"an earlier line has the id {finding.id}")
         self._by_id[finding.id], self._position_of[finding.id] = finding, position
-        if (clean := without_secrets(finding)) != finding:
-            self.put(clean)
+        if not is_redacted:
+            self.put(without_secrets(finding))
 
     def __iter__(self) -> Iterator[Finding]:
         """Yield the findings, oldest first."""
@@ -84,7 +91,8 @@ class Findings:
 
     def put(self, finding: Finding) -> None:
         position = self._position_of.setdefault(finding.id, len(self._lines))
-        text = json.dumps(finding.record, ensure_ascii=False)
+        record = {**finding.record, "redacted": _checksum(finding.record)}
+        text = json.dumps(record, ensure_ascii=False)
         # `backslashreplace` writes a lone surrogate as the JSON escape that it was read from.
         self._lines[position : position + 1] = [text.encode(errors="backslashreplace")]
         self._by_id[finding.id] = finding

@@ -13,19 +13,26 @@ from omcd.base.redact import redact, redact_eagerly
 from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
-from omcd.reflect.ingest.failed_calls import (
+from omcd.reflect.ingest.failed_calls import as_shown, failed_call, named_error
+from omcd.reflect.ingest.fixes import (
+    CALLS_FOLLOWED,
     Unfixed,
-    awaiting_fix,
-    failed_call,
-    named_error,
-    track_fix,
+    acting_parts,
+    fix_for_rules,
+    what_worked,
 )
-from omcd.reflect.ingest.fixes import CALLS_FOLLOWED, MOST_WORDS, Failed, failed_command, find_fix
 from omcd.reflect.ingest.ledger import Batch, Cursor, Excerpt, Ledger
 from omcd.reflect.ingest.pieces import Piece
-from omcd.reflect.ingest.refusals import Refused, find_refusal, form_that_worked
+from omcd.reflect.ingest.refusals import (
+    TEST_REPORT,
+    Refused,
+    ends_of,
+    find_refusal,
+    form_that_worked,
+)
 from omcd.reflect.ingest.sentences import sentences_in
 from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS
+from omcd.reflect.quoting import with_tilde
 from omcd.transcripts.entries import Call, Entry, Place, Prompt, Reply, Result, SlashCommand
 
 # Each request of the `claude` analyser starts with this, so that reflect can skip its own sessions,
@@ -35,6 +42,7 @@ _PROMPT_LENGTH = 1000
 _ERROR_LENGTH = 700
 _TARGET_LENGTH = 400
 _TARGET_KEYS = ("command", "file_path", "notebook_path", "path", "skill", "subagent_type", "uri")
+_MOST_WORDS = 40
 _OPEN_CALLS_KEPT = 64
 _ENTRIES_PER_FLUSH = 2000
 # Some programs post events as prompts. Their only mark is one tag around the whole text.
@@ -78,7 +86,6 @@ class Digester:
             call_id: Call(None, 0, call_id, tool, json.dumps({"command": target}).encode())
             for call_id, (tool, target) in cursor.open_calls.items()
         }
-        self._has_replied, self._last_message_id = cursor.has_replied, cursor.last_message_id
         self._message_ids = {cursor.last_message_id}
         # A fork or a rewritten file starts with entries that were read before. Look up only those.
         self._may_be_copy = True
@@ -106,7 +113,6 @@ class Digester:
                 self._flush()
         self._flush()
         cursor.open_calls = {c.id: [c.tool, _target_of(c.input)] for c in self._calls.values()}
-        cursor.has_replied, cursor.last_message_id = self._has_replied, self._last_message_id
 
     def _take_call(self, call: Call) -> None:
         self._calls[call.id] = call
@@ -137,22 +143,24 @@ class Digester:
     def _take_reply(self, reply: Reply) -> None:
         if self._cursor.is_subagent or reply.is_subagents:
             return
-        self._has_replied = True
+        self._cursor.has_replied = True
         if reply.message_id is None or reply.message_id not in self._message_ids:
             self._message_ids.add(reply.message_id)
-            self._last_message_id = reply.message_id
+            self._cursor.last_message_id = reply.message_id
             self._batch.messages += self._is_new(reply)
 
     def _take_prompt(self, prompt: Prompt) -> None:
         if self._cursor.is_subagent or not self._is_new(prompt):
             return
-        if not self._has_replied and prompt.text.startswith(PREAMBLE):
+        if not self._cursor.has_replied and prompt.text.startswith(PREAMBLE):
             self._cursor.skipped = "analyser"
             return
         self._batch.messages += 1
         if self._is_headless or _POSTED.match(prompt.text):
             return
-        self._note_typed(prompt, Excerpt("prompt" if self._has_replied else "opening", prompt.text))
+        self._note_typed(
+            prompt, Excerpt("prompt" if self._cursor.has_replied else "opening", prompt.text)
+        )
 
     def _note_typed(self, entry: Prompt | Result, typed: Excerpt) -> None:
         text = _tidy(typed.text)
@@ -161,7 +169,9 @@ class Digester:
             self._keep(entry, sentence)
 
     def _keep(self, entry: Prompt | Result, piece: Piece) -> None:
-        piece = replace(piece, source=self._cursor.source)
+        texts = piece.text, piece.command, piece.next
+        text, command, fix = (each and with_tilde(each, self._cwd) for each in texts)
+        piece = replace(piece, text=text, command=command, next=fix, source=self._cursor.source)
         self._batch.pieces.append((self._time_of(entry), piece))
 
     def _note(self, entry: Prompt | Result, excerpt: Excerpt) -> None:
@@ -177,22 +187,20 @@ class Digester:
         tally[1] += bool(result.error)
         cursor = self._cursor
         if call and call.tool in EDITING_TOOLS:
-            cursor.refused = cursor.failed = None  # If a command works now, the edit may be why.
+            cursor.refused = None  # If a command works now, the edit may be why.
             cursor.unfixed = []
         refused = self._take_command(result, call) if call and call.tool in SHELL_TOOLS else None
         if call and not (result.declined or result.is_cancelled):
-            self._keep_if_failed(result, call, refused)
-        if refused:
-            cursor.failed = None
-        elif result.error or result.feedback or cursor.failed:
+            if line := named_error(call, result, refused):
+                self._keep_failure(result, call, line, refused)
+            elif cursor.unfixed:
+                self._look_for_fixes(result, call)
+        if not refused and (result.error or result.feedback):
             self._note_failure(result, call)
 
     def _note_failure(self, result: Result, call: Call | None) -> None:
-        cursor = self._cursor
         tool, target = (_tidy_name(call.tool), _target_of(call.input)) if call else ("", "")
         error = _tidy(result.error) if result.error else ""
-        if call and (error or cursor.failed):
-            self._track_last_failure(result, call, target, error)
         if blocked := _BLOCKED.match(error):
             said = clip(blocked[1].strip(), _TARGET_LENGTH)
             refusal = "block", tool, said
@@ -203,47 +211,37 @@ class Digester:
         elif result.feedback:
             self._note_typed(result, Excerpt("rejection", result.feedback, tool, target))
 
-    def _keep_if_failed(self, result: Result, call: Call, refused: Refused | None) -> None:
-        """Keep a failed call for a model to read. If it worked, note which failures it fixed."""
-        cursor, line = self._cursor, named_error(call, result, refused)
-        if not (line or cursor.unfixed):
-            return
+    def _keep_failure(self, result: Result, call: Call, line: str, refused: Refused | None) -> None:
+        """Keep a failed call for a model to read, and wait for its fix."""
         tool, target = _tidy_name(call.tool), _target_of(call.input)
-        folder = self._folder_of(result, call)
-        if line:
-            piece = failed_call(tool, target, _tidy(line), folder)
-            self._keep(result, piece)
-            unfixed = awaiting_fix(piece, result.error or result.text)
-            cursor.unfixed = [*cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
-            return
-        outcomes = [track_fix(each, tool, target, folder) for each in cursor.unfixed]
-        cursor.unfixed = [each for each in outcomes if isinstance(each, Unfixed)]
-        for fixed in outcomes:
-            if isinstance(fixed, Piece):
-                self._keep(result, fixed)
+        piece = failed_call(tool, target, _tidy(line), self._folder_of(result, call))
+        self._keep(result, piece)
+        is_red_test = bool(TEST_REPORT.search(ends_of(result.error or result.text)))
+        unfixed = Unfixed(piece, is_red_test, awaits_rules=bool(result.error) and not refused)
+        self._cursor.unfixed = [*self._cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
 
-    def _track_last_failure(self, result: Result, call: Call, target: str, error: str) -> None:
-        """Remember the last failed call, and note what fixes it. The texts must be redacted."""
-        cursor, failed = self._cursor, self._cursor.failed
-        is_shell = call.tool in SHELL_TOOLS
-        if error and is_shell:
-            cursor.failed = failed_command(call.tool, target, _head_and_tail(error, _ERROR_LENGTH))
-        elif error:
-            line = clip(error, _TARGET_LENGTH)
-            failed_read = Failed(tool=call.tool, words=[target], line=line)
-            cursor.failed = failed_read if call.tool in READING_TOOLS else None
-        elif failed and not result.declined:
-            failed.calls += 1
-            asked, folder = " ".join(failed.words), self._folder_of(result, call)
-            excerpt = Excerpt("failure", failed.line, failed.tool, asked, folder)
-            if call.tool == failed.tool and is_shell and (fix := find_fix(failed, target)):
-                fixed = replace(excerpt, kind="refusal", refusal=fix[:3], worked=fix.worked)
-                self._note(result, fixed)
-            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(target, asked):
+    def _look_for_fixes(self, result: Result, call: Call) -> None:
+        """Compare a call that worked with the failures that wait for a fix."""
+        cursor, folder = self._cursor, self._folder_of(result, call)
+        target = as_shown(call.tool, _target_of(call.input), folder)
+        if (last := cursor.unfixed[-1]).awaits_rules:
+            failed = last.piece
+            excerpt = Excerpt("failure", failed.text, failed.tool, failed.command, folder)
+            if {call.tool, failed.tool} <= SHELL_TOOLS and (fix := fix_for_rules(last, target)):
+                self._note(result, replace(excerpt, kind="refusal", refusal=fix[0], worked=fix[1]))
+                last.awaits_rules = False
+            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(
+                target, failed.command
+            ):
                 self._note(result, replace(excerpt, worked=os.path.basename(target)))
-            elif failed.calls < CALLS_FOLLOWED:
-                return
-            cursor.failed = None
+                last.awaits_rules = False
+        for each in cursor.unfixed:
+            if not each.piece.next and (worked := what_worked(each, call.tool, target)):
+                each.piece = replace(each.piece, next=worked)
+                self._keep(result, each.piece)
+            each.since += (target,) if call.tool in SHELL_TOOLS and acting_parts(target) else ()
+            each.calls += 1
+        cursor.unfixed = [each for each in cursor.unfixed if each.calls < CALLS_FOLLOWED]
 
     def _folder_of(self, result: Result, call: Call | None) -> str:
         given = as_text(call.input.get("workdir")) if call else None
@@ -256,10 +254,10 @@ class Digester:
         # The second look is at redacted text, so that no part of a credential is kept as a word.
         refused = find_refusal(command, output) and find_refusal(_tidy(command), _tidy(output))
         if refused:
-            last_error = cursor.failed.line.replace(":", " ").split() if cursor.failed else []
-            if refused.kind == "folder" and "cd" in last_error:
+            last_error = cursor.unfixed[-1].piece.text if cursor.unfixed else ""
+            if refused.kind == "folder" and "cd" in last_error.replace(":", " ").split():
                 return refused  # The `cd` that has just failed is the fault.
-            words = [clip(word, _TARGET_LENGTH) for word in refused.words[:MOST_WORDS]]
+            words = [clip(word, _TARGET_LENGTH) for word in refused.words[:_MOST_WORDS]]
             cursor.refused = replace(refused, words=words, line=clip(refused.line, _TARGET_LENGTH))
             cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)

@@ -26,8 +26,7 @@ from omcd.host.sqlite import (
     throwaway_copy,
 )
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.failed_calls import Unfixed
-from omcd.reflect.ingest.fixes import Failed
+from omcd.reflect.ingest.fixes import Unfixed
 from omcd.reflect.ingest.migrations import MIGRATIONS
 from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused
@@ -97,8 +96,7 @@ class Cursor(Stored):
     open_calls: dict[str, list[str]] = msgspec.field(default_factory=dict)
     refused: Refused | None = None  # The last refused command, until its fix is seen or given up.
     calls_since_refusal: int = 0
-    failed: Failed | None = None  # Likewise the last failed call.
-    unfixed: list[Unfixed] = msgspec.field(default_factory=list)  # The same, for the material.
+    unfixed: list[Unfixed] = msgspec.field(default_factory=list)  # Likewise the last failures.
 
 
 class Batch:
@@ -233,7 +231,9 @@ class Ledger:
         self._database.execute(f"DELETE FROM signals WHERE id {_AMONG}", [_array(excerpt_ids)])
 
     def items(self, kind: str, min_messages: int) -> Iterator[Item]:
-        return self._items("material.id GLOB ?", f"{kind}*", min_messages)
+        found = self._items("material.id GLOB ?", f"{kind}*", min_messages)
+        # A sentence from the middle of a long prompt may be pasted, so it needs a second session.
+        return (item for item in found if len(item.sightings) > 1 or not item.piece.is_inner)
 
     def find_items(self, ids: Sequence[str], min_messages: int) -> list[Item]:
         found = self._items(f"material.id {_AMONG}", json.dumps(ids), min_messages)
@@ -252,9 +252,6 @@ class Ledger:
             sightings = map(Sighting, sessions, map(_time, began), map(_time, times), sources)
             best = max(reversed(pieces), key=lambda piece: (bool(piece.next), not piece.is_inner))
             yield Item(best, list(sightings), min(places), _time(max(queued)), all(sent))
-
-    def material_ids(self) -> list[str]:
-        return [each for (each,) in self._database.execute("SELECT DISTINCT id FROM material")]
 
     def last_queued_at(self) -> datetime | None:
         [seconds] = self._database.execute("SELECT max(queued_at) FROM material").fetchone()

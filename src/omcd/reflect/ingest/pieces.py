@@ -24,10 +24,6 @@ class Piece(Stored, omit_defaults=True):
     source: str = ""
     is_inner: bool = False  # It came from the middle of a long prompt, and so may be pasted.
 
-    @property
-    def quote(self) -> str:
-        return f"{self.command or self.tool} -> {self.text}" if self.tool else self.text
-
 
 def id_of(kind: str, likeness: str) -> str:
     """An id that overlooks case, spaces and punctuation."""

@@ -58,6 +58,8 @@ HELPER_PROGRAMS = _PRINTERS | _FILE_TOOLS | {"sleep", "true"}
 SCRATCH = ("/tmp/", "/var/folders/", "/private/")
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
 _GLOB = re.compile(r"[*?\[]")
+_FIT_FOR_A_RULE = re.compile(r"[^`\n]{1,160}")
+_FULL_PATH = re.compile(r"(?<![^\s;&|(])(?:~|\$HOME)?/[\w@.+/-]+")
 _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "command"})
 
 
@@ -152,7 +154,14 @@ def is_meant_for_program(glob: str, command: str) -> bool:
 
 
 def form_that_worked(refused: Refused, command: str) -> str | None:
-    """What took the place of the culprit, or "" if it was just left out."""
+    """What took the place of the culprit, or "" if it was just left out.
+
+    For a glob it is the whole command, which a rule gives as its example.
+    """
+    if refused.kind == "glob":
+        return command.strip() if _quotes_the_glob(refused, command) else None
+    if refused.kind == "program" and (path := _full_path(refused.culprit, command)):
+        return path
     commands = [words for words in simple_commands(command) if not asks_for_help(words)]
     for before, words in pairwise([[""], *commands]):
         match refused.kind:
@@ -168,6 +177,21 @@ def form_that_worked(refused: Refused, command: str) -> str | None:
         if found is not None and (refused.kind == "folder" or all(map(_WORD.fullmatch, found))):
             return " ".join(found)
     return None
+
+
+def _quotes_the_glob(refused: Refused, command: str) -> bool:
+    if not _FIT_FOR_A_RULE.fullmatch(command.strip()):
+        return False
+    is_in_quotes = any(_GLOB.search(each) for _, each in re.findall(r"(['\"])(.*?)\1", command))
+    same = (words for words in simple_commands(command) if words[0] == refused.words[0])
+    return is_in_quotes and any(refused.culprit in words for words in same)
+
+
+def _full_path(program: str, command: str) -> str | None:
+    """The path by which a command runs a program. `simple_commands` drops some, as /usr/bin."""
+    paths = (path for path in _FULL_PATH.findall(command) if path.endswith(f"/{program}"))
+    programs = {words[0] for words in simple_commands(command)}
+    return next((path for path in paths if programs & {program, path}), None)
 
 
 def _other_options(refused: Refused, words: list[str]) -> list[str] | None:

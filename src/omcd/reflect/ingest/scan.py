@@ -33,6 +33,7 @@ class Coverage:
     read: int = 0
     unchanged: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    sources: set[str] = field(default_factory=set)  # The programs that wrote the transcripts.
     bad_lines: int = 0
     unreadable: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # The files of an unknown format.
@@ -103,6 +104,7 @@ class Scan:
         changed = [t for t in transcripts if t.stamp != t.cursor.stamp and not t.cursor.skipped]
         changed.sort(key=lambda transcript: (transcript.order, transcript.path))
         self._digest(changed)
+        coverage.sources = {transcript.cursor.source for transcript in transcripts}
 
         long_enough = self._ledger.long_enough(settings.reflect.min_messages)
         grown = {transcript.cursor.session for transcript in changed}

@@ -57,10 +57,10 @@ def _sentences(line: str) -> Iterator[str]:
 
 def _says_something(sentence: str) -> bool:
     # Count a command, a path or a URL as one ordinary word.
-    prose = _NAMED.sub("it", sentence)
+    prose = _NAMED.sub("it", sentence) if "/" in sentence or "`" in sentence else sentence
     words = re.findall(r"[^\W\d]+", prose.casefold())
     if _GO_AHEAD_WORDS.issuperset(words) or len("".join(words).encode()) < _FEWEST_BYTES:
         return False
     parts = prose.split()
-    plain = sum(bool(_PLAIN_WORD.fullmatch(part)) or not part.isascii() for part in parts)
+    plain = sum(p.isalpha() or not p.isascii() or bool(_PLAIN_WORD.fullmatch(p)) for p in parts)
     return plain > _LEAST_PROSE * len(parts)
