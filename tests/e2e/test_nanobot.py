@@ -22,7 +22,7 @@ def test_its_default_workspace_gets_a_night_and_its_own_files_a_rule(home, start
     daemon = start_daemon(reflect_enabled=True, reflect_at="00:00")
     assert daemon.wait_for("reflect.finished", project=str(workspace))["sessions_read"] == 3
     titles = " ".join(each["title"] for each in findings(workspace))
-    assert ("notes/plants.md" in titles, "`water` is not installed" in titles) == (True, True)
+    assert ("notes/plants.md" in titles, "`water` is not found" in titles) == (True, True)
 
     ids = [row["id"] for row in reflect(workspace, "said", "--json").records]
     files = ("SOUL.md", "USER.md", "memory/MEMORY.md", "AGENTS.md")
