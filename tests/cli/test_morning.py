@@ -130,7 +130,8 @@ def test_a_session_that_an_api_error_has_just_halted_does_not_read_ended(project
 
 def test_the_table_says_needs_you_whatever_the_checks_say(project):
     project.register(name="job")
-    loop = [each for _ in range(14) for each in failure("1 failed", command="pytest")]
+    output = "Exit code 1\n1 failed in 2.10s"
+    loop = [each for _ in range(14) for each in failure(output, command="pytest")]
     project.transcript([prompt("Go"), *loop])
     assert "needs you, tests fail" in table_row("job")
 

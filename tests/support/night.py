@@ -25,5 +25,7 @@ def run(project, session, *last, task="Port the reports", began=200, ended=40, u
 
 def checked(output, text="Done."):
     """The end of a run that has run its tests, replied and exited."""
-    tests = call("t", command="pytest"), result("t", output, is_error="failed" in output)
+    is_red = "failed" in output
+    output = f"Exit code 1\n{output} in 2.10s" if is_red else f"{output} in 2.10s"
+    tests = call("t", command="pytest"), result("t", output, is_error=is_red)
     return [*tests, reply(text), EXIT]
