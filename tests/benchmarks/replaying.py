@@ -1,4 +1,4 @@
-"""Codex's real sessions: their tokens beside ccusage's, and the alarms of a replay."""
+"""Codex's real sessions: their tokens and cost beside ccusage's, and the alarms of a replay."""
 
 import json
 import subprocess
@@ -62,6 +62,16 @@ def codex(home):
     for session, content in real.items():
         write(_path(session), content)
     command = [ccusage(home), "codex", "session", "--json", "--offline"]
-    theirs = json.loads(subprocess.check_output(command))["totals"]["totalTokens"]
-    ours = omcd("report", "--since", "2026-01-01", "--json").records[-1]["tokens"]
-    show(f"tokens in {len(real)} rollouts", f"{ours:,}", f"ccusage's {theirs:,}", ours == theirs)
+    theirs = json.loads(subprocess.check_output(command))
+    ours = omcd("report", "--since", "2026-01-01", "--json").records[-1]
+    tokens, their_tokens = ours["tokens"], theirs["totals"]["totalTokens"]
+    target = f"ccusage's {their_tokens:,}"
+    show(f"tokens in {len(real)} rollouts", f"{tokens:,}", target, tokens == their_tokens)
+    cost, their_cost = ours["cost_usd"], theirs["totals"]["costUSD"]
+    is_close = abs(cost - their_cost) <= their_cost / 100 and not ours["estimated"]
+    show(
+        "their cost, with no price guessed",
+        f"${cost:,.2f}",
+        f"within 1% of ccusage's ${their_cost:,.2f}",
+        is_close,
+    )

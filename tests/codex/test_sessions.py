@@ -61,7 +61,7 @@ def codex_lines():
         ([*turn(), says("I will look.")], "working", []),
         ([*turn(), calls("a", "1"), calls("b", "2"), output("", "2")], "working", []),
         ([*turn(), *done()], "ended", []),
-        ([*turn(), says("Done.", phase="final_answer")], "ended", []),
+        ([*turn(), says("Done.", phase="final_answer")], "working", []),
         ([*OPEN, event("turn_aborted", reason="interrupted"), runs("make")[1]], "ended", []),
         ([*turn(), record("novelty"), *done()], "ended", []),
         ([*turn(), calls("request_user_input")], "waiting", ["session.waiting question"]),
@@ -183,12 +183,12 @@ def test_a_long_wait_is_a_hang_unless_it_was_announced(project, records, advice)
     ],
 )
 def test_a_loop_is_a_runaway_and_a_poll_is_not(project, step, troubles):
-    write_settings('pause_on = ["repeating"]\ntell_on = ["repeating"]')
+    write_settings('tell_on = ["repeating"]')
     rollout(project, [*turn(), *(each for number in range(40) for each in step(number))])
     with held():
         events = sweep()
     assert kinds(events) == troubles
-    assert all(each["command"] == f"omcd why {ROOT[:13]}" for each in events)
+    assert all(each["command"] == f"omcd pause {ROOT[:13]}" for each in events)
 
 
 STILL_RUNS = [
@@ -257,9 +257,12 @@ def test_a_used_up_quota_names_codex_and_dates_the_halt(project):
     assert events["session.halted"]["resets_at"] == events["quota.low"]["resets_at"]
 
 
-@pytest.mark.parametrize("is_held", [True, False])
+CUT, NOVEL = b'{"type": "event_m', b'{"type": "novelty"}\n'
+
+
 @pytest.mark.parametrize(
-    ("tail", "told"), [(b'{"type": "event_m', "is cut off"), (b'{"type": "novelty"}\n', "novelty")]
+    ("tail", "told", "is_held"),
+    [(CUT, "is cut off", True), (NOVEL, "novelty", True), (NOVEL, "novelty", False)],
 )
 def test_a_rollout_that_ends_in_doubt_is_unknown(project, tail, told, is_held):
     path = rollout(project, OPEN, 40)
@@ -270,18 +273,27 @@ def test_a_rollout_that_ends_in_doubt_is_unknown(project, tail, told, is_held):
         assert (sweep(), told in codex_lines()) == ([], True)
 
 
+@pytest.mark.parametrize(("has_lock", "troubles"), [(True, ["session.crashed died"]), (False, [])])
+def test_a_cut_rollout_is_a_crash_only_beside_a_lock_that_was_left(project, has_lock, troubles):
+    path = rollout(project, OPEN, 40)
+    write(path, path.read_text() + CUT.decode(), 40)
+    if has_lock:
+        left_lock()
+    assert kinds(sweep()) == troubles
+
+
 def test_an_older_codex_is_never_taken_for_crashed(project):
     rollout(project, OPEN, 40, is_old=True)
     assert ([row["phase"] for row in rows()], sweep()) == (["unknown"], [])
     assert "an older Codex" in codex_lines()
 
 
-def test_nothing_acts_on_it_and_nothing_of_it_changes(project):
+def test_it_is_neither_stopped_nor_told_and_nothing_of_it_changes(project):
     rollout(project, OPEN)
     with held():
         before = snapshot(codex_home())
-        for command in (("pause", ROOT), ("pause", "--all"), ("stop", ROOT), ("tell", ROOT, "Hi")):
-            assert "omcd only reads Codex's sessions" in omcd(*command).refusal
+        for command in (("stop", ROOT), ("tell", ROOT, "Hi")):
+            assert "omcd can only pause Codex's sessions" in omcd(*command).refusal
         assert "working" in omcd("why", ROOT[:13]).out
         assert "cannot be told" not in omcd("doctor").out
         assert snapshot(codex_home()) == before

@@ -50,6 +50,10 @@ def add_file(name, text):
     return _script_call(f"text(await tools.apply_patch({json.dumps(patch)}))")
 
 
+def block_goal():
+    return _script_call('text(await tools.goals__update_goal({status: "blocked"}))')
+
+
 def function(name, namespace=None, **arguments):
     call = {"type": "function_call", "call_id": new_id("call"), "name": name}
     return call | {"namespace": namespace, "arguments": json.dumps(arguments)}
@@ -75,6 +79,8 @@ def _steps_left(server, items):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.requests.append(request)
+        self.server.is_answering.wait()
         step = next(iter(_steps_left(self.server, request["input"])), answer("Done."))
         usage = {"input_tokens": 500, "output_tokens": 20} | self.server.usage
         usage["total_tokens"] = usage["input_tokens"] + usage["output_tokens"]
@@ -115,6 +121,8 @@ def scripted_codex(project, *steps, script=(), **usage):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=700", "none", sockets], check=True)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as api:
         api.steps, api.script, api.usage = steps, dict(script), usage
+        api.requests, api.is_answering = [], threading.Event()
+        api.is_answering.set()
         api.url = f"http://127.0.0.1:{api.server_port}"
         write(codex_home() / "config.toml", _CONFIG.format(project=project.path, url=api.url))
         threading.Thread(target=api.serve_forever, daemon=True).start()
@@ -130,9 +138,9 @@ def type_prompt(pane, text):
     pane.press("Enter")
 
 
-def worker(project, *words):
-    """Start `codex exec` with approvals off, as OMC's teams start their workers."""
-    command = [codex_program(), "exec", "--dangerously-bypass-approvals-and-sandbox", *words]
+def worker(project, *words, approvals="--dangerously-bypass-approvals-and-sandbox"):
+    """Start `codex exec` by default with approvals off, as OMC's teams start their workers."""
+    command = [codex_program(), "exec", approvals, *words]
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     variables = peer_environment(**codex_variables())
     return subprocess.Popen(command, cwd=project.path, env=variables, **quiet)

@@ -14,7 +14,7 @@ import psutil
 from tests.e2e.situations import FILES, SITUATIONS
 from tests.e2e.stable import made_stable
 from tests.support import isolation
-from tests.support.recordings import PID, RECORDINGS, RUNS, records_in
+from tests.support.recordings import GOALS, PID, RECORDINGS, RUNS, read_goals, records_in
 from tests.support.world import REPOSITORY, Project, scratch_environment, write
 
 _SAVED = (
@@ -52,6 +52,8 @@ def _record_inside(name, folder, scratch):
     project.commit(FILES)
     with SITUATIONS[name](project):
         files = _once_quiet(home)
+        if (path := home / ".codex" / GOALS).exists() and (goals := read_goals(path)):
+            files[f"codex/{GOALS}"] = goals
         runs = any(_is_program(process) for process in psutil.process_iter(["name", "status"]))
     recording = Path(folder, name)
     shutil.rmtree(recording, ignore_errors=True)

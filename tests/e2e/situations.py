@@ -314,6 +314,8 @@ def claude_resume(project):
 
 # Codex
 
+UNSANDBOXED = "--no-daemon", "--dangerously-bypass-approvals-and-sandbox"
+
 
 def codex_wrote(pane, kind, times=1):
     _wait_for(f'"type":{json.dumps(kind)}', times, pane, codex_home() / "sessions")
@@ -391,8 +393,7 @@ def codex_approval_prompt(project):
 @situation
 def codex_interrupt(project):
     script = {"Rebuild": [codex.shell(LONG_COMMAND)]}
-    options = "--no-daemon", "--dangerously-bypass-approvals-and-sandbox"
-    with codex_on_terminal(project, "Rebuild the search index", script, options) as pane:
+    with codex_on_terminal(project, "Rebuild the search index", script, UNSANDBOXED) as pane:
         eventually((project.path / "began").exists, lambda: pane.text)
         pane.press("Escape")
         codex_wrote(pane, "turn_aborted")
@@ -423,3 +424,116 @@ def codex_resume(project):
         codex.worker(project, "Add a CSV export").wait()
         codex.worker(project, "resume", "--last", "Now test the export").wait()
     yield
+
+
+@situation
+def codex_blocked_goal(project):
+    script = {
+        "Continue working toward": [codex.block_goal(), codex.answer("Staging is down.")],
+        "Explain": [codex.answer("It adds up the prices.")],
+    }
+    with codex_on_terminal(project, "Explain the basket", script) as pane:
+        pane.wait_for("It adds up the prices.")
+        codex_wrote(pane, "task_complete")
+        codex.type_prompt(pane, "/goal Migrate the billing tables")
+        codex_wrote(pane, "task_complete", 2)
+        yield
+
+
+@situation
+def codex_question(project):
+    question = {"title": "Which provider should take the payments?", "options": ["Stripe", "Adyen"]}
+    asks = codex.function("request_user_input_async", questions=[question])
+    sleeps = codex.function("sleep", "clock", duration_ms=3_600_000)
+    with codex_on_terminal(project, "Add card payments", {"Add card": [asks, sleeps]}) as pane:
+        codex_wrote(pane, "token_usage_record", 2)
+        yield
+
+
+@situation
+def codex_review(project):
+    script = {
+        "Check the rounding": [codex.shell(LONG_COMMAND)],
+        "Explain": [codex.answer("It adds up the prices.")],
+    }
+    with codex_on_terminal(project, "Explain the basket", script, UNSANDBOXED) as pane:
+        pane.wait_for("It adds up the prices.")
+        codex_wrote(pane, "task_complete")
+        codex.type_prompt(pane, "/review Check the rounding")
+        eventually((project.path / "began").exists, lambda: pane.text)
+        yield
+
+
+@situation
+def codex_edited_prompt(project):
+    script = {
+        "Add a CSV": [codex.add_file("export.py", EXPORT), codex.answer("The export is in place.")],
+        "Now test": [codex.shell(TEST), codex.answer("The tests pass.")],
+    }
+    with codex_on_terminal(project, "Add a CSV export", script, UNSANDBOXED) as pane:
+        pane.wait_for("The export is in place.")
+        codex_wrote(pane, "task_complete")
+        codex.type_prompt(pane, "Now test")
+        codex_wrote(pane, "task_complete", 2)
+        for key in ("Escape", "Escape", "Enter"):
+            time.sleep(1.2)  # Keys that come faster are taken for one.
+            pane.press(key)
+        _wait_for('"history_base"', 1, pane, codex_home() / "sessions")
+        time.sleep(1.2)
+        codex.type_prompt(pane, " the export")
+        codex_wrote(pane, "task_complete", 3)
+        yield
+
+
+@situation
+def codex_check_after_the_reply(project):
+    slow = codex.shell(f"until test -e go; do sleep 0.1; done; {TEST}", yield_time_ms=300)
+    steps = [codex.shell(TEST), codex.add_file("test_discount.py", BROKEN_TEST), slow]
+    script = {"discount of": [*steps, codex.answer("The discount is in.")]}
+    with codex_on_terminal(project, "Give a discount of 10%", script, UNSANDBOXED) as pane:
+        codex_wrote(pane, "task_complete")
+        write(project.path / "go", "")
+        codex_wrote(pane, "CommandExecution", 2)
+        yield
+
+
+@situation
+def codex_stop_hook(project):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": LONG_COMMAND}]}]}
+    write(codex_home() / "hooks.json", {"hooks": hooks})
+    with codex_api(project, codex.answer("It adds up the prices.")):
+        codex.worker(project, "--dangerously-bypass-hook-trust", "Explain the basket")
+        eventually((project.path / "began").exists)
+        yield
+
+
+@situation
+def codex_no_credit(project):
+    error = {"type": "insufficient_quota", "code": "insufficient_quota"}
+    codex_exec(project, "Port the search page", {"status": 429, "error": error})
+    yield
+
+
+@situation
+def codex_fast_tier(project):
+    with codex_api(project, codex.answer("It adds up the prices.")):
+        codex.worker(project, "-c", "service_tier=fast", "Explain the basket").wait()
+    yield
+
+
+@situation
+def codex_limit_after_the_terminal_closed(project):
+    """The shared server finishes the turn, and lets the thread go a minute later."""
+    waits = codex.shell("touch began; until test -e go; do sleep 0.1; done")
+    limit = {"status": 429, "error": {"type": "usage_limit_reached"}}
+    script = {"Port": [waits, limit]}
+    with codex_on_terminal(project, "Port the search page", script, UNSANDBOXED[1:]) as pane:
+        eventually((project.path / "began").exists, lambda: pane.text)
+        for process in psutil.process_iter(["name", "terminal"]):  # In this pid namespace alone.
+            if process.info["name"] == "codex" and process.info["terminal"]:
+                process.send_signal(signal.SIGHUP)
+        write(project.path / "go", "")
+        codex_wrote(pane, "task_complete")
+        time.sleep(55)
+        eventually(lambda: not list(codex_home().glob("thread-writer-locks/[!.]*.lock")))
+        yield

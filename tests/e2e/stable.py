@@ -39,6 +39,7 @@ _FIXED_VALUES = {
 _FIXED_TEXTS = {
     r"(?<=ed in )\d\.\d\ds": "0.01s",
     r"(?<=Wall time )[\d.]+|(?<=wall_time_seconds\\\":)[\d.e-]+|(?<=user after )[\d.]+": "1.0",
+    r'(?<=session_id\\":)\d+': "1000",
     r"(?<=<duration_ms>)\d+": "1",
     r"(?<=ry again at )[^.]+": "3:00 AM",
     r'(?<="name": "shop-)\w+': "64",
@@ -92,8 +93,9 @@ def _with_stable_times(files):
         at, stable[name] = START, []
         for number, record in enumerate(files[name]):
             at = times.get((name, number), at)
-            # A registry entry has times from all over the session. A record's are its own.
-            time_of = last_record_before if "pid" in record else lambda _, at=at: at
+            # A registry entry or a goal has times from all over the session. A record has its own.
+            spans_session = "pid" in record or "goal_id" in record
+            time_of = last_record_before if spans_session else lambda _, at=at: at
             stable[name].append(_value(record, "", time_of, _is_context(record)))
     return stable
 

@@ -14,16 +14,19 @@ from omcd.codex.source import Rollouts
 from omcd.transcripts.entries import Unfamiliar
 from tests.e2e.codex import (
     TOKENS_A_REPLY,
+    answer,
     codex_program,
     codex_variables,
+    function,
     scripted_codex,
     shell,
+    type_prompt,
     worker,
 )
 from tests.e2e.programs import peer_environment, require_peers
 from tests.e2e.tmux import Tmux
 from tests.support.codex import codex_home, record
-from tests.support.commands import eventually, kinds, omcd
+from tests.support.commands import eventually, kinds, omcd, sweep
 from tests.support.records import parsed
 from tests.support.world import ago, read, write
 
@@ -150,6 +153,102 @@ def test_a_long_script_is_no_approval_where_none_could_hold_it_yet(project, opti
         on_a_terminal(api, project, f"--no-daemon {options}")
         eventually(lambda: has_written("token_usage_record"))
         assert phases_in(400) == ["working"]
+
+
+TICKS = [shell(f"sleep 0.3; echo {number} >>ticks") for number in range(300)]
+TRUSTED = "--dangerously-bypass-hook-trust"
+
+
+def pause_until_held(session_id="--all"):
+    assert omcd("pause", session_id).code == 0
+    eventually(lambda: any(each.get("held") for each in rows("status", "attention")))
+
+
+def is_still(api, thread=None):
+    """Whether the model is asked nothing for as long as several of TICKS would take."""
+
+    def asked():
+        return sum(thread in (None, each["prompt_cache_key"]) for each in api.requests)
+
+    time.sleep(1.5)  # Each other thread may have had a request under way.
+    before = asked()
+    time.sleep(2)
+    return asked() == before > 0
+
+
+HIRE = function("spawn_agent", "collaboration", task_name="ticks", message="Subtask")
+
+
+@pytest.mark.parametrize(
+    ("steps", "words"),
+    [(TICKS, ["Go"]), ([HIRE, *TICKS], ["Go"]), (TICKS, ["review", "Go"])],
+    ids=["alone", "with an agent", "in a review"],
+)
+def test_a_pause_holds_every_request_until_it_is_lifted(project, steps, words):
+    with scripted_codex(project, *steps, script={"Subtask": TICKS}) as api:
+        assert "trust the hook" in omcd("hook", "install", "--codex").out
+        worker(project, TRUSTED, *words)
+        eventually(lambda: len(api.requests) > 4)
+        pause_until_held()
+        assert is_still(api)
+        assert kinds(rows("status", "attention")) == ["session.paused requested"]
+        before = len(api.requests)
+        assert omcd("unpause", "--all").code == 0
+        eventually(lambda: len(api.requests) > before + 1)
+
+
+def test_a_call_that_a_model_approves_after_the_pause_is_no_failure_of_the_brake(project):
+    script = {"APPROVAL REQUEST": [answer('{"outcome": "allow"}')]}
+    asks = shell("touch approved; sleep 99", **ESCALATED)
+    with scripted_codex(project, asks, script=script) as api:
+        omcd("hook", "install", "--codex")
+        api.is_answering.clear()
+        worker(project, TRUSTED, "Go", approvals="--approve-for-me")
+        eventually(lambda: api.requests)
+        assert omcd("pause", "--all").code == 0
+        time.sleep(2)  # A request within a second of the pause would be excused anyway.
+        api.is_answering.set()
+        eventually((project.path / "approved").exists)
+        assert kinds(rows("status", "attention")) == ["session.paused requested"]
+
+
+def test_a_hook_that_is_not_trusted_holds_nothing_and_omcd_says_so(project):
+    with scripted_codex(project, *TICKS) as api:
+        omcd("hook", "install", "--codex")
+        worker(project, "Go")
+        eventually(lambda: api.requests)
+        assert "asked the brake" in omcd("pause", "--all").out
+        eventually(lambda: "brake.failed not_holding" in kinds(sweep()))
+        assert "trust the hook" in omcd("pause", "--all").refusal
+        assert "trust the hook" in omcd("doctor", "--json").out
+
+
+def test_a_pause_holds_one_session_of_the_shared_server_once_a_person_trusts_the_hook(project):
+    script = {"Clean up": TICKS, "Explain": [answer("It adds up the prices.")]}
+    with scripted_codex(project, script=script) as api:
+        omcd("hook", "install", "--codex")
+        tmux = Tmux(api, **codex_variables())
+        first = tmux.window(project.path)
+        first.type(f"{codex_program()} --dangerously-bypass-approvals-and-sandbox 'Clean up'")
+        first.wait_for("Trust all")
+        time.sleep(1)
+        first.press("2")
+        first.wait_for("\u203a 2. Trust all")
+        first.press("Enter")
+        eventually(lambda: api.requests, lambda: first.text)
+        [row] = rows("status", "working")
+        pause_until_held(row["session_id"])
+        second = tmux.window(project.path)
+        second.type(f"{codex_program()} Explain")
+        second.wait_for("It adds up the prices.")
+        assert is_still(api, row["session_id"])
+        first.press("Escape")
+        eventually(lambda: has_written("turn_aborted"))
+        type_prompt(first, "Clean up again")
+        assert is_still(api, row["session_id"])
+        assert kinds(rows("status", "attention")) == ["session.paused requested"]
+    os.kill(read(codex_home() / "app-server-daemon/daemon.pid")["pid"], signal.SIGKILL)
+    shutil.rmtree(codex_home() / "packages", ignore_errors=True)
 
 
 def kinds_in(union):

@@ -8,12 +8,20 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from tests.support.recordings import recorded
-from tests.support.world import jsonl, stamp, write
+from tests.support.recordings import GOALS, RECORDINGS, files_of, recorded, write_goals
+from tests.support.world import ago, jsonl, stamp, write
 
 ROOT, KID = "01a2c2e6-7b56-7241-8302-ab4640277533", "01a2c2e6-822a-75e1-b780-0a29e8aa25d7"
 # Between them, these have a record of each kind that the tests build.
-_RECORDINGS = ("codex_prompt", "codex_green_check_and_commit", "codex_agent", "codex_interrupt")
+_RECORDINGS = (
+    "codex_prompt",
+    "codex_green_check_and_commit",
+    "codex_agent",
+    "codex_interrupt",
+    "codex_blocked_goal",
+    "codex_question",
+    "codex_review",
+)
 
 
 def codex_home():
@@ -99,7 +107,7 @@ def counts(last, total, **more):
     return event("token_count", info=info, **more)
 
 
-def rollout(project, records, minutes=0, thread=ROOT, is_old=False, **meta):
+def rollout(project, records, minutes=0, thread=ROOT, is_old=False, suffix="", **meta):
     """Any thread but ROOT is its agent, unless it has a `source`. Old ones take no locks."""
     source = "cli" if thread == ROOT else {"subagent": {"thread_spawn": {"parent_thread_id": ROOT}}}
     head = {"id": thread, "cwd": str(project.path), "source": source} | meta
@@ -108,8 +116,19 @@ def rollout(project, records, minutes=0, thread=ROOT, is_old=False, **meta):
         {"timestamp": stamp(minutes), **({} if is_old else {"ordinal": number}), **each}
         for number, each in enumerate([record("session_meta", **head), *records])
     ]
-    name = f"sessions/2026/03/01/rollout-2026-03-01T10-00-00-{thread}.jsonl"
+    name = f"sessions/2026/03/01/rollout-2026-03-01T10-00-00-{thread}{suffix}.jsonl"
     return write(codex_home() / name, jsonl(lines), minutes)
+
+
+def goals(status, minutes=0):
+    """Write Codex's database of goals, in which ROOT's goal took this status some minutes ago."""
+    table, row = files_of(RECORDINGS / "codex_blocked_goal")[f"codex/{GOALS}"]
+    changed = {
+        "thread_id": ROOT,
+        "status": status,
+        "updated_at_ms": ago(minutes).timestamp() * 1000 // 1,
+    }
+    return write_goals(codex_home() / GOALS, [table, row | changed])
 
 
 def left_lock(thread=ROOT):

@@ -4,8 +4,9 @@ import fcntl
 import json
 import os
 import re
+import sqlite3
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,8 @@ RECORDINGS = Path(__file__).parents[1] / "recordings"
 # The home folder, the first time and the process that every recording names.
 HOME, START, PID = "/home/recorder", datetime(2026, 3, 2, 1, tzinfo=UTC), 4_194_305
 RUNS = "runs"  # A recording has this file if the program was still running.
+# Codex's database of goals. A recording has its table's definition, and then each row, as records.
+GOALS = "goals_1.sqlite"
 
 
 def names():
@@ -50,6 +53,26 @@ def recorded(name, /, **fields):
     return next(record for record in records if _holds(record, fields))
 
 
+def read_goals(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.row_factory = sqlite3.Row
+        rows = database.execute("SELECT * FROM thread_goals").fetchall()
+        table = database.execute("SELECT sql FROM sqlite_master WHERE name = 'thread_goals'")
+        return [dict(each) for each in (*table, *rows)] if rows else []
+
+
+def write_goals(path, records):
+    table, *rows = records
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(table["sql"])
+        for row in rows:
+            marks = ", ".join("?" * len(row))
+            database.execute(f"INSERT INTO thread_goals VALUES ({marks})", tuple(row.values()))
+    return path
+
+
 def last_time(files):
     stamps = (record.get("timestamp") for records in files for record in records)
     return max(map(datetime.fromisoformat, filter(None, stamps)), default=START)
@@ -69,6 +92,9 @@ def replayed(name, home):
     with ExitStack() as locks:
         for relative, records in files_of(recording).items():
             path = home / f".{relative}".replace(slug(HOME), slug(home))
+            if path.name == GOALS:
+                write_goals(path, records)
+                continue
             if path.parent.name == "sessions" and runs:
                 path = path.with_stem(str(os.getpid()))
                 own = {"pid": os.getpid(), "procStart": proc_start(os.getpid()), "pidDomain": None}

@@ -180,7 +180,7 @@ class Actor:
         in_log = self._audit.logged_actions()
         logged, happened, never_made = [], [], []
         for action in actions:
-            with suppress(Unreadable):  # It stays open until its files can be read.
+            with suppress(Unreadable):  # The action stays open until its files can be read.
                 if (action.id, action.kind) in in_log:
                     logged.append(action)
                 elif made := kind.what_happened(action):

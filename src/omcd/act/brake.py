@@ -25,8 +25,7 @@ class Braking(Reversible):
         if fault := hook_fault(change.account, change.process):
             raise Refusal(str(fault))
         forget_markers(datetime.now(UTC) - self.settings.journal_retention)
-        marker = marker_path(change.process.pid)
-        action = self.new_action(location, verdict, change.spares, marker=marker)
+        action = self.new_action(location, verdict, change.spares, marker=marker_path(change))
         if isinstance(verdict.reason, SessionPaused):
             action.event["command"] = shell("omcd", "unpause", short(change.process.session_id))
 

@@ -1,4 +1,4 @@
-"""The change that puts a line in a session's inbox. It cannot be undone, or be made twice."""
+"""The change that puts a message in a session's inbox. It cannot be undone, or be made twice."""
 
 from collections.abc import Sequence
 
@@ -26,6 +26,6 @@ class Telling(Kind):
         return Plan([action], lambda: send(change.process, change.text))
 
     def what_happened(self, action: Action) -> Action:
-        """Count the line as sent, since nothing on omcd's side shows whether it went."""
+        """Count the message as sent, since nothing on omcd's side shows whether it went."""
         message = f"{action.event['message']}, unless omcd was killed just before that"
         return replace(action, event=action.event | {"message": message})

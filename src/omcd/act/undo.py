@@ -50,7 +50,7 @@ class Undoing:
                 return False
             kind.revert(action)
         except (OSError, Failure):
-            return False  # It stays open until its files can be written.
+            return False  # The undo stays open until its files can be written.
         self._finish()
         return True
 

@@ -36,6 +36,13 @@ def rough_span(duration: timedelta) -> str:
     return re.sub(r" \d+s$", "", span(duration))
 
 
+def span_as_adjective(duration: timedelta) -> str:
+    """Write whole minutes in the largest unit that divides them, as in "30-day"."""
+    minutes = duration // timedelta(minutes=1)
+    units = ((24 * 60, "day"), (60, "hour"), (1, "minute"))
+    return next(f"{minutes // size}-{unit}" for size, unit in units if minutes % size == 0)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
@@ -50,7 +57,7 @@ def short(session_id: str) -> str:
     """Cut a UUID to its first group. Commands accept any unique prefix."""
     if len(session_id) != _UUID_LENGTH:
         return session_id
-    # A UUID of version 7 begins with the time, so a minute's ids share their first group.
+    # A UUID of version 7, such as Codex's, begins with the time, whose millisecond takes 13.
     return session_id[:13] if session_id[14] == "7" else session_id[:8]
 
 

@@ -1,7 +1,8 @@
 #!/bin/sh
-# omcd's brake: a Claude Code hook that holds a session, or ends its turn, while a marker says so.
+# omcd's brake: a hook that holds a session, or ends its turn, while a marker says so.
 #
-#     brake.sh EVENT SECONDS    as a hook; a pause that lasts SECONDS ends the turn
+#     brake.sh EVENT SECONDS    as Claude Code's hook; a pause that lasts SECONDS ends the turn
+#     brake.sh PreModelRequest  as Codex's hook, which can only hold
 #     brake.sh start PID        prints what tells a process from a later one with its pid
 #
 # Whatever goes wrong here, it exits 0.
@@ -25,30 +26,30 @@ start_of() {
     fi
 }
 
-# An older marker ends after its transcript.
+# A marker that an earlier release wrote has no lines after the transcript's path.
 read_file() {
     marker=$1 entry='' prompted='' earlier=''
     {
         read -r kind && read -r action && read -r session && read -r start &&
             read -r unattended_limit && read -r at && read -r offset &&
             IFS= read -r transcript && { IFS= read -r entry && read -r prompted && read -r earlier || true; }
-    } <"$marker" && receipts=$folder/$action.receipts/$CLAUDE_PID
+    } <"$marker" && receipts=$folder/$action.receipts/$pid
 }
 
 # A process has a marker, which outlasts /clear, and so has a session, which outlasts a restart.
 # Fails if neither is there, if the process has gone, or if the user has removed the switch.
 read_marker() {
-    [ -e "$folder/omcd" ] && [ -n "$own_start" ] && [ "$own_start" = "$(start_of "$CLAUDE_PID")" ] || return
+    [ -e "$folder/omcd" ] && [ -n "$own_start" ] && [ "$own_start" = "$(start_of "$pid")" ] || return
     # shellcheck disable=SC2086
-    read_file "$folder/$CLAUDE_PID.marker" && [ "$(words $start)" = "$own_start" ] && return
-    read_file "$folder/$CLAUDE_CODE_SESSION_ID.session"
+    read_file "$folder/$pid.marker" && [ "$(words $start)" = "$own_start" ] && return
+    read_file "$folder/$own_session.session"
 }
 
 give_receipt() {
     mkdir -p "$receipts" && touch "$receipts/held"
 }
 
-# A call that is not also denied would still run.
+# Ending the turn alone would let the pending call run, so the call is denied too.
 end_turn() {
     give_receipt
     printf '{"continue":false,"stopReason":"%s"' "$1"
@@ -67,7 +68,7 @@ field() {
 # A timer, or word from a background task, begins a turn too. The registry dates only a person's
 # prompts. Where it has no such date, the transcript tells.
 has_been_prompted() {
-    [ "${CLAUDE_CODE_SESSION_ID:-$session}" = "$session" ] || return 0
+    [ "${own_session:-$session}" = "$session" ] || return 0
     sleep 0.3 # A write takes a moment to reach the disk.
     latest=$(sed -n 's/.*"promptedAt": *\([0-9]*\).*/\1/p' "$entry")
     [ -n "$latest" ] && [ "$latest" != "$prompted" ] && return
@@ -86,6 +87,16 @@ daemon_runs() {
     [ -n "$daemon" ] && kill -0 "$daemon"
 }
 
+end_turn_if_overdue() {
+    now=$(date +%s)
+    if [ "$unattended_limit" = 0 ] || daemon_runs; then
+        attended=$now
+    fi
+    if [ $((now - began)) -ge "$time_limit" ] || [ $((now - attended)) -gt "$unattended_limit" ]; then
+        end_turn "omcd has paused this session, and can hold it no longer. Run omcd unpause."
+    fi
+}
+
 exec 2>/dev/null
 set -f
 # The input is cut at a byte count, perhaps within a character. BSD sed refuses such text unless
@@ -97,10 +108,16 @@ if [ "$1" = start ]; then
 fi
 
 event=$1 time_limit=$2 folder=${0%/*}
-own_start=$(start_of "$CLAUDE_PID")
 input=$(head -c 4096)
 input=${input%%\"tool_*}
 cat >/dev/null
+if [ "$event" = PreModelRequest ]; then
+    # A Codex that Claude Code has started inherits Claude Code's variables, so they are not used.
+    pid=$PPID own_session=$(field session_id)
+else
+    pid=$CLAUDE_PID own_session=$CLAUDE_CODE_SESSION_ID
+fi
+own_start=$(start_of "$pid")
 began=$(date +%s)
 attended=$began
 held=
@@ -111,7 +128,7 @@ while read_marker; do
         rm -f "$marker"
         break
     fi
-    if [ "$event" != PreToolUse ]; then
+    if [ "$event" != PreToolUse ] && [ "$event" != PreModelRequest ]; then
         # Sleeping here would get a background agent failed as stalled. A thread passes once, and
         # is then held at its next call; one that comes here again makes no call that can be held.
         seen=$receipts/$event.$(field agent_id)
@@ -121,13 +138,8 @@ while read_marker; do
     fi
     [ "$held" = "$action" ] || give_receipt
     held=$action
-    now=$(date +%s)
-    if [ "$unattended_limit" = 0 ] || daemon_runs; then
-        attended=$now
-    fi
-    if [ $((now - began)) -ge "$time_limit" ] || [ $((now - attended)) -gt "$unattended_limit" ]; then
-        end_turn "omcd has paused this session, and can hold it no longer. Run omcd unpause."
-    fi
+    # No hook can end a turn of Codex, so there a pause holds for as long as it stands.
+    [ "$event" = PreModelRequest ] || end_turn_if_overdue
     sleep 0.5
 done
 exit 0

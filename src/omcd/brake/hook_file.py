@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
 
 from omcd.base.errors import Refusal
 from omcd.host import json_text
@@ -16,8 +16,22 @@ from omcd.host.writing import make_private_folder, write_atomically
 from omcd.model.facts import Account, Record
 
 MAX_SETTINGS_BYTES = 8 << 20
+SIGNATURE = "# omcd's brake"  # Ends the command of each hook that omcd has added.
+STATUS_MESSAGE = "omcd's brake; if this stays, see omcd status"
 _STATUS_COMMAND = ("statusLine", "command")
 _EMPTY_STATUS_LINE = {"type": "command", "command": "cat >/dev/null # Added by omcd."}
+
+
+def _is_ours(hook: Record) -> bool:
+    return str(hook.get("command")).endswith(SIGNATURE)
+
+
+def may_have_hook(account: Account) -> bool:
+    """Whether an account has the brake's hook, or a file of hooks that cannot be understood."""
+    try:
+        return bool(HookFile(account).own_commands())
+    except Refusal:
+        return True
 
 
 class HookFile:
@@ -43,7 +57,7 @@ class HookFile:
         except FileNotFoundError:
             return b""
 
-    def hooks(self) -> list[tuple[tuple[str, str, int, str, int], Record]]:
+    def _hooks(self) -> list[tuple[tuple[str, str, int, str, int], Record]]:
         """Each hook, with the route to it."""
         return [
             (("hooks", event, group_number, "hooks", number), as_record(hook))
@@ -52,7 +66,19 @@ class HookFile:
             for number, hook in enumerate(as_list(as_record(group).get("hooks")))
         ]
 
-    def add_hook(self, event: str, hook: Record) -> None:
+    def own_commands(self) -> list[tuple[str, str]]:
+        """The event and the command of each of omcd's hooks."""
+        return [(route[1], str(hook["command"])) for route, hook in self._hooks() if _is_ours(hook)]
+
+    def set_own_hooks(self, wanted: Mapping[str, Record]) -> None:
+        """Make omcd's hooks exactly these, one for each event."""
+        ours = [(route[1], hook) for route, hook in self._hooks() if _is_ours(hook)]
+        if dict(ours) != wanted or len(ours) != len(wanted):
+            self._remove_own_hooks()
+            for event, hook in wanted.items():
+                self._add_hook(event, hook)
+
+    def _add_hook(self, event: str, hook: Record) -> None:
         hooks, group = json.loads(self.text).get("hooks"), {"hooks": [hook]}
         if hooks is None:
             self.text = json_text.append(self.text, (), "hooks", {event: [group]})
@@ -63,10 +89,10 @@ class HookFile:
         else:
             raise Refusal(f"{self.path}: `hooks.{event}` is not a list; it is left as it is")
 
-    def remove_hooks(self, is_ours: Callable[[Record], bool]) -> None:
-        hooks = self.hooks()
+    def _remove_own_hooks(self) -> None:
+        hooks = self._hooks()
         group_sizes = Counter(route[:3] for route, _ in hooks)
-        for route in reversed([route for route, hook in hooks if is_ours(hook)]):
+        for route in reversed([route for route, hook in hooks if _is_ours(hook)]):
             group_sizes[route[:3]] -= 1
             self.text = json_text.remove(self.text, route if group_sizes[route[:3]] else route[:3])
             for container in (route[:2], route[:1]):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from omcd.base.paths import is_within
 from omcd.base.wording import iso
-from omcd.brake.markers import Marker, brake_folder, write_marker
+from omcd.brake.markers import Marker, brake_folder, marker_path, write_marker
 from omcd.config.settings import Settings
 from omcd.host.processes import probe_remembered
 from omcd.host.reading import status_of
@@ -61,7 +61,10 @@ def put_brake_on(
     # The script tells a process from a later one in its own way.
     ask = ["/bin/sh", f"{brake_folder()}/brake.sh", "start", str(process.pid)]
     start = subprocess.check_output(ask, text=True, timeout=_START_SECONDS).strip()
-    if not start or probe_remembered(process.pid, process.identity) is not Probe.RUNNING:
+    # A marker that names only a session cannot hold a stranger that has taken over the pid.
+    identity = None if brake.account.holds_requests else process.identity
+    is_stranger = identity and probe_remembered(process.pid, identity) is not Probe.RUNNING
+    if not start or is_stranger:
         return False
     marker = Marker(
         kind="pause" if isinstance(reason, SessionPaused) else "halt",
@@ -69,7 +72,7 @@ def put_brake_on(
         at=at,
         reason=SessionPaused(reason.value),
         pid=process.pid,
-        identity=process.identity,
+        identity=identity,
         session_id=process.session_id,
     )
     limit = math.ceil(settings.unattended_pause_limit.total_seconds())
@@ -77,5 +80,6 @@ def put_brake_on(
     status = status_of(brake.transcript) if brake.transcript else None
     place = iso(at), status.st_size if status else 0, brake.transcript or ""
     entry = f"{brake.account.registry}/{process.pid}.json", process.prompted_at or ""
-    write_marker(marker, (start, unattended, *place, *entry, iso(at - _LATEST_WRITE)))
+    for_hook = start, unattended, *place, *entry, iso(at - _LATEST_WRITE)
+    write_marker(marker_path(brake), marker, for_hook)
     return True

@@ -9,7 +9,8 @@ import shlex
 
 from omcd.base.errors import Refusal
 from omcd.base.wording import shell
-from omcd.brake.hook_file import HookFile
+from omcd.brake.hook_file import SIGNATURE, STATUS_MESSAGE, HookFile
+from omcd.brake.hook_file import may_have_hook as may_have_hook
 from omcd.brake.markers import brake_folder
 from omcd.brake.scripts import folder_word
 from omcd.claude.accounts import current_folder
@@ -17,10 +18,9 @@ from omcd.claude.policy import Policy, too_old
 from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.reading import FileCache
-from omcd.model.facts import Account, Problem, Process, Record
+from omcd.model.facts import Account, Problem, Process
 
 _EVENTS = ("PreToolUse", "PostToolBatch", "Stop")
-_SIGNATURE = "# omcd's brake"
 _WRAPPED = re.compile(r"(omcd_input=\$\(cat\);.*?\| \(\n).*(\n\) # omcd's quota)", re.DOTALL)
 # Claude Code drops a hook at its time limit and goes on, so the script must give up first.
 _MARGIN_SECONDS = 60
@@ -37,7 +37,7 @@ def _hook(event: str, settings: Settings) -> dict[str, object]:
     command = (
         f'd={folder_word()}; {{ [ -e "$d/$CLAUDE_PID.marker" ]'
         ' || [ -e "$d/$CLAUDE_CODE_SESSION_ID.session" ]; } && [ -r "$d/brake.sh" ]'
-        f' && exec /bin/sh "$d"/brake.sh {event} {seconds}; exec cat >/dev/null {_SIGNATURE}'
+        f' && exec /bin/sh "$d"/brake.sh {event} {seconds}; exec cat >/dev/null {SIGNATURE}'
     )
     if event != "PreToolUse":
         return {"type": "command", "command": command}
@@ -45,26 +45,14 @@ def _hook(event: str, settings: Settings) -> dict[str, object]:
         "type": "command",
         "command": command,
         "timeout": seconds + _MARGIN_SECONDS,
-        "statusMessage": "omcd's brake; if this stays, see omcd status",
+        "statusMessage": STATUS_MESSAGE,
     }
-
-
-def _is_ours(hook: Record) -> bool:
-    return str(hook.get("command")).endswith(_SIGNATURE)
-
-
-def _commands(file: HookFile) -> list[tuple[str, str]]:
-    return [(route[1], str(hook["command"])) for route, hook in file.hooks() if _is_ours(hook)]
 
 
 def with_hook(account: Account, settings: Settings, *, with_quota: bool = False) -> HookFile:
     """Claude Code's settings as they would be. Nothing is saved yet."""
-    file, wanted = HookFile(account), {event: _hook(event, settings) for event in _EVENTS}
-    ours = [(route[1], hook) for route, hook in file.hooks() if _is_ours(hook)]
-    if dict(ours) != wanted or len(ours) != len(wanted):
-        file.remove_hooks(_is_ours)
-        for event, hook in wanted.items():
-            file.add_hook(event, hook)
+    file = HookFile(account)
+    file.set_own_hooks({event: _hook(event, settings) for event in _EVENTS})
     if with_quota:
         # The user's command runs in the same shell as before, whatever has become of omcd.
         before = (
@@ -79,15 +67,8 @@ def with_hook(account: Account, settings: Settings, *, with_quota: bool = False)
 def without_hook(account: Account) -> HookFile:
     file = HookFile(account)
     file.unwrap_status_line(_WRAPPED)
-    file.remove_hooks(_is_ours)
+    file.set_own_hooks({})
     return file
-
-
-def may_have_hook(account: Account) -> bool:
-    try:
-        return bool(_commands(HookFile(account)))
-    except Refusal:
-        return True
 
 
 def reads_quota(account: Account) -> bool:
@@ -99,14 +80,14 @@ def reads_quota(account: Account) -> bool:
 
 def is_hook_outdated(account: Account) -> bool:
     """Whether the hook is an earlier release's, which loses a session that restarts."""
-    return any(".session" not in command for _, command in _commands(HookFile(account)))
+    return any(".session" not in command for _, command in HookFile(account).own_commands())
 
 
 def hook_fault(account: Account, process: Process | None = None) -> Problem | None:
     """Why the brake would not hold an account's sessions, or one process, if it would not."""
     install = f"run {install_command(account)}"
     try:
-        ours = _commands(HookFile(account))
+        ours = HookFile(account).own_commands()
     except Refusal as refusal:
         return Problem(str(refusal), f"fix that file, then {install}")
     if not ours:

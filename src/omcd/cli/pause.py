@@ -1,4 +1,4 @@
-"""`omcd pause` and `unpause`: hold a session before its next tool call, and let it go on."""
+"""`omcd pause` and `unpause`: hold a session before its next step, and let it go on."""
 
 from omcd.act.pause import apply_brake, is_held, look_at, out_of_reach, release
 from omcd.base.errors import Failure, Refusal
@@ -30,7 +30,7 @@ def pause(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     if chosen and len(faults) == len(chosen):
         raise Refusal(f"{chosen[0].title} cannot be paused, since {faults[chosen[0].session.id]}")
     asked = [ctx for ctx in chosen if ctx.session.id not in faults and _put_on(ctx)]
-    # They get their moment together, and not one after the other.
+    # Wait for all the receipts at once, so that many sessions take no longer than one.
     busy = [each for ctx in asked for each in ctx.session.running if each.may_be_busy]
     wait_for(lambda: all(map(is_held, busy)), snapshot.settings.stop_confirm_delay)
     for ctx in chosen:
@@ -62,7 +62,8 @@ def _outcome(ctx: SessionContext, fault: Problem | None, *, was_asked: bool) -> 
         return [f"{ctx.title} has just ended"]
     if all(map(is_held, ctx.session.running)):
         return [("paused ", "green"), f"{ctx.title}; the hook is holding it"]
-    hold = f"the brake to hold {ctx.title} before its next call; omcd status shows when it does"
+    step = "request" if ctx.account.holds_requests else "call"
+    hold = f"the brake to hold {ctx.title} before its next {step}; omcd status shows when it does"
     return [("asked ", "green"), hold]
 
 
@@ -71,10 +72,10 @@ def _fault_of(snapshot: Snapshot, ctx: SessionContext) -> Problem | None:
         return fault
     is_marked = any(process.pause for process in ctx.session.running) and has_script()
     if is_marked and any(p.failed_pause for p in snapshot.sessions[ctx.session.id].running):
-        return Problem(
-            "it runs on through its pause, so the hook does not run in it",
-            f"press Esc {ctx.where}",
-        )
+        cause = "it runs on through its pause, so the hook does not run in it"
+        if likely := ctx.account.why_hook_fails:
+            return Problem(f"{cause}: {likely.cause}", f"press Esc {ctx.where}, and {likely.fix}")
+        return Problem(cause, f"press Esc {ctx.where}")
     return None
 
 

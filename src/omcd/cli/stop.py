@@ -40,7 +40,7 @@ def stop(
     locations = Discovery(resolve_named(projects or ()), snapshot).locations()
     session_id = find_session(session, snapshot, locations)
     ctx = look_at(snapshot, session_id)
-    if problem := ctx.account.why_read_only:
+    if problem := ctx.account.why_not_steered:
         raise Refusal(f"{ctx.title} cannot be stopped, since {problem}")
     plans, left = plan_stops(snapshot, locations, session_id, name)
     has_timer = bool(ctx.process and timers_of(ctx, snapshot.sessions[session_id]))

@@ -1,4 +1,4 @@
-"""`omcd tell`: put a line in a live session's inbox."""
+"""`omcd tell`: put a message in a live session's inbox."""
 
 import os
 from functools import partial

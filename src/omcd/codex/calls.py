@@ -50,7 +50,7 @@ def _unquoted(literal: str) -> str:
     return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], literal[1:-1])
 
 
-def _as_line(command: object) -> str:
+def command_text(command: object) -> str:
     if not isinstance(command, list):
         return text_of(command)
     words = list(map(str, command))
@@ -62,7 +62,7 @@ def call_of(payload: Payload, at: datetime | None, offset: int) -> Call:
     text = text_of(payload.input)
     arguments = dict(_parsed(payload.arguments) or as_record(payload.action))
     arguments |= {"input": text} if text else {}
-    command = _as_line(arguments.get("cmd") or arguments.get("command"))
+    command = command_text(arguments.get("cmd") or arguments.get("command"))
     if tool == SCRIPT:
         command = "\n".join(map(_unquoted, _IN_SCRIPT.findall(text)))
     waits = None
@@ -129,8 +129,8 @@ def _ended(
 
 
 def steps_of_command(item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
-    """A command that a script ran. It is recorded once it has ended."""
-    command, text = _as_line(item.command), item.aggregated_output or ""
+    """The call and the result of a script's command, which Codex records only at its end."""
+    command, text = command_text(item.command), item.aggregated_output or ""
     given = json.dumps({"command": command}).encode()
     yield Call(at, offset, item.id, "exec_command", given, ToolKind.SHELL, itemgetter("command"))
     yield _ended(at, offset, item.id, item.exit_code, text, None)

@@ -1,5 +1,7 @@
 """What each API error that ends a turn means, and what a person does about it."""
 
+import re
+
 from omcd.codex.records import Error
 from omcd.host.values import as_int, as_record
 from omcd.model.events import SessionHalted
@@ -9,6 +11,9 @@ _OTHER = SessionHalted.API_ERROR
 _UNKNOWN = Cause(_OTHER, "an API error", "read the error")
 _PASSING = Cause(_OTHER, "an API error", "", passes=True)
 _SPENT = Cause(SessionHalted.BILLING, "a limit on spending", "raise that limit")
+_NO_CREDIT = Cause(SessionHalted.BILLING, "a lack of credit", "check your plan and billing")
+# Codex calls these a usage limit too, though no reset ends them. Only the message differs.
+_NO_CREDIT_MESSAGE = re.compile(r"^Quota exceeded|^To use Codex with|out of credits|spend cap")
 
 # By `codex_error_info`.
 _CAUSES = {
@@ -38,8 +43,10 @@ _BY_STATUS = {401: "unauthorized", 402: "api_key_spend_limit_exceeded", 429: "ra
 
 
 def cause_of(error: Error) -> tuple[Cause, int | None]:
-    """Its cause, and its HTTP status. The error is a word, or an object under that word."""
+    """An error's cause and HTTP status. Codex gives a word, or an object under that word."""
     info = error.codex_error_info
     word, details = next(iter(as_record(info).items()), (str(info), None))
     status = as_int(as_record(details).get("http_status_code"))
+    if word == "usage_limit_exceeded" and _NO_CREDIT_MESSAGE.search(error.message):
+        return _NO_CREDIT, status
     return _CAUSES.get(_BY_STATUS.get(status or 0, word), _UNKNOWN), status

@@ -3,11 +3,13 @@
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from omcd.base.wording import count
 from omcd.codex.records import RECORD, Payload
 from omcd.host.jsonl import read_head
 from omcd.host.mounts import distinct, silent_mount, why_silent
@@ -18,32 +20,53 @@ from omcd.model.facts import Account, Problem, ReadError
 
 NAME = "codex"
 FOLDER_VARIABLE = "CODEX_HOME"
-_FILE_NAME = re.compile(r"rollout-((?P<day>[\d-]{10})T[\d-]{8}-)?(?P<id>[^/_.]+)[^/]*\.jsonl")
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# Editing an earlier prompt starts a sequel: another rollout of the thread, with a second id.
+# Any other addition to the name makes a file a copy, such as a sync tool leaves after a conflict.
+_FILE_NAME = re.compile(
+    rf"rollout-((?P<day>[\d-]{{10}})T[\d-]{{8}}-)?(?P<id>{_UUID}|[0-9a-z]+)(_(?P<sequel>{_UUID}))?\.jsonl"
+)
 _DEPTH = 3  # Year, month and day.
-_READ_ONLY = Problem("omcd only reads Codex's sessions", "press Esc or type in Codex itself")
+_ONLY_PAUSED = Problem("omcd can only pause Codex's sessions", "press Esc or type in Codex itself")
+UNTRUSTED = Problem(
+    "most likely Codex has not been told to trust the hook",
+    "trust it under /hooks in Codex, then resume the session",
+)
 
 
 def _default_home() -> str:
     return os.path.abspath(os.path.expanduser("~/.codex"))
 
 
+def _chosen_home() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get(FOLDER_VARIABLE) or _default_home()))
+
+
+def current_account() -> Account:
+    """The account that a Codex started from this shell would use. Its folder may not exist yet."""
+    return _account_in(_chosen_home(), [_chosen_home()])
+
+
 def find_accounts() -> list[Account]:
-    chosen = os.path.abspath(os.path.expanduser(os.environ.get(FOLDER_VARIABLE) or _default_home()))
-    folders = dict.fromkeys((_default_home(), chosen))
+    folders = dict.fromkeys((_default_home(), _chosen_home()))
     homes = distinct(each for each in folders if silent_mount(each) or os.path.isdir(each))
     return [_account_in(home, homes) for home in homes]
 
 
 def _account_in(home: str, homes: Sequence[str]) -> Account:
-    is_plain = homes == [_default_home()]
-    resume = (*(() if is_plain else ("env", f"{FOLDER_VARIABLE}={home}")), "codex", "resume")
+    selector = () if homes == [_default_home()] else ("env", f"{FOLDER_VARIABLE}={home}")
+    resume = (*selector, "codex", "resume")
     return Account(
         home,
         transcripts=f"{home}/sessions",
+        settings=f"{home}/hooks.json",
+        selector=selector,
         resume=resume,
         attach=resume,
         program=NAME,
-        why_read_only=_READ_ONLY,
+        why_only_paused=_ONLY_PAUSED,
+        why_hook_fails=UNTRUSTED,
+        holds_requests=True,
     )
 
 
@@ -58,17 +81,32 @@ def home_of(path: str) -> str:
 
 
 class Rollout(NamedTuple):
+    """A thread's newest rollout."""
+
     path: str
-    day: str  # On which it began.
+    day: str  # On which the thread began.
+    earlier: tuple[str, ...] = ()  # The thread's other rollouts, oldest first.
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (*self.earlier, self.path)
+
+
+class _Listing(NamedTuple):
+    rollouts: dict[str, Rollout]  # By their threads.
+    sequels: dict[tuple[str, str], Rollout]  # By their threads and their own ids.
+    compressed: list[str]
+    subfolders: list[str]
 
 
 class Head(NamedTuple):
     """What a rollout's first record says."""
 
-    root: str | None = None  # The session, if it is a subagent's.
+    root: str | None = None  # The session's id, if the rollout is a subagent's.
     parent: str | None = None
     folder: str | None = None
     originator: str = ""
+    is_served: bool = False  # A server ran the thread for a client.
 
 
 def first_record(path: str) -> tuple[Payload, str] | None:
@@ -79,18 +117,23 @@ def first_record(path: str) -> tuple[Payload, str] | None:
 
 def _read_head(path: str) -> Head:
     meta = (first_record(path) or (Payload(), ""))[0]
-    return Head(meta.root, meta.parent, as_folder(meta.cwd), meta.originator or "")
+    is_served = meta.source == "vscode"  # So Codex calls every client of its server.
+    return Head(meta.root, meta.parent, as_folder(meta.cwd), meta.originator or "", is_served)
 
 
-def _list_folder(folder: str) -> tuple[dict[str, Rollout], list[str]]:
-    """A folder's rollouts, and its other entries."""
-    rollouts, others = {}, []
+def _list_folder(folder: str) -> _Listing:
+    listing = _Listing({}, {}, [], [])
     for name in list_names(folder):
-        if found := _FILE_NAME.fullmatch(name):
-            rollouts[found["id"]] = Rollout(f"{folder}/{name}", found["day"] or "")
+        path = f"{folder}/{name}"
+        if (found := _FILE_NAME.fullmatch(name.removesuffix(".zst"))) is None:
+            listing.subfolders.extend([path] if name.isdecimal() else [])
+        elif name.endswith(".zst"):
+            listing.compressed.append(path)
+        elif found["sequel"]:
+            listing.sequels[found["id"], found["sequel"]] = Rollout(path, found["day"] or "")
         else:
-            others.append(name)
-    return rollouts, others
+            listing.rollouts[found["id"]] = Rollout(path, found["day"] or "")
+    return listing
 
 
 class RolloutIndex:
@@ -103,11 +146,18 @@ class RolloutIndex:
         self._statuses: dict[str, os.stat_result | None] = {}
         self.accounts = find_accounts()
         self.rollouts: dict[str, Rollout] = {}
-        self.others: list[str] = []  # Such as compressed rollouts.
+        self._sequels: dict[tuple[str, str], Rollout] = {}
+        self._compressed: list[str] = []
         self.read_errors: list[ReadError] = []
         for account in self.accounts:
             for top in (f"{account.folder}/archived_sessions", account.transcripts):
                 self._enter(top, _DEPTH)
+        # A sequel's own id begins with the time, so this takes each thread's oldest first.
+        for (thread_id, _), sequel in sorted(self._sequels.items()):
+            known = self.rollouts.get(thread_id)
+            self.rollouts[thread_id] = (
+                Rollout(sequel.path, known.day, known.paths) if known else sequel
+            )
 
     def _enter(self, folder: str, depth: int) -> None:
         try:
@@ -115,21 +165,20 @@ class RolloutIndex:
                 raise Unreadable(mount, StateUnreadable.IO_ERROR, why_silent(mount))
             if not ((status := status_of(folder)) and stat.S_ISDIR(status.st_mode)):
                 return
-            rollouts, others = self._cache.load(folder, status, _list_folder)
+            listing = self._cache.load(folder, status, _list_folder)
         except Unreadable as problem:
             self.read_errors.append(problem.read_error())
             return
-        self.rollouts |= rollouts
-        for name in others:
-            if name.isdecimal() and depth:
-                self._enter(f"{folder}/{name}", depth - 1)
-            else:
-                self.others.append(f"{folder}/{name}")
+        self.rollouts |= listing.rollouts
+        self._sequels |= listing.sequels
+        self._compressed += listing.compressed
+        for subfolder in listing.subfolders if depth else ():
+            self._enter(subfolder, depth - 1)
 
     def status(self, thread_id: str) -> os.stat_result | None:
         if thread_id not in self._statuses:
             self._statuses[thread_id] = None
-            with suppress(KeyError, Unreadable):  # Whoever reads it says what is wrong.
+            with suppress(KeyError, Unreadable):  # Reading the file reports the error.
                 self._statuses[thread_id] = status_of(self.rollouts[thread_id].path)
         return self._statuses[thread_id]
 
@@ -166,8 +215,17 @@ class RolloutIndex:
         return self._families_by_day[day]
 
     def files_of(self, session_id: str) -> list[str]:
-        return [self.rollouts[each].path for each in self.threads_of(session_id)]
+        return [path for each in self.threads_of(session_id) for path in self.rollouts[each].paths]
+
+    def left_out(self) -> list[str]:
+        """Say how many rollouts of each Codex folder are compressed, and so are not read."""
+        lost = (path for path in self._compressed if not os.path.exists(path.removesuffix(".zst")))
+        return [
+            f"{count(number, 'compressed rollout')} under {home} cannot be read"
+            for home, number in Counter(map(home_of, lost)).items()
+        ]
 
     def all_files(self, unreadable: list[str]) -> Iterator[str]:
         unreadable += (f"{each.path} {each.detail}" for each in self.read_errors)
-        return (rollout.path for rollout in self.rollouts.values())
+        unreadable += self.left_out()
+        return (path for rollout in self.rollouts.values() for path in rollout.paths)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
@@ -10,11 +11,13 @@ from msgspec.structs import replace
 
 from omcd.codex import calls
 from omcd.codex.causes import cause_of
-from omcd.codex.records import CompletedItem, Payload, RateLimits, RolloutRecord
+from omcd.codex.records import CompletedItem, GoalUpdate, Payload, RateLimits, RolloutRecord
 from omcd.host.values import as_folder, as_record, as_text, as_time
-from omcd.model.facts import Quota
-from omcd.model.spend import UNKNOWN_MODEL
+from omcd.model.facts import Quota, window_name
+from omcd.model.spend import UNKNOWN_MODEL, Tier
+from omcd.model.stored import as_builtin
 from omcd.transcripts.entries import (
+    Announcement,
     ApiError,
     Call,
     Compaction,
@@ -24,23 +27,33 @@ from omcd.transcripts.entries import (
     Permissions,
     Place,
     Prompt,
+    Question,
     QuotaFigures,
     Reply,
     Result,
     Step,
     TaskState,
+    ToolKind,
     TurnEnd,
     Unfamiliar,
     Usage,
     WillYield,
     text_of,
 )
+from omcd.transcripts.parts import with_newest
 
-# An editor's extension puts the open files before this.
-_REQUEST_LEAD = "## My request for Codex:"
-_WINDOWS = {300: "five_hour", 10080: "seven_day"}
+# The editor's extension and the desktop app put the open or attached files before this heading.
+_REQUEST_HEADING = re.compile(r"## My request for Codex:|^## My request:", re.MULTILINE)
+_TIERS: dict[str | None, Tier] = {
+    **dict.fromkeys((None, "default", "auto"), Tier.STANDARD),
+    **dict.fromkeys(("priority", "fast"), Tier.FAST),
+    "flex": Tier.FLEX,
+}
+_RUNNING_KEPT = 16
+_REVIEW = "review"  # The tool, and the id, of the call that stands for a review.
 _AGENT_STATES = {"started": "agent", "completed": "completed", "interrupted": "killed"}
-# Records name no reply. Under one id, the fold begins a new reply once the last is answered.
+# Records do not say which reply they belong to, so all get this id. The fold then begins a new
+# reply whenever the last one has been answered.
 _ANY_REPLY = "reply"
 _FROM_THE_MODEL = ("reasoning", "web_search_call", "image_generation_call", "tool_search_call")
 # Records that neither open a turn nor end one. Most repeat what a call or its result says, and
@@ -66,8 +79,8 @@ _BOOKKEEPING = frozenset(
     realtime_conversation_sdp realtime_conversation_started realtime_item
     reasoning_content_delta reasoning_raw_content_delta request_permissions request_user_input
     retained_context safety_buffering security_risk_score session_configured shutdown_complete
-    stream_error sub_agent_activity terminal_interaction thread_goal_updated thread_name_updated
-    thread_queue_changed thread_rolled_back thread_settings_applied tool_search_output turn_diff
+    stream_error sub_agent_activity terminal_interaction thread_name_updated
+    thread_queue_changed thread_rolled_back tool_search_output turn_diff
     turn_moderation_metadata user_message view_image_tool_call warning web_search_begin
     web_search_end world_state""".split()  # noqa: SIM905
 )
@@ -80,12 +93,19 @@ class _State(msgspec.Struct, omit_defaults=True):
     first_ordinal: int = 0  # Before this, an agent's rollout repeats its parent's.
     folder: str = ""
     model: str = UNKNOWN_MODEL
+    tier: Tier = Tier.STANDARD
     is_in_turn: bool | None = None  # None while no record has marked a turn.
+    has_answered: bool = False  # The model's last record is a final answer.
+    is_in_review: bool = False
+    runs_hooks: bool = True
+    goal: str = ""  # A digest of the active goal's objective.
+    asked_at: datetime | None = None  # When a prompt or a result was last put before the model.
     has_bills: bool = False  # With these, the running totals would count twice.
     step: Step = Step.NOTHING
     resets_at: datetime | None = None  # Of a window that is used up.
-    has_items: bool = False  # The open script's commands have told what became of it.
-    scripts: set[str] = set()  # Open calls whose exit code is not that of their commands.
+    has_items: bool = False  # The open script's commands have had results of their own.
+    scripts: dict[str, str] = {}  # For each open script, a digest of its commands.
+    running: dict[str, str] = {}  # By that digest, each script whose commands have outlasted it.
     makers: set[str] = set()  # Open calls that may commit, or open a pull request.
     polls: dict[str, str] = {}  # For each open poll, the command that it asks about.
     script_yield_ms: int = calls.SCRIPT_YIELD_MS
@@ -115,6 +135,8 @@ class RolloutParser:
             case "response_item", "function_call" | "custom_tool_call" | "local_shell_call":
                 call = calls.call_of(payload, at, offset)
                 return Reply(at, offset, f"call {call.id}"), call
+            case "response_item", "function_call_output" if payload.name == "goal_objective":
+                return ()  # It answers no call.
             case "response_item", "function_call_output" | "custom_tool_call_output":
                 return (calls.result_of(payload, at, offset),)
         return ()
@@ -129,33 +151,39 @@ class RolloutParser:
         entries: list[Entry] = []
         for entry in self.conversation(record, offset) or self._around(record, offset):
             if record.type == "response_item" and isinstance(entry, Call):
-                entries += self._called(entry, has_items=record.ordinal is not None)
+                entries += self._called(entry)
                 entries += self._timed(entry)
             elif record.type == "response_item" and isinstance(entry, Result):
                 entries += self._answered(entry)
             elif record.type == "response_item" and isinstance(entry, Reply):
-                # Real rollouts sometimes lack the `task_complete` after a final answer.
-                goes_on = bool(self._state.is_in_turn) and record.payload.phase != "final_answer"
-                entries.append(replace(entry, message_id=_ANY_REPLY, keeps_turn=goes_on))
+                entries.append(self._replied(entry, record))
             else:
                 entries.append(entry)
         return self._with_memo(entries, offset) if entries else entries
 
+    def _replied(self, reply: Reply, record: RolloutRecord) -> Reply:
+        state = self._state
+        state.has_answered = record.payload.phase == "final_answer"
+        # `task_complete` follows the Stop hooks. An older Codex, with no ordinals, may write none.
+        is_last_record = state.has_answered and record.ordinal is None
+        keeps_turn = bool(state.is_in_turn) and not is_last_record
+        return replace(
+            reply, message_id=_ANY_REPLY, keeps_turn=keeps_turn, is_final=state.has_answered
+        )
+
     def _with_memo(self, entries: list[Entry], offset: int) -> list[Entry]:
-        if (memo := msgspec.json.encode(self._state).decode()) != self._memo:
+        if (memo := msgspec.json.encode(self._state, enc_hook=as_builtin).decode()) != self._memo:
             self._memo = memo
             entries.append(Memo(None, offset, memo))
         return entries
 
-    def _called(self, call: Call, *, has_items: bool) -> Iterator[Entry]:
+    def _called(self, call: Call) -> Iterator[Entry]:
         state = self._state
-        state.step, state.has_items = Step.QUESTION if call.kind.is_for_person else Step.CALL, False
-        if call.tool == calls.SCRIPT and has_items:
-            yield replace(call, find_target=None)
-            return
+        state.step = Step.QUESTION if call.kind.is_for_person else Step.CALL
+        state.has_items = state.has_answered = False
         yield call
-        if call.tool == calls.SCRIPT:
-            state.scripts.add(call.id)
+        if call.tool == calls.SCRIPT and call.target:
+            state.scripts[call.id] = _key(None, call.target)
         if calls.makes_something(call.target):
             state.makers.add(call.id)
         if call.tool == "write_stdin":
@@ -179,16 +207,23 @@ class RolloutParser:
     def _answered(self, result: Result) -> Iterator[Entry]:
         state, at, offset, call_id = self._state, result.at, result.offset, result.call_id
         yield from calls.steps_of_edits(calls.files_patched(result, state.folder), at, offset)
-        if state.has_items:  # What it printed of them holds their durations, and seems new.
+        state.asked_at = at
+        commands = state.scripts.pop(call_id, None)
+        if state.has_items:
+            # Withdraw the script's commands and its output, or they would count twice. The output
+            # also holds their durations, and would make a repetition seem new.
+            if commands:
+                yield Call(at, offset, call_id, calls.SCRIPT, b'{"command": ""}', ToolKind.SHELL)
             result = replace(result, output=b"")
-        elif call_id in state.scripts and not (result.has_exit_code or result.error):
-            result = replace(result, task_id=call_id)  # As for a command whose end is unknown.
+        elif commands and not (result.has_exit_code or result.error or result.declined):
+            # No command has ended, so they count as running in the background.
+            state.running = with_newest(state.running, commands, call_id, _RUNNING_KEPT)
+            result = replace(result, task_id=call_id)
         yield result
         if call_id in state.makers:
             yield from calls.made_in(result.text, at, offset)
         if (task_id := state.polls.pop(call_id, None)) and result.has_exit_code:
             yield TaskState(at, offset, task_id, "failed" if result.error else "completed")
-        state.scripts.discard(call_id)
         state.makers.discard(call_id)
 
     def _around(self, record: RolloutRecord, offset: int) -> Iterator[Entry]:
@@ -205,9 +240,16 @@ class RolloutParser:
                 yield Place(at, offset, folder=as_folder(payload.cwd))
                 yield Permissions(at, offset, not payload.asks_a_person)
             case "task_started" | "turn_started":
-                state.is_in_turn = True
+                state.is_in_turn, state.has_answered, state.asked_at = True, False, at
                 yield TurnEnd(at, offset, "program")  # A crash leaves the last one open.
                 yield Injected(at, offset)
+                yield from [_review_call(at, offset)] if state.is_in_review else ()
+            case "thread_settings_applied":
+                tier = payload.thread_settings.service_tier if payload.thread_settings else None
+                state.tier = _TIERS.get(tier, Tier.UNKNOWN)
+                yield from self._with_memo([], offset)
+            case "thread_goal_updated":
+                yield from self._goal_updated(payload.goal or GoalUpdate(), at, offset)
             case "task_complete" | "turn_complete" | "turn_aborted":
                 yield from self._turn_ended(payload, at, offset)
             case "token_usage_record" | "token_count":
@@ -227,6 +269,7 @@ class RolloutParser:
         if not is_own:
             return Place(at, offset)
         state.first_ordinal, state.folder = meta.subagent_history_start_ordinal or 0, meta.cwd or ""
+        state.runs_hooks = meta.runs_hooks
         return Place(
             at,
             offset,
@@ -237,32 +280,63 @@ class RolloutParser:
             has_visible_process=meta.history_mode == "paginated",
         )
 
+    def _goal_updated(self, goal: GoalUpdate, at: datetime | None, offset: int) -> Iterator[Entry]:
+        """Take a new goal's objective as a prompt, which makes it the session's task."""
+        state, known = self._state, self._state.goal
+        state.goal = (
+            _key(None, goal.objective) if goal.status == "active" and goal.objective else ""
+        )
+        if state.goal and state.goal != known:
+            yield Prompt(at, offset, None, goal.objective)
+            # Codex starts the goal's turn itself, and in plan mode does not.
+            yield from () if state.is_in_turn else [TurnEnd(at, offset, "model")]
+        yield Announcement(at, offset, "goal_over" if goal.status == "complete" else "goal_set")
+
     def _turn_ended(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
-        state.is_in_turn, state.scripts, state.makers, state.polls = False, set(), set(), {}
-        state.yields_ms = {}
+        state.is_in_turn, state.scripts, state.makers, state.polls = False, {}, set(), {}
+        state.yields_ms, state.is_in_review = {}, False
         if payload.error:
             cause, status = cause_of(payload.error)
             yield ApiError(at, offset, cause, status, state.resets_at, payload.error.message)
         elif payload.type == "turn_aborted":
             yield TurnEnd(at, offset, "interrupt" if payload.reason == "interrupted" else "program")
         else:
-            # As a reply of its own, it leaves no doubt about any record before it.
+            # Emit an empty `Reply`, so that the fold forgets earlier damaged or unknown records.
             yield Reply(at, offset, None, f"end {offset}")
             yield TurnEnd(at, offset, "model")
 
     def _completed(self, item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
-        if item.type == "SubAgentActivity" and item.agent_thread_id and item.kind in _AGENT_STATES:
-            yield TaskState(at, offset, item.agent_thread_id, _AGENT_STATES[item.kind])
-        # A command may outlast its turn. One that no script ran has a call and a result of its own.
-        if state.is_in_turn is False or not item.id.startswith("exec-"):
-            return
-        if item.type == "CommandExecution" and item.exit_code is not None:
+        # A command or an edit that no script has made has a call and a result of its own.
+        is_from_script = item.id.startswith("exec-")
+        match item.type:
+            case "SubAgentActivity" if item.agent_thread_id and item.kind in _AGENT_STATES:
+                yield TaskState(at, offset, item.agent_thread_id, _AGENT_STATES[item.kind])
+            case "AgentMessage" if item.questions:
+                yield Question(at, offset, text_of(item.content))
+            case "EnteredReviewMode":
+                state.is_in_review = True
+                yield _review_call(at, offset)
+            case "ExitedReviewMode":
+                state.is_in_review = False
+                yield Result(at, offset, _REVIEW, _REVIEW)
+            case "CommandExecution" if is_from_script and item.exit_code is not None:
+                yield from self._command_ended(item, at, offset)
+            case "FileChange" if is_from_script and item.status == "completed":
+                is_late = state.is_in_turn is False
+                yield from () if is_late else calls.steps_of_edits(item.changes or (), at, offset)
+
+    def _command_ended(
+        self, item: CompletedItem, at: datetime | None, offset: int
+    ) -> Iterator[Entry]:
+        state = self._state
+        script = state.running.pop(_key(None, calls.command_text(item.command)), None)
+        if state.is_in_turn is not False and not state.has_answered:
             state.has_items = True
             yield from calls.steps_of_command(item, at, offset)
-        elif item.type == "FileChange" and item.status == "completed":
-            yield from calls.steps_of_edits(item.changes or (), at, offset)
+        elif script:  # It has outlasted the reply, and a call would open the turn again.
+            yield TaskState(at, offset, script, "failed" if item.exit_code else "completed")
 
     def _billed(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
         state, key, billing = self._state, payload.response_id, payload.usage
@@ -275,7 +349,16 @@ class RolloutParser:
             billing = payload.info.last_token_usage
         if billing and any(billing.tokens):
             key, model = key or f"{state.origin} {offset}", payload.model or state.model
-            yield Usage(at, offset, key, model, billing.tokens, step=state.step)
+            yield Usage(
+                at,
+                offset,
+                key,
+                model,
+                billing.tokens,
+                tier=state.tier,
+                step=state.step,
+                requested_at=state.asked_at if state.runs_hooks else None,
+            )
             state.step = Step.NOTHING
         if at and payload.rate_limits and (quotas := tuple(_quotas(payload.rate_limits, at))):
             used_up = (each.resets_at for each in quotas if each.used_percent >= 100)
@@ -283,8 +366,13 @@ class RolloutParser:
             yield QuotaFigures(at, offset, quotas)
 
 
+def _review_call(at: datetime | None, offset: int) -> Call:
+    """In a review a thread waits, with no call of its own, for the agent that does the work."""
+    return Call(at, offset, _REVIEW, _REVIEW, b"{}", ToolKind.DELEGATE)
+
+
 def _prompt(record: RolloutRecord, offset: int, said: str) -> Sequence[Entry]:
-    typed = said.rpartition(_REQUEST_LEAD)[2].strip()
+    typed = _REQUEST_HEADING.split(said)[-1].strip()
     key = _key(record.timestamp, said)
     return (Prompt(as_time(record.timestamp), offset, key, typed),) if typed else ()
 
@@ -293,6 +381,5 @@ def _quotas(limits: RateLimits, at: datetime) -> Iterator[Quota]:
     if limits.limit_id not in (None, "codex"):  # Others are for one model.
         return
     for window in filter(None, (limits.primary, limits.secondary)):
-        name, resets_at = _WINDOWS.get(window.window_minutes or 0), as_time(window.resets_at)
-        if name and resets_at:
-            yield Quota("", name, window.used_percent, resets_at, at)
+        if window.window_minutes and (resets_at := as_time(window.resets_at)):
+            yield Quota("", window_name(window.window_minutes), window.used_percent, resets_at, at)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from omcd.codex.brake_hook import hook_fault
 from omcd.codex.index import FOLDER_VARIABLE, NAME, find_accounts, thread_id_of
 from omcd.codex.sessions import CodexSessions
 from omcd.codex.source import RolloutConversations, Rollouts
@@ -29,4 +30,4 @@ class Codex(Program):
         return CodexSessions(around)
 
     def hook_fault(self, account: Account, process: Process | None) -> Problem | None:
-        return account.why_read_only
+        return hook_fault(account)

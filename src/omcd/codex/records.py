@@ -29,7 +29,7 @@ class Totals(Struct):
 
 class Window(Struct):
     used_percent: Annotated[float, Meta(ge=0, le=10**6)] = 0
-    window_minutes: int | None = None
+    window_minutes: Annotated[int, Meta(ge=0, le=10**7)] | None = None
     resets_at: float | None = None
 
 
@@ -57,6 +57,16 @@ class CompletedItem(Struct):
     changes: dict[str, Raw] | None = None
     kind: str | None = None
     agent_thread_id: str | None = None
+    questions: object = None  # Of a message that asks without blocking.
+
+
+class ThreadSettings(Struct):
+    service_tier: str | None = None
+
+
+class GoalUpdate(Struct):
+    objective: str = ""
+    status: str = ""
 
 
 class Payload(Struct):
@@ -74,6 +84,9 @@ class Payload(Struct):
     model: str | None = None
     approval_policy: object = None
     approvals_reviewer: str | None = None
+    # Of `thread_settings_applied` and `thread_goal_updated`.
+    thread_settings: ThreadSettings | None = None
+    goal: GoalUpdate | None = None
     # Of messages and calls.
     tools: object = None  # Those that the model is offered, with their descriptions.
     role: str | None = None
@@ -98,6 +111,11 @@ class Payload(Struct):
     @property
     def is_agent(self) -> bool:
         return "subagent" in as_record(self.source)
+
+    @property
+    def runs_hooks(self) -> bool:
+        """Whether hooks run in the thread. They do not in the one that reviews approvals."""
+        return "other" not in as_record(as_record(self.source).get("subagent"))
 
     @property
     def asks_a_person(self) -> bool:

@@ -7,16 +7,18 @@ name in the User-Agent of all the user's later requests.
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
-from functools import cached_property
+from datetime import datetime, timedelta
+from functools import cached_property, reduce
 
 import psutil
 from msgspec.structs import replace
 
-from omcd.base.wording import count, listing, short
+from omcd.codex.diagnoses import diagnoses
+from omcd.codex.goals import with_goal
 from omcd.codex.index import NAME, RolloutIndex, home_of
 from omcd.host import platforms
 from omcd.host.mounts import silent_mount
+from omcd.host.processes import with_tty
 from omcd.host.reading import Unreadable, list_names, modified_at, read_object, status_of
 from omcd.host.values import as_int
 from omcd.model.events import StateUnreadable
@@ -26,7 +28,6 @@ from omcd.model.facts import (
     Interface,
     LastActive,
     Probe,
-    Problem,
     Process,
     ProcessStatus,
     Quota,
@@ -39,13 +40,15 @@ from omcd.transcripts.turn import ENDED
 _INTERFACES = {
     "codex_exec": Interface.PROGRAM,
     "codex_vscode": Interface.EDITOR,
+    "codex_work_desktop": Interface.WINDOW,
     "Codex Desktop": Interface.WINDOW,
 }
-_UPGRADE = "upgrade omcd, or report this with your version of Codex"
+# With no client, the server lets a thread go a minute after its turn. This leaves a margin.
+_UNATTENDED_STAY = timedelta(minutes=2)
 
 
 class _Locks:
-    """The lock of each open thread. Its writer holds it, and deletes it as it leaves in order."""
+    """Each open thread has a lock file. Codex holds the lock, and deletes it at a clean exit."""
 
     def __init__(self, accounts: Iterable[Account]) -> None:
         self.files: dict[str, os.stat_result] = {}
@@ -71,7 +74,7 @@ class _Locks:
 
 
 def _holder_identity(session_id: str, lock: os.stat_result) -> str:
-    """What names one taking of a lock. One pid may run many sessions, or one session twice."""
+    """Identify one taking of a lock. A pid may run many sessions, or one session twice."""
     return f"holder of {session_id} {lock.st_mtime_ns}"
 
 
@@ -98,6 +101,7 @@ class CodexSessions(ProgramSessions):
         self._remembered = around.memory.processes.get(NAME, ())
         self._settings = around.settings
         self._now = around.now
+        self._with_brake = around.with_brake
         self._transcripts = around.transcripts
         self.index = RolloutIndex(around.cache)
         self.accounts = self.index.accounts
@@ -119,12 +123,12 @@ class CodexSessions(ProgramSessions):
 
     @cached_property
     def processes(self) -> Mapping[str, Sequence[Process]]:
-        """The live ones. Only its threads show whether another has left any work behind."""
+        """The live processes. A dead one is found only by reading its session's threads."""
         found = {}
         for thread_id in self._locks.holders.keys() & self.index.rollouts.keys():
             session_id = self.index.session_of(thread_id)
             if thread_id == session_id or session_id not in self._locks.holders:
-                found[session_id] = [self._live_process(session_id, thread_id)]
+                found[session_id] = [self._with_brake(self._live_process(session_id, thread_id))]
         return found
 
     def _live_process(self, session_id: str, thread_id: str) -> Process:
@@ -132,9 +136,9 @@ class CodexSessions(ProgramSessions):
         home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
         head = self.index.head(thread_id)
         usual = Interface.SERVED if pid == self._server_pid(home) else Interface.TERMINAL
-        # Resuming takes the lock anew and writes nothing, so a turn that is open is not its own.
+        # Resuming takes the lock anew and writes nothing, so an open turn may predate it.
         has_written = status and status.st_ctime >= lock.st_mtime
-        return Process(
+        process = Process(
             pid,
             session_id,
             Probe.RUNNING,
@@ -145,6 +149,8 @@ class CodexSessions(ProgramSessions):
             interface=_INTERFACES.get(head.originator, usual),
             job_id=session_id,
         )
+        has_tty = self._settings.inspect_processes and process.interface is Interface.TERMINAL
+        return with_tty(process) if has_tty else process
 
     def _server_pid(self, home: str) -> int | None:
         """The pid of the shared server, in which Codex on a terminal runs by default."""
@@ -180,14 +186,13 @@ class CodexSessions(ProgramSessions):
             account=account,
             folder=self.folder_of(session_id),
             transcript=self.main_transcript(session_id),
-            why_no_messages=account and account.why_read_only,
+            why_no_messages=account and account.why_only_paused,
         )
 
     def with_threads(self, session: Session) -> Session:
         paths = self.index.files_of(session.id)
         self._transcripts.read(paths)
-        found = zip(self.index.threads_of(session.id), paths, strict=True)
-        threads = {i: thread for i, path in found if (thread := self._transcripts.thread(path))}
+        threads = {i: t for i in self.index.threads_of(session.id) if (t := self._thread(i))}
         main = threads.pop(session.id, None)
         is_hidden = main is not None and main.is_hidden
         session = session._replace(
@@ -196,12 +201,28 @@ class CodexSessions(ProgramSessions):
             hidden=session.hidden or is_hidden,
             read_errors=tuple(self._transcripts.read_errors(paths)),
         )
+        session = self._with_goal(session)
         if session.process:
-            return session._replace(processes=(self._with_status(session, session.process),))
+            process = self._with_status(session, session.process)
+            return session._replace(processes=(process,)).with_brake_judged()
         return self._without_process(session)
 
+    def _thread(self, thread_id: str) -> Thread | None:
+        """A thread, joined from all of its rollouts."""
+        parts = list(
+            filter(None, map(self._transcripts.thread, self.index.rollouts[thread_id].paths))
+        )
+        return reduce(lambda earlier, later: later.continuing(earlier), parts) if parts else None
+
+    def _with_goal(self, session: Session) -> Session:
+        """Add where its goal stands. If that is unknown, a goal stays set and raises no alarm."""
+        with suppress(Unreadable):
+            if main := session.main:
+                return session._replace(main=with_goal(main, session.id, home_of(main.path)))
+        return session
+
     def _agent(self, session: Session, agent_id: str, thread: Thread) -> Thread:
-        """An agent's thread. One that nothing runs, and that no crash has cut, has no open turn."""
+        """Place an agent's thread, and close its turn if Codex has let it go without a crash."""
         parent = self.index.head(agent_id).parent
         parent = None if parent == session.id else parent
         thread = replace(thread, agent_id=agent_id, parent_id=parent)
@@ -215,6 +236,12 @@ class CodexSessions(ProgramSessions):
             return process._replace(status=ProcessStatus.ASKS_QUESTION, waiting_for="question")
         if doubt := next(filter(None, map(_doubt, own)), None):
             return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
+        # A process that has resumed the session since no longer shows the question.
+        main = session.main
+        if main and (question := main.awaited_question) and process.began_before(main.at):
+            return process._replace(
+                status=ProcessStatus.ASKS_QUESTION, waiting_for="question", status_since=question.at
+            )
         if own and not any(thread.is_unfinished for thread in own):
             return process._replace(status=ProcessStatus.IDLE)
         return process._replace(hides_prompts=not _may_be_stopped(process.pid))
@@ -229,23 +256,40 @@ class CodexSessions(ProgramSessions):
             open_threads or main.has_damaged_record or (main.has_unknown_end and not main.has_begun)
         ):
             has_exited = main.has_visible_process or main.is_headless
-            return session._replace(main=replace(main, has_exited=has_exited))
+            return session._replace(
+                main=replace(main, has_exited=has_exited),
+                may_have_ended_unseen=self._may_have_ended_unseen(session.id, main),
+            )
         if (session.last_activity or main.at) < self._now - self._settings.session_memory:
             return session
-        doubt = next(filter(None, map(_doubt, (main, *open_threads))), None)
+        pid = self._remembered_pid(session.id, main)
+        has_traces = bool(pid) or session.id in self._locks.files
+        # A kill can cut the record that was being written, so there a cut leaves no doubt.
+        threads = [main, *open_threads]
+        if has_traces and open_threads:
+            threads = [replace(thread, has_damaged_record=False) for thread in threads]
+        doubt = next(filter(None, map(_doubt, threads)), None)
         if not main.has_visible_process:
             doubt = doubt or "its Codex is too old to show whether it still runs"
         if doubt := doubt or self._doubt_on_second_look(session.id):
             process = Process(0, session.id, Probe.FAILED, session.folder)
             process = process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
             return session._replace(processes=(process,))
-        pid = self._remembered_pid(session.id, main)
-        if not pid and session.id not in self._locks.files:
-            return session  # The next Codex to start deletes a dead one's lock.
+        if not has_traces:
+            return session  # The next Codex to start deletes a dead Codex's lock.
         return session._replace(processes=(Process(pid, session.id, Probe.GONE, session.folder),))
 
+    def _may_have_ended_unseen(self, session_id: str, main: Thread) -> bool:
+        """Whether the server ran a terminal's session, and no terminal is known to have stayed."""
+        head = self.index.head(session_id)
+        seen = [process for process in self._remembered if process.session_id == session_id]
+        began_served = head.is_served and head.originator not in _INTERFACES
+        was_served = began_served or any(each.interface is Interface.SERVED for each in seen)
+        stays = (each.last_seen - main.at for each in seen if each.last_seen)
+        return was_served and max(stays, default=timedelta()) <= _UNATTENDED_STAY
+
     def _doubt_on_second_look(self, session_id: str) -> str | None:
-        """The kernel's list can miss a lock while it changes, and a thread can be resumed."""
+        """Look again before reporting a crash, since the kernel's list can miss a lock."""
         locks = _Locks(self.accounts)
         if locks.problem:
             return "omcd cannot tell who holds its lock"
@@ -276,23 +320,5 @@ class CodexSessions(ProgramSessions):
                     yield session_id, quota._replace(account=home_of(path), program=NAME)
 
     def diagnoses(self, checkup: Checkup) -> Iterator[Diagnosis]:
-        for account in () if self.read_errors else self.accounts:  # A count would mislead.
-            live = sum(session.account == account for session in checkup.live)
-            yield Diagnosis(NAME, "ok", f"{count(live, 'live session')} in {account.folder}")
         sessions = list(map(checkup.session, {*self.written_at, *self.processes}))
-        yield from (Diagnosis(NAME, "warn", *problem) for problem in self._problems(sessions))
-
-    def _problems(self, sessions: Sequence[Session]) -> Iterator[Problem]:
-        """What keeps omcd from seeing these sessions as they are."""
-        threads = [thread for session in sessions for thread in session.threads]
-        for each in (*self.read_errors, *(e for session in sessions for e in session.read_errors)):
-            yield Problem(f"{each.path} {each.detail}", "make it readable, or delete it")
-        if kinds := sorted({kind or "(none)" for thread in threads for kind in thread.unfamiliar}):
-            yield Problem(
-                f"Codex writes records that omcd does not know: {listing(kinds)}", _UPGRADE
-            )
-        for path in (thread.path for thread in threads if thread.has_damaged_record):
-            yield Problem(f"{path} is cut off or damaged near its end", "resume its session")
-        if old := [short(s.id) for s in sessions if s.main and not s.main.has_visible_process]:
-            detail = f"an older Codex wrote {count(len(old), 'session')} ({listing(old)})"
-            yield Problem(f"{detail}, so a crash or an API error there is unknown", "upgrade Codex")
+        return diagnoses(self.index, self.read_errors, sessions, self._settings)

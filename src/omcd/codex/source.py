@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 
-from omcd.base.wording import count
 from omcd.codex.calls import TOOL_KINDS
 from omcd.codex.index import NAME, RolloutIndex, first_record, home_of, thread_id_of
 from omcd.codex.parser import RolloutParser
@@ -19,7 +18,7 @@ from omcd.transcripts.thread import Thread
 
 
 class Rollouts:
-    """For the fold."""
+    """Reads rollouts for the fold, which builds each `Thread`."""
 
     only_appends = True
     shape = RECORD
@@ -35,7 +34,7 @@ class Rollouts:
 
 
 class RolloutConversations(Rollouts, TranscriptSource):
-    """For reflect, which counts a script as one call."""
+    """Reads rollouts for reflect, which counts a script as one call."""
 
     name = NAME
     tools: Mapping[str, ToolKind] = TOOL_KINDS
@@ -45,11 +44,7 @@ class RolloutConversations(Rollouts, TranscriptSource):
 
     def find(self, search: Search) -> list[str]:
         """All rollouts, since their names say nothing of the folder."""
-        index = RolloutIndex(FileCache())
-        if packed := [path for path in index.others if path.endswith(".zst")]:
-            rollouts = count(len(packed), "compressed rollout")
-            search.unreadable.append(f"{rollouts} under {home_of(packed[0])}, of any repository")
-        return list(index.all_files(search.unreadable))
+        return list(RolloutIndex(FileCache()).all_files(search.unreadable))
 
     def recognises(self, first: Record) -> bool:
         return first.get("type") == "session_meta"

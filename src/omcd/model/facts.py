@@ -9,6 +9,7 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, assert_never
 
+from omcd.base.wording import span_as_adjective
 from omcd.model.events import Reason, SessionPaused, StateUnreadable
 from omcd.model.subjects import Subject
 
@@ -140,13 +141,32 @@ class Account(NamedTuple):
     attach: tuple[str, ...] = ()  # A job's id follows.
     program: str = DEFAULT_PROGRAM
     why_read_only: Problem | None = None  # Why omcd neither brakes nor tells its sessions.
+    why_only_paused: Problem | None = None  # Why omcd can pause them, but not stop or tell them.
+    why_hook_fails: Problem | None = None  # The likely cause if a session runs through a pause.
+    # The hook holds a session's requests to the model, and not a process's tool calls.
+    holds_requests: bool = False
+
+    @property
+    def why_not_steered(self) -> Problem | None:
+        """Why omcd can neither end its sessions' turns nor send them messages."""
+        return self.why_read_only or self.why_only_paused
+
+
+_WINDOW_LENGTHS = {"five_hour": timedelta(hours=5), "seven_day": WEEK}
+_WINDOW_TITLES = {"five_hour": "five-hour", "seven_day": "weekly"}
+
+
+def window_name(minutes: int) -> str:
+    """The public name of a quota's window: "five_hour", "seven_day", or such as "60_minute"."""
+    names = {length: name for name, length in _WINDOW_LENGTHS.items()}
+    return names.get(timedelta(minutes=minutes), f"{minutes}_minute")
 
 
 class Quota(NamedTuple):
     """How much of one of its plan's windows an account has used."""
 
     account: str
-    window: str  # "five_hour" or "seven_day".
+    window: str  # As `window_name` gives it.
     used_percent: float
     resets_at: datetime
     seen_at: datetime
@@ -156,17 +176,21 @@ class Quota(NamedTuple):
     program: str = DEFAULT_PROGRAM
 
     @property
+    def length(self) -> timedelta:
+        named = _WINDOW_LENGTHS.get(self.window)
+        return named or timedelta(minutes=int(self.window.removesuffix("_minute")))
+
+    @property
     def title(self) -> str:
         whose = "the" if self.program == DEFAULT_PROGRAM else f"{self.program.title()}'s"
-        return f"{whose} {'five-hour' if self.window == 'five_hour' else 'weekly'} quota"
+        return f"{whose} {_WINDOW_TITLES.get(self.window) or span_as_adjective(self.length)} quota"
 
     @property
     def runs_out_at(self) -> datetime | None:
         """When it runs out at the pace so far, if that is before its reset."""
-        length = timedelta(hours=5) if self.window == "five_hour" else WEEK
-        began = self.resets_at - length
+        began = self.resets_at - self.length
         lasted = (self.replied_at or self.seen_at) - began
-        is_too_fast = lasted > timedelta() and self.used_percent > 100 * (lasted / length)
+        is_too_fast = lasted > timedelta() and self.used_percent > 100 * (lasted / self.length)
         return began + lasted * 100 / self.used_percent if is_too_fast else None
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from enum import IntEnum
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,10 +13,23 @@ UNKNOWN_MODEL = "unknown"
 _CACHE_READ_FACTOR = 0.1
 _CACHE_WRITE_FACTOR = 1.25
 _HOUR_CACHE_WRITE_FACTOR = 2
+_FLEX_FACTOR = 0.5
 _US_ONLY_FACTOR = 1.1
 _SEARCH_USD = 0.01
 # What a cloud puts around a model's name, and a release's date.
-_TRIMMINGS = re.compile(r"^.*(?=claude-)|([-@]\d{8}|-latest)?(-v\d+(:\d+)?)?(@\d{8})?(\[\w+\])?$")
+_TRIMMINGS = re.compile(
+    r"^.*(?=claude-|gpt-)"
+    r"|([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d+(:\d+)?)?(@\d{8})?(\[\w+\])?$"
+)
+
+
+class Tier(IntEnum):
+    """How quickly a request was served, which its price depends on. It is stored."""
+
+    STANDARD = 0
+    FAST = 1
+    FLEX = 2
+    UNKNOWN = 3  # Priced as STANDARD, and marked as a guess.
 
 
 class Tokens(NamedTuple):
@@ -29,9 +43,9 @@ class Billed(NamedTuple):
     """Replies that are priced alike, taken together."""
 
     model: str
-    is_fast: bool
+    tier: Tier
     is_us_only: bool
-    context: int  # The input of one of them.
+    context: int  # The input tokens of one of these replies.
     tokens: Tokens
     hour_cache_write: int  # The part of the cache writes that is kept for an hour.
     searches: int
@@ -75,11 +89,11 @@ class PriceList:
         )
 
     def name_of(self, model: str) -> str:
-        """The entry that prices a model."""
+        """The name under which the list has a model's price."""
         if model not in self._names:
             # A router writes "4.5" for "4-5", and "4-0" is another name for "4".
-            plain = _TRIMMINGS.sub("", model).replace(".", "-").removesuffix("-0")
-            names = (model, plain, UNKNOWN_MODEL)
+            trimmed = _TRIMMINGS.sub("", model)
+            names = (model, trimmed, trimmed.replace(".", "-").removesuffix("-0"), UNKNOWN_MODEL)
             self._names[model] = next(name for name in names if name in self._prices)
         return self._names[model]
 
@@ -96,8 +110,8 @@ class PriceList:
         outward = tokens.output * price.output
         if price.long_context and billed.context > price.long_context:
             inward, outward = inward * price.long_input_factor, outward * price.long_output_factor
-        factor = (price.fast_factor if billed.is_fast else 1) * (
-            _US_ONLY_FACTOR if billed.is_us_only else 1
-        )
+        factor = {Tier.FAST: price.fast_factor, Tier.FLEX: _FLEX_FACTOR}.get(billed.tier, 1)
+        factor *= _US_ONLY_FACTOR if billed.is_us_only else 1
         usd = (inward + outward) * factor / 1e6 + billed.searches * _SEARCH_USD
-        return Cost(sum(tokens), usd, name == UNKNOWN_MODEL and usd > 0)
+        is_guess = name == UNKNOWN_MODEL or billed.tier is Tier.UNKNOWN
+        return Cost(sum(tokens), usd, is_guess and usd > 0)

@@ -151,9 +151,8 @@ def _has_loose_ends(main: Thread | None) -> bool:
         return False
     is_tidy = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
     has_failed = is_red(main) or (main.is_headless and why_nothing_was_done(main))
-    is_open = (
-        main.is_in_mid_run or main.timers or (main.in_background("command") and not main.has_exited)
-    )
+    has_command = main.in_background("command") and not main.has_exited
+    is_open = main.is_in_mid_run or main.timers or main.goal or has_command
     return bool(not is_tidy or has_failed or is_open)
 
 

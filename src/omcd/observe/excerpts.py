@@ -16,6 +16,7 @@ from omcd.transcripts.entries import (
     Entry,
     Injected,
     Prompt,
+    Question,
     Reply,
     Result,
     SlashCommand,
@@ -25,7 +26,7 @@ from omcd.transcripts.entries import (
 from omcd.transcripts.replies import request_in
 
 _LENGTH = 200
-_HOLDS_TEXT = Prompt | SlashCommand | Injected | Reply | ApiError | Title
+_HOLDS_TEXT = Prompt | Question | SlashCommand | Injected | Reply | ApiError | Title
 # The part of a call's input that says most about it.
 _GIST_KEYS = ("command", "file_path", "url", "query", "question", "description", "pattern")
 

@@ -34,7 +34,7 @@ class Group:
     """The scopes of one look: projects and their sessions, or the machine."""
 
     scopes: list[Scope]
-    # Each session's projects. One that is not among the scopes is read for its sessions alone.
+    # Each session's projects. A project outside `scopes` is read only for its sessions.
     projects_of: dict[str, list[Location]] = field(default_factory=dict)
 
     @property
@@ -45,7 +45,7 @@ class Group:
 
 
 def in_groups(snapshot: Snapshot, scopes: Iterable[Scope]) -> list[Group]:
-    """Put each session with its projects. One that has two joins them."""
+    """Put each session with its projects. A session with two projects joins their groups."""
     scopes = list(dict.fromkeys(scopes))
     locations = {same_folder(each.root): each for each in scopes if isinstance(each, Location)}
     groups: dict[Scope, Group] = {each: Group([each]) for each in locations.values()}
@@ -166,7 +166,7 @@ def observe_session(
         recent=snapshot.sessions.recent,
         read_errors=(*session.read_errors, *scanner.read_errors),
     )
-    # The one process that a session has ever had cannot have left anything behind.
+    # If a session's only process still runs, no dead process can have left anything behind.
     if session.running == list(session.processes) and len(session.running) == 1:
         return facts
     neighbours = tuple(program.neighbours(session))
@@ -192,7 +192,7 @@ def _would_be_seen(snapshot: Snapshot, session: Session, neighbours: Sequence[Pr
     )
     if not any(map(os.path.isdir, registries)):
         return False
-    if main.teammate:  # The registry never names one, so its neighbours there are not it.
+    if main.teammate:  # The registry names no teammate, so no neighbour can be running it.
         if not snapshot.settings.inspect_processes:
             return False
         neighbours = ()

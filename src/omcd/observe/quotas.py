@@ -1,4 +1,4 @@
-"""One figure for each window of each account's plan, from all that sessions have been told."""
+"""One figure for each window of each account's plan, from the figures that its sessions got."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -21,7 +21,7 @@ def current_quotas(
     dated = [(_dated(quota, session), session) for quota, session in found]
     best: dict[tuple[str, str], Quota] = {}
     for quota in (*remembered, *(quota for quota, _ in dated)):
-        if now < quota.resets_at <= now + 2 * WEEK:
+        if now < quota.resets_at <= now + 2 * max(WEEK, quota.length):
             key = quota.account, quota.window
             best[key] = _joined(best.get(key, quota), quota)
     for quota, session in dated:
@@ -33,7 +33,7 @@ def current_quotas(
 
 
 def _dated(quota: Quota, session: Session) -> Quota:
-    """Add when its session last had a reply, which is when the figure was true."""
+    """Date a figure by its session's last reply, which is when the figure was true."""
     last = max(filter(None, (thread.replied_at for thread in session.threads)), default=None)
     replied_at = last and min(last, quota.seen_at)
     used_up_at = (replied_at or quota.seen_at) if quota.used_percent >= _FULL else None
@@ -58,9 +58,9 @@ def _freshness(quota: Quota) -> tuple[datetime, ...] | tuple[datetime, datetime,
 
 
 def _joined(known: Quota, other: Quota) -> Quota:
-    """The figure of the session that had a reply last. Idle ones repeat theirs.
+    """Of two figures, that of the session that had a reply last. Idle sessions repeat old ones.
 
-    It can fall: a plan is reset early, or another login takes over the folder.
+    The figure can fall: a plan is reset early, or another login takes over the folder.
     """
     if not _is_same_window(known, other):
         return max(known, other, key=_freshness)

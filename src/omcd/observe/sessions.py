@@ -77,7 +77,7 @@ class Sessions:
         return self._known[session_id]
 
     def _as_foreign(self, session: Session) -> Session:
-        """While it writes it is at work, and can run away. Once it is silent, it is unknown."""
+        """A session that runs elsewhere is at work while it writes, and unknown once silent."""
         if session.last_activity and session.last_activity >= self._writing_since:
             return session._replace(processes=())
         return session._replace(processes=(Process(0, session.id, Probe.FOREIGN, session.folder),))

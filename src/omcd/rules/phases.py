@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 class HeldCall(NamedTuple):
     """A call that only an approval prompt can have kept from yielding."""
 
-    since: datetime  # When it should have yielded. The prompt opened no later than this.
+    since: datetime  # When the call should have yielded. The prompt opened no later than this.
     thread: Thread
     call: OpenCall
 
@@ -89,7 +89,7 @@ def held_call(ctx: Context, session: Session) -> HeldCall | None:
     for thread in session.threads:
         if thread.bypasses or not thread.calls or not process.began_before(thread.at):
             continue
-        call = thread.calls[0]  # The others wait their turn behind it.
+        call = thread.calls[0]  # Later calls queue behind the first.
         if call.yields_after is None:
             continue
         limit = call.yields_after + _YIELD_SLACK
@@ -99,7 +99,7 @@ def held_call(ctx: Context, session: Session) -> HeldCall | None:
 
 
 def _is_busy(session: Session, process: Process) -> bool:
-    # A leader is said to be busy for as long as it has a teammate in a pane, at work or not.
+    # The registry calls a team's leader busy while any teammate has a pane, even an idle one.
     is_idle = session.teammates and not any(mate.is_unfinished for mate in session.teammates)
     return process.status is ProcessStatus.BUSY and not is_idle
 
@@ -152,14 +152,14 @@ def _at_rest(ctx: Context, session: Session) -> Stage:
 
 
 def quiet_since(session: Session) -> datetime | None:
-    """Its last step, or its process's start. The registry's time moves with every menu."""
+    """A session's last step, or its start. The registry's time would move with every menu."""
     started_at = session.process.started_at if session.process else None
     steps = (thread.at for thread in (*session.threads, *session.teammates))
     return max(filter(None, (started_at, *steps)), default=None)
 
 
 def timers_of(ctx: Context, session: Session, process: Process | None = None) -> list[Timer]:
-    """The timers that this process has set or fired. Others may have died with theirs."""
+    """The timers that this process has set or fired. A timer dies with its process."""
     process = process or session.process
     return [
         timer
@@ -170,7 +170,7 @@ def timers_of(ctx: Context, session: Session, process: Process | None = None) ->
 
 
 def is_overdue(ctx: Context, session: Session, timer: Timer) -> bool:
-    """Whether a timer should have fired by now. It waits for the end of a turn."""
+    """Whether a timer should have fired by now. No timer fires during a turn."""
     if timer.due is None:
         return False
     since = max(filter(None, (timer.due, quiet_since(session), ctx.woke_at)))

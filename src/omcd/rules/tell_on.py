@@ -1,6 +1,6 @@
-"""The lines that `tell_on` sends about trouble that other rules have found.
+"""The messages that `tell_on` sends about trouble that other rules have found.
 
-They are fixed text with numbers. OMC reads a line as it reads a prompt, and a mode's name in one
+They are fixed text with numbers. OMC reads a message like a prompt, so a mode's name in one
 would switch that mode on.
 """
 
@@ -56,14 +56,14 @@ _CLOCK_SLACK = timedelta(seconds=1)
 
 
 def _judge(ctx: Context) -> Iterator[Conclusion]:
-    """Send lines. Trouble that is being told comes back as quiet, or with why it is not."""
+    """Send messages. Trouble comes back quiet while they may help, or with why none is sent."""
     for trouble in list(ctx.found):
         session = ctx.session_named(trouble.sessions[0]) if trouble.sessions else None
         if session and session.main and trouble.urgency.needs_person:
             reason = _reason_for(trouble, session.main)
             if reason and reason.value in ctx.settings.tell_on:
                 yield from _about(ctx, trouble, reason, session, session.main)
-    # Each line clears the trouble for a moment. That is one incident, until new work shows.
+    # Each message clears the trouble for a moment. Keep its incident open until new work shows.
     for line in ctx.memory.lines:
         session = ctx.session_named(line.session_id)
         is_trying = session and stage_of(ctx, session).phase in (Phase.WORKING, Phase.RETRYING)
@@ -72,7 +72,7 @@ def _judge(ctx: Context) -> Iterator[Conclusion]:
 
 
 def held_back(decision: Decision) -> list[str]:
-    """Why lines that the settings ask for are not sent."""
+    """Why messages that the settings ask for are not sent."""
     return [each.why for each in decision.skipped if each.subject.endswith(f"#{_KIND}")]
 
 
@@ -84,7 +84,7 @@ def _reason_for(trouble: Verdict, main: Thread) -> SessionTold | None:
             return SessionTold(trouble.reason.value)
         case DeadlockDetected():
             return SessionTold.DEADLOCK
-        # Only the main thread hears a line.
+        # Only the main thread receives a message.
         case SessionRunaway() if trouble.reason.value == "repeating":
             return None if trouble.fields.get("agent_id") else SessionTold.REPEATING
     return None
@@ -102,7 +102,7 @@ def _last_work(session: Session) -> datetime:
 def _lines_so_far(
     ctx: Context, trouble: Verdict, reason: SessionTold, session: Session
 ) -> list[Line]:
-    """The lines since the last new work, which for a deadlock or a loop only a person is."""
+    """Messages sent since the last progress. For deadlocks and loops, only a prompt is progress."""
     since = _last_work(session)
     if reason in (SessionTold.DEADLOCK, SessionTold.REPEATING):
         since = (session.main and session.main.attended_at) or UNDATED
@@ -163,7 +163,8 @@ def _left_to_a_person(
 ) -> str | None:
     is_at_rest = reason in (SessionTold.MODE, SessionTold.WAKEUP)
     causes = {
-        "omcd only reads it": session.account and session.account.why_read_only,
+        "its program takes no message from omcd": session.account
+        and session.account.why_not_steered,
         "the brake is on": process.pause or session.stopped_at,
         "a prompt is open in it": process.is_at_prompt,
         "a dialog is open in it": process.status is ProcessStatus.IN_DIALOG,
@@ -182,7 +183,7 @@ def _was_taken(line: Line, main: Thread) -> bool:
 
 
 def _was_answered(reason: SessionTold, lines: Sequence[Line], main: Thread) -> bool:
-    # A deadlock stands while its leader works on it, so the line gets until the next is due.
+    # A deadlock stands while its leader works on it, so a message has until the next is due.
     if not lines or reason is SessionTold.DEADLOCK:
         return False
     return _was_taken(lines[-1], main) and main.at > lines[-1].at
@@ -201,7 +202,7 @@ def _most_lines(ctx: Context, reason: SessionTold) -> int:
 def _amended(
     ctx: Context, trouble: Verdict, reason: SessionTold, sent: int, *, is_last_pending: bool
 ) -> Iterator[Verdict]:
-    """The trouble again: quiet while lines may yet help, and then with how many did not."""
+    """The trouble again: quiet while messages may yet help, and then with how many did not."""
     failed = sent - 1 if is_last_pending else sent
     patience = min(ctx.settings.tell_quiet_lines, _most_lines(ctx, reason))
     could_not_tell = Subject.trouble(trouble.subject, _KIND) in ctx.memory.logged

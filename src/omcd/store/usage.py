@@ -20,7 +20,7 @@ import msgspec
 
 from omcd.config.paths import data_folder
 from omcd.host.sqlite import Migration, connect, load_json, migrate
-from omcd.model.spend import Billed, PriceList, Tokens
+from omcd.model.spend import Billed, PriceList, Tier, Tokens
 from omcd.model.stored import as_builtin
 from omcd.transcripts.catch_up import FileSignature, Reading, ReadPosition
 from omcd.transcripts.entries import Usage
@@ -67,15 +67,19 @@ def _keep_threads(database: sqlite3.Connection) -> None:
     )
 
 
-MIGRATIONS: list[Migration] = [_FIRST_TABLES, _keep_threads]
+# Format 2 knew two tiers. Its 0 and 1 keep their meaning.
+_MORE_TIERS = "ALTER TABLE replies RENAME COLUMN is_fast TO tier"
+
+MIGRATIONS: list[Migration] = [_FIRST_TABLES, _keep_threads, _MORE_TIERS]
 
 _BILLED = (
-    "model, is_fast, is_us_only, input, output, cache_read, cache_write, hour_cache_write, searches"
+    "model, tier, is_us_only, input, output, cache_read, cache_write, hour_cache_write, searches"
 )
 _NEW = _BILLED.replace(", ", ", excluded.")
 _SIZE = "{0}input + {0}output + {0}cache_read + {0}cache_write"
 _BEGAN = "(SELECT began FROM threads WHERE id = {})"
-# A fork repeats its parent's replies, sometimes cut down. The largest counts, for the first.
+# A fork repeats its parent's replies, sometimes cut down. The largest copy counts, for
+# the thread that began first. Between equals, the copy that names a tier counts.
 _SAVE_REPLY = f"""
 INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET
@@ -84,7 +88,7 @@ ON CONFLICT (id) DO UPDATE SET
         excluded.thread, thread),
     ({_BILLED}) = (
         SELECT * FROM (SELECT {_BILLED} UNION ALL SELECT excluded.{_NEW})
-        ORDER BY {_SIZE.format("")} DESC LIMIT 1
+        ORDER BY {_SIZE.format("")} DESC, tier DESC LIMIT 1
     )
 """
 
@@ -199,16 +203,16 @@ class UsageStore:
     ) -> list[Sum]:
         """Replies of one thread that are priced alike. From `apart_from` on, each stays apart."""
         context = "input + cache_read + cache_write"
-        tier = " + ".join(
+        band = " + ".join(
             ["0 + 0", *(f"({context} > {limit:d})" for limit in prices.long_contexts)]
         )
         query = f"""
-            SELECT session, agent, iif(at >= :apart_from, at, 0) AS moment, model, is_fast,
+            SELECT session, agent, iif(at >= :apart_from, at, 0) AS moment, model, tier,
                 is_us_only, min({context}), sum(input), sum(output), sum(cache_read),
                 sum(cache_write), sum(hour_cache_write), sum(searches)
             FROM replies JOIN threads ON threads.id = thread
             WHERE at BETWEEN :since AND :until {"AND session = :session" if session else ""}
-            GROUP BY moment, thread, model, is_fast, is_us_only, {tier} ORDER BY moment
+            GROUP BY moment, thread, model, tier, is_us_only, {band} ORDER BY moment
         """
         values = {
             "since": window[0].timestamp() if window else 0,
@@ -218,13 +222,14 @@ class UsageStore:
         }
         text, found = cache(load_json), []
         for owner, agent, at, model, *figures in self.database.execute(query, values):
-            is_fast, is_us_only, size, *tokens, hour, searches = figures
-            billed = Billed(text(model), is_fast, is_us_only, size, Tokens(*tokens), hour, searches)
+            tier, is_us_only, size, *tokens, hour, searches = figures
+            tier = Tier(tier if tier in range(len(Tier)) else Tier.UNKNOWN)
+            billed = Billed(text(model), tier, is_us_only, size, Tokens(*tokens), hour, searches)
             found.append(Sum(text(owner), text(agent), at, billed))
         return found
 
     def origin_of(self, session: str) -> tuple[str | None, str | None]:
-        """The folder that it began in and its account, which outlast its transcript."""
+        """The folder that a session began in and its account, which outlast its transcript."""
         query = "SELECT folder, account FROM threads WHERE session = ? ORDER BY agent != 'null'"
         row = self.database.execute(query, (json.dumps(session),)).fetchone()
         return (load_json(row[0]), load_json(row[1])) if row else (None, None)
@@ -247,7 +252,7 @@ def _row(key: int, usage: Usage, thread: int, written: float) -> tuple[object, .
         int(at.timestamp() if at else written),
         int(usage.step),
         _quoted(usage.model),
-        int(usage.is_fast),
+        int(usage.tier),
         int(usage.is_us_only),
         *usage.tokens,
         usage.hour_cache_write,

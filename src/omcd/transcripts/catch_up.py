@@ -109,7 +109,7 @@ def _read_new(source: ThreadSource, file: Unread) -> Reading:
             largest[key] = _larger(largest[key], entry) if key in largest else entry
     thread = last_steps.settled(thread)
     if thread == Thread(has_damaged_record=True):
-        next(read_head(path, source.shape), None)  # If no line at all can be read, this says why.
+        next(read_head(path, source.shape), None)  # If no record at all can be read, this says why.
     end = reader.position
     position = ReadPosition(FileSignature.of(file.status), end, _head(path, end), thread)
     owner, written_at = source.owner(path, thread), file.status.st_mtime

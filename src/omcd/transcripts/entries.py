@@ -15,7 +15,7 @@ from msgspec import Meta, Raw, Struct
 
 from omcd.model.events import SessionHalted
 from omcd.model.facts import Quota, Record
-from omcd.model.spend import Tokens
+from omcd.model.spend import Tier, Tokens
 
 # No request comes near this, and sums of it still fit in SQLite's integers.
 TokenCount = Annotated[int, Meta(ge=0, lt=10**12)]
@@ -23,7 +23,7 @@ TokenCount = Annotated[int, Meta(ge=0, lt=10**12)]
 
 class Entry(Struct, frozen=True, gc=False):
     at: datetime | None
-    offset: int  # Of its line in the transcript.
+    offset: int  # Of its record in the transcript.
 
 
 class Place(Entry, frozen=True):
@@ -61,6 +61,13 @@ class Reply(Entry, frozen=True):
     is_partial: bool = False  # By itself, this record does not end the reply.
     is_subagents: bool = False  # Older versions kept these in the main transcript.
     keeps_turn: bool = False  # Its turn goes on, though it makes no call.
+    is_final: bool = False  # The model has no more to say. With `keeps_turn`, Stop hooks follow.
+
+
+class Question(Entry, frozen=True):
+    """The model has asked a person something, and goes on without waiting for the answer."""
+
+    text: str
 
 
 class ToolKind(StrEnum):
@@ -82,11 +89,13 @@ class ToolKind(StrEnum):
 
 
 class Call(Entry, frozen=True):
+    """A tool call. An open shell call that is repeated with no command only withdraws its own."""
+
     id: str
     tool: str
     arguments: Raw | bytes  # As JSON, which most readers can spare themselves.
     kind: ToolKind = ToolKind.OTHER
-    # From its input to the line that it runs, the file that it edits, or what it ends.
+    # From its input to the command that it runs, the file that it edits, or what it ends.
     find_target: Callable[[Record], str] | None = None
     # How long it says that it will wait, if it does nothing else. A poll says zero.
     waits: timedelta | None = None
@@ -265,7 +274,7 @@ class Memo(Entry, frozen=True):
 
 
 class Damage(Entry, frozen=True):
-    """A line that cannot be read."""
+    """A record that cannot be read."""
 
 
 class Step(IntEnum):
@@ -285,14 +294,15 @@ class Usage(Entry, frozen=True):
     tokens: Tokens
     hour_cache_write: int = 0
     searches: int = 0
-    is_fast: bool = False
+    tier: int = Tier.STANDARD
     is_us_only: bool = False
     step: Step = Step.NOTHING
     agent_id: str | None = None  # Only where the file is not the agent's own.
     part: str = ""  # Tells an advisor's request from the reply that holds it.
+    requested_at: datetime | None = None  # Its earliest start, if the brake could have held it.
 
 
-OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's lines begins.
+OMCD_LEAD = "From omcd, the supervisor"  # How each of the daemon's messages begins.
 WAKEUP = "wakeup"  # The id of the timer that the model sets for itself, of which there is one.
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")

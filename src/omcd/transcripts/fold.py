@@ -33,6 +33,7 @@ from omcd.transcripts.thread import COMPACTIONS_KEPT, BackgroundTask, LastReply,
 from omcd.transcripts.turn import (
     AWAITING_MODEL,
     ENDED,
+    IN_STOP_HOOKS,
     MID_REPLY,
     AwaitingModel,
     Ended,
@@ -103,6 +104,7 @@ def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
         attended_at=prompt.at,
         owes_omcd_a_reply=False,
         goal=thread.goal and "set",
+        question=None,
         was_denied=False,
         run=RunCounts(),
         results=Results(purposes=thread.results.purposes),
@@ -144,7 +146,8 @@ def _requested(thread: Thread, request: entries.Request) -> Thread:
 
 def _replied(thread: Thread, reply: entries.Reply) -> Thread:
     at_rest = MID_REPLY if reply.is_partial else ENDED
-    thread = _with_reply(thread, reply, AWAITING_MODEL if reply.keeps_turn else at_rest)
+    goes_on = IN_STOP_HOOKS if reply.is_final else AWAITING_MODEL
+    thread = _with_reply(thread, reply, goes_on if reply.keeps_turn else at_rest)
     if not thread.run.has_replied:
         thread = replace(thread, run=replace(thread.run, has_replied=True))
     if thread.owes_omcd_a_reply:
@@ -179,7 +182,14 @@ def _with_reply(thread: Thread, reply: entries.Reply, turn: Turn) -> Thread:
     )
 
 
+def _questioned(thread: Thread, question: entries.Question) -> Thread:
+    return replace(thread, question=Mark(question.at or thread.at, question.offset))
+
+
 def _called(thread: Thread, call: entries.Call) -> Thread:
+    has_no_command = call.kind is ToolKind.SHELL and call.find_target is None
+    if has_no_command and any(each.id == call.id for each in thread.calls):
+        return thread  # It only withdraws its command, which concerns `LastSteps`.
     command = bytes(call.arguments) if call.kind is ToolKind.SHELL else b""
     target = "" if command else call.target
     if call.kind is ToolKind.EDIT and is_scratch(target, (thread.first_folder, thread.folder)):
@@ -238,6 +248,8 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
     repetition = thread.repetition.after_result(call, result, is_last=not others)
     run = _with_call(thread.run, call, result)
     thread = replace(thread, setbacks=setbacks, repetition=repetition, run=run)
+    if thread.question and not call.waits_until:
+        thread = replace(thread, question=Mark(thread.at, thread.question.offset))
     if call.commits:
         thread = replace(thread, edits=thread.edits.after_commit_call(call, result, thread.at))
     if not result.error or result.has_exit_code:
@@ -284,7 +296,12 @@ def _compacted(thread: Thread, compaction: entries.Compaction) -> Thread:
     times = (*thread.run.compactions[1 - COMPACTIONS_KEPT :], compaction.at or thread.at)
     thread = replace(thread, run=replace(thread.run, compactions=times))
     if thread.is_unfinished:
-        return replace(thread, at=compaction.at or UNDATED)
+        # Codex records the summary as a final answer, though the turn goes on.
+        return replace(
+            thread,
+            at=compaction.at or UNDATED,
+            turn=AWAITING_MODEL if thread.turn == IN_STOP_HOOKS else thread.turn,
+        )
     is_cured = thread.halt and thread.halt.reason is SessionHalted.CONTEXT
     return replace(thread, turn=Ended("interrupt")) if is_cured else thread
 
@@ -295,7 +312,7 @@ def _ended(thread: Thread, end: entries.TurnEnd) -> Thread:
     if by == "refusal" and not _has_only_begun(thread):
         return thread
     if end.by in ("local", "interrupt"):
-        thread = replace(_afresh(thread), attended_at=end.at)
+        thread = replace(_afresh(thread), attended_at=end.at, question=None)
         by = "interrupt" if thread.is_unfinished or end.by == "interrupt" else None
     elif end.by == "model" or (end.by == "program" and not thread.is_unfinished):
         by = None
@@ -399,7 +416,9 @@ def _placed(thread: Thread, place: entries.Place) -> Thread:
 
 
 def _billed(thread: Thread, usage: entries.Usage) -> Thread:
-    """Take an agent's reply for a sign of life, where older versions kept it with its parent's."""
+    if usage.requested_at:
+        thread = replace(thread, last_request=usage.requested_at)
+    # Older versions kept an agent's replies with its parent's. There they are a sign of life.
     is_life = usage.agent_id and usage.at and thread.calls
     return replace(thread, at=max(thread.at, usage.at or UNDATED)) if is_life else thread
 
@@ -423,6 +442,7 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     entries.Place: _placed,
     entries.Prompt: _prompted,
     entries.MessageQueued: _queued,
+    entries.Question: _questioned,
     entries.QuotaFigures: lambda thread, entry: replace(thread, quotas=entry.quotas),
     entries.Reply: _replied,
     entries.Request: _requested,

@@ -12,7 +12,7 @@ from omcd.model.facts import Account, ReadError, Record
 from omcd.transcripts.entries import Damage, Entry, ToolKind
 from omcd.transcripts.thread import Thread
 
-# From a record of the source's shape, and the offset of its line.
+# From a record of the source's shape, and the offset at which it begins.
 Parser = Callable[[Any, int], Sequence[Entry]]
 _ANCHOR_BYTES = 512
 
@@ -31,7 +31,7 @@ class Identity(NamedTuple):
     """Whose transcript a file is."""
 
     session: str
-    folder: str | None = None  # Where it began. Without one, it is whose search found it.
+    folder: str | None = None  # Where the session began. If None, in the searched checkout.
     is_subagent: bool = False
     is_machinery: bool = False  # No person takes part in it.
     first_time: str = ""

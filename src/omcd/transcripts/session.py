@@ -7,7 +7,7 @@ from omcd.base.wording import session_title
 from omcd.model.facts import Account, LastActive, Probe, Problem, Process, ReadError, StateFile
 from omcd.transcripts.thread import Thread
 
-# A call that is made just as its marker is written may slip by.
+# A call or a request that is made just as its marker is written may slip by.
 _MARKER_LAG = timedelta(seconds=1)
 
 
@@ -32,6 +32,8 @@ class Session(NamedTuple):
     team: str | None = None  # The name of the team that it leads, or would lead.
     has_left_team: bool = False  # It was a teammate, and its team no longer names it.
     open_tasks: int | None = None  # In its list on disk, if it has one.
+    # A server ran its last turn, perhaps with no terminal attached, and has let the session go.
+    may_have_ended_unseen: bool = False
     hidden: bool = False  # It may be alive without our seeing it.
     why_no_messages: Problem | None = None  # Why its process cannot be told anything.
     read_errors: tuple[ReadError, ...] = ()
@@ -81,8 +83,10 @@ class Session(NamedTuple):
         return None if at and prompts and prompts[-1].at > at else at
 
     def with_brake_judged(self) -> "Session":
-        """Mark as failed each pause that a later call has run through."""
-        last_run = max(filter(None, (thread.last_run for thread in self.threads)), default=None)
+        """Mark as failed each pause that a later call, or a later request, has run through."""
+        holds_requests = self.account is not None and self.account.holds_requests
+        starts = (t.last_request if holds_requests else t.last_run for t in self.threads)
+        last_run = max(filter(None, starts), default=None)
 
         def judged(process: Process) -> Process:
             pause = process.pause

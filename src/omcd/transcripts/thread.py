@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from omcd.model.facts import Quota, Quote
 from omcd.transcripts.edits import Edits
@@ -19,9 +20,11 @@ from omcd.transcripts.replies import Closing
 from omcd.transcripts.results import Results
 from omcd.transcripts.timers import Timers
 from omcd.transcripts.todos import TodoLists
-from omcd.transcripts.turn import ENDED, AwaitingModel, Ended, Halt, InCalls, Turn
+from omcd.transcripts.turn import ENDED, AwaitingModel, Ended, Halt, InCalls, InStopHooks, Turn
 
 COMPACTIONS_KEPT = 10  # So many with no edit or commit between them are a loop.
+# The program works on a goal that is "set". It has stopped work on any other, which is not met.
+Goal = Literal["set", "paused", "blocked", "limited"]
 
 
 class LastReply(Part, frozen=True):
@@ -82,18 +85,17 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     last_words: Mark | None = None
     was_denied: bool = False  # Its last call was.
     last_run: datetime | None = None  # The start of the last call that ran to its end.
+    last_request: datetime | None = None  # The last `Usage.requested_at`.
     is_requesting: bool = False  # A request to the model is in flight.
     replied_at: datetime | None = None  # When the API last answered it.
     worked_at: datetime | None = None  # When a call last ran to its end, or a reply was finished.
     halts: int = 0  # Since the model last replied.
     has_exited: bool = False  # Its transcript ends as a clean exit, or /clear, leaves it.
     continued_in: str | None = None
-    has_damaged_record: bool = (
-        False  # A line since its last reply cannot be read, so a call may be open.
-    )
-    has_unknown_end: bool = (
-        False  # A record since its last step is of a kind that omcd does not know.
-    )
+    # A record since its last reply cannot be read, so a call may be open.
+    has_damaged_record: bool = False
+    # A record since its last step is of a kind that omcd does not know.
+    has_unknown_end: bool = False
     unfamiliar: tuple[str, ...] = ()  # The kinds of all such records.
 
     prompts: tuple[PromptMark, ...] = ()
@@ -104,7 +106,8 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
     queued: Mapping[int, datetime] = {}  # A digest of each text that it has lately taken in.
     owes_omcd_a_reply: bool = False  # The model has a message from omcd before it.
     revivals: tuple[datetime, ...] = ()  # When the model replied to such a message.
-    goal: Literal["set", "paused"] | None = None
+    goal: Goal | None = None
+    question: Mark | None = None  # An unanswered `Question`, dated by the last work since.
     tasks: Mapping[str, BackgroundTask] = {}
     quotas: tuple[Quota, ...] = ()
     memo: str = ""
@@ -123,6 +126,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
 
     # No transcript fills these. Whoever finds the file does.
     path: str = ""
+    earlier_files: tuple[tuple[datetime, str], ...] = ()  # Each with the start of the next file.
     written_at: datetime = UNDATED
     agent_id: str | None = None
     parent_id: str | None = None
@@ -130,7 +134,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def is_unfinished(self) -> bool:
-        return isinstance(self.turn, AwaitingModel | InCalls)
+        return isinstance(self.turn, AwaitingModel | InCalls | InStopHooks)
 
     @property
     def calls(self) -> tuple[OpenCall, ...]:
@@ -154,6 +158,12 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
         return max([self.at, *(call.waits_until for call in self.calls if call.waits_until)])
 
     @property
+    def awaited_question(self) -> Mark | None:
+        """Its unanswered question, once it only sleeps or has ended its turn."""
+        is_asleep = bool(self.calls) and all(call.waits_until for call in self.calls)
+        return self.question if is_asleep or self.turn == ENDED else None
+
+    @property
     def has_begun(self) -> bool:
         """Whether the model has been asked anything."""
         is_answered = self.reply != LastReply() or self.repetition.replies or self.halt
@@ -171,7 +181,7 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
             return Ending.INTERRUPT
         if self.is_unfinished or self.ended_by:
             return Ending.CUT
-        asks = self.closing is Closing.REQUEST
+        asks = self.closing is Closing.REQUEST or self.question is not None
         if self.was_denied and (self.is_headless or not asks):
             return Ending.DENIAL
         return Ending.QUESTION if asks else Ending.REPLY
@@ -199,5 +209,25 @@ class Thread(Struct, frozen=True, omit_defaults=True, gc=False):
         return [task_id for task_id, task in self.tasks.items() if task.status in kinds]
 
     def quote(self, part: OpenCall | Halt | Mark | None) -> Quote | None:
-        call_id = part.id if isinstance(part, OpenCall) else None
-        return Quote(self.path, part.offset, call_id) if part else None
+        if part is None:
+            return None
+        at = self.at if isinstance(part, Halt) else part.at
+        path = next((path for until, path in self.earlier_files if at < until), self.path)
+        return Quote(path, part.offset, part.id if isinstance(part, OpenCall) else None)
+
+    def continuing(self, earlier: "Thread") -> "Thread":
+        """Join a thread to the part of it that an earlier transcript holds."""
+        edits = replace(
+            self.edits,
+            files={**earlier.edits.files, **self.edits.files},
+            made={**earlier.edits.made, **self.edits.made},
+            commit_calls=(*earlier.edits.commit_calls, *self.edits.commit_calls),
+        )
+        return replace(
+            self,
+            earlier_files=(*earlier.earlier_files, (self.began_at or self.at, earlier.path)),
+            began_at=earlier.began_at or self.began_at,
+            prompts=(*earlier.prompts, *self.prompts),
+            attended_at=self.attended_at or earlier.attended_at,
+            edits=edits,
+        )

@@ -17,6 +17,10 @@ class MidReply(Part, frozen=True, tag=True):
     """The last record is part of a reply, and nothing shows whether the reply has ended."""
 
 
+class InStopHooks(Part, frozen=True, tag=True):
+    """The model has given its final answer, and the program has not yet ended the turn."""
+
+
 class InCalls(Part, frozen=True, tag=True):
     """The model has made calls that have no result yet."""
 
@@ -43,5 +47,6 @@ class Ended(Part, frozen=True, tag=True):
     by: str | None = None  # What cut the last turn short, as in `TurnEnd`. None if nothing did.
 
 
-Turn = AwaitingModel | MidReply | InCalls | Halt | Ended
+Turn = AwaitingModel | MidReply | InStopHooks | InCalls | Halt | Ended
 AWAITING_MODEL, MID_REPLY, ENDED = AwaitingModel(), MidReply(), Ended()
+IN_STOP_HOOKS = InStopHooks()

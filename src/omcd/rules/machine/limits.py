@@ -11,6 +11,9 @@ from omcd.model.subjects import Subject
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, MachineContext, Rule, cannot_tell
 
+# The quota events have two reasons. A window of any other length takes the one on its side of this.
+_LONG_WINDOW = timedelta(days=1)
+
 
 def describe(quota: Quota, now: datetime) -> str:
     pace = (
@@ -32,8 +35,9 @@ def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
             subject = Subject.trouble(quota.account, iso(quota.resets_at))
             if quota.is_paid:
                 yield Skipped(subject, "it is more than low", is_undecided=True)
+            event = QuotaExhausted if quota.is_paid else QuotaLow
             yield Verdict(
-                reason=(QuotaExhausted if quota.is_paid else QuotaLow)(quota.window),
+                reason=event.FIVE_HOUR if quota.length < _LONG_WINDOW else event.SEVEN_DAY,
                 subject=subject,
                 message=describe(quota, ctx.now),
                 path="",
@@ -52,7 +56,7 @@ def _daily_budget(ctx: MachineContext) -> Iterator[Conclusion]:
     if budget and cost is None:
         yield cannot_tell(subject)
     elif cost and 0 < budget < cost.usd:
-        # Asking about midnight gets it looked at again then.
+        # Asking about midnight makes the daemon wake then, and clear this incident.
         ctx.is_over(ctx.machine.day_ends_at or ctx.now, timedelta())
         spent = dollars(cost.usd, cost.is_estimated)
         yield Verdict(
@@ -87,7 +91,7 @@ def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
     starts, folders = [at for at, _ in runs], Counter(run.first_folder for _, run in runs)
     if folders.total() > ctx.settings.spawning_threshold:
         oldest = sorted(starts)[-ctx.settings.spawning_threshold - 1]
-        ctx.is_over(oldest, window)  # It is looked at again when they are too few.
+        ctx.is_over(oldest, window)  # Wakes the daemon when too few starts are left.
         folder = folders.most_common(1)[0][0]
         most = f", most often in {folder}" if folder else ""
         yield Verdict(

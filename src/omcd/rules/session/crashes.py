@@ -36,7 +36,7 @@ def _was_at_work(ctx: SessionContext, process: Process) -> bool:
         return True
     if _left_open_between_turns(ctx, process):
         return True
-    # A teammate is never resumed, so all of its transcript is its one process's.
+    # A teammate is never resumed, so one process has written its whole transcript.
     own = (t for t in session.threads if t.teammate or process.began_before(t.at))
     is_open = any(thread.is_unfinished for thread in own)
     return is_open and process.may_be_busy
@@ -49,7 +49,7 @@ def _left_open_between_turns(ctx: SessionContext, process: Process) -> str | Non
         return None
     if ctx.modes:
         return f"{listing([mode.name for mode in ctx.modes])} still on"
-    # The registry's word is the better one, but the next Claude Code deletes a dead one's entry.
+    # Prefer the registry's status. If the entry has been deleted, use the transcript.
     tasks = (main.tasks[each] for each in main.in_background("agent", "command"))
     is_in_transcript = process.is_remembered and any(process.began_before(t.at) for t in tasks)
     has_task = process.status is ProcessStatus.IN_BACKGROUND or is_in_transcript
@@ -67,7 +67,7 @@ def _died(ctx: SessionContext, process: Process) -> Conclusion:
     last = max(filter(None, times), default=None)
     if last is None or ctx.is_over(last, settings.session_memory):
         return Skipped(subject, "it crashed, but too long ago to report")
-    # It may have lived until just before the sweep after the one that last saw it.
+    # `last_seen` can be one sweep old, so add `sweep_interval`.
     if process.interface is Interface.DETACHED and not ctx.is_over(
         last, settings.sweep_interval + settings.restart_delay
     ):
@@ -98,7 +98,7 @@ def _left_in_mid_run(main: Thread) -> bool:
 
 
 def _cut_off(ctx: SessionContext, main: Thread) -> Conclusion:
-    """Judge an exit in mid-run. It bears no time, so the transcript's mtime stands in."""
+    """Judge an exit in mid-run. Its record has no time, so the transcript's mtime stands in."""
     settings, subject, own = ctx.settings, ctx.subject(_KIND), main.written_at
     if ctx.is_over(own, settings.session_memory):
         return Skipped(subject, "it exited too long ago to report")
@@ -116,7 +116,7 @@ def _cut_off(ctx: SessionContext, main: Thread) -> Conclusion:
         return sum(start <= at <= start + settings.cut_off_window for at in exits)
 
     starts = (at for at in exits if own - settings.cut_off_window <= at <= own)
-    # Once one of them is resumed the others are too few, and are cut off all the same.
+    # Keep a reported incident open, even if resuming other sessions has left too few exits.
     is_reported = subject in ctx.memory.reported
     if not is_reported and all(together_from(at) < enough for at in starts):
         return Skipped(subject, "it exited in mid-turn by itself, as when its terminal is closed")

@@ -1,4 +1,4 @@
-"""Sessions whose turn an API error has ended. In the registry they look like any idle one."""
+"""Sessions whose turn an API error has ended. The registry shows them only as idle."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,8 +27,8 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         yield Skipped(subject, "an API error has only just ended its turn", is_undecided=True)
     elif ctx.process and phase in (Phase.HALTED, Phase.SCHEDULED):
         yield _of_live(ctx, main, main.halt)
-    elif phase is Phase.GONE and main.is_headless:
-        yield _of_headless(ctx, main, main.halt)
+    elif phase is Phase.GONE and (main.is_headless or ctx.session.may_have_ended_unseen):
+        yield _of_gone(ctx, main, main.halt)
 
 
 def _of_live(ctx: SessionContext, main: Thread, halt: Halt) -> Verdict:
@@ -49,19 +49,26 @@ def _of_live(ctx: SessionContext, main: Thread, halt: Halt) -> Verdict:
         timer = min(filter(None, (each.due for each in timers_of(ctx, ctx.session))), default=None)
         if timer and not ctx.is_over(timer, ctx.settings.ended_threshold):
             return _can_wait(verdict, f"{verdict.message}, and its timer will try again")
-    fix = "" if resets_at and resets_at < ctx.now else cause.fix
-    steps = f"{fix}, then " if fix else ""
-    return replace(verdict, advice=f'{steps}type "continue" {ctx.where}')
+    return replace(verdict, advice=f'{_first_step(ctx, halt)}type "continue" {ctx.where}')
+
+
+def _first_step(ctx: SessionContext, halt: Halt) -> str:
+    """What a person must do before the session can go on, as the start of the advice."""
+    is_reset = halt.resets_at and halt.resets_at < ctx.now
+    return f"{halt.cause.fix}, then " if halt.cause.fix and not is_reset else ""
 
 
 def _can_wait(verdict: Verdict, message: str) -> Verdict:
     return replace(verdict, message=message, level="info", urgency=Urgency.LOGGED)
 
 
-def _of_headless(ctx: SessionContext, main: Thread, halt: Halt) -> Conclusion:
+def _of_gone(ctx: SessionContext, main: Thread, halt: Halt) -> Conclusion:
+    steps = "it was headless and has exited, so run it again, or resume it"
+    if not main.is_headless:
+        steps = f"{_first_step(ctx, halt)}resume it"
     verdict = replace(
         _verdict(ctx, main, halt),
-        advice=f"it was headless and has exited, so run it again, or resume it; {RESUMING}",
+        advice=f"{steps}; {RESUMING}",
         command=ctx.resume_command,
     )
     return as_failed_job(

@@ -17,7 +17,7 @@ from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
-from omcd.transcripts.turn import MID_REPLY
+from omcd.transcripts.turn import IN_STOP_HOOKS, MID_REPLY
 
 _KIND = "hang"
 
@@ -25,7 +25,7 @@ _KIND = "hang"
 class Wait(NamedTuple):
     since: datetime
     thread: Thread
-    call: OpenCall | None  # Without one, it waits for the model.
+    call: OpenCall | None  # None if the thread waits for the model.
 
 
 def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
@@ -35,14 +35,16 @@ def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
         children[thread.parent_id].append(thread)
     for thread in session.threads:
         is_open = thread.is_unfinished or _has_stalled(session, thread, process)
+        # A Stop hook that hangs is no wait for the model. `_silent` reports it.
+        is_open = is_open and thread.turn != IN_STOP_HOOKS
         if thread.is_hidden or not is_open or not process.began_before(thread.at):
             continue
-        # The time that it stood at a prompt was not the tool's.
+        # Time that the thread spent at a prompt does not count against its tool.
         since = max(thread.moves_at, process.status_since or thread.at)
         own = [call for call in thread.calls if not call.delegates]
         helpers = children[thread.agent_id]
         if own:
-            # Calls may wait their turn behind the one that prints.
+            # Output from any call counts for all, since the others may be queued behind it.
             yield Wait(max(since, *(printed.get(call, since) for call in own)), thread, own[-1])
         elif not thread.calls:
             yield Wait(since, thread, None)
@@ -106,7 +108,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
 
 
 def _answered_at(ctx: SessionContext, process: Process) -> datetime | None:
-    """When omcd last saw it at a prompt, if the process does not date its status."""
+    """When omcd last saw the session at a prompt, if its process does not date its status."""
     prompts = (i for i in ctx.memory.incidents.values() if i.subject == ctx.subject("prompt"))
     ends = (incident.ended_at or ctx.now for incident in prompts)
     return None if process.status_since else max(ends, default=None)

@@ -9,6 +9,7 @@ from omcd.model.verdicts import Urgency
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
+from omcd.transcripts.parts import Mark, OpenCall
 
 _KIND = "prompt"
 _REASONS = {ToolKind.QUESTION: SessionWaiting.QUESTION, ToolKind.PLAN: SessionWaiting.PLAN}
@@ -21,6 +22,15 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     if process is None or not (process.is_at_prompt or ctx.stage.phase is Phase.WAITING):
         return
     thread, call = ctx.asking_thread() or (None, None)
+    asked: OpenCall | Mark | None = call
+    main = ctx.session.main
+    if (
+        main
+        and main.awaited_question
+        and not ctx.held_call
+        and not (call and call.kind.is_for_person)
+    ):
+        thread, call, asked = main, None, main.awaited_question
     is_question = process.status is ProcessStatus.ASKS_QUESTION
     usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
     reason = _REASONS.get(call.kind, usual) if call else usual
@@ -45,7 +55,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         f"has waited {span(ctx.now - since)} for {wanted[reason]}",
         fields,
         advice=f"answer {ctx.where}",
-        detail=thread and thread.quote(call),
+        detail=thread and thread.quote(asked),
         occasion=call.at if call else since,
         urgency=Urgency.ALARM if has_lasted else Urgency.SHOWN,
     )

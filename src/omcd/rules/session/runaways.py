@@ -100,7 +100,7 @@ def _with_cause(
     elif is_sent_back:
         cause = "a Stop hook"
         advice = "stop its turn, and look at the hook"
-        command = ctx.pane_command if ctx.account.why_read_only else stop
+        command = ctx.pane_command if ctx.account.why_not_steered else stop
     else:
         return verdict
     message = f"{verdict.message}, kept going by {cause}"
@@ -152,7 +152,7 @@ def _advice(ctx: SessionContext) -> str:
 
 
 def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
-    """Sessions that pass a multiple of their budget. One that did so over a day ago is the past."""
+    """Sessions that pass a multiple of their budget. Only the last day's crossings count."""
     spend, budget = ctx.facts.spend, ctx.settings.session_budget
     if ctx.is_unknown or (ctx.is_live and spend is None):
         passed = (each for each in ctx.memory.reported if each.startswith(ctx.subject("budget")))

@@ -17,6 +17,11 @@ from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.thread import Ending, Thread
 
 _KIND = "unfinished"
+_STOPPED_GOALS = {
+    "paused": "with its goal paused and not met",
+    "blocked": "with its goal blocked",
+    "limited": "with its goal at its budget or the usage limit",
+}
 
 
 def _unfinished(ctx: SessionContext) -> Iterator[Conclusion]:
@@ -28,9 +33,12 @@ def _unfinished(ctx: SessionContext) -> Iterator[Conclusion]:
         return
     elif ctx.process and phase is Phase.ENDED and (found := _left_by_live(ctx, main)):
         yield _of_live(ctx, main, since, *found)
-    elif phase is Phase.GONE and main.is_headless and (found := _left_by_headless(ctx, main)):
-        story = f"exited {span(ctx.now - since)} ago {found[1]}"
-        verdict = _verdict(ctx, main, found[0], story, f"run it again, or resume it; {RESUMING}")
+    elif phase is Phase.GONE and (found := _left_by_gone(ctx, main)):
+        story = (
+            f"{'exited' if main.is_headless else 'stopped'} {span(ctx.now - since)} ago {found[1]}"
+        )
+        steps = "run it again, or resume it" if main.is_headless else "resume it"
+        verdict = _verdict(ctx, main, found[0], story, f"{steps}; {RESUMING}")
         if ctx.is_over(since, settings.ended_threshold):
             yield as_failed_job(ctx, main, verdict, lambda run: _shape(run) == _shape(main))
 
@@ -45,24 +53,27 @@ def _of_live(
     ctx: SessionContext, main: Thread, since: datetime, reason: SessionUnfinished, story: str
 ) -> Conclusion:
     threshold = ctx.settings.ended_threshold
-    # A mode lets its session rest while a command runs in the background, which wakes it.
+    # Under a mode, a session may rest until a background command ends and wakes it.
     is_expecting = ctx.process and ctx.process.status is ProcessStatus.IN_BACKGROUND
     if reason is SessionUnfinished.MODE and is_expecting:
         threshold = ctx.settings.stuck_tool_threshold
     if not ctx.has_lasted(_KIND, since, threshold):
-        is_told = bool(main.revivals) and main.revivals[-1] > (
+        was_revived = bool(main.revivals) and main.revivals[-1] > (
             main.setbacks.last_success or UNDATED
         )
-        return Skipped(ctx.subject(_KIND), "its turn has only just ended", is_undecided=is_told)
+        return Skipped(ctx.subject(_KIND), "its turn has only just ended", is_undecided=was_revived)
     story = f"stopped {span(ctx.now - since)} ago {story}"
-    verdict = _verdict(ctx, main, reason, story, f"type a prompt {ctx.where} to let it go on")
+    advice = f"type a prompt {ctx.where} to let it go on"
+    if main.goal in ("blocked", "limited"):  # A prompt does not resume such a goal.
+        advice = f"type /goal {ctx.where} to see the goal, and resume or clear it"
+    verdict = _verdict(ctx, main, reason, story, advice)
     due = (timer.due for timer in timers_of(ctx, ctx.session) if timer.due)
     began = max([since, *due]) if reason is SessionUnfinished.WAKEUP else since
     return replace(verdict, found_at=began + threshold)
 
 
 def _is_cut(main: Thread) -> bool:
-    """Whether its turn was left open. A record that omcd does not know may have ended it."""
+    """Whether a thread's turn was left open. A record that omcd does not know may have ended it."""
     return main.ending is Ending.CUT and main.ended_by != "refusal" and not main.has_unknown_end
 
 
@@ -71,17 +82,26 @@ def _left_by_live(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished,
     if ctx.modes:
         names = listing([mode.name for mode in ctx.modes])
         return SessionUnfinished.MODE, f"with {names} still on"
-    if main.goal == "paused":
-        return SessionUnfinished.GOAL, "with its goal paused and not met"
+    if main.goal in _STOPPED_GOALS:
+        return SessionUnfinished.GOAL, _STOPPED_GOALS[main.goal]
     if timers_of(ctx, ctx.session):
         return SessionUnfinished.WAKEUP, "to wait for a timer, which is overdue"
     if process and _is_cut(main):
-        # Whoever resumes a session is at it, but Claude Code restarts a background one by itself.
+        # A resumed session has a person at it, unless Claude Code restarted it in the background.
         is_restarted = not process.began_before(main.at)
         is_long = ctx.worked > ctx.settings.long_turn_threshold
         if process.interface is Interface.DETACHED if is_restarted else is_long:
             return SessionUnfinished.CUT, "in the middle of a turn"
     return None
+
+
+def _left_by_gone(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished, str] | None:
+    """What a session left undone, if no person may have seen it end."""
+    is_unseen = main.is_headless or ctx.session.may_have_ended_unseen
+    # An API error that has stopped a goal is reported as a halt.
+    if is_unseen and main.goal in ("blocked", "limited") and not main.halt:
+        return SessionUnfinished.GOAL, _STOPPED_GOALS[main.goal]
+    return _left_by_headless(ctx, main) if main.is_headless else None
 
 
 def _left_by_headless(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished, str] | None:
@@ -105,7 +125,7 @@ def _left_by_headless(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinis
 
 
 def _has_killed_an_agent(ctx: SessionContext, main: Thread) -> bool:
-    """Whether it gave up waiting for an agent in the background, as `claude -p` does in time."""
+    """Whether a run gave up waiting for a background agent, as `claude -p` does in time."""
     is_by_itself = main.has_exited and main.ending in (Ending.REPLY, Ending.QUESTION)
     awaited = main.in_background("agent") if is_by_itself and not main.continued_in else ()
     return any(
@@ -141,7 +161,7 @@ def _lapsed_modes(ctx: SessionContext) -> Iterator[Conclusion]:
         kind = f"lapsed {expiry.action_id}"
         if ctx.is_unknown:
             yield cannot_tell(ctx.subject(kind))
-        # Whoever has worked a whole day without it does not miss it.
+        # After a day's work without the mode, the user evidently does not miss it.
         elif process and not ctx.is_over(
             max(expiry.at, process.started_at or expiry.at), ctx.settings.session_memory
         ):
