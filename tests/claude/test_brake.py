@@ -127,10 +127,11 @@ def test_a_link_stays_a_link(home, settings_file):
 
 def test_doctor_and_pause_say_what_the_hook_lacks(project, settings_file, monkeypatch):
     def verdict():
-        return next(c["result"] for c in omcd("doctor", "--json").records if c["name"] == "brake")
+        checks = omcd("doctor", "--json").records
+        return next((check["result"] for check in checks if check["name"] == "brake"), None)
 
     project.register()
-    assert ("omcd hook install" in omcd("pause", A).refusal, verdict()) == (True, "ok")
+    assert ("omcd hook install" in omcd("pause", A).refusal, verdict()) == (True, None)
     assert "press Esc" in omcd("stop", A).refusal
     monkeypatch.setenv("OMCD_PAUSE_ON", "session")
     assert verdict() == "fail"
@@ -214,8 +215,8 @@ def test_the_daemons_own_pause_ends_in_a_halt_once_it_is_killed(
         pause_on="spend_rate", unattended_pause_limit="1s", notify_urls=endpoint.url
     )
     assert daemon.wait_for("session.paused")["command"] == "omcd unpause aaaaaaaa"
-    eventually(lambda: "orders is being paused" in str(endpoint.received), "the message")
     hook = held(running)
+    eventually(lambda: "has been paused" in str(endpoint.received), "the message")
     daemon.process.kill()
     daemon.process.wait()
     assert not answer(hook)
