@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.benchmarks import (
     acting,
+    alarms,
     backlog,
     corpus,
     daemon,
@@ -22,6 +23,7 @@ from tests.support.world import scratch_environment
 BENCHMARKS = {
     "month": month.month,
     "corpus": corpus.corpus,
+    "alarms": alarms.alarms,
     "codex": replaying.codex,
     "history": history.history,
     "busy": history.busy,

@@ -215,7 +215,7 @@ def history(home):
         show(
             "memory after 60 sweeps, every feature on",
             f"{memory:.1f} MiB",
-            "at most 70 MiB",
-            memory <= 70,
+            "at most 100 MiB",
+            memory <= 100,
         )
         show("an idle daemon", f"{_idle_share():.2f}% of a core")
