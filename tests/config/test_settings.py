@@ -187,3 +187,8 @@ def test_what_is_asked_often_does_not_load_pydantic(start_daemon):
     assert "pydantic" in libraries_loaded_by("status")
     assert "pydantic" not in libraries_loaded_by("--version")
     eventually(lambda: "pydantic" not in libraries_loaded_by("status", "--short"))
+
+
+def test_a_request_with_the_heading_of_earlier_releases_still_opens():
+    write_settings('[[reflect.requests]]\nname = "qa"\nasks = ["qa"]\nrule = "Ask QA."\nheading = "x"')
+    assert [each.name for each in load_settings().reflect.requests] == ["qa"]

@@ -25,7 +25,7 @@ def load_settings(named_path: Path | None = None) -> Settings:
     """Read the settings, or refuse with one line that names the key at fault."""
     path = named_path or default_settings_path()
     values = _lower_keys(_read_toml(path), path) if named_path or os.path.lexists(path) else {}
-    values = {key: value for key, value in values.items() if key not in _DROPPED_SETTINGS}
+    _drop_old_settings(values)
     origins = _apply_variables(values)
     if str(values.get("format", 1)) != "1":
         raise Refusal(f"{origins.get('format', path)}: format: this omcd reads format 1 only")
@@ -48,6 +48,15 @@ def load_settings(named_path: Path | None = None) -> Settings:
     if settings.metrics_file:
         anchored["metrics_file"] = anchor("metrics_file", settings.metrics_file)
     return settings.model_copy(update=anchored)
+
+
+def _drop_old_settings(values: dict[str, Any]) -> None:
+    for key in _DROPPED_SETTINGS:
+        values.pop(key, None)
+    match values:
+        case {"reflect": {"requests": list(requests)}}:
+            for request in filter(lambda each: isinstance(each, dict), requests):
+                request.pop("heading", None)  # It chose where a new rule went in the file.
 
 
 def _first_fault(error: ValidationError) -> tuple[str, str]:

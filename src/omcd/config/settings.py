@@ -52,7 +52,6 @@ class RequestKind(_Table):
     wish: Text | None = None
     unless: Pattern | None = None
     stated: tuple[Pattern, ...] = ()
-    heading: Pattern | None = None
     command: Text | None = None
     enforce: Text = "a hook or a slash command"
 
