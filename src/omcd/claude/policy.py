@@ -30,7 +30,6 @@ _PLIST = "com.anthropic.claudecode.plist"
 _MERGE_SETTING = "managedSourcesBehavior"
 _NON_POLICY_KEYS = frozenset({_MERGE_SETTING, "wslInheritsWindowsSettings", "$schema"})
 _INBOUND = "crossSessionInbound"
-_WATCHDOG = "CLAUDE_CODE_RETRY_WATCHDOG"
 _MODES_WITHOUT_HOOKS = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 
@@ -57,7 +56,7 @@ def _read(path: str, is_newer: bool) -> _File:
     asked = ("disableAllHooks", "allowManagedHooksOnly", _INBOUND, _MERGE_SETTING)
     values = {key: settings[key] for key in asked if key in settings}
     values |= {"statusLine": True} if "statusLine" in settings else {}
-    values |= {name: variables.get(name) for name in (_WATCHDOG, *_MODES_WITHOUT_HOOKS)}
+    values |= {name: variables.get(name) for name in _MODES_WITHOUT_HOOKS}
     bad_key = first_bad_key(settings, is_newer=is_newer)
     return _File(path, values, bad_key, sets_policy=not _NON_POLICY_KEYS.issuperset(settings))
 
@@ -166,11 +165,6 @@ class Policy:
         files = (*self._managed, *self._local, *self._project)
         found = (f.path for f in files if "statusLine" in f.values and not f.bad_key)
         return next((path for path in found if path != self._account.settings), None)
-
-    @property
-    def has_retry_watchdog(self) -> bool:
-        given = (file.values.get(_WATCHDOG) for file in (*self._managed, *self._user))
-        return any(map(_is_on, (*given, os.environ.get(_WATCHDOG))))
 
     def why_no_messages(self, *, may_bypass: bool) -> Problem | None:
         """Why omcd may not message a session, or None. Project settings can forbid, never allow."""

@@ -139,7 +139,7 @@ class AgentEvidence:
         if thread.is_hidden:
             return agent._replace(hidden=True)
         if thread.has_damaged_record:
-            detail = "has a damaged line near its end"
+            detail = "has a damaged record near its end"
             self.read_errors.append(
                 ReadError(thread.path, StateUnreadable.UNPARSABLE, detail, thread.written_at)
             )

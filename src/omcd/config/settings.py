@@ -228,11 +228,6 @@ class Settings(_Table):
         return self
 
     @property
-    def full_sweep_interval(self) -> timedelta:
-        """How far a process's `last_seen` may lag, for `crashed_process`. It is not a setting."""
-        return timedelta(minutes=10)
-
-    @property
     def public(self) -> Self:
         """These settings without their URLs, which are secret, for a child that sends nothing."""
         return self.model_copy(update={"notify_urls": (), "heartbeat_url": ""})

@@ -103,13 +103,9 @@ class SessionFilter(NamedTuple):
     only: Collection[str] | None = None
     # Each of these sessions is skipped if its files still have the stored signature.
     inactive: Mapping[str, InactiveSession] = MappingProxyType({})
-    # The sessions whose files may have changed, if a watch can tell. Others are not even checked.
-    touched: Collection[str] | None = None
 
     def must_check(self, session_id: str) -> bool:
-        if self.only is not None:
-            return session_id in self.only
-        return self.touched is None or session_id in self.touched or session_id not in self.inactive
+        return self.only is None or session_id in self.only
 
 
 WHOLE = SessionFilter()

@@ -113,7 +113,8 @@ def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[
         command = why_command(f"{team.name}/{behind[0] if behind else task_id}")
         verdict = _verdict(team, reason, [task_id], message, fields, command)
         detail = ": ".join(filter(None, (task.subject, task.error))) if task else None
-        yield Stall([task_id], behind, replace(verdict, detail=detail or None))
+        advice = "run that task again" if task else "drop the waits for that task"
+        yield Stall([task_id], behind, replace(verdict, advice=advice, detail=detail or None))
 
 
 def _rerun_tasks(team: Team) -> set[str]:

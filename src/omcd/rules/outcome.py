@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from omcd.base.wording import count
 from omcd.model.facts import ProcessStatus, Quote, Record
-from omcd.transcripts.checks import CheckKind, CheckResult, Evidence
+from omcd.transcripts.checks import CheckKind, CheckResult, CheckedBy
 from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.results import LastCheck, Moment, standing
 from omcd.transcripts.session import Session
@@ -25,13 +25,13 @@ class Outcome(NamedTuple):
     command: Quote | None = None
     todos: int = 0
     left_open: tuple[str, ...] = ()
-    check_by: Evidence | None = None
+    check_by: CheckedBy | None = None
 
     @property
     def words(self) -> list[str]:
         """The check, the commit and the todos, each in a few words."""
         is_singular = self.kind is not CheckKind.TESTS
-        is_hearsay = self.check is CheckResult.PASSED and self.check_by is Evidence.REPLY
+        is_hearsay = self.check is CheckResult.PASSED and self.check_by is CheckedBy.REPLY
         source = "agent says " if is_hearsay else ""  # It comes first, since rows are cut to fit.
         return [
             *([f"{source}{self.kind} {_VERDICTS[self.check][is_singular]}"] if self.check else []),

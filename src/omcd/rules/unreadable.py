@@ -50,6 +50,7 @@ def _lost_evidence(ctx: Context) -> Iterator[Verdict]:
                     f" that is left alone until it is back, or for {span(lasts)}"
                 ),
                 path=path,
+                advice="put it back, or make it reachable again",
                 command="omcd doctor",
             )
 

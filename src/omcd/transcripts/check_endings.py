@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from omcd.transcripts.checks import Action, CheckKind, CheckResult, Evidence, Purpose, Role
+from omcd.transcripts.checks import CommandStep, CheckKind, CheckResult, CheckedBy, Purpose, Role
 from omcd.transcripts.entries import COLOUR, Result
 
 _LAST_CHARACTERS = 8000  # Of the output, which are searched. Runners print their summary last.
@@ -47,7 +47,7 @@ class CommandOutput(NamedTuple):
 
 class CheckEnding(NamedTuple):
     result: CheckResult
-    by: Evidence | None = None
+    by: CheckedBy | None = None
     kind: CheckKind | None = None  # None if nothing shows that a script or a hook ran a check.
     is_vague: bool = False  # It failed before any test ran, or the failure may be another check's.
     is_quiet: bool = False  # Nothing in view is red, so the agent's word may count for a pass.
@@ -98,7 +98,7 @@ def _summaries(rows: Sequence[str]) -> list[_Summary]:
     return found
 
 
-def _shared_out(checks: dict[int, Action], summaries: list[_Summary]) -> dict[int, list[_Summary]]:
+def _shared_out(checks: dict[int, CommandStep], summaries: list[_Summary]) -> dict[int, list[_Summary]]:
     """Give each summary to the check that printed it. Checks are keyed by their place."""
     own: dict[int, list[_Summary]] = {place: [] for place in checks}
     named = [place for place, check in checks.items() if check.kind]
@@ -135,7 +135,7 @@ def _share_out_reports(
 
 
 def _by_summary(
-    check: Action, own: list[_Summary], rows: Sequence[str], lines: int
+    check: CommandStep, own: list[_Summary], rows: Sequence[str], lines: int
 ) -> CheckResult | None:
     """What a check's summaries prove, or None if it ran no test."""
     is_all_in_view = lines < check.line_limit
@@ -162,7 +162,7 @@ def _is_in_doubt(green: _Summary, rows: Sequence[str], is_all_in_view: bool) -> 
     return _has("crash", "\n".join(rows[green.end : green.end + _NEAR_ROWS]))
 
 
-def _kind_of(check: Action, own: list[_Summary]) -> CheckKind | None:
+def _kind_of(check: CommandStep, own: list[_Summary]) -> CheckKind | None:
     """A check's kind. A target such as `check` or `gate` counts as tests if it has run some."""
     printed = [each for each in own if each.kind]
     failed = [each.kind for each in printed[-1:] if each.result is CheckResult.FAILED]
@@ -187,12 +187,12 @@ def endings_of(purpose: Purpose, output: CommandOutput) -> dict[int, CheckEnding
     return _with_failure(purpose, endings) if output.has_failed else endings
 
 
-def _may_have_failed(checks: dict[int, Action], output: CommandOutput) -> bool:
+def _may_have_failed(checks: dict[int, CommandStep], output: CommandOutput) -> bool:
     return output.has_failed is not False or not any(each.decides for each in checks.values())
 
 
 def _ending(
-    check: Action, own: list[_Summary], rows: Sequence[str], output: CommandOutput
+    check: CommandStep, own: list[_Summary], rows: Sequence[str], output: CommandOutput
 ) -> CheckEnding | None:
     """How one check ended, leaving aside an exit code that says that the command has failed."""
     result, kind = _by_summary(check, own, rows, output.lines), _kind_of(check, own)
@@ -201,10 +201,10 @@ def _ending(
     # A script or a hook may swallow the exit code of the tests that it runs.
     is_swallowed = result is CheckResult.FAILED and not check.kind
     if check.decides and output.has_failed is False and not is_swallowed:
-        return CheckEnding(CheckResult.PASSED, Evidence.EXIT, kind)
+        return CheckEnding(CheckResult.PASSED, CheckedBy.EXIT, kind)
     if result is not CheckResult.UNKNOWN:
         has_run = any(each.kind is kind and not _has("setup", each.text) for each in own)
-        return CheckEnding(result, Evidence.SUMMARY, kind, is_vague=not has_run)
+        return CheckEnding(result, CheckedBy.SUMMARY, kind, is_vague=not has_run)
     # The summary of a whole run marks the end of the output, even behind a filter.
     has_end = any(not _has("partial", each.text) for each in own)
     is_in_view = has_end or output.lines < check.line_limit or not check.is_filtered
@@ -226,7 +226,7 @@ def _with_failure(purpose: Purpose, endings: dict[int, CheckEnding]) -> dict[int
         return endings
     if is_certain and not actions[culprit].is_hook:
         is_vague = ending.is_vague if ending.by else True
-        ending = CheckEnding(CheckResult.FAILED, Evidence.EXIT, ending.kind, is_vague)
+        ending = CheckEnding(CheckResult.FAILED, CheckedBy.EXIT, ending.kind, is_vague)
     known = {n: each for n, each in endings.items() if each.by or n not in deciding}
     return known | {culprit: ending}
 

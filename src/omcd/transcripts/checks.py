@@ -34,7 +34,7 @@ class CheckResult(StrEnum):
     STALE = "stale"  # Code has changed since the check ran.
 
 
-class Evidence(StrEnum):
+class CheckedBy(StrEnum):
     """What shows how a check ended."""
 
     EXIT = "exit"
@@ -68,7 +68,7 @@ class Selection(Part, frozen=True):
         return is_same_runner and self.filters <= other.filters and (has_paths or not own)
 
 
-class Action(Part, frozen=True):
+class CommandStep(Part, frozen=True):
     """One thing that a command does. All fields but `role` are for checks."""
 
     role: Role
@@ -83,7 +83,7 @@ class Action(Part, frozen=True):
 class Purpose(Part, frozen=True):
     """What a command is for. This is stored in omcd's database, so it holds none of its text."""
 
-    actions: tuple[Action, ...] = ()
+    actions: tuple[CommandStep, ...] = ()
     is_parsed: bool = True
     fails_by_check: bool = False  # If the command fails, one of its checks is the likely cause.
     commits: bool = False  # The command runs `git commit` or `git push`.
@@ -142,7 +142,7 @@ def purpose_of(command: str, folder: str = "") -> Purpose | None:
         named = (each for words in rough_split(command) for each in _actions(words, folder))
         check = next((each for each in named if each.kind), None)
         return Purpose((check,), is_parsed=False) if check else None
-    actions: list[Action] = []
+    actions: list[CommandStep] = []
     suspects: list[tuple[ShellCommand, bool]] = []  # What may fail it, and if that is a check.
     for each in commands:
         if each.words[:1] in (("cd",), ("pushd",)):
@@ -159,7 +159,7 @@ def purpose_of(command: str, folder: str = "") -> Purpose | None:
     return purpose if actions or purpose.commits else None
 
 
-def _as_joined(action: Action, command: ShellCommand) -> Action:
+def _as_joined(action: CommandStep, command: ShellCommand) -> CommandStep:
     _, decides, is_filtered, line_limit = command
     return replace(action, decides=decides, is_filtered=is_filtered, line_limit=line_limit)
 
@@ -184,7 +184,7 @@ def _git_subcommand(words: Sequence[str]) -> str | None:
     return next(iter(_arguments(words[1:]).names), None)
 
 
-def _actions(words: Sequence[str], folder: str) -> Iterator[Action]:
+def _actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
     """What one simple command does."""
     if not (words := _unwrapped(words[:_MOST_WORDS])):
         return
@@ -193,11 +193,11 @@ def _actions(words: Sequence[str], folder: str) -> Iterator[Action]:
         yield from _git_actions(words, folder)
     elif program in ("sed", "perl"):
         if any(map(_IN_PLACE.fullmatch, words)) and is_code(f"/{words[-1]}"):
-            yield Action(Role.EDIT)
+            yield CommandStep(Role.EDIT)
     elif not _is_idle(words):
         check = _check(words, arguments, folder)
         if _fixes(words, arguments, is_check=bool(check)):
-            yield Action(Role.FIX)
+            yield CommandStep(Role.FIX)
         if check:
             yield check
 
@@ -209,19 +209,19 @@ def _fixes(words: Sequence[str], arguments: _Arguments, *, is_check: bool) -> bo
     return bool(is_formatter) or any(map(_FIXES.fullmatch, words))
 
 
-def _git_actions(words: Sequence[str], folder: str) -> Iterator[Action]:
+def _git_actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
     match _arguments(words[1:]).names:
         case ["stash", "pop" | "apply", *_]:
-            yield Action(Role.UNSTASH)
+            yield CommandStep(Role.UNSTASH)
         case ["stash", "list" | "show" | "drop" | "clear", *_]:
             pass
         case ["stash", *_]:
-            yield Action(Role.STASH)
+            yield CommandStep(Role.STASH)
         case ["commit" | "push" as hook, *_] if {"--no-verify", "--dry-run"}.isdisjoint(words):
-            yield Action(Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True)
+            yield CommandStep(Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True)
 
 
-def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> Action | None:
+def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> CommandStep | None:
     """The check that a runner, a task runner's target or a script is, or may turn out to be."""
     names = arguments.names
     for kind, phrases in _lists()["runners"].items():
@@ -245,12 +245,12 @@ def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> Action |
 
 def _selected(
     kind: CheckKind | None, runner: str, folder: str, paths: Sequence[str], filters: Sequence[str]
-) -> Action:
+) -> CommandStep:
     """A check of some paths. `tests/a.py::one` lies within `tests/a.py`, and that in `tests`."""
     parts = ([part for part in re.split("/|::", path) if part.strip(".")] for path in paths)
     nested = tuple(tuple(map(digest, accumulate(each))) for each in parts if each)
     selection = Selection(digest(runner), digest(folder), frozenset(map(digest, filters)), nested)
-    return Action(Role.CHECK, kind, selection)
+    return CommandStep(Role.CHECK, kind, selection)
 
 
 def _kind_of_target(target: str) -> CheckKind | None:

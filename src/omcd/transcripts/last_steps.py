@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from omcd.transcripts.check_endings import CommandOutput, endings_of, was_refused
-from omcd.transcripts.checks import CheckResult, Evidence, Purpose, Role, purpose_of
+from omcd.transcripts.checks import CheckResult, CheckedBy, Purpose, Role, purpose_of
 from omcd.transcripts.entries import Call, Entry, Reply, Result, TaskState, ToolKind
 from omcd.transcripts.parts import OpenCall, with_newest
 from omcd.transcripts.replies import admits_failure, closing_of, kinds_said_to_pass
@@ -200,7 +200,7 @@ def _after_reply(results: Results, text: str) -> Results:
         return results
     kinds = kinds_said_to_pass(text)
     checks = (
-        replace(check, result=CheckResult.PASSED, by=Evidence.REPLY, awaits_reply=False)
+        replace(check, result=CheckResult.PASSED, by=CheckedBy.REPLY, awaits_reply=False)
         if check.awaits_reply and check.kind in kinds
         else replace(check, awaits_reply=False)
         for check in results.checks

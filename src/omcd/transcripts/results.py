@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from omcd.transcripts.checks import CheckKind, CheckResult, Evidence, Purpose, Selection
+from omcd.transcripts.checks import CheckKind, CheckResult, CheckedBy, Purpose, Selection
 from omcd.transcripts.parts import UNDATED, Mark, OpenCall, Part
 
 _CHECKS_KEPT = 30
@@ -33,7 +33,7 @@ class LastCheck(Part, frozen=True):
     selection: Selection
     kind: CheckKind
     result: CheckResult
-    by: Evidence | None
+    by: CheckedBy | None
     last_edit: Moment  # The thread's last edit of code before it.
     is_vague: bool  # As in `CheckEnding`.
     awaits_reply: bool  # The agent's next words may show that it has passed.

@@ -44,6 +44,7 @@ def _invalid_modes(ctx: ProjectContext) -> Iterator[Verdict]:
             path=file.path,
             fields={"mode": file.path.rpartition("/")[2].removesuffix("-state.json")},
             since=file.modified_at,
+            advice="move the file away",
             command=shell("mv", "-i", file.path, f"{file.path}.off"),
         )
 
@@ -54,10 +55,11 @@ def _secrets(ctx: ProjectContext) -> Iterator[Verdict]:
         yield Verdict(
             reason=StateSecret.CREDENTIAL,
             subject=Subject.record(file.path, key),
-            message=f"{ctx.relative(file.path)} holds a credential ({kind}) in `{key}`; revoke it",
+            message=f"{ctx.relative(file.path)} holds a credential ({kind}) in `{key}`",
             path=file.path,
             fields={"key": key, "kind": kind},
             since=file.modified_at,
+            advice="revoke it",
             command=shell("less", file.path),
         )
 

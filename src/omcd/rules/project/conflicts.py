@@ -36,6 +36,7 @@ def _judge(ctx: ProjectContext) -> Iterator[Verdict]:
                 "paths": sorted(mode.path for mode in rivals),
             },
             since=times[rivals[-1].path],
+            advice="stop one of them",
             command=suggested_command(rivals[0]),
             other_paths=tuple(mode.path for mode in rivals[1:]),
         )

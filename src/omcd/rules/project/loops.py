@@ -81,6 +81,7 @@ def _judge(
         sessions=(session_id,),
         stands_for=Subject.trouble(session_id, SessionRunaway.REPEATING),
         since=max(signs).at if signs else None,
+        advice="stop it if that is not meant",
         command=shell("omcd", "stop", session_id, *(() if mode.owner else ("--mode", mode.name))),
     )
     yield looping
@@ -92,6 +93,7 @@ def _judge(
             reason=ModeStopped.LOOPING,
             message=story,
             fields=fields | {"modes": [linked.name for linked in modes]},
+            advice=None,
             command=None,
             stands_for=None,
             urgency=Urgency.LOGGED,
