@@ -190,5 +190,7 @@ def test_what_is_asked_often_does_not_load_pydantic(start_daemon):
 
 
 def test_a_request_with_the_heading_of_earlier_releases_still_opens():
-    write_settings('[[reflect.requests]]\nname = "qa"\nasks = ["qa"]\nrule = "Ask QA."\nheading = "x"')
+    write_settings(
+        '[[reflect.requests]]\nname = "qa"\nasks = ["qa"]\nrule = "Ask QA."\nheading = "x"'
+    )
     assert [each.name for each in load_settings().reflect.requests] == ["qa"]

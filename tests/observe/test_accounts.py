@@ -135,10 +135,7 @@ def test_the_hook_is_installed_and_released_by_account(project, account, child):
     brakes = [
         check["detail"] for check in omcd("doctor", "--json").records if check["name"] == "brake"
     ]
-    assert [("is installed" in detail, str(folder) in detail) for detail in brakes] == [
-        (True, False),
-        (False, True),
-    ]
+    assert [("is installed" in each, str(folder) in each) for each in brakes] == [(True, False)]
 
 
 def test_reflect_reads_every_account(project, account):

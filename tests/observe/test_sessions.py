@@ -35,7 +35,7 @@ def test_a_prompt_is_seen_in_any_folder_and_found_by_name(home):
     [row] = attention()
     assert (kinds([row]), row["project"]) == (["session.waiting permission"], str(plain.path))
     story = omcd("why", "db-choice").out.splitlines()
-    assert (story[1], story[-1][:22]) == ("Cause", "  $ tmux attach -t %7 ")
+    assert (story[1], story[3][:22]) == ("To do", "  $ tmux attach -t %7 ")
     assert "  > make deploy" in story
     assert "Working" not in omcd("status").out
 

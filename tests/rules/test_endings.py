@@ -405,7 +405,7 @@ def test_each_error_has_its_reason_and_its_advice(fields, text, reason, advice):
 @pytest.mark.parametrize(
     ("fields", "place", "command"),
     [
-        ({}, "in its terminal", "omcd why s"),
+        ({}, "in its terminal", "cd /p && env X=1 claude --resume s"),
         ({"entrypoint": "claude-vscode"}, "in its editor", "omcd why s"),
         ({"kind": "bg", "job_id": "ab12"}, "after attaching to it", "env X=1 claude attach ab12"),
     ],

@@ -14,6 +14,7 @@ from omcd.model.subjects import MACHINE, Scope, Subject
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.facts import Machine, Project
 from omcd.transcripts.session import Session
+
 # A transcript that is this much newer than a process's `last_seen` was written by another one.
 _LAST_SEEN_LAG = timedelta(minutes=10)
 
@@ -101,9 +102,7 @@ class Context:
         if not session.processes or any(p.probe is not Probe.GONE for p in session.processes):
             return None
         last = max(session.processes, key=lambda p: p.started_at.timestamp() if p.started_at else 0)
-        went_on = (
-            last.last_seen and main and main.at > last.last_seen + _LAST_SEEN_LAG
-        )
+        went_on = last.last_seen and main and main.at > last.last_seen + _LAST_SEEN_LAG
         # Claude Code deletes dead processes' registry entries when it starts, so a missing entry
         # proves no crash. Without a transcript there is no other evidence.
         is_unproven = last.is_remembered and main is None

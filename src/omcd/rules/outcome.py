@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from omcd.base.wording import count
 from omcd.model.facts import ProcessStatus, Quote, Record
-from omcd.transcripts.checks import CheckKind, CheckResult, CheckedBy
+from omcd.transcripts.checks import CheckedBy, CheckKind, CheckResult
 from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.results import LastCheck, Moment, standing
 from omcd.transcripts.session import Session

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from omcd.transcripts.checks import CommandStep, CheckKind, CheckResult, CheckedBy, Purpose, Role
+from omcd.transcripts.checks import CheckedBy, CheckKind, CheckResult, CommandStep, Purpose, Role
 from omcd.transcripts.entries import COLOUR, Result
 
 _LAST_CHARACTERS = 8000  # Of the output, which are searched. Runners print their summary last.
@@ -98,7 +98,9 @@ def _summaries(rows: Sequence[str]) -> list[_Summary]:
     return found
 
 
-def _shared_out(checks: dict[int, CommandStep], summaries: list[_Summary]) -> dict[int, list[_Summary]]:
+def _shared_out(
+    checks: dict[int, CommandStep], summaries: list[_Summary]
+) -> dict[int, list[_Summary]]:
     """Give each summary to the check that printed it. Checks are keyed by their place."""
     own: dict[int, list[_Summary]] = {place: [] for place in checks}
     named = [place for place, check in checks.items() if check.kind]

@@ -218,7 +218,9 @@ def _git_actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
         case ["stash", *_]:
             yield CommandStep(Role.STASH)
         case ["commit" | "push" as hook, *_] if {"--no-verify", "--dry-run"}.isdisjoint(words):
-            yield CommandStep(Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True)
+            yield CommandStep(
+                Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True
+            )
 
 
 def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> CommandStep | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from omcd.transcripts.check_endings import CommandOutput, endings_of, was_refused
-from omcd.transcripts.checks import CheckResult, CheckedBy, Purpose, Role, purpose_of
+from omcd.transcripts.checks import CheckedBy, CheckResult, Purpose, Role, purpose_of
 from omcd.transcripts.entries import Call, Entry, Reply, Result, TaskState, ToolKind
 from omcd.transcripts.parts import OpenCall, with_newest
 from omcd.transcripts.replies import admits_failure, closing_of, kinds_said_to_pass

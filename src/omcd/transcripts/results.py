@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from omcd.transcripts.checks import CheckKind, CheckResult, CheckedBy, Purpose, Selection
+from omcd.transcripts.checks import CheckedBy, CheckKind, CheckResult, Purpose, Selection
 from omcd.transcripts.parts import UNDATED, Mark, OpenCall, Part
 
 _CHECKS_KEPT = 30
