@@ -49,7 +49,7 @@ def for_ever(step):
     return [step | {"forever": True}]
 
 
-def script(shared_file):
+def script(shared_file, own_file):
     helper = {"description": "Work", "prompt": "Build behind", "subagent_type": "general-purpose"}
     return ralph_script([{"text": "Two of nine are done."}]) | {
         "Watch the deploy": [
@@ -91,7 +91,7 @@ def script(shared_file):
             tool("Write", file_path=shared_file, content="b"),
         ],
         "Write and wait": [
-            tool("Write", file_path=f"{shared_file}.own", content="a"),
+            tool("Write", file_path=own_file, content="a"),
             bash("until [ -e moved ]; do sleep 1; echo; done"),
             bash("sleep 2"),
             PRINTS,
@@ -183,7 +183,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
     write(project.path / "cart_test.py", "import cart")
     shop.commit({"README": ""})
     daemon = start_daemon(notify_urls=endpoint.url)
-    with scripted_api(script(str(web.path / "cart.py"))) as api:
+    with scripted_api(script(str(web.path / "cart.py"), str(shop.path / "own.py"))) as api:
         day = Day(Tmux(api, project, web, shop, hooked))
         ordinary_comings_and_goings(day, project)
         panes = {
@@ -208,7 +208,7 @@ def test_each_trouble_is_told_once_and_no_healthy_session_is(
         eventually((web.path / "cart.py").exists, "the first edit")
         day.begin(web, "editors", "Write second")
         in_its_call(day.begin(shop, "branches", "Write and wait", "session.collision branch"))
-        eventually((web.path / "cart.py.own").exists, "the edit")
+        eventually((shop.path / "own.py").exists, "the edit")
         day.begin(shop, "branches", "Switch it")
         day.note("error", headless(project, api, "Overload it"), "session.halted api_error")
         day.note("denied", headless(project, api, "Deploy it", "Read"), "session.unfinished denial")
