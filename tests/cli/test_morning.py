@@ -271,3 +271,8 @@ def test_no_reader_outlives_a_report_that_is_killed(project):
         report.send_signal(signal.SIGKILL)
     eventually(lambda: not any(each.is_running() for each in readers), "the readers' end")
     assert report.returncode == -signal.SIGKILL
+
+
+def test_why_finds_a_run_that_ended_well_hours_ago(project):
+    project.transcript([prompt("Go"), reply("All nine are ported."), EXIT], 600)
+    assert "All nine are ported." in omcd("why", A[:8]).out

@@ -36,7 +36,7 @@ def test_status_in_order_of_urgency_changing_nothing(troubled, home):
         "The daemon is not running; see omcd service install",
         "Needs you",
         "  ~/api",
-        "    team demo: task 1 failed, which blocks 2 tasks: 2, 3",
+        "    team demo: task 1 failed, which blocks 2 tasks: 2, 3; run that task again",
         "    $ omcd why demo/2",
         "",
         "Due to be swept",

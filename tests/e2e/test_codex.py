@@ -260,7 +260,7 @@ def test_the_parser_knows_every_kind_of_record_in_the_schema_of_codex(home):
     command = [codex_program(), "app-server", "generate-internal-json-schema", "--out", home]
     codex_home().mkdir(exist_ok=True)
     subprocess.run(command, env=peer_environment(**codex_variables()), check=True)
-    schema = read(home / "RolloutRecord.json")
+    schema = read(home / "RolloutLine.json")
     unions = {"event_msg": "EventMsg", "response_item": "ResponseItem"}
     records = [record(kind) for kind in kinds_in(schema) if kind not in unions]
     for outer, union in unions.items():

@@ -5,7 +5,7 @@ import pytest
 from omcd.config.settings import Settings
 from omcd.model.events import DeadlockDetected, SessionPaused, SessionRunaway, SessionUnfinished
 from omcd.model.facts import Pause, Problem, Quota
-from omcd.model.memory import Line, Memory
+from omcd.model.memory import Memory, SentMessage
 from omcd.model.verdicts import Urgency, Verdict
 from omcd.rules import tell_on
 from omcd.rules.facts import Machine
@@ -34,8 +34,8 @@ def tried(*minutes):
 
 def said(facts, *minutes):
     [trouble] = decision(halted(5, overload())).verdicts
-    lines = tuple(Line(at(each), trouble.subject, "s", digest(TEXT)) for each in minutes)
-    found = decision(facts, Memory(lines=lines), tell_on=("api_error",)).verdicts
+    lines = tuple(SentMessage(at(each), trouble.subject, "s", digest(TEXT)) for each in minutes)
+    found = decision(facts, Memory(sent_messages=lines), tell_on=("api_error",)).verdicts
     return sorted(
         f"{v.event} {v.reason}" + " (quietly)" * (v.urgency is Urgency.QUIET) for v in found
     )

@@ -23,22 +23,6 @@ from tests.support.catalogue import assert_in_catalogue
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 JUST = 1 / 60_000  # A millisecond.
-# These give only a command so far. Take each out once it has advice, and add none.
-_WITHOUT_ADVICE = {
-    "budget.exceeded daily",
-    "evidence.lost missing",
-    "mode.conflict exclusive",
-    "mode.invalid unknown_mode",
-    "mode.looping no_progress",
-    "quota.exhausted five_hour",
-    "quota.low five_hour",
-    "state.secret credential",
-    "task.stalled failed_dependency",
-    "task.stalled lease_expired",
-    "task.stalled missing_dependency",
-    "task.stalled owner_gone",
-    "tell.failed not_taken",
-}
 
 
 def at(minutes):
@@ -96,8 +80,7 @@ def decision(facts, memory=None, **settings):
         assert verdict.reason.event().needs_person or not verdict.urgency.needs_person
         # A verdict with a change says what omcd will do, in place of advice.
         if verdict.urgency.needs_person and not verdict.change:
-            name = f"{verdict.event} {verdict.reason}"
-            assert verdict.advice or name in _WITHOUT_ADVICE, f"{name} gives no advice"
+            assert verdict.advice, f"{verdict.event} {verdict.reason} gives no advice"
         assert_in_catalogue(event_of(verdict, None, dry_run=True))
     return decided
 

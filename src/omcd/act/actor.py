@@ -256,6 +256,7 @@ def _failed_action(verdict: Verdict, error: Exception) -> Verdict:
         level="info" if is_passing else "error",
         account=verdict.account,
         urgency=Urgency.LOGGED if is_passing else kind.failure_urgency,
+        advice=None if is_passing else "see what omcd doctor says",
         command=None if is_passing else "omcd doctor",
     )
 

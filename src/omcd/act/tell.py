@@ -16,7 +16,7 @@ from omcd.transcripts.parts import digest
 class Telling(Kind):
     name = "tell"
     failure = TellFailed.UNREACHABLE
-    failure_urgency = Urgency.QUIET  # The trouble that the line was about is sent instead.
+    failure_urgency = Urgency.QUIET  # The trouble that prompted the message is notified instead.
 
     def plan(self, location: Location, batch: Sequence[Verdict]) -> Plan:
         verdict, change = batch[0], batch[0].change

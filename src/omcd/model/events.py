@@ -187,7 +187,7 @@ class SessionCollision(Reason):
 
 @_event("tell.failed", f"{_SESSION} action", needs_person="cannot be told to go on")
 class TellFailed(Reason):
-    """`tell_on` could not get a line to a session, so its trouble is notified instead."""
+    """`tell_on` could not get a message to a session, so its trouble is notified instead."""
 
     NOT_ALLOWED = "not_allowed"
     UNREACHABLE = "unreachable"
@@ -401,7 +401,7 @@ class SessionStopped(Reason):
 
 @_event("session.told", f"{_SESSION} pid line")
 class SessionTold(Reason):
-    """A line was put in a session's inbox. It cannot be undone, and its text is not logged."""
+    """A message was put in a session's inbox. It cannot be undone, and its text is not logged."""
 
     REQUESTED = "requested"
     API_ERROR = "api_error"

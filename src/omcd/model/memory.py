@@ -82,7 +82,7 @@ class UndoGrace(NamedTuple):
     activity: datetime
 
 
-class Line(NamedTuple):
+class SentMessage(NamedTuple):
     """A message that the daemon has sent to a session, or may have sent before a crash."""
 
     at: datetime
@@ -100,7 +100,7 @@ class Memory:
     baselines: Mapping[Subject, Baseline] = field(default_factory=dict)
     seen: Mapping[str, KnownFile] = field(default_factory=dict)
     edited_at: datetime | None = None  # When omcd last acted in this scope.
-    lines: tuple[Line, ...] = ()
+    sent_messages: tuple[SentMessage, ...] = ()
     inactive: Mapping[str, InactiveSession] = field(default_factory=dict)  # Projects only.
     incidents: Mapping[str, Incident] = field(default_factory=dict)
     # The subjects that have an open incident, and since when.

@@ -31,7 +31,7 @@ _HOLDS_TEXT = Prompt | Question | SlashCommand | Injected | Reply | ApiError | T
 _GIST_KEYS = ("command", "file_path", "url", "query", "question", "description", "pattern")
 
 
-def _entries_at(quote: Quote) -> Sequence[Entry]:
+def entries_at(quote: Quote) -> Sequence[Entry]:
     """All entries of the quoted record. There are none if the transcript has gone."""
     source = source_of(quote.path)
     records = iter(RecordReader(quote.path, source.shape, quote.offset))
@@ -49,7 +49,7 @@ def read_quote(quote: Quote | str | None) -> str | None:
     """
     if not isinstance(quote, Quote):
         return quote
-    for entry in _entries_at(quote):
+    for entry in entries_at(quote):
         if isinstance(entry, Call) and entry.id == quote.call_id:
             return excerpt(_gist_of(entry))
         if isinstance(entry, _HOLDS_TEXT) and entry.text and quote.call_id is None:
@@ -66,7 +66,7 @@ def _gist_of(call: Call) -> str:
 
 def quote_error(quote: Quote) -> str | None:
     """The line of the quoted call's output that names its error."""
-    for entry in _entries_at(quote):
+    for entry in entries_at(quote):
         if isinstance(entry, Result) and entry.call_id == quote.call_id and entry.error:
             return excerpt(error_line(entry.error))
     return None

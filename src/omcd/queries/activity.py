@@ -7,7 +7,7 @@ from typing import NamedTuple, assert_never
 from omcd.base.redact import redact
 from omcd.base.wording import clock_time, count, listing, span
 from omcd.model.facts import Phase, Process, ProcessStatus, Quote
-from omcd.observe.excerpts import _entries_at, excerpt, read_quote
+from omcd.observe.excerpts import entries_at, excerpt, read_quote
 from omcd.rules.outcome import Outcome
 from omcd.rules.session.hangs import waits_of
 from omcd.rules.session_context import SessionContext
@@ -45,7 +45,7 @@ def words_of(session: Session, since: datetime | None = None) -> Words:
     offset = main.made_title if main.chosen_title is None else main.chosen_title
     title = named if offset is None else read_quote(Quote(main.path, offset))
     quote = main.quote(main.last_words)
-    entries = _entries_at(quote) if quote else ()
+    entries = entries_at(quote) if quote else ()
     reply = "".join(each.text for each in entries if isinstance(each, Reply))
     last_words = excerpt(request_in(reply) or reply)
     return Words(title, read_quote(main.task(since)), last_words, _in_full(reply))

@@ -10,7 +10,7 @@ from omcd.base.errors import Refusal, only_one
 from omcd.base.wording import listing, short
 from omcd.config.settings import Settings
 from omcd.model.facts import Probe, Process, Team
-from omcd.model.subjects import Location
+from omcd.model.subjects import Location, SessionScope
 from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
@@ -104,7 +104,10 @@ def _rows_by_id(results: Iterable[ScopeResult]) -> dict[str | None, SessionRow]:
 def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
     """Explain all that has this name, such as one mode in two projects. Raises Refusal."""
     snapshot = Snapshot(settings)
-    results = survey(snapshot, Discovery(named, snapshot).scopes(), asked_about=given).results
+    # `report` also lists sessions that ended well hours ago, which no sweep looks at any more.
+    older = (each for each in snapshot.sessions.written_at if given in (each, short(each)))
+    scopes = [*Discovery(named, snapshot).scopes(), *map(SessionScope, older)]
+    results = survey(snapshot, scopes, asked_about=given).results
     found = [result.ctx for result in results]
     contexts = [ctx for ctx in found if isinstance(ctx, ProjectContext)]
     sessions = {ctx.session.id: ctx for ctx in found if isinstance(ctx, SessionContext)}

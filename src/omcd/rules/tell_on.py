@@ -18,7 +18,7 @@ from omcd.model.events import (
     TellFailed,
 )
 from omcd.model.facts import Phase, Process, ProcessStatus
-from omcd.model.memory import Line
+from omcd.model.memory import SentMessage
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Skipped, Tell, Urgency, Verdict
 from omcd.rules.context import Conclusion, Context, Rule
@@ -64,11 +64,11 @@ def _judge(ctx: Context) -> Iterator[Conclusion]:
             if reason and reason.value in ctx.settings.tell_on:
                 yield from _about(ctx, trouble, reason, session, session.main)
     # Each message clears the trouble for a moment. Keep its incident open until new work shows.
-    for line in ctx.memory.lines:
-        session = ctx.session_named(line.session_id)
+    for sent in ctx.memory.sent_messages:
+        session = ctx.session_named(sent.session_id)
         is_trying = session and stage_of(ctx, session).phase in (Phase.WORKING, Phase.RETRYING)
-        if session and is_trying and line.at > _last_work(session):
-            yield Skipped(Subject(line.trouble), "a line has been sent", is_undecided=True)
+        if session and is_trying and sent.at > _last_work(session):
+            yield Skipped(Subject(sent.trouble), "a line has been sent", is_undecided=True)
 
 
 def held_back(decision: Decision) -> list[str]:
@@ -99,15 +99,17 @@ def _last_work(session: Session) -> datetime:
     return max(filter(None, times), default=UNDATED)
 
 
-def _lines_so_far(
+def _messages_so_far(
     ctx: Context, trouble: Verdict, reason: SessionTold, session: Session
-) -> list[Line]:
+) -> list[SentMessage]:
     """Messages sent since the last progress. For deadlocks and loops, only a prompt is progress."""
     since = _last_work(session)
     if reason in (SessionTold.DEADLOCK, SessionTold.REPEATING):
         since = (session.main and session.main.attended_at) or UNDATED
     return [
-        line for line in ctx.memory.lines if line.trouble == trouble.subject and line.at > since
+        sent
+        for sent in ctx.memory.sent_messages
+        if sent.trouble == trouble.subject and sent.at > since
     ]
 
 
@@ -124,7 +126,7 @@ def _about(
     if why_not:
         yield Skipped(subject, f"tell_on sends it no line, since {why_not}")
         return
-    lines = _lines_so_far(ctx, trouble, reason, session)
+    earlier = _messages_so_far(ctx, trouble, reason, session)
     about = Verdict(
         reason=reason,
         subject=subject,
@@ -139,15 +141,21 @@ def _about(
         message = f"{session.title} cannot be told anything, since {cause}"
         yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=fix)
         return
-    if lines and not _was_taken(lines[-1], main) and ctx.is_over(lines[-1].at, ctx.settings.grace):
+    if (
+        earlier
+        and not _was_taken(earlier[-1], main)
+        and ctx.is_over(earlier[-1].at, ctx.settings.grace)
+    ):
         message = f"{session.title} has not taken omcd's last line"
-        yield replace(about, reason=TellFailed.NOT_TAKEN, message=message)
+        yield replace(
+            about, reason=TellFailed.NOT_TAKEN, message=message, advice="type a prompt in it"
+        )
         return
-    is_due = _is_next_line_due(ctx, found_at, lines)
-    has_failed = is_due or _was_answered(reason, lines, main)
-    yield from _amended(ctx, trouble, reason, len(lines), is_last_pending=not has_failed)
-    if is_due and len(lines) < _most_lines(ctx, reason):
-        number = len(lines) + 1
+    is_due = _is_next_message_due(ctx, found_at, earlier)
+    has_failed = is_due or _was_answered(reason, earlier, main)
+    yield from _amended(ctx, trouble, reason, len(earlier), is_last_pending=not has_failed)
+    if is_due and len(earlier) < _most_messages(ctx, reason):
+        number = len(earlier) + 1
         text = f"{OMCD_LEAD} (line {number}): {_TEXTS[reason].format(tasks=_tasks_of(trouble))}"
         yield replace(
             about,
@@ -178,24 +186,24 @@ def _left_to_a_person(
     return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def _was_taken(line: Line, main: Thread) -> bool:
-    return main.queued.get(line.digest, UNDATED) >= line.at - _CLOCK_SLACK
+def _was_taken(sent: SentMessage, main: Thread) -> bool:
+    return main.queued.get(sent.digest, UNDATED) >= sent.at - _CLOCK_SLACK
 
 
-def _was_answered(reason: SessionTold, lines: Sequence[Line], main: Thread) -> bool:
+def _was_answered(reason: SessionTold, earlier: Sequence[SentMessage], main: Thread) -> bool:
     # A deadlock stands while its leader works on it, so a message has until the next is due.
-    if not lines or reason is SessionTold.DEADLOCK:
+    if not earlier or reason is SessionTold.DEADLOCK:
         return False
-    return _was_taken(lines[-1], main) and main.at > lines[-1].at
+    return _was_taken(earlier[-1], main) and main.at > earlier[-1].at
 
 
-def _is_next_line_due(ctx: Context, found_at: datetime, lines: Sequence[Line]) -> bool:
-    doubled = ctx.settings.tell_delay * 2 ** min(len(lines), _MAX_DOUBLINGS)
-    since = max(found_at, lines[-1].at) if lines else found_at
+def _is_next_message_due(ctx: Context, found_at: datetime, earlier: Sequence[SentMessage]) -> bool:
+    doubled = ctx.settings.tell_delay * 2 ** min(len(earlier), _MAX_DOUBLINGS)
+    since = max(found_at, earlier[-1].at) if earlier else found_at
     return ctx.is_over(since, min(doubled, ctx.settings.tell_max_delay))
 
 
-def _most_lines(ctx: Context, reason: SessionTold) -> int:
+def _most_messages(ctx: Context, reason: SessionTold) -> int:
     return 1 if reason is SessionTold.REPEATING else ctx.settings.tell_max_lines
 
 
@@ -204,7 +212,7 @@ def _amended(
 ) -> Iterator[Verdict]:
     """The trouble again: quiet while messages may yet help, and then with how many did not."""
     failed = sent - 1 if is_last_pending else sent
-    patience = min(ctx.settings.tell_quiet_lines, _most_lines(ctx, reason))
+    patience = min(ctx.settings.tell_quiet_lines, _most_messages(ctx, reason))
     could_not_tell = Subject.trouble(trouble.subject, _KIND) in ctx.memory.logged
     if failed < patience and not could_not_tell and trouble.subject not in ctx.memory.reported:
         advice = "omcd is telling it, and will tell you if that does not help"

@@ -124,7 +124,7 @@ class Journal:
         found = self._select(condition, session_id.encode(errors="replace").decode())
         return [action for action in found if action.kind == kind and action.state is State.DONE]
 
-    def lines(self, root: str) -> list[Action]:
+    def sent_messages(self, root: str) -> list[Action]:
         """The messages that the daemon sent for a scope, or may have sent before a crash."""
         condition = "root = ? AND json_valid(body) AND json_extract(body, '$.change') = 'tell'"
         return self._select(condition, json.dumps(root))

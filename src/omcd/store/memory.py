@@ -12,7 +12,7 @@ from omcd.host.mounts import is_deleted
 from omcd.host.sqlite import load_json, load_time
 from omcd.model.events import ModeExpired
 from omcd.model.facts import WEEK, Baseline, Expiry
-from omcd.model.memory import Dismissal, Line, Memory, UndoGrace
+from omcd.model.memory import Dismissal, Memory, SentMessage, UndoGrace
 from omcd.model.subjects import InactiveSession, Scope, SessionScope, Subject
 from omcd.model.verdicts import Urgency
 from omcd.store.database import encode_time, read_note, write_note
@@ -65,9 +65,9 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
         reported=frozenset(
             incident.subject for incident in incidents if incident.urgency is Urgency.ALARM
         ),
-        lines=tuple(
-            Line(action.at, action.subjects[0], action.session_id or "", action.digest)
-            for action in (Journal(database).lines(scope.key) if edited_at else ())
+        sent_messages=tuple(
+            SentMessage(action.at, action.subjects[0], action.session_id or "", action.digest)
+            for action in (Journal(database).sent_messages(scope.key) if edited_at else ())
             if action.subjects
         ),
     )

@@ -44,6 +44,7 @@ def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
                 fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
                 account=quota.account,
                 program=quota.program,
+                advice="leave less running",
                 command="omcd report",
             )
 
@@ -61,6 +62,7 @@ def _daily_budget(ctx: MachineContext) -> Iterator[Conclusion]:
         spent = dollars(cost.usd, cost.is_estimated)
         yield Verdict(
             reason=BudgetExceeded.DAILY,
+            advice="pause what can wait",
             subject=subject,
             message=f"this machine has spent {spent} today, over its budget of {dollars(budget)}",
             path="",
