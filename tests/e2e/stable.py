@@ -40,6 +40,7 @@ _FIXED_TEXTS = {
     r"(?<=ed in )\d\.\d\ds": "0.01s",
     r"(?<=Wall time )[\d.]+|(?<=wall_time_seconds\\\":)[\d.e-]+|(?<=user after )[\d.]+": "1.0",
     r'(?<=session_id\\":)\d+': "1000",
+    r'(?<="sessions": \{")\d+': "1000",
     r"(?<=<duration_ms>)\d+": "1",
     r"(?<=ry again at )[^.]+": "3:00 AM",
     r'(?<="name": "shop-)\w+': "64",

@@ -42,7 +42,8 @@ def troubles(daemon):
 
 
 def test_a_worker_that_finishes_is_quiet_and_one_that_is_killed_is_not(project, start_daemon):
-    write(project.path / "test.sh", "touch began; until test -e go; do sleep 0.1; done; exit 1")
+    waits = "touch began; until test -e go; do sleep 0.1; done"
+    write(project.path / "test.sh", f"{waits}; echo '1 failed in 0.01s'; exit 1")
     with scripted_codex(project, shell("sh test.sh")):
         daemon = start_daemon(sweep_interval="300ms")
         killed = worker(project, "Doomed")
