@@ -3,5 +3,5 @@
 The command line is the public interface; every module here is private.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 PACKAGE = __path__[0]

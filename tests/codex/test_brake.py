@@ -125,11 +125,13 @@ def test_the_brake_has_failed_once_a_later_request_is_answered(project, running,
     before = [each | {"timestamp": stamp(1)} for each in turn()]
     rollout(project, [*before, *(each | {"timestamp": stamp(-0.1)} for each in later)])
     assert kinds(attention()) == [trouble]
+    assert ("trust it under /hooks" in str(attention())) == ("brake.failed" in trouble)
 
 
 def test_pause_on_holds_a_runaway_though_no_daemon_runs(project, running):
     write_settings('pause_on = ["repeating"]\nunattended_pause_limit = "1s"')
     rollout(project, [*turn(), *(each for _ in range(40) for each in runs("pytest", 1, "no"))])
     assert "session.paused repeating" in kinds(sweep())
+    assert "omcd stop" not in str(attention())  # `stop` refuses a Codex session.
     with hook() as own, pytest.raises(subprocess.TimeoutExpired):
         own.wait(3)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from omcd.claude.accounts import account_in
-from omcd.claude.records import RECORD, RecordParser
+from omcd.claude.parser import RecordParser
+from omcd.claude.records import RECORD
 from omcd.config.settings import Settings
 from omcd.model.facts import Output, Phase, Probe
 from omcd.model.memory import Memory

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from omcd.model.spend import UNKNOWN_MODEL, Tokens
+from omcd.model.spend import UNKNOWN_MODEL, Tier, Tokens
 from omcd.transcripts.entries import Step, TokenCount, Usage
 
 
@@ -52,10 +52,11 @@ def usages(
     # The split of cache writes by lifetime may be all zeros, so it never replaces their total.
     for_an_hour = billing.cache_creation.ephemeral_1h_input_tokens if billing.cache_creation else 0
     searches = billing.server_tool_use.web_search_requests if billing.server_tool_use else 0
+    tier = Tier.FAST if billing.speed == "fast" else Tier.STANDARD
     found = [
         Usage(
             at, offset, key, model, tokens, min(for_an_hour, tokens.cache_write), searches,
-            billing.speed == "fast", billing.inference_geo == "us", step,
+            tier, billing.inference_geo == "us", step,
         )
     ]  # fmt: skip
     for number, part in enumerate(billing.iterations or ()):

@@ -10,7 +10,6 @@ import shlex
 from omcd.base.errors import Refusal
 from omcd.base.wording import shell
 from omcd.brake.hook_file import SIGNATURE, STATUS_MESSAGE, HookFile
-from omcd.brake.hook_file import may_have_hook as may_have_hook
 from omcd.brake.markers import brake_folder
 from omcd.brake.scripts import folder_word
 from omcd.claude.accounts import current_folder

@@ -5,18 +5,18 @@ import os
 from collections.abc import Iterator
 
 from omcd.base.wording import count, listing, shell
+from omcd.brake.hook_file import may_have_hook
 from omcd.brake.scripts import has_script
 from omcd.claude.brake_hook import (
     hook_fault,
     install_command,
     is_hook_outdated,
-    may_have_hook,
     reads_quota,
 )
 from omcd.claude.evidence import Evidence
 from omcd.claude.index import newest_in_each_folder
+from omcd.claude.parser import is_understood
 from omcd.claude.policy import Policy
-from omcd.claude.records import is_understood
 from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.model.events import StateUnreadable

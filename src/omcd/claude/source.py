@@ -8,7 +8,8 @@ from omcd.claude import records
 from omcd.claude.billing import usages
 from omcd.claude.index import TranscriptIndex, agent_of, first_folder
 from omcd.claude.naming import TOOL_KINDS
-from omcd.claude.records import RECORD, Attachment, RecordParser
+from omcd.claude.parser import RecordParser, is_understood
+from omcd.claude.records import RECORD, Attachment
 from omcd.host.jsonl import read_head
 from omcd.host.reading import FileCache, Unreadable
 from omcd.host.values import as_folder, as_text, as_time
@@ -52,7 +53,7 @@ class ClaudeTranscripts(TranscriptSource):
         return "type" in first
 
     def is_unbegun(self, path: str) -> bool:
-        return records.is_understood(path)
+        return is_understood(path)
 
     def identify(self, path: str) -> Identity | None:
         first_time = named = folder = None

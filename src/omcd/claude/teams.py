@@ -12,7 +12,8 @@ from msgspec import Struct, field
 
 from omcd.claude.index import TranscriptIndex
 from omcd.claude.naming import OPEN_STATUSES, looks_like_claude_code
-from omcd.claude.records import RECORD, teammate_of
+from omcd.claude.parser import teammate_of
+from omcd.claude.records import RECORD
 from omcd.host.jsonl import Shape, read_head
 from omcd.host.processes import option_of, probe, probe_registered, running_programs
 from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of

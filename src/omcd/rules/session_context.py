@@ -115,7 +115,11 @@ class SessionContext(Context):
         """The command that would stop the session's spending, and can be taken back."""
         if self.process is None or self.process.failed_pause or self.account.why_read_only:
             return self.pane_command
-        return shell("omcd", "stop" if self.process.pause else "pause", short(self.session.id))
+        if not self.process.pause:
+            return shell("omcd", "pause", short(self.session.id))
+        if self.account.why_only_paused:
+            return self.pane_command
+        return shell("omcd", "stop", short(self.session.id))
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
         """Whether trouble has outlasted a threshold. An unpause or a wake restarts the count."""

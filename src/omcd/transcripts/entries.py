@@ -294,7 +294,7 @@ class Usage(Entry, frozen=True):
     tokens: Tokens
     hour_cache_write: int = 0
     searches: int = 0
-    tier: int = Tier.STANDARD
+    tier: Tier = Tier.STANDARD
     is_us_only: bool = False
     step: Step = Step.NOTHING
     agent_id: str | None = None  # Only where the file is not the agent's own.

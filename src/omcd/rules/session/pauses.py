@@ -39,6 +39,8 @@ def _judge(ctx: SessionContext) -> Iterator[Verdict]:
         return
     if process.failed_pause:
         since = span(ctx.now - process.failed_pause.at)
+        likely = ctx.account.why_hook_fails
+        step = f"{likely.fix}, since {likely.cause}" if likely else "see omcd doctor"
         yield ctx.verdict(
             "brake",
             BrakeFailed.NOT_HOLDING,
@@ -46,7 +48,7 @@ def _judge(ctx: SessionContext) -> Iterator[Verdict]:
             "run in it",
             {"pid": process.pid},
             level="error",
-            advice=f"press Esc {ctx.where}, and see omcd doctor",
+            advice=f"press Esc {ctx.where}, and {step}",
         )
     elif process.pause:
         paused = _paused(ctx, process, process.pause)
