@@ -101,7 +101,7 @@ class Scene:
         asked = self._prompt("Release the new checkout.", 50)
         self._save(WAITING_SESSION, asked, self._call("make deploy", 42))
         waiting = {"status": "waiting", "waitingFor": "permission prompt"}
-        self._register(os.getpid(), WAITING_SESSION, name="release", **waiting)
+        self._register(os.getpid(), WAITING_SESSION, name="release", tmux="work:@2.%2", **waiting)
 
     def add_agents_and_mode(self, pid: int) -> None:
         asked = self._prompt("Find out why the basket is slow.", 41)
