@@ -262,6 +262,10 @@ class CodexSessions(ProgramSessions):
             )
         if (session.last_activity or main.at) < self._now - self._settings.session_memory:
             return session
+        return self._cut_off(session, main, open_threads)
+
+    def _cut_off(self, session: Session, main: Thread, open_threads: list[Thread]) -> Session:
+        """A session that no process holds, and whose rollout shows no orderly end."""
         pid = self._remembered_pid(session.id, main)
         has_traces = bool(pid) or session.id in self._locks.files
         # A kill can cut the record that was being written, so there a cut leaves no doubt.

@@ -115,16 +115,24 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Exp
     processes = (process for ctx in sessions.values() for process in ctx.session.processes)
     given = _by_name(given, processes, dict(candidates))
     current, roots = {name for name, _ in candidates}, {c.project.location.root for c in contexts}
-    explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
-    with suppress(sqlite3.Error), open_database(read_only=True) as database:
-        journal = Journal(database)
-        actions = [a for a in journal.find(given) if not named or a.location.root in roots]
-        candidates += [(action.id, partial(explain, action)) for action in actions]
-        # An agent that omcd closed, or a mode that it expired, is explained by that action.
-        latest = {action.target: action for action in journal.in_projects(roots)}
-        candidates += [
-            (n, partial(explain, a)) for n, a in latest.items() if n and n not in current
-        ]
+    candidates += _past(given, roots, current, settings, is_limited=bool(named))
     what = "session, running agent, active mode, team, task or action"
     chosen = only_one(given, dict(candidates), _UNKNOWN.format(what, given))
     return [explainer() for name, explainer in candidates if name == chosen]
+
+
+def _past(
+    given: str, roots: set[str], current: set[str], settings: Settings, *, is_limited: bool
+) -> Iterator[tuple[str, Explainer]]:
+    """The actions that `given` may name. If `is_limited`, only those under these state roots."""
+    explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
+    with suppress(sqlite3.Error), open_database(read_only=True) as database:
+        journal = Journal(database)
+        for action in journal.find(given):
+            if not is_limited or action.location.root in roots:
+                yield action.id, partial(explain, action)
+        # An agent that omcd closed, or a mode that it expired, is explained by that action.
+        latest = {action.target: action for action in journal.in_projects(roots)}
+        for target, action in latest.items():
+            if target and target not in current:
+                yield target, partial(explain, action)

@@ -236,13 +236,7 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
     thread = _stepped(thread, result, turn, reply=reply, was_denied=result.is_denied)
     if result.declined or (call and call.kind.is_for_person and not result.error):
         return replace(_afresh(thread), attended_at=thread.at)
-    if result.error:
-        outcome = "is denied" if result.is_denied else "fails"
-        summary = f"{call.tool if call else 'a call'} {outcome}"
-        failure = FailedCall(1, result.offset, result.call_id, summary)
-        setbacks = thread.setbacks.after_failure(error_line(result.error), failure)
-    else:
-        setbacks = Setbacks(last_success=thread.at)
+    setbacks = _setbacks_after(thread, call, result)
     if call is None:
         return replace(thread, setbacks=setbacks)
     repetition = thread.repetition.after_result(call, result, is_last=not others)
@@ -256,6 +250,15 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
         last_run = max(call.at, thread.last_run or UNDATED)
         thread = replace(thread, last_run=last_run, worked_at=thread.at)
     return thread if result.error else _succeeded(thread, call)
+
+
+def _setbacks_after(thread: Thread, call: OpenCall | None, result: entries.Result) -> Setbacks:
+    if not result.error:
+        return Setbacks(last_success=thread.at)
+    outcome = "is denied" if result.is_denied else "fails"
+    summary = f"{call.tool if call else 'a call'} {outcome}"
+    failure = FailedCall(1, result.offset, result.call_id, summary)
+    return thread.setbacks.after_failure(error_line(result.error), failure)
 
 
 def _with_call(run: RunCounts, call: OpenCall, result: entries.Result) -> RunCounts:

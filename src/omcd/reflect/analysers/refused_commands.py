@@ -153,6 +153,12 @@ class RefusedCommands:
             return Description(title, _WEIGHT_WITH_FIX, patch)
         if shown := fix or (kind == "path" and path):
             title += f"; `{shown}` {'cures that' if kind == 'step' else 'works'}"
+        return self._with_fix(history, title, kind, names, fix)
+
+    def _with_fix(
+        self, history: History, title: str, kind: str, names: dict[str, str], fix: str | None
+    ) -> Description:
+        """Add the rule for a fix that recurs. An empty fix is to leave the culprit out."""
         wording = _RULES.get(kind) if fix else None
         if fix == "" and kind in ("flag", "field"):
             wording = f"{_TITLES[kind]}; leave it out."

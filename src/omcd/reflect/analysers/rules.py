@@ -109,10 +109,15 @@ class RulesAnalyser:
                 candidate.patch = None
             is_request = detector is self.requests
             candidate.needs_extra_session = is_request and not are_alike(history.quotes)
-        is_models = ongoing and not (ongoing.has_draft or ongoing.has_rules_patch)
-        if ongoing and is_models and ongoing.patch and self._is_already_in_file(ongoing.patch):
-            candidate.resolution = f"{ongoing.patch.file} has the rule now"
+        if ongoing and (file := self._file_with_models_rule(ongoing)):
+            candidate.resolution = f"{file} has the rule now"
         return bool(description or candidate.resolution)
+
+    def _file_with_models_rule(self, finding: Finding) -> str | None:
+        """The file that a model's patch is for, if someone has put its rule there already."""
+        if finding.patch is None or finding.has_draft or finding.has_rules_patch:
+            return None
+        return finding.patch.file if self._is_already_in_file(finding.patch) else None
 
     def _is_already_in_file(self, patch: Patch) -> bool:
         lines = patch.new_text.removeprefix(LESSONS).splitlines()

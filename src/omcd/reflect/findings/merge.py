@@ -46,8 +46,7 @@ def merge(
     if newest and newest.status is Status.REJECTED:
         return None
     if newest and candidate.dispute:
-        disputed = newest.changed(disputed=candidate.dispute)
-        return (disputed, MergeOutcome.REVISED) if newest.status is Status.OPEN else None
+        return _disputed(newest, candidate.dispute)
     if newest and newest.status in (Status.APPLIED, Status.CLOSED):
         occurrences = _since_the_fix(newest, occurrences)
         if not occurrences or candidate.resolution:
@@ -60,17 +59,27 @@ def merge(
     finding = _fold(before, occurrences, candidate.kept_sessions) if occurrences else before
     if candidate.resolution and finding.status is Status.OPEN:
         return finding.closed(now, candidate.resolution), MergeOutcome.CLOSED
-    outcome = outcome if finding != before else MergeOutcome.REVISED
     has_new_evidence = finding != before
+    outcome = outcome if has_new_evidence else MergeOutcome.REVISED
     if candidate.kept_sessions is not None:
         finding = _as_answered(finding, candidate, now)
     elif candidate.teaching or not finding.is_answered:
         finding = _with_new_patch(finding, candidate, now, passes_check, has_new_evidence)
     finding = _with_wording(finding, candidate)
-    has_recurred = len(finding.sessions) >= min_sessions + candidate.needs_extra_session
-    if finding.status is Status.WATCH and has_recurred and not candidate.resolution:
+    if _is_to_be_opened(finding, candidate, min_sessions):
         return finding.changed(status=Status.OPEN.value).noting(now, "opened"), MergeOutcome.NEW
     return None if finding == newest else (finding, outcome)
+
+
+def _disputed(finding: Finding, why: str) -> tuple[Finding, MergeOutcome] | None:
+    if finding.status is not Status.OPEN:
+        return None
+    return finding.changed(disputed=why), MergeOutcome.REVISED
+
+
+def _is_to_be_opened(finding: Finding, candidate: Candidate, min_sessions: int) -> bool:
+    has_recurred = len(finding.sessions) >= min_sessions + candidate.needs_extra_session
+    return finding.status is Status.WATCH and has_recurred and not candidate.resolution
 
 
 def _since_the_fix(fixed: Finding, occurrences: Mapping[str, Occurrence]) -> dict[str, Occurrence]:

@@ -66,15 +66,21 @@ def fix_for_rules(unfixed: Unfixed, command: str) -> tuple[tuple[str, str, str],
         if words == failed:
             subject, step = _as_rule_text(words), _as_rule_text(steps[0]) if len(steps) == 1 else ""
             return (("step", subject, ""), step) if subject and step else None
-        lost = [word for word in failed if word not in words]
-        gained = [word for word in words if word not in failed]
-        is_swap = len(lost) == 1 >= len(gained) and all(w.startswith("-") for w in lost + gained)
         # A test that passes without an option has not been fixed.
-        if is_swap and not (steps or unfixed.is_red_test):
+        if not (steps or unfixed.is_red_test) and (swap := _swapped_option(failed, words)):
+            lost, gained = swap
             subject = " ".join(head_of(failed, word=_SUBCOMMAND_OR_SCRIPT))
-            return ("option", subject, lost[0].partition("=")[0]), "".join(gained)
+            return ("option", subject, lost.partition("=")[0]), gained
         steps.append(words)
     return None
+
+
+def _swapped_option(failed: list[str], worked: list[str]) -> tuple[str, str] | None:
+    """The one option that a command lost, and the one that took its place, which may be ""."""
+    lost = [word for word in failed if word not in worked]
+    gained = [word for word in worked if word not in failed]
+    is_swap = len(lost) == 1 >= len(gained) and all(word.startswith("-") for word in lost + gained)
+    return (lost[0], "".join(gained)) if is_swap else None
 
 
 def what_worked(unfixed: Unfixed, tool: str, target: str) -> str | None:

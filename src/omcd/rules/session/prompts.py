@@ -10,6 +10,7 @@ from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.session_context import SessionContext
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.parts import Mark, OpenCall
+from omcd.transcripts.thread import Thread
 
 _KIND = "prompt"
 _REASONS = {ToolKind.QUESTION: SessionWaiting.QUESTION, ToolKind.PLAN: SessionWaiting.PLAN}
@@ -21,16 +22,8 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         yield cannot_tell(subject)
     if process is None or not (process.is_at_prompt or ctx.stage.phase is Phase.WAITING):
         return
-    thread, call = ctx.asking_thread() or (None, None)
-    asked: OpenCall | Mark | None = call
-    main = ctx.session.main
-    if (
-        main
-        and main.awaited_question
-        and not ctx.held_call
-        and not (call and call.kind.is_for_person)
-    ):
-        thread, call, asked = main, None, main.awaited_question
+    thread, asked = _what_is_asked(ctx)
+    call = asked if isinstance(asked, OpenCall) else None
     is_question = process.status is ProcessStatus.ASKS_QUESTION
     usual = SessionWaiting.QUESTION if is_question else SessionWaiting.PERMISSION
     reason = _REASONS.get(call.kind, usual) if call else usual
@@ -59,6 +52,16 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         occasion=call.at if call else since,
         urgency=Urgency.ALARM if has_lasted else Urgency.SHOWN,
     )
+
+
+def _what_is_asked(ctx: SessionContext) -> tuple[Thread | None, OpenCall | Mark | None]:
+    """The thread that waits, and its open call, or else its question that blocks no call."""
+    thread, call = ctx.asking_thread() or (None, None)
+    main = ctx.session.main
+    is_call_for_person = ctx.held_call or (call and call.kind.is_for_person)
+    if main and main.awaited_question and not is_call_for_person:
+        return main, main.awaited_question
+    return thread, call
 
 
 RULES = [Rule("prompts", (SessionWaiting,), _judge)]
