@@ -225,7 +225,8 @@ class ProjectAgents:
     def find(self, agent_ids: Collection[str], since: datetime) -> Mapping[str, list[str | None]]:
         """Find agents by id, since /clear hands a background agent to another session.
 
-        Sessions that are not named, and whose own transcript is older than `since`, are left out.
+        A session is skipped if the project's OMC state does not name it, and its own transcript
+        is older than `since`.
         """
         for folder in self._folders:
             listing = self._index.listings[folder]

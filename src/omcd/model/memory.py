@@ -67,7 +67,7 @@ class Dismissal(NamedTuple):
     """What `omcd dismiss` stores to put away one trouble, or the end of one turn."""
 
     scope_key: str
-    key: str  # See `key_of`.
+    key: str  # Which trouble this is, as `key_of` gives it, or "turn" for an ended turn.
     occasion: str  # See `occasion_of`. The same trouble on a later occasion is not dismissed.
 
     @classmethod

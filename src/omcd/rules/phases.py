@@ -23,7 +23,10 @@ class Stage(NamedTuple):
 
 
 class HeldCall(NamedTuple):
-    """A call that only an approval prompt can have kept from yielding."""
+    """A call that is overdue to yield, which only an approval prompt can explain.
+
+    A long Codex call yields after a set time: it returns its output so far, and runs on.
+    """
 
     since: datetime  # When the call should have yielded. The prompt opened no later than this.
     thread: Thread

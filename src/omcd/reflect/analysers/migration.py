@@ -1,7 +1,7 @@
 """Gives each finding that an earlier release stored the pattern that the rules use today.
 
-Its id, sessions, draft, skips and decision stay. A finding that is up to date is left alone, so
-a run that is cut short can do this again.
+Its id, sessions, draft and decision stay, as does the count of times that a person skipped it.
+A finding that is up to date is left alone, so a run that is cut short can do this again.
 """
 
 import os

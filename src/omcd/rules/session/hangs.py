@@ -53,7 +53,11 @@ def waits_of(facts: SessionFacts, process: Process) -> Iterator[Wait]:
 
 
 def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
-    """Whether a reply has stopped half-way. Old versions leave finished ones partial too."""
+    """Whether a reply has stopped half-way.
+
+    Old versions of Claude Code record finished replies as partial too. So the process must also
+    be busy, with no agent or background task to explain that.
+    """
     if (
         thread is not session.main
         or thread.turn != MID_REPLY
