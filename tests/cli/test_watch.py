@@ -112,7 +112,7 @@ def test_ready_sessions_come_before_working_ones_and_d_puts_one_away(project, ch
     project.transcript([prompt("Go"), reply("Done.")], 2, B)
     pilot(
         [
-            lambda s: "1 ready · 1 working" in s and s.index("done-one") < s.index("busy-one"),
+            lambda s: "1 ready · 1 working" in s and -1 < s.find("done-one") < s.find("busy-one"),
             "d",
             lambda s: "dismissed done-one" in s and "1 ready" not in s,
         ]

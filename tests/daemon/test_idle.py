@@ -86,6 +86,10 @@ def test_what_no_stat_shows_is_found_by_the_next_sweep(project, child):
             assert kinds(world.run_for(minutes=1)) == ["lock.removed malformed"]
 
 
+def snapshots_alive():
+    return [each for each in gc.get_objects() if type(each) is Snapshot]
+
+
 def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child):
     project.register(A, child.pid)
     project.transcript()
@@ -93,11 +97,12 @@ def test_no_look_is_left_for_the_collector_which_comes_too_seldom(project, child
     project.agent("ghost", 99, B)
     write(project.state / "ralph-state.json", "{torn")
     gc.collect()
+    of_earlier_tests = snapshots_alive()
     gc.disable()
     try:
         with freeze_time(datetime.now(UTC)) as clock, travelling_daemon(clock) as world:
             world.run_for(minutes=3)
-            assert sum(type(each) is Snapshot for each in gc.get_objects()) == 0
+            assert len(snapshots_alive()) == len(of_earlier_tests)
     finally:
         gc.enable()
 

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from omcd.model.facts import Probe
+from omcd.model.facts import Expiry, Probe
 from tests.rules.test_endings import DENIED, DONE, GO, folded, headless, live, said
-from tests.support.facts import conversation, decision, mode, process, project
+from tests.support.facts import at, conversation, decision, mode, process, project
 from tests.support.records import (
     EXIT,
     blocked_stop,
@@ -87,6 +87,8 @@ def test_a_job_that_fails_each_hour_rings_once_until_it_has_worked(steps):
         ("shell", [IN_BACKGROUND, DONE], {}, "a task still in the background"),
         (None, [IN_BACKGROUND, DONE], {}, "a task still in the background"),
         ("idle", [DONE], {"projects": (project(modes=(mode(10),)),)}, "ralph still on"),
+        ("idle", [DONE], {"expiries": (Expiry("a", at(1), "ralph", "/m"),)}, "ralph still on"),
+        ("idle", [DONE], {"expiries": (Expiry("a", at(99_999), "ralph", "/m"),)}, None),
         ("idle", [IN_BACKGROUND, DONE], {}, None),
         ("shell", [IN_BACKGROUND, DONE, EXIT], {}, None),
         ("idle", [DONE, EXIT], {"projects": (project(modes=(mode(10),)),)}, None),

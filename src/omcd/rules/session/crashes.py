@@ -47,8 +47,10 @@ def _left_open_between_turns(ctx: SessionContext, process: Process) -> str | Non
     main = ctx.session.main
     if main is None or ctx.liveness is Liveness.ENDED:
         return None
-    if ctx.modes:
-        return f"{listing([mode.name for mode in ctx.modes])} still on"
+    # omcd expires a dead session's modes, and that must not put an end to the report of its crash.
+    expired = (each.mode for each in ctx.facts.expiries if process.began_before(each.at))
+    if modes := sorted({*(mode.name for mode in ctx.modes), *expired}):
+        return f"{listing(modes)} still on"
     # Prefer the registry's status. If the entry has been deleted, use the transcript.
     tasks = (main.tasks[each] for each in main.in_background("agent", "command"))
     is_in_transcript = process.is_remembered and any(process.began_before(t.at) for t in tasks)
