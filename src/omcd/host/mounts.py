@@ -9,9 +9,8 @@ import errno
 import glob
 import os
 import subprocess
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,6 +18,7 @@ import psutil
 
 from omcd.host import platforms
 from omcd.host.reading import folder_key
+from omcd.host.threads import ThreadCall
 
 _ANSWER_SECONDS = 1
 _TRUSTED_SECONDS = 2
@@ -28,51 +28,45 @@ _SERVED_TYPES = (
     *("macfuse", "nfs", "osxfuse", "smb", "sshfs", "virtiofs", "webdav"),
 )
 
-
-class _MountQuestion:
-    """Asks a mount from a child process. A thread stuck in the kernel would keep omcd alive."""
-
-    def __init__(self, mount: str, path: str) -> None:
-        # `df` always reaches the server, whereas `ls` may be answered from a cache.
-        script = 'df -P -- "$1"; ls -d -- "$2"'
-        self._child = subprocess.Popen(
-            ["/bin/sh", "-c", script, "sh", mount, path],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={"PATH": os.defpath},
-        )
-        with suppress(subprocess.TimeoutExpired):
-            self._child.wait(_ANSWER_SECONDS)
-
-    def answer(self) -> bool | None:
-        """True once the mount has answered, even with an error. None until then."""
-        return None if self._child.poll() is None else True
+# Returns whether omcd may use a place, or None while the place has not answered.
+_Answer = Callable[[], bool | None]
 
 
-class _PrivacyQuestion:
-    """Asks a guarded folder from a thread, because it is omcd's own access that is in question."""
+def _ask_mount(mount: str, path: str) -> _Answer:
+    """Ask a mount from a child process. A thread stuck in the kernel would keep omcd alive.
 
-    def __init__(self, folder: str, path: str) -> None:
-        self._is_allowed: bool | None = None
-        thread = threading.Thread(target=self._touch, args=(folder, path), daemon=True)
-        thread.start()
-        thread.join(_ANSWER_SECONDS)
+    Any answer will do, even an error.
+    """
+    # `df` always reaches the server, whereas `ls` may be answered from a cache.
+    child = subprocess.Popen(
+        ["/bin/sh", "-c", 'df -P -- "$1"; ls -d -- "$2"', "sh", mount, path],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env={"PATH": os.defpath},
+    )
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_ANSWER_SECONDS)
+    return lambda: None if child.poll() is None else True
 
-    def _touch(self, folder: str, path: str) -> None:
-        try:
-            os.scandir(folder).close()
-            os.stat(path)
-        except (OSError, ValueError) as error:
-            # macOS refuses with EPERM. Other errors, such as a file's mode, are left to the caller.
-            self._is_allowed = getattr(error, "errno", None) != errno.EPERM
-        else:
-            self._is_allowed = True
 
-    def answer(self) -> bool | None:
-        """Whether omcd may use the folder, or None while the dialog is open."""
-        return self._is_allowed
+def _ask_guarded_folder(folder: str, path: str) -> _Answer:
+    """Ask a guarded folder from a thread, because it is omcd's own access that is in question."""
+
+    def touch() -> None:
+        os.scandir(folder).close()
+        os.stat(path)
+
+    def is_allowed() -> bool | None:
+        if not call.ended.is_set():
+            return None  # The dialog is open.
+        # macOS refuses with EPERM. Other errors, such as a file's mode, are left to the caller.
+        return getattr(call.error, "errno", None) != errno.EPERM
+
+    call = ThreadCall(touch).start()
+    call.ended.wait(_ANSWER_SECONDS)
+    return is_allowed
 
 
 @dataclass
@@ -83,7 +77,7 @@ class _Places:
     served: frozenset[str] = frozenset()  # The mounts that depend on a server.
     answering: set[str] = field(default_factory=set)
     # At most one question is open for a place, however long it stays silent.
-    questions: dict[str, _MountQuestion | _PrivacyQuestion] = field(default_factory=dict)
+    questions: dict[str, _Answer] = field(default_factory=dict)
 
     def refresh(self) -> None:
         now = time.monotonic()
@@ -97,9 +91,9 @@ class _Places:
         if place in self.answering:
             return True
         if place not in self.questions:
-            ask = _MountQuestion if place in self.served else _PrivacyQuestion
+            ask = _ask_mount if place in self.served else _ask_guarded_folder
             self.questions[place] = ask(place, path)
-        answer = self.questions[place].answer()
+        answer = self.questions[place]()
         if answer is not None:
             del self.questions[place]
         if answer:
