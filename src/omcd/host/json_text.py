@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_SPACE = re.compile(r"[ \t\r\n]*")
+_SEPARATORS = " \t\r\n,:"
 _decode = json.JSONDecoder().raw_decode
 
 Route = Sequence[str | int]
@@ -21,29 +21,30 @@ class _Member(NamedTuple):
     end: int
 
 
-def _skip_space(text: str, position: int) -> int:
-    found = _SPACE.match(text, position)
-    return found.end() if found else position
+def _next_token(text: str, position: int) -> int:
+    """Where the next key, value or closing bracket begins."""
+    while text[position] in _SEPARATORS:
+        position += 1
+    return position
 
 
 def _members(text: str, opening: int) -> list[_Member]:
     members: list[_Member] = []
-    start = _skip_space(text, opening + 1)
+    start = _next_token(text, opening + 1)
     while text[start] not in "]}":
         key: str | int = len(members)
         value_start = start
         if text[opening] == "{":
             key, key_end = _decode(text, start)
-            value_start = _skip_space(text, _skip_space(text, key_end) + 1)
+            value_start = _next_token(text, key_end)
         end = _decode(text, value_start)[1]
         members.append(_Member(key, start, value_start, end))
-        start = _skip_space(text, end)
-        start = _skip_space(text, start + 1) if text[start] == "," else start
+        start = _next_token(text, end)
     return members
 
 
 def _opening(text: str, route: Route) -> int:
-    position = _skip_space(text, 0)
+    position = _next_token(text, 0)
     for key in route:
         # If an object has a key twice, the last one counts, as in JavaScript.
         position = {member.key: member for member in _members(text, position)}[key].value_start
@@ -107,8 +108,6 @@ def trim(text: str, route: Route, before: str, after: str) -> str:
     start, end = _inside(text, route)
     inner = text[start:end].removeprefix(_escaped(before)).removesuffix(_escaped(after))
     wanted = json.loads(f'"{text[start:end]}"').removeprefix(before).removesuffix(after)
-    return (
-        text[:start]
-        + (inner if json.loads(f'"{inner}"') == wanted else _escaped(wanted))
-        + text[end:]
-    )
+    if json.loads(f'"{inner}"') != wanted:
+        inner = _escaped(wanted)
+    return text[:start] + inner + text[end:]

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -42,14 +42,15 @@ class Platform(Protocol):
     # Whether a watch covers the whole tree beneath its folder, even if that is not asked for.
     watches_whole_trees: bool
 
+    @property
+    def boot(self) -> str:
+        """An id of this boot, for where start times count from the boot and so can recur."""
+
     def look_at(self, pid: int) -> ProcessState:
         """A process's state. Raises FileNotFoundError or ProcessLookupError if it is gone."""
 
     def start_differs(self, start: str, state: ProcessState) -> bool:
         """Whether a start time that another program recorded is provably not this process's."""
-
-    def boot(self) -> str:
-        """An id of this boot, for where start times count from the boot and so can recur."""
 
     def guarded_folders(self) -> frozenset[str]:
         """The folders whose first use waits for a privacy dialog, as case-folded real paths."""
@@ -78,8 +79,11 @@ class Linux:
     def start_differs(self, start: str, state: ProcessState) -> bool:
         return start.isdecimal() and start != state.start
 
+    @cached_property
     def boot(self) -> str:
-        return _boot_id()
+        with suppress(OSError):
+            return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+        return ""
 
     def guarded_folders(self) -> frozenset[str]:
         return frozenset()
@@ -101,15 +105,9 @@ def _has_open(pid: int, path: str) -> bool:
     return False
 
 
-@cache
-def _boot_id() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
-    return ""
-
-
 class MacOS:
     watches_whole_trees = True
+    boot = ""  # Start times are dates here, so none recurs after a reboot.
 
     def look_at(self, pid: int) -> ProcessState:
         try:
@@ -134,9 +132,6 @@ class MacOS:
         # `ps` prints no time zone, so a difference of whole quarter hours proves nothing.
         remainder = (claimed - state.began) % _ZONE_STEP_SECONDS
         return START_SLACK_SECONDS < remainder < _ZONE_STEP_SECONDS - START_SLACK_SECONDS
-
-    def boot(self) -> str:
-        return ""  # Start times are dates here, so none recurs after a reboot.
 
     def guarded_folders(self) -> frozenset[str]:
         return _guarded_folders_in(os.path.expanduser("~"))

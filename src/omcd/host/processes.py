@@ -55,7 +55,7 @@ def start_of(pid: int) -> str:
 
 def _identity(state: ProcessState) -> str:
     """A text that tells a process from every other that has had or will have its pid."""
-    return f"{platforms.PLATFORM.boot()}:{state.start}"
+    return f"{platforms.PLATFORM.boot}:{state.start}"
 
 
 def probe(pid: int, start: str | None = None) -> Probe:
@@ -117,12 +117,6 @@ def is_foreign(pid_domain: str | None) -> bool:
     )
 
 
-class ProcessSummary(NamedTuple):
-    pid: int
-    group: int
-    outputs: list[str]
-
-
 class ProcessDetails(NamedTuple):
     pid: int
     parent: int
@@ -134,11 +128,11 @@ class ProcessDetails(NamedTuple):
     ports: tuple[int, ...]
 
 
-def summarise_all() -> Iterator[ProcessSummary]:
-    """The group and outputs of each of the user's processes. Other users' refuse to show any."""
+def summarise_all() -> Iterator[tuple[int, int, list[str]]]:
+    """The pid, group and outputs of each of the user's processes. Others' refuse to show any."""
     for pid in psutil.pids():
         with suppress(OSError):
-            yield ProcessSummary(pid, os.getpgid(pid), output_paths(pid))
+            yield pid, os.getpgid(pid), output_paths(pid)
 
 
 def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:
