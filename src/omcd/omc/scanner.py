@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from omcd.host.reading import IS_LINK, FileCache, Unreadable, list_names, modified_at, status_of
 from omcd.model.events import Reason, StateUnreadable
 from omcd.model.facts import ReadError, Secret, StateFile
-from omcd.omc.records import as_nothing, read_state_file
+from omcd.omc.records import ReadFile, as_nothing, read_state_file
 
 T = TypeVar("T")
+Child = tuple[str, str, os.stat_result]  # The name, path and status of something in a folder.
 
 
 class Scanner:
@@ -31,10 +32,9 @@ class Scanner:
             return None
 
     def is_regular(self, path: str, status: os.stat_result) -> bool:
-        if stat.S_ISLNK(status.st_mode):
-            self.note(path, StateUnreadable.NOT_REGULAR, IS_LINK, status)
-        elif not stat.S_ISREG(status.st_mode):
-            self.note(path, StateUnreadable.NOT_REGULAR, "is not a regular file", status)
+        if not stat.S_ISREG(status.st_mode):
+            detail = IS_LINK if stat.S_ISLNK(status.st_mode) else "is not a regular file"
+            self.note(path, StateUnreadable.NOT_REGULAR, detail, status)
         return stat.S_ISREG(status.st_mode)
 
     def names(self, folder: str) -> list[str]:
@@ -50,8 +50,8 @@ class Scanner:
         folder: str,
         status: os.stat_result | None,
         is_wanted: Callable[[str], bool] | None = None,
-    ) -> list[tuple[str, str, os.stat_result]]:
-        """The name, path and status of everything in a folder that is not hidden."""
+    ) -> list[Child]:
+        """Everything in a folder that is not hidden."""
         if status is None:
             return []
         if stat.S_ISLNK(status.st_mode):
@@ -95,9 +95,7 @@ class Scanner:
         except FileNotFoundError:
             return None
         except Unreadable as problem:
-            if needed:
-                self.read_errors.append(problem.read_error(status))
-            return None
+            document = ReadFile(problem=(problem.reason, problem.detail))
         for key, kind in document.secrets:
             self.secrets.append(Secret(StateFile(path, modified_at(status)), key, kind))
         if document.problem and needed:

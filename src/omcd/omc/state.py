@@ -19,7 +19,7 @@ from omcd.model.subjects import WHOLE, SessionFilter
 from omcd.omc import names, records
 from omcd.omc.locks import is_broken_mode_lock
 from omcd.omc.records import EndSummary, ModeState, Tracking
-from omcd.omc.scanner import Scanner
+from omcd.omc.scanner import Child, Scanner
 from omcd.omc.teams import read_named_team, read_teams
 
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
@@ -76,15 +76,9 @@ def session_ids_in(scanner: Scanner, root: str) -> set[str]:
     return set(filter(is_safe_name, [*named, *(mode.owner for mode in state.modes)]))
 
 
-class _Child(NamedTuple):
-    name: str
-    path: str
-    status: os.stat_result
-
-
-def _signature(files: Iterable[_Child]) -> int:
+def _signature(files: Iterable[Child]) -> int:
     """A hash that changes with these files, and with omcd's version, whose rules may differ."""
-    return hash((crc32(__version__.encode()), *(signature(file.status) for file in files)))
+    return hash((crc32(__version__.encode()), *(signature(status) for _, _, status in files)))
 
 
 class StateFolder:
@@ -111,7 +105,7 @@ class StateFolder:
         self.inactive = {k: v for k, v in wanted.inactive.items() if not wanted.must_check(k)}
         self._swarm: dict[str, os.stat_result] = {}
         self._folder = names.state_folder(root)
-        self._unread: dict[str, list[_Child]] = defaultdict(list)
+        self._unread: dict[str, list[Child]] = defaultdict(list)
         for name, path, status in scanner.children(
             self._folder, self._folder_status(), self._is_wanted_at_top
         ):
@@ -143,7 +137,7 @@ class StateFolder:
             self._swarm[name] = status
         elif owner := names.owner_of_replay(name):
             if is_safe_name(owner) and stat.S_ISREG(status.st_mode):
-                self._unread[owner].append(_Child(_REPLAY, path, status))
+                self._unread[owner].append((_REPLAY, path, status))
         else:
             self._read_file(name, path, status, None)
 
@@ -154,24 +148,24 @@ class StateFolder:
         for name, path, job in self.scanner.children(folder, status, is_wanted):
             session_id = name.removesuffix(".json")
             if session_id != "discovery" and is_safe_name(session_id):
-                self._unread[session_id].append(_Child(_END_JOB, path, job))
+                self._unread[session_id].append((_END_JOB, path, job))
 
     def _list_sessions(self, folder: str, status: os.stat_result) -> None:
         for name, path, session in self.scanner.children(folder, status, self._wanted.must_check):
             if stat.S_ISREG(session.st_mode):
                 continue
             if is_safe_name(name):
-                self._unread[name] += map(_Child._make, self.scanner.children(path, session))
+                self._unread[name] += self.scanner.children(path, session)
             else:
                 self.scanner.note(path, StateUnreadable.WRONG_SHAPE, "is not a session id", session)
 
-    def _read_session(self, session_id: str, files: Sequence[_Child]) -> None:
+    def _read_session(self, session_id: str, files: Sequence[Child]) -> None:
         current, known = _signature(files), self._wanted.inactive.get(session_id)
         if known and known.signature == current:
             self.inactive[session_id] = known
             return
         # A session with a lock is never skipped: the holder may die without any file changing.
-        if not any(names.is_lock(file.name) for file in files):
+        if not any(names.is_lock(name) for name, _, _ in files):
             self.signatures[session_id] = current
         for name, path, status in files:
             if name == _END_JOB:
