@@ -10,9 +10,11 @@ from omcd.model.memory import Memory, UndoGrace
 from omcd.observe.project import observe_project
 from omcd.observe.snapshot import Snapshot
 from omcd.rules.context import ProjectContext
-from omcd.store.audit import Audit, AuditEvent, entry
+from omcd.store.audit import Audit, entry
 from omcd.store.journal import Action, State
 from omcd.store.memory import save_undo_graces
+
+_IDENTIFYING_FIELDS = ("account", "project", "session_id", "agent_id", "mode", "path")
 
 
 class Undoing:
@@ -22,7 +24,6 @@ class Undoing:
         self._kind = kind
         self._journal = kind.journal
         self._audit = audit
-        self._settings = kind.settings
         self._action = action
 
     def run(self) -> None:
@@ -55,42 +56,33 @@ class Undoing:
         return True
 
     def _finish(self) -> None:
-        self._grant_grace(
-            self._last_activities() if os.path.isabs(self._action.location.root) else {}
+        action = self._action
+        self._grant_grace(self._last_activities() if os.path.isabs(action.location.root) else {})
+        event = entry(
+            "info",
+            ActionUndone,
+            f"undid {action.id}: {action.event['message']}",
+            action=action.kind,
+            action_id=action.id,
+            **{key: action.event.get(key) for key in _IDENTIFYING_FIELDS},
+            dry_run=False,
         )
-        event = self._event()
-        if (self._action.id, ActionUndone.event().name) not in self._audit.logged_actions():
+        if (action.id, ActionUndone.event().name) not in self._audit.logged_actions():
             self._audit.record(event)
             self._audit.sync()
-        self._journal.mark([self._action], State.UNDONE)
+        self._journal.mark([action], State.UNDONE)
 
     def _last_activities(self) -> dict[str, datetime | None]:
-        snapshot = Snapshot(self._settings)
-        ctx = ProjectContext(
-            observe_project(snapshot, self._action.location, Memory()), self._settings, snapshot.now
-        )
+        snapshot = Snapshot(self._kind.settings)
+        project = observe_project(snapshot, self._action.location, Memory())
+        ctx = ProjectContext(project, snapshot.settings, snapshot.now)
         agents: dict[str, datetime | None] = {
-            agent.subject: agent.last_activity for agent in ctx.project.agents
+            agent.subject: agent.last_activity for agent in project.agents
         }
-        signs = {mode.path: ctx.signs_of(mode) for mode in ctx.project.modes}
+        signs = {mode.path: ctx.signs_of(mode) for mode in project.modes}
         return agents | {path: max(found).at for path, found in signs.items() if found}
 
     def _grant_grace(self, activities: dict[str, datetime | None]) -> None:
         now = datetime.now(UTC)
         undo_graces = {s: UndoGrace(now, activities.get(s) or now) for s in self._action.subjects}
         save_undo_graces(self._journal.database, self._action.location.root, undo_graces)
-
-    def _event(self) -> AuditEvent:
-        undone = self._action.event
-        return entry(
-            "info",
-            ActionUndone,
-            f"undid {self._action.id}: {undone['message']}",
-            action=self._action.kind,
-            action_id=self._action.id,
-            **{
-                key: undone.get(key)
-                for key in ("account", "project", "session_id", "agent_id", "mode", "path")
-            },
-            dry_run=False,
-        )

@@ -1,7 +1,7 @@
 """Edits to a mode's or an agent's entry in OMC's state, as data that can be stored and undone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec import field
 
 from omcd.base.wording import iso
 from omcd.host.reading import read_object_or_empty
-from omcd.host.values import as_id, as_int, as_list, as_record, as_time
+from omcd.host.values import as_id, as_int, as_list, as_time
 from omcd.model.facts import Agent, Mode, Record
 from omcd.model.stored import Stored
 
@@ -29,44 +29,42 @@ class Edit(Stored):
     total: str | None = None
     old_totals: Document = field(default_factory=dict)
 
-    def find(self, records: Iterable[Any], values: Record) -> Document | None:
-        """The entry that this edit is about, if its edited fields now hold `values`."""
-        for record in records:
-            if (
-                isinstance(record, dict)
-                and all(record.get(key) == value for key, value in self.identity.items())
-                and all(record.get(key) == values.get(key) for key in self.new)
-            ):
-                return record
-        return None
-
 
 class Records:
     """Applies and reverts edits. Agents are indexed by id, since one file may hold thousands."""
 
     def __init__(self, document_at: Callable[[str], Document]) -> None:
         self._document_at = cache(document_at)
-        self._agents: dict[str, dict[str | None, list[Any]]] = {}
+        self._agents: dict[str, dict[str | None, list[Document]]] = {}
 
-    def _of(self, edit: Edit) -> list[Any]:
+    def _find(self, edit: Edit, values: Record) -> Document | None:
+        """The entry that an edit is about, if its edited fields now hold `values`."""
+        wanted = edit.identity | {key: values.get(key) for key in edit.new}
+        for record in self._candidates(edit):
+            if all(record.get(key) == value for key, value in wanted.items()):
+                return record
+        return None
+
+    def _candidates(self, edit: Edit) -> list[Document]:
         document = self._document_at(edit.path)
         if not edit.total:
             return [document]
         if edit.path not in self._agents:
             agents = self._agents[edit.path] = defaultdict(list)
             for record in as_list(document.get("agents")):
-                agents[as_id(as_record(record).get("agent_id"))].append(record)
+                if isinstance(record, dict):
+                    agents[as_id(record.get("agent_id"))].append(record)
         return self._agents[edit.path][as_id(edit.identity["agent_id"])]
 
     def is_applied(self, edit: Edit) -> bool:
-        return edit.find(self._of(edit), edit.new) is not None
+        return self._find(edit, edit.new) is not None
 
     def is_reverted(self, edit: Edit) -> bool:
-        return edit.find(self._of(edit), edit.old) is not None
+        return self._find(edit, edit.old) is not None
 
     def apply(self, edit: Edit, expected: Record | None) -> bool:
         """Make an edit and return True, unless its entry has changed or differs from `expected`."""
-        document, record = self._document_at(edit.path), edit.find(self._of(edit), edit.old)
+        document, record = self._document_at(edit.path), self._find(edit, edit.old)
         if record is None or (expected is not None and record != expected):
             return False
         record.update(edit.new)
@@ -75,7 +73,7 @@ class Records:
         return True
 
     def revert(self, edit: Edit) -> bool:
-        document, record = self._document_at(edit.path), edit.find(self._of(edit), edit.new)
+        document, record = self._document_at(edit.path), self._find(edit, edit.new)
         if record is None:
             return False
         _restore(record, edit.new, edit.old)
