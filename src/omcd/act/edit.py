@@ -13,15 +13,9 @@ from omcd.model.facts import Record
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Close, Deactivate, Verdict
 from omcd.omc.edits import Document, Edit, Records, closure, deactivation, records_on_disk
-from omcd.omc.locks import wait_until_free
-from omcd.omc.writing import (
-    Outdated,
-    cancel_signal_path,
-    clear_up_beside,
-    rewrite,
-    send_cancel_signal,
-    withdraw_cancel_signal,
-)
+from omcd.omc.locks import clear_up_beside, wait_until_free
+from omcd.omc.names import cancel_signal_path
+from omcd.omc.writing import Outdated, rewrite, send_cancel_signal, withdraw_cancel_signal
 from omcd.store.journal import Action
 
 

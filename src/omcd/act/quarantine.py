@@ -10,8 +10,8 @@ from omcd.host.reading import status_of
 from omcd.model.events import StatePruned
 from omcd.model.subjects import Location
 from omcd.model.verdicts import Quarantine, Verdict
+from omcd.omc.locks import clear_up_beside
 from omcd.omc.removal import capture, is_in_place, put_back, take_away
-from omcd.omc.writing import clear_up_beside
 from omcd.store.journal import Action
 
 

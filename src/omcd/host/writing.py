@@ -24,10 +24,11 @@ def make_private_folder(path: str | os.PathLike[str]) -> None:
             os.mkdir(path, 0o700)
 
 
-def stage(
+@contextmanager
+def staging(
     path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
-) -> str:
-    """Write a temp file beside `path` and return its path. It takes `path`'s owner and mode."""
+) -> Iterator[str]:
+    """Write a temp file beside `path`, with `path`'s owner and mode, and remove it afterwards."""
     staged = f"{os.path.dirname(path)}/{TEMP_MARK}{secrets.token_hex(6)}"
     try:
         descriptor = os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -45,17 +46,16 @@ def stage(
             if sync:
                 os.fsync(descriptor)
     except OSError as error:
-        remove(staged)
         raise OSError(error.errno, error.strerror, path) from None
-    return staged
+    else:
+        yield staged
+    finally:
+        remove(staged)
 
 
 def write_atomically(path: str, content: bytes, *, mode: int = 0o600) -> None:
-    staged = stage(path, content, mode=mode)
-    try:
+    with staging(path, content, mode=mode) as staged:
         os.replace(staged, path)
-    finally:
-        remove(staged)
     sync_folder(os.path.dirname(path))
 
 
@@ -63,17 +63,15 @@ def create_atomically(
     path: str, content: bytes, *, mode: int = 0o600, mtime_ns: int | None = None, sync: bool = True
 ) -> None:
     """Create a file that no reader sees half-written. Raises FileExistsError if it is there."""
-    staged = stage(path, content, mode=mode, mtime_ns=mtime_ns, sync=sync)
-    try:
-        os.link(staged, path)
-    except FileExistsError:
-        raise
-    except OSError:
-        # Some file systems have no hard links: claim the name, then fill it.
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
-        os.replace(staged, path)
-    finally:
-        remove(staged)
+    with staging(path, content, mode=mode, mtime_ns=mtime_ns, sync=sync) as staged:
+        try:
+            os.link(staged, path)
+        except FileExistsError:
+            raise
+        except OSError:
+            # Some file systems have no hard links: claim the name, then fill it.
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+            os.replace(staged, path)
 
 
 def sync_folder(path: str) -> None:

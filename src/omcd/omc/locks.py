@@ -10,7 +10,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from omcd.base.wording import iso
 from omcd.host.processes import may_have_written, probe, start_of
 from omcd.host.reading import Unreadable, modified_at, read_bytes, signature, status_of
 from omcd.host.values import as_int, as_record, as_text, as_time
-from omcd.host.writing import Busy, create_atomically, remove
+from omcd.host.writing import Busy, create_atomically, remove, remove_temp_files
 from omcd.model.facts import Probe, Record
 from omcd.omc import names
 
@@ -61,15 +61,10 @@ def _tracking_is_abandoned(content: bytes, status: os.stat_result, now: datetime
     return is_old and _is_holder_gone(as_int(_object_in(content).get("pid")), status)
 
 
-def _mode_holder(content: bytes) -> tuple[int, str] | None:
+def _mode_is_abandoned(content: bytes, _status: os.stat_result, _now: datetime) -> bool:
     record = _object_in(content)
     pid, start = as_int(record.get("pid")), as_text(record.get("processStart"))
-    return (pid, start) if pid and start else None
-
-
-def _mode_is_abandoned(content: bytes, _status: os.stat_result, _now: datetime) -> bool:
-    holder = _mode_holder(content)
-    return holder is not None and probe(*holder) is Probe.GONE
+    return probe(pid, start) is Probe.GONE if pid and start else False
 
 
 def _epoch_ms(now: datetime) -> int:
@@ -108,16 +103,15 @@ def _lock_for(path: str) -> tuple[str, _Format] | None:
 def is_broken_mode_lock(lock: str) -> bool:
     """Whether a lock's holder is gone and OMC 5 cannot parse it, so that OMC never removes it."""
     try:
-        content = read_bytes(lock, _MAX_LOCK_BYTES)
+        record = _object_in(read_bytes(lock, _MAX_LOCK_BYTES))
     except (FileNotFoundError, Unreadable):
         return False
-    holder, record = _mode_holder(content), _object_in(content)
-    if holder is None:
-        pid = as_int(record.get("pid"))
+    pid, start = as_int(record.get("pid")), as_text(record.get("processStart"))
+    if not (pid and start):
         status = status_of(lock)
         return status is not None and _is_holder_gone(pid, status)
     is_complete = record.get("version") == 1 and as_time(record.get("createdAt"))
-    return not (is_complete and as_text(record.get("nonce"))) and probe(*holder) is Probe.GONE
+    return not (is_complete and as_text(record.get("nonce"))) and probe(pid, start) is Probe.GONE
 
 
 def _reap(lock: str, lock_format: _Format) -> bool:
@@ -137,11 +131,13 @@ def _reap(lock: str, lock_format: _Format) -> bool:
     return True
 
 
-def reap_abandoned(path: str) -> None:
-    """Remove the lock on a file if its holder has died."""
-    if found := _lock_for(path):
+def clear_up_beside(paths: Collection[str]) -> None:
+    """Remove the temp files and locks that a killed omcd left beside these files."""
+    for folder in set(map(os.path.dirname, paths)):
+        remove_temp_files(folder)
+    for lock, lock_format in filter(None, map(_lock_for, paths)):
         with suppress(OSError):
-            _reap(*found)
+            _reap(lock, lock_format)
 
 
 def _ultrapower_holds(path: str) -> bool:

@@ -80,6 +80,10 @@ def session_folder(root: str, session_id: object) -> str:
     return f"{state_folder(root)}/sessions/{session_id}"
 
 
+def cancel_signal_path(root: str, session_id: str) -> str:
+    return f"{session_folder(root, session_id)}/{CANCEL_SIGNAL}"
+
+
 def is_lock(path: str) -> bool:
     return path.endswith(".lock")
 

@@ -46,22 +46,21 @@ def capture(file: StateFile, size_limit: int) -> StoredFile:
     return StoredFile(file.path, stat.S_IMODE(status.st_mode), status.st_mtime_ns, content)
 
 
-def _is_unchanged(file: StoredFile) -> bool:
+def _check_unchanged(file: StoredFile) -> None:
     status = os.lstat(file.path)
-    return (status.st_mtime_ns, status.st_size) == (file.mtime_ns, len(file.content))
+    if (status.st_mtime_ns, status.st_size) != (file.mtime_ns, len(file.content)):
+        raise Outdated
 
 
 def take_away(root: str, files: Sequence[StoredFile], confirm: Callable[[], None]) -> None:
     """Delete files that are already copied to quarantine, and the folders that this empties."""
     for file in files:
         check_inside(root, file.path)
-        if not _is_unchanged(file):
-            raise Outdated
+        _check_unchanged(file)
     confirm()
     for file in files:
         with upstream_lock(file.path):
-            if not _is_unchanged(file):
-                raise Outdated
+            _check_unchanged(file)
             os.unlink(file.path)
     state = names.state_folder(root)
     for folder in sorted({os.path.dirname(file.path) for file in files}, reverse=True):

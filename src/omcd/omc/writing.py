@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta
 
@@ -12,19 +12,10 @@ from omcd.base.paths import is_within
 from omcd.base.wording import iso
 from omcd.host.reading import Unreadable, decode, parse_object, read_bytes, read_object_or_empty
 from omcd.host.values import as_time
-from omcd.host.writing import (
-    Busy,
-    make_private_folder,
-    remove,
-    remove_temp_files,
-    stage,
-    sync_folder,
-    write_atomically,
-)
+from omcd.host.writing import Busy, make_private_folder, staging, sync_folder, write_atomically
 from omcd.model.events import StateUnreadable
-from omcd.omc import names
 from omcd.omc.edits import Document
-from omcd.omc.locks import reap_abandoned, upstream_lock, wait_until_free
+from omcd.omc.locks import upstream_lock, wait_until_free
 
 _ATTEMPTS = 5
 # An edit moves the mtime just enough for caches to notice, so that it never looks like activity.
@@ -103,8 +94,8 @@ def _try_rewrite(
         staged = {}
         for path in paths:
             content = _encode(path, documents[path], originals[path])
-            staged[path] = stage(path, content, mtime_ns=os.stat(path).st_mtime_ns + _MTIME_STEP_NS)
-            cleanup.callback(remove, staged[path])
+            mtime_ns = os.stat(path).st_mtime_ns + _MTIME_STEP_NS
+            staged[path] = cleanup.enter_context(staging(path, content, mtime_ns=mtime_ns))
         for path in paths:
             cleanup.enter_context(upstream_lock(path))
         confirm()
@@ -115,18 +106,6 @@ def _try_rewrite(
             os.replace(staged[path], path)
     for folder in {os.path.dirname(path) for path in paths}:
         sync_folder(folder)
-
-
-def clear_up_beside(paths: Collection[str]) -> None:
-    """Remove the temp files and locks that a killed omcd left beside these files."""
-    for folder in set(map(os.path.dirname, paths)):
-        remove_temp_files(folder)
-    for path in paths:
-        reap_abandoned(path)
-
-
-def cancel_signal_path(root: str, session_id: str) -> str:
-    return f"{names.session_folder(root, session_id)}/{names.CANCEL_SIGNAL}"
 
 
 def send_cancel_signal(root: str, path: str, now: datetime, size_limit: int) -> None:
