@@ -12,15 +12,8 @@ from omcd.base.wording import span
 from omcd.config import value_types
 from omcd.config.value_types import Amount, Count, Duration, Pattern, Period, Rate, Text
 
-_DAY = timedelta(hours=24)
-# These settings take the value of `debris_age`, unless they are set themselves.
-_FOLLOWING_DEBRIS_AGE = (
-    "session_memory",
-    "lost_evidence_limit",
-    "reprieve_time",
-    "budget_window",
-    "notify_give_up_time",
-)
+# A setting with this default takes the value of `debris_age`, unless it is set itself.
+_AS_DEBRIS_AGE = Field(default_factory=lambda earlier: earlier["debris_age"])
 
 
 class _Table(BaseModel):
@@ -170,12 +163,12 @@ class Settings(_Table):
 
     grace: Duration = timedelta(minutes=1)
     wake_hold: Duration = timedelta(minutes=5)
-    debris_age: Period = _DAY
-    session_memory: Period = _DAY
-    lost_evidence_limit: Period = _DAY
-    reprieve_time: Period = _DAY
-    budget_window: Period = _DAY
-    notify_give_up_time: Period = _DAY
+    debris_age: Period = timedelta(hours=24)
+    session_memory: Period = _AS_DEBRIS_AGE
+    lost_evidence_limit: Period = _AS_DEBRIS_AGE
+    reprieve_time: Period = _AS_DEBRIS_AGE
+    budget_window: Period = _AS_DEBRIS_AGE
+    notify_give_up_time: Period = _AS_DEBRIS_AGE
     clock_skew_tolerance: Period = timedelta(minutes=5)
     clock_jump_threshold: Period = timedelta(minutes=1)
     unreadable_delay: Duration = timedelta(seconds=2)
@@ -210,13 +203,6 @@ class Settings(_Table):
     metrics_file: Text = ""
 
     reflect: ReflectSettings = ReflectSettings()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _follow_debris_age(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if "debris_age" not in given:
-            return given
-        return dict.fromkeys(_FOLLOWING_DEBRIS_AGE, given["debris_age"]) | given
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
