@@ -35,13 +35,11 @@ class CommandOutput(NamedTuple):
 
     @classmethod
     def of(cls, result: Result) -> "CommandOutput":
-        whole = result.error or result.text
+        text = whole = result.error or result.text
         if len(whole) > _LAST_CHARACTERS:
             # The first row is kept, since it has the exit code.
             heading = whole[:_ROW_LENGTH].partition("\n")[0]
             text = f"{heading}\n{whole[-_LAST_CHARACTERS:]}"
-        else:
-            text = whole
         return cls(COLOUR.sub("", text), bool(result.error), len(whole.splitlines()))
 
 
@@ -180,17 +178,14 @@ def endings_of(purpose: Purpose, output: CommandOutput) -> dict[int, CheckEnding
     rows = [row[:_ROW_LENGTH].rstrip() for row in output.text.splitlines()]
     summaries = _summaries(rows)
     is_unsummed = not any(each.kind for each in summaries)
-    if is_unsummed and _has("never_started", output.text) and _may_have_failed(checks, output):
+    has_succeeded = output.has_failed is False and any(each.decides for each in checks.values())
+    if is_unsummed and not has_succeeded and _has("never_started", output.text):
         return {}
     endings = {}
     for place, own in _shared_out(checks, summaries).items():
         if ending := _ending(checks[place], own, rows, output):
             endings[place] = ending
     return _with_failure(purpose, endings) if output.has_failed else endings
-
-
-def _may_have_failed(checks: dict[int, CommandStep], output: CommandOutput) -> bool:
-    return output.has_failed is not False or not any(each.decides for each in checks.values())
 
 
 def _ending(

@@ -12,7 +12,7 @@ from enum import StrEnum
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -93,10 +93,7 @@ class Purpose(Part, frozen=True):
     reads_part: bool = False  # It may leave out the end of that output.
 
 
-class _Arguments(NamedTuple):
-    names: list[str]  # Subcommands, targets and paths.
-    filters: list[str]
-
+_Check = tuple[CheckKind | None, str, list[str]]  # Its kind, its runner and its paths.
 
 _MOST_WORDS = 60  # Of a simple command. Later ones are not read.
 _MOST_ACTIONS = 40
@@ -142,38 +139,33 @@ def purpose_of(command: str, folder: str = "") -> Purpose | None:
         named = (each for words in rough_split(command) for each in _actions(words, folder))
         check = next((each for each in named if each.kind), None)
         return Purpose((check,), is_parsed=False) if check else None
+    purpose = _purpose(commands, folder)
+    return purpose if purpose.actions or purpose.commits else None
+
+
+def _purpose(commands: Sequence[ShellCommand], folder: str) -> Purpose:
     actions: list[CommandStep] = []
-    suspects: list[tuple[ShellCommand, bool]] = []  # What may fail it, and if that is a check.
-    for each in commands:
-        if each.words[:1] in (("cd",), ("pushd",)):
-            folder = posixpath.normpath(posixpath.join(folder, *each.words[1:2]))
-        found = [_as_joined(action, each) for action in _actions(each.words, folder)]
+    subcommands: set[str | None] = set()  # Of git. None stands for any other program.
+    suspects: set[str | None] = set()  # The subcommands whose failure would fail the command.
+    fails_by_check = True
+    for words, decides, is_filtered, line_limit in commands:
+        if words[:1] in (("cd",), ("pushd",)):
+            folder = posixpath.normpath(posixpath.join(folder, *words[1:2]))
+        found = [
+            replace(action, decides=decides, is_filtered=is_filtered, line_limit=line_limit)
+            for action in _actions(words, folder)
+        ]
         actions += found
-        if each.decides and not _CANNOT_FAIL.fullmatch("".join(each.words[:1])):
-            suspects.append((each, any(a.role is Role.CHECK and not a.is_hook for a in found)))
-    purpose = Purpose(
+        subcommands.add(subcommand := _git_subcommand(words))
+        if decides and not _CANNOT_FAIL.fullmatch("".join(words[:1])):
+            suspects.add(subcommand)
+            fails_by_check &= any(each.role is Role.CHECK and not each.is_hook for each in found)
+    return Purpose(
         tuple(actions[-_MOST_ACTIONS:]),
-        fails_by_check=all(is_check for _, is_check in suspects),
-    )
-    purpose = _with_commits(purpose, commands, [each.words for each, _ in suspects])
-    return purpose if actions or purpose.commits else None
-
-
-def _as_joined(action: CommandStep, command: ShellCommand) -> CommandStep:
-    _, decides, is_filtered, line_limit = command
-    return replace(action, decides=decides, is_filtered=is_filtered, line_limit=line_limit)
-
-
-def _with_commits(
-    purpose: Purpose, commands: Sequence[ShellCommand], suspects: Sequence[Sequence[str]]
-) -> Purpose:
-    subcommands = {_git_subcommand(each.words) for each in commands}
-    deciding = set(map(_git_subcommand, suspects))
-    return replace(
-        purpose,
+        fails_by_check=fails_by_check,
         commits=bool(subcommands & {"commit", "push"}),
         pushes="push" in subcommands,
-        fails_by_commit=bool(deciding & {"commit", "push"}) and None not in deciding,
+        fails_by_commit=bool(suspects & {"commit", "push"}) and None not in suspects,
     )
 
 
@@ -181,36 +173,40 @@ def _git_subcommand(words: Sequence[str]) -> str | None:
     words = _unwrapped(words) if "git" in words else ()
     if not words or words[0] != "git" or "--dry-run" in words:
         return None
-    return next(iter(_arguments(words[1:]).names), None)
+    names, _ = _arguments(words[1:])
+    return next(iter(names), None)
 
 
 def _actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
     """What one simple command does."""
     if not (words := _unwrapped(words[:_MOST_WORDS])):
         return
-    program, arguments = _name_of(words[0]), _arguments(words[1:])
+    program = _name_of(words[0])
+    names, filters = _arguments(words[1:])
     if program == "git":
-        yield from _git_actions(words, folder)
+        yield from _git_actions(words, names, folder)
     elif program in ("sed", "perl"):
         if any(map(_IN_PLACE.fullmatch, words)) and is_code(f"/{words[-1]}"):
             yield CommandStep(Role.EDIT)
     elif not _is_idle(words):
-        check = _check(words, arguments, folder)
-        if _fixes(words, arguments, is_check=bool(check)):
+        check = _check(words, names)
+        if _fixes(words, names, is_check=bool(check)):
             yield CommandStep(Role.FIX)
         if check:
-            yield check
+            kind, runner, paths = check
+            yield CommandStep(Role.CHECK, kind, _selection(runner, folder, paths, filters))
 
 
-def _fixes(words: Sequence[str], arguments: _Arguments, *, is_check: bool) -> bool:
-    if _is_task_runner(words[0]) and _FIXING_TARGET.search("".join(arguments.names[:1])):
+def _fixes(words: Sequence[str], names: list[str], *, is_check: bool) -> bool:
+    task_runners = _lists()["script_runners"] + _lists()["target_runners"]
+    if _name_of(words[0]) in task_runners and _FIXING_TARGET.search("".join(names[:1])):
         return True
     is_formatter = not is_check and _matching(_lists()["formatters"], words)
     return bool(is_formatter) or any(map(_FIXES.fullmatch, words))
 
 
-def _git_actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
-    match _arguments(words[1:]).names:
+def _git_actions(words: Sequence[str], names: list[str], folder: str) -> Iterator[CommandStep]:
+    match names:
         case ["stash", "pop" | "apply", *_]:
             yield CommandStep(Role.UNSTASH)
         case ["stash", "list" | "show" | "drop" | "clear", *_]:
@@ -218,41 +214,32 @@ def _git_actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
         case ["stash", *_]:
             yield CommandStep(Role.STASH)
         case ["commit" | "push" as hook, *_] if {"--no-verify", "--dry-run"}.isdisjoint(words):
-            yield CommandStep(
-                Role.CHECK, None, Selection(digest(hook), digest(folder)), is_hook=True
-            )
+            yield CommandStep(Role.CHECK, None, _selection(hook, folder, [], []), is_hook=True)
 
 
-def _check(words: Sequence[str], arguments: _Arguments, folder: str) -> CommandStep | None:
+def _check(words: Sequence[str], names: list[str]) -> _Check | None:
     """The check that a runner, a task runner's target or a script is, or may turn out to be."""
-    names = arguments.names
     for kind, phrases in _lists()["runners"].items():
         if runner := _matching(phrases, words):
-            paths = [name for name in names if name not in runner.split()]
-            return _selected(CheckKind(kind), runner, folder, paths, arguments.filters)
+            return CheckKind(kind), runner, [name for name in names if name not in runner.split()]
     program = _name_of(words[0])
     if program in _lists()["target_runners"]:
         kinds = {_kind_of_target(name): name for name in reversed(names)}
         if program in ("make", "ninja") and names in ([], ["all"]):
             kinds = {CheckKind.BUILD: program}
         first = next((each for each in CheckKind if each in kinds), None)
-        return _selected(first, kinds.get(first, program), folder, [], arguments.filters)
+        return first, kinds.get(first, program), []
     if program in _lists()["script_runners"] and names:
         target = re.sub(r"[:-]fix$", "", names[0])
-        return _selected(_kind_of_target(target), target, folder, names[1:], arguments.filters)
-    if _SCRIPT.fullmatch(words[0]):
-        return _selected(None, program, folder, names, arguments.filters)
-    return None
+        return _kind_of_target(target), target, names[1:]
+    return (None, program, names) if _SCRIPT.fullmatch(words[0]) else None
 
 
-def _selected(
-    kind: CheckKind | None, runner: str, folder: str, paths: Sequence[str], filters: Sequence[str]
-) -> CommandStep:
-    """A check of some paths. `tests/a.py::one` lies within `tests/a.py`, and that in `tests`."""
+def _selection(runner: str, folder: str, paths: list[str], filters: list[str]) -> Selection:
+    """What a check covers. `tests/a.py::one` lies within `tests/a.py`, and that in `tests`."""
     parts = ([part for part in re.split("/|::", path) if part.strip(".")] for path in paths)
     nested = tuple(tuple(map(digest, accumulate(each))) for each in parts if each)
-    selection = Selection(digest(runner), digest(folder), frozenset(map(digest, filters)), nested)
-    return CommandStep(Role.CHECK, kind, selection)
+    return Selection(digest(runner), digest(folder), frozenset(map(digest, filters)), nested)
 
 
 def _kind_of_target(target: str) -> CheckKind | None:
@@ -286,10 +273,6 @@ def _name_of(program: str) -> str:
     return "python" if name.startswith("python") else name
 
 
-def _is_task_runner(program: str) -> bool:
-    return _name_of(program) in (*_lists()["script_runners"], *_lists()["target_runners"])
-
-
 def _unwrapped(words: Sequence[str]) -> Sequence[str]:
     """A simple command from its real program on: `pytest -q` for `CI=1 uv run pytest -q`."""
     while words:
@@ -310,25 +293,26 @@ def _inner_program(name: str, words: Sequence[str]) -> str | None:
     """The program that another starts, as in `pnpm exec vitest` or `docker exec app pytest`."""
     if name in ("docker", "docker-compose", "podman") and {"run", "exec"} & set(words[1:5]):
         return next((word for word in words[2:] if word in _programs()), None)
-    names = _arguments(words[1:]).names if name in _lists()["script_runners"] else []
+    names = _arguments(words[1:])[0] if name in _lists()["script_runners"] else []
     return next((each for each in names[:1] if _name_of(each) in _programs()), None)
 
 
-def _arguments(words: Sequence[str]) -> _Arguments:
+def _arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Sort a program's arguments, and drop the options and redirections that select nothing."""
-    found = _Arguments([], [])
+    names = []  # Subcommands, targets and paths.
+    filters = []
     ahead = iter(words)
     for word in ahead:
         option, has_value, value = word.partition("=")
         if option in _lists()["selecting_options"]:
-            found.filters.append(f"{option} {value if has_value else next(ahead, '')}")
+            filters.append(f"{option} {value if has_value else next(ahead, '')}")
         elif word in _lists()["selecting_flags"]:
-            found.filters.append(word)
+            filters.append(word)
         elif redirection := _REDIRECTION.fullmatch(word):
             if not redirection[1]:
                 next(ahead, None)
         elif word in _lists()["other_options"]:
             next(ahead, None)
         elif word and word not in _lists()["fillers"] and not _NO_NAME.fullmatch(word):
-            found.names.append(word)
-    return found
+            names.append(word)
+    return names, filters

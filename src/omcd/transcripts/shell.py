@@ -237,8 +237,7 @@ def _unwrapped(command: ShellCommand, depth: int) -> list[ShellCommand]:
                 if found := _Script(script).simple_commands(command, depth + 1):
                     return found
             return [command._replace(words=(), decides=False)]
-        case _:
-            return [command]
+    return [command]
 
 
 @lru_cache(maxsize=16)  # An agent that polls runs one command again and again.
