@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from omcd.base.paths import is_within
 from omcd.transcripts.entries import Artifact, Result
-from omcd.transcripts.parts import MOST_LISTED, Mark, OpenCall, Part, with_newest, without
+from omcd.transcripts.parts import Mark, OpenCall, Part, appended, with_newest, without
 
 _PROSE_OR_DATA = re.compile(r"\.(mdx?|txt|rst|adoc|jsonl?|ya?ml|csv|log)$|/[A-Z_]+$|/\.gitignore$")
 _PLAN = re.compile(r"/\.claude[^/]*/plans/")
@@ -59,12 +59,11 @@ class Edits(Part, frozen=True):
         return max((*edits, *named, *(end for _, end in self.commit_calls)), default=None)
 
     def after_commit_call(self, call: OpenCall, result: Result, at: datetime) -> "Edits":
-        times = (*self.commit_calls[1 - MOST_LISTED :], (call.at, at))
         is_amend = call.commits == "amended" and not result.error
         made = self._without_last_commit() if is_amend else self.made
         for name in _NEW_COMMIT.findall(result.output):
             made = with_newest(made, name.decode(), Made(at, "commit"))
-        return replace(self, made=made, commit_calls=times)
+        return replace(self, made=made, commit_calls=appended(self.commit_calls, (call.at, at)))
 
     def _without_last_commit(self) -> Mapping[str, Made]:
         commits = [name for name, each in self.made.items() if each.kind == "commit"]

@@ -173,7 +173,7 @@ class TaskState(Entry, frozen=True):
 class MonitorSet(Entry, frozen=True):
     """A background task has begun whose every event wakes the model."""
 
-    task_id: str
+    timer_id: str  # The id of the task.
     lifetime: timedelta | None
 
 

@@ -13,19 +13,10 @@ from msgspec.structs import replace
 from omcd.model.events import SessionHalted
 from omcd.transcripts import entries, timers
 from omcd.transcripts.edits import is_code, is_scratch, kind_of_commit
-from omcd.transcripts.entries import Entry, ToolKind, error_line
-from omcd.transcripts.parts import (
-    MOST_LISTED,
-    UNDATED,
-    Mark,
-    OpenCall,
-    PromptMark,
-    digest,
-    with_newest,
-    without,
-)
-from omcd.transcripts.prompts import names_task
-from omcd.transcripts.repetition import FailedCall, Repetition, Setbacks
+from omcd.transcripts.entries import Entry, ToolKind
+from omcd.transcripts.parts import UNDATED, Mark, OpenCall, appended, digest, with_newest, without
+from omcd.transcripts.prompts import PromptMark
+from omcd.transcripts.repetition import Repetition
 from omcd.transcripts.replies import Closing
 from omcd.transcripts.results import Results
 from omcd.transcripts.shell import may_move_branch, names_git, sleeps
@@ -47,6 +38,8 @@ _PROMPTS_KEPT = 200
 _QUEUED_KEPT = 16
 _KINDS_KEPT = 8
 _KIND_LENGTH = 40
+
+_WRITTEN_AT_EXIT = (entries.Result, entries.Notice, entries.TurnEnd)
 
 
 def fold(thread: Thread, entry: Entry) -> Thread:
@@ -70,9 +63,6 @@ def _stepped(thread: Thread, entry: Entry, turn: Turn, **changes: object) -> Thr
     )
 
 
-_WRITTEN_AT_EXIT = (entries.Result, entries.Notice, entries.TurnEnd)
-
-
 def _in_calls_or(thread: Thread, other: Turn) -> Turn:
     """Open calls stay open, whatever else is written meanwhile."""
     return thread.turn if isinstance(thread.turn, InCalls) else other
@@ -89,10 +79,6 @@ def _afresh(thread: Thread) -> Thread:
     return replace(thread, repetition=Repetition())
 
 
-def _mark(entry: entries.Prompt | entries.SlashCommand | entries.Injected) -> PromptMark:
-    return PromptMark(entry.at or UNDATED, entry.offset, names_task(entry.text))
-
-
 def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
     """Note a person's request. It resumes a paused goal, and earlier results no longer count."""
     if prompt is None:
@@ -100,7 +86,7 @@ def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
     first, later = thread.prompts[:1], thread.prompts[1:]
     return replace(
         thread,
-        prompts=(*first, *later[2 - _PROMPTS_KEPT :], prompt),
+        prompts=first + appended(later, prompt, _PROMPTS_KEPT - 1),
         attended_at=prompt.at,
         owes_omcd_a_reply=False,
         goal=thread.goal and "set",
@@ -113,17 +99,17 @@ def _asked(thread: Thread, prompt: PromptMark | None) -> Thread:
 
 def _prompted(thread: Thread, prompt: entries.Prompt) -> Thread:
     thread = replace(thread, job=thread.job or digest(prompt.text))
-    return _afresh(_asked(_opened(thread, prompt), _mark(prompt)))
+    return _afresh(_asked(_opened(thread, prompt), PromptMark.of(prompt)))
 
 
 def _commanded(thread: Thread, command: entries.SlashCommand) -> Thread:
     ended = _ended(thread, entries.TurnEnd(command.at, command.offset, "local"))
-    return replace(ended, command=_mark(command))
+    return replace(ended, command=PromptMark.of(command))
 
 
 def _injected(thread: Thread, injected: entries.Injected) -> Thread:
     # A slash command that asks for work is followed by its text for the model. /compact is not.
-    plan = _mark(injected) if injected.text else None
+    plan = PromptMark.of(injected) if injected.text else None
     return _asked(_opened(thread, injected), thread.command or plan)
 
 
@@ -151,7 +137,7 @@ def _replied(thread: Thread, reply: entries.Reply) -> Thread:
     if not thread.run.has_replied:
         thread = replace(thread, run=replace(thread.run, has_replied=True))
     if thread.owes_omcd_a_reply:
-        revivals = (*thread.revivals[1 - MOST_LISTED :], thread.at)
+        revivals = appended(thread.revivals, thread.at)
         thread = replace(thread, owes_omcd_a_reply=False, revivals=revivals)
     if not reply.text.strip():
         return thread
@@ -167,19 +153,15 @@ def _with_reply(thread: Thread, reply: entries.Reply, turn: Turn) -> Thread:
     # still being written, and then the reply's records name one request.
     is_one_request = bool(thread.calls) or (bool(request) and request == last.request)
     if has_same_id and (is_one_request or not last.is_answered):
-        same, turn = replace(last, is_answered=False), _in_calls_or(thread, turn)
-        return _stepped(thread, reply, turn, reply=same, halts=0, replied_at=reply.at)
-    key = digest(reply.key or f"{reply.at}") if has_same_id else message
-    return _stepped(
-        _asked(thread, thread.command),
-        reply,
-        turn,
-        reply=LastReply(key, message, request),
-        halts=0,
-        replied_at=reply.at,
-        has_damaged_record=False,
-        repetition=thread.repetition.after_reply(),
-    )
+        last = replace(last, is_answered=False)
+        turn = _in_calls_or(thread, turn)
+    else:
+        key = digest(reply.key or f"{reply.at}") if has_same_id else message
+        last = LastReply(key, message, request)
+        thread = _asked(thread, thread.command)
+        repetition = thread.repetition.after_reply()
+        thread = replace(thread, has_damaged_record=False, repetition=repetition)
+    return _stepped(thread, reply, turn, reply=last, halts=0, replied_at=reply.at)
 
 
 def _questioned(thread: Thread, question: entries.Question) -> Thread:
@@ -194,6 +176,7 @@ def _called(thread: Thread, call: entries.Call) -> Thread:
     target = "" if command else call.target
     if call.kind is ToolKind.EDIT and is_scratch(target, (thread.first_folder, thread.folder)):
         target = ""
+    has_git = names_git(command)
     opened = OpenCall(
         call.tool,
         call.kind,
@@ -204,12 +187,11 @@ def _called(thread: Thread, call: entries.Call) -> Thread:
         target=digest(target),
         edits_code=call.kind is ToolKind.EDIT and is_code(target),
         sleeps=call.waits is not None or (b"sleep" in command and sleeps(call.target)),
-        names_git=names_git(command),
+        commits=kind_of_commit(command) if has_git else None,
         waits_until=call.at + call.waits if call.at and call.waits else None,
     )
-    if opened.names_git:
-        opened = replace(opened, commits=kind_of_commit(command))
-        thread = replace(thread, moved_branch_at=opened.at) if may_move_branch(command) else thread
+    if has_git and may_move_branch(command):
+        thread = replace(thread, moved_branch_at=opened.at)
     return replace(
         thread,
         turn=InCalls((*thread.calls, opened)),
@@ -236,7 +218,7 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
     thread = _stepped(thread, result, turn, reply=reply, was_denied=result.is_denied)
     if result.declined or (call and call.kind.is_for_person and not result.error):
         return replace(_afresh(thread), attended_at=thread.at)
-    setbacks = _setbacks_after(thread, call, result)
+    setbacks = thread.setbacks.after_result(call, result, thread.at)
     if call is None:
         return replace(thread, setbacks=setbacks)
     repetition = thread.repetition.after_result(call, result, is_last=not others)
@@ -250,15 +232,6 @@ def _answered(thread: Thread, result: entries.Result) -> Thread:
         last_run = max(call.at, thread.last_run or UNDATED)
         thread = replace(thread, last_run=last_run, worked_at=thread.at)
     return thread if result.error else _succeeded(thread, call)
-
-
-def _setbacks_after(thread: Thread, call: OpenCall | None, result: entries.Result) -> Setbacks:
-    if not result.error:
-        return Setbacks(last_success=thread.at)
-    outcome = "is denied" if result.is_denied else "fails"
-    summary = f"{call.tool if call else 'a call'} {outcome}"
-    failure = FailedCall(1, result.offset, result.call_id, summary)
-    return thread.setbacks.after_failure(error_line(result.error), failure)
 
 
 def _with_call(run: RunCounts, call: OpenCall, result: entries.Result) -> RunCounts:
@@ -283,12 +256,11 @@ def _succeeded(thread: Thread, call: OpenCall) -> Thread:
 
 def _halted(thread: Thread, error: entries.ApiError) -> Thread:
     resets_at = error.resets_at if error.cause.reason is SessionHalted.USAGE_LIMIT else None
-    summary = f"API error {error.status or error.cause.reason}"
     return _stepped(
         _asked(thread, thread.command),
         error,
         Halt(error.cause, error.status, resets_at, error.offset),
-        setbacks=thread.setbacks.after_failure(summary, FailedCall(1, error.offset, None, summary)),
+        setbacks=thread.setbacks.after_api_error(error),
         halts=thread.halts + 1,
         replied_at=error.at,
     )
@@ -296,24 +268,24 @@ def _halted(thread: Thread, error: entries.ApiError) -> Thread:
 
 def _compacted(thread: Thread, compaction: entries.Compaction) -> Thread:
     """Note a compaction. It neither opens a turn nor ends one, but cures a full context."""
-    times = (*thread.run.compactions[1 - COMPACTIONS_KEPT :], compaction.at or thread.at)
+    times = appended(thread.run.compactions, compaction.at or thread.at, COMPACTIONS_KEPT)
     thread = replace(thread, run=replace(thread.run, compactions=times))
     if thread.is_unfinished:
         # Codex records the summary as a final answer, though the turn goes on.
-        return replace(
-            thread,
-            at=compaction.at or UNDATED,
-            turn=AWAITING_MODEL if thread.turn == IN_STOP_HOOKS else thread.turn,
-        )
+        turn = AWAITING_MODEL if thread.turn == IN_STOP_HOOKS else thread.turn
+        return replace(thread, at=compaction.at or UNDATED, turn=turn)
     is_cured = thread.halt and thread.halt.reason is SessionHalted.CONTEXT
     return replace(thread, turn=Ended("interrupt")) if is_cured else thread
 
 
 def _ended(thread: Thread, end: entries.TurnEnd) -> Thread:
     """End a turn. A turn that is over already keeps its ending, unless a hook or Esc follows."""
-    by: str | None = end.by
-    if by == "refusal" and not _has_only_begun(thread):
+    # A refused prompt ends only a headless process that has had no reply yet. That process may
+    # have resumed a session.
+    has_only_begun = thread.is_headless and (thread.has_exited or not thread.run.has_replied)
+    if end.by == "refusal" and not has_only_begun:
         return thread
+    by: str | None = end.by
     if end.by in ("local", "interrupt"):
         thread = replace(_afresh(thread), attended_at=end.at, question=None)
         by = "interrupt" if thread.is_unfinished or end.by == "interrupt" else None
@@ -325,11 +297,6 @@ def _ended(thread: Thread, end: entries.TurnEnd) -> Thread:
         return _stepped(thread, end, Ended(by))
     turn = thread.turn if isinstance(thread.turn, Halt | Ended) else ENDED
     return replace(thread, turn=turn, is_requesting=False)
-
-
-def _has_only_begun(thread: Thread) -> bool:
-    """Whether a headless process has had no reply yet. It may have resumed a session."""
-    return thread.is_headless and (thread.has_exited or not thread.run.has_replied)
 
 
 def _exited(thread: Thread, left: entries.Exit) -> Thread:
@@ -358,13 +325,8 @@ def _ticked(thread: Thread, tick: entries.Tick) -> Thread:
     return _afresh(_stepped(thread, tick, turn, timers=left))
 
 
-def _timer_set(thread: Thread, timer: entries.TimerSet) -> Thread:
+def _timer_set(thread: Thread, timer: entries.TimerSet | entries.MonitorSet) -> Thread:
     return replace(thread, timers=timers.with_timer(thread.timers, timer, timer.at or thread.at))
-
-
-def _monitor_set(thread: Thread, monitor: entries.MonitorSet) -> Thread:
-    at = monitor.at or thread.at
-    return replace(thread, timers=timers.with_monitor(thread.timers, monitor, at))
 
 
 def _task_changed(thread: Thread, state: entries.TaskState) -> Thread:
@@ -439,7 +401,7 @@ _STEPS: dict[type[Entry], Callable[[Thread, Any], Thread]] = {
     entries.Exit: _exited,
     entries.Injected: _injected,
     entries.Memo: lambda thread, memo: replace(thread, memo=memo.text),
-    entries.MonitorSet: _monitor_set,
+    entries.MonitorSet: _timer_set,
     entries.Notice: _noticed,
     entries.Permissions: lambda thread, entry: replace(thread, bypasses=entry.are_bypassed),
     entries.Place: _placed,

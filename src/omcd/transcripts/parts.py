@@ -28,10 +28,6 @@ class Mark(Part, frozen=True):
     offset: int
 
 
-class PromptMark(Mark, frozen=True):
-    names_task: bool = True  # False for a go-ahead, and for a slash command with no arguments.
-
-
 class OpenCall(Part, frozen=True):
     tool: str
     kind: ToolKind = ToolKind.OTHER
@@ -42,7 +38,6 @@ class OpenCall(Part, frozen=True):
     target: int = 0  # A digest of the file that it edits, or of the timer or task that it ends.
     edits_code: bool = False
     sleeps: bool = False
-    names_git: bool = False
     commits: Literal["commit", "amended"] | None = None  # Set if it runs `git commit`.
     waits_until: datetime | None = None
     yields_after: timedelta | None = None  # See `WillYield`.
@@ -61,11 +56,18 @@ def digest(text: str | None) -> int:
     return int.from_bytes(hashed.digest(), signed=True)
 
 
+def appended(items: tuple[V, ...], item: V, limit: int = MOST_LISTED) -> tuple[V, ...]:
+    """Add an item at the end. Beyond the limit, the oldest is dropped."""
+    return (*items[1 - limit :], item)
+
+
 def with_newest(known: Mapping[K, V], key: K, value: V, limit: int = MOST_LISTED) -> dict[K, V]:
     """Enter an item as the newest. Beyond the limit, the oldest is dropped."""
-    others = [item for item in known.items() if item[0] != key]
-    return dict([*others[1 - limit :], (key, value)])
+    others = tuple(without(known, key).items())
+    return dict(appended(others, (key, value), limit))
 
 
 def without(known: Mapping[K, V], key: K) -> dict[K, V]:
-    return {other: value for other, value in known.items() if other != key}
+    others = dict(known)
+    others.pop(key, None)
+    return others

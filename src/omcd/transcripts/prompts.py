@@ -2,6 +2,9 @@
 
 import re
 
+from omcd.transcripts.entries import Injected, Prompt, SlashCommand
+from omcd.transcripts.parts import UNDATED, Mark
+
 _BARE_SLASH_COMMAND = re.compile(r"/[\w:.-]+")
 _WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?")  # Leaves out numbers, as in "option 2".
 # A prompt that has no word but these answers the agent, as in "yes please" or "go with option 2".
@@ -16,6 +19,14 @@ _GO_AHEAD_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 _LONGEST_GO_AHEAD = 80  # Characters.
+
+
+class PromptMark(Mark, frozen=True):
+    names_task: bool  # False for a go-ahead, and for a slash command with no arguments.
+
+    @classmethod
+    def of(cls, entry: Prompt | SlashCommand | Injected) -> "PromptMark":
+        return cls(entry.at or UNDATED, entry.offset, names_task(entry.text))
 
 
 def names_task(prompt: str) -> bool:

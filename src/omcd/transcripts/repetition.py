@@ -7,8 +7,8 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from omcd.transcripts.entries import Result
-from omcd.transcripts.parts import UNDATED, OpenCall, Part, digest, with_newest
+from omcd.transcripts.entries import ApiError, Result, error_line
+from omcd.transcripts.parts import UNDATED, OpenCall, Part, appended, digest, with_newest
 
 _CALLS_COMPARED = 100  # A result counts as repeated if it is among this many latest ones.
 _ERRORS_KEPT = 16
@@ -50,10 +50,10 @@ class Repetition(Part, frozen=True):
         if result.error:
             output = _VOLATILE.sub("", result.error).encode(errors="replace")
         if (pair := crc32(output, call.digest)) not in self.seen:
-            seen = (*self.seen[1 - _CALLS_COMPARED :], pair)
+            seen = appended(self.seen, pair, _CALLS_COMPARED)
             return Repetition(seen=seen, has_news=True, since=result.at)
         took = (result.at - call.at).total_seconds() if result.at and call.at != UNDATED else 0.0
-        seconds = (*self.seconds[1 - _DURATIONS_KEPT :], 0.0 if result.error else took)
+        seconds = appended(self.seconds, 0.0 if result.error else took, _DURATIONS_KEPT)
         after = replace(self, seconds=seconds, has_slept=self.has_slept or call.sleeps)
         if not is_last or self.has_news:
             return after
@@ -74,8 +74,19 @@ class Setbacks(Part, frozen=True):
     blocked_stops: int = 0  # How often a Stop hook has sent the model back to work.
     failures: Mapping[int, FailedCall] = {}  # By the digest of their error.
 
-    def after_failure(self, error: str, failure: FailedCall) -> "Setbacks":
+    def after_result(self, call: OpenCall | None, result: Result, at: datetime) -> "Setbacks":
+        if not result.error:
+            return Setbacks(last_success=at)
+        outcome = "is denied" if result.is_denied else "fails"
+        summary = f"{call.tool if call else 'a call'} {outcome}"
+        return self._with(error_line(result.error), result.offset, result.call_id, summary)
+
+    def after_api_error(self, error: ApiError) -> "Setbacks":
+        summary = f"API error {error.status or error.cause.reason}"
+        return self._with(summary, error.offset, None, summary)
+
+    def _with(self, error: str, offset: int, call_id: str | None, summary: str) -> "Setbacks":
         key = digest(_VOLATILE.sub("", error))
-        if key in self.failures:
-            failure = replace(failure, times=self.failures[key].times + 1)
+        times = self.failures[key].times if key in self.failures else 0
+        failure = FailedCall(times + 1, offset, call_id, summary)
         return replace(self, failures=with_newest(self.failures, key, failure, _ERRORS_KEPT))

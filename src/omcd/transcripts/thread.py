@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from omcd.model.facts import Quota, Quote
 from omcd.transcripts.edits import Edits
-from omcd.transcripts.parts import UNDATED, Mark, OpenCall, Part, PromptMark
+from omcd.transcripts.parts import UNDATED, Mark, OpenCall, Part
+from omcd.transcripts.prompts import PromptMark
 from omcd.transcripts.repetition import Repetition, Setbacks
 from omcd.transcripts.replies import Closing
 from omcd.transcripts.results import Results

@@ -19,16 +19,12 @@ class Timer(Part, frozen=True):
 Timers = Mapping[int, Timer]  # By the digest of each timer's id.
 
 
-def with_timer(timers: Timers, entry: TimerSet, at: datetime) -> Timers:
-    if entry.due is None:
+def with_timer(timers: Timers, entry: TimerSet | MonitorSet, at: datetime) -> Timers:
+    if isinstance(entry, TimerSet) and entry.due is None:
         return without(timers, digest(entry.timer_id))
+    due = entry.due if isinstance(entry, TimerSet) else None
     expires = at + entry.lifetime if entry.lifetime else None
-    return with_newest(timers, digest(entry.timer_id), Timer(at, entry.due, expires))
-
-
-def with_monitor(timers: Timers, entry: MonitorSet, at: datetime) -> Timers:
-    expires = at + entry.lifetime if entry.lifetime else None
-    return with_newest(timers, digest(entry.task_id), Timer(at, None, expires))
+    return with_newest(timers, digest(entry.timer_id), Timer(at, due, expires))
 
 
 def without_wakeup(timers: Timers) -> Timers:
