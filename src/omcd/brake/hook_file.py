@@ -16,14 +16,21 @@ from omcd.host.writing import make_private_folder, write_atomically
 from omcd.model.facts import Account, Record
 
 MAX_SETTINGS_BYTES = 8 << 20
-SIGNATURE = "# omcd's brake"  # Ends the command of each hook that omcd has added.
-STATUS_MESSAGE = "omcd's brake; if this stays, see omcd status"
+_SIGNATURE = "# omcd's brake"  # Ends the command of each hook that omcd has added.
+_STATUS_MESSAGE = "omcd's brake; if this stays, see omcd status"
 _STATUS_COMMAND = ("statusLine", "command")
 _EMPTY_STATUS_LINE = {"type": "command", "command": "cat >/dev/null # Added by omcd."}
 
 
+def own_hook(command: str, seconds_held: int | None = None) -> Record:
+    """A hook with omcd's signature. One that may hold a session says so, and has a time limit."""
+    hook = {"type": "command", "command": f"{command} {_SIGNATURE}"}
+    while_held = {"timeout": seconds_held, "statusMessage": _STATUS_MESSAGE}
+    return hook if seconds_held is None else hook | while_held
+
+
 def _is_ours(hook: Record) -> bool:
-    return str(hook.get("command")).endswith(SIGNATURE)
+    return str(hook.get("command")).endswith(_SIGNATURE)
 
 
 def may_have_hook(account: Account) -> bool:
@@ -41,13 +48,11 @@ class HookFile:
         self.path = account.settings
         try:
             self._original = self._read()
-            self.text = decode(self.path, self._original)
-            self.text = self.text if self.text.strip() else "{}\n"
-            parse_object(self.path, self.text)
+            text = decode(self.path, self._original)
+            self.text = self._unchanged = text if text.strip() else "{}\n"
+            hooks = parse_object(self.path, self.text).get("hooks", {})
         except Unreadable as problem:
             raise Refusal(f"{problem}; it is left as it is") from None
-        self._unchanged = self.text
-        hooks = json.loads(self.text).get("hooks", {})
         if not isinstance(hooks, dict):
             raise Refusal(f"{self.path}: `hooks` is not an object; it is left as it is")
 

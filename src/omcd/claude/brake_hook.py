@@ -9,7 +9,7 @@ import shlex
 
 from omcd.base.errors import Refusal
 from omcd.base.wording import shell
-from omcd.brake.hook_file import SIGNATURE, STATUS_MESSAGE, HookFile
+from omcd.brake.hook_file import HookFile, own_hook
 from omcd.brake.markers import brake_folder
 from omcd.brake.scripts import folder_word
 from omcd.claude.accounts import current_folder
@@ -17,7 +17,7 @@ from omcd.claude.policy import Policy, too_old
 from omcd.config.settings import Settings
 from omcd.host.mounts import same_folder
 from omcd.host.reading import FileCache
-from omcd.model.facts import Account, Problem, Process
+from omcd.model.facts import Account, Problem, Process, Record
 
 _EVENTS = ("PreToolUse", "PostToolBatch", "Stop")
 _WRAPPED = re.compile(r"(omcd_input=\$\(cat\);.*?\| \(\n).*(\n\) # omcd's quota)", re.DOTALL)
@@ -30,22 +30,15 @@ def install_command(account: Account) -> str:
     return shell(*(() if is_current else account.selector), "omcd", "hook", "install")
 
 
-def _hook(event: str, settings: Settings) -> dict[str, object]:
+def _hook(event: str, settings: Settings) -> Record:
     seconds = math.ceil(settings.pause_time_limit.total_seconds())
     # Without a marker no script is started. Claude Code complains if its input is left unread.
     command = (
         f'd={folder_word()}; {{ [ -e "$d/$CLAUDE_PID.marker" ]'
         ' || [ -e "$d/$CLAUDE_CODE_SESSION_ID.session" ]; } && [ -r "$d/brake.sh" ]'
-        f' && exec /bin/sh "$d"/brake.sh {event} {seconds}; exec cat >/dev/null {SIGNATURE}'
+        f' && exec /bin/sh "$d"/brake.sh {event} {seconds}; exec cat >/dev/null'
     )
-    if event != "PreToolUse":
-        return {"type": "command", "command": command}
-    return {
-        "type": "command",
-        "command": command,
-        "timeout": seconds + _MARGIN_SECONDS,
-        "statusMessage": STATUS_MESSAGE,
-    }
+    return own_hook(command, seconds + _MARGIN_SECONDS if event == "PreToolUse" else None)
 
 
 def with_hook(account: Account, settings: Settings, *, with_quota: bool = False) -> HookFile:

@@ -5,9 +5,9 @@ Codex runs a hook only once its user has trusted it. omcd never marks it as trus
 
 from omcd.base.errors import Refusal
 from omcd.base.wording import shell
-from omcd.brake.hook_file import SIGNATURE, STATUS_MESSAGE, HookFile
+from omcd.brake.hook_file import HookFile, own_hook
 from omcd.brake.scripts import folder_word
-from omcd.model.facts import Account, Problem
+from omcd.model.facts import Account, Problem, Record
 
 # A held tool call would not stop the spending: its script yields, and the model is asked again.
 _EVENT = "PreModelRequest"
@@ -19,25 +19,19 @@ def install_command(account: Account) -> str:
     return shell(*account.selector, "omcd", "hook", "install", "--codex")
 
 
-def _command() -> str:
-    """Codex runs this in the user's shell, which need not be a POSIX one.
+def _hook() -> Record:
+    """Codex runs the command in the user's shell, which need not be a POSIX one.
 
     With `exec`, the script's parent is Codex itself, whose pid names the receipt.
     """
     run = f'[ -r "$0" ] && exec /bin/sh "$0" {_EVENT}; exec cat >/dev/null'
-    return f"exec /bin/sh -c '{run}' {folder_word()}/brake.sh {SIGNATURE}"
+    return own_hook(f"exec /bin/sh -c '{run}' {folder_word()}/brake.sh", _TIME_LIMIT_SECONDS)
 
 
 def with_hook(account: Account) -> HookFile:
     """Codex's hooks with the brake among them. Nothing is saved yet."""
     file = HookFile(account)
-    hook = {
-        "type": "command",
-        "command": _command(),
-        "timeout": _TIME_LIMIT_SECONDS,
-        "statusMessage": STATUS_MESSAGE,
-    }
-    file.set_own_hooks({_EVENT: hook})
+    file.set_own_hooks({_EVENT: _hook()})
     return file
 
 
@@ -56,6 +50,6 @@ def hook_fault(account: Account) -> Problem | None:
         return Problem(str(refusal), f"fix that file, then {install}")
     if not ours:
         return Problem("the brake's hook is not installed in Codex", install)
-    if (_EVENT, _command()) not in ours:
+    if (_EVENT, _hook()["command"]) not in ours:
         return Problem("the brake's hook was changed, or looks in another folder", install)
     return None
