@@ -22,8 +22,6 @@ from omcd.transcripts.turn import AWAITING_MODEL, ENDED
 
 # Maps an agent's id to the id and transcript of each agent that it spawned.
 _Children = Mapping[str, list[tuple[str, str | None]]]
-
-
 # A record reaches the disk up to this long after its timestamp.
 _WRITE_LAG = timedelta(seconds=2)
 _OUTCOMES = ("completed", "failed", "killed")
@@ -51,12 +49,11 @@ def _is_older(path: str, moment: datetime) -> bool:
 
 
 class AgentEvidence:
-    """Reads agents' files. What cannot be read is noted in `read_errors`."""
+    """Reads the threads of a session's agents. What cannot be read is noted in `read_errors`."""
 
     def __init__(self, evidence: Evidence, transcripts: Threads) -> None:
         self._transcripts = transcripts
         self._evidence = evidence
-        self._children: dict[tuple[str, str], _Children] = {}
         self.read_errors: list[ReadError] = []
 
     def threads_of(self, session: Session, main: Thread | None) -> list[Thread]:
@@ -107,34 +104,84 @@ class AgentEvidence:
             return replace(thread, turn=ENDED)
         return thread if thread.is_unfinished else replace(thread, turn=AWAITING_MODEL)
 
-    def examine(self, agent: Agent, places: list[AgentPlace]) -> Agent:
-        """Add what an agent's files show: when it last wrote, its open call, and how it ended."""
-        evidence = self._evidence
+
+class ProjectAgents:
+    """Finds the files of the agents that one project's OMC state lists. An `AgentSearch`."""
+
+    def __init__(
+        self, evidence: Evidence, transcripts: Threads, location: Location, named: Collection[str]
+    ) -> None:
+        """`named` are the sessions that the project's state names."""
+        self._index = index = evidence.index
+        self._evidence = evidence
+        self._transcripts = transcripts
+        self._named = named
+        self._places: dict[str, list[AgentPlace]] = defaultdict(list)
+        self._children: dict[tuple[str, str], _Children] = {}
+        self._has_closed_folder = False
+        folders = index.folders_beneath({location.path, *location.checkouts})
+        self.read_errors = [index.closed_folders[n] for n in folders & index.closed_folders.keys()]
+        self.is_hidden = bool(self.read_errors or folders & evidence.lost_folders)
+        self._folders = (folders & index.listings.keys()).union(*map(index.folders_of, named))
+
+    def find(self, agent_ids: Collection[str], since: datetime) -> Mapping[str, list[str | None]]:
+        """Find agents by id, since /clear hands a background agent to another session.
+
+        A session is skipped if the project's OMC state does not name it, and its own transcript
+        is older than `since`.
+        """
+        for folder in self._folders:
+            listing = self._index.listings[folder]
+            for session_id in (None, *listing.subfolders):
+                main = listing.transcripts.get(session_id or "")
+                if main and session_id not in self._named and _is_older(main, since):
+                    continue
+                for agent_id, files in self._agents_in(folder, session_id).items():
+                    if agent_id in agent_ids:
+                        self._places[agent_id].append(AgentPlace(session_id, folder, files))
+        return {key: [each.session_id for each in held] for key, held in self._places.items()}
+
+    def _agents_in(self, folder: str, session_id: str | None) -> Mapping[str, AgentFiles]:
+        if session_id is None:
+            return self._index.listings[folder].agents
         try:
-            own = evidence.newest([p.files.transcript for p in places], "its transcript")
+            return self._index.agents_of(folder, session_id)
+        except Unreadable as problem:
+            self.read_errors.append(problem.read_error())
+            self._has_closed_folder = True
+            return {}
+
+    def examine(self, agent: Agent) -> tuple[Agent, str | None, int]:
+        """Add what an agent's files show: when it last wrote, its open call, and how it ended."""
+        evidence, places = self._evidence, self._places.get(agent.id, [])
+        # The agent's transcript may lie in a folder that could not be listed.
+        agent = agent._replace(hidden=self._has_closed_folder, has_transcript=False)
+        if not (places or any(map(self._index.folders_of, agent.possible_sessions))):
+            return agent, None, 0
+        try:
+            paths = [place.files.transcript for place in places if place.files.transcript]
+            own = evidence.newest(paths, "its transcript")
+            sizes = [(path, status.st_size) for path in paths if (status := evidence.status(path))]
+            longest, size = max(sizes, key=lambda found: found[1], default=(None, 0))
             agent = agent._replace(
                 signs=(*agent.signs, *own),
-                has_transcript=bool(self.transcript_of(places)[1]),
+                has_transcript=bool(size),
                 has_meta=any(place.files.meta for place in places),
             )
             descendants = self._descendants(agent.id, places)
             spawned = evidence.newest(descendants, "an agent that it spawned")
             agent = agent._replace(signs=(*agent.signs, *spawned))
-            return self._with_ending(agent, places, own[0] if own else None)
+            agent = self._with_ending(agent, places, own[0] if own else None, longest)
         except Unreadable as problem:
             self.read_errors.append(problem.read_error())
-            return agent._replace(hidden=True)
+            agent = agent._replace(hidden=True)
+        return (agent, None, 0) if agent.hidden else (agent, longest, size)
 
-    def transcript_of(self, places: list[AgentPlace]) -> tuple[str | None, int]:
-        """The path and size of an agent's longest transcript."""
-        paths = filter(None, (place.files.transcript for place in places))
-        sizes = [(path, s.st_size) for path in paths if (s := self._evidence.status(path))]
-        return max(sizes, key=lambda found: found[1]) if sizes else (None, 0)
-
-    def _with_ending(self, agent: Agent, places: list[AgentPlace], own: LastActive | None) -> Agent:
+    def _with_ending(
+        self, agent: Agent, places: list[AgentPlace], own: LastActive | None, longest: str | None
+    ) -> Agent:
         evidence = self._evidence
-        path = own.path if own else None
-        thread = self._transcripts.thread(path or self.transcript_of(places)[0]) or Thread()
+        thread = self._transcripts.thread((own and own.path) or longest) or Thread()
         self.read_errors += self._transcripts.read_errors([thread.path])
         if thread.is_hidden:
             return agent._replace(hidden=True)
@@ -175,7 +222,7 @@ class AgentEvidence:
         parents = list(map(evidence.main_transcript, agent.possible_sessions))
         for session_id, folder, files in places:
             if session_id and (parent_id := evidence.meta(files).parent_agent_id):
-                siblings = evidence.index.agents_of(folder, session_id)
+                siblings = self._index.agents_of(folder, session_id)
                 parents.append(siblings.get(parent_id, AgentFiles()).transcript)
         threads = map(self._transcripts.thread, parents)
         outcomes = (_reported_outcome(agent.id, last, parent) for parent in threads)
@@ -184,7 +231,7 @@ class AgentEvidence:
     def _children_in(self, folder: str, session_id: str) -> _Children:
         if (folder, session_id) not in self._children:
             children = defaultdict(list)
-            for child_id, files in self._evidence.index.agents_of(folder, session_id).items():
+            for child_id, files in self._index.agents_of(folder, session_id).items():
                 if files.meta and (parent_id := self._evidence.meta(files).parent_agent_id):
                     children[parent_id].append((child_id, files.transcript))
             self._children[folder, session_id] = children
@@ -202,57 +249,3 @@ class AgentEvidence:
                         seen.add(child_id)
                         parents.append(child_id)
         return transcripts
-
-
-class ProjectAgents:
-    """Finds the files of the agents that one project's OMC state lists. An `AgentSearch`."""
-
-    def __init__(
-        self, evidence: Evidence, transcripts: Threads, location: Location, named: Collection[str]
-    ) -> None:
-        """`named` are the sessions that the project's state names."""
-        self._index = index = evidence.index
-        self._agents = AgentEvidence(evidence, transcripts)
-        self._named = named
-        self._places: dict[str, list[AgentPlace]] = defaultdict(list)
-        self._has_closed_folder = False
-        folders = index.folders_beneath({location.path, *location.checkouts})
-        self.read_errors = self._agents.read_errors
-        self.read_errors += (index.closed_folders[n] for n in folders & index.closed_folders.keys())
-        self.is_hidden = bool(self.read_errors or folders & evidence.lost_folders)
-        self._folders = (folders & index.listings.keys()).union(*map(index.folders_of, named))
-
-    def find(self, agent_ids: Collection[str], since: datetime) -> Mapping[str, list[str | None]]:
-        """Find agents by id, since /clear hands a background agent to another session.
-
-        A session is skipped if the project's OMC state does not name it, and its own transcript
-        is older than `since`.
-        """
-        for folder in self._folders:
-            listing = self._index.listings[folder]
-            for session_id in (None, *listing.subfolders):
-                main = listing.transcripts.get(session_id or "")
-                if main and session_id not in self._named and _is_older(main, since):
-                    continue
-                for agent_id, files in self._agents_in(folder, session_id).items():
-                    if agent_id in agent_ids:
-                        self._places[agent_id].append(AgentPlace(session_id, folder, files))
-        return {key: [each.session_id for each in held] for key, held in self._places.items()}
-
-    def _agents_in(self, folder: str, session_id: str | None) -> Mapping[str, AgentFiles]:
-        if session_id is None:
-            return self._index.listings[folder].agents
-        try:
-            return self._index.agents_of(folder, session_id)
-        except Unreadable as problem:
-            self.read_errors.append(problem.read_error())
-            self._has_closed_folder = True
-            return {}
-
-    def examine(self, agent: Agent) -> tuple[Agent, str | None, int]:
-        held = self._places.get(agent.id, [])
-        # The agent's transcript may lie in a folder that could not be listed.
-        agent = agent._replace(hidden=self._has_closed_folder, has_transcript=False)
-        if held or any(map(self._index.folders_of, agent.possible_sessions)):
-            agent = self._agents.examine(agent, held)
-        return (agent, None, 0) if agent.hidden else (agent, *self._agents.transcript_of(held))
