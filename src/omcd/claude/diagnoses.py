@@ -7,12 +7,7 @@ from collections.abc import Iterator
 from omcd.base.wording import count, listing, shell
 from omcd.brake.hook_file import may_have_hook
 from omcd.brake.scripts import has_script
-from omcd.claude.brake_hook import (
-    hook_fault,
-    install_command,
-    is_hook_outdated,
-    reads_quota,
-)
+from omcd.claude.brake_hook import hook_fault, install_command, is_hook_outdated, reads_quota
 from omcd.claude.evidence import Evidence
 from omcd.claude.index import newest_in_each_folder
 from omcd.claude.parser import is_understood

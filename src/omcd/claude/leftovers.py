@@ -3,18 +3,19 @@
 To report a process as a session's leftover takes proof: its output file or its process group.
 """
 
-import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from omcd.claude.evidence import Evidence
-from omcd.claude.naming import session_of_output
 from omcd.host import platforms
 from omcd.host.processes import probe, summarise_all, with_descendants
 from omcd.host.reading import Unreadable, modified_at
 from omcd.model.facts import LeftoverCandidate, Output, Probe, Process
+
+_TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/(?P<session>[^/]+)/tasks/(?P<task>[^/]+)\.output$")
 
 
 class ProcessLinks:
@@ -24,34 +25,31 @@ class ProcessLinks:
         self._evidence = evidence
         self._writers: dict[str, set[int]] = defaultdict(set)
         self._members: dict[int, set[int]] = defaultdict(set)
-        self._outputs: dict[str, set[int]] = defaultdict(set)
+        self._outputs: dict[tuple[str, str], set[int]] = defaultdict(set)  # By path and task id.
         for pid, group, outputs in summarise_all() if evidence.settings.inspect_processes else ():
             self._members[group].add(pid)
             for path in outputs:
-                if session_id := session_of_output(path):
-                    self._writers[session_id].add(pid)
-                    self._outputs[path].add(pid)
+                if found := _TASK_OUTPUT.search(path):
+                    self._writers[found["session"]].add(pid)
+                    self._outputs[path, found["task"]].add(pid)
 
     def outputs_of(self, process: Process) -> Iterator[Output]:
         """The output files of the commands that a Claude Code process is running.
 
         They are matched by parent pid, because after /clear their paths still name the old session.
         """
-        for path, pids in self._outputs.items():
+        for (path, task_id), pids in self._outputs.items():
             for pid in pids:
                 with suppress(OSError, Unreadable):
                     state = platforms.PLATFORM.look_at(pid)
                     if state.parent == process.pid and (status := self._evidence.status(path)):
-                        task_id = os.path.basename(path).removesuffix(".output")
-                        yield Output(
-                            task_id, datetime.fromtimestamp(state.began, UTC), modified_at(status)
-                        )
+                        began = datetime.fromtimestamp(state.began, UTC)
+                        yield Output(task_id, began, modified_at(status))
 
     def _gone_groups(self, session_id: str) -> list[int]:
         """The process groups that a session's dead processes led. Its MCP servers stay in those."""
-        gone = (
-            p.pid for p in self._evidence.processes.get(session_id, ()) if p.probe is Probe.GONE
-        )
+        own = self._evidence.processes.get(session_id, ())
+        gone = (process.pid for process in own if process.probe is Probe.GONE)
         return [pid for pid in gone if pid in self._members and probe(pid) is Probe.GONE]
 
     def pids_of(self, session_id: str) -> frozenset[int]:

@@ -8,7 +8,6 @@ from omcd.transcripts.entries import ToolKind
 
 # Claude Code cuts a longer folder name to this length, and adds a hash that omcd cannot compute.
 _MAX_SLUG_LENGTH = 200
-_TASK_OUTPUT = re.compile(r"/claude-\d+/[^/]+/([^/]+)/tasks/[^/]+\.output$")
 TOOL_KINDS = {
     "Bash": ToolKind.SHELL,
     "Read": ToolKind.READ,
@@ -23,12 +22,6 @@ TEAM_LEADER = "team-lead"
 OPEN_STATUSES = ("pending", "in_progress")  # The statuses of an unfinished todo or task.
 # Sessions are meant to share OMC's state and the memory folder, so edits there are not tracked.
 _SHARED_FILES = re.compile(r"/\.omc/|/projects/[^/]+/memory/")
-
-
-def session_of_output(path: str) -> str | None:
-    """The session in whose folder a command's output is kept."""
-    found = _TASK_OUTPUT.search(path)
-    return found[1] if found else None
 
 
 def slug(folder: str) -> str:

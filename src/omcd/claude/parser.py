@@ -7,7 +7,6 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from omcd.claude.billing import usages
 from omcd.claude.causes import cause_of
 from omcd.claude.naming import OPEN_STATUSES, TARGET_FINDERS, TEAM_LEADER, TOOL_KINDS
 from omcd.claude.records import (
@@ -265,7 +264,7 @@ def _billed(record: Record, at: datetime | None, offset: int) -> Sequence[Usage]
         if block.type == "tool_use":
             asks = TOOL_KINDS.get(block.name, ToolKind.OTHER).is_for_person
             step = max(step, Step.QUESTION if asks else Step.CALL)
-    return () if model == _SYNTHETIC else usages(message.usage, at, offset, key, model, step)
+    return () if model == _SYNTHETIC else message.usage.usages(at, offset, key, model, step)
 
 
 def _api_error(record: Record, at: datetime | None, offset: int) -> ApiError:

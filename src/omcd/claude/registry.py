@@ -58,12 +58,6 @@ class _Entry(Struct, rename="camel"):
 _ENTRY = Shape(_Entry)
 
 
-class _Registered(NamedTuple):
-    process: Process
-    start: str | None
-    domain: str | None
-
-
 def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int) -> Registry:
     """Read all accounts' registry files, and probe the process that each names."""
     processes, read_errors, misread = [], [], 0
@@ -77,7 +71,7 @@ def read_registry(cache: FileCache, accounts: Iterable[Account], size_limit: int
         status = None
         try:
             if status := status_of(path):
-                processes.append(_probe(cache.load(path, status, _read_entry, size_limit)))
+                processes.append(_probe(*cache.load(path, status, _read_entry, size_limit)))
         except FileNotFoundError:
             continue
         except Unreadable as problem:
@@ -142,7 +136,7 @@ def interface_from(kind: str | None, entrypoint: str | None) -> Interface:
     return {"sdk": Interface.PROGRAM, "claude": Interface.WINDOW}.get(family, Interface.TERMINAL)
 
 
-def _read_entry(path: str, size_limit: int) -> _Registered:
+def _read_entry(path: str, size_limit: int) -> tuple[Process, _Entry]:
     entry = _ENTRY.convert(read_object(path, size_limit, follow=True))
     if not entry.session_id:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
@@ -171,14 +165,13 @@ def _read_entry(path: str, size_limit: int) -> _Registered:
         inbox=entry.messaging_socket_path,
         prompted_at=entry.prompted_at,
     )
-    return _Registered(process, as_id(entry.proc_start), entry.pid_domain)
+    return process, entry
 
 
-def _probe(entry: _Registered) -> Process:
-    process = entry.process
-    if is_foreign(entry.domain):
+def _probe(process: Process, entry: _Entry) -> Process:
+    if is_foreign(entry.pid_domain):
         return process._replace(probe=Probe.FOREIGN)
-    found, identity = probe_registered(process.pid, entry.start, process.started_at)
+    found, identity = probe_registered(process.pid, as_id(entry.proc_start), process.started_at)
     return process._replace(probe=found, identity=identity)
 
 

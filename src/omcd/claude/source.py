@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from omcd.claude import records
-from omcd.claude.billing import usages
 from omcd.claude.index import TranscriptIndex, agent_of, first_folder
 from omcd.claude.naming import TOOL_KINDS
 from omcd.claude.parser import RecordParser, is_understood
@@ -95,7 +94,7 @@ class ModelCalls(ClaudeTranscripts):
             if call.came is None or not (key := record.uuid or call.came.request_id):
                 return ()
             at = as_time(record.timestamp)
-            return usages(call.came.usage, at, offset, key, model, Step.NOTHING)
+            return call.came.usage.usages(at, offset, key, model, Step.NOTHING)
 
         return parse
 
