@@ -7,7 +7,7 @@ from omcd.brake.hook_file import may_have_hook
 from omcd.brake.scripts import has_script
 from omcd.codex.brake_hook import hook_fault, install_command
 from omcd.codex.goals import with_goal
-from omcd.codex.index import NAME, UNTRUSTED, RolloutIndex, home_of
+from omcd.codex.index import NAME, UNTRUSTED, RolloutIndex
 from omcd.config.settings import Settings
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable
@@ -73,6 +73,6 @@ def _of_goals(sessions: Sequence[Session]) -> Iterator[Problem]:
     for session in sessions:
         try:
             if session.main and session.main.goal:
-                with_goal(session.main, session.id, home_of(session.main.path))
+                with_goal(session.main, session.id)
         except Unreadable as problem:
             yield Problem(f"{problem}, so a goal that stops is not seen", _UPGRADE)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from omcd.codex.index import home_of
 from omcd.host.reading import Unreadable
 from omcd.host.values import as_int
 from omcd.model.events import StateUnreadable
@@ -22,9 +23,9 @@ _GOALS: dict[object, Goal | None] = {
 }
 
 
-def with_goal(thread: Thread, thread_id: str, home: str) -> Thread:
+def with_goal(thread: Thread, thread_id: str) -> Thread:
     """Give a thread the goal that Codex's database has for it. May raise Unreadable."""
-    path = f"{home}/goals_1.sqlite"
+    path = f"{home_of(thread.path)}/goals_1.sqlite"
     try:
         status, changed_ms = _row_of(path, thread_id) or ("complete", 0)
     except sqlite3.Error as error:

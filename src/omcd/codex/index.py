@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from omcd.base.wording import count
-from omcd.codex.records import RECORD, Payload
+from omcd.codex.records import RECORD, RolloutRecord
 from omcd.host.jsonl import read_head
 from omcd.host.mounts import distinct, silent_mount, why_silent
 from omcd.host.reading import FileCache, Unreadable, list_names, status_of
@@ -109,14 +109,9 @@ class Head(NamedTuple):
     is_served: bool = False  # A server ran the thread for a client.
 
 
-def first_record(path: str) -> tuple[Payload, str] | None:
-    """A rollout's own `session_meta`, and its time. A fork repeats its parent's after that."""
-    first = next(read_head(path, RECORD), None)
-    return (first.payload, first.timestamp or "") if first else None
-
-
 def _read_head(path: str) -> Head:
-    meta = (first_record(path) or (Payload(), ""))[0]
+    """Read a rollout's own `session_meta`. A fork repeats its parent's after that."""
+    meta = next(read_head(path, RECORD), RolloutRecord()).payload
     is_served = meta.source == "vscode"  # So Codex calls every client of its server.
     return Head(meta.root, meta.parent, as_folder(meta.cwd), meta.originator or "", is_served)
 

@@ -116,30 +116,31 @@ def _key(time: object, text: str) -> str:
     return hashlib.sha256(json.dumps([time, text]).encode()).hexdigest()
 
 
+def conversation(record: RolloutRecord, offset: int) -> Sequence[Entry]:
+    """Only what was said and called."""
+    payload, at = record.payload, as_time(record.timestamp)
+    match record.type, payload.type:
+        case "event_msg", "user_message":
+            return _prompt(record, offset, text_of(payload.message))
+        case "event_msg", "item_completed" if payload.item.type.lower() == "usermessage":
+            return _prompt(record, offset, text_of(payload.item.content))
+        case "response_item", "message" if payload.role == "assistant":
+            text = text_of(payload.content)
+            return (Reply(at, offset, _key(record.timestamp, text), text=text),)
+        case "response_item", "function_call" | "custom_tool_call" | "local_shell_call":
+            call = calls.call_of(payload, at, offset)
+            return Reply(at, offset, f"call {call.id}"), call
+        case "response_item", "function_call_output" if payload.name == "goal_objective":
+            return ()  # It answers no call.
+        case "response_item", "function_call_output" | "custom_tool_call_output":
+            return (calls.result_of(payload, at, offset),)
+    return ()
+
+
 class RolloutParser:
     def __init__(self, memo: str = "") -> None:
         self._memo = memo
         self._state = msgspec.json.decode(memo or "{}", type=_State)
-
-    def conversation(self, record: RolloutRecord, offset: int) -> Sequence[Entry]:
-        """Only what was said and called."""
-        payload, at = record.payload, as_time(record.timestamp)
-        match record.type, payload.type:
-            case "event_msg", "user_message":
-                return _prompt(record, offset, text_of(payload.message))
-            case "event_msg", "item_completed" if payload.item.type.lower() == "usermessage":
-                return _prompt(record, offset, text_of(payload.item.content))
-            case "response_item", "message" if payload.role == "assistant":
-                text = text_of(payload.content)
-                return (Reply(at, offset, _key(record.timestamp, text), text=text),)
-            case "response_item", "function_call" | "custom_tool_call" | "local_shell_call":
-                call = calls.call_of(payload, at, offset)
-                return Reply(at, offset, f"call {call.id}"), call
-            case "response_item", "function_call_output" if payload.name == "goal_objective":
-                return ()  # It answers no call.
-            case "response_item", "function_call_output" | "custom_tool_call_output":
-                return (calls.result_of(payload, at, offset),)
-        return ()
 
     def parse(self, record: RolloutRecord, offset: int) -> Sequence[Entry]:
         if record.payload.tools and (stated := calls.stated_script_yield_ms(record.payload.tools)):
@@ -149,10 +150,9 @@ class RolloutParser:
         if record.ordinal is not None and record.ordinal < self._state.first_ordinal:
             return ()
         entries: list[Entry] = []
-        for entry in self.conversation(record, offset) or self._around(record, offset):
+        for entry in conversation(record, offset) or self._around(record, offset):
             if record.type == "response_item" and isinstance(entry, Call):
                 entries += self._called(entry)
-                entries += self._timed(entry)
             elif record.type == "response_item" and isinstance(entry, Result):
                 entries += self._answered(entry)
             elif record.type == "response_item" and isinstance(entry, Reply):
@@ -191,9 +191,7 @@ class RolloutParser:
         elif call.tool == "update_plan":
             yield calls.todos_of(call)
 
-    def _timed(self, call: Call) -> Iterator[Entry]:
-        """Time a call. Codex writes no result until the reply has ended, which its bill shows."""
-        state = self._state
+        # Time the call. Codex writes no result until the reply has ended, which its bill shows.
         if (milliseconds := calls.yield_ms_of(call, state.script_yield_ms)) is not None:
             state.yields_ms[call.id] = milliseconds
         if not state.has_bills:  # With an older Codex, or some providers, no bill may ever come.
@@ -233,10 +231,8 @@ class RolloutParser:
             case "session_meta":
                 yield self._begun(payload, at, offset)
             case "turn_context":
-                state.model, state.folder = (
-                    payload.model or state.model,
-                    payload.cwd or state.folder,
-                )
+                state.model = payload.model or state.model
+                state.folder = payload.cwd or state.folder
                 yield Place(at, offset, folder=as_folder(payload.cwd))
                 yield Permissions(at, offset, not payload.asks_a_person)
             case "task_started" | "turn_started":
@@ -283,9 +279,8 @@ class RolloutParser:
     def _goal_updated(self, goal: GoalUpdate, at: datetime | None, offset: int) -> Iterator[Entry]:
         """Take a new goal's objective as a prompt, which makes it the session's task."""
         state, known = self._state, self._state.goal
-        state.goal = (
-            _key(None, goal.objective) if goal.status == "active" and goal.objective else ""
-        )
+        is_active = goal.status == "active" and goal.objective
+        state.goal = _key(None, goal.objective) if is_active else ""
         if state.goal and state.goal != known:
             yield Prompt(at, offset, None, goal.objective)
             # Codex starts the goal's turn itself, and in plan mode does not.

@@ -163,9 +163,8 @@ class CodexSessions(ProgramSessions):
         return session_id in self.index.rollouts or session_id in self.written_at
 
     def folder_of(self, session_id: str) -> str | None:
-        ids = (
-            [session_id] if session_id in self.index.rollouts else self.index.threads_of(session_id)
-        )
+        has_main = session_id in self.index.rollouts
+        ids = [session_id] if has_main else self.index.threads_of(session_id)
         return next((self.index.head(each).folder for each in ids), None)
 
     def main_transcript(self, session_id: str) -> str | None:
@@ -201,7 +200,9 @@ class CodexSessions(ProgramSessions):
             hidden=session.hidden or is_hidden,
             read_errors=tuple(self._transcripts.read_errors(paths)),
         )
-        session = self._with_goal(session)
+        with suppress(Unreadable):  # A goal whose state is unknown stays set, and raises no alarm.
+            if session.main:
+                session = session._replace(main=with_goal(session.main, session.id))
         if session.process:
             process = self._with_status(session, session.process)
             return session._replace(processes=(process,)).with_brake_judged()
@@ -209,17 +210,9 @@ class CodexSessions(ProgramSessions):
 
     def _thread(self, thread_id: str) -> Thread | None:
         """A thread, joined from all of its rollouts."""
-        parts = list(
-            filter(None, map(self._transcripts.thread, self.index.rollouts[thread_id].paths))
-        )
+        paths = self.index.rollouts[thread_id].paths
+        parts = list(filter(None, map(self._transcripts.thread, paths)))
         return reduce(lambda earlier, later: later.continuing(earlier), parts) if parts else None
-
-    def _with_goal(self, session: Session) -> Session:
-        """Add where its goal stands. If that is unknown, a goal stays set and raises no alarm."""
-        with suppress(Unreadable):
-            if main := session.main:
-                return session._replace(main=with_goal(main, session.id, home_of(main.path)))
-        return session
 
     def _agent(self, session: Session, agent_id: str, thread: Thread) -> Thread:
         """Place an agent's thread, and close its turn if Codex has let it go without a crash."""
@@ -252,9 +245,8 @@ class CodexSessions(ProgramSessions):
         if main is None or session.hidden:
             return session
         open_threads = [thread for thread in session.threads if thread.is_unfinished]
-        if not (
-            open_threads or main.has_damaged_record or (main.has_unknown_end and not main.has_begun)
-        ):
+        is_unclear = main.has_damaged_record or (main.has_unknown_end and not main.has_begun)
+        if not (open_threads or is_unclear):
             has_exited = main.has_visible_process or main.is_headless
             return session._replace(
                 main=replace(main, has_exited=has_exited),

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 
 from omcd.codex.calls import TOOL_KINDS
-from omcd.codex.index import NAME, RolloutIndex, first_record, home_of, thread_id_of
-from omcd.codex.parser import RolloutParser
+from omcd.codex.index import NAME, RolloutIndex, home_of, thread_id_of
+from omcd.codex.parser import RolloutParser, conversation
 from omcd.codex.records import RECORD
+from omcd.host.jsonl import read_head
 from omcd.host.reading import FileCache
 from omcd.host.values import as_folder
 from omcd.model.facts import Record
@@ -40,7 +41,7 @@ class RolloutConversations(Rollouts, TranscriptSource):
     tools: Mapping[str, ToolKind] = TOOL_KINDS
 
     def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
-        return RolloutParser().conversation
+        return conversation
 
     def find(self, search: Search) -> list[str]:
         """All rollouts, since their names say nothing of the folder."""
@@ -50,8 +51,8 @@ class RolloutConversations(Rollouts, TranscriptSource):
         return first.get("type") == "session_meta"
 
     def identify(self, path: str) -> Identity | None:
-        if (first := first_record(path)) is None:
+        if (first := next(read_head(path, RECORD), None)) is None:
             return None
-        meta, time = first
+        meta, time = first.payload, first.timestamp or ""
         session = meta.id or os.path.basename(path).removesuffix(".jsonl")
         return Identity(session, as_folder(meta.cwd), is_machinery=meta.is_agent, first_time=time)
