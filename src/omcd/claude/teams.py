@@ -59,7 +59,7 @@ def read_own_teams(cache: FileCache, accounts: Iterable[Account], size_limit: in
             names = list(filter(is_safe_name, list_names(f"{account.folder}/teams")))
         for name in names:
             path = f"{account.folder}/teams/{name}/config.json"
-            with suppress(FileNotFoundError, Unreadable):
+            with suppress(FileNotFoundError, Unreadable, ValueError):
                 if status := status_of(path):
                     config = cache.load(path, status, _read_config, size_limit)
                     teams.append(_team(name, account, config))
