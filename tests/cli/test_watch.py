@@ -39,7 +39,7 @@ def pilot(steps, looks=look):
     """Each step is a key to press, a new size, or a test of the screen to wait for."""
 
     async def fly():
-        app = Watch(looks, (), ())
+        app = Watch(looks, ())
         async with app.run_test(size=(80, 24), notifications=True) as flying:
             for step in steps:
                 if isinstance(step, str):

@@ -17,15 +17,6 @@ from omcd.cli.output import event_lines, say, show
 from omcd.cli.views.finding import details
 from omcd.config.settings import Settings
 from omcd.host.children import PYTHON
-from omcd.model.events import (
-    AgentClosed,
-    AgentStale,
-    DeadlockDetected,
-    ModeExpired,
-    Reason,
-    SessionFinished,
-    SessionWaiting,
-)
 from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository
 from omcd.store.audit import AuditEvent, parse_events
@@ -41,8 +32,8 @@ def _narrate(text: str) -> None:
     say((text, "bold"))
 
 
-def _show_until(events: Iterator[AuditEvent], *awaited: type[Reason]) -> None:
-    missing = {reasons.event().name for reasons in awaited}
+def _show_until(events: Iterator[AuditEvent], *awaited: str) -> None:
+    missing = set(awaited)
     for event in events:
         # Leave out an event's suggested command, since the project is about to be deleted.
         show(event_lines({k: v for k, v in event.items() if k not in ("project", "command")}))
@@ -91,17 +82,17 @@ def _daemon(
 
 
 def _supervise(scene: Scene, pid: int, events: Iterator[AuditEvent]) -> None:
-    _show_until(events, SessionWaiting, SessionFinished)
+    _show_until(events, "session.waiting", "session.finished")
     _narrate("With OMC: two agents have been silent for 25 minutes, one dead and one in a test.")
     say(("A lost session has left ralph switched on.", "bold"))
     scene.add_agents_and_mode(pid)
-    _show_until(events, AgentClosed, ModeExpired, AgentStale)
+    _show_until(events, "agent.closed", "mode.expired", "agent.stale")
     agents = json.loads(scene.tracking_file.read_bytes())["agents"]
     states = " and ".join(f"{agent['agent_id']} is {agent['status']}" for agent in agents)
     _narrate(f"The busy agent was spared: on disk, {states}.")
     say(("Now three workers come to wait on each other.", "bold"))
     scene.add_deadlock()
-    _show_until(events, DeadlockDetected)
+    _show_until(events, "deadlock.detected")
 
 
 def _reflect(scene: Scene, environment: dict[str, str]) -> None:

@@ -134,12 +134,10 @@ class Scene:
         self._save(NIGHT_SESSION, *work, self._reply("API Error", 200, kind="api_error"))
 
     def add_deadlock(self) -> None:
+        tasks = Path(names.state_folder(self._root), "team", "checkout", "tasks")
         for number in (1, 2, 3):
             task = {"id": str(number), "status": "pending", "owner": f"worker-{number}"}
-            path = Path(
-                names.state_folder(self._root), "team", "checkout", "tasks", f"task-{number}.json"
-            )
-            _write(path, task | {"depends_on": [str(number % 3 + 1)]})
+            _write(tasks / f"task-{number}.json", task | {"depends_on": [str(number % 3 + 1)]})
 
     def add_repeated_mistake(self) -> None:
         instructions = "# Shop\n\nRun scripts/run-tests.sh before every commit.\n"

@@ -1,7 +1,7 @@
 """`omcd dismiss`: put away a session's present troubles and its ready mark."""
 
 from omcd.base.errors import Refusal
-from omcd.base.wording import listing, session_title, shell, short
+from omcd.base.wording import listing, shell, short
 from omcd.cli.options import OneSession, read_settings
 from omcd.cli.output import say
 from omcd.model.events import SessionDismissed, SessionPaused
@@ -19,7 +19,7 @@ def dismiss(session: OneSession) -> None:
     snapshot = Snapshot(read_settings())
     rows = {row.id: row for row in take_status((), snapshot).rows.sessions if row.id}
     session_id = find_session(session, snapshot, (), also=rows)
-    title = session_title(session_id, snapshot.sessions[session_id].name)
+    title = snapshot.sessions[session_id].title
     if (row := rows.get(session_id)) is None or not (row.troubles or row.is_ready):
         raise Refusal(f"{title} neither needs you nor is ready, so there is nothing to dismiss")
     troubles = [trouble for trouble in row.troubles if trouble.kind is not SessionPaused]

@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from enum import StrEnum
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -13,35 +13,30 @@ from omcd.cli.options import AsJson, Since, parse_since
 from omcd.cli.output import event_lines, show
 from omcd.host.reading import FileCache
 from omcd.host.values import as_time
+from omcd.model.events import Level
 from omcd.omc.roots import RootFinder
 from omcd.store.audit import Audit, AuditEvent, read_log, to_json
-
-
-class LevelName(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
 
 
 def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
     since: Since = None,
     level: Annotated[
-        LevelName, typer.Option(case_sensitive=False, help="This level and above.")
-    ] = LevelName.INFO,
+        Level, typer.Option(case_sensitive=False, help="This level and above.")
+    ] = "info",
     project: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Only this project's events.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     earliest = parse_since(since, datetime.now(UTC)) if since else None
-    too_low = list(LevelName)[: list(LevelName).index(level)]
-    folder = os.path.realpath(project) if project else None
-    paths = (
-        {place.path for place in RootFinder(FileCache()).locate_named(folder)} if folder else None
-    )
-    if folder and paths and not os.path.isdir(folder):
-        paths = {folder}  # A deleted project still has a history.
+    too_low = list(takewhile(lambda each: each != level, get_args(Level)))
+    paths = None
+    if project:
+        folder = os.path.realpath(project)
+        paths = {place.path for place in RootFinder(FileCache()).locate_named(folder)}
+        if paths and not os.path.isdir(folder):
+            paths = {folder}  # A deleted project still has a history.
 
     def is_wanted(event: AuditEvent) -> bool:
         at = as_time(event["timestamp"])

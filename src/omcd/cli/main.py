@@ -89,13 +89,15 @@ class _Commands(TyperGroup):
                 context.fail(f"No such command {name!r}. Did you mean {close!r}?")
             return None
         module = importlib.import_module(f"omcd.cli.{_MODULES.get(name, name)}")
-        if (own := getattr(module, "app", None)) is None:
-            own = new_app()
+        is_group = hasattr(module, "app")
+        own = module.app if is_group else new_app()
+        if not is_group:
             own.command()(getattr(module, name))
         for each in (own, *filter(None, (group.typer_instance for group in own.registered_groups))):
             for info in each.registered_commands:
                 info.cls = _Subcommand
-        command = typer.main.get_command(own)
+        # A lone subcommand, such as `notify test`, must not be taken for the command itself.
+        command = typer.main.get_group(own) if is_group else typer.main.get_command(own)
         command.name, command.help = name, _COMMANDS[name]
         return command
 

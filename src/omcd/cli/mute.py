@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from omcd.base.errors import Refusal
-from omcd.base.wording import clock_time, session_title, shell, short
+from omcd.base.wording import clock_time, shell, short
 from omcd.cli.options import (
     Everyone,
     SessionOrAll,
@@ -37,7 +37,7 @@ def mute(
     chosen = find_session(session, snapshot, (), also=snapshot.sessions.recent) if session else None
     with open_database() as database:
         incidents.mute(database, chosen, until)
-    title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
+    title = snapshot.sessions[chosen].title if chosen else "everything"
     end = clock_time(until, snapshot.now) if until else "you unmute it"
     say(("muted ", "green"), f"{title} until {end}")
     show(command_line(2, shell("omcd", "unmute", short(chosen) if chosen else "--all")))
@@ -48,7 +48,7 @@ def unmute(session: SessionOrAll = None, everyone: Everyone = False) -> None:
     snapshot = Snapshot(settings_or_defaults())
     muted = incidents.current_mutes(snapshot.now).until
     chosen = find_session(session, snapshot, (), also=filter(None, muted)) if session else None
-    title = session_title(chosen, snapshot.sessions[chosen].name) if chosen else "everything"
+    title = snapshot.sessions[chosen].title if chosen else "everything"
     if chosen and None in muted:
         raise Refusal("everything is muted; run omcd unmute --all")
     if chosen and chosen not in muted:

@@ -11,11 +11,6 @@ from omcd.notify.sender import try_endpoints
 app = new_app()
 
 
-@app.callback()
-def _group() -> None:
-    """Keep `test` a subcommand. typer would take a lone one for the command itself."""
-
-
 @app.command("test")
 def send_test() -> None:
     """Send a message to each entry of notify_urls, and say which took it."""

@@ -63,14 +63,14 @@ def settings_or_defaults() -> Settings:
         return Settings()
 
 
-def checked_settings(is_named: bool) -> Settings:
+def checked_settings(path: Path | None, *, is_named: bool) -> Settings:
     """Read the settings. Warn of missing `projects`, and refuse only if all are missing."""
-    settings = read_settings()
+    settings = load_settings(path)
     missing = [] if is_named else missing_folders(settings.projects)
     if missing and len(missing) == len(settings.projects):
         raise Refusal(f"projects: {missing[0]} is not a folder")
-    for path in missing:
-        complain(f"projects: {path} is not a folder; going on without it")
+    for folder in missing:
+        complain(f"projects: {folder} is not a folder; going on without it")
     return settings
 
 

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 LEVEL_STYLES = {"info": "cyan", "warning": "yellow", "error": "bold red"}
 _NARROWEST = 20
-LAST_COLUMN = 8
 _LINES_PER_WRITE = 200
 _PRIORITIES = {"info": 6, "warning": 4, "error": 3}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -84,29 +83,15 @@ def wrapped(indent: int, *pieces: Piece, hang: int = 0) -> list[Text]:
     return [line(" " * (indent + hang * bool(n))) + row for n, row in enumerate(rows)]
 
 
-def columns(width: int, *cells: tuple[Piece | Text, int], last: str) -> Text:
-    """A table's row. Each cell has its share of the width, and `last` stands at the right."""
-    row = line(" ")
-    for (content, _), room in zip(cells, shares(width, *(n for _, n in cells)), strict=True):
-        cell = line(content) if isinstance(content, str | tuple) else content
-        cell.truncate(room, overflow="ellipsis", pad=True)
-        row.append(" ").append_text(cell).append(" ")
-    row.append(f"{last:>{LAST_COLUMN}}").rstrip()
-    return row
-
-
-def shares(width: int, *weights: int) -> list[int]:
-    room = max(width - LAST_COLUMN - 2 * len(weights) - 1, 2 * len(weights))
-    return [max(room * weight // sum(weights), 2) for weight in weights]
-
-
 def _is_here(folder: str) -> bool:
     with suppress(OSError):
         return os.getcwd() == folder
     return False
 
 
-def command_line(indent: int, command: str, project: str | None = None) -> list[Text]:
+def command_line(indent: int, command: str | None, project: str | None = None) -> list[Text]:
+    if not command:
+        return []
     # These programs find their project from the folder that they run in.
     if project and command.startswith(("omc ", "git ")) and not _is_here(project):
         command = f"{shell('cd', project)} && {command}"
@@ -134,17 +119,10 @@ def event_lines(event: AuditEvent, time_format: str = "%H:%M:%S") -> list[Text]:
     moment = as_time(event["timestamp"])
     stamp = f"{moment.astimezone():{time_format}}" if moment else event["timestamp"]
     project = f" [{homely(str(event['project']))}]" if event.get("project") else ""
-    lines = [
-        line(
-            (f"{stamp} ", "dim"),
-            (f"{event['event']:<17} ", LEVEL_STYLES.get(event["level"], "")),
-            str(event.get("message", "")),
-            (project, "dim"),
-        )
-    ]
-    if event.get("command"):
-        lines += command_line(len(stamp) + 1, str(event["command"]), event.get("project"))
-    return lines
+    name = (f"{event['event']:<17} ", LEVEL_STYLES.get(event["level"], ""))
+    text = line((f"{stamp} ", "dim"), name, str(event.get("message", "")), (project, "dim"))
+    command = str(event.get("command") or "")
+    return [text, *command_line(len(stamp) + 1, command, event.get("project"))]
 
 
 def _journal_stream() -> TextIO | None:

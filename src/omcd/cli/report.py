@@ -12,16 +12,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from omcd.base.wording import (
-    clock_time,
-    count,
-    dollars,
-    iso,
-    listing,
-    price_note,
-    rounded,
-    shell,
-)
+from omcd.base.wording import clock_time, count, dollars, iso, listing, price_note, rounded, shell
 from omcd.cli.options import AsJson, OnlyProjects, Since, parse_since, read_settings, resolve_named
 from omcd.cli.output import (
     command_line,
@@ -202,9 +193,8 @@ def _table(taken: Report) -> Iterator[Text]:
         shown = [(cell, size) for cell, size in zip(cells, widths, strict=True) if size]
         for cell, size in shown:
             cell.truncate(size, overflow="ellipsis", pad=True)
-        joined = Text(_GAP).join(
-            [Text(), *(cell for cell, _ in shown), Text(cost.rjust(cost_width))]
-        )
+        price = Text(cost.rjust(cost_width))
+        joined = Text(_GAP).join([Text(), *(cell for cell, _ in shown), price])
         joined.rstrip()
         return joined
 
@@ -255,28 +245,27 @@ def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Tex
         facts += [count(len(session.agents), "agent")] if session.agents else []
         facts.append(_amounts(session.cost))
     yield from wrapped(2, " · ".join(facts), hang=2) if facts else ()
-    yield from command_line(2, session.command, row.project) if session.command else ()
+    yield from command_line(2, session.command, row.project)
 
 
 def _events(events: Iterable[AuditEvent]) -> Iterator[Text]:
     for event in events:
         yield from wrapped(2, str(event.get("message")), hang=2)
-        if "command" in event:
-            yield from command_line(4, str(event["command"]), event.get("project"))
+        yield from command_line(4, event.get("command"), event.get("project"))
 
 
 def _deeds(taken: Report) -> Iterator[Text]:
     for at, sentence, command in taken.deeds[-_DEEDS_SHOWN:]:
         yield from wrapped(2, (f"{clock_time(at, taken.now)} ", "dim"), sentence, hang=2)
-        yield from command_line(4, command) if command else ()
+        yield from command_line(4, command)
     if len(taken.deeds) > _DEEDS_SHOWN:
         yield line(f"  and {len(taken.deeds) - _DEEDS_SHOWN:,} before these")
         yield from command_line(4, shell("omcd", "log", "--since", iso(taken.since)))
 
 
 def _findings(taken: Report) -> Iterator[Text]:
-    for project, found in groupby(taken.findings, key=lambda pair: pair[0]):
-        yield from paragraphs(finding.title for _, finding in found)
+    for project, found in taken.findings.items():
+        yield from paragraphs(finding.title for finding in found)
         yield from command_line(4, shell("omcd", "reflect", "review", "--project", project))
 
 
@@ -304,9 +293,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "pull_requests": session.pull_requests,
             "state": session.state,
             "outcome": session.outcome,
-            "strip": "".join(
-                _MARKS[activity][0] for activity in taken.strip(session, _JSON_STRIP_CELLS)
-            ),
+            "strip": _strip(taken.strip(session, _JSON_STRIP_CELLS)).plain,
             **_fields(session.cost),
             "agents": {agent: _fields(cost) for agent, cost in session.agents.items()},
             "models": {model: _fields(cost) for model, cost in session.by_model.items()},
@@ -314,8 +301,9 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
         }
     yield from ({"section": "attention", **event} for event in taken.other_trouble)
     yield from ({"section": "action", **event} for event in taken.actions)
-    for project, finding in taken.findings:
-        yield {"section": "finding", "project": project, "id": finding.id, "title": finding.title}
+    for project, found in taken.findings.items():
+        for each in found:
+            yield {"section": "finding", "project": project, "id": each.id, "title": each.title}
     yield from quota_records(taken.quotas)
     yield {
         "section": "summary",

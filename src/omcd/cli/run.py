@@ -1,6 +1,6 @@
 """`omcd run`: the daemon."""
 
-from pathlib import Path
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,7 +9,6 @@ from omcd.base.errors import Refusal
 from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
-from omcd.config.settings import Settings
 from omcd.daemon.following import SettingsFile
 from omcd.daemon.running import check_daemon, run_daemon
 from omcd.daemon.service import is_launchd_agent
@@ -28,12 +27,7 @@ def run(
 ) -> None:
     show_steps(verbose)
     named = resolve_named(projects or ())
-
-    def load_settings(path: Path | None) -> Settings:
-        GIVEN.config = path
-        return checked_settings(bool(named))
-
-    settings_file = SettingsFile(GIVEN.config, load_settings)
+    settings_file = SettingsFile(GIVEN.config, partial(checked_settings, is_named=bool(named)))
     if check:
         check_daemon(named, settings_file)
         say("The daemon could start.")

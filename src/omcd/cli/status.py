@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from omcd.base.errors import Refusal
 from omcd.base.wording import iso
-from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, Projects, read_settings, resolve_named
 from omcd.cli.output import console, print_json, show
 from omcd.cli.progress import ProgressBar
@@ -44,22 +43,16 @@ def status(
         raise Refusal("--short goes with neither --watch nor --json")
     if one_line:
         print(_short(look()))
-    elif watch and not as_json and console().is_terminal and sys.stdin.isatty():
-        from omcd.cli.views.watch import Watch
-
-        options = ["--config", str(GIVEN.config)] if GIVEN.config else []
-        with suppress(KeyboardInterrupt):
-            Watch(look, known_accounts(settings), options).run()
-    elif watch:
-        with suppress(KeyboardInterrupt):
-            _keep_printing(look, known_accounts(settings), as_json)
-    else:
+    elif not watch:
         with ProgressBar("Looking", settings.progress_delay):
             report = look()
-        print_once(report, as_json)
+        _print(report, as_json)
+    else:
+        with suppress(KeyboardInterrupt):
+            _watch(look, known_accounts(settings), as_json)
 
 
-def print_once(report: StatusReport, as_json: bool) -> None:
+def _print(report: StatusReport, as_json: bool) -> None:
     if as_json:
         for record in _records(report):
             print_json(record)
@@ -67,12 +60,15 @@ def print_once(report: StatusReport, as_json: bool) -> None:
         show(render(report))
 
 
-def _keep_printing(
-    look: Callable[[], StatusReport], accounts: Sequence[Account], as_json: bool
-) -> NoReturn:
+def _watch(look: Callable[..., StatusReport], accounts: Sequence[Account], as_json: bool) -> None:
+    if not as_json and console().is_terminal and sys.stdin.isatty():
+        from omcd.cli.views.watch import Watch
+
+        Watch(look, accounts).run()
+        return
     while True:
         has_news = news_since_now(accounts)
-        print_once(look(), as_json)
+        _print(look(), as_json)
         wait_for(has_news, REFRESH)
 
 
@@ -115,11 +111,6 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "agents": row.agents,
         "spared_for": sorted({process.pid for process in row.unknown_processes}),
         "last_activity": row.last_activity and iso(row.last_activity),
-    }
-
-
-def _cost_fields(row: SessionRow) -> dict[str, object]:
-    return {
         "tokens": row.cost and row.cost.tokens,
         "cost_usd": row.cost and round(row.cost.usd, 8),
         "recent_cost_usd": row.recent_cost and round(row.recent_cost.usd, 8),
@@ -134,17 +125,17 @@ def _records(report: StatusReport) -> Iterator[dict[str, object]]:
             yield {"section": section.value, **trouble.event, "muted": is_muted}
     for row in report.rows.sessions:
         if name := _SECTIONS[row.presence]:
-            yield {"section": name, **_session_fields(row), **_cost_fields(row)}
+            yield {"section": name, **_session_fields(row)}
     yield from quota_records(report.quotas)
     record = report.daemon
     yield {
         "section": "summary",
         "projects": report.projects,
         "daemon_running": record.is_running,
-        "daemon_healthy": record.is_running and not record.fault(report.now),
+        "daemon_healthy": report.is_daemon_healthy,
         "daemon_pid": record.pid,
         "last_sweep": record.last_sweep and iso(record.last_sweep),
         "hold_until": report.hold_until and iso(report.hold_until),
-        "open_findings": sum(map(len, report.open_findings.values())),
+        "open_findings": report.finding_count,
         "failures": report.failures,
     }

@@ -19,7 +19,7 @@ from omcd.omc.names import validate_mode
 from omcd.programs import hook_fault
 from omcd.queries.lookup import find_session
 from omcd.rules.linked_modes import Stopping
-from omcd.rules.panes import pane_command, where
+from omcd.rules.panes import pane_command
 from omcd.rules.phases import timers_of
 from omcd.rules.session_context import SessionContext
 from omcd.store.audit import Audit
@@ -78,7 +78,7 @@ def _stop_modes(ctx: SessionContext, location: Location, plan: Stopping, done: s
 
 def _where(ctx: SessionContext) -> str:
     command = pane_command(ctx.process, ctx.account)
-    return f"{where(ctx.process)}: {command}" if command else where(ctx.process)
+    return f"{ctx.where}: {command}" if command else ctx.where
 
 
 def _needs_esc(ctx: SessionContext, fault: Problem) -> str:

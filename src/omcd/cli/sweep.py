@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 from omcd.base.errors import Failure
 from omcd.base.wording import count
+from omcd.cli.app import GIVEN
 from omcd.cli.options import AsJson, DryRun, Projects, Verbose, checked_settings, resolve_named
 from omcd.cli.output import complain, event_echo, say
 from omcd.cli.progress import ProgressBar
@@ -21,7 +22,7 @@ def sweep(
 ) -> None:
     show_steps(verbose)
     named = resolve_named(projects or ())
-    settings = checked_settings(bool(named))
+    settings = checked_settings(GIVEN.config, is_named=bool(named))
     echo, shown = event_echo(as_json), []
     bar = ProgressBar("Sweeping", settings.progress_delay)
 

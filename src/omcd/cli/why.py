@@ -14,15 +14,13 @@ from omcd.cli.output import (
     line,
     paragraphs,
     print_json,
-    say,
     show,
     wrapped,
 )
 from omcd.cli.progress import ProgressBar
-from omcd.queries.activity import Words, outcome_fields
+from omcd.queries.activity import outcome_fields
 from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
-from omcd.rules.outcome import Outcome
 
 _MUTED = "it is muted, so omcd will not notify you of it; omcd unmute lifts that"
 
@@ -44,23 +42,21 @@ def why(
     for position, explanation in enumerate(found):
         if as_json:
             record = explanation._asdict()
-            left = outcome_fields(record.pop("outcome") or Outcome())
-            reply = (record.pop("words") or Words()).last_reply
+            left = outcome_fields(record.pop("outcome"))
+            reply = record.pop("words").last_reply
             print_json(record | left | {"last_reply": reply})
-            continue
-        if position:
-            say()
-        show(story(explanation))
+        else:
+            show([line(), *story(explanation)] if position else story(explanation))
 
 
 def story(explanation: Explanation) -> Iterator[Text]:
     """Lay out an explanation: first what a person needs to decide, then how omcd knows it."""
     title, project, evidence, rule, upcoming, command, advice, cause, *_ = explanation
-    words = explanation.words or Words()
+    words = explanation.words
     place = f" in {homely(project)}" if project else ""
     yield from wrapped(0, (title, "bold"), (place, "dim"), hang=2)
     to_do = paragraphs([advice] if advice else [])
-    to_do += command_line(2, command, project) if command else []
+    to_do += command_line(2, command, project)
     to_do += paragraphs([_MUTED] if explanation.muted else [])
     reply = []
     if words.last_reply:

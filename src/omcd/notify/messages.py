@@ -19,7 +19,6 @@ from omcd.model.memory import Notification
 from omcd.model.verdicts import Verdict
 from omcd.observe.excerpts import read_quote
 from omcd.transcripts.session import Session
-from omcd.transcripts.thread import Thread
 
 # Pushover takes 1,024 characters, which is the least of the common services.
 MAX_LENGTH = 1000
@@ -35,6 +34,7 @@ ALARM_KINDS = ("warning", "failure")
 _KINDS = ("info", "success", *ALARM_KINDS)
 # How mentions begin in chats, as in @everyone or <!channel>. A zero-width space disarms them.
 _MENTION = re.compile(r"@|<(?=[!#])")
+StoredQuotes = tuple[tuple[str, str, int, str | None], ...]
 
 
 class Message(NamedTuple):
@@ -58,6 +58,7 @@ def notification_for(
         place = f"{folder} ({session.branch})" if session.branch else folder
     if "cost_usd" in verdict.fields:
         story += f" ({LIST_PRICES})"
+    main = session.main if session else None
     return Notification(
         event=verdict.event,
         session_id=session.id if session else None,
@@ -68,7 +69,7 @@ def notification_for(
         advice=redact(_advice(verdict, session)),
         place=redact(place),
         kind=_kind_of(verdict),
-        quotes=_quotes(verdict, session.main) if session and session.main else (),
+        quotes=stored_quotes(main.task(), verdict.detail) if main else (),
     )
 
 
@@ -87,8 +88,8 @@ def _kind_of(verdict: Verdict) -> Literal["success", "warning", "failure"]:
     return "warning" if verdict.urgency.needs_person else "success"
 
 
-def _quotes(verdict: Verdict, main: Thread) -> tuple[tuple[str, str, int, str | None], ...]:
-    quotes = {"Task": main.task(), "Last": verdict.detail}
+def stored_quotes(task: Quote | None, last: Quote | str | None) -> StoredQuotes:
+    quotes = {"Task": task, "Last": last}
     return tuple((label, *quote) for label, quote in quotes.items() if isinstance(quote, Quote))
 
 

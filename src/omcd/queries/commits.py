@@ -23,6 +23,7 @@ _CLOCK_SLACK_SECONDS = 1  # Git's dates have no fractions.
 # With no protocol allowed, a partial clone cannot fetch a missing object even in an older git.
 _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _LOG = ("log", "--no-show-signature", "--no-ext-diff", "--no-textconv", "--no-color")
+_WITH_SIZES = ("--numstat", "--find-renames", "--root")
 
 
 class GitWork(NamedTuple):
@@ -122,16 +123,9 @@ class _Checkout:
 
     def measure(self, ids: Iterable[str]) -> list[_Commit]:
         """Those of these commits that the repository has, with their sizes."""
-        options = (
-            "--no-walk",
-            "--ignore-missing",
-            "--numstat",
-            "--find-renames",
-            "--root",
-            "--stdin",
-        )
+        only_given = ("--no-walk", "--ignore-missing", "--stdin")
         given = "".join(f"{each}\n" for each in ids)
-        return list(self._log(*options, stdin=given)) if given else []
+        return list(self._log(*only_given, *_WITH_SIZES, stdin=given)) if given else []
 
     def changed_files(self) -> list[str]:
         """The paths, from the top of the checkout, that differ from HEAD or are new."""
@@ -150,13 +144,10 @@ class _Checkout:
 def _with_commits(checkout: _Checkout, all_claims: Sequence[_Claims]) -> dict[str, GitWork]:
     starts = [began for claims in all_claims for began, _ in claims.commit_calls]
     logged = checkout.commits_since(min(starts)) if starts else []
-    ids_of = {
-        claims.session.id: [
-            *claims.named,
-            *(c.short_id for c in logged if claims.was_committing_at(c)),
-        ]
-        for claims in all_claims
-    }
+    ids_of = {}
+    for claims in all_claims:
+        timed = [commit.short_id for commit in logged if claims.was_committing_at(commit)]
+        ids_of[claims.session.id] = claims.named + timed
     measured = checkout.measure({each for ids in ids_of.values() for each in ids})
     return {session_id: _summed(ids, measured) for session_id, ids in ids_of.items()}
 
@@ -178,7 +169,6 @@ def _digests_of(paths: Sequence[str], top: str, session: Session) -> set[int]:
     """The digests of these files' paths, as the session may have spelled them through a link."""
     tops, folder = {top}, session.main.folder if session.main else None
     if folder:
-        tops.add(
-            os.path.normpath(os.path.join(folder, os.path.relpath(top, os.path.realpath(folder))))
-        )
+        way_up = os.path.relpath(top, os.path.realpath(folder))
+        tops.add(os.path.normpath(os.path.join(folder, way_up)))
     return {digest(f"{each}/{path}") for each in tops for path in paths}

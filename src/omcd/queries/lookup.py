@@ -1,7 +1,7 @@
 """Finds what the user means by an id, a unique prefix of one, or a session's name."""
 
 import sqlite3
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -15,25 +15,15 @@ from omcd.observe.discovery import Discovery
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.scanner import Scanner
 from omcd.omc.state import session_ids_in
-from omcd.queries.rows import Rows, SessionRow, rows_of
-from omcd.queries.status import survey
-from omcd.queries.why import (
-    Explanation,
-    explain_action,
-    explain_agent,
-    explain_mode,
-    explain_row,
-    explain_task,
-    explain_team,
-    row_for_old_files,
-)
+from omcd.queries import why
+from omcd.queries.rows import SessionRow
+from omcd.queries.status import Survey, survey
 from omcd.rules.context import ProjectContext
-from omcd.rules.decide import ScopeResult
 from omcd.rules.session_context import SessionContext
 from omcd.store.database import open_database
 from omcd.store.journal import Journal
 
-Explainer = Callable[[], Explanation]
+_Candidate = tuple[str, Callable[[], why.Explanation]]  # A name, and how to explain what has it.
 _UNKNOWN = "no {} is called {}; see omcd status, or name its --project"
 
 
@@ -68,53 +58,44 @@ def find_session(
     return only_one(given, known, _UNKNOWN.format("session", given))
 
 
-def _current(
-    projects: Sequence[ProjectContext],
-    sessions: Mapping[str, SessionContext],
-    rows: Mapping[str | None, SessionRow],
-) -> Iterator[tuple[str, Explainer]]:
+def _current(found: Survey, sessions: Collection[SessionContext]) -> Iterator[_Candidate]:
     """Each session, agent, mode, team and task, under every name that `why` takes for it."""
-    parts: dict[str, list[ProjectContext]] = {session_id: [] for session_id in sessions}
+    projects, rows = found.projects, {row.id: row for row in found.rows.sessions}
+    named = {own.session.id: rows[own.session.id] for own in sessions}
     for ctx in projects:
         for session_id in ctx.project.sessions:
-            parts.setdefault(session_id, []).append(ctx)
-        yield from ((a.id, partial(explain_agent, ctx, a)) for a in ctx.project.agents)
-        yield from ((mode.name, partial(explain_mode, ctx, mode)) for mode in ctx.project.modes)
-        yield from (named for team in ctx.project.teams for named in _in_team(ctx, team))
-    for session_id, contexts in parts.items():
-        row = rows.get(session_id) or row_for_old_files(session_id, contexts[0])
-        yield session_id, partial(explain_row, row, contexts)
-    for own in sessions.values():
+            # `status` has no row for a session of which only old files are left.
+            row = SessionRow(session_id, ctx.project_path, ctx.liveness(session_id))
+            named.setdefault(session_id, rows.get(session_id, row))
+        yield from ((a.id, partial(why.explain_agent, ctx, a)) for a in ctx.project.agents)
+        yield from ((mode.name, partial(why.explain_mode, ctx, mode)) for mode in ctx.project.modes)
+        yield from (each for team in ctx.project.teams for each in _in_team(ctx, team))
+    for session_id, row in named.items():
+        yield session_id, partial(why.explain_row, row, projects)
+    for own in sessions:
         yield from _in_team(own, own.facts.team) if own.facts.team else ()
 
 
-def _in_team(ctx: ProjectContext | SessionContext, team: Team) -> Iterator[tuple[str, Explainer]]:
-    yield team.name, partial(explain_team, ctx, team)
+def _in_team(ctx: ProjectContext | SessionContext, team: Team) -> Iterator[_Candidate]:
+    yield team.name, partial(why.explain_team, ctx, team)
     for task in team.tasks:
         for name in (task.id, f"task-{task.id}", f"{team.name}/{task.id}"):
-            yield name, partial(explain_task, ctx, team, task)
+            yield name, partial(why.explain_task, ctx, team, task)
 
 
-def _rows_by_id(results: Iterable[ScopeResult]) -> dict[str | None, SessionRow]:
-    """The rows that `status` would show for these results."""
-    rows = Rows.joined(rows_of(result, result.ctx.memory.incidents) for result in results)
-    return {row.id: row for row in rows.sessions}
-
-
-def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Explanation]:
+def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[why.Explanation]:
     """Explain all that has this name, such as one mode in two projects. Raises Refusal."""
     snapshot = Snapshot(settings)
     # `report` also lists sessions that ended well hours ago, which no sweep looks at any more.
     older = (each for each in snapshot.sessions.written_at if given in (each, short(each)))
     scopes = [*Discovery(named, snapshot).scopes(), *map(SessionScope, older)]
-    results = survey(snapshot, scopes, asked_about=given).results
-    found = [result.ctx for result in results]
-    contexts = [ctx for ctx in found if isinstance(ctx, ProjectContext)]
-    sessions = {ctx.session.id: ctx for ctx in found if isinstance(ctx, SessionContext)}
-    candidates = list(_current(contexts, sessions, _rows_by_id(results)))
+    found = survey(snapshot, scopes, asked_about=given)
+    sessions = {ctx.session.id: ctx for ctx, _ in found.results if isinstance(ctx, SessionContext)}
+    candidates = list(_current(found, sessions.values()))
     processes = (process for ctx in sessions.values() for process in ctx.session.processes)
     given = _by_name(given, processes, dict(candidates))
-    current, roots = {name for name, _ in candidates}, {c.project.location.root for c in contexts}
+    current = {name for name, _ in candidates}
+    roots = {ctx.project.location.root for ctx in found.projects}
     candidates += _past(given, roots, current, settings, is_limited=bool(named))
     what = "session, running agent, active mode, team, task or action"
     chosen = only_one(given, dict(candidates), _UNKNOWN.format(what, given))
@@ -123,9 +104,9 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[Exp
 
 def _past(
     given: str, roots: set[str], current: set[str], settings: Settings, *, is_limited: bool
-) -> Iterator[tuple[str, Explainer]]:
+) -> Iterator[_Candidate]:
     """The actions that `given` may name. If `is_limited`, only those under these state roots."""
-    explain = partial(explain_action, settings=settings, now=datetime.now(UTC))
+    explain = partial(why.explain_action, settings=settings, now=datetime.now(UTC))
     with suppress(sqlite3.Error), open_database(read_only=True) as database:
         journal = Journal(database)
         for action in journal.find(given):

@@ -1,7 +1,6 @@
 """The state of things in Prometheus's text format. No label holds a session's or an agent's id."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -13,8 +12,8 @@ from omcd.host.writing import write_atomically
 from omcd.model.events import CATALOGUE, Section
 from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.rows import RowState
-from omcd.queries.status import StatusReport, take_status
+from omcd.queries.rows import Rows, RowState
+from omcd.queries.status import take_status
 from omcd.store.diagnostics import run_as_child
 from omcd.store.usage import UsageStore
 
@@ -22,79 +21,52 @@ _PERIODS = {"10m": timedelta(minutes=10), "24h": timedelta(hours=24), "30d": tim
 _STATES = (RowState.WORKING, RowState.IDLE, RowState.NEEDS_YOU, RowState.HIDDEN)
 
 
-class _Gauges:
-    def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-
-    def add(self, name: str, meaning: str, value: float) -> None:
-        Gauge(f"omcd_{name}", meaning, registry=self.registry).set(value)
-
-    def add_labelled(
-        self, name: str, meaning: str, labels: str, values: Mapping[tuple[str, ...], float]
-    ) -> None:
-        gauge = Gauge(f"omcd_{name}", meaning, labels.split(), registry=self.registry)
-        for key, value in values.items():
-            gauge.labels(*key).set(value)
-
-
 def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
-    gauges, snapshot = _Gauges(), Snapshot(settings, may_write=True)
-    unseen = _add_spend(gauges, snapshot)
+    registry, snapshot = CollectorRegistry(), Snapshot(settings, may_write=True)
+    gauge = partial(Gauge, namespace="omcd", registry=registry)
+    oldest = snapshot.now - max(_PERIODS.values())
+    unseen = read_history(snapshot.transcripts.usage, snapshot.sessions.indexes, oldest)
+    _add_spend(gauge, snapshot)
     status = take_status(named, snapshot)
     swept = status.daemon.last_good_sweep
-    gauges.add("daemon_up", "Whether the daemon runs.", status.daemon.is_running)
-    gauges.add(
-        "last_sweep_timestamp_seconds",
-        "When it last swept everything.",
-        swept.timestamp() if swept else 0,
-    )
-    is_healthy = status.daemon.is_running and not status.daemon.fault(snapshot.now)
-    gauges.add("daemon_healthy", "Whether it runs, sweeps, and is of this version.", is_healthy)
-    gauges.add("projects", "Projects with OMC state.", status.projects)
-    gauges.add(
-        "open_findings", "Reflect's open findings.", sum(map(len, status.open_findings.values()))
-    )
-    blind_spots = unseen + len(status.failures) + len(status.rows.in_section(Section.UNREADABLE))
-    gauges.add("blind_spots", "Files and scopes that could not be looked at.", blind_spots)
-    _add_sessions(gauges, status)
-    return generate_latest(gauges.registry)
+    swept_at = swept.timestamp() if swept else 0
+    unreadable = status.rows.in_section(Section.UNREADABLE)
+    blind_spots = len(unseen) + len(status.failures) + len(unreadable)
+    gauge("daemon_up", "Whether the daemon runs.").set(status.daemon.is_running)
+    gauge("last_sweep_timestamp_seconds", "When it last swept everything.").set(swept_at)
+    is_healthy = status.is_daemon_healthy
+    gauge("daemon_healthy", "Whether it runs, sweeps, and is of this version.").set(is_healthy)
+    gauge("projects", "Projects with OMC state.").set(status.projects)
+    gauge("open_findings", "Reflect's open findings.").set(status.finding_count)
+    gauge("blind_spots", "Files and scopes that could not be looked at.").set(blind_spots)
+    _add_sessions(gauge, status.rows)
+    return generate_latest(registry)
 
 
-def _add_sessions(gauges: _Gauges, status: StatusReport) -> None:
-    counts: dict[tuple[str, ...], float] = {
-        (state.value,): len(status.rows.in_state(state)) for state in _STATES
-    }
-    gauges.add_labelled("sessions", "Sessions, by their rows in status.", "state", counts)
+def _add_sessions(gauge: Callable[..., Gauge], rows: Rows) -> None:
+    sessions = gauge("sessions", "Sessions, by their rows in status.", ["state"])
+    for state in _STATES:
+        sessions.labels(state).set(len(rows.in_state(state)))
+    troubles = gauge("needs_person", "Trouble that needs a person.", ["event", "reason"])
     # Export a zero for every kind of trouble, since an alert cannot test an absent series.
-    trouble: dict[tuple[str, ...], float] = {
-        (event.name, reason.value): 0
-        for reasons, event in CATALOGUE.items()
-        if event.needs_person
-        for reason in reasons
-    }
-    for each in status.rows.in_section(Section.ATTENTION):
-        trouble[each.event["event"], each.event["reason"]] += 1
-    gauges.add_labelled("needs_person", "Trouble that needs a person.", "event reason", trouble)
+    for reasons, event in CATALOGUE.items():
+        for reason in reasons if event.needs_person else ():
+            troubles.labels(event.name, reason.value).set(0)
+    for each in rows.in_section(Section.ATTENTION):
+        troubles.labels(each.event["event"], each.event["reason"]).inc()
 
 
-def _add_spend(gauges: _Gauges, snapshot: Snapshot) -> int:
-    """Add the gauges of spend, and return how many files could not be read."""
+def _add_spend(gauge: Callable[..., Gauge], snapshot: Snapshot) -> None:
     now, prices, usage = snapshot.now, snapshot.prices, snapshot.transcripts.usage
-    tokens: dict[tuple[str, ...], float] = defaultdict(float)
-    costs: dict[tuple[str, ...], float] = defaultdict(float)
-    unseen = read_history(usage, snapshot.sessions.indexes, now - max(_PERIODS.values()))
+    tokens = gauge("tokens", "Tokens used in the last period.", ["period", "model", "kind"])
+    costs = gauge("cost_usd", f"Spend in the last period, {LIST_PRICES}.", ["period", "model"])
     for period, length in _PERIODS.items():
         found = usage.use(partial(UsageStore.sums, prices=prices, window=(now - length, now)))
         for *_, billed in found:
             model = prices.name_of(billed.model)
-            costs[period, model] += prices.cost(billed).usd
+            costs.labels(period, model).inc(prices.cost(billed).usd)
             for kind, number in billed.tokens._asdict().items():
-                tokens[period, model, kind] += number
-    gauges.add_labelled("tokens", "Tokens used in the last period.", "period model kind", tokens)
-    gauges.add_labelled(
-        "cost_usd", f"Spend in the last period, {LIST_PRICES}.", "period model", costs
-    )
-    return len(unseen)
+                tokens.labels(period, model, kind).inc(number)
 
 
 def _write_file(settings: Settings, named: Sequence[str]) -> None:

@@ -33,7 +33,7 @@ from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.thread import Ending, Thread
 
 DEFAULT_PERIOD = timedelta(hours=24)
-_Costs = tuple[dict[str | None, Cost], dict[str, Cost]]  # By agent, and by model.
+_Costs = tuple[dict[str, Cost], dict[str, Cost]]  # By agent, and by model.
 # What the result calls a turn that did not end with an ordinary reply, in a session that is open.
 _ODD_ENDINGS = {
     Ending.QUESTION: "asked",
@@ -61,7 +61,7 @@ class SessionReport(NamedTuple):
     state: str
     outcome: str
     command: str | None
-    by_agent: dict[str | None, Cost]  # None is the main thread.
+    agents: dict[str, Cost]
     by_model: dict[str, Cost]
     timeline: Sequence[Interval]
     words: Words  # Its task is the first of the period.
@@ -73,10 +73,6 @@ class SessionReport(NamedTuple):
     @property
     def cost(self) -> Cost:
         return total(self.by_model.values())
-
-    @property
-    def agents(self) -> dict[str, Cost]:
-        return {agent: cost for agent, cost in self.by_agent.items() if agent}
 
     @property
     def was_long(self) -> bool:
@@ -140,7 +136,7 @@ class Report(NamedTuple):
     other_trouble: list[AuditEvent]  # What needs a person, and is no session's.
     actions: list[AuditEvent]
     deeds: list[Deed]  # The actions, as sentences.
-    findings: list[tuple[str, Finding]]
+    findings: dict[str, list[Finding]]  # Those opened in the period, by project.
     unseen: list[str]
     is_daemon_running: bool
     accounts: Sequence[Account]
@@ -202,15 +198,14 @@ def take_report(
     in_git = work_in_git((row.session for row in rows), since)
     sessions = []
     for row in rows:
-        steps = usage.use(partial(UsageStore.steps, session=row.session.id, since=since))
+        key = row.session.id
+        steps = usage.use(partial(UsageStore.steps, session=key, since=since))
         intervals = [
             *from_replies(steps, settings.stuck_tool_threshold.total_seconds()),
             *from_events(logged[row.id], (t.event for t in row.troubles), snapshot.now),
             *from_ending(row, snapshot.now),
         ]
-        sessions.append(
-            _in_period(row, since, spent[row.session.id], intervals, in_git[row.session.id])
-        )
+        sessions.append(_in_period(row, since, spent[key], intervals, in_git[key]))
         unseen += (f"{each.path} {each.detail}" for each in row.session.read_errors)
     unseen += status.failures
     unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
@@ -233,13 +228,12 @@ def take_report(
     )
 
 
-def _opened_since(found: Mapping[str, list[Finding]], since: datetime) -> list[tuple[str, Finding]]:
-    return [
-        (project, finding)
+def _opened_since(found: Mapping[str, list[Finding]], since: datetime) -> dict[str, list[Finding]]:
+    return {
+        project: opened
         for project, findings in found.items()
-        for finding in findings
-        if (finding.opened_at or since) >= since
-    ]
+        if (opened := [each for each in findings if (each.opened_at or since) >= since])
+    }
 
 
 def _selected(
@@ -268,7 +262,8 @@ def _spent(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, 
     for session_id, agent, _, billed in store.sums(snapshot.prices, window=(since, snapshot.now)):
         by_agent, by_model = spent[session_id]
         if (cost := snapshot.prices.cost(billed)).tokens:
-            by_agent[agent] = by_agent.get(agent, Cost()).plus(cost)
+            if agent:
+                by_agent[agent] = by_agent.get(agent, Cost()).plus(cost)
             by_model[billed.model] = by_model.get(billed.model, Cost()).plus(cost)
     return spent
 

@@ -32,6 +32,7 @@ class Trouble(NamedTuple):
     dismissal: Dismissal  # What `omcd dismiss` would store to put it away.
     session_id: str | None = None
     detail: str | Quote | None = None
+    advice: str | None = None  # What to do about it, if the event's message ends with that.
 
 
 class RowState(StrEnum):
@@ -259,8 +260,9 @@ def _troubles(result: ScopeResult, incidents: Mapping[str, Incident]) -> Iterato
             headline = verdict.headline or verdict.reason.event().headline
             dismissal = Dismissal(ctx.scope.key, key_of(verdict), occasion_of(verdict))
             reason = type(verdict.reason)
+            advice = None if verdict.change else verdict.advice
             yield Trouble(
-                verdict.section, reason, event, headline, dismissal, owner, verdict.detail
+                verdict.section, reason, event, headline, dismissal, owner, verdict.detail, advice
             )
 
 

@@ -41,6 +41,14 @@ class Survey:
         log_unexpected(error, f"looking at {scope}")
         self.failures.append(f"{scope}: {what}{explain(error)}")
 
+    @property
+    def rows(self) -> Rows:
+        return Rows.joined(rows_of(each, each.ctx.memory.incidents) for each in self.results)
+
+    @property
+    def projects(self) -> list[ProjectContext]:
+        return [ctx for ctx, _ in self.results if isinstance(ctx, ProjectContext)]
+
 
 def survey(
     snapshot: Snapshot,
@@ -109,8 +117,12 @@ class StatusReport:
         return max((len(row.label) for row in self.shown), default=0)
 
     @property
-    def has_blind_spots(self) -> bool:
-        return bool(self.short_status.unseen or self.failures)
+    def is_daemon_healthy(self) -> bool:
+        return self.daemon.is_running and not self.daemon.fault(self.now)
+
+    @property
+    def finding_count(self) -> int:
+        return sum(map(len, self.open_findings.values()))
 
 
 def take_status(
@@ -118,15 +130,14 @@ def take_status(
 ) -> StatusReport:
     discovery, now = Discovery(named, snapshot), snapshot.now
     found = survey(snapshot, discovery.scopes(), between_looks)
-    contexts = [result.ctx for result in found.results]
-    rows = Rows.joined(rows_of(each, each.ctx.memory.incidents) for each in found.results)
+    rows = found.rows
     daemon, counts = read_daemon_record(), rows.short_status
     if fault := daemon.fault(now):
         found.failures.append(f"the daemon {fault.cause}; {fault.fix}")
-    holds = (ctx.memory.hold_until for ctx in contexts)
+    holds = (ctx.memory.hold_until for ctx, _ in found.results)
     report = StatusReport(
         rows=rows,
-        contexts=[ctx for ctx in contexts if isinstance(ctx, ProjectContext)],
+        contexts=found.projects,
         failures=found.failures,
         daemon=daemon,
         accounts=snapshot.accounts,

@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 
 from omcd.base.wording import LIST_PRICES, count, dollars
 from omcd.config.settings import Settings
-from omcd.model.memory import Incident, Notification
-from omcd.model.verdicts import Urgency
-from omcd.notify.messages import machine
+from omcd.model.memory import Notification
+from omcd.notify.messages import StoredQuotes, machine, stored_quotes
 from omcd.queries.report import DEFAULT_PERIOD, Grade, Report, SessionReport, take_report
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import run_as_child
-from omcd.store.incidents import SUMMARY, SUMMARY_SCOPE, save_incident
+from omcd.store.incidents import SUMMARY, post_notification
 from omcd.transcripts.thread import Ending
 
 _LAST_DAY = "summary_date"
@@ -38,15 +37,14 @@ def summary_of(report: Report) -> Notification:
     )
 
 
-def _quotes(report: Report) -> tuple[tuple[str, str, int, str | None], ...]:
+def _quotes(report: Report) -> StoredQuotes:
     """Where to find the task and the reply of the worst run that ended with a reply.
 
     A notification is stored, so it holds no such text. With `notify_details` it is read back.
     """
     for row in (session.row for session in report.sessions):
         if (main := row.session.main) and row.ending in (Ending.REPLY, Ending.QUESTION):
-            quotes = {"Task": main.task(report.since), "Last": main.quote(main.last_words)}
-            return tuple((label, *quote) for label, quote in quotes.items() if quote)
+            return stored_quotes(main.task(report.since), main.quote(main.last_words))
     return ()
 
 
@@ -70,10 +68,7 @@ def _main(settings: Settings, named: list[str]) -> None:
     with open_database() as database:
         if read_note(database, _LAST_DAY, str) != day:
             report = take_report(now - DEFAULT_PERIOD, named, (), settings)
-            summary = Incident(
-                event=SUMMARY, subject=day, urgency=Urgency.NEWS, notification=summary_of(report)
-            )
-            save_incident(database, SUMMARY_SCOPE, SUMMARY, summary)
+            post_notification(database, summary_of(report))
             write_note(database, _LAST_DAY, day)
 
 

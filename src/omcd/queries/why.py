@@ -14,18 +14,7 @@ from omcd.act.change import Reversible
 from omcd.base.wording import count, listing, short, span, undo_command, why_command
 from omcd.config.settings import Settings
 from omcd.model.events import StatePruned
-from omcd.model.facts import (
-    Agent,
-    LastActive,
-    Liveness,
-    Mode,
-    Phase,
-    Probe,
-    Process,
-    Quote,
-    Task,
-    Team,
-)
+from omcd.model.facts import Agent, LastActive, Liveness, Mode, Phase, Probe, Quote, Task, Team
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
 from omcd.observe.excerpts import read_quote
@@ -33,12 +22,12 @@ from omcd.queries.activity import Words, check_line, unknown_process_note
 from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.rules.context import Context, ProjectContext
 from omcd.rules.deadlocks import Stall, chain_from, has_live_leader, stalls_of
-from omcd.rules.decide import ScopeResult, decide
+from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
 from omcd.rules.linked_modes import describe
 from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command
-from omcd.rules.phases import stage_of
+from omcd.rules.phases import Stage, stage_of
 from omcd.rules.session_context import SessionContext
 from omcd.rules.team_fixes import fix_for
 from omcd.rules.tell_on import held_back
@@ -55,6 +44,7 @@ _NEEDS_YOU = "it needs you, for the reason below; go to where it runs and see to
 _CANNOT_TELL = "omcd cannot see enough of it to tell whether it needs you; see omcd status"
 _SIGNS_SHOWN = 8
 _LINKS_SHOWN = 20
+_FORECAST_STEPS = 12
 _LIVENESS_RULES = {
     Liveness.ALIVE: "its process runs",
     Liveness.UNKNOWN: "its evidence cannot be read or probed from here, so nothing is touched",
@@ -68,9 +58,6 @@ _PROBES = {
     Probe.FOREIGN: "is in a container or on another machine",
     Probe.FAILED: "cannot be probed",
 }
-
-
-_FORECAST_STEPS = 12
 
 
 def when(now: datetime, at: datetime) -> str:
@@ -90,7 +77,6 @@ class Forecast(NamedTuple):
     command: str | None = None
     advice: str | None = None
     verdicts: Sequence[Verdict] = ()  # Those that stand now.
-    needs_person: bool = False
     brief_rule: Sequence[str] = ()  # `rule` without the verdicts' messages.
 
 
@@ -100,40 +86,28 @@ def _is_watched(ctx: Context) -> bool:
     return daemon.is_running and not (daemon.dry_run or daemon.fault(ctx.now))
 
 
-def _replayed(ctx: Context, facts: Facts, at: datetime) -> ScopeResult:
-    return decide(facts, ctx.memory, ctx.settings, at, ctx.taken_over)
-
-
 def replay(
     ctx: Context, facts: Facts, is_ours: Callable[[Verdict], bool], subject: Subject
 ) -> Forecast:
     """Run the rules on these facts: now, and at each later time when an answer could change."""
-    decision = _replayed(ctx, facts, ctx.now).decision
+    decision = decide(facts, ctx.memory, ctx.settings, ctx.now, ctx.taken_over).decision
     standing = list(filter(is_ours, decision.verdicts))
     rule = [f"{name_of(verdict)}: {verdict.message}" for verdict in standing]
     rule = rule or [f"none yet: {no.why}" for no in decision.skipped if no.subject == subject]
     rule += held_back(decision) if standing else []
     if any(map(is_ours, decision.held)):
         rule.append("the clock jumped, so live work is given time to show itself")
-    forecast = Forecast(
-        rule,
-        upcoming=[],
-        verdicts=standing,
-        needs_person=any(verdict.urgency.needs_person for verdict in standing),
-        brief_rule=[*map(name_of, standing), *held_back(decision)],
-    )
-    for verdict in standing:
-        if verdict.change:
-            upcoming = [f"the next sweep will {verdict.change.remedy.planned}"]
-            return forecast._replace(upcoming=upcoming, command="omcd sweep")
+    brief_rule = [*map(name_of, standing), *held_back(decision)]
+    if change := next((verdict.change for verdict in standing if verdict.change), None):
+        upcoming = [f"the next sweep will {change.remedy.planned}"]
+        return Forecast(rule, upcoming, "omcd sweep", verdicts=standing, brief_rule=brief_rule)
     # A verdict may suggest `omcd why` on its own subject, which is what the user has just run.
     circular = {why_command(short(verdict.target)) for verdict in standing if verdict.target}
     urgent = sorted(standing, key=lambda verdict: not verdict.urgency.needs_person)
-    return forecast._replace(
-        upcoming=list(_forecast(ctx, facts, is_ours, decision)),
-        command=next((v.command for v in urgent if v.command and v.command not in circular), None),
-        advice=next((verdict.advice for verdict in urgent if verdict.advice), None),
-    )
+    command = next((v.command for v in urgent if v.command and v.command not in circular), None)
+    advice = next((verdict.advice for verdict in urgent if verdict.advice), None)
+    upcoming = list(_forecast(ctx, facts, is_ours, decision))
+    return Forecast(rule, upcoming, command, advice, standing, brief_rule)
 
 
 def _forecast(
@@ -149,7 +123,7 @@ def _forecast(
         if decision.next_deadline is None:
             return
         at = decision.next_deadline + timedelta(milliseconds=1)
-        decision = _replayed(ctx, facts, at).decision
+        decision = decide(facts, ctx.memory, ctx.settings, at, ctx.taken_over).decision
         coming = [v for v in decision.verdicts if is_ours(v) and stage(v) not in seen]
         for verdict in coming:
             is_muted = current_mutes(ctx.now).covers(verdict.fields.get("session_id"))
@@ -192,8 +166,8 @@ class Explanation(NamedTuple):
     cause: Sequence[str] = ()
     # Only the explanation of a session has the rest.
     phase: Phase | None = None
-    outcome: Outcome | None = None
-    words: Words | None = None
+    outcome: Outcome = Outcome()
+    words: Words = Words()
     muted: bool = False
 
 
@@ -216,9 +190,8 @@ def _describe_liveness(ctx: ProjectContext, session_id: str | None) -> str:
     if unknown_processes := ctx.unknown_processes_of(session_id):
         return f"{subject} may be alive: {unknown_process_note(unknown_processes)}"
     if ctx.is_unregistered(session_id):
-        return (
-            f"{subject} may be alive: a live process in its project began before its last activity"
-        )
+        reason = "a live process in its project began before its last activity"
+        return f"{subject} may be alive: {reason}"
     return f"{subject} is {liveness}: {_LIVENESS_RULES[liveness]}"
 
 
@@ -230,7 +203,8 @@ def _explanation(
         is_foreseen = forecast.upcoming and _NOTHING_COMES not in forecast.upcoming[0]
         not_yet = _WATCHED if _is_watched(ctx) else _UNWATCHED
         all_is_well = not_yet if is_foreseen else _NO_TROUBLE
-        advice = _NEEDS_YOU if forecast.needs_person else all_is_well
+        needs_person = any(verdict.urgency.needs_person for verdict in forecast.verdicts)
+        advice = _NEEDS_YOU if needs_person else all_is_well
     upcoming = forecast.upcoming or [_NOTHING_COMES]
     project = ctx.project_path or ""
     return Explanation(
@@ -263,22 +237,25 @@ def explain_mode(ctx: ProjectContext, mode: Mode) -> Explanation:
     evidence = [*_signs(ctx, signs), _describe_liveness(ctx, mode.owner)]
     evidence += [f"its counter stands at {mode.counter}"] if mode.counter is not None else []
     if mode.progress and mode.progress.last_success:
-        evidence.append(
-            f"the last successful tool call was {_ago(ctx, mode.progress.last_success)}"
-        )
+        ago = _ago(ctx, mode.progress.last_success)
+        evidence.append(f"the last successful tool call was {ago}")
     return _explanation(ctx, f"mode {describe(mode)}", evidence, _rule_on_mode(ctx, mode))
 
 
-def _processes(processes: Iterable[Process]) -> Iterator[str]:
-    for process in processes:
+def _evidence(ctx: Context, stage: Stage, looks: Iterable[Session]) -> list[str]:
+    """A session's phase, and each process that these looks at the session have found."""
+    since = f", which began {_ago(ctx, stage.since)}" if stage.since else ""
+    evidence = [f"its phase is {stage.phase}{since}: {stage.evidence}"]
+    for process in (process for session in looks for process in session.processes):
         is_stated = process.status_text and process.probe is Probe.RUNNING
         status = f" ({process.status_text})" if is_stated else ""
         pane = f", in tmux pane {process.pane}" if process.pane and status else ""
         which = f"pid {process.pid}" if process.pid else "its process"
-        yield f"{which} {_PROBES[process.probe]}{status}{pane}"
+        evidence.append(f"{which} {_PROBES[process.probe]}{status}{pane}")
+    return list(dict.fromkeys(evidence))
 
 
-def _rule_on_state(ctx: ProjectContext, session: Session) -> Forecast:
+def _rule_on_state(ctx: ProjectContext, session: Session) -> list[Forecast]:
     """What a project's rules make of one session's modes, agents and files."""
     modes = tuple(mode for mode in ctx.project.modes if mode.owner == session.id)
     agents = tuple(agent for agent in ctx.project.agents if session.id in agent.possible_sessions)
@@ -290,104 +267,66 @@ def _rule_on_state(ctx: ProjectContext, session: Session) -> Forecast:
         lambda verdict: isinstance(verdict.reason, StatePruned) and session.id in verdict.sessions,
         Subject.session(session.id),
     )
-    titled = (
-        part._replace(
-            rule=part.rule if part.verdicts else [],
-            upcoming=[f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}"],
-        )
-        for title, part in parts
-    )
-    is_alive = ctx.liveness(session.id) is Liveness.ALIVE
-    liveness = Forecast([_describe_liveness(ctx, session.id)], [])
-    return _joined([liveness, *titled, *([] if is_alive else [tidying])])
+    forecasts = [Forecast([_describe_liveness(ctx, session.id)], [])]
+    for title, part in parts:
+        upcoming = [f"{title}: {(part.upcoming or [_NOTHING_COMES])[0]}"]
+        forecasts.append(part._replace(rule=part.rule if part.verdicts else [], upcoming=upcoming))
+    return forecasts if ctx.liveness(session.id) is Liveness.ALIVE else [*forecasts, tidying]
 
 
-def _joined(parts: Sequence[Forecast]) -> Forecast:
-    """Join forecasts, keeping the command and advice of the first that has either."""
-    first = next((part for part in parts if part.command or part.advice), Forecast([], []))
-    return first._replace(
-        rule=list(dict.fromkeys(text for part in parts for text in part.rule)),
-        upcoming=[text for part in parts for text in part.upcoming],
-    )
-
-
-def row_for_old_files(session_id: str, ctx: ProjectContext) -> SessionRow:
-    """A row for a session that `status` has none for, because only its old files are left."""
-    return SessionRow(session_id, ctx.project_path, ctx.liveness(session_id))
-
-
-def explain_row(row: SessionRow, projects: Sequence[ProjectContext]) -> Explanation:
-    """Explain a session. `projects` are those that hold its state.
+def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanation:
+    """Explain a session, with the state that any of these projects holds for it.
 
     What is wrong, and whether it needs a person, comes from the row that `status` shows. The rules
     are replayed only to name them and to see what comes next.
     """
     session_id = row.id or ""
-    own = row.ctx if row.phase or not projects else None
-    parts = [(ctx, ctx.project.sessions[session_id]) for ctx in projects]
-    forecasts = [_rule_on_state(*part) for part in parts]
-    processes = [process for _, session in parts for process in session.processes]
-    cause, advice = _cause_and_advice(row.troubles, (own, *projects) if own else projects)
+    parts = [(ctx, session) for ctx in projects if (session := ctx.session_named(session_id))]
+    own = row.ctx if row.phase or not parts else None
+    ctx = own or parts[0][0]
+    forecasts = [forecast for part in parts for forecast in _rule_on_state(*part)]
+    cause = [text for trouble in row.troubles for text in _cause_of(trouble)]
     if own:
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         forecasts.insert(0, forecast._replace(rule=list(forecast.brief_rule)))
-        cause += _harmless_causes(forecast.verdicts)
+        for verdict in forecast.verdicts:
+            if not verdict.urgency.needs_person:  # The others are among the row's troubles.
+                cause += [verdict.message, *_quoted(verdict.detail)]
         cause = cause or ([f"{own.title}: {row.doing}"] if row.doing else [])
-        processes = list(own.session.processes)
     stage = own.stage if own else stage_of(*parts[0])
-    since = f", which began {_ago(own or parts[0][0], stage.since)}" if stage.since else ""
-    evidence = [f"its phase is {stage.phase}{since}: {stage.evidence}"]
-    evidence += dict.fromkeys(_processes(processes))
-    for ctx, session in parts[:1]:
-        evidence += _signs(ctx, session.signs)
-        evidence += [f"{_ago(ctx, session.ended_at)}: its end summary"] if session.ended_at else []
     outcome = own.outcome if own else outcome_of(parts[0][1], has_mode=False)
-    evidence += _outcome_rows(outcome)
-    title = f"session {session_id}"
-    forecast = _with_to_do(_joined(forecasts), row, advice)
-    explanation = _explanation(own or projects[0], title, evidence, forecast, cause)
-    is_muted = current_mutes((own or projects[0]).now).covers(session_id)
+    evidence = _evidence(ctx, stage, [own.session] if own else [each for _, each in parts])
+    for project, session in parts[:1]:
+        evidence += _signs(project, session.signs)
+        evidence += [f"{_ago(ctx, session.ended_at)}: its end summary"] if session.ended_at else []
+    check = check_line(outcome)
+    evidence += [check, *outcome.words[1:]] if check else outcome.words
+    forecast = _joined(forecasts, row)
+    explanation = _explanation(ctx, f"session {session_id}", evidence, forecast, cause)
+    is_muted = current_mutes(ctx.now).covers(session_id)
     return explanation._replace(phase=stage.phase, outcome=outcome, words=row.words, muted=is_muted)
 
 
-def _cause_and_advice(
-    troubles: Iterable[Trouble], contexts: Iterable[Context]
-) -> tuple[list[str], str | None]:
-    """The troubles' messages with their quotes, and the first advice, which ends its message."""
-    given = [verdict.advice for ctx in contexts for verdict in ctx.found if verdict.advice]
-    cause, first_advice = [], None
-    for trouble in troubles:
-        message = trouble.event["message"]
-        advice = next((each for each in given if message.endswith(f"; {each}")), None)
-        cause.append(message.removesuffix(f"; {advice}") if advice else message)
-        cause += _quoted(trouble.detail)
-        first_advice = first_advice or advice
-    return cause, first_advice
+def _cause_of(trouble: Trouble) -> list[str]:
+    """A trouble's message without the advice that ends it, and its quote."""
+    ending = f"; {trouble.advice}" if trouble.advice else ""
+    return [trouble.event["message"].removesuffix(ending), *_quoted(trouble.detail)]
 
 
-def _harmless_causes(verdicts: Iterable[Verdict]) -> Iterator[str]:
-    """The messages and quotes of the verdicts that need no person, and so are in no row."""
-    for verdict in verdicts:
-        if not verdict.urgency.needs_person:
-            yield verdict.message
-            yield from _quoted(verdict.detail)
-
-
-def _with_to_do(forecast: Forecast, row: SessionRow, advice: str | None) -> Forecast:
-    """Make what a forecast asks of the user agree with the session's row."""
+def _joined(parts: Sequence[Forecast], row: SessionRow) -> Forecast:
+    """Join a session's forecasts, and make what they ask of the user agree with its row."""
+    rule = list(dict.fromkeys(text for part in parts for text in part.rule))
+    upcoming = [text for part in parts for text in part.upcoming]
     if row.state is RowState.NEEDS_YOU:
         this_command = why_command(short(row.id or ""))
         commands = (trouble.event.get("command") for trouble in row.troubles)
         command = next((each for each in commands if each not in (None, this_command)), None)
-        return forecast._replace(command=command, advice=advice, needs_person=True)
+        advice = next((trouble.advice for trouble in row.troubles if trouble.advice), None)
+        return Forecast(rule, upcoming, command, advice if advice or command else _NEEDS_YOU)
+    first = next((part for part in parts if part.command or part.advice), Forecast([], []))
     if row.state is RowState.HIDDEN or (row.ctx and row.ctx.facts.read_errors):
-        forecast = forecast._replace(advice=forecast.advice or _CANNOT_TELL)
-    return forecast._replace(needs_person=False)
-
-
-def _outcome_rows(outcome: Outcome) -> list[str]:
-    check = check_line(outcome)
-    return [check, *outcome.words[1:]] if check else outcome.words
+        return Forecast(rule, upcoming, first.command, first.advice or _CANNOT_TELL)
+    return Forecast(rule, upcoming, first.command, first.advice)
 
 
 def _stalls(ctx: ProjectContext | SessionContext, team: Team) -> list[Stall]:
@@ -429,11 +368,9 @@ def _explain_stall(
         facts = narrowed(ctx, [team.leader], teams=(team,))
         rules += replay(ctx, facts, lambda _: False, Subject.file(team.path)).rule
         leader = next(iter(ctx.running(team.leader)), None) if team.leader else None
+        session = ctx.session_named(team.leader or "")
     else:
-        leader = ctx.process
-    session = (
-        ctx.session if isinstance(ctx, SessionContext) else ctx.session_named(team.leader or "")
-    )
+        leader, session = ctx.process, ctx.session
     advice, command = stall.fix or fix_for(team, stall.causes[0])
     upcoming = ["it stays stuck until someone steps in; omcd never edits tasks"]
     command = command or pane_command(leader, session.account if session else None)
@@ -446,20 +383,17 @@ def _link(task: Task | None, task_id: str, awaited: str | None) -> str:
     if task is None:
         return f"task {task_id} does not exist"
     owner = f" ({task.owner})" if task.owner else ""
-    return (
-        f"task {task.id}{owner} is {task.status}{f', and waits for {awaited}' if awaited else ''}"
-    )
+    wait = f", and waits for {awaited}" if awaited else ""
+    return f"task {task.id}{owner} is {task.status}{wait}"
 
 
 def explain_action(action: Action, settings: Settings, now: datetime) -> Explanation:
     event = action.event
-    evidence = [
-        f"{span(now - action.at)} ago: omcd acted on {event.get('path') or action.session_id}"
-    ]
+    target = event.get("path") or action.session_id
+    evidence = [f"{span(now - action.at)} ago: omcd acted on {target}"]
     if "silent_seconds" in event:
-        evidence.append(
-            f"it had been silent for {span(timedelta(seconds=event['silent_seconds']))}"
-        )
+        silence = timedelta(seconds=event["silent_seconds"])
+        evidence.append(f"it had been silent for {span(silence)}")
     evidence += [
         f"{key}: {json.dumps(edit.old.get(key))} -> {json.dumps(value)}"
         for edit in action.edits

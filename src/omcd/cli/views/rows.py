@@ -21,10 +21,8 @@ from omcd.base.wording import (
     span,
 )
 from omcd.cli.output import (
-    LAST_COLUMN,
     LEVEL_STYLES,
     Piece,
-    columns,
     command_line,
     console,
     homely,
@@ -41,7 +39,6 @@ from omcd.queries.rows import RowState, SessionRow, Trouble
 from omcd.queries.status import StatusReport
 from omcd.rules.machine.limits import describe
 from omcd.rules.session_context import SessionContext
-from omcd.store.daemon_record import DaemonRecord
 from omcd.transcripts.checks import CheckResult
 from omcd.transcripts.thread import Ending
 
@@ -51,6 +48,8 @@ _NAME_COLUMN = 20  # A longer name takes room from the rest of its own row only.
 _ROOM_FOR_TASK = 50
 _ROOM_FOR_PROJECT = 38
 _ROOM_FOR_COST = 28
+_COST_COLUMN = 8
+_GAP = "  "
 _DUE_SHOWN = 5
 _DETAIL_LENGTH = 300
 _WITHOUT_PROCESS = {
@@ -96,7 +95,7 @@ def render(report: StatusReport) -> Iterator[Text]:
         yield line(("Needs you", "bold red"))
         yield from _rows(rows.in_state(RowState.NEEDS_YOU), report)
         yield from _troubles(rows.other_trouble, report)
-    elif report.has_blind_spots:
+    elif report.short_status.unseen or report.failures:
         yield line(("Nothing that omcd could see needs you.", "bold yellow"))
     else:
         yield line(("Nothing needs you.", "bold green"))
@@ -117,12 +116,11 @@ def render(report: StatusReport) -> Iterator[Text]:
     yield from section("Could not be seen", "bold yellow", unseen)
     yield Text()
     yield from quota_lines(report.quotas, report.now, report.accounts)
-    for summary in _summary(report, report.now):
+    for summary in _summary(report):
         yield from wrapped(0, summary, hang=2)
     for project, findings in report.open_findings.items():
-        yield from wrapped(
-            0, f"{count(len(findings), 'open finding')} in {homely(project)}", hang=2
-        )
+        counted = count(len(findings), "open finding")
+        yield from wrapped(0, f"{counted} in {homely(project)}", hang=2)
         yield from command_line(2, shell("omcd", "reflect", "review", "--project", project))
 
 
@@ -154,8 +152,7 @@ def _story(trouble: Trouble, message: str, indent: int, check: str | None = None
         yield from wrapped(4, (check, "dim"), hang=2)
     if detail := read_quote(trouble.detail):
         yield from wrapped(4, (f"> {clip(redact(detail), _DETAIL_LENGTH)}", "dim"), hang=2)
-    if "command" in trouble.event:
-        yield from command_line(4, trouble.event["command"], trouble.event.get("project"))
+    yield from command_line(4, trouble.event.get("command"), trouble.event.get("project"))
 
 
 def _briefly(ctx: SessionContext) -> str:
@@ -197,11 +194,15 @@ def session_line(row: SessionRow, report: StatusReport, width: int) -> Text:
     text.pad_right(max(min(report.longest_label, _NAME_COLUMN) + 2 - text.cell_len, 0))
     room, cost = width - text.cell_len, row.cost
     cells = _cells(row, report, room, is_wide=width >= _WIDE)
-    if room < _ROOM_FOR_COST:
-        text += columns(room + LAST_COLUMN + 1, *cells, last="")
-    else:
-        price = dollars(cost.usd, cost.is_estimated) if cost and cost.tokens else ""
-        text += columns(room, *cells, last=price)
+    has_cost = room >= _ROOM_FOR_COST
+    room -= len(_GAP) * len(cells) + (_COST_COLUMN + 1 if has_cost else 0)
+    for content, weight in cells:
+        cell, share = line(content), room * weight // sum(each for _, each in cells)
+        cell.truncate(max(share, 2), overflow="ellipsis", pad=True)
+        text.append(_GAP).append_text(cell)
+    if has_cost and cost and cost.tokens:
+        text.append(f" {dollars(cost.usd, cost.is_estimated):>{_COST_COLUMN}}")
+    text.rstrip()
     text.truncate(width, overflow="ellipsis")
     return text
 
@@ -243,13 +244,8 @@ def _rows(rows: Iterable[SessionRow], report: StatusReport) -> Iterator[Text]:
             yield from wrapped(4, f"spared, since {unknown_process_note(row.unknown_processes)}")
 
 
-def _daemon_line(record: DaemonRecord, now: datetime) -> str:
-    dry = " as a dry run" if record.dry_run else ""
-    swept = f"; last sweep {span(now - record.last_sweep)} ago" if record.last_sweep else ""
-    return f"The daemon is running{dry} (pid {record.pid}){swept}."
-
-
-def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
+def _summary(report: StatusReport) -> Iterator[str]:
+    daemon, now = report.daemon, report.now
     if old := report.rows.in_section(Section.OLD):
         kinds = Counter(_OLD_NOUNS.get(each.kind, "report") for each in old)
         counted = ", ".join(count(number, noun) for noun, number in kinds.items())
@@ -262,8 +258,10 @@ def _summary(report: StatusReport, now: datetime) -> Iterator[str]:
     live = sum(row.doing is not None for row in report.shown)
     state = f"; OMC keeps state in {count(report.projects, 'project')}" if report.projects else ""
     yield f"{count(live, 'open session')}{state}."
-    if report.daemon.is_running:
-        yield _daemon_line(report.daemon, now)
+    if daemon.is_running:
+        dry = " as a dry run" if daemon.dry_run else ""
+        swept = f"; last sweep {span(now - daemon.last_sweep)} ago" if daemon.last_sweep else ""
+        yield f"The daemon is running{dry} (pid {daemon.pid}){swept}."
     if not report.open_findings and not report.failures:
         yield "No open findings."
 

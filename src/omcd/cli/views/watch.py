@@ -16,6 +16,7 @@ from textual.widgets import DataTable, Footer, Input, Static
 
 from omcd.base.errors import explain
 from omcd.base.wording import count, printable
+from omcd.cli.app import GIVEN
 from omcd.cli.output import LEVEL_STYLES, command_line, console, line, wrapped
 from omcd.cli.views.rows import banner, quota_lines, session_line
 from omcd.cli.why import story
@@ -23,13 +24,15 @@ from omcd.host.children import PYTHON
 from omcd.host.clock import wait_for
 from omcd.model.events import Section
 from omcd.model.facts import Account
-from omcd.queries.rows import RowState, SessionRow, Trouble
+from omcd.queries.rows import RowState, SessionRow
 from omcd.queries.status import REFRESH, StatusReport, news_since_now
 from omcd.queries.why import explain_row
 from omcd.rules.panes import pane_command
+from omcd.store.audit import AuditEvent
 
 _SIDE_BY_SIDE_COLUMNS = 140
 _SCROLLBAR = 2
+Look = Callable[[Callable[[], None]], StatusReport]  # It is given what to call between scopes.
 
 
 class ListItem(NamedTuple):
@@ -38,7 +41,7 @@ class ListItem(NamedTuple):
     key: str
     text: Text
     row: SessionRow | None = None
-    troubles: Sequence[Trouble] = ()
+    event: AuditEvent | None = None
 
 
 @dataclass
@@ -63,41 +66,29 @@ def _entries(report: StatusReport, width: int) -> list[ListItem]:
         event = trouble.event
         text = line("  ", (event["message"], LEVEL_STYLES[event["level"]]))
         text.truncate(width, overflow="ellipsis")
-        urgent.append(
-            ListItem(f"{event['event']} {event.get('path')} {number}", text, None, [trouble])
-        )
+        urgent.append(ListItem(f"{event['event']} {event.get('path')} {number}", text, event=event))
     marked = (each._replace(text=line(("!", "bold red")) + each.text[1:]) for each in urgent)
     return [*marked, *others]
 
 
 def _heading(report: StatusReport, rows: int) -> list[Text]:
     style = "bold red" if report.short_status.needs_you else "bold"
-    return [
-        *banner(report),
-        line(
-            (str(report.short_status), style),
-            (f" · {count(rows, 'row')} at {report.now.astimezone():%H:%M:%S}", "dim"),
-        ),
-        *quota_lines(report.quotas, report.now, report.accounts),
-    ]
+    taken = f" · {count(rows, 'row')} at {report.now.astimezone():%H:%M:%S}"
+    counts = line((str(report.short_status), style), (taken, "dim"))
+    return [*banner(report), counts, *quota_lines(report.quotas, report.now, report.accounts)]
 
 
 def _why(entry: ListItem | None, report: StatusReport) -> list[Text]:
     if entry is None:
         return [line("No session is running.")]
-    if entry.row and (ctx := entry.row.ctx):
-        projects = [each for each in report.contexts if ctx.session.id in each.project.sessions]
-        task = (
-            wrapped(0, (f"> {entry.row.words.task}", "dim"), hang=2) if entry.row.words.task else []
-        )
-        return [*task, *story(explain_row(entry.row, projects))]
-    lines = []
-    for event in (trouble.event for trouble in entry.troubles):
-        lines += wrapped(0, event["message"])
-        lines += (
-            command_line(2, event["command"], event.get("project")) if "command" in event else []
-        )
-    return lines
+    if event := entry.event:
+        command = command_line(2, event.get("command"), event.get("project"))
+        return [*wrapped(0, event["message"]), *command]
+    if not (entry.row and entry.row.ctx):
+        return []
+    task = entry.row.words.task
+    lines = wrapped(0, (f"> {task}", "dim"), hang=2) if task else []
+    return [*lines, *story(explain_row(entry.row, report.contexts))]
 
 
 class _Overtaken(Exception):
@@ -144,15 +135,10 @@ class Watch(App[None]):
         Binding("escape", "close_input", show=False),
     ]
 
-    def __init__(
-        self,
-        look: Callable[[Callable[[], None]], StatusReport],
-        accounts: Sequence[Account],
-        options: Sequence[str],
-    ) -> None:
+    def __init__(self, look: Look, accounts: Sequence[Account]) -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"  # The terminal's own colours, be it light or dark.
-        self._look, self._accounts, self._options = look, accounts, options
+        self._look, self._accounts = look, accounts
         self._entries: Sequence[ListItem] = ()
         self._row_width: int | None = None
         self._chosen: str | None = None
@@ -189,9 +175,8 @@ class Watch(App[None]):
                     if has_news() or self._is_closed:
                         break
             except Exception as error:  # noqa: BLE001 - An old list must not pass for a fresh one.
-                self.post_message(
-                    Looked([line((f"omcd cannot look: {explain(error)}", "bold red"))])
-                )
+                heading = line((f"omcd cannot look: {explain(error)}", "bold red"))
+                self.post_message(Looked([heading]))
                 wait_for(has_news, REFRESH)
 
     def _has_moved(self, shown: object, has_news: Callable[[], bool]) -> bool:
@@ -222,15 +207,13 @@ class Watch(App[None]):
                     self._list.update_cell(new.key, "line", new.text)
         else:
             # Keep the cursor on its session when rows move, or a key would act on another.
-            chosen = self._entry
+            chosen = self._entry.key if self._entry else None
             self._list.clear(columns=True)
             # Give the width. Textual would measure it later, and cut the rows drawn until then.
             self._list.add_column("", key="line", width=looked.row_width)
             for entry in looked.entries:
                 self._list.add_row(entry.text, key=entry.key)
-            self._list.move_cursor(
-                row=keys.index(chosen.key) if chosen and chosen.key in keys else 0
-            )
+            self._list.move_cursor(row=keys.index(chosen) if chosen in keys else 0)
         self._entries, self._row_width = looked.entries, looked.row_width
 
     @property
@@ -282,7 +265,8 @@ class Watch(App[None]):
         """Run the very command that a person would type, and show all that it says."""
 
         def run() -> None:
-            command = [*PYTHON, "-m", "omcd", name, *self._options, "--", *arguments]
+            options = ["--config", str(GIVEN.config)] if GIVEN.config else []
+            command = [*PYTHON, "-m", "omcd", name, *options, "--", *arguments]
             done = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
             )
