@@ -18,7 +18,7 @@ from omcd.cli.views.watch import Watch
 from omcd.config.loading import load_settings
 from omcd.host.writing import flock
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.status import take_status
+from omcd.queries.status import StatusReport
 from omcd.store.short_status import daemons_short_status
 from tests.support.commands import OMCD, audit_log, eventually, kinds, omcd, omcd_process
 from tests.support.records import call, prompt, reply
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 
 
 def look(between_scopes):
-    return take_status((), Snapshot(load_settings()), between_scopes)
+    return StatusReport((), Snapshot(load_settings()), between_scopes)
 
 
 def screen_of(app):

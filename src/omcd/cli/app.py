@@ -1,13 +1,11 @@
 """How typer is set up. `omcd --help` needs no more than this, so it imports nothing of omcd."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import typer
 
 
-@dataclass
 class _Given:
     config: Path | None = None  # --config may stand before the command, or after it.
 

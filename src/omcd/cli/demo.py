@@ -8,7 +8,6 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from omcd.base.errors import Failure
@@ -54,18 +53,11 @@ def demo() -> None:
             "OMCD_REFLECT_ENABLED": "false",
             "OMCD_INSPECT_PROCESSES": "false",
         }
-        scene = Scene(home)
-        with _daemon(scene, environment) as (pid, events):
-            _supervise(scene, pid, events)
-            _reflect(scene, environment)
-            _report(scene, environment)
+        _play(Scene(home), environment)
     _narrate("Only a temporary folder was touched. For your own projects: omcd status")
 
 
-@contextmanager
-def _daemon(
-    scene: Scene, environment: dict[str, str]
-) -> Iterator[tuple[int, Iterator[AuditEvent]]]:
+def _play(scene: Scene, environment: dict[str, str]) -> None:
     say(("While you are away, one session asks for a permission and another ends.", "bold"))
     scene.add_prompt()
     scene.add_long_run()
@@ -74,7 +66,9 @@ def _daemon(
         deadline = threading.Timer(_TIME_LIMIT_SECONDS, daemon.kill)
         deadline.start()
         try:
-            yield daemon.pid, parse_events(daemon.stdout or ())
+            _supervise(scene, daemon.pid, parse_events(daemon.stdout or ()))
+            _reflect(scene, environment)
+            _report(scene, environment)
         finally:
             daemon.terminate()
             daemon.wait()

@@ -8,7 +8,7 @@ from omcd.model.events import SessionDismissed, SessionPaused
 from omcd.model.memory import Dismissal
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.lookup import find_session
-from omcd.queries.status import take_status
+from omcd.queries.status import StatusReport
 from omcd.store.audit import Audit, announce, entry
 from omcd.store.database import open_database
 from omcd.store.incidents import save_dismissals
@@ -17,7 +17,7 @@ from omcd.store.short_status import mark_outdated
 
 def dismiss(session: OneSession) -> None:
     snapshot = Snapshot(read_settings())
-    rows = {row.id: row for row in take_status((), snapshot).rows.sessions if row.id}
+    rows = {row.id: row for row in StatusReport((), snapshot).rows.sessions if row.id}
     session_id = find_session(session, snapshot, (), also=rows)
     title = snapshot.sessions[session_id].title
     if (row := rows.get(session_id)) is None or not (row.troubles or row.is_ready):
@@ -45,7 +45,7 @@ def dismiss(session: OneSession) -> None:
         program=row.account.program,
         project=row.project,
         session_id=session_id,
-        name=row.name,
+        name=row.session.name,
         branch=row.session.branch,
     )
     announce(Audit(), snapshot.settings, event)

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -17,20 +16,21 @@ from omcd.model.events import Level
 from omcd.omc.roots import RootFinder
 from omcd.store.audit import Audit, AuditEvent, read_log, to_json
 
+LowestLevel = Annotated[Level, typer.Option(case_sensitive=False, help="This level and above.")]
+
 
 def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
     since: Since = None,
-    level: Annotated[
-        Level, typer.Option(case_sensitive=False, help="This level and above.")
-    ] = "info",
+    level: LowestLevel = "info",
     project: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Only this project's events.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     earliest = parse_since(since, datetime.now(UTC)) if since else None
-    too_low = list(takewhile(lambda each: each != level, get_args(Level)))
+    levels = get_args(Level)
+    too_low = levels[: levels.index(level)]
     paths = None
     if project:
         folder = os.path.realpath(project)

@@ -280,7 +280,7 @@ def _records(taken: Report) -> Iterator[dict[str, object]]:
             "session_id": session.row.session.id,
             "account": session.row.account.folder or None,
             "program": session.row.account.program,
-            "name": session.row.name,
+            "name": session.row.session.name,
             "project": session.row.project,
             "branch": session.row.session.branch,
             "phase": session.row.phase,

@@ -20,7 +20,7 @@ from omcd.model.facts import Account
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.activity import outcome_fields
 from omcd.queries.rows import RowState, SessionRow
-from omcd.queries.status import REFRESH, StatusReport, news_since_now, take_status
+from omcd.queries.status import REFRESH, StatusReport, news_since_now
 from omcd.store.seen import known_accounts
 
 
@@ -35,7 +35,7 @@ def status(
 
     def look(between_looks: Callable[[], None] = lambda: None) -> StatusReport:
         # The watch stores its place in each transcript, or every refresh would read them whole.
-        report = take_status(named, Snapshot(settings, cache, may_write=watch), between_looks)
+        report = StatusReport(named, Snapshot(settings, cache, may_write=watch), between_looks)
         cache.forget_unused()
         return report
 
@@ -97,7 +97,7 @@ def _session_fields(row: SessionRow) -> dict[str, object]:
         "session_id": row.id,
         "account": session.account and session.account.folder,
         "program": row.account.program,
-        "name": row.name,
+        "name": session.name,
         "branch": session.branch,
         "phase": row.ctx and row.ctx.stage.phase,
         **row.words._asdict(),

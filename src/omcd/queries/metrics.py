@@ -13,7 +13,7 @@ from omcd.model.events import CATALOGUE, Section
 from omcd.observe.history import read_history
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import Rows, RowState
-from omcd.queries.status import take_status
+from omcd.queries.status import StatusReport
 from omcd.store.diagnostics import run_as_child
 from omcd.store.usage import UsageStore
 
@@ -27,7 +27,7 @@ def metrics_text(named: Sequence[str], settings: Settings) -> bytes:
     oldest = snapshot.now - max(_PERIODS.values())
     unseen = read_history(snapshot.transcripts.usage, snapshot.sessions.indexes, oldest)
     _add_spend(gauge, snapshot)
-    status = take_status(named, snapshot)
+    status = StatusReport(named, snapshot)
     swept = status.daemon.last_good_sweep
     swept_at = swept.timestamp() if swept else 0
     unreadable = status.rows.in_section(Section.UNREADABLE)

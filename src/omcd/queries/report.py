@@ -18,12 +18,12 @@ from omcd.model.spend import Cost, total
 from omcd.observe.discovery import View
 from omcd.observe.history import Track, read_history
 from omcd.observe.snapshot import Snapshot
-from omcd.queries.activity import Words, words_of
+from omcd.queries.activity import words_of
 from omcd.queries.commits import GitWork, work_in_git
 from omcd.queries.deeds import Deed, deeds_of
 from omcd.queries.rows import Rows, RowState, SessionRow, session_row
-from omcd.queries.status import take_status
-from omcd.queries.timeline import Activity, Interval, from_ending, from_events, from_replies, strip
+from omcd.queries.status import StatusReport
+from omcd.queries.timeline import Activity, Timeline, from_ending, from_events, from_replies, strip
 from omcd.reflect.findings.finding import Finding
 from omcd.rules.facts import SessionFacts
 from omcd.rules.session_context import SessionContext
@@ -54,25 +54,26 @@ class Grade(Enum):
     PASSED = "with passing checks"
 
 
-class SessionReport(NamedTuple):
+class SessionReport:
     """A session's row, with what the session cost and did in the report's period."""
 
-    row: SessionRow
-    state: str
-    outcome: str
-    command: str | None
-    agents: dict[str, Cost]
-    by_model: dict[str, Cost]
-    timeline: Sequence[Interval]
-    words: Words  # Its task is the first of the period.
-    put_back: int  # How often it went on after a message that `tell_on` sent.
-    files_changed: int
-    git: GitWork
-    pull_requests: Sequence[str]
-
-    @property
-    def cost(self) -> Cost:
-        return total(self.by_model.values())
+    def __init__(
+        self, row: SessionRow, since: datetime, costs: _Costs, timeline: Timeline, git: GitWork
+    ) -> None:
+        self.row = row
+        self.timeline = timeline
+        self.git = git
+        self.state, self.outcome, self.command = _standing(row)
+        self.agents, self.by_model = costs
+        self.cost = total(self.by_model.values())
+        self.words = words_of(row.session, since)  # Its task is the first of the period.
+        main, edits = row.session.main, [thread.edits for thread in row.session.threads]
+        # How often it went on after a message that `tell_on` sent.
+        self.put_back = sum(at >= since for at in main.revivals) if main else 0
+        files = {key for each in edits for key, call in each.files.items() if call.at >= since}
+        self.files_changed = len(files)
+        made = {name: it.kind for each in edits for name, it in each.made.items() if it.at >= since}
+        self.pull_requests = [name for name, kind in made.items() if kind == "pull_request"]
 
     @property
     def was_long(self) -> bool:
@@ -184,7 +185,7 @@ def take_report(
     selection = _Selection(snapshot, named, accounts)
     usage = snapshot.transcripts.usage
     unseen = read_history(usage, snapshot.sessions.indexes, since, track, cores)
-    status = take_status(named, snapshot)
+    status = StatusReport(named, snapshot)
     events = [
         event
         for event in read_since(Audit(), since)
@@ -205,7 +206,7 @@ def take_report(
             *from_events(logged[row.id], (t.event for t in row.troubles), snapshot.now),
             *from_ending(row, snapshot.now),
         ]
-        sessions.append(_in_period(row, since, spent[key], intervals, in_git[key]))
+        sessions.append(SessionReport(row, since, spent[key], intervals, in_git[key]))
         unseen += (f"{each.path} {each.detail}" for each in row.session.read_errors)
     unseen += status.failures
     unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
@@ -266,25 +267,6 @@ def _spent(store: UsageStore, snapshot: Snapshot, since: datetime) -> dict[str, 
                 by_agent[agent] = by_agent.get(agent, Cost()).plus(cost)
             by_model[billed.model] = by_model.get(billed.model, Cost()).plus(cost)
     return spent
-
-
-def _in_period(
-    row: SessionRow, since: datetime, costs: _Costs, timeline: Sequence[Interval], git: GitWork
-) -> SessionReport:
-    main, edits = row.session.main, [thread.edits for thread in row.session.threads]
-    made = {name: it.kind for each in edits for name, it in each.made.items() if it.at >= since}
-    files = {key for each in edits for key, call in each.files.items() if call.at >= since}
-    return SessionReport(
-        row,
-        *_standing(row),
-        *costs,
-        timeline=timeline,
-        words=words_of(row.session, since),
-        put_back=sum(at >= since for at in main.revivals) if main else 0,
-        files_changed=len(files),
-        git=git,
-        pull_requests=[name for name, kind in made.items() if kind == "pull_request"],
-    )
 
 
 def _standing(row: SessionRow) -> tuple[str, str, str | None]:

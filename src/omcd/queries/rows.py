@@ -57,7 +57,6 @@ class SessionRow:
     phase: Phase | None = None  # None if only a project's state names the session.
     is_open: bool = False  # It has a process, or still writes.
     has_fresh_reply: bool = False
-    name: str | None = None
     signs: tuple[LastActive, ...] = ()
     modes: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
@@ -220,7 +219,7 @@ _STATE_RANKS = {state: rank for rank, state in enumerate(RowState)}
 
 def _place(row: SessionRow) -> tuple[int, int, str, str, str]:
     rank = row.troubles[0].kind.event().rank if row.troubles else 0
-    return _STATE_RANKS[row.state], rank, row.project or "", row.name or "", row.id or ""
+    return _STATE_RANKS[row.state], rank, row.project or "", row.session.name or "", row.id or ""
 
 
 def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
@@ -275,7 +274,6 @@ def session_row(ctx: SessionContext) -> SessionRow:
         ctx.stage.phase,
         is_open=ctx.is_live or (ctx.is_unknown and bool(session.processes)),
         has_fresh_reply=ctx.has_fresh_reply,
-        name=session.name,
         signs=session.signs,
         ctx=ctx,
     )
@@ -285,7 +283,7 @@ def _part_row(ctx: ProjectContext, session_id: str | None) -> SessionRow:
     """What a project knows of a session that may have no look of its own."""
     row = SessionRow(session_id, ctx.project_path, ctx.liveness(session_id))
     if session := ctx.session_named(session_id or ""):
-        row.name, row.signs = session.name, session.signs
+        row.signs = session.signs
         row.ctx = SessionContext(SessionFacts(session), ctx.settings, ctx.now)
     return row
 

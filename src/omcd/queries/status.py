@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 
 from omcd.base.errors import Failure, explain
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, list_names, signature, status_of
-from omcd.model.facts import Account, Quota
+from omcd.model.facts import Account
 from omcd.model.memory import Memory
 from omcd.model.subjects import Scope
 from omcd.observe.discovery import Discovery, may_have_state
@@ -22,12 +22,11 @@ from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import Repository, with_stores
 from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult, decide_together
-from omcd.store.daemon_record import DaemonRecord, read_daemon_record
+from omcd.store.daemon_record import read_daemon_record
 from omcd.store.database import explain_store_error, open_database
 from omcd.store.diagnostics import log_unexpected
-from omcd.store.incidents import Mutes, current_mutes
+from omcd.store.incidents import current_mutes
 from omcd.store.memory import recall
-from omcd.store.short_status import ShortStatus
 
 REFRESH = timedelta(seconds=1)
 
@@ -85,19 +84,46 @@ def survey(
     return found
 
 
-@dataclass
 class StatusReport:
-    rows: Rows
-    contexts: list[ProjectContext]
-    failures: list[str]
-    daemon: DaemonRecord
-    accounts: Sequence[Account]
-    quotas: Sequence[Quota]
-    mutes: Mutes
-    now: datetime
-    hold_until: datetime | None
-    short_status: ShortStatus
-    open_findings: dict[str, list[Finding]] = field(default_factory=dict)
+    """One look at every scope, with all else that `status` shows."""
+
+    def __init__(
+        self,
+        named: Sequence[str],
+        snapshot: Snapshot,
+        between_looks: Callable[[], None] = lambda: None,
+    ) -> None:
+        discovery = Discovery(named, snapshot)
+        found = survey(snapshot, discovery.scopes(), between_looks)
+        self.now = snapshot.now
+        self.rows = found.rows
+        self.contexts = found.projects
+        self.failures = found.failures
+        self.accounts = snapshot.accounts
+        self.quotas = snapshot.quotas
+        self.mutes = current_mutes(self.now)
+        self.daemon = read_daemon_record()
+        if fault := self.daemon.fault(self.now):
+            self.failures.append(f"the daemon {fault.cause}; {fault.fix}")
+        self.is_daemon_healthy = self.daemon.is_running and not fault
+        holds = (ctx.memory.hold_until for ctx, _ in found.results)
+        self.hold_until = next((until for until in holds if until and until > self.now), None)
+        counts = self.rows.short_status
+        self.short_status = counts._replace(unseen=counts.unseen + len(self.failures))
+        self.open_findings: dict[str, list[Finding]] = {}
+        folders = discovery.reflected_folders()
+        for repository in with_stores(folders, snapshot.places.roots.checkout_of):
+            self._read_findings(repository)
+
+    def _read_findings(self, repository: Repository) -> None:
+        try:
+            findings = Findings(repository.store_folder)
+        except Failure as failure:
+            self.failures.append(str(failure))
+            return
+        self.failures += findings.damage
+        if found := [finding for finding in findings if finding.status is Status.OPEN]:
+            self.open_findings[repository.top] = found
 
     @property
     def projects(self) -> int:
@@ -117,51 +143,8 @@ class StatusReport:
         return max((len(row.label) for row in self.shown), default=0)
 
     @property
-    def is_daemon_healthy(self) -> bool:
-        return self.daemon.is_running and not self.daemon.fault(self.now)
-
-    @property
     def finding_count(self) -> int:
         return sum(map(len, self.open_findings.values()))
-
-
-def take_status(
-    named: Sequence[str], snapshot: Snapshot, between_looks: Callable[[], None] = lambda: None
-) -> StatusReport:
-    discovery, now = Discovery(named, snapshot), snapshot.now
-    found = survey(snapshot, discovery.scopes(), between_looks)
-    rows = found.rows
-    daemon, counts = read_daemon_record(), rows.short_status
-    if fault := daemon.fault(now):
-        found.failures.append(f"the daemon {fault.cause}; {fault.fix}")
-    holds = (ctx.memory.hold_until for ctx, _ in found.results)
-    report = StatusReport(
-        rows=rows,
-        contexts=found.projects,
-        failures=found.failures,
-        daemon=daemon,
-        accounts=snapshot.accounts,
-        quotas=snapshot.quotas,
-        mutes=current_mutes(now),
-        now=now,
-        hold_until=next((until for until in holds if until and until > now), None),
-        short_status=counts._replace(unseen=counts.unseen + len(found.failures)),
-    )
-    folders = discovery.reflected_folders()
-    _count_findings(report, with_stores(folders, snapshot.places.roots.checkout_of))
-    return report
-
-
-def _count_findings(report: StatusReport, repositories: Iterable[Repository]) -> None:
-    for repository in repositories:
-        try:
-            findings = Findings(repository.store_folder)
-        except Failure as failure:
-            report.failures.append(str(failure))
-            continue
-        report.failures += findings.damage
-        if found := [finding for finding in findings if finding.status is Status.OPEN]:
-            report.open_findings[repository.top] = found
 
 
 def _registry_marks(accounts: Iterable[Account]) -> list[object]:

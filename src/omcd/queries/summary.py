@@ -49,7 +49,7 @@ def _quotes(report: Report) -> StoredQuotes:
 
 
 def _who(session: SessionReport) -> str:
-    folder = "" if session.row.name else os.path.basename(session.row.project or "")
+    folder = "" if session.row.session.name else os.path.basename(session.row.project or "")
     return f"{folder} {session.row.label}".strip()
 
 

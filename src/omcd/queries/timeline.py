@@ -30,6 +30,7 @@ class Interval(NamedTuple):
     end: float
 
 
+Timeline = Sequence[Interval]
 _ACTIVITIES = {
     SessionWaiting.event().name: Activity.WAITED,
     SessionHalted.event().name: Activity.HALTED,
@@ -90,7 +91,7 @@ def _seconds_so_far(event: AuditEvent) -> int:
     return as_int(event.get("waiting_seconds") or event.get("silent_seconds")) or 0
 
 
-def strip(intervals: Iterable[Interval], start: float, end: float, cells: int) -> list[Activity]:
+def strip(intervals: Timeline, start: float, end: float, cells: int) -> list[Activity]:
     """Divide a period into equal cells, and give each the highest activity that touches it."""
     activities, scale = [Activity.IDLE] * cells, cells / max(end - start, 1)
     for activity, began, ended in intervals:
