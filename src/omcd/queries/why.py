@@ -285,13 +285,11 @@ def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanat
     own = row.ctx if row.phase or not parts else None
     ctx = own or parts[0][0]
     forecasts = [forecast for part in parts for forecast in _rule_on_state(*part)]
-    cause = [text for trouble in row.troubles for text in _cause_of(trouble)]
+    cause = _causes(row.troubles)
     if own:
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         forecasts.insert(0, forecast._replace(rule=list(forecast.brief_rule)))
-        for verdict in forecast.verdicts:
-            if not verdict.urgency.needs_person:  # The others are among the row's troubles.
-                cause += [verdict.message, *_quoted(verdict.detail)]
+        cause += _harmless_causes(forecast.verdicts)
         cause = cause or ([f"{own.title}: {row.doing}"] if row.doing else [])
     stage = own.stage if own else stage_of(*parts[0])
     outcome = own.outcome if own else outcome_of(parts[0][1], has_mode=False)
@@ -307,26 +305,41 @@ def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanat
     return explanation._replace(phase=stage.phase, outcome=outcome, words=row.words, muted=is_muted)
 
 
-def _cause_of(trouble: Trouble) -> list[str]:
-    """A trouble's message without the advice that ends it, and its quote."""
-    ending = f"; {trouble.advice}" if trouble.advice else ""
-    return [trouble.event["message"].removesuffix(ending), *_quoted(trouble.detail)]
+def _causes(troubles: Iterable[Trouble]) -> list[str]:
+    """Each trouble's message, without the advice that ends it, and its quote."""
+    causes = []
+    for trouble in troubles:
+        ending = f"; {trouble.advice}" if trouble.advice else ""
+        causes += [trouble.event["message"].removesuffix(ending), *_quoted(trouble.detail)]
+    return causes
 
 
-def _joined(parts: Sequence[Forecast], row: SessionRow) -> Forecast:
-    """Join a session's forecasts, and make what they ask of the user agree with its row."""
-    rule = list(dict.fromkeys(text for part in parts for text in part.rule))
-    upcoming = [text for part in parts for text in part.upcoming]
+def _harmless_causes(verdicts: Iterable[Verdict]) -> Iterator[str]:
+    """The messages and quotes of the verdicts that need no person, and so are in no row."""
+    for verdict in verdicts:
+        if not verdict.urgency.needs_person:
+            yield verdict.message
+            yield from _quoted(verdict.detail)
+
+
+def _to_do(row: SessionRow, forecasts: Iterable[Forecast]) -> tuple[str | None, str | None]:
+    """A session's command and advice: those of its row's troubles, or else of its forecasts."""
     if row.state is RowState.NEEDS_YOU:
         this_command = why_command(short(row.id or ""))
         commands = (trouble.event.get("command") for trouble in row.troubles)
         command = next((each for each in commands if each not in (None, this_command)), None)
         advice = next((trouble.advice for trouble in row.troubles if trouble.advice), None)
-        return Forecast(rule, upcoming, command, advice if advice or command else _NEEDS_YOU)
-    first = next((part for part in parts if part.command or part.advice), Forecast([], []))
+        return command, advice if advice or command else _NEEDS_YOU
+    first = next((each for each in forecasts if each.command or each.advice), Forecast([], []))
     if row.state is RowState.HIDDEN or (row.ctx and row.ctx.facts.read_errors):
-        return Forecast(rule, upcoming, first.command, first.advice or _CANNOT_TELL)
-    return Forecast(rule, upcoming, first.command, first.advice)
+        return first.command, first.advice or _CANNOT_TELL
+    return first.command, first.advice
+
+
+def _joined(parts: Sequence[Forecast], row: SessionRow) -> Forecast:
+    rule = list(dict.fromkeys(text for part in parts for text in part.rule))
+    upcoming = [text for part in parts for text in part.upcoming]
+    return Forecast(rule, upcoming, *_to_do(row, parts))
 
 
 def _stalls(ctx: ProjectContext | SessionContext, team: Team) -> list[Stall]:
