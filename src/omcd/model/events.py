@@ -63,6 +63,11 @@ def _event(
     return enter
 
 
+def intervention(is_made: bool) -> dict[str, object]:
+    """Describe a timeout in upstream's words. omcd only edits a record, and kills nothing."""
+    return {"type": "timeout", "suggested_action": "kill", "auto_execute": is_made}
+
+
 _SESSION = "name branch pane"
 _ENDING = f"{_SESSION} check check_by left_open"
 

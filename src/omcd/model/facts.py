@@ -20,6 +20,11 @@ START_SLACK = timedelta(seconds=2)  # Start times of processes are known only to
 _NO_RECORD: Record = MappingProxyType({})
 
 
+def latest(*times: datetime | None) -> datetime | None:
+    """The latest of the times that are known."""
+    return max(filter(None, times), default=None)
+
+
 class Liveness(StrEnum):
     ALIVE = "alive"
     UNKNOWN = "unknown"
@@ -296,9 +301,8 @@ class Agent(NamedTuple):
     has_transcript: bool = True
     has_meta: bool = False
     is_requesting: bool = False  # A request to the model is in flight.
-    has_unknown_end: bool = (
-        False  # Its transcript's end cannot be understood, so a call may be open.
-    )
+    # Its transcript's end cannot be understood, so a call may be open.
+    has_unknown_end: bool = False
     record: Record = _NO_RECORD
 
     @property

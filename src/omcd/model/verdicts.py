@@ -135,7 +135,7 @@ class Verdict:
     reason: Reason
     subject: Subject
     message: str
-    path: str
+    path: str = ""
     fields: Record = field(default_factory=dict)
     level: Level = "warning"
     urgency: Urgency = Urgency.ALARM

@@ -1,6 +1,6 @@
 """What a rule is, and what it is given: a scope's facts, the time, and its sessions' liveness."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Generic, TypeVar
@@ -17,6 +17,8 @@ from omcd.transcripts.session import Session
 
 # A transcript that is this much newer than a process's `last_seen` was written by another one.
 _LAST_SEEN_LAG = timedelta(minutes=10)
+# Why an agent or a mode is spared while a process that no registry names runs in its project.
+MAY_BE_USED_UNSEEN = "a Claude Code of no known account works here, and may be using it"
 
 
 class Context:
@@ -29,6 +31,7 @@ class Context:
         self.settings = settings
         self.now = now
         self.memory = memory or Memory()
+        self.sessions: Mapping[str, Session] = {}  # Those of this scope, by id.
         self.next_deadline: datetime | None = None
         self.found: list[Verdict] = []  # The verdicts of the rules that have run so far.
         self.leaving: set[Subject] = set()  # The subjects that those verdicts will change.
@@ -46,6 +49,13 @@ class Context:
         if self.next_deadline is None or deadline < self.next_deadline:
             self.next_deadline = deadline
         return False
+
+    def not_yet(self, subject: Subject, last: datetime, threshold: timedelta) -> Skipped | None:
+        """Skip a subject whose silence has not outlasted a threshold."""
+        if self.is_over(last, threshold):
+            return None
+        why = f"silent for {span(self.now - last)}, and stale only after {span(threshold)}"
+        return Skipped(subject, why)
 
     @property
     def woke_at(self) -> datetime | None:
@@ -67,16 +77,12 @@ class Context:
         Such a process cannot have written that activity, so its end proves nothing.
         """
         last, lag = session.last_activity, self.settings.sweep_interval + self.settings.grace
-        return [
-            process
-            for process in session.processes
-            if not (
-                process.is_remembered
-                and process.last_seen
-                and last
-                and last > process.last_seen + lag
-            )
-        ]
+
+        def went_before(process: Process) -> bool:
+            seen = process.last_seen
+            return bool(process.is_remembered and seen and last and last > seen + lag)
+
+        return [process for process in session.processes if not went_before(process)]
 
     def liveness_of(self, session: Session) -> Liveness:
         """The one place that says whether a session lives. The first answer that fits counts."""
@@ -93,7 +99,10 @@ class Context:
         has_crashed = session.main and session.main.is_in_mid_run and self.crashed_process(session)
         if Probe.GONE in probes and (has_crashed or self.is_silent(session, grace)):
             return Liveness.DEAD
-        is_spared = session.unknown_processes or self._has_possible_process(session)
+        if session.unknown_processes:
+            return Liveness.ALIVE
+        may_have_process = last and any(p.began_before(last) for p in session.possible_processes)
+        is_spared = may_have_process and not self.is_silent(session, self.settings.session_memory)
         return Liveness.ALIVE if is_spared else Liveness.UNSEEN
 
     def crashed_process(self, session: Session) -> Process | None:
@@ -115,20 +124,14 @@ class Context:
         has_begun = any(thread.has_begun for thread in session.threads)
         return has_begun and not self.is_silent(session, self.settings.runaway_window)
 
-    def _has_possible_process(self, session: Session) -> bool:
-        last = session.last_activity
-        if last and any(process.began_before(last) for process in session.possible_processes):
-            return not self.is_silent(session, self.settings.session_memory)
-        return False
-
     def _has_faded(self, session: Session) -> bool:
         """Whether a session that cannot be probed has been silent for too long to count."""
         starts = [process.started_at for process in session.processes if process.started_at]
         last = session.last_activity or max(starts, default=None)
         return last is None or self.is_over(last, self.settings.session_memory)
 
-    def session_named(self, session_id: str) -> Session | None:  # noqa: ARG002
-        return None
+    def session_named(self, session_id: str | None) -> Session | None:
+        return self.sessions.get(session_id or "")
 
     def relative(self, path: str) -> str:
         return path.removeprefix(f"{self.project_path}/") if self.project_path else path
@@ -149,18 +152,17 @@ class ProjectContext(Context):
     ) -> None:
         super().__init__(settings, now, memory)
         self.project = project
+        self.sessions = project.sessions
         self.scope = project.location
         self.read_errors = project.read_errors
         self.project_path = project.location.path
         self._liveness: dict[str | None, Liveness] = {}
-        self._live = [p for p in project.processes if p.probe is Probe.RUNNING]
 
     def liveness(self, session_id: str | None) -> Liveness:
         if session_id not in self._liveness:
-            session = self.project.sessions.get(session_id or "")
-            self._liveness[session_id] = (
-                self.liveness_of(session) if session else self._of_unnamed()
-            )
+            session = self.session_named(session_id)
+            liveness = self.liveness_of(session) if session else self._of_unnamed()
+            self._liveness[session_id] = liveness
         return self._liveness[session_id]
 
     def _of_unnamed(self) -> Liveness:
@@ -174,17 +176,14 @@ class ProjectContext(Context):
 
     def running(self, session_id: str | None) -> list[Process]:
         """The live processes that are a session's own, or for None the project's."""
-        session = self.project.sessions.get(session_id or "")
-        return session.running if session else self._live
+        processes = (self.session_named(session_id) or self.project).processes
+        return [process for process in processes if process.probe is Probe.RUNNING]
 
     def unknown_processes_of(self, session_id: str | None) -> tuple[Process, ...]:
         """The processes of no known account that may run a session or, for None, its project."""
-        if (session := self.project.sessions.get(session_id or "")) is None:
+        if (session := self.session_named(session_id)) is None:
             return self.project.unknown_processes
         return session.unknown_processes if self.is_unregistered(session_id) else ()
-
-    def session_named(self, session_id: str) -> Session | None:
-        return self.project.sessions.get(session_id)
 
     def is_unregistered(self, session_id: str | None) -> bool:
         """Whether a session counts as alive only because of another session's process."""
@@ -197,12 +196,12 @@ class ProjectContext(Context):
 
     def mode_users(self, mode: Mode, written_at: datetime) -> list[Process]:
         """The processes, live or gone, that may have been using a mode."""
-        owner = self.project.sessions.get(mode.owner or "")
+        owner = self.session_named(mode.owner)
         if owner and (own := self.own_processes(owner)):
             return own
 
         def was_there(process: Process) -> bool:
-            session = None if owner else self.project.sessions.get(process.session_id)
+            session = None if owner else self.session_named(process.session_id)
             began_at = session.main.began_at if session and session.main else None
             return process.began_before(written_at) or bool(began_at and began_at <= written_at)
 
@@ -217,24 +216,18 @@ class ProjectContext(Context):
 
     def session_of(self, agent: Agent) -> str | None:
         """Of the sessions that may own an agent, the one that is likeliest to be running it."""
-        if len(agent.possible_sessions) < 2:
-            return next(iter(agent.possible_sessions), None)
         last = agent.last_activity or self.now
 
         def protection(possible: str) -> tuple[bool, ...]:
             liveness, could_run_it = self.liveness(possible), self.could_have_acted(possible, last)
             is_at_work = could_run_it and self.may_be_busy(possible)
-            return (
-                liveness is Liveness.UNKNOWN,
-                is_at_work,
-                could_run_it,
-                liveness is Liveness.ALIVE,
-            )
+            is_alive = liveness is Liveness.ALIVE
+            return liveness is Liveness.UNKNOWN, is_at_work, could_run_it, is_alive
 
-        return max(agent.possible_sessions, key=protection)
+        return max(agent.possible_sessions, key=protection, default=None)
 
     def signs_of(self, mode: Mode) -> tuple[LastActive, ...]:
-        owner = self.project.sessions.get(mode.owner or "")
+        owner = self.session_named(mode.owner)
         return (*mode.signs, *owner.signs) if owner else mode.signs
 
 
@@ -257,16 +250,3 @@ class Rule(Generic[C_contra]):
 
 def cannot_tell(subject: Subject) -> Skipped:
     return Skipped(subject, "its evidence cannot be read, so it is left alone", is_undecided=True)
-
-
-def spared_by_unknown_process(subject: Subject) -> Skipped:
-    return Skipped(subject, "a Claude Code of no known account works here, and may be using it")
-
-
-def not_yet(subject: Subject, silence: timedelta, threshold: timedelta) -> Skipped:
-    return Skipped(subject, f"silent for {span(silence)}, and stale only after {span(threshold)}")
-
-
-def intervention(is_made: bool) -> dict[str, object]:
-    """Describe a timeout in upstream's words. omcd only edits a record, and kills nothing."""
-    return {"type": "timeout", "suggested_action": "kill", "auto_execute": is_made}

@@ -21,11 +21,11 @@ from omcd.rules.team_fixes import TeamFix, copy_subject, drop_waits
 _MAX_LISTED_TASKS = 100_000
 _NOT_STARTED = ("pending", "blocked")
 _RESTING_ON_SILENCE = (TaskStalled.LEASE_EXPIRED, TaskStalled.NEVER_STARTED, TaskStalled.OWNER_GONE)
+_INTERVENTION = {"type": "deadlock", "suggested_action": "warn", "auto_execute": False}
 
 
 class Stall(NamedTuple):
     causes: list[str]  # The tasks at fault: one, or those of a cycle.
-    behind: list[str]
     verdict: Verdict
     # None if one task is at fault. That fix quotes the task's text, so only `omcd why` builds it.
     fix: TeamFix | None = None
@@ -51,10 +51,16 @@ def waits_of(team: Team) -> dict[str, list[str]]:
 
 
 def stalls_of(ctx: Context, team: Team, has_live_leader: bool) -> list[Stall]:
-    if failure := _failed_start(ctx, team):
-        return [failure]
+    has_begun = any(task.status not in _NOT_STARTED for task in team.tasks)
+    if failure := team.start_failure:
+        # If tasks have changed since the failure, a later start has worked.
+        has_changed = team.changed_at and team.changed_at - failure.at > ctx.settings.grace
+        if not (has_begun and has_changed):
+            story = "it failed to start"
+            advice = "fix the cause, and tell its leader to start the team again"
+            return [_of_whole_team(team, TaskStalled.START_FAILED, story, advice, failure.error)]
     stalls = list(_stalled_tasks(ctx, team, has_live_leader))
-    is_unstarted = bool(team.tasks) and not _has_begun(team) and not team.incomplete
+    is_unstarted = bool(team.tasks) and not has_begun and not team.incomplete
     created, threshold = team.created_at, ctx.settings.team_start_threshold
     should_have_begun = has_live_leader and is_unstarted and not stalls
     if should_have_begun and created and ctx.is_over(created, threshold):
@@ -64,28 +70,12 @@ def stalls_of(ctx: Context, team: Team, has_live_leader: bool) -> list[Stall]:
     return stalls
 
 
-def _has_begun(team: Team) -> bool:
-    return any(task.status not in _NOT_STARTED for task in team.tasks)
-
-
-def _failed_start(ctx: Context, team: Team) -> Stall | None:
-    failure = team.start_failure
-    if failure is None:
-        return None
-    if _has_begun(team) and team.changed_at and team.changed_at - failure.at > ctx.settings.grace:
-        return None  # Tasks have changed since the failure, so a later start worked.
-    advice = "fix the cause, and tell its leader to start the team again"
-    return _of_whole_team(
-        team, TaskStalled.START_FAILED, "it failed to start", advice, failure.error
-    )
-
-
 def _of_whole_team(
     team: Team, reason: TaskStalled, story: str, advice: str, detail: str | None
 ) -> Stall:
     waiting = in_order(waits_of(team))
     verdict = _verdict(team, reason, [], story, {"tasks": waiting}, why_command(team.name))
-    return Stall(waiting, [], replace(verdict, advice=advice, detail=detail), TeamFix(advice))
+    return Stall(waiting, replace(verdict, advice=advice, detail=detail), TeamFix(advice))
 
 
 def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[Stall]:
@@ -101,10 +91,9 @@ def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[
         if cause is None:
             continue
         reason, story = cause
-        direct = waiters.get(task_id, [])
-        behind = (
-            graph.reachable(waiters, task_id, set())[1:] if listed < _MAX_LISTED_TASKS else direct
-        )
+        behind = waiters.get(task_id, [])
+        if listed < _MAX_LISTED_TASKS:
+            behind = list(graph.reachable(waiters, task_id))[1:]
         listed += len(behind)
         behind = in_order(behind)
         blocks = f", which blocks {count(len(behind), 'task')}: {listing(behind)}" if behind else ""
@@ -114,11 +103,11 @@ def _stalled_tasks(ctx: Context, team: Team, has_live_leader: bool) -> Iterator[
         verdict = _verdict(team, reason, [task_id], message, fields, command)
         detail = ": ".join(filter(None, (task.subject, task.error))) if task else None
         advice = "run that task again" if task else "drop the waits for that task"
-        yield Stall([task_id], behind, replace(verdict, advice=advice, detail=detail or None))
+        yield Stall([task_id], replace(verdict, advice=advice, detail=detail or None))
 
 
 def _rerun_tasks(team: Team) -> set[str]:
-    """The ids of tasks that have a copy, which `team_fixes.run_again` adds to replace them."""
+    """The ids of tasks that have a copy, which `team_fixes.fix_for` adds to replace them."""
     originals = {copy_subject(task): task.id for task in team.tasks}
     return {originals[task.subject] for task in team.tasks if task.subject in originals}
 
@@ -164,11 +153,7 @@ def _judge_cycle(
     reason: Reason = TaskStalled.CYCLE
     if len(owners) >= ctx.settings.deadlock_check_threshold:
         reason = DeadlockDetected.CYCLE
-        fields["intervention"] = {
-            "type": "deadlock",
-            "suggested_action": "warn",
-            "auto_execute": False,
-        }
+        fields["intervention"] = _INTERVENTION
         message = f"{listing(owners)} wait on each other through tasks {listing(cycle)}"
     elif len(cycle) > 1:
         message = f"tasks {listing(cycle)} wait on each other"
@@ -176,21 +161,14 @@ def _judge_cycle(
         message = f"task {cycle[0]} waits on itself"
     command = fix.command or why_command(f"{team.name}/{cycle[0]}")
     verdict = _verdict(team, reason, cycle, message, fields, command)
-    return Stall(cycle, [], replace(verdict, advice=fix.advice), fix)
+    return Stall(cycle, replace(verdict, advice=fix.advice), fix)
 
 
 def chain_from(team: Team, task_id: str, root_causes: Container[str]) -> list[str]:
     """The shortest chain of waits from a task to a root cause. With no cause, the longest chain."""
-    waits, queue = waits_of(team), [task_id]
-    waiter_of: dict[str, str | None] = {task_id: None}
-    for current in queue:
-        if current in root_causes:
-            break
-        for awaited in waits.get(current, ()):
-            if awaited not in waiter_of:
-                waiter_of[awaited] = current
-                queue.append(awaited)
-    chain = [current]
+    waiter_of = graph.reachable(waits_of(team), task_id)
+    farthest = next(reversed(waiter_of))
+    chain = [next((each for each in waiter_of if each in root_causes), farthest)]
     while waiter := waiter_of[chain[-1]]:
         chain.append(waiter)
     return chain[::-1]

@@ -9,14 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeVar, assert_never
 
 from omcd.config.settings import Settings
-from omcd.model.events import (
-    SessionCrashed,
-    SessionFinished,
-    SessionHalted,
-    SessionStuck,
-    SessionUnfinished,
-    SessionWaiting,
-)
+from omcd.model import events
 from omcd.model.memory import Memory
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, RuleFailure, Skipped, Urgency, Verdict
@@ -37,30 +30,26 @@ def _found_in(package: ModuleType, *shared: Rule[Any]) -> list[Rule[Any]]:
 
 # In order: a rule sees in `ctx.leaving` what those before it are about to change.
 PROJECT_RULES: list[Rule[ProjectContext]] = [
-    rule
-    for module in (
-        bad_files,
-        stale_agents,
-        stale_modes,
-        loops,
-        conflicts,
-        deadlocks,
-        unreadable,
-        old_files,
-        tell_on,
-    )
-    for rule in module.RULES
+    *bad_files.RULES,
+    *stale_agents.RULES,
+    *stale_modes.RULES,
+    *loops.RULES,
+    *conflicts.RULES,
+    *deadlocks.RULES,
+    *unreadable.RULES,
+    *old_files.RULES,
+    *tell_on.RULES,
 ]
 SESSION_RULES = _found_in(session, deadlocks.OWN_TEAM, *unreadable.RULES, *tell_on.RULES)
 MACHINE_RULES = _found_in(machine, *unreadable.RULES)
 # These events exclude each other. If several fit a session, only the first is kept.
 _STATES = (
-    SessionCrashed,
-    SessionHalted,
-    SessionWaiting,
-    SessionStuck,
-    SessionUnfinished,
-    SessionFinished,
+    events.SessionCrashed,
+    events.SessionHalted,
+    events.SessionWaiting,
+    events.SessionStuck,
+    events.SessionUnfinished,
+    events.SessionFinished,
 )
 
 
@@ -98,7 +87,7 @@ def decide(
         case SessionFacts():
             ctx = SessionContext(facts, settings, now, memory)
             ctx.taken_over = taken_over
-            return _one_each(_run(SESSION_RULES, ctx))
+            return _run(SESSION_RULES, ctx)
         case Machine():
             return _run(MACHINE_RULES, MachineContext(facts, settings, now, memory))
         case _:
@@ -111,8 +100,8 @@ def _run(rules: Iterable[Rule[C]], ctx: C) -> ScopeResult:
         try:
             conclusions = list(rule.judge(ctx))
         except Exception as error:  # noqa: BLE001 - One bad rule never silences the others.
-            events = tuple(reasons.event().name for reasons in rule.events)
-            failures.append(RuleFailure(rule.name, events, error))
+            names = tuple(reasons.event().name for reasons in rule.events)
+            failures.append(RuleFailure(rule.name, names, error))
             continue
         for conclusion in conclusions:
             if isinstance(conclusion, Skipped):
@@ -125,33 +114,29 @@ def _run(rules: Iterable[Rule[C]], ctx: C) -> ScopeResult:
                     found[:] = [each for each in found if (each.subject, each.event) != key]
                 found.append(_with_session(ctx, conclusion))
                 ctx.leaving.update([conclusion.subject] if conclusion.change else [])
+    return ScopeResult(ctx, _decision(ctx, skipped, failures))
+
+
+def _decision(ctx: Context, skipped: list[Skipped], failures: list[RuleFailure]) -> Decision:
+    """Hold back verdicts after a wake, and drop those that repeat another verdict."""
     hold = ctx.memory.hold_until
     is_holding = hold is not None and not ctx.is_over(hold, timedelta())
-    decision = Decision(
-        verdicts=tuple(_aged(ctx, v) for v in found if not (is_holding and v.rests_on_silence)),
-        held=tuple(verdict for verdict in found if is_holding and verdict.rests_on_silence),
-        skipped=tuple(skipped),
-        failures=tuple(failures),
-        baselines=ctx.baselines,
-        next_deadline=ctx.next_deadline,
-    )
-    return ScopeResult(ctx, decision)
-
-
-def _one_each(result: ScopeResult) -> ScopeResult:
-    """Drop a session's verdicts that repeat another of its own, or one of its project's."""
-    ctx, decision = result
-    states = [v for reasons in _STATES for v in decision.verdicts if isinstance(v.reason, reasons)]
+    standing = [_aged(ctx, v) for v in ctx.found if not (is_holding and v.rests_on_silence)]
+    states = [v for reasons in _STATES for v in standing if isinstance(v.reason, reasons)]
     dropped = ctx.taken_over.union(verdict.subject for verdict in states[1:])
-    kept = tuple(verdict for verdict in decision.verdicts if verdict.subject not in dropped)
     # Keep the session's incident open, so that the project's rule sends no second notification.
     given_way = (
         Skipped(verdict.subject, "another rule reports this", is_undecided=True)
-        for verdict in decision.verdicts
+        for verdict in standing
         if verdict.subject in dropped
     )
-    return ScopeResult(
-        ctx, replace(decision, verdicts=kept, skipped=(*decision.skipped, *given_way))
+    return Decision(
+        verdicts=tuple(verdict for verdict in standing if verdict.subject not in dropped),
+        held=tuple(verdict for verdict in ctx.found if is_holding and verdict.rests_on_silence),
+        skipped=(*skipped, *given_way),
+        failures=tuple(failures),
+        baselines=ctx.baselines,
+        next_deadline=ctx.next_deadline,
     )
 
 

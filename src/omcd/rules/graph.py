@@ -1,6 +1,6 @@
 """Graph walks without recursion, so that a chain of any length is safe."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 Graph = Mapping[str, Sequence[str]]
 
@@ -35,16 +35,16 @@ def reverse(graph: Graph) -> dict[str, list[str]]:
     return reversed_graph
 
 
-def reachable(graph: Graph, start: str, seen: set[str]) -> list[str]:
-    """`start` and the nodes that it leads to, skipping those in `seen`. Adds them to `seen`."""
-    found = [start]
-    seen.add(start)
-    for node in found:
+def reachable(graph: Graph, start: str, skipped: Container[str] = ()) -> dict[str, str | None]:
+    """`start` and the nodes that it leads to, nearest first, each with the node before it."""
+    came_from: dict[str, str | None] = {start: None}
+    queue = [start]
+    for node in queue:
         for successor in graph.get(node, ()):
-            if successor not in seen:
-                seen.add(successor)
-                found.append(successor)
-    return found
+            if successor not in came_from and successor not in skipped:
+                came_from[successor] = node
+                queue.append(successor)
+    return came_from
 
 
 def cycles(graph: Graph) -> Iterator[list[str]]:
@@ -54,7 +54,8 @@ def cycles(graph: Graph) -> Iterator[list[str]]:
     assigned: set[str] = set()
     for node in reversed(finished):
         if node not in assigned:
-            component = reachable(backwards, node, assigned)
+            component = list(reachable(backwards, node, assigned))
+            assigned.update(component)
             if len(component) > 1 or node in graph.get(node, ()):
                 yield component
 

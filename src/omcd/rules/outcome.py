@@ -48,11 +48,7 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
     if (main := session.main) is None:
         return Outcome()
     asked_at = main.prompts[-1].at if main.prompts else UNDATED
-    commits = (
-        t.results.commit
-        for t in session.threads
-        if t.results.commit and t.results.commit.at >= asked_at
-    )
+    commits = filter(None, (thread.results.commit for thread in session.threads))
     commit = max(commits, key=lambda each: each.at, default=None)
     own_todos = main.todos.own if main.todos.own_at >= asked_at else 0
     todos = own_todos + _open_shared_todos(session, asked_at)
@@ -63,7 +59,7 @@ def outcome_of(session: Session, *, has_mode: bool) -> Outcome:
         if session.process
         else main.in_background("agent", "command"),
         "tasks": todos,
-        "commit": commit and commit.was_refused,
+        "commit": commit and commit.at >= asked_at and commit.was_refused,
     }
     outcome = Outcome(todos=todos, left_open=tuple(name for name in left if left[name]))
     return _with_check(outcome, session, main, asked_at)

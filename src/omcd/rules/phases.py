@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from omcd.model.facts import Liveness, Phase, Process, ProcessStatus
+from omcd.model.facts import Liveness, Phase, Process, ProcessStatus, latest
 from omcd.model.subjects import Subject
 from omcd.rules.context import Context
 from omcd.transcripts.parts import OpenCall
@@ -136,21 +136,16 @@ def _is_at_work(ctx: Context, thread: Thread, process: Process | None) -> bool:
         return True
     # A teammate works while its leader idles.
     is_later = process.status_since is None or thread.at > process.status_since
-    return (
-        bool(thread.agent_id)
-        and is_later
-        and not ctx.is_over(thread.at, ctx.settings.stuck_tool_threshold)
-    )
+    may_be_working = bool(thread.agent_id) and is_later
+    return may_be_working and not ctx.is_over(thread.at, ctx.settings.stuck_tool_threshold)
 
 
 def _at_rest(ctx: Context, session: Session) -> Stage:
     since = quiet_since(session)
-    pending = [timer for timer in timers_of(ctx, session) if not is_overdue(ctx, session, timer)]
+    pending = [timer for timer in timers_of(ctx, session) if not _is_overdue(ctx, session, timer)]
     if pending:
-        due = min(filter(None, (timer.due for timer in pending)), default=None)
-        return Stage(
-            Phase.SCHEDULED, since, "its turn is over, and a timer or a monitor is set", due
-        )
+        evidence = "its turn is over, and a timer or a monitor is set"
+        return Stage(Phase.SCHEDULED, since, evidence, first_due(pending))
     return Stage(Phase.ENDED, since, "no turn is open, and no timer is pending")
 
 
@@ -158,7 +153,7 @@ def quiet_since(session: Session) -> datetime | None:
     """A session's last step, or its start. The registry's time would move with every menu."""
     started_at = session.process.started_at if session.process else None
     steps = (thread.at for thread in (*session.threads, *session.teammates))
-    return max(filter(None, (started_at, *steps)), default=None)
+    return latest(started_at, *steps)
 
 
 def timers_of(ctx: Context, session: Session, process: Process | None = None) -> list[Timer]:
@@ -172,7 +167,11 @@ def timers_of(ctx: Context, session: Session, process: Process | None = None) ->
     ]
 
 
-def is_overdue(ctx: Context, session: Session, timer: Timer) -> bool:
+def first_due(timers: list[Timer]) -> datetime | None:
+    return min(filter(None, (timer.due for timer in timers)), default=None)
+
+
+def _is_overdue(ctx: Context, session: Session, timer: Timer) -> bool:
     """Whether a timer should have fired by now. No timer fires during a turn."""
     if timer.due is None:
         return False

@@ -17,7 +17,6 @@ from omcd.rules.outcome import Outcome, outcome_of
 from omcd.rules.panes import pane_command, where
 from omcd.rules.phases import HeldCall, Stage, held_call, stage_of
 from omcd.transcripts.parts import UNDATED, OpenCall
-from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
 
 RESUMING = "it comes back idle, and without its command-line flags"
@@ -33,6 +32,7 @@ class SessionContext(Context):
         super().__init__(settings, now, memory)
         self.facts = facts
         self.session = session = facts.session
+        self.sessions = {session.id: session}
         self.scope = SessionScope(session.id)
         self.read_errors = facts.read_errors
         self.project_path = session.project
@@ -82,11 +82,9 @@ class SessionContext(Context):
     def worked(self) -> timedelta:
         """The time from the person's last input to the session's last step."""
         main = self.session.main
-        return (
-            main.at - main.attended_at
-            if main and main.attended_at and main.attended_at != UNDATED
-            else timedelta()
-        )
+        if main and main.attended_at and main.attended_at != UNDATED:
+            return main.at - main.attended_at
+        return timedelta()
 
     @property
     def is_turn_dismissed(self) -> bool:
@@ -109,17 +107,6 @@ class SessionContext(Context):
     @property
     def where(self) -> str:
         return where(self.process)
-
-    @property
-    def brake_command(self) -> str:
-        """The command that would stop the session's spending, and can be taken back."""
-        if self.process is None or self.process.failed_pause or self.account.why_read_only:
-            return self.pane_command
-        if not self.process.pause:
-            return shell("omcd", "pause", short(self.session.id))
-        if self.account.why_only_paused:
-            return self.pane_command
-        return shell("omcd", "stop", short(self.session.id))
 
     def has_lasted(self, kind: str, since: datetime, threshold: timedelta) -> bool:
         """Whether trouble has outlasted a threshold. An unpause or a wake restarts the count."""
@@ -153,9 +140,6 @@ class SessionContext(Context):
             command = self.resume_command
         return command or why_command(short(self.session.id))
 
-    def session_named(self, session_id: str) -> Session | None:
-        return self.session if session_id == self.session.id else None
-
     def verdict(
         self, kind: str, reason: Reason, story: str, fields: Record, **more: Any
     ) -> Verdict:
@@ -180,6 +164,17 @@ class SessionContext(Context):
         )
 
     def ending(self, kind: str, reason: Reason, story: str, fields: Record, **more: Any) -> Verdict:
-        """A verdict on a run that has ended, with what it left."""
+        """A verdict on a run that has ended, with what it left and the way back to it."""
+        main = self.session.main
         left = f"; {', '.join(words)}" if (words := self.outcome.words) else ""
-        return self.verdict(kind, reason, story + left, {**self.outcome.fields, **fields}, **more)
+        usual = {
+            "command": self.pane_command if self.process else self.resume_command,
+            "occasion": main.last_progress if main else None,
+        }
+        fields = {**self.outcome.fields, **fields}
+        return self.verdict(kind, reason, story + left, fields, **(usual | more))
+
+
+def who_has(thread: Thread) -> str:
+    """The words between a session's title and what one of its threads has done."""
+    return f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"

@@ -39,37 +39,35 @@ def copy_subject(task: Task) -> str:
     return f"{task.subject or 'Task'} (task {task.id} again)"
 
 
-def run_again(team: Team, task: Task) -> TeamFix:
-    """The fix that adds a copy of a task to run in its place, since OMC cannot reopen a task."""
+def fix_for(team: Team, cause: str) -> TeamFix:
+    """The fix for one task that failed, was abandoned, or does not exist.
+
+    OMC cannot reopen a task, so the fix adds a copy of it to run in its place.
+    """
+    waiters = [task for task in team.tasks if cause in task.depends_on]
+    task = next((task for task in team.tasks if task.id == cause), None)
+    if task is None:
+        return drop_waits(team, {waiter.id: {cause} for waiter in waiters})
     if team.dialect is not Dialect.OMC_5 or team.next_task_id is None:
         return TeamFix(f"tell its leader to have another worker run task {task.id} again")
     copy = str(team.next_task_id)
-    commands = [
-        _api(
-            team,
-            "create-task",
-            subject=copy_subject(task),
-            description=task.description or copy_subject(task),
-            blocked_by=list(task.depends_on),
-        )
-    ]
-    commands += [
+    create = _api(
+        team,
+        "create-task",
+        subject=copy_subject(task),
+        description=task.description or copy_subject(task),
+        blocked_by=list(task.depends_on),
+    )
+    redirections = (
         _set_waits(team, waiter, [copy if each == task.id else each for each in waiter.depends_on])
-        for waiter in team.tasks
-        if task.id in waiter.depends_on and waiter.status != "completed"
-    ]
+        for waiter in waiters
+        if waiter.status != "completed"
+    )
     advice = (
         f"the command adds task {copy} to run it again, and whatever waited for {task.id} waits for"
         " that instead; then tell the leader to have a worker claim it"
     )
-    return TeamFix(advice, " && ".join(commands))
-
-
-def fix_for(team: Team, cause: str) -> TeamFix:
-    """The fix for one task that failed, was abandoned, or does not exist."""
-    if task := next((task for task in team.tasks if task.id == cause), None):
-        return run_again(team, task)
-    return drop_waits(team, {task.id: {cause} for task in team.tasks if cause in task.depends_on})
+    return TeamFix(advice, " && ".join((create, *redirections)))
 
 
 def _set_waits(team: Team, task: Task, awaited: list[str]) -> str:

@@ -4,7 +4,7 @@ They are fixed text with numbers. OMC reads a message like a prompt, so a mode's
 would switch that mode on.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -17,7 +17,7 @@ from omcd.model.events import (
     SessionUnfinished,
     TellFailed,
 )
-from omcd.model.facts import Phase, Process, ProcessStatus
+from omcd.model.facts import Process, ProcessStatus, latest
 from omcd.model.memory import SentMessage
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Skipped, Tell, Urgency, Verdict
@@ -66,7 +66,7 @@ def _judge(ctx: Context) -> Iterator[Conclusion]:
     # Each message clears the trouble for a moment. Keep its incident open until new work shows.
     for sent in ctx.memory.sent_messages:
         session = ctx.session_named(sent.session_id)
-        is_trying = session and stage_of(ctx, session).phase in (Phase.WORKING, Phase.RETRYING)
+        is_trying = session and stage_of(ctx, session).phase.is_at_work
         if session and is_trying and sent.at > _last_work(session):
             yield Skipped(Subject(sent.trouble), "a line has been sent", is_undecided=True)
 
@@ -91,12 +91,8 @@ def _reason_for(trouble: Verdict, main: Thread) -> SessionTold | None:
 
 
 def _last_work(session: Session) -> datetime:
-    times = (
-        at
-        for thread in session.threads
-        for at in (thread.setbacks.last_success, thread.attended_at)
-    )
-    return max(filter(None, times), default=UNDATED)
+    times = (latest(each.setbacks.last_success, each.attended_at) for each in session.threads)
+    return latest(*times) or UNDATED
 
 
 def _messages_so_far(
@@ -131,7 +127,6 @@ def _about(
         reason=reason,
         subject=subject,
         message=f"{session.title} has stalled ({reason})",
-        path="",
         fields={"session_id": session.id, "name": session.name},
         sessions=(session.id,),
         urgency=Urgency.QUIET,
@@ -141,20 +136,20 @@ def _about(
         message = f"{session.title} cannot be told anything, since {cause}"
         yield replace(about, reason=TellFailed.NOT_ALLOWED, message=message, advice=fix)
         return
-    if (
-        earlier
-        and not _was_taken(earlier[-1], main)
-        and ctx.is_over(earlier[-1].at, ctx.settings.grace)
-    ):
+    last = earlier[-1] if earlier else None
+    was_taken = last and main.queued.get(last.digest, UNDATED) >= last.at - _CLOCK_SLACK
+    if last and not was_taken and ctx.is_over(last.at, ctx.settings.grace):
         message = f"{session.title} has not taken omcd's last line"
-        yield replace(
-            about, reason=TellFailed.NOT_TAKEN, message=message, advice="type a prompt in it"
-        )
+        advice = "type a prompt in it"
+        yield replace(about, reason=TellFailed.NOT_TAKEN, message=message, advice=advice)
         return
     is_due = _is_next_message_due(ctx, found_at, earlier)
-    has_failed = is_due or _was_answered(reason, earlier, main)
-    yield from _amended(ctx, trouble, reason, len(earlier), is_last_pending=not has_failed)
-    if is_due and len(earlier) < _most_messages(ctx, reason):
+    # A deadlock stands while its leader works on it, so a message has until the next is due.
+    was_answered = last and was_taken and main.at > last.at and reason is not SessionTold.DEADLOCK
+    has_failed = is_due or was_answered
+    most = 1 if reason is SessionTold.REPEATING else ctx.settings.tell_max_lines
+    yield from _amended(ctx, trouble, len(earlier), most, is_last_pending=not has_failed)
+    if is_due and len(earlier) < most:
         number = len(earlier) + 1
         text = f"{OMCD_LEAD} (line {number}): {_TEXTS[reason].format(tasks=_tasks_of(trouble))}"
         yield replace(
@@ -186,33 +181,18 @@ def _left_to_a_person(
     return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def _was_taken(sent: SentMessage, main: Thread) -> bool:
-    return main.queued.get(sent.digest, UNDATED) >= sent.at - _CLOCK_SLACK
-
-
-def _was_answered(reason: SessionTold, earlier: Sequence[SentMessage], main: Thread) -> bool:
-    # A deadlock stands while its leader works on it, so a message has until the next is due.
-    if not earlier or reason is SessionTold.DEADLOCK:
-        return False
-    return _was_taken(earlier[-1], main) and main.at > earlier[-1].at
-
-
-def _is_next_message_due(ctx: Context, found_at: datetime, earlier: Sequence[SentMessage]) -> bool:
+def _is_next_message_due(ctx: Context, found_at: datetime, earlier: list[SentMessage]) -> bool:
     doubled = ctx.settings.tell_delay * 2 ** min(len(earlier), _MAX_DOUBLINGS)
     since = max(found_at, earlier[-1].at) if earlier else found_at
     return ctx.is_over(since, min(doubled, ctx.settings.tell_max_delay))
 
 
-def _most_messages(ctx: Context, reason: SessionTold) -> int:
-    return 1 if reason is SessionTold.REPEATING else ctx.settings.tell_max_lines
-
-
 def _amended(
-    ctx: Context, trouble: Verdict, reason: SessionTold, sent: int, *, is_last_pending: bool
+    ctx: Context, trouble: Verdict, sent: int, most: int, *, is_last_pending: bool
 ) -> Iterator[Verdict]:
     """The trouble again: quiet while messages may yet help, and then with how many did not."""
     failed = sent - 1 if is_last_pending else sent
-    patience = min(ctx.settings.tell_quiet_lines, _most_messages(ctx, reason))
+    patience = min(ctx.settings.tell_quiet_lines, most)
     could_not_tell = Subject.trouble(trouble.subject, _KIND) in ctx.memory.logged
     if failed < patience and not could_not_tell and trouble.subject not in ctx.memory.reported:
         advice = "omcd is telling it, and will tell you if that does not help"
@@ -224,11 +204,8 @@ def _amended(
 
 def _tasks_of(trouble: Verdict) -> str:
     ids = trouble.fields.get("tasks", ())
-    return (
-        f"tasks {listing(ids)}"
-        if all(each.isdecimal() for each in ids)
-        else count(len(ids), "task")
-    )
+    are_numbers = all(each.isdecimal() for each in ids)
+    return f"tasks {listing(ids)}" if are_numbers else count(len(ids), "task")
 
 
 RULES = [Rule("telling", (SessionTold, TellFailed), _judge, follows=1)]

@@ -16,13 +16,11 @@ _LONG_WINDOW = timedelta(days=1)
 
 
 def describe(quota: Quota, now: datetime) -> str:
-    pace = (
-        f", and at this pace it runs out at {clock_time(at, now)}"
-        if (at := quota.runs_out_at) and at > now
-        else ""
-    )
+    pace = ""
     if quota.is_paid:
         pace = ", and until then the work goes on for money"
+    elif (at := quota.runs_out_at) and at > now:
+        pace = f", and at this pace it runs out at {clock_time(at, now)}"
     reset = clock_time(quota.resets_at, now)
     return f"{quota.used_percent:.0f}% of {quota.title} is used; it is reset at {reset}{pace}"
 
@@ -40,7 +38,6 @@ def _quotas(ctx: MachineContext) -> Iterator[Conclusion]:
                 reason=event.FIVE_HOUR if quota.length < _LONG_WINDOW else event.SEVEN_DAY,
                 subject=subject,
                 message=describe(quota, ctx.now),
-                path="",
                 fields={"used_percent": quota.used_percent, "resets_at": iso(quota.resets_at)},
                 account=quota.account,
                 program=quota.program,
@@ -65,7 +62,6 @@ def _daily_budget(ctx: MachineContext) -> Iterator[Conclusion]:
             advice="pause what can wait",
             subject=subject,
             message=f"this machine has spent {spent} today, over its budget of {dollars(budget)}",
-            path="",
             fields={
                 "budget_usd": budget,
                 "cost_usd": round(cost.usd, 2),
@@ -79,29 +75,24 @@ def _spawning(ctx: MachineContext) -> Iterator[Verdict]:
     """Headless sessions in great numbers, as when a hook starts one that runs the hook."""
     window = ctx.settings.runaway_window
     begun = [
-        (run.began_at, run)
+        run
         for run in ctx.machine.recent.values()
         if run.is_headless and run.began_at and ctx.now - window <= run.began_at <= ctx.now
     ]
     # A batch of different jobs that do real work is somebody's script.
-    jobs = Counter(run.job for _, run in begun)
-    runs = [
-        (at, run)
-        for at, run in begun
-        if jobs[run.job] > 1 or not (run.last_run or run.is_unfinished)
-    ]
-    starts, folders = [at for at, _ in runs], Counter(run.first_folder for _, run in runs)
-    if folders.total() > ctx.settings.spawning_threshold:
-        oldest = sorted(starts)[-ctx.settings.spawning_threshold - 1]
+    jobs = Counter(run.job for run in begun)
+    runs = [run for run in begun if jobs[run.job] > 1 or not (run.last_run or run.is_unfinished)]
+    if len(runs) > ctx.settings.spawning_threshold:
+        starts = sorted(run.began_at for run in runs if run.began_at)
+        oldest = starts[-ctx.settings.spawning_threshold - 1]
         ctx.is_over(oldest, window)  # Wakes the daemon when too few starts are left.
-        folder = folders.most_common(1)[0][0]
+        folder = Counter(run.first_folder for run in runs).most_common(1)[0][0]
         most = f", most often in {folder}" if folder else ""
         yield Verdict(
             reason=SessionRunaway.SPAWNING,
             subject=Subject.trouble("machine", "spawning"),
-            message=f"{folders.total():,} headless sessions began in {span(window)}{most}",
-            path="",
-            fields={"started": folders.total()},
+            message=f"{len(runs):,} headless sessions began in {span(window)}{most}",
+            fields={"started": len(runs)},
             level="error",
             advice="look for a hook or a script that starts them, as with `claude -p`",
             command=f"omcd report --since {int(window.total_seconds())}s",

@@ -33,7 +33,6 @@ def _failed_notifications(ctx: MachineContext) -> Iterator[Verdict]:
             message=(
                 f"entry {position} of notify_urls has failed for {span(ctx.now - since)}{backlog}"
             ),
-            path="",
             advice="check its URL and its service, then send a test",
             command="omcd notify test",
             urgency=Urgency.SHOWN,

@@ -6,7 +6,7 @@ from omcd.base.wording import shell, span
 from omcd.model.events import LockRemoved, ModeInvalid, StateSecret
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Quarantine, Skipped, Urgency, Verdict
-from omcd.rules.context import Conclusion, ProjectContext, Rule, not_yet
+from omcd.rules.context import Conclusion, ProjectContext, Rule
 
 
 def _broken_locks(ctx: ProjectContext) -> Iterator[Conclusion]:
@@ -16,8 +16,8 @@ def _broken_locks(ctx: ProjectContext) -> Iterator[Conclusion]:
         if ctx.project.tracked is None or lock.path in ctx.project.tracked:
             yield Skipped(subject, "git may track it, so it stays")
             continue
-        if not ctx.is_over(lock.modified_at, ctx.settings.broken_lock_age):
-            yield not_yet(subject, ctx.now - lock.modified_at, ctx.settings.broken_lock_age)
+        if too_fresh := ctx.not_yet(subject, lock.modified_at, ctx.settings.broken_lock_age):
+            yield too_fresh
             continue
         mode = lock.path.rpartition("/")[2].partition("-state.json")[0]
         yield Verdict(

@@ -16,25 +16,15 @@ from omcd.rules.context import Conclusion, ProjectContext, Rule
 from omcd.rules.linked_modes import describe, with_linked
 
 
-def _baseline_of(ctx: ProjectContext, mode: Mode) -> Baseline | None:
+def _baseline_of(ctx: ProjectContext, mode: Mode, counter: int) -> Baseline:
     """The mode's counter when omcd first saw it, or when a tool call last succeeded."""
-    if mode.counter is None:
-        return None
     known = ctx.memory.baselines.get(mode.subject)
-    if known is None or mode.counter < known.counter:
-        return Baseline(mode.counter, ctx.now)
+    if known is None or counter < known.counter:
+        return Baseline(counter, ctx.now)
     success = mode.progress.last_success if mode.progress else None
     if success and success > known.at:
-        return Baseline(mode.counter, max(ctx.now, success))
+        return Baseline(counter, max(ctx.now, success))
     return known
-
-
-def _rounds_without_success(ctx: ProjectContext, mode: Mode) -> int:
-    baseline = _baseline_of(ctx, mode)
-    if baseline is None or mode.counter is None or mode.progress is None:
-        return 0
-    # The baseline misses rounds from before the sweep that set it. The transcript has those.
-    return max(mode.counter - baseline.counter, min(mode.progress.blocked_stops, mode.counter - 1))
 
 
 def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
@@ -44,23 +34,27 @@ def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
             ctx.baselines[subject] = ctx.memory.baselines[subject]
     stopping: set[Subject] = set()
     for mode in ctx.project.modes:
-        if baseline := _baseline_of(ctx, mode):
-            ctx.baselines[mode.subject] = baseline
+        if mode.counter is None:
+            continue
+        ctx.baselines[mode.subject] = _baseline_of(ctx, mode, mode.counter)
         session_id = mode.owner or mode.driver
-        if session_id and mode.counter is not None and mode.subject not in ctx.leaving:
-            yield from _judge(ctx, mode, session_id, stopping)
+        if session_id and mode.subject not in ctx.leaving:
+            yield from _judge(ctx, mode, mode.counter, session_id, stopping)
 
 
 def _judge(
-    ctx: ProjectContext, mode: Mode, session_id: str, stopping: set[Subject]
+    ctx: ProjectContext, mode: Mode, counter: int, session_id: str, stopping: set[Subject]
 ) -> Iterator[Conclusion]:
     threshold = ctx.settings.loop_threshold
     if mode.progress is None:
-        if (mode.counter or 0) >= threshold:
+        if counter >= threshold:
             why = "no transcript can be seen, so omcd cannot tell whether it loops"
             yield Skipped(mode.subject, why, is_undecided=True)
         return
-    rises, liveness = _rounds_without_success(ctx, mode), ctx.liveness(session_id)
+    # The baseline misses rounds from before the sweep that set it. The transcript has those.
+    in_transcript = min(mode.progress.blocked_stops, counter - 1)
+    rises = max(counter - ctx.baselines[mode.subject].counter, in_transcript)
+    liveness = ctx.liveness(session_id)
     if rises < threshold or liveness in (Liveness.DEAD, Liveness.ENDED):
         why = f"{count(rises, 'round')} with no successful call; a loop takes {threshold}"
         yield Skipped(mode.subject, why)

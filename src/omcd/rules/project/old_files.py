@@ -1,6 +1,7 @@
 """Moves the state files of long-silent sessions to quarantine, since OMC never removes them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from omcd.base.wording import count, shell, short, span
@@ -17,9 +18,8 @@ _FILES_PER_ACTION = 100
 
 def _judge(ctx: ProjectContext) -> Iterator[Conclusion]:
     project, edited_at = ctx.project, ctx.memory.edited_at
-    in_use = {mode.owner for mode in project.modes}.union(
-        *(a.possible_sessions for a in project.agents)
-    )
+    in_use = {mode.owner for mode in project.modes}
+    in_use.update(*(agent.possible_sessions for agent in project.agents))
     movable, immovable, tracked = [], [], []
     for session in project.sessions.values():
         subject = Subject.session(session.id)
@@ -37,7 +37,7 @@ def _judge(ctx: ProjectContext) -> Iterator[Conclusion]:
             movable.append(session)
     # After closing an agent or expiring a mode here, wait, so that the user can see the edit.
     if movable and (edited_at is None or ctx.is_over(edited_at, ctx.settings.grace)):
-        yield from (_pruning(ctx, batch) for batch in _batches(_within_size_limit(ctx, movable)))
+        yield from (_pruning_of_sessions(ctx, batch) for batch in _batches(ctx, movable))
     if immovable:
         yield _left_in_place(ctx, immovable)
     yield from _judge_loose(ctx, tracked)
@@ -51,7 +51,7 @@ def _judge_loose(ctx: ProjectContext, tracked: list[StateFile]) -> Iterator[Verd
         loose = _old_loose_files(ctx)
         tracked += [f for f in (*loose, *project.broken_locks) if f.path in project.tracked]
         if untracked := [file for file in loose if file.path not in project.tracked]:
-            yield _pruning_loose(ctx, untracked)
+            yield _pruning(ctx, Subject.loose_files(), "the project's bookkeeping", untracked)
     if tracked:
         yield _tracked(ctx, tracked)
 
@@ -70,21 +70,6 @@ def _old_loose_files(ctx: ProjectContext) -> list[StateFile]:
     if ctx.undo_grace_end(Subject.loose_files()):
         return []
     return [file for file in files if ctx.is_over(file.modified_at, ctx.settings.prune_age)]
-
-
-def _pruning_loose(ctx: ProjectContext, files: Sequence[StateFile]) -> Verdict:
-    return Verdict(
-        reason=StatePruned.SILENT,
-        subject=Subject.loose_files(),
-        message=f"the project's bookkeeping fell silent over {span(ctx.settings.prune_age)} ago",
-        path=ctx.project.location.root,
-        fields={"sessions": [], "files": len(files)},
-        level="info",
-        urgency=Urgency.LOGGED,
-        since=max(file.modified_at for file in files),
-        change=Quarantine(tuple(files)),
-        rests_on_silence=True,
-    )
 
 
 def _tracked(ctx: ProjectContext, files: Sequence[StateFile]) -> Verdict:
@@ -127,18 +112,14 @@ def _why_immovable(ctx: ProjectContext, session: Session) -> str | None:
     return None
 
 
-def _within_size_limit(ctx: ProjectContext, sessions: Sequence[Session]) -> list[Session]:
-    load, room = [], ctx.settings.max_quarantine_move_bytes
-    for session in sessions:
-        if (size := ctx.project.old_bytes.get(session.id, 0)) <= room:
-            load.append(session)
-            room -= size
-    return load
-
-
-def _batches(sessions: Sequence[Session]) -> Iterator[list[Session]]:
+def _batches(ctx: ProjectContext, sessions: Sequence[Session]) -> Iterator[list[Session]]:
+    """The sessions that together fit the size limit, in one part for each action."""
     part: list[Session] = []
+    room = ctx.settings.max_quarantine_move_bytes
     for session in sessions:
+        if (size := ctx.project.old_bytes.get(session.id, 0)) > room:
+            continue
+        room -= size
         part.append(session)
         if sum(len(each.old_files) for each in part) >= _FILES_PER_ACTION:
             yield part
@@ -163,23 +144,31 @@ def _left_in_place(ctx: ProjectContext, sessions: Sequence[Session]) -> Verdict:
     )
 
 
-def _pruning(ctx: ProjectContext, sessions: Sequence[Session]) -> Verdict:
-    files = tuple(file for session in sessions for file in session.old_files)
-    ids = tuple(session.id for session in sessions)
-    age = span(ctx.settings.prune_age)
+def _pruning(ctx: ProjectContext, subject: Subject, what: str, files: list[StateFile]) -> Verdict:
     return Verdict(
         reason=StatePruned.SILENT,
-        subject=Subject.old_files(ids[0]),
-        message=f"{count(len(sessions), 'session')} fell silent over {age} ago",
+        subject=subject,
+        message=f"{what} fell silent over {span(ctx.settings.prune_age)} ago",
         path=ctx.project.location.root,
-        fields={"sessions": sorted(ids), "files": len(files)},
+        fields={"sessions": [], "files": len(files)},
         level="info",
         urgency=Urgency.LOGGED,
+        since=max(file.modified_at for file in files),
+        change=Quarantine(tuple(files)),
+        rests_on_silence=True,
+    )
+
+
+def _pruning_of_sessions(ctx: ProjectContext, sessions: Sequence[Session]) -> Verdict:
+    files = [file for session in sessions for file in session.old_files]
+    ids = tuple(session.id for session in sessions)
+    return replace(
+        _pruning(ctx, Subject.old_files(ids[0]), count(len(ids), "session"), files),
+        fields={"sessions": sorted(ids), "files": len(files)},
         sessions=ids,
         since=_since(sessions),
         signs=tuple(sign for session in sessions for sign in session.signs),
-        change=Quarantine(files, spares=tuple(map(Subject.session, ids))),
-        rests_on_silence=True,
+        change=Quarantine(tuple(files), spares=tuple(map(Subject.session, ids))),
     )
 
 

@@ -5,19 +5,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from omcd.base.wording import span
-from omcd.model.events import ModeExpired, ModeStale, Reason
-from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, ProcessStatus
+from omcd.model.events import ModeExpired, ModeStale, Reason, intervention
+from omcd.model.facts import Liveness, Mode, Phase, Probe, Process, ProcessStatus, latest
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Deactivate, Quarantine, Skipped, Urgency, Verdict
-from omcd.rules.context import (
-    Conclusion,
-    ProjectContext,
-    Rule,
-    cannot_tell,
-    intervention,
-    not_yet,
-    spared_by_unknown_process,
-)
+from omcd.rules.context import MAY_BE_USED_UNSEEN, Conclusion, ProjectContext, Rule, cannot_tell
 from omcd.rules.linked_modes import describe, suggested_command
 from omcd.rules.panes import where
 from omcd.rules.phases import stage_of
@@ -33,22 +25,21 @@ def _judge(ctx: ProjectContext, mode: Mode) -> Conclusion:
     if liveness is Liveness.UNKNOWN or not signs:
         return cannot_tell(mode.subject)
     last = max(signs).at
-    ended_at = (
-        ctx.project.sessions[mode.owner or ""].ended_at if liveness is Liveness.ENDED else None
-    )
+    owner = ctx.session_named(mode.owner)
+    ended_at = owner.ended_at if owner and liveness is Liveness.ENDED else None
     if ended_at and ctx.is_over(ended_at, settings.session_end_delay):
         story = f"outlived its session by {span(ctx.now - ended_at)}"
         return _verdict(ctx, mode, ModeExpired.SESSION_ENDED, story)
-    if not ctx.is_over(last, settings.stale_marker_threshold):
-        return not_yet(mode.subject, ctx.now - last, settings.stale_marker_threshold)
+    if too_fresh := ctx.not_yet(mode.subject, last, settings.stale_marker_threshold):
+        return too_fresh
     if ctx.unknown_processes_of(mode.owner):
-        return spared_by_unknown_process(mode.subject)
+        return Skipped(mode.subject, MAY_BE_USED_UNSEEN)
     mode_users = ctx.mode_users(mode, last)
     live = [process for process in mode_users if process.probe is Probe.RUNNING]
     if live or liveness is Liveness.ALIVE:
         return _judge_live(ctx, mode, last, live)
     # A user may kill a stalled session in order to resume it, so keep its mode on for a while.
-    last_seen = max((p.last_seen for p in mode_users if p.last_seen), default=None)
+    last_seen = latest(*(process.last_seen for process in mode_users))
     if last_seen and not ctx.is_over(last_seen, settings.stale_marker_threshold):
         return Skipped(mode.subject, f"its process was alive {span(ctx.now - last_seen)} ago")
     story = f"was silent for {span(ctx.now - last)}"
@@ -59,11 +50,9 @@ def _judge_live(ctx: ProjectContext, mode: Mode, last: datetime, live: list[Proc
     """Judge a silent mode whose session is alive. It may be reported, but never expires."""
     if mode.is_copy:
         return Skipped(mode.subject, "a session in another folder may be using this copy")
-    sessions = (ctx.project.sessions.get(process.session_id) for process in live)
+    sessions = filter(None, (ctx.session_named(process.session_id) for process in live))
     threshold = ctx.settings.stale_marker_threshold
-    if any(
-        session and session.signs and not ctx.is_silent(session, threshold) for session in sessions
-    ):
+    if any(session.signs and not ctx.is_silent(session, threshold) for session in sessions):
         return Skipped(mode.subject, "a session that may be using it is active")
     if any(_has_known_cause(ctx, process) for process in live):
         return Skipped(mode.subject, "its session is not idle, or has trouble of its own")
@@ -80,9 +69,8 @@ def _has_known_cause(ctx: ProjectContext, process: Process) -> bool:
     """Whether the session rules explain the silence. They miss a hang if there is no transcript."""
     session = ctx.project.sessions[process.session_id]
     phase = stage_of(ctx, session).phase
-    is_unjudged = (
-        session.main is None and process.status is ProcessStatus.BUSY and not process.pause
-    )
+    is_busy = process.status is ProcessStatus.BUSY and not process.pause
+    is_unjudged = is_busy and session.main is None
     return phase is not Phase.ENDED and not is_unjudged
 
 

@@ -1,9 +1,7 @@
 """Live sessions that get in each other's way. The one with the smaller id has the verdict."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
-from omcd.base.wording import session_title
 from omcd.model.events import SessionCollision
 from omcd.model.facts import Quote
 from omcd.model.verdicts import Verdict
@@ -22,15 +20,22 @@ def _judge(ctx: SessionContext) -> Iterator[Verdict]:
     for other in ctx.facts.live:
         if other.id <= own.id:
             continue
-        title = session_title(other.id, other.name)
-        if edits and (quote := _same_file(ctx, edits, other)):
-            story = f"and {title} have both edited one file just now"
-            yield _verdict(ctx, other, SessionCollision.FILE, story, quote)
+        quote = _same_file(ctx, edits, other) if edits else None
+        if quote:
+            reason, story = SessionCollision.FILE, "have both edited one file just now"
         elif _is_moved_under(ctx, own, other) or _is_moved_under(ctx, other, own):
-            story = (
-                f"and {title} share a checkout, whose branch changed under one that has made edits"
-            )
-            yield _verdict(ctx, other, SessionCollision.BRANCH, story, None)
+            reason = SessionCollision.BRANCH
+            story = "share a checkout, whose branch changed under one that has made edits"
+        else:
+            continue
+        yield ctx.verdict(
+            f"collision {other.id}",
+            reason,
+            f"and {other.title} {story}",
+            {"sessions": [own.id, other.id]},
+            detail=quote,
+            advice="check their work, and give one of them a worktree of its own",
+        )
 
 
 def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
@@ -45,9 +50,8 @@ def _edits(session: Session) -> dict[int, tuple[Thread, OpenCall]]:
         for call in t.edits.files.values()
         if process and process.began_before(call.at)
     ]
-    return {
-        call.target: (thread, call) for thread, call in sorted(edits, key=lambda pair: pair[1].at)
-    }
+    edits.sort(key=lambda pair: pair[1].at)
+    return {call.target: (thread, call) for thread, call in edits}
 
 
 def _same_file(
@@ -68,27 +72,12 @@ def _is_moved_under(ctx: SessionContext, session: Session, other: Session) -> bo
         return False
     if other.checkout != session.checkout or ctx.is_over(changed, window):
         return False
-
-    def is_just_before(at: datetime | None) -> bool:
-        return at is not None and changed - window <= at <= changed
-
+    began = changed - window
+    moves = filter(None, (thread.moved_branch_at for thread in session.threads))
     return (
-        not any(is_just_before(thread.moved_branch_at) for thread in session.threads)
-        and any(call.at >= changed - window for _, call in _edits(session).values())
-        and any(thread.at >= changed - window for thread in other.threads)
-    )
-
-
-def _verdict(
-    ctx: SessionContext, other: Session, reason: SessionCollision, story: str, detail: Quote | None
-) -> Verdict:
-    return ctx.verdict(
-        f"collision {other.id}",
-        reason,
-        story,
-        {"sessions": [ctx.session.id, other.id]},
-        detail=detail,
-        advice="check their work, and give one of them a worktree of its own",
+        not any(began <= at <= changed for at in moves)
+        and any(call.at >= began for _, call in _edits(session).values())
+        and any(thread.at >= began for thread in other.threads)
     )
 
 

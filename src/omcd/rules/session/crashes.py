@@ -5,7 +5,7 @@ from datetime import datetime
 
 from omcd.base.wording import listing, span
 from omcd.model.events import SessionCrashed
-from omcd.model.facts import Interface, Liveness, Process, ProcessStatus
+from omcd.model.facts import Interface, Liveness, Process, ProcessStatus, latest
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.phases import timers_of
@@ -60,19 +60,13 @@ def _left_open_between_turns(ctx: SessionContext, process: Process) -> str | Non
 
 def _died(ctx: SessionContext, process: Process) -> Conclusion:
     settings, subject = ctx.settings, ctx.subject(_KIND)
-    times = (
-        ctx.session.last_activity,
-        process.last_seen,
-        process.status_since,
-        process.started_at,
-    )
-    last = max(filter(None, times), default=None)
+    own_times = process.last_seen, process.status_since, process.started_at
+    last = latest(ctx.session.last_activity, *own_times)
     if last is None or ctx.is_over(last, settings.session_memory):
         return Skipped(subject, "it crashed, but too long ago to report")
     # `last_seen` can be one sweep old, so add `sweep_interval`.
-    if process.interface is Interface.DETACHED and not ctx.is_over(
-        last, settings.sweep_interval + settings.restart_delay
-    ):
+    time_to_restart = settings.sweep_interval + settings.restart_delay
+    if process.interface is Interface.DETACHED and not ctx.is_over(last, time_to_restart):
         return Skipped(subject, "Claude Code restarts a background session by itself")
     story = f"crashed {_doing(ctx)}, and was last alive {span(ctx.now - last)} ago"
     return _verdict(ctx, SessionCrashed.DIED, story, process.pid)
@@ -149,7 +143,6 @@ def _verdict(ctx: SessionContext, reason: SessionCrashed, story: str, pid: int |
         story,
         {"pid": pid, "tool": call and call.tool},
         level="error",
-        occasion=main.last_progress if main else None,
         detail=main and main.quote(call),
         advice=f"resume it; {RESUMING}"
         if ctx.resume_command

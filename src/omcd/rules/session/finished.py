@@ -6,7 +6,7 @@ from datetime import datetime
 
 from omcd.base.wording import iso, span
 from omcd.model.events import SessionFinished, SessionUnfinished
-from omcd.model.facts import Phase, ProcessStatus
+from omcd.model.facts import Phase, ProcessStatus, latest
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, Rule
@@ -20,11 +20,9 @@ from omcd.transcripts.thread import Ending, Thread
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     main, settings = ctx.session.main, ctx.settings
     if main is None:
-        logged = (each for each in ctx.memory.logged if each.startswith(ctx.subject("finished")))
-        yield from (
-            Skipped(Subject(each), "its transcript cannot be read", ctx.session.hidden)
-            for each in logged
-        )
+        for subject in ctx.memory.logged:
+            if subject.startswith(ctx.subject("finished")):
+                yield Skipped(Subject(subject), "its transcript cannot be read", ctx.session.hidden)
         return
     is_long = ctx.worked > settings.long_turn_threshold
     can_be_answered = main.ending is Ending.QUESTION and ctx.process is not None
@@ -71,10 +69,9 @@ def _verdict(ctx: SessionContext, main: Thread, kind: str, since: datetime) -> V
         f"worked for {span(ctx.worked)}, and {ended}",
         {"worked_seconds": int(ctx.worked.total_seconds())},
         detail=main.quote(main.last_words),
-        command=ctx.pane_command if process else ctx.resume_command,
         headline="has a question" if asks else None,
         # If the session goes on by itself and ends again, that end is notified too.
-        occasion=max(filter(None, (t.last_run for t in ctx.session.threads)), default=None),
+        occasion=latest(*(thread.last_run for thread in ctx.session.threads)),
     )
     if asks and process and not ctx.is_turn_dismissed:
         return replace(verdict, advice=f"answer {ctx.where}")

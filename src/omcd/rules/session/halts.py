@@ -9,7 +9,7 @@ from omcd.model.facts import Phase
 from omcd.model.verdicts import Skipped, Urgency, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.failed_jobs import as_failed_job
-from omcd.rules.phases import timers_of
+from omcd.rules.phases import first_due, timers_of
 from omcd.rules.session_context import RESUMING, SessionContext
 from omcd.transcripts.thread import Thread
 from omcd.transcripts.turn import Halt
@@ -32,22 +32,17 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
 
 
 def _of_live(ctx: SessionContext, main: Thread, halt: Halt) -> Verdict:
-    verdict, cause, resets_at = _verdict(ctx, main, halt), halt.cause, halt.resets_at
-    if resets_at and halt.will_go_on:
-        reset = clock_time(resets_at, ctx.now)
-        if not ctx.has_lasted(_KIND, resets_at, ctx.settings.usage_limit_delay):
-            return _can_wait(
-                verdict, f"{ctx.title} is at its usage limit until {reset}, and then goes on"
-            )
+    verdict = _verdict(ctx, main, halt)
+    if halt.resets_at and halt.will_go_on:
+        reset = clock_time(halt.resets_at, ctx.now)
+        if not ctx.has_lasted(_KIND, halt.resets_at, ctx.settings.usage_limit_delay):
+            message = f"{ctx.title} is at its usage limit until {reset}, and then goes on"
+            return _can_wait(verdict, message)
         message = f"{ctx.title} has not gone on, though its usage limit was reset at {reset}"
         verdict = replace(verdict, message=message)
-    if (
-        cause.passes
-        and main.halts < ctx.settings.failed_ticks_threshold
-        and timers_of(ctx, ctx.session)
-    ):
-        timer = min(filter(None, (each.due for each in timers_of(ctx, ctx.session))), default=None)
-        if timer and not ctx.is_over(timer, ctx.settings.ended_threshold):
+    if halt.cause.passes and main.halts < ctx.settings.failed_ticks_threshold:
+        due = first_due(timers_of(ctx, ctx.session))
+        if due and not ctx.is_over(due, ctx.settings.ended_threshold):
             return _can_wait(verdict, f"{verdict.message}, and its timer will try again")
     return replace(verdict, advice=f'{_first_step(ctx, halt)}type "continue" {ctx.where}')
 
@@ -66,11 +61,7 @@ def _of_gone(ctx: SessionContext, main: Thread, halt: Halt) -> Conclusion:
     steps = "it was headless and has exited, so run it again, or resume it"
     if not main.is_headless:
         steps = f"{_first_step(ctx, halt)}resume it"
-    verdict = replace(
-        _verdict(ctx, main, halt),
-        advice=f"{steps}; {RESUMING}",
-        command=ctx.resume_command,
-    )
+    verdict = replace(_verdict(ctx, main, halt), advice=f"{steps}; {RESUMING}")
     return as_failed_job(
         ctx, main, verdict, lambda run: bool(run.halt and run.halt.reason is halt.reason)
     )
@@ -83,15 +74,8 @@ def _verdict(ctx: SessionContext, main: Thread, halt: Halt) -> Verdict:
         reset = clock_time(halt.resets_at, ctx.now)
         story += f", and will not go on by itself after the reset at {reset}"
     fields = {"status": halt.status, "resets_at": halt.resets_at and iso(halt.resets_at)}
-    return ctx.ending(
-        _KIND,
-        halt.reason,
-        story,
-        fields,
-        detail=main.quote(halt),
-        found_at=main.at + ctx.settings.grace,
-        occasion=main.last_progress,
-    )
+    found_at = main.at + ctx.settings.grace
+    return ctx.ending(_KIND, halt.reason, story, fields, detail=main.quote(halt), found_at=found_at)
 
 
 RULES = [Rule("halts", (SessionHalted,), _judge)]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from omcd.base.wording import span
 from omcd.model.events import SessionStuck
-from omcd.model.facts import START_SLACK, Interface, Phase, Process, ProcessStatus
+from omcd.model.facts import START_SLACK, Interface, Phase, Process, ProcessStatus, latest
 from omcd.model.verdicts import Skipped, Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.facts import SessionFacts
 from omcd.rules.phases import timers_of
-from omcd.rules.session_context import SessionContext
+from omcd.rules.session_context import SessionContext, who_has
 from omcd.transcripts.entries import ToolKind
 from omcd.transcripts.parts import OpenCall
 from omcd.transcripts.session import Session
@@ -58,16 +58,12 @@ def _has_stalled(session: Session, thread: Thread, process: Process) -> bool:
     Old versions of Claude Code record finished replies as partial too. So the process must also
     be busy, with no agent or background task to explain that.
     """
-    if (
-        thread is not session.main
-        or thread.turn != MID_REPLY
-        or process.status is not ProcessStatus.BUSY
-    ):
+    is_in_mid_reply = thread is session.main and thread.turn == MID_REPLY
+    if not is_in_mid_reply or process.status is not ProcessStatus.BUSY:
         return False
     tasks = (thread.tasks[each] for each in thread.in_background("agent", "command"))
-    return not any(process.began_before(task.at) for task in tasks) and not any(
-        agent.is_unfinished for agent in session.agents
-    )
+    has_task = any(process.began_before(task.at) for task in tasks)
+    return not has_task and not any(agent.is_unfinished for agent in session.agents)
 
 
 def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
@@ -84,7 +80,7 @@ def _printed(facts: SessionFacts) -> dict[OpenCall, datetime]:
 
 def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     process, settings, subject = ctx.process, ctx.settings, ctx.subject(_KIND)
-    is_busy = process is not None and ctx.stage.phase in (Phase.WORKING, Phase.RETRYING)
+    is_busy = process is not None and ctx.stage.phase.is_at_work
     if ctx.stage.phase is Phase.UNKNOWN or (is_busy and not ctx.session.threads):
         yield cannot_tell(subject)
     if process is None or not is_busy or not process.may_be_busy:
@@ -92,16 +88,13 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
     waits = sorted(waits_of(ctx.facts, process), key=lambda w: (w.call is None, w.since))
     for began, thread, call in waits:
         since = max(began, _answered_at(ctx, process) or began)
-        may_be_in_call = call or thread.has_unknown_end
-        threshold = (
-            settings.stuck_tool_threshold if may_be_in_call else settings.stuck_reply_threshold
-        )
+        threshold = settings.stuck_reply_threshold
         if thread.is_retrying:
             # Each try may take as long as a reply, and the next comes minutes later.
-            if ctx.has_lasted(_KIND, thread.tries[0], settings.stuck_retry_threshold):
-                yield _verdict(ctx, Wait(thread.tries[0], thread, None))
-                return
-        elif ctx.has_lasted(_KIND, since, threshold):
+            since, threshold = thread.tries[0], settings.stuck_retry_threshold
+        elif call or thread.has_unknown_end:
+            threshold = settings.stuck_tool_threshold
+        if ctx.has_lasted(_KIND, since, threshold):
             yield _verdict(ctx, Wait(since, thread, call))
             return
     moved_at = _last_move(ctx, process)
@@ -125,18 +118,13 @@ def _last_move(ctx: SessionContext, process: Process) -> datetime | None:
         return None
     # A headless run stays busy while it rests on a monitor or a timer.
     timers = timers_of(ctx, session) if process.interface is Interface.PROGRAM else ()
-    return max(
-        filter(
-            None,
-            (
-                process.started_at,
-                process.status_since or session.last_activity,
-                *(at for thread in session.threads for at in (thread.moves_at, *thread.tries)),
-                _answered_at(ctx, process),
-                *(output.written_at for output in ctx.facts.outputs),
-                *(timer.due or timer.expires for timer in timers),
-            ),
-        )
+    return latest(
+        process.started_at,
+        process.status_since or session.last_activity,
+        *(at for thread in session.threads for at in (thread.moves_at, *thread.tries)),
+        _answered_at(ctx, process),
+        *(output.written_at for output in ctx.facts.outputs),
+        *(timer.due or timer.expires for timer in timers),
     )
 
 
@@ -163,7 +151,6 @@ def _verdict(ctx: SessionContext, wait: Wait) -> Verdict:
     elif thread.is_retrying:
         reason, what = SessionStuck.RETRYING, "been trying to reach the API"
         advice = "leave it: it goes on when the API answers, and Esc would end its retries"
-    who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
     fields = {
         "tool": call and call.tool,
         "agent_id": thread.agent_id,
@@ -172,7 +159,7 @@ def _verdict(ctx: SessionContext, wait: Wait) -> Verdict:
     return ctx.verdict(
         _KIND,
         reason,
-        f"{who} {what} for {span(ctx.now - since)}",
+        f"{who_has(thread)} {what} for {span(ctx.now - since)}",
         fields,
         advice=advice,
         detail=thread.quote(call),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from omcd.base.wording import listing, shell
 from omcd.model.events import SessionLeftovers
-from omcd.model.facts import START_SLACK, LeftoverCandidate, Probe
+from omcd.model.facts import START_SLACK, LeftoverCandidate, Probe, latest
 from omcd.model.verdicts import Skipped
 from omcd.rules.context import Conclusion, Rule, cannot_tell
 from omcd.rules.session_context import SessionContext
@@ -22,10 +22,7 @@ def _judge(ctx: SessionContext) -> Iterator[Conclusion]:
         if ctx.facts.candidates:
             yield Skipped(subject, "a live Claude Code may still own the processes tied to it")
         return
-    last = max(
-        filter(None, [session.last_activity, *(p.last_seen for p in session.processes)]),
-        default=None,
-    )
+    last = latest(session.last_activity, *(process.last_seen for process in session.processes))
     if ctx.process is None and last and not ctx.is_over(last, ctx.settings.grace):
         yield Skipped(subject, "its processes may yet end by themselves", is_undecided=True)
         return
@@ -74,7 +71,7 @@ def _wrote_for_the_gone(ctx: SessionContext, candidate: LeftoverCandidate) -> bo
         return False  # The registry does not name every live session.
     # Another live process in the folder may have run this session, and left it by /clear. It can
     # have done so only if it started after the session's own process was last seen.
-    held_until = max(filter(None, (p.last_seen or p.started_at for p in gone)), default=None)
+    held_until = latest(*(process.last_seen or process.started_at for process in gone))
     return not any(
         p.began_before(began) and not (held_until and p.started_at and p.started_at < held_until)
         for p in ctx.facts.neighbours
@@ -86,9 +83,7 @@ def _shared_its_group(ctx: SessionContext, candidate: LeftoverCandidate) -> bool
     """Whether a candidate was in a gone process's group. Pids are reused, so check its start."""
     for process in ctx.session.processes:
         own_step = ctx.session.last_activity if ctx.process is None else None
-        alive_at = max(
-            filter(None, (process.last_seen, process.status_since, own_step)), default=None
-        )
+        alive_at = latest(process.last_seen, process.status_since, own_step)
         if process.pid == candidate.orphan_of_group and process.started_at and alive_at:
             return process.started_at - START_SLACK <= candidate.began_at <= alive_at
     return False

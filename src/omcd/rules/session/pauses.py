@@ -8,7 +8,6 @@ from omcd.base.wording import dollars, shell, short, span
 from omcd.model.events import (
     BrakeFailed,
     BudgetExceeded,
-    Level,
     SessionPaused,
     SessionRunaway,
     SessionStopped,
@@ -110,7 +109,7 @@ def braking(
 ) -> Verdict:
     change = Brake(process, ctx.account, (ctx.subject(KIND), *causes), ctx.session.transcript)
     fields = {"pid": process.pid, "held": False if isinstance(reason, SessionPaused) else None}
-    level: Level = "info" if reason == "requested" else "warning"
+    level = "info" if reason == "requested" else "warning"
     return ctx.verdict(KIND, reason, story, fields, change=change, level=level, command=None)
 
 

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from omcd.base.wording import dollars, listing, shell, short, span
 from omcd.model.events import BudgetExceeded, Reason, SessionRunaway
-from omcd.model.facts import Record
+from omcd.model.facts import Record, latest
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Verdict
 from omcd.rules.context import Conclusion, Rule, cannot_tell
-from omcd.rules.session_context import SessionContext
+from omcd.rules.session_context import SessionContext, who_has
 from omcd.transcripts.thread import COMPACTIONS_KEPT, Thread
 
 
@@ -56,12 +56,10 @@ def _repeating(ctx: SessionContext) -> Verdict | None:
     if (thread := _repeating_thread(ctx)) is None:
         return None
     replies, call = thread.repetition.replies, thread.repetition.call
-    who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
-    story = f"{who} made {replies} replies in a row with nothing new"
+    story = f"{who_has(thread)} made {replies} replies in a row with nothing new"
+    story += f", in {call.tool}" if call else ""
     fields = {"agent_id": thread.agent_id, "tool": call and call.tool, "replies": replies}
-    verdict = _verdict(
-        ctx, SessionRunaway.REPEATING, f"{story}, in {call.tool}" if call else story, fields
-    )
+    verdict = _verdict(ctx, SessionRunaway.REPEATING, story, fields)
     verdict = replace(verdict, detail=thread.quote(call))
     return _with_cause(ctx, verdict, thread, thread.repetition.since)
 
@@ -69,17 +67,14 @@ def _repeating(ctx: SessionContext) -> Verdict | None:
 def _compacting(ctx: SessionContext) -> Verdict | None:
     """A thread that fills its context again and again, and forgets what it has read each time."""
     threads = ctx.session.threads
-    changed_at = max(filter(None, (thread.edits.changed_at for thread in threads)), default=None)
+    changed_at = latest(*(thread.edits.changed_at for thread in threads))
     is_at_rest = ctx.process and not ctx.process.may_be_busy
     for thread in () if is_at_rest or _repeating_thread(ctx) else threads:
         times = thread.run.compactions
         is_fruitless = len(times) == COMPACTIONS_KEPT and not (changed_at and changed_at > times[0])
         if is_fruitless and (thread.is_unfinished or (thread is ctx.session.main and ctx.process)):
-            who = f"has an agent, {thread.agent_id}, that has" if thread.agent_id else "has"
-            story = (
-                f"{who} been compacted {len(times)} times in {span(times[-1] - times[0])},"
-                " with no edit or commit"
-            )
+            how_often = f"{len(times)} times in {span(times[-1] - times[0])}"
+            story = f"{who_has(thread)} been compacted {how_often}, with no edit or commit"
             verdict = _verdict(ctx, SessionRunaway.COMPACTING, story, {"agent_id": thread.agent_id})
             return _with_cause(ctx, verdict, thread, times[0])
     return None
@@ -139,16 +134,18 @@ def _spend_rate(ctx: SessionContext) -> Verdict | None:
 
 
 def _verdict(ctx: SessionContext, reason: Reason, story: str, fields: Record) -> Verdict:
-    remedy = {"advice": _advice(ctx), "command": ctx.brake_command}
-    return ctx.verdict(reason, reason, story, fields, level="error", **remedy)
+    return ctx.verdict(reason, reason, story, fields, level="error", **_way_to_brake(ctx))
 
 
-def _advice(ctx: SessionContext) -> str:
-    """What to do about a session that spends too much, in step with its `brake_command`."""
-    if ctx.brake_command == ctx.pane_command:
-        return f"press Esc {ctx.where} if that is not meant"
-    is_paused = ctx.process and ctx.process.pause
-    return "stop it if that is not meant" if is_paused else "pause it if that is not meant"
+def _way_to_brake(ctx: SessionContext) -> dict[str, str]:
+    """The advice and the command that would stop a session's spending, and can be taken back."""
+    process, account = ctx.process, ctx.account
+    if process and not process.failed_pause and not account.why_read_only:
+        verb = "stop" if process.pause else "pause"
+        if verb == "pause" or not account.why_only_paused:
+            command = shell("omcd", verb, short(ctx.session.id))
+            return {"advice": f"{verb} it if that is not meant", "command": command}
+    return {"advice": f"press Esc {ctx.where} if that is not meant", "command": ctx.pane_command}
 
 
 def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
@@ -173,8 +170,7 @@ def _session_budget(ctx: SessionContext) -> Iterator[Conclusion]:
             BudgetExceeded.SESSION,
             f"has passed {dollars(limit)}: it has cost {dollars(whole.usd, whole.is_estimated)}",
             {"budget_usd": limit, "cost_usd": round(whole.usd, 2), "estimated": whole.is_estimated},
-            advice=_advice(ctx),
-            command=ctx.brake_command,
+            **_way_to_brake(ctx),
         )
 
 

@@ -34,11 +34,10 @@ def _unfinished(ctx: SessionContext) -> Iterator[Conclusion]:
     elif ctx.process and phase is Phase.ENDED and (found := _left_by_live(ctx, main)):
         yield _of_live(ctx, main, since, *found)
     elif phase is Phase.GONE and (found := _left_by_gone(ctx, main)):
-        story = (
-            f"{'exited' if main.is_headless else 'stopped'} {span(ctx.now - since)} ago {found[1]}"
-        )
+        reason, how = found
+        story = f"{'exited' if main.is_headless else 'stopped'} {span(ctx.now - since)} ago {how}"
         steps = "run it again, or resume it" if main.is_headless else "resume it"
-        verdict = _verdict(ctx, main, found[0], story, f"{steps}; {RESUMING}")
+        verdict = _verdict(ctx, main, reason, story, f"{steps}; {RESUMING}")
         if ctx.is_over(since, settings.ended_threshold):
             yield as_failed_job(ctx, main, verdict, lambda run: _shape(run) == _shape(main))
 
@@ -58,9 +57,8 @@ def _of_live(
     if reason is SessionUnfinished.MODE and is_expecting:
         threshold = ctx.settings.stuck_tool_threshold
     if not ctx.has_lasted(_KIND, since, threshold):
-        was_revived = bool(main.revivals) and main.revivals[-1] > (
-            main.setbacks.last_success or UNDATED
-        )
+        last_success = main.setbacks.last_success or UNDATED
+        was_revived = bool(main.revivals) and main.revivals[-1] > last_success
         return Skipped(ctx.subject(_KIND), "its turn has only just ended", is_undecided=was_revived)
     story = f"stopped {span(ctx.now - since)} ago {story}"
     advice = f"type a prompt {ctx.where} to let it go on"
@@ -101,10 +99,8 @@ def _left_by_gone(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished,
     # An API error that has stopped a goal is reported as a halt.
     if is_unseen and main.goal in ("blocked", "limited") and not main.halt:
         return SessionUnfinished.GOAL, _STOPPED_GOALS[main.goal]
-    return _left_by_headless(ctx, main) if main.is_headless else None
-
-
-def _left_by_headless(ctx: SessionContext, main: Thread) -> tuple[SessionUnfinished, str] | None:
+    if not main.is_headless:
+        return None
     if main.ending is Ending.DENIAL:
         story = "after its last call was denied, with nobody there to allow it"
         return SessionUnfinished.DENIAL, story
@@ -148,9 +144,7 @@ def _verdict(
         },
         advice=advice,
         headline=f"ended, but {ctx.outcome.words[0]}" if is_check else None,
-        occasion=main.last_progress,
         detail=main.quote(main.last_words),
-        command=ctx.pane_command if ctx.process else ctx.resume_command,
     )
 
 
