@@ -216,6 +216,8 @@ class ProjectContext(Context):
 
     def session_of(self, agent: Agent) -> str | None:
         """Of the sessions that may own an agent, the one that is likeliest to be running it."""
+        if len(agent.possible_sessions) < 2:
+            return next(iter(agent.possible_sessions), None)
         last = agent.last_activity or self.now
 
         def protection(possible: str) -> tuple[bool, ...]:
@@ -224,7 +226,7 @@ class ProjectContext(Context):
             is_alive = liveness is Liveness.ALIVE
             return liveness is Liveness.UNKNOWN, is_at_work, could_run_it, is_alive
 
-        return max(agent.possible_sessions, key=protection, default=None)
+        return max(agent.possible_sessions, key=protection)
 
     def signs_of(self, mode: Mode) -> tuple[LastActive, ...]:
         owner = self.session_named(mode.owner)

@@ -16,11 +16,12 @@ from omcd.rules.panes import pane_command, where
 def _judge_all(ctx: ProjectContext) -> Iterator[Conclusion]:
     for agent in ctx.project.agents:
         session_id = ctx.session_of(agent)
+        last = agent.last_activity
         liveness = ctx.liveness(session_id)
-        if liveness is Liveness.UNKNOWN or agent.hidden or agent.last_activity is None:
+        if liveness is Liveness.UNKNOWN or agent.hidden or last is None:
             yield cannot_tell(agent.subject)
         else:
-            yield _ListedAgent(ctx, agent, agent.last_activity, session_id, liveness).judge()
+            yield _ListedAgent(ctx, agent, last, session_id, liveness).judge()
 
 
 @dataclass
