@@ -1,7 +1,7 @@
 import pytest
 
 from omcd.reflect.analysers.corrections import Wordings, words_of
-from omcd.reflect.analysers.not_found_errors import find_missing
+from omcd.reflect.analysers.missing_things import find_missing
 from omcd.reflect.analysers.renames import is_close
 from omcd.reflect.ingest.ledger import Excerpt
 from tests.support.records import DECLINED, failure, prompt, result

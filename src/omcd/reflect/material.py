@@ -35,7 +35,7 @@ class Material:
         self._session_numbers = ledger.session_numbers()
         for kind in kinds:
             limit = settings.said_bytes if kind == SAID else settings.failed_bytes
-            self._take_newest(ledger.items(kind, settings.min_messages), limit)
+            self._take_newest(ledger.items(kind), limit)
 
     def _take_newest(self, items: Iterable[Item], limit: int) -> None:
         found = sorted(items, key=lambda item: (item.sightings[-1].at, item.order), reverse=True)

@@ -19,11 +19,12 @@ from omcd.model.events import ReflectFailed, ReflectFinished, ReflectStarted
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.roots import ROOT_NAME
 from omcd.programs import OTHER_PROGRAMS
+from omcd.reflect.findings.location import AlreadyRunning, lock_run
 from omcd.reflect.ingest.scan import OnProgress
 from omcd.reflect.ingest.sources import identify, transcripts_of
 from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository
-from omcd.reflect.run import AlreadyRunning, Run, lock_run
+from omcd.reflect.run import Run
 from omcd.store.audit import Audit, announce, entry, to_json
 from omcd.store.diagnostics import log_unexpected, run_as_child
 from omcd.store.seen import note_reflected

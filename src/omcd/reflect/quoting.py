@@ -25,3 +25,7 @@ def quote_of(text: str, call: str = "", session_folder: str = "") -> str:
     if call:
         text = f"{clip(one_line(with_tilde(call, session_folder)), _QUOTE_LENGTH // 2)} -> {text}"
     return clip(text, _QUOTE_LENGTH)
+
+
+def line_at(text: str, position: int) -> str:
+    return text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]

@@ -28,18 +28,19 @@ _SKIP_REASONS = {
 class RunReport:
     project: str
     at: datetime
-    coverage: Coverage
-    main_files: str
     window: timedelta
+    coverage: Coverage = field(default_factory=Coverage)
+    main_files: str = ""
     calls: int = 0
     errors: int = 0
     previous_rate: float | None = None
     open_findings: int = 0
     changes: dict[str, tuple[Finding, MergeOutcome]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[str, None] = field(default_factory=dict)  # Each once, in their order.
     model: ModelPass | None = None
     effects: list[tuple[Finding, Effect]] = field(default_factory=list)
     unread_sentences: int = 0
+    requests: list[str] = field(default_factory=list)  # What a dry run would have sent to a model.
 
     @property
     def rate(self) -> float | None:

@@ -1,7 +1,7 @@
 """The repository that reflect works for: its checkouts, its store and its files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
-from omcd.base.paths import is_within, matches_any
+from omcd.base.paths import is_within
 from omcd.host.git import Checkout, GitFailure, find_checkout, git, git_text, worktrees
 from omcd.host.mounts import silent_mount
 from omcd.host.reading import Unreadable, decode, read_bytes
@@ -17,13 +17,9 @@ from omcd.omc.roots import ROOT_NAME
 
 MAX_INSTRUCTION_BYTES = 1 << 20
 LOCAL_FILE = "CLAUDE.local.md"
+_STORE_IN_GIT = "omcd/reflect"
 _MAX_FILES_OUTSIDE_GIT = 50_000
 _NEVER_WALKED = {".git", ".venv", "node_modules", "__pycache__"}
-# These are looked for by name, since agents read them even if git ignores them.
-_TOP_INSTRUCTIONS = (
-    *("CLAUDE.md", "AGENTS.md", LOCAL_FILE, ".claude/CLAUDE.md"),
-    *("SOUL.md", "USER.md", "memory/MEMORY.md"),
-)
 
 FindCheckout = Callable[[str], Checkout | None]
 
@@ -51,12 +47,9 @@ class Repository:
     @property
     def proper_store(self) -> Path:
         """Where the store belongs. In `.git`, worktrees share it and `git clean` spares it."""
-        return self._store_in_git if self.checkout else self.store_outside_git
-
-    @property
-    def _store_in_git(self) -> Path:
-        git_folder = self.checkout.common_dir if self.checkout else f"{self.top}/.git"
-        return Path(git_folder, "omcd", "reflect")
+        if self.checkout:
+            return Path(self.checkout.common_dir, _STORE_IN_GIT)
+        return self.store_outside_git
 
     @property
     def store_outside_git(self) -> Path:
@@ -64,7 +57,7 @@ class Repository:
 
     def misplaced_store(self) -> Path | None:
         """A store from before `git init`, or that an earlier release put in an empty `.git`."""
-        folder = self.store_outside_git if self.checkout else self._store_in_git
+        folder = self.store_outside_git if self.checkout else Path(self.top, ".git", _STORE_IN_GIT)
         return folder if os.path.isdir(folder) and not self.has_tracked_store() else None
 
     def has_tracked_store(self) -> bool:
@@ -112,17 +105,6 @@ class Repository:
                 yield from (os.path.relpath(f"{folder}/{name}", self.top) for name in sorted(names))
 
         return list(islice(each_file(), _MAX_FILES_OUTSIDE_GIT))
-
-    def instructions(self, patterns: Sequence[str]) -> dict[str, str]:
-        """The text of each instruction file, those nearest the top first."""
-        texts: dict[str, str | None] = {}
-        matching = [name for name in self.files if matches_any(name, patterns)]
-        for name in (*_TOP_INSTRUCTIONS, *sorted(matching, key=lambda name: name.count("/"))):
-            path = os.path.realpath(f"{self.top}/{name}")
-            target = os.path.relpath(path, self.top)
-            if is_within(path, self.top) and target not in texts and matches_any(target, patterns):
-                texts[target] = read_text(path)
-        return {name: text for name, text in texts.items() if text is not None}
 
 
 def read_text(path: str, *, follow: bool = False) -> str | None:

@@ -1,23 +1,29 @@
 """The `omcd reflect` commands."""
 
-from collections.abc import Sequence
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from omcd.base.errors import Refusal
+from omcd.base.errors import Failure, Refusal
 from omcd.cli.app import new_app
 from omcd.cli.options import AsJson, read_settings, resolve_named
-from omcd.cli.output import print_json, say, show
+from omcd.cli.output import complain, event_echo, print_json, say, show, wrapped
+from omcd.cli.progress import ProgressBar
 from omcd.cli.reflect import skill
 from omcd.cli.reflect.material import add_answer, list_material
 from omcd.cli.reflect.review import Reviewer, walk
-from omcd.cli.reflect.running import preview, run_by_hand
 from omcd.cli.views.finding import summary
+from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.ingest.pieces import FAILED, SAID
+from omcd.reflect.night import reflect
+from omcd.reflect.report import RunReport
 from omcd.reflect.repository import Repository, with_stores
+from omcd.reflect.run import Run
+from omcd.store.audit import Audit
 
 app = new_app()
 app.add_typer(skill.app, name="skill")
@@ -48,7 +54,8 @@ def _reviewers(project: Path | None) -> list[Reviewer]:
     return [Reviewer(each, settings.reflect, is_elsewhere=each != here) for each in repositories]
 
 
-def _reviewer_of(reviewers: Sequence[Reviewer], finding_id: str) -> Reviewer:
+def _reviewer_of(project: Path | None, finding_id: str) -> Reviewer:
+    reviewers = _reviewers(project)
     holders = [each for each in reviewers if len(reviewers) > 1 and each.has(finding_id)]
     if len(holders) > 1:
         raise Refusal(f"{finding_id} is in several repositories; give more of it, or --project")
@@ -75,10 +82,50 @@ def run(
     chosen = settings.reflect.model_copy(update={"analyser": analyser or settings.reflect.analyser})
     settings = settings.model_copy(update={"reflect": chosen})
     folder = resolve_named([transcripts])[0] if transcripts else None
+    repository = _repository(project)
+    with ProgressBar("Reflecting") as bar:
+        if dry_run:
+            report = Run(repository, settings, dry_run=True).perform(folder, bar.show)
+        else:
+            # `claude -p` has its own process session and gets no signal, so unwind to end it.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            audit = Audit(event_echo(as_json) if as_json else None)
+            report = reflect(repository, settings, audit, folder, bar.show)
     # The skill runs `--analyser rules`, and its model must not follow advice meant for a person.
-    with_advice = analyser != "rules"
-    perform = preview if dry_run else run_by_hand
-    perform(_repository(project), settings, folder, as_json, with_advice)
+    _print_report(report, as_json, with_advice=analyser != "rules")
+    if dry_run:
+        _print_requests(report, as_json, is_model=chosen.analyser == "claude")
+    if report.model and report.model.failure:
+        raise Failure(report.model.failure)
+
+
+def _print_report(report: RunReport, as_json: bool, with_advice: bool) -> None:
+    if as_json:
+        for warning in (*report.warnings, *report.coverage.not_read):
+            complain(warning)
+        return
+    for row in report.lines(with_advice=with_advice):
+        if row.startswith("#"):
+            say((row.lstrip("# "), "bold"))
+        elif sys.stdout.isatty():
+            show(wrapped(0, row, hang=2))
+        else:
+            say(row)
+
+
+def _print_requests(report: RunReport, as_json: bool, is_model: bool) -> None:
+    if as_json:
+        for request in report.requests:
+            print_json({"system_prompt": SYSTEM_PROMPT, "schema": SCHEMA, "input": request})
+        print_json({"dry_run": True, "requests": len(report.requests), **report.counts()})
+        return
+    for number, request in enumerate(report.requests, 1):
+        say()
+        say((f"Request {number} of {len(report.requests)}", "bold"))
+        for row in f"{SYSTEM_PROMPT if number == 1 else ''}\n{request}".strip().split("\n"):
+            say(row)
+    unsent = "" if is_model else " The rules analyser never sends any."
+    say(("Dry run: nothing was stored, and no request was sent." + unsent, "bold"))
 
 
 Page = Annotated[
@@ -138,8 +185,8 @@ def show_finding(
     finding_id: FindingId, project: ProjectOption = None, as_json: AsJson = False
 ) -> None:
     """Show a finding's evidence and patch."""
-    reviewer = _reviewer_of(_reviewers(project), finding_id)
-    finding = reviewer.find(finding_id)
+    reviewer = _reviewer_of(project, finding_id)
+    finding = reviewer.stored().find(finding_id)
     if as_json:
         print_json(reviewer.record_of(finding))
     else:
@@ -155,7 +202,7 @@ def review(project: ProjectOption = None) -> None:
 @app.command()
 def apply(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Apply a finding's patch, and commit that one file."""
-    _reviewer_of(_reviewers(project), finding_id).apply(finding_id)
+    _reviewer_of(project, finding_id).apply(finding_id)
 
 
 @app.command()
@@ -167,13 +214,13 @@ def reject(
     project: ProjectOption = None,
 ) -> None:
     """Never raise this pattern again."""
-    _reviewer_of(_reviewers(project), finding_id).reject(finding_id, reason)
+    _reviewer_of(project, finding_id).reject(finding_id, reason)
 
 
 @app.command()
 def skip(finding_id: FindingId, project: ProjectOption = None) -> None:
     """Leave a finding open for another day."""
-    _reviewer_of(_reviewers(project), finding_id).skip(finding_id)
+    _reviewer_of(project, finding_id).skip(finding_id)
 
 
 @app.command(name="set-patch")
@@ -192,4 +239,4 @@ def set_patch(
 ) -> None:
     """Draft a finding's patch yourself."""
     patch = Patch(file, old_text, new_text)
-    _reviewer_of(_reviewers(project), finding_id).set_patch(finding_id, patch)
+    _reviewer_of(project, finding_id).set_patch(finding_id, patch)

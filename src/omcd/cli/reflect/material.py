@@ -31,7 +31,7 @@ def list_material(
     repository: Repository, settings: Settings, kind: str, page: int | None, as_json: bool
 ) -> None:
     _require_a_run(repository)
-    with open_ledger(repository.store_folder, as_copy=True) as ledger:
+    with open_ledger(repository.store_folder, settings.reflect, as_copy=True) as ledger:
         material = Material(ledger, settings.reflect, [kind])
     noun, limit = ("sentence", "said") if kind == SAID else ("failed call", "failed")
     lines = [

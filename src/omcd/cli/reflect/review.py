@@ -15,9 +15,11 @@ from omcd.base.wording import shell
 from omcd.cli.output import command_line, complain, diff_lines, homely, line, say, show, wrapped
 from omcd.cli.views.finding import details
 from omcd.config.settings import ReflectSettings
-from omcd.reflect.findings.decisions import LockedStore, lock_store, read_findings
+from omcd.reflect.analysers.instructions import Instructions
+from omcd.reflect.findings.decisions import LockedStore, lock_store
 from omcd.reflect.findings.finding import Effect, Finding, Patch, Status, best_first, effect_of
 from omcd.reflect.findings.patches import check_patch
+from omcd.reflect.findings.store import Findings
 from omcd.reflect.repository import LOCAL_FILE, Repository
 
 _CHOICES = "[r]eject, [s]kip, [e]dit, [?] or [q]uit? "
@@ -46,15 +48,18 @@ class Reviewer:
             raise Refusal(f"{self._repository.top} has no findings yet; see omcd reflect run")
         return lock_store(self._repository, self._settings, self._warn_once)
 
-    def findings(self, *, everything: bool) -> list[Finding]:
-        stored = read_findings(self._repository, self._settings, self._warn_once)
-        return best_first(f for f in stored if everything or f.status is Status.OPEN)
+    def stored(self) -> Findings:
+        """Read the findings, after finishing any interrupted decision. This creates no store."""
+        if not self._repository.store_folder.exists():
+            return Findings(self._repository.store_folder)
+        with self._lock_store() as store:
+            return store.findings
 
-    def find(self, finding_id: str) -> Finding:
-        return read_findings(self._repository, self._settings, self._warn_once).find(finding_id)
+    def findings(self, *, everything: bool) -> list[Finding]:
+        return best_first(f for f in self.stored() if everything or f.status is Status.OPEN)
 
     def has(self, prefix: str) -> bool:
-        return any(finding.id.startswith(prefix) for finding in self.findings(everything=True))
+        return any(finding.id.startswith(prefix) for finding in self.stored())
 
     def say_where(self) -> None:
         if self._is_elsewhere:
@@ -90,7 +95,7 @@ class Reviewer:
         say(("Applied ", "green"), f"{finding.id} as commit {commit}. To revert it:")
         show(command_line(2, shell("git", "revert", commit), self._repository.top))
 
-    def reject(self, finding_id: str, reason: str | None = None) -> None:
+    def reject(self, finding_id: str, reason: str | None) -> None:
         with self._lock_store() as store:
             finding = store.reject(finding_id, reason)
         say(f"Rejected {finding.id}. Its pattern will not be raised again.")
@@ -125,8 +130,8 @@ class Reviewer:
                 if choice == "edit":
                     finding = self._edit(finding)
                 elif choice:
-                    if self.find(finding.id).patch != finding.patch:
-                        self.show(finding := self.find(finding.id))
+                    if (current := self.stored().find(finding.id)).patch != finding.patch:
+                        self.show(finding := current)
                         raise Refusal("the patch has changed meanwhile; here it is again")
                     decisions[choice](finding.id)
                     return True
@@ -136,12 +141,18 @@ class Reviewer:
     def _edit(self, finding: Finding) -> Finding:
         file = finding.patch.file if finding.patch else None
         if file is None:
-            known = self._repository.instructions(self._settings.instruction_files)
+            known = Instructions(self._repository, self._settings.instruction_files).texts
             usual = next(iter(known), "CLAUDE.md")
             say(f"Which file? Enter takes {usual}.")
             file = input("File: ").strip() or usual
-        patch = edit_patch(self._repository, self._settings, file, finding.patch)
-        return self.set_patch(finding.id, patch)
+        # A dummy patch checks that the file may be patched, and reads it.
+        current = check_patch(self._repository, Patch(file, "", "\n"), self._settings)
+        text = (current.old or b"").decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+        draft = _in_whole_lines(finding.patch, text) if finding.patch else Patch(file, "", "")
+        edited = _through_editor(draft.new_text, os.path.basename(current.name))
+        if edited == draft.new_text:
+            raise Refusal("nothing was changed")
+        return self.set_patch(finding.id, draft._replace(new_text=edited))
 
 
 def walk(reviewers: Iterable[Reviewer]) -> None:
@@ -167,25 +178,15 @@ def _in_whole_lines(patch: Patch, text: str) -> Patch:
     return Patch(patch.file, lead + patch.old_text + rest, lead + patch.new_text + rest)
 
 
-def edit_patch(
-    repository: Repository, settings: ReflectSettings, file: str, start_from: Patch | None
-) -> Patch:
-    # A dummy patch checks that the file may be patched, and reads it.
-    current = check_patch(repository, Patch(file, "", "\n"), settings)
-    text = (current.old or b"").decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-    draft = _in_whole_lines(start_from, text) if start_from else Patch(file, "", "")
+def _through_editor(draft: str, file_name: str) -> str:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="omcd-edit-") as folder:
-        copy = Path(folder, os.path.basename(current.name))
-        shown = draft.new_text.removesuffix("\n") + "\n" if draft.new_text else ""
-        copy.write_text(shown, encoding="utf-8")
+        copy = Path(folder, file_name)
+        copy.write_text(draft.removesuffix("\n") + "\n" if draft else "", encoding="utf-8")
         # As with git, the editor may be a command with arguments.
         if subprocess.run(f"{editor} {shlex.quote(str(copy))}", shell=True, check=False).returncode:
             raise Refusal(f"{editor} failed, so the patch is as it was")
         text = copy.read_text(encoding="utf-8-sig", errors="surrogateescape")
     # Editors add a final newline, so keep one only if the draft had it.
-    ending = "\n" if text and draft.new_text.endswith("\n") else ""
-    text = text.removesuffix("\n") + ending
-    if text == draft.new_text:
-        raise Refusal("nothing was changed")
-    return draft._replace(new_text=text)
+    ending = "\n" if text and draft.endswith("\n") else ""
+    return text.removesuffix("\n") + ending

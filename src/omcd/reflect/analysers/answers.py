@@ -85,7 +85,6 @@ class Lessons:
         ledger: Ledger,
         findings: Findings,
     ) -> None:
-        self._repository = instructions.repository
         self._settings = settings
         self._ledger = ledger
         self._pattern_by_id = {finding.id: finding.pattern for finding in findings}
@@ -122,7 +121,7 @@ class Lessons:
         """Add to each stored lesson the sessions that repeat its exact sentences, with no model."""
         for finding in self._newest.values():
             if finding.status is not Status.REJECTED and (teaching := finding.teaching).ids:
-                items = self._ledger.find_items(teaching.ids, self._settings.min_messages)
+                items = self._ledger.find_items(teaching.ids)
                 yield self._candidate(finding.pattern, finding.title, teaching, items)
 
     def _named(self, finding_id: str) -> Finding:
@@ -132,7 +131,7 @@ class Lessons:
 
     def _disputed(self, dispute: Dispute) -> Candidate:
         why = quote_of(redact_eagerly(dispute.why))
-        return Candidate(self._named(dispute.finding).pattern, "", 0, dispute=why)
+        return Candidate(self._named(dispute.finding).pattern, dispute=why)
 
     def _same_as(self, lesson: Lesson, taken: Collection[str]) -> Finding | None:
         """The stored finding that a lesson repeats, judged by its id, title, rule or evidence."""
@@ -148,7 +147,7 @@ class Lessons:
 
     def _candidate_for(self, lesson: Lesson, stored: Finding | None, shown: set[str]) -> Candidate:
         settings = self._settings
-        items = self._ledger.find_items(lesson.ids, settings.min_messages)
+        items = self._ledger.find_items(lesson.ids)
         if unknown := sorted(set(lesson.ids) - {item.piece.id for item in items}):
             # A model may miscopy a letter of an id, so suggest the nearest.
             near = get_close_matches(unknown[0], shown, 1, _SIMILAR_ID)
@@ -157,7 +156,7 @@ class Lessons:
         teaching = Teaching(
             ids=sorted({*lesson.ids, *(set(stored.teaching.ids) - shown if stored else ())}),
             rule=lesson.rule and with_tilde(one_line(lesson.rule).removeprefix("- ")),
-            file=lesson.file and target_name(self._repository, lesson.file, settings),
+            file=lesson.file and target_name(self._instructions.repository, lesson.file, settings),
         )
         title = clip(one_line(with_tilde(redact_eagerly(lesson.title))), _TITLE_LENGTH)
         pattern = stored.pattern if stored else _pattern_of(lesson)
@@ -170,20 +169,19 @@ class Lessons:
                 f" {settings.min_sessions}"
             )
         if candidate.patch:
-            check_patch(self._repository, candidate.patch, settings)
+            check_patch(self._instructions.repository, candidate.patch, settings)
         return candidate
 
     def _out_of_view(self, stored: Finding, lesson: Lesson, shown: set[str]) -> set[str]:
         """The sessions of a finding whose evidence the model may not have had before it."""
         if not stored.is_undecided:
             return set(stored.sessions)  # No answer changes a finding that has been decided.
-        min_messages = self._settings.min_messages
         if stored.pattern.startswith(_PREFIX):
-            items = self._ledger.find_items(stored.teaching.ids, min_messages)
+            items = self._ledger.find_items(stored.teaching.ids)
         else:
             # The rules keep no ids, so any line of a session may be their evidence.
             kinds = {each[0] for each in lesson.ids}
-            items = [item for kind in kinds for item in self._ledger.items(kind, min_messages)]
+            items = [item for kind in kinds for item in self._ledger.items(kind)]
         seen = {s.session for item in items if item.piece.id in shown for s in item.sightings}
         unseen = {s.session for item in items if item.piece.id not in shown for s in item.sightings}
         return set(stored.sessions) - (seen - unseen)

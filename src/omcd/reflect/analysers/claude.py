@@ -1,6 +1,6 @@
 """The analyser that asks `claude -p`. Material counts as sent only once it has been answered."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -19,12 +19,9 @@ from omcd.model.stored import Stored
 from omcd.programs import OMC_RUNNER
 from omcd.reflect.analysers.answers import Answer, parse_answer
 from omcd.reflect.analysers.fingerprint import differences, take_fingerprint
-from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT, relevant, request_for, size_of
-from omcd.reflect.findings.finding import Finding
+from omcd.reflect.analysers.prompt import SCHEMA, SYSTEM_PROMPT
 from omcd.reflect.ingest.ledger import Item, Ledger
-from omcd.reflect.ingest.pieces import FAILED, SAID
-from omcd.reflect.material import Material, in_parts
+from omcd.reflect.material import Material
 from omcd.reflect.repository import Repository
 from omcd.store.seen import known_accounts
 
@@ -65,37 +62,22 @@ class ModelPass:
 
 
 class ClaudeAnalyser:
-    """Asks a model about the material that is new. In a dry run it only keeps its requests."""
+    """Asks a model about the material that is new."""
 
-    def __init__(
-        self, repository: Repository, settings: Settings, ledger: Ledger, dry_run: bool
-    ) -> None:
+    def __init__(self, repository: Repository, settings: Settings, ledger: Ledger) -> None:
         self._repository = repository
         self._settings = settings
         self._reflect = settings.reflect
         self._ledger = ledger
-        self._dry_run = dry_run
-        self.requests: list[str] = []
         self.outcome = ModelPass()
 
     def answers(
-        self, material: Material, known: Callable[[], Iterable[Finding]]
+        self, material: Material, requests: Iterable[tuple[str, Sequence[Item]]]
     ) -> Iterator[tuple[Answer, Sequence[Item]]]:
         """Yield each answer with its material. It must be stored before the next is asked for."""
-        reflect, unsent = self._reflect, [item for item in material.items if not item.is_sent]
-        texts = Instructions(self._repository, reflect.instruction_files).own_texts
-        instructions = relevant(texts, map(material.line_of, material.items))
+        unsent = [item for item in material.items if not item.is_sent]
         try:
-            for batch in _batches(material, unsent, reflect.batch_bytes):
-                said, failed = (
-                    [material.line_of(item) for item in batch if item.piece.id.startswith(kind)]
-                    for kind in (SAID, FAILED)
-                )
-                request = request_for(said, failed, instructions, known(), reflect)
-                instructions = {}
-                if self._dry_run:
-                    self.requests.append(request)
-                    continue
+            for request, batch in requests:
                 if (answer := self._ask(request)) is None:
                     break
                 yield parse_answer(answer), batch
@@ -141,18 +123,6 @@ class ClaudeAnalyser:
             if is_busy and process.cwd and self._repository.owns(process.cwd):
                 return process.session_id
         return None
-
-
-def _batches(material: Material, unsent: Sequence[Item], limit: int) -> list[Sequence[Item]]:
-    """Split the unsent items into batches, and fill up the last with recent, sent sentences."""
-
-    def size(item: Item) -> int:
-        return size_of(material.line_of(item))
-
-    batches = list(in_parts(unsent, size, limit))
-    earlier = [item for item in material.items if item.is_sent and item.piece.id.startswith(SAID)]
-    earlier.sort(key=lambda item: item.sightings[-1].at, reverse=True)
-    return batches and [*batches[:-1], next(in_parts([*batches[-1], *earlier], size, limit))]
 
 
 def diagnosis(settings: ReflectSettings) -> Diagnosis:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import chain
 
 from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.ingest.ledger import Excerpt, Queued
+from omcd.reflect.ingest.ledger import Excerpt
 
 PATTERN_PREFIX = "correction:"
 _LONGEST = 300
@@ -117,9 +117,9 @@ class Corrections:
         self._instructions = instructions
         self._wordings = Wordings(known, similarity)
 
-    def matches_in(self, queued: Queued) -> Iterator[Match]:
-        if words := words_of(queued.excerpt):
-            yield Match(self._wordings.pattern_of(words), queued.excerpt.text)
+    def match_in(self, excerpt: Excerpt) -> Match | None:
+        words = words_of(excerpt)
+        return Match(self._wordings.pattern_of(words), excerpt.text) if words else None
 
     def describe(self, history: History) -> Description:
         said = clip(one_line(history.quotes[0]), _TITLE_LENGTH) if history.quotes else ""
@@ -131,6 +131,5 @@ class Corrections:
         words = history.pattern.removeprefix(self.prefix).split("+")
         in_order = ".{1,20}".join(rf"\b{re.escape(word)}\b" for word in words)
         if file := self._instructions.file_stating([re.escape(rule[:-1]), in_order], sources):
-            title += f", though {file} says so already; try a hook instead"
-            return Description(title, _WEIGHT, resolution=history.resolution_by(file))
+            return history.stated_in(file, title, _WEIGHT, "a hook")
         return Description(title, _WEIGHT, self._instructions.adding(rule, sources))

@@ -1,6 +1,6 @@
 """What passes between the rules analyser and its detectors.
 
-A detector's `matches_in` finds patterns in an excerpt, and each pattern begins with its `prefix`.
+A detector finds patterns in excerpts, and describes those that begin with its `prefix`.
 Its `describe` words a pattern as the repository stands now, or returns None to leave it as stored.
 """
 
@@ -34,9 +34,11 @@ class History(NamedTuple):
     quotes: Sequence[str]
     stored: Finding | None
 
-    def resolution_by(self, file: str) -> str | None:
-        """Say why the finding is over, if the rule that was drafted is in `file` now."""
+    def stated_in(self, file: str, title: str, weight: float, remedy: str) -> Description:
+        """Describe a pattern whose rule is in `file`. If omcd drafted that, the finding is over."""
+        title += f", though {file} says so already; try {remedy} instead"
         stored = self.stored
-        if not stored or not stored.is_undecided or stored.is_answered:
-            return None
-        return f"{file} has the rule now" if stored.items("offered") and stored.patch else None
+        was_drafted = stored and stored.items("offered") and stored.patch
+        if stored and was_drafted and stored.is_undecided and not stored.is_answered:
+            return Description(title, weight, resolution=f"{file} has the rule now")
+        return Description(title, weight)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
+from omcd.base.paths import is_within, matches_any
 from omcd.claude.accounts import own_instructions_path
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import new_rule, unique_span
@@ -15,6 +16,11 @@ _HEADING = re.compile(r"^#{1,6} +(.*)", re.MULTILINE)
 _CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]+`", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"`([\w./-]+(?: [\w:./-]+)+)`")
 _FILES = {"codex": ("AGENTS.md",), "claude": ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")}
+# These are looked for by name, since agents read them even if git ignores them.
+_TOP_INSTRUCTIONS = (
+    *("CLAUDE.md", "AGENTS.md", LOCAL_FILE, ".claude/CLAUDE.md"),
+    *("SOUL.md", "USER.md", "memory/MEMORY.md"),
+)
 
 
 class Instructions:
@@ -24,7 +30,16 @@ class Instructions:
 
     @cached_property
     def texts(self) -> Mapping[str, str]:
-        return self.repository.instructions(self._patterns)
+        """The text of each instruction file, those nearest the top first."""
+        top = self.repository.top
+        texts: dict[str, str | None] = {}
+        matching = [name for name in self.repository.files if matches_any(name, self._patterns)]
+        for name in (*_TOP_INSTRUCTIONS, *sorted(matching, key=lambda name: name.count("/"))):
+            path = os.path.realpath(f"{top}/{name}")
+            target = os.path.relpath(path, top)
+            if is_within(path, top) and target not in texts and matches_any(target, self._patterns):
+                texts[target] = read_text(path)
+        return {name: text for name, text in texts.items() if text is not None}
 
     @cached_property
     def own_texts(self) -> Mapping[str, str]:

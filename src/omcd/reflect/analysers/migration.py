@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from omcd.reflect.analysers.corrections import PATTERN_PREFIX
-from omcd.reflect.analysers.missing_things import ANYWHERE, PATH
-from omcd.reflect.analysers.not_found_errors import find_missing
+from omcd.reflect.analysers.missing_things import ANYWHERE, PATH, find_missing
 from omcd.reflect.analysers.refused_commands import PREFIX, pattern_of
 from omcd.reflect.analysers.rules import RulesAnalyser
 from omcd.reflect.findings.finding import Finding, Status

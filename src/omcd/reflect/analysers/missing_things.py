@@ -3,18 +3,20 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
+from typing import NamedTuple
 
 from omcd.base.wording import clip
 from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.not_found_errors import find_missing, is_lost_cd
-from omcd.reflect.analysers.refused_commands import fix_of, recurring_fix
+from omcd.reflect.analysers.refused_commands import fix_of, pattern_of, recurring_fix
 from omcd.reflect.analysers.renames import Mention, RenameDrafter
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
-from omcd.reflect.ingest.ledger import Queued
-from omcd.reflect.ingest.refusals import SCRATCH
+from omcd.reflect.ingest.ledger import Excerpt, Queued
+from omcd.reflect.ingest.refusals import SCRATCH, TEST_REPORT
+from omcd.reflect.ingest.sources import SHELL_TOOLS
+from omcd.reflect.quoting import line_at
 
 _TITLE_LENGTH = 100
 # How surely each kind points at a fix. A missing file is often only an agent's guess.
@@ -26,6 +28,69 @@ _OWN_PROBE = re.compile(r"(^|/)\.claude/.*/memory/|(^|/)MEMORY\.md$|(^|/)\.git/"
 PATH = "missing-path:"
 ANYWHERE = f"{PATH}**/"  # Starts a pattern that covers a file's name in every folder.
 
+_Q = "[`'\"\u2018\u2019]?"
+_NAME = rf"{_Q}([^\s`'\"\u2018\u2019]+?){_Q}"
+_PATH = rf"{_Q}([^\n:`'\"\u2018\u2019]+?){_Q}"
+_ABSENT = r"(?i:no such file or directory)"
+# What a tool other than the shell says. Without a group, the name is in the call's input.
+_TOOL_SHAPES = (
+    ("skill", r"\AUnknown (?:skill|slash command): /?([\w:-]+)"),
+    ("agent", rf"\AAgent type {_NAME} not found"),
+    ("folder", r"\A(?:Error: )?(?:Path|Directory) (?:does not exist|not found)"),
+    ("file", r"\A(?:Error: )?File (?:does not exist|not found)"),
+    ("resource", r"\A.{0,60}(?:[Rr]esource|Server) .{0,200}not found"),
+)
+_SHELL_SHAPES = (
+    ("script", rf"(?i:missing script): {_NAME}$"),
+    ("script", r"Command \"([\w:.-]+)\" not found"),
+    ("script", rf"No rule to make target {_NAME}\. "),
+    ("script", rf"no task {_NAME} found"),
+    ("script", rf"[Jj]ustfile does not contain recipes? {_NAME}\.?$"),
+    ("program", r"command not found: (\S+)$"),
+    ("program", r"(?:^|: )([^\s:]+): command not found$"),
+    ("program", r"^\S*sh: (?:\d+: )?([^\s:]+): not found$"),
+    ("program", rf"^env: {_NAME}: {_ABSENT}"),
+    ("module", r"(?:^|python[\d.]*): No module named '?([\w.]+)"),
+    ("folder", rf"cd:(?:\d+:)? {_ABSENT}: (.+)$"),
+    ("folder", rf"cd: {_PATH}: {_ABSENT}"),
+    ("folder", r"cd: can't cd to (.+)$"),
+    ("file", rf"can't open file {_PATH}: "),
+    (
+        "file",
+        rf"^\S+: (?:line \d+: )?(?:cannot \w+ |can't read )?{_PATH}(?: for reading)?: {_ABSENT}",
+    ),
+    ("file", rf"^\S+ {_ABSENT}: (.+)$"),
+    ("file", r"^(?:sh|/bin/sh): \d+: (?:cannot|Can't) open (\S+?):?(?: No such file)?$"),
+    ("file", r"^ERROR: file or directory not found: ([^\s:]+)"),
+    ("file", r"^Error: Cannot find module '(/[^']+)'"),
+)
+
+
+class Missing(NamedTuple):
+    kind: str
+    name: str
+    line: str
+
+
+def find_missing(failure: Excerpt) -> Missing | None:
+    """What a failed call asked for. A tool's own guards and ordinary red tests match nothing."""
+    is_shell = failure.tool in SHELL_TOOLS
+    if is_shell and TEST_REPORT.search(failure.text):
+        return None
+    for kind, shape in _SHELL_SHAPES if is_shell else _TOOL_SHAPES:
+        if not (found := re.search(shape, failure.text, re.MULTILINE)):
+            continue
+        name = (found[1] if found.re.groups else failure.target).strip()
+        base_name = os.path.basename(name.rstrip("/"))
+        if not base_name or re.search(r"[*?\n]|\[redacted", name) or (is_shell and "$" in name):
+            continue
+        # If the command did not name the missing thing, the program failed and not the agent.
+        if is_shell and base_name not in failure.target and kind != "program":
+            continue
+        line = line_at(failure.text, found.start()).strip()
+        return Missing("file" if kind == "program" and "/" in name else kind, name, line)
+    return None
+
 
 class MissingThings:
     prefix = "missing-"
@@ -36,26 +101,31 @@ class MissingThings:
         self._drafter = RenameDrafter(instructions, tree)
         self._known = known
 
-    def matches_in(self, queued: Queued) -> Iterator[Match]:
+    def match_in(self, queued: Queued) -> Match | None:
+        """What a failed call lacked. A missing program and a lost `cd` count as refusals."""
         excerpt = queued.excerpt
-        missing = find_missing(excerpt) if excerpt.kind == "failure" else None
-        if missing is None or missing.kind == "program" or is_lost_cd(self._tree, missing, excerpt):
-            return
+        if (missing := find_missing(excerpt)) is None:
+            return None
+        if missing.kind == "program":
+            return Match(pattern_of("program", missing.name), missing.line, call=excerpt.target)
+        is_cd = missing.kind == "folder" and excerpt.tool in SHELL_TOOLS
+        if is_cd and self._tree.is_folder(os.path.normpath(missing.name)):
+            # The `cd` failed only because the shell was not at the top.
+            return Match(pattern_of("cd"), missing.line, call=excerpt.target)
         call = f"{excerpt.tool} {excerpt.target}"
         if missing.kind not in ("file", "folder"):
-            yield Match(f"missing-{missing.kind}:{missing.name}", missing.line, call=call)
-            return
+            return Match(f"missing-{missing.kind}:{missing.name}", missing.line, call=call)
         # After a `cd` in the same command, it is unknown where a relative path starts.
         has_moved = re.search(r"(?:^|[;&(]\s*)cd ", excerpt.target) and missing.kind == "file"
         path = self._tree.path_in_repository(missing.name, excerpt.cwd)
         is_unanchored = has_moved and not os.path.isabs(missing.name)
         is_transient = path.startswith((*SCRATCH, "/proc/")) or _OWN_PROBE.search(path)
         if is_transient or (is_unanchored and self._tree.paths_named(os.path.basename(path))):
-            return
+            return None
         fault = self._tree.fault_at(path, queued.at)
         by_name = (ANYWHERE + os.path.basename(each) for each in (path, fault))
         pattern = next((each for each in by_name if each in self._known), PATH + fault)
-        yield Match(pattern, missing.line, {"paths": path} | fix_of(queued, excerpt.worked), call)
+        return Match(pattern, missing.line, {"paths": path} | fix_of(queued, excerpt.worked), call)
 
     def describe(self, history: History) -> Description | None:
         kind, _, name = history.pattern.removeprefix(self.prefix).partition(":")

@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from omcd.base.redact import redact, redact_eagerly
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.answers import Answer
 from omcd.reflect.findings.finding import Finding, Status
 from omcd.reflect.ingest.digest import PREAMBLE
+from omcd.reflect.ingest.ledger import Item
+from omcd.reflect.ingest.pieces import FAILED, SAID
+from omcd.reflect.material import Material, in_parts
 
 SYSTEM_PROMPT = """\
 You read what people typed to coding agents in one repository, and the agents' calls that failed.
@@ -48,12 +51,12 @@ def _encode(value: object) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def size_of(value: object) -> int:
+def _size_of(value: object) -> int:
     """The bytes that a value takes in a request, with the comma and the space after it."""
     return len(_encode(value).encode()) + 2
 
 
-def relevant(instructions: Mapping[str, str], lines: Iterable[str]) -> dict[str, str]:
+def _relevant(instructions: Mapping[str, str], lines: Iterable[str]) -> dict[str, str]:
     """The instructions that every session reads, and the skills that the material names."""
     material = "\n".join(lines)
 
@@ -73,8 +76,8 @@ def _files(instructions: Mapping[str, str], room: int) -> Iterator[dict[str, obj
         compact = re.sub(r"\s*\n\s*\n", "\n\n", redact_eagerly(text))
         sections = re.split(r"^(?=#{1,6} )", compact, flags=re.MULTILINE)
         kept = []
-        while sections and size_of(sections[0]) <= room:
-            room -= size_of(sections[0])
+        while sections and _size_of(sections[0]) <= room:
+            room -= _size_of(sections[0])
             kept.append(sections.pop(0))
         yield {"file": redact(name), "text": "".join(kept), "is_whole": not sections}
 
@@ -87,24 +90,41 @@ def _known(findings: Iterable[Finding], room: int) -> Iterator[dict[str, str]]:
             "title": redact_eagerly(finding.title),
             "status": finding.status.value,
         }
-        if (room := room - size_of(known)) < 0:
+        if (room := room - _size_of(known)) < 0:
             return
         yield known
 
 
-def request_for(
-    said: Sequence[str],
-    failed: Sequence[str],
+def _batches(material: Material, limit: int) -> list[Sequence[Item]]:
+    """Split the unsent items into batches, and fill up the last with recent, sent sentences."""
+
+    def size(item: Item) -> int:
+        return _size_of(material.line_of(item))
+
+    unsent = (item for item in material.items if not item.is_sent)
+    batches = list(in_parts(unsent, size, limit))
+    earlier = [item for item in material.items if item.is_sent and item.piece.id.startswith(SAID)]
+    earlier.sort(key=lambda item: item.sightings[-1].at, reverse=True)
+    return batches and [*batches[:-1], next(in_parts([*batches[-1], *earlier], size, limit))]
+
+
+def requests_for(
+    material: Material,
     instructions: Mapping[str, str],
-    findings: Iterable[Finding],
+    known: Callable[[], Iterable[Finding]],
     settings: ReflectSettings,
-) -> str:
-    batch_bytes = settings.batch_bytes
-    body = {
-        "min_sessions": settings.min_sessions,
-        "instruction_files": list(_files(instructions, batch_bytes // _INSTRUCTIONS_SHARE)),
-        "known_findings": list(_known(findings, batch_bytes // _FINDINGS_SHARE)),
-        "said": said,
-        "failed": failed,
-    }
-    return f"{PREAMBLE}\n{_encode(body)}\n"
+) -> Iterator[tuple[str, Sequence[Item]]]:
+    """Yield each request with its part of the material. Only the first has the instructions."""
+    instructions = _relevant(instructions, map(material.line_of, material.items))
+    limit = settings.batch_bytes
+    for batch in _batches(material, limit):
+        lines = list(map(material.line_of, batch))
+        body = {
+            "min_sessions": settings.min_sessions,
+            "instruction_files": list(_files(instructions, limit // _INSTRUCTIONS_SHARE)),
+            "known_findings": list(_known(known(), limit // _FINDINGS_SHARE)),
+            "said": [line for line in lines if line.startswith(SAID)],
+            "failed": [line for line in lines if line.startswith(FAILED)],
+        }
+        yield f"{PREAMBLE}\n{_encode(body)}\n", batch
+        instructions = {}

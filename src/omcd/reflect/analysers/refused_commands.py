@@ -2,13 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from itertools import permutations
 
 from omcd.base.redact import redact_eagerly
 from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.analysers.not_found_errors import find_missing, is_lost_cd
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Details
 from omcd.reflect.ingest.ledger import Queued
@@ -88,30 +86,25 @@ class RefusedCommands:
         self._instructions = instructions
         self._tree = tree
 
-    def matches_in(self, queued: Queued) -> Iterator[Match]:
+    def match_in(self, queued: Queued) -> Match | None:
         excerpt, worked = queued.excerpt, queued.excerpt.worked
-        if excerpt.refusal:
-            kind, subject, culprit = excerpt.refusal
-            if kind == "folder":
-                if not worked:
-                    return  # Until it works in another folder, the agent may only be looking.
-                folder = self._tree.path_in_repository(worked, excerpt.cwd)
-                worked = folder if self._tree.is_folder(folder) and folder != "." else None
-            worked = worked and with_tilde(worked, excerpt.cwd)
-            # A block's message may name a file or a line, which differ from call to call.
-            key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
-            details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
-            if kind == "glob":
-                needs_quotes = is_meant_for_program(culprit, excerpt.target)
-                details |= fix_of(queued, "quotes" if needs_quotes else "")
-                details |= {"worked": worked} if needs_quotes and worked else {}
-            pattern = pattern_of(kind, subject, worked or "" if kind == "step" else key)
-            yield Match(pattern, excerpt.text, details, excerpt.target)
-        elif excerpt.kind == "failure" and (missing := find_missing(excerpt)):
-            if missing.kind == "program":
-                yield Match(pattern_of("program", missing.name), missing.line, call=excerpt.target)
-            elif is_lost_cd(self._tree, missing, excerpt):
-                yield Match(pattern_of("cd"), missing.line, call=excerpt.target)
+        assert excerpt.refusal
+        kind, subject, culprit = excerpt.refusal
+        if kind == "folder":
+            if not worked:
+                return None  # Until it works in another folder, the agent may only be looking.
+            folder = self._tree.path_in_repository(worked, excerpt.cwd)
+            worked = folder if self._tree.is_folder(folder) and folder != "." else None
+        worked = worked and with_tilde(worked, excerpt.cwd)
+        # A block's message may name a file or a line, which differ from call to call.
+        key = re.sub(r"\S*[/\d]\S*", "…", culprit)[:80] if kind == "block" else culprit
+        details = {"culprit": culprit, "subject": subject} | fix_of(queued, worked)
+        if kind == "glob":
+            needs_quotes = is_meant_for_program(culprit, excerpt.target)
+            details |= fix_of(queued, "quotes" if needs_quotes else "")
+            details |= {"worked": worked} if needs_quotes and worked else {}
+        pattern = pattern_of(kind, subject, worked or "" if kind == "step" else key)
+        return Match(pattern, excerpt.text, details, excerpt.target)
 
     def describe(self, history: History) -> Description | None:
         family, _, rest = history.pattern.partition(":")
@@ -174,8 +167,7 @@ class RefusedCommands:
     def _with_rule(self, history: History, title: str, rule: str, *stated: str) -> Description:
         sources = history.details.get("sources", [])
         if file := self._instructions.file_stating([re.escape(rule), *stated], sources):
-            title += f", though {file} says so already; try a PreToolUse hook instead"
-            return Description(title, _WEIGHT, resolution=history.resolution_by(file))
+            return history.stated_in(file, title, _WEIGHT, "a PreToolUse hook")
         is_bsd = any("illegal option" in quote for quote in history.quotes)  # BSD's wording.
         is_local = is_bsd or history.pattern.startswith(_OF_ONE_MACHINE)
         patch = self._instructions.adding(rule, sources, is_local=is_local)

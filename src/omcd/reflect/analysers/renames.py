@@ -14,6 +14,7 @@ from omcd.reflect.analysers.instructions import Instructions
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Patch
 from omcd.reflect.findings.patches import unique_span
+from omcd.reflect.quoting import line_at
 from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, read_text
 
 _CLOSE_ENOUGH = 0.75
@@ -147,17 +148,13 @@ class RenameDrafter:
         return set(re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.MULTILINE))
 
 
-def _line_at(text: str, position: int) -> str:
-    return text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
-
-
 def _is_code(text: str, position: int) -> bool:
     is_in_backticks = text.count("`", 0, position) % 2 == 1
-    return is_in_backticks or _line_at(text, position).strip().startswith("make ")
+    return is_in_backticks or line_at(text, position).strip().startswith("make ")
 
 
 def _unless_hedged(mention: Mention, text: str) -> Mention:
     """Drop the fix if a line hedges, or names the other thing as well."""
-    lines = [_line_at(text, start).replace(mention.wrong, "") for start, _ in mention.spans]
+    lines = [line_at(text, start).replace(mention.wrong, "") for start, _ in mention.spans]
     is_doubtful = any(_HEDGE.search(line) or (mention.right or "") in line for line in lines)
     return mention._replace(right=None) if is_doubtful else mention

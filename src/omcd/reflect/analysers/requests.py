@@ -95,8 +95,7 @@ class Requests:
         file = instructions.file_stating([re.escape(kind.rule), *kind.stated], sources)
         is_about = partial(self._is_asked, kind.name)
         if file := file or instructions.file_with_section(is_about, sources):
-            title += f", though {file} says so already; try {kind.enforce} instead"
-            return Description(title, _WEIGHT_IF_STATED, resolution=history.resolution_by(file))
+            return history.stated_in(file, title, _WEIGHT_IF_STATED, kind.enforce)
         if kind.command and "claude" in sources:
             file = f".claude/commands/{kind.name}.md"
             if file in instructions.texts:

@@ -1,9 +1,6 @@
 """The default analyser. It needs no model, no network and no key."""
 
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
-
-from msgspec.structs import replace
 
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.corrections import Corrections
@@ -27,47 +24,45 @@ class RulesAnalyser:
         self._known = known
         self._max_watched = settings.max_watched
         self.tree = Tree(instructions.repository)
-        self.instructions = instructions
-        self.requests = Requests(self.instructions, settings.requests, known.values())
-        self._corrections = Corrections(self.instructions, known, settings.correction_similarity)
-        self._missing = MissingThings(self.instructions, self.tree, known)
-        self._refused = RefusedCommands(self.instructions, self.tree)
+        self._instructions = instructions
+        self.requests = Requests(instructions, settings.requests, known.values())
+        self._corrections = Corrections(instructions, known, settings.correction_similarity)
+        self._missing = MissingThings(instructions, self.tree, known)
+        self._refused = RefusedCommands(instructions, self.tree)
         self._candidates: dict[str, Candidate] = {}
 
-    def analyse(self, waiting: Iterable[Queued]) -> tuple[Sequence[int], list[Candidate]]:
-        """Return the ids of the excerpts that were read, and the candidates found in them."""
-        taken = array("q")
+    def analyse(self, waiting: Iterable[Queued]) -> list[Candidate]:
         for queued in waiting:
-            taken.append(queued.id)
-            for match in self._matches(queued):
+            for match in filter(None, self._matches(queued)):
                 self._take(match, queued)
         self._drop_excess()
         # Describe each open finding afresh, since someone may have fixed it by hand.
         for finding in self._known.values():
             if finding.status is Status.OPEN:
                 self._candidate(finding.pattern)
-        return taken, list(filter(self._describe, self._candidates.values()))
+        return list(filter(self._describe, self._candidates.values()))
 
     def patch_for(self, finding: Finding) -> Patch | None:
-        candidate = Candidate(finding.pattern, "", 0, details=finding.details)
+        candidate = Candidate(finding.pattern, details=finding.details)
         self._describe(candidate)
         return candidate.patch
 
-    def _matches(self, queued: Queued) -> Iterable[Match]:
+    def _matches(self, queued: Queued) -> Sequence[Match | None]:
         excerpt = queued.excerpt
-        if excerpt.kind not in ("failure", "refusal"):
-            return list(self.requests.matches_in(queued)) or self._corrections.matches_in(queued)
-        is_fix = excerpt.refusal and excerpt.refusal[0] in ("step", "option")
-        as_failure = queued._replace(excerpt=replace(excerpt, kind="failure", refusal=None))
-        if is_fix and self._matches(as_failure):
-            return ()  # The failure is a finding already, so its fix must not be a second one.
-        return [*self._refused.matches_in(queued), *self._missing.matches_in(queued)]
+        if excerpt.refusal:
+            is_fix = excerpt.refusal[0] in ("step", "option")
+            if is_fix and self._missing.match_in(queued):
+                return ()  # The failure is a finding already, so its fix must not be a second one.
+            return [self._refused.match_in(queued)]
+        if excerpt.kind == "failure":
+            return [self._missing.match_in(queued)]
+        return list(self.requests.matches_in(queued)) or [self._corrections.match_in(excerpt)]
 
     def _candidate(self, pattern: str) -> Candidate:
         if pattern not in self._candidates:
             stored = self._known.get(pattern)
             details = stored.details if stored else {}
-            self._candidates[pattern] = Candidate(pattern, "", 0, details=details)
+            self._candidates[pattern] = Candidate(pattern, details=details)
         return self._candidates[pattern]
 
     def _take(self, match: Match, queued: Queued) -> None:
@@ -115,12 +110,10 @@ class RulesAnalyser:
 
     def _file_with_models_rule(self, finding: Finding) -> str | None:
         """The file that a model's patch is for, if someone has put its rule there already."""
-        if finding.patch is None or finding.has_draft or finding.has_rules_patch:
+        patch = finding.patch
+        if patch is None or finding.has_draft or finding.has_rules_patch:
             return None
-        return finding.patch.file if self._is_already_in_file(finding.patch) else None
-
-    def _is_already_in_file(self, patch: Patch) -> bool:
         lines = patch.new_text.removeprefix(LESSONS).splitlines()
         added = [line for line in lines if line.strip() not in patch.old_text]
-        text = self.instructions.own_texts.get(patch.file, "")
-        return bool(added) and all(line.strip(" -*+") in text for line in added)
+        text = self._instructions.own_texts.get(patch.file, "")
+        return patch.file if added and all(line.strip(" -*+") in text for line in added) else None

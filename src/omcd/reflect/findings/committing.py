@@ -4,13 +4,14 @@ import os
 import re
 import secrets
 import shutil
+from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
 from omcd.base.errors import Failure, Refusal
-from omcd.base.wording import listing, shell
+from omcd.base.wording import count, listing, printable, shell
 from omcd.host.git import Checkout, git, git_text
 from omcd.host.reading import Unreadable, read_bytes
 from omcd.host.writing import remove, remove_temp_files, write_atomically
@@ -28,6 +29,7 @@ _UNFINISHED = {
 }
 _CONVENTIONAL = re.compile(r"(build|chore|ci|docs|feat|fix|perf|refactor|style|test)(\(.*\))?!?: ")
 _PRIVATE_INDEX = "apply.index"
+_SUBJECT_LENGTH = 72
 
 
 class CommitPlan(Stored):
@@ -70,10 +72,24 @@ def exclude(repository: Repository, name: str) -> str | None:
     return str(path) if is_ignored() else None  # A `!` line of .gitignore overrules that file.
 
 
-def has_conventional_commits(top: str) -> bool:
+def _has_conventional_commits(top: str) -> bool:
     log = git_text(top, "log", "--no-merges", "--max-count=30", "--format=%s") or ""
     subjects = log.splitlines()
     return 2 * sum(bool(_CONVENTIONAL.match(each)) for each in subjects) > len(subjects)
+
+
+def message_for(top: str, rewrite: Rewrite, sessions: int) -> str:
+    """Describe only what the diff shows, since titles and evidence quote transcripts."""
+    marks = Counter(row[0] for row in rewrite.diff()[2:])
+    added, removed = marks["+"], marks["-"]
+    change = f"Correct {count(max(added, removed), 'line')} in"
+    if not (added and removed):
+        change = f"Add {count(added, 'line')} to" if added else f"Drop {count(removed, 'line')} of"
+    change = f"docs: {change.lower()}" if _has_conventional_commits(top) else change
+    room = _SUBJECT_LENGTH - len(change) - 1
+    name = printable(rewrite.name)
+    subject = f"{change} {name if len(name) <= room else '…' + name[1 - room :]}"
+    return f"{subject}\n\nThe need for it showed in {count(sessions, 'session')}."
 
 
 def check_checkout(repository: Repository, rewrite: Rewrite) -> Checkout:
@@ -138,10 +154,15 @@ def clear_private_index(store: Path) -> None:
         remove(str(leftover))
 
 
-def find_commit(plan: CommitPlan, folder: str) -> str | None:
+def find_commit(plan: CommitPlan, folder: str, is_committed: bool) -> str | None:
     """The commit that carries the plan's trailer. Raises GitFailure if git cannot search."""
     search = ("log", "--all", "--max-count=1", "--format=%H", "--fixed-strings")
-    return git(folder, *search, f"--grep={plan.trailer}").decode().strip() or None
+    commits = git(folder, *search, f"--grep={plan.trailer}").decode().split()
+    if is_committed and not commits:
+        # A hook has removed the trailer from the message, so find the commit by its file.
+        since = f"{plan.base}..HEAD" if plan.base else "HEAD"
+        commits = git(plan.top, "rev-list", since, "--", _literal(plan.name)).decode().split()
+    return commits[-1] if commits else None
 
 
 def _version(plan: CommitPlan, revision: str, name: str) -> str | None:
@@ -205,10 +226,3 @@ def roll_back(plan: CommitPlan) -> str | None:
     else:
         write_atomically(path, git(plan.top, "cat-file", "blob", plan.old_blob))
     return None
-
-
-def find_reworded_commit(plan: CommitPlan) -> str | None:
-    """Find the commit by its file, for when a hook has removed the trailer from its message."""
-    since = f"{plan.base}..HEAD" if plan.base else "HEAD"
-    commits = git(plan.top, "rev-list", since, "--", _literal(plan.name)).decode().split()
-    return commits[-1] if commits else None

@@ -5,7 +5,6 @@ it out, so that after a crash the patched file, the findings and the log agree a
 """
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -17,7 +16,7 @@ from msgspec import field, to_builtins
 
 from omcd.base.errors import Failure, Refusal, explain
 from omcd.base.redact import redact
-from omcd.base.wording import count, iso, printable
+from omcd.base.wording import iso, printable
 from omcd.config.settings import ReflectSettings
 from omcd.host.values import as_record
 from omcd.host.writing import flock, make_private_folder, remove_temp_files, write_atomically
@@ -30,8 +29,6 @@ from omcd.reflect.findings.patches import Rewrite, check_patch
 from omcd.reflect.findings.store import Findings, log_once, read_state, update_state
 from omcd.reflect.repository import Repository
 
-_SUBJECT_LENGTH = 72
-
 Warn = Callable[[str], None]
 
 
@@ -39,14 +36,6 @@ class _Intent(Stored):
     finding: dict[str, Any]
     line: str = field(name="log")
     plan: CommitPlan | None = None
-
-
-def _intent(
-    new: Finding, now: datetime, event: str, note: str, plan: CommitPlan | None = None
-) -> Any:
-    noted = new.noting(now, event, **({"note": note} if note else {}))
-    words = filter(None, [iso(now), event.upper(), new.id, new.pattern, note])
-    return to_builtins(_Intent(dict(noted.record), printable(redact(" ".join(words))), plan))
 
 
 @contextmanager
@@ -62,14 +51,6 @@ def lock_store(
         yield store
 
 
-def read_findings(repository: Repository, settings: ReflectSettings, warn: Warn) -> Findings:
-    """Read the findings, after finishing any interrupted decision. This creates no store."""
-    if not repository.store_folder.exists():
-        return Findings(repository.store_folder)
-    with lock_store(repository, settings, warn) as store:
-        return store.findings
-
-
 class LockedStore:
     def __init__(
         self, repository: Repository, settings: ReflectSettings, lock: int, warn: Warn
@@ -78,11 +59,12 @@ class LockedStore:
         self._settings = settings
         self._lock = lock
         self._warn = warn
-        self.folder = repository.store_folder
+        self._now = datetime.now(UTC)
+        self._folder = repository.store_folder
 
     @cached_property
     def findings(self) -> Findings:
-        findings = Findings(self.folder)
+        findings = Findings(self._folder)
         for damage in findings.damage:
             self._warn(damage)
         return findings
@@ -94,80 +76,86 @@ class LockedStore:
         return finding
 
     def skip(self, prefix: str) -> Finding:
-        finding, now = self._undecided(prefix), datetime.now(UTC)
+        finding = self._undecided(prefix)
         skips, earlier = finding.skips + 1, as_record(finding.record.get("skipped"))
-        skipped = finding.changed(skipped={**earlier, "count": skips, "last": iso(now)})
-        return self._decide(skipped, now, "skipped", f"{skips}x")
+        skipped = finding.changed(skipped={**earlier, "count": skips, "last": iso(self._now)})
+        return self._decide(skipped, "skipped", f"{skips}x")
 
-    def reject(self, prefix: str, reason: str | None = None) -> Finding:
+    def reject(self, prefix: str, reason: str | None) -> Finding:
         finding = self._undecided(prefix).changed(status=Status.REJECTED.value)
-        return self._decide(finding, datetime.now(UTC), "rejected", redact(reason or ""))
+        return self._decide(finding, "rejected", redact(reason or ""))
 
     def set_patch(self, prefix: str, patch: Patch) -> Finding:
-        finding, now = self._undecided(prefix), datetime.now(UTC)
+        finding = self._undecided(prefix)
         name = check_patch(self._repository, patch, self._settings).name
         if finding.patch and not finding.has_draft:
             # The analysis must not bring back the patch that this draft improves on.
             offered = dict.fromkeys([*map(str, finding.items("offered")), finding.patch.digest])
             finding = finding.changed(offered=list(offered))
-        drafted = finding.with_patch(patch._replace(file=name), now, "you")
-        return self._decide(drafted, now, "drafted", name)
+        drafted = finding.with_patch(patch._replace(file=name), self._now, "you")
+        return self._decide(drafted, "drafted", name)
 
     def apply(self, prefix: str) -> Finding:
         """Patch the file. The returned finding has `commit`, or `backup` if none was made."""
-        finding, now = self._undecided(prefix), datetime.now(UTC)
+        finding = self._undecided(prefix)
         if finding.patch is None:
             hint = "draft one with omcd reflect set-patch"
             raise Refusal(f"finding {finding.id} has no patch; {hint}")
         rewrite = check_patch(self._repository, finding.patch, self._settings)
+        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(self._now))
         if committing.is_never_committed(self._repository, rewrite.name):
-            return self._apply_without_commit(finding, rewrite, now)
+            self._patch_without_commit(applied, rewrite)
+        else:
+            self._patch_and_commit(applied, rewrite)
+        return self.findings.find(finding.id)
+
+    def _patch_and_commit(self, applied: Finding, rewrite: Rewrite) -> None:
         checkout = committing.check_checkout(self._repository, rewrite)
-        plan = committing.make_plan(checkout.top, rewrite, printable(finding.id))
-        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now))
-        update_state(self.folder, intent=_intent(applied, now, "applied", rewrite.name, plan))
-        is_conventional = committing.has_conventional_commits(checkout.top)
-        message = _commit_message(finding, rewrite, is_conventional)
+        plan = committing.make_plan(checkout.top, rewrite, printable(applied.id))
+        message = committing.message_for(checkout.top, rewrite, len(applied.sessions))
+        update_state(self._folder, intent=self._intent(applied, "applied", rewrite.name, plan))
         limit = self._settings.commit_time_limit
         try:
-            committing.commit(plan, checkout, rewrite, message, self.folder, self._lock, limit)
+            committing.commit(plan, checkout, rewrite, message, self._folder, self._lock, limit)
         except (Failure, OSError) as error:
-            if not self.settle(after_crash=False):
+            if not self.settle():
                 raise Failure(f"nothing was committed: {redact(explain(error))}") from None
         except KeyboardInterrupt:
-            self.settle(after_crash=False)
+            self.settle()
             raise
         else:
-            if not self.settle(after_crash=False, is_committed=True):
+            if not self.settle(is_committed=True):
                 raise Failure(f"git made no commit that changes {rewrite.name}")
-        return self.findings.find(finding.id)
 
-    def _apply_without_commit(self, finding: Finding, rewrite: Rewrite, now: datetime) -> Finding:
+    def _patch_without_commit(self, applied: Finding, rewrite: Rewrite) -> None:
         """Patch a file that git does not keep, after making a backup of it."""
         flat_name = rewrite.name.replace("/", "-")
-        backup = f"{self.folder}/{flat_name}.before-{now:%Y%m%d-%H%M%S-%f}"
+        backup = f"{self._folder}/{flat_name}.before-{self._now:%Y%m%d-%H%M%S-%f}"
         write_atomically(backup, rewrite.old or b"")
-        applied = finding.changed(status=Status.APPLIED.value, applied_at=iso(now), backup=backup)
+        applied = applied.changed(backup=backup)
         if rewrite.old is None:
-            applied = applied.changed(
-                excluded_in=committing.exclude(self._repository, rewrite.name)
-            )
-        intent = _intent(applied, now, "applied", rewrite.name)
-        update_state(self.folder, intent=intent, patched_path=rewrite.path)
+            excluded_in = committing.exclude(self._repository, rewrite.name)
+            applied = applied.changed(excluded_in=excluded_in)
+        intent = self._intent(applied, "applied", rewrite.name)
+        update_state(self._folder, intent=intent, patched_path=rewrite.path)
         os.makedirs(os.path.dirname(rewrite.path), exist_ok=True)
         write_atomically(rewrite.path, rewrite.new, mode=0o644)
-        if not self.settle(after_crash=False):
+        if not self.settle():
             raise Failure(f"{rewrite.name} was edited just now, and the patch is not in it")
+
+    def _decide(self, finding: Finding, event: str, note: str) -> Finding:
+        update_state(self._folder, intent=self._intent(finding, event, note))
+        self.settle()
         return self.findings.find(finding.id)
 
-    def _decide(self, finding: Finding, now: datetime, event: str, note: str) -> Finding:
-        update_state(self.folder, intent=_intent(finding, now, event, note))
-        self.settle(after_crash=False)
-        return self.findings.find(finding.id)
+    def _intent(self, new: Finding, event: str, note: str, plan: CommitPlan | None = None) -> Any:
+        noted = new.noting(self._now, event, **({"note": note} if note else {}))
+        words = filter(None, [iso(self._now), event.upper(), new.id, new.pattern, note])
+        return to_builtins(_Intent(dict(noted.record), printable(redact(" ".join(words))), plan))
 
-    def settle(self, *, after_crash: bool, is_committed: bool = False) -> bool:
+    def settle(self, *, after_crash: bool = False, is_committed: bool = False) -> bool:
         """Carry out the stored intent and return True, or drop it if its patch was never made."""
-        if not (stored := read_state(self.folder).get("intent")):
+        if not (stored := read_state(self._folder).get("intent")):
             return False
         intent = _Intent.load(stored)
         finding, line, is_done = Finding(intent.finding), intent.line, True
@@ -175,13 +163,13 @@ class LockedStore:
             commit_id = self._settle_commit(plan, after_crash, is_committed)
             finding, line = finding.changed(commit=commit_id), f"{line} {commit_id}"
             is_done = commit_id is not None
-        elif path := read_state(self.folder).get("patched_path"):
+        elif path := read_state(self._folder).get("patched_path"):
             is_done = self._was_patched(path, finding)
         if is_done:
             self.findings.put(without_secrets(finding) if after_crash else finding)
             self.findings.save()
-            log_once(self.folder, line)
-        update_state(self.folder, intent=None, patched_path=None)
+            log_once(self._folder, line)
+        update_state(self._folder, intent=None, patched_path=None)
         if is_done and after_crash:
             self._warn(f"finished what was interrupted: {line}")
         return is_done
@@ -189,7 +177,7 @@ class LockedStore:
     def _was_patched(self, path: str, applied: Finding) -> bool:
         """Whether the patch is in the file, which someone may have edited since a crash."""
         remove_temp_files(os.path.dirname(path))
-        backup = self.folder / os.path.basename(applied.record["backup"])
+        backup = self._folder / os.path.basename(applied.record["backup"])
         assert applied.patch
         try:
             before, now = (Path(each).read_text("utf-8", "replace") for each in (backup, path))
@@ -202,11 +190,8 @@ class LockedStore:
         return now.count(new) > before.count(new)
 
     def _settle_commit(self, plan: CommitPlan, after_crash: bool, is_committed: bool) -> str | None:
-        committing.clear_private_index(self.folder)
-        commit_id = committing.find_commit(plan, self._repository.top)
-        if commit_id is None and is_committed:
-            commit_id = committing.find_reworded_commit(plan)
-        if commit_id:
+        committing.clear_private_index(self._folder)
+        if commit_id := committing.find_commit(plan, self._repository.top, is_committed):
             committing.catch_up_index(plan, commit_id, self._lock)
             if surprises := committing.changes_by_hooks(plan, commit_id):
                 self._warn(surprises)
@@ -215,17 +200,3 @@ class LockedStore:
         if complaint or after_crash:
             self._warn(complaint or f"rolled back an interrupted apply to {plan.name}")
         return None
-
-
-def _commit_message(finding: Finding, rewrite: Rewrite, is_conventional: bool) -> str:
-    """Describe only what the diff shows, since titles and evidence quote transcripts."""
-    marks = Counter(row[0] for row in rewrite.diff()[2:])
-    added, removed = marks["+"], marks["-"]
-    change = f"Correct {count(max(added, removed), 'line')} in"
-    if not (added and removed):
-        change = f"Add {count(added, 'line')} to" if added else f"Drop {count(removed, 'line')} of"
-    change = f"docs: {change.lower()}" if is_conventional else change
-    room = _SUBJECT_LENGTH - len(change) - 1
-    name = printable(rewrite.name)
-    subject = f"{change} {name if len(name) <= room else '…' + name[1 - room :]}"
-    return f"{subject}\n\nThe need for it showed in {count(len(finding.sessions), 'session')}."

@@ -20,7 +20,6 @@ LESSONS = "## Lessons\n\n"  # Starts the new text of a patch that adds a rule.
 # What the rules need in order to describe a pattern again, such as the paths that were asked for.
 Details = dict[str, list[str]]
 Author = Literal["you", "rules", "model"]
-_WEEK = timedelta(weeks=1)
 _DAY = timedelta(days=1)
 
 
@@ -76,8 +75,8 @@ class Candidate:
     """A pattern as one analysis saw it. `weight` says how surely it points at a fix, up to 1."""
 
     pattern: str
-    title: str
-    weight: float
+    title: str = ""
+    weight: float = 0
     occurrences: dict[str, Occurrence] = field(default_factory=dict)
     patch: Patch | None = None
     # Set by the rules, never by a model. Their title and patch then cover all sessions so far.
@@ -287,7 +286,7 @@ class Rate(NamedTuple):
 
     @property
     def per_week(self) -> float:
-        return round(self.sessions * _WEEK / (self.days * _DAY), 1)
+        return round(7 * self.sessions / self.days, 1)
 
     def __str__(self) -> str:
         return f"{self.per_week:g} ({count(self.sessions, 'session')} in {count(self.days, 'day')})"

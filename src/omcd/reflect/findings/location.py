@@ -1,17 +1,33 @@
-"""Keeps the store out of commits, and moves it when its folder becomes a git repository."""
+"""Locks the store for a run, keeps it out of commits, and moves it after `git init`."""
 
 import os
 import shutil
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 
-from omcd.host.writing import flock, make_private_folder, write_atomically
+from omcd.base.errors import Refusal
+from omcd.host.writing import Busy, flock, make_private_folder, write_atomically
 from omcd.reflect.findings.store import Findings, newest_by_pattern
 from omcd.reflect.repository import Repository
 
-RUN_LOCK = "run.lock"
+_RUN_LOCK = "run.lock"
 # A commit's hooks run under the store's lock, and may take a while.
 LOCK_WAIT_SECONDS = 60
+
+
+class AlreadyRunning(Refusal):
+    """Another run of reflect is under way for this repository."""
+
+
+def lock_run(repository: Repository) -> AbstractContextManager[object]:
+    """Take the lock that keeps two runs from overlapping. It does not block a reviewer."""
+    stack = ExitStack()
+    try:
+        _move_misplaced_store(repository)
+        stack.enter_context(flock(repository.store_folder / _RUN_LOCK, wait_seconds=0))
+    except Busy:
+        raise AlreadyRunning(f"reflect is running for {repository.top} already") from None
+    return stack
 
 
 def hide_from_git(repository: Repository) -> None:
@@ -22,7 +38,7 @@ def hide_from_git(repository: Repository) -> None:
             write_atomically(str(path), b"*\n")
 
 
-def move_misplaced_store(repository: Repository) -> None:
+def _move_misplaced_store(repository: Repository) -> None:
     """Move the store to where it belongs. If one is there already, it takes the findings over."""
     if (source := repository.misplaced_store()) is None:
         return
@@ -30,7 +46,7 @@ def move_misplaced_store(repository: Repository) -> None:
     has_both = store.exists()
     target = store / f"moved-{now:%Y%m%d-%H%M%S-%f}" if has_both else store
     with (
-        flock(source / RUN_LOCK, wait_seconds=0),
+        flock(source / _RUN_LOCK, wait_seconds=0),
         flock(source, LOCK_WAIT_SECONDS),
         flock(store, LOCK_WAIT_SECONDS) if has_both else nullcontext(),
     ):

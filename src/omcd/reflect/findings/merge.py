@@ -1,26 +1,18 @@
 """How a finding changes when its pattern is seen again. Nothing here reads or writes a file."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 
 from omcd.base.wording import iso
 from omcd.host.values import as_record, as_text, as_time
 from omcd.model.facts import Record
-from omcd.reflect.findings.finding import (
-    FINDING_FORMAT,
-    Candidate,
-    Finding,
-    Occurrence,
-    Patch,
-    Status,
-)
+from omcd.reflect.findings.finding import FINDING_FORMAT, Candidate, Finding, Occurrence, Status
 
 _QUOTES_KEPT = 5
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _Quote = tuple[object, Record]  # A quote, and the session and time that it is from.
-PatchCheck = Callable[[Patch], bool]
 
 
 class MergeOutcome(StrEnum):
@@ -33,13 +25,7 @@ class MergeOutcome(StrEnum):
 
 
 def merge(
-    newest: Finding | None,
-    candidate: Candidate,
-    *,
-    new_id: str,
-    now: datetime,
-    min_sessions: int,
-    passes_check: PatchCheck,
+    newest: Finding | None, candidate: Candidate, new_id: str, now: datetime, min_sessions: int
 ) -> tuple[Finding, MergeOutcome] | None:
     """Return the finding to store, if the candidate changes anything."""
     occurrences: Mapping[str, Occurrence] = candidate.occurrences
@@ -64,7 +50,7 @@ def merge(
     if candidate.kept_sessions is not None:
         finding = _as_answered(finding, candidate, now)
     elif candidate.teaching or not finding.is_answered:
-        finding = _with_new_patch(finding, candidate, now, passes_check, has_new_evidence)
+        finding = _with_new_patch(finding, candidate, now, has_new_evidence)
     finding = _with_wording(finding, candidate)
     if _is_to_be_opened(finding, candidate, min_sessions):
         return finding.changed(status=Status.OPEN.value).noting(now, "opened"), MergeOutcome.NEW
@@ -161,15 +147,11 @@ def _newest_distinct(quotes: Iterable[_Quote]) -> list[_Quote]:
 
 
 def _with_new_patch(
-    finding: Finding,
-    candidate: Candidate,
-    now: datetime,
-    passes_check: PatchCheck,
-    has_new_evidence: bool,
+    finding: Finding, candidate: Candidate, now: datetime, has_new_evidence: bool
 ) -> Finding:
     """Take the candidate's patch. Only a new fix, on new evidence, replaces a person's draft."""
     offered, by_rules = finding.items("offered"), candidate.details is not None
-    patch = candidate.patch if candidate.patch and passes_check(candidate.patch) else None
+    patch = candidate.patch
     # A patch by the rules is always redrafted or withdrawn, to follow the instruction files.
     if not (by_rules and finding.has_rules_patch):
         only_adds = patch is not None and patch.new_text.startswith(patch.old_text)

@@ -52,8 +52,8 @@ def new_rule(file: str, rule: str) -> Patch:
 
 def check_patch(repository: Repository, patch: Patch, settings: ReflectSettings) -> Rewrite:
     """Raise Refusal, or return what the patch would do. Nothing is written."""
-    path = _resolve_target(repository, patch.file, settings)
-    name = os.path.relpath(path, repository.top)
+    name = target_name(repository, patch.file, settings)
+    path = os.path.join(repository.top, name)
     old_text, new_text = (text.replace("\r\n", "\n") for text in patch[1:])
     if old_text == new_text:
         raise Refusal("the old text and the new text are the same")
@@ -91,14 +91,6 @@ def refuse_invisible(text: str, already_in: str = "") -> None:
         raise Refusal(f"the text holds invisible characters: {listing(added)}")
 
 
-def passes_check(repository: Repository, patch: Patch, settings: ReflectSettings) -> bool:
-    try:
-        check_patch(repository, patch, settings)
-    except Refusal:
-        return False
-    return True
-
-
 def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
     """Widen a span by whole lines until its text occurs only once."""
     whole = 0, len(text)
@@ -110,10 +102,6 @@ def unique_span(text: str, start: int, end: int) -> tuple[int, int]:
 
 def target_name(repository: Repository, file: str, settings: ReflectSettings) -> str:
     """A file's path from the top of the checkout. Raise Refusal unless a patch may change it."""
-    return os.path.relpath(_resolve_target(repository, file, settings), repository.top)
-
-
-def _resolve_target(repository: Repository, file: str, settings: ReflectSettings) -> str:
     try:
         given = os.path.join(repository.top, file)
         path = os.path.realpath(given)
@@ -124,9 +112,10 @@ def _resolve_target(repository: Repository, file: str, settings: ReflectSettings
         raise Refusal(f"{file}: {why}")
     if not is_within(path, repository.top):
         raise Refusal(f"{file} lies outside the checkout {repository.top}")
-    if not matches_any(os.path.relpath(path, repository.top), settings.instruction_files):
+    name = os.path.relpath(path, repository.top)
+    if not matches_any(name, settings.instruction_files):
         raise Refusal(f"{file} is not an instruction file; see reflect.instruction_files")
-    return path
+    return name
 
 
 def _is_protected(repository: Repository, path: str) -> bool:
@@ -146,10 +135,8 @@ def _with_lesson(content: str, lesson: str, newline: str) -> str:
     if section := _LESSONS_SECTION.search(without_code(without_blocks(content))):
         text = section[0].rstrip()
         is_in_list = re.match(r"[-*+]? ", text.rpartition("\n")[2])
-        end, addition = (
-            section.start() + len(text),
-            f"\n{lesson}" if is_in_list else f"\n\n{lesson}",
-        )
+        end = section.start() + len(text)
+        addition = f"\n{lesson}" if is_in_list else f"\n\n{lesson}"
     else:
         text = content.removeprefix("\ufeff").replace("\r\n", "\n")
         gap = "" if not text or text.endswith("\n\n") else "\n" if text[-1] == "\n" else "\n\n"

@@ -40,8 +40,8 @@ class Findings:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FINDINGS_FILE
-        self._lines: list[bytes | None] = []
-        self._position_of: dict[str, int] = {}
+        # Each line by its finding's id, or by its number if it is blank or damaged.
+        self._lines: dict[str | int, bytes] = {}
         self._by_id: dict[str, Finding] = {}
         self._is_changed = False
         self.damage: list[str] = []
@@ -53,27 +53,29 @@ class Findings:
         lines = content.removeprefix(codecs.BOM_UTF8).split(b"\n")
         if not lines[-1]:
             lines.pop()
-        self._lines = list(lines)
-        for position, line in enumerate(lines):
+        for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
-                    self._index(position, line)
+                    self._index(line)
+                    continue
             except (ValueError, Unreadable) as error:
                 cause = f"it {error.detail}" if isinstance(error, Unreadable) else error
-                place = f"{self._path} line {position + 1}"
-                self.damage.append(f"{place} is damaged, and kept: {cause}")
+                self.damage.append(f"{self._path} line {number} is damaged, and kept: {cause}")
+            self._lines[number] = line
         if not self._by_id:
             decode(str(self._path), content)  # Raises a clearer error if the encoding is wrong.
 
-    def _index(self, position: int, line: bytes) -> None:
+    def _index(self, line: bytes) -> None:
         record = parse_object(str(self._path), line.decode("utf-8-sig"))
         _check_format(self._path, record, FINDING_FORMAT)
         is_redacted = record.pop("redacted", None) == _checksum(record)
         finding = Finding.parse(record)
         if finding.id in self._by_id:
             raise ValueError(f"an earlier line has the id {finding.id}")
-        self._by_id[finding.id], self._position_of[finding.id] = finding, position
-        if not is_redacted:
+        if is_redacted:
+            self._lines[finding.id] = line
+            self._by_id[finding.id] = finding
+        else:
             self.put(without_secrets(finding))
 
     def __iter__(self) -> Iterator[Finding]:
@@ -90,23 +92,21 @@ class Findings:
         return finding_id
 
     def put(self, finding: Finding) -> None:
-        position = self._position_of.setdefault(finding.id, len(self._lines))
         record = {**finding.record, "redacted": _checksum(finding.record)}
         text = json.dumps(record, ensure_ascii=False)
         # `backslashreplace` writes a lone surrogate as the JSON escape that it was read from.
-        self._lines[position : position + 1] = [text.encode(errors="backslashreplace")]
+        self._lines[finding.id] = text.encode(errors="backslashreplace")
         self._by_id[finding.id] = finding
         self._is_changed = True
 
     def drop(self, finding: Finding) -> None:
         del self._by_id[finding.id]
-        self._lines[self._position_of.pop(finding.id)] = None
+        del self._lines[finding.id]
         self._is_changed = True
 
     def save(self) -> None:
         if self._is_changed:
-            lines = (line + b"\n" for line in self._lines if line is not None)
-            write_file(self._path, b"".join(lines))
+            write_file(self._path, b"".join(line + b"\n" for line in self._lines.values()))
             self._is_changed = False
 
 

@@ -13,12 +13,14 @@ from omcd.base.redact import redact, redact_eagerly
 from omcd.base.wording import clip
 from omcd.host.values import as_text
 from omcd.model.facts import Record
-from omcd.reflect.ingest.failed_calls import as_shown, failed_call, named_error
-from omcd.reflect.ingest.fixes import (
+from omcd.reflect.ingest.failed_calls import (
     CALLS_FOLLOWED,
     Unfixed,
     acting_parts,
+    as_shown,
+    failed_call,
     fix_for_rules,
+    named_error,
     what_worked,
 )
 from omcd.reflect.ingest.ledger import Batch, Cursor, Excerpt, Ledger
@@ -81,6 +83,7 @@ class Digester:
         self._ledger = ledger
         self._cursor = cursor
         self._written_at = written_at
+        self._at = written_at  # The time of the entry that is being digested.
         self._now = now
         self._calls: dict[str, Call] = {
             call_id: Call(None, 0, call_id, tool, json.dumps({"command": target}).encode())
@@ -134,11 +137,9 @@ class Digester:
             self._may_be_copy = False
             self._batch.keys.append(entry.key)
         self._batch.entries += 1
-        self._batch.began_at = self._batch.began_at or self._time_of(entry)
+        self._at = entry.at or self._written_at
+        self._batch.began_at = self._batch.began_at or self._at
         return True
-
-    def _time_of(self, entry: Prompt | Reply | Result) -> datetime:
-        return entry.at or self._written_at
 
     def _take_reply(self, reply: Reply) -> None:
         if self._cursor.is_subagent or reply.is_subagents:
@@ -158,99 +159,104 @@ class Digester:
         self._batch.messages += 1
         if self._is_headless or _POSTED.match(prompt.text):
             return
-        self._note_typed(
-            prompt, Excerpt("prompt" if self._cursor.has_replied else "opening", prompt.text)
-        )
+        self._note_typed(Excerpt("prompt" if self._cursor.has_replied else "opening", prompt.text))
 
-    def _note_typed(self, entry: Prompt | Result, typed: Excerpt) -> None:
+    def _note_typed(self, typed: Excerpt) -> None:
         text = _tidy(typed.text)
-        self._note(entry, replace(typed, text=clip(text, _PROMPT_LENGTH)))
+        self._note(typed, text=clip(text, _PROMPT_LENGTH))
         for sentence in sentences_in(text):
-            self._keep(entry, sentence)
+            self._keep(sentence)
 
-    def _keep(self, entry: Prompt | Result, piece: Piece) -> None:
+    def _keep(self, piece: Piece) -> None:
         texts = piece.text, piece.command, piece.next
         text, command, fix = (each and with_tilde(each, self._cwd) for each in texts)
         piece = replace(piece, text=text, command=command, next=fix, source=self._cursor.source)
-        self._batch.pieces.append((self._time_of(entry), piece))
+        self._batch.pieces.append((self._at, piece))
 
-    def _note(self, entry: Prompt | Result, excerpt: Excerpt) -> None:
-        excerpt = replace(excerpt, source=self._cursor.source)
-        self._batch.excerpts.append((self._time_of(entry), excerpt))
+    def _note(self, excerpt: Excerpt, **fields: object) -> None:
+        excerpt = replace(excerpt, source=self._cursor.source, **fields)
+        self._batch.excerpts.append((self._at, excerpt))
 
     def _take_result(self, result: Result) -> None:
         call = self._calls.pop(result.call_id, None)
         if not self._is_new(result):
             return
-        tally = self._batch.tallies[self._time_of(result).date()]
+        tally = self._batch.tallies[self._at.date()]
         tally[0] += 1
         tally[1] += bool(result.error)
-        cursor = self._cursor
-        if call and call.tool in EDITING_TOOLS:
-            cursor.refused = None  # If a command works now, the edit may be why.
-            cursor.unfixed = []
-        refused = self._take_command(result, call) if call and call.tool in SHELL_TOOLS else None
-        if call and not (result.declined or result.is_cancelled):
-            if line := named_error(call, result, refused):
-                self._keep_failure(result, call, line, refused)
-            elif cursor.unfixed:
-                self._look_for_fixes(result, call)
+        refused = self._take_outcome(result, call) if call else None
         if not refused and (result.error or result.feedback):
             self._note_failure(result, call)
+
+    def _take_outcome(self, result: Result, call: Call) -> Refused | None:
+        """Keep a call that failed, or see what it has fixed. Return a command's refusal."""
+        cursor = self._cursor
+        output = result.error or ""
+        refused = None
+        if call.tool in EDITING_TOOLS:
+            cursor.refused = None  # If a command works now, the edit may be why.
+            cursor.unfixed = []
+        elif call.tool in SHELL_TOOLS:
+            output = output or result.text
+            refused = self._take_command(result, call, output)
+        if result.declined or result.is_cancelled:
+            return refused
+        if output and (line := named_error(call, result, output, refused)):
+            tool, target = _tidy_name(call.tool), _target_of(call.input)
+            piece = failed_call(tool, target, _tidy(line), self._folder_of(result, call))
+            self._keep(piece)
+            is_red_test = bool(TEST_REPORT.search(ends_of(output)))
+            unfixed = Unfixed(piece, is_red_test, awaits_rules=bool(result.error) and not refused)
+            cursor.unfixed = [*cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
+        elif cursor.unfixed:
+            for each in cursor.unfixed:
+                self._look_for_fix(each, result, call)
+                each.calls += 1
+            cursor.unfixed = [each for each in cursor.unfixed if each.calls < CALLS_FOLLOWED]
+        return refused
 
     def _note_failure(self, result: Result, call: Call | None) -> None:
         tool, target = (_tidy_name(call.tool), _target_of(call.input)) if call else ("", "")
         error = _tidy(result.error) if result.error else ""
         if blocked := _BLOCKED.match(error):
             said = clip(blocked[1].strip(), _TARGET_LENGTH)
-            refusal = "block", tool, said
-            self._note(result, Excerpt("refusal", said, tool, target, refusal=refusal))
+            self._note(Excerpt("refusal", said, tool, target, refusal=("block", tool, said)))
         elif error:
             text, folder = _head_and_tail(error, _ERROR_LENGTH), self._folder_of(result, call)
-            self._note(result, Excerpt("failure", text, tool, target, folder))
+            self._note(Excerpt("failure", text, tool, target, folder))
         elif result.feedback:
-            self._note_typed(result, Excerpt("rejection", result.feedback, tool, target))
+            self._note_typed(Excerpt("rejection", result.feedback, tool, target))
 
-    def _keep_failure(self, result: Result, call: Call, line: str, refused: Refused | None) -> None:
-        """Keep a failed call for a model to read, and wait for its fix."""
-        tool, target = _tidy_name(call.tool), _target_of(call.input)
-        piece = failed_call(tool, target, _tidy(line), self._folder_of(result, call))
-        self._keep(result, piece)
-        is_red_test = bool(TEST_REPORT.search(ends_of(result.error or result.text)))
-        unfixed = Unfixed(piece, is_red_test, awaits_rules=bool(result.error) and not refused)
-        self._cursor.unfixed = [*self._cursor.unfixed[1 - CALLS_FOLLOWED :], unfixed]
-
-    def _look_for_fixes(self, result: Result, call: Call) -> None:
-        """Compare a call that worked with the failures that wait for a fix."""
-        cursor, folder = self._cursor, self._folder_of(result, call)
+    def _look_for_fix(self, unfixed: Unfixed, result: Result, call: Call) -> None:
+        """Compare a call that worked with a failure, if both are commands or both read a file."""
+        failed = unfixed.piece
+        tools = {call.tool, failed.tool}
+        are_commands = tools <= SHELL_TOOLS
+        if not (are_commands or tools <= READING_TOOLS):
+            return
+        folder = self._folder_of(result, call)
         target = as_shown(call.tool, _target_of(call.input), folder)
-        if (last := cursor.unfixed[-1]).awaits_rules:
-            failed = last.piece
+        if unfixed.awaits_rules and unfixed is self._cursor.unfixed[-1]:
             excerpt = Excerpt("failure", failed.text, failed.tool, failed.command, folder)
-            if {call.tool, failed.tool} <= SHELL_TOOLS and (fix := fix_for_rules(last, target)):
-                self._note(result, replace(excerpt, kind="refusal", refusal=fix[0], worked=fix[1]))
-                last.awaits_rules = False
-            elif {call.tool, failed.tool} <= READING_TOOLS and _are_siblings(
-                target, failed.command
-            ):
-                self._note(result, replace(excerpt, worked=os.path.basename(target)))
-                last.awaits_rules = False
-        for each in cursor.unfixed:
-            if not each.piece.next and (worked := what_worked(each, call.tool, target)):
-                each.piece = replace(each.piece, next=worked)
-                self._keep(result, each.piece)
-            each.since += (target,) if call.tool in SHELL_TOOLS and acting_parts(target) else ()
-            each.calls += 1
-        cursor.unfixed = [each for each in cursor.unfixed if each.calls < CALLS_FOLLOWED]
+            if are_commands and (fix := fix_for_rules(unfixed, target)):
+                self._note(excerpt, kind="refusal", refusal=fix[0], worked=fix[1])
+                unfixed.awaits_rules = False
+            elif not are_commands and _are_siblings(target, failed.command):
+                self._note(excerpt, worked=os.path.basename(target))
+                unfixed.awaits_rules = False
+        if call.tool == failed.tool and not failed.next and (shown := what_worked(unfixed, target)):
+            unfixed.piece = replace(failed, next=shown)
+            self._keep(unfixed.piece)
+        if are_commands and acting_parts(target):
+            unfixed.since += (target,)
 
     def _folder_of(self, result: Result, call: Call | None) -> str:
         given = as_text(call.input.get("workdir")) if call else None
         return _tidy_name(given or result.folder or self._cwd)
 
-    def _take_command(self, result: Result, call: Call) -> Refused | None:
+    def _take_command(self, result: Result, call: Call, output: str) -> Refused | None:
         """Note and return a command's refusal, or note that it fixed the last refused one."""
         cursor, command = self._cursor, as_text(call.input.get("command")) or ""
-        output = result.error or result.text
         # The second look is at redacted text, so that no part of a credential is kept as a word.
         refused = find_refusal(command, output) and find_refusal(_tidy(command), _tidy(output))
         if refused:
@@ -277,7 +283,7 @@ class Digester:
         about = refused.kind, refused.subject, clip(refused.culprit, _TARGET_LENGTH)
         folder = self._folder_of(result, call)
         excerpt = Excerpt("refusal", refused.line, call.tool, target, folder)
-        self._note(result, replace(excerpt, refusal=about, worked=worked))
+        self._note(excerpt, refusal=about, worked=worked)
 
     def _flush(self) -> None:
         self._ledger.add(self._cursor.session, self._batch, self._now)

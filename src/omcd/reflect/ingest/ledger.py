@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from omcd.base.errors import Failure
+from omcd.config.settings import ReflectSettings
 from omcd.host.reading import Unreadable, status_of
 from omcd.host.sqlite import (
     connect,
@@ -26,7 +27,7 @@ from omcd.host.sqlite import (
     throwaway_copy,
 )
 from omcd.model.stored import Stored
-from omcd.reflect.ingest.fixes import Unfixed
+from omcd.reflect.ingest.failed_calls import Unfixed
 from omcd.reflect.ingest.migrations import MIGRATIONS
 from omcd.reflect.ingest.pieces import Piece
 from omcd.reflect.ingest.refusals import Refused
@@ -56,7 +57,6 @@ _decode_piece = msgspec.json.Decoder(Piece).decode
 
 
 class Queued(NamedTuple):
-    id: int
     session: str
     session_began_at: datetime
     at: datetime
@@ -142,16 +142,14 @@ def _is_deleted(path: str) -> bool:
 
 
 @contextmanager
-def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
+def open_ledger(folder: Path, settings: ReflectSettings, *, as_copy: bool) -> Iterator["Ledger"]:
     """Open the ledger, or for a dry run a throwaway copy of it."""
     path = folder / "ledger.db"
     try:
-        with closing(connect(path, MIGRATIONS, read_only=as_copy)) as database:
-            if not as_copy:
-                yield Ledger(database)
-                return
-            with closing(throwaway_copy(database)) as copy:
-                yield Ledger(copy)
+        with closing(connect(path, MIGRATIONS, read_only=as_copy)) as stored:
+            database = throwaway_copy(stored) if as_copy else stored
+            with closing(database):
+                yield Ledger(database, settings.min_messages)
     except sqlite3.Error as error:
         fix = "; delete it, and the transcripts are read again" if is_damage(error) else ""
         raise Failure(explain_database_error(path, error) + fix) from None
@@ -160,8 +158,9 @@ def open_ledger(folder: Path, *, as_copy: bool) -> Iterator["Ledger"]:
 class Ledger:
     """Nothing is saved until `commit`, so a cursor is saved together with what it has read."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, min_messages: int) -> None:
         self._database = database
+        self._min_messages = min_messages  # A session with fewer does not count yet.
         database.execute("PRAGMA cache_size = -20000")
         database.execute("PRAGMA secure_delete = ON")
 
@@ -212,40 +211,41 @@ class Ledger:
             [(p.id, session, t.timestamp(), now.timestamp(), _json(p)) for t, p in batch.pieces],
         )
 
-    def long_enough(self, min_messages: int) -> set[str]:
+    def long_enough(self) -> set[str]:
         query = "SELECT id FROM sessions WHERE messages >= ?"
-        return {session for (session,) in self._database.execute(query, (min_messages,))}
+        return {session for (session,) in self._database.execute(query, (self._min_messages,))}
 
-    def waiting(self, min_messages: int) -> Iterator[Queued]:
+    def waiting(self) -> Iterator[Queued]:
         """The excerpts of sessions with enough messages. Those of shorter sessions stay queued."""
         query = (
-            "SELECT signals.id, session, began_at, at, body FROM signals"
-            " JOIN sessions ON sessions.id = session WHERE messages >= ?"
-            " ORDER BY session, signals.id"
+            "SELECT session, began_at, at, body FROM signals JOIN sessions ON sessions.id = session"
+            " WHERE messages >= ? ORDER BY session, signals.id"
         )
-        for excerpt_id, session, *times, body in self._database.execute(query, (min_messages,)):
-            began_at, at = map(_time, times)
-            yield Queued(excerpt_id, session, began_at, at, load_json(body, _decode_excerpt))
+        for session, began_at, at, body in self._database.execute(query, (self._min_messages,)):
+            yield Queued(session, _time(began_at), _time(at), load_json(body, _decode_excerpt))
 
-    def forget_excerpts(self, excerpt_ids: Iterable[int]) -> None:
-        self._database.execute(f"DELETE FROM signals WHERE id {_AMONG}", [_array(excerpt_ids)])
+    def forget_waiting(self) -> None:
+        """Drop the excerpts that `waiting` gave. The run's lock lets no others in meanwhile."""
+        counted = "session IN (SELECT id FROM sessions WHERE messages >= ?)"
+        self._database.execute(f"DELETE FROM signals WHERE {counted}", (self._min_messages,))
 
-    def items(self, kind: str, min_messages: int) -> Iterator[Item]:
-        found = self._items("material.id GLOB ?", f"{kind}*", min_messages)
+    def items(self, kind: str) -> Iterator[Item]:
+        found = self._items("material.id GLOB ?", f"{kind}*")
         # A sentence from the middle of a long prompt may be pasted, so it needs a second session.
         return (item for item in found if len(item.sightings) > 1 or not item.piece.is_inner)
 
-    def find_items(self, ids: Sequence[str], min_messages: int) -> list[Item]:
-        found = self._items(f"material.id {_AMONG}", json.dumps(ids), min_messages)
+    def find_items(self, ids: Sequence[str]) -> list[Item]:
+        found = self._items(f"material.id {_AMONG}", json.dumps(ids))
         return sorted(found, key=lambda item: item.order)
 
-    def _items(self, condition: str, value: str, min_messages: int) -> Iterator[Item]:
+    def _items(self, condition: str, value: str) -> Iterator[Item]:
         query = (
             "SELECT material.id, material.rowid, queued_at, is_sent, session, began_at, at, body"
             f" FROM material JOIN sessions ON sessions.id = session WHERE {condition}"
             " AND messages >= ? ORDER BY material.id, at"
         )
-        for _, rows in groupby(self._database.execute(query, (value, min_messages)), itemgetter(0)):
+        found = self._database.execute(query, (value, self._min_messages))
+        for _, rows in groupby(found, itemgetter(0)):
             _, places, queued, sent, sessions, began, times, bodies = zip(*rows, strict=True)
             pieces = [load_json(body, _decode_piece) for body in bodies]
             sources = (piece.source for piece in pieces)
@@ -265,16 +265,16 @@ class Ledger:
         update = "UPDATE material SET is_sent = 1 WHERE id = ? AND session = ?"
         self._database.executemany(update, rows)
 
-    def tally_since(self, first_day: date, min_messages: int) -> tuple[int, int]:
+    def tally_since(self, first_day: date) -> tuple[int, int]:
         """Tool calls, and the errors among them."""
         query = (
             "SELECT total(calls), total(errors) FROM tallies JOIN sessions ON id = session"
             " WHERE day >= ? AND messages >= ?"
         )
-        calls, errors = self._database.execute(query, (str(first_day), min_messages)).fetchone()
+        [(calls, errors)] = self._database.execute(query, (str(first_day), self._min_messages))
         return int(calls), int(errors)
 
-    def forget_vanished(self, min_messages: int) -> None:
+    def forget_vanished(self) -> None:
         """Forget deleted transcripts, and what was typed in those of them that were too short."""
         known = self._database.execute("SELECT path FROM cursors").fetchall()
         if rows := [(path,) for (path,) in known if _is_deleted(os.fsdecode(path))]:
@@ -282,7 +282,8 @@ class Ledger:
             gone = "session NOT IN (SELECT json_extract(body, '$.session') FROM cursors)"
             self._database.execute(f"DELETE FROM signals WHERE {gone}")
             short = "session IN (SELECT id FROM sessions WHERE messages < ?)"
-            self._database.execute(f"DELETE FROM material WHERE {gone} AND {short}", [min_messages])
+            delete = f"DELETE FROM material WHERE {gone} AND {short}"
+            self._database.execute(delete, [self._min_messages])
 
     def forget_sessions(self, began_before: datetime) -> None:
         """Drop all that is known of old sessions whose transcripts are gone."""

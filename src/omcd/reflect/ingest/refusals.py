@@ -4,6 +4,7 @@ import re
 from itertools import pairwise, takewhile
 
 from omcd.model.stored import Stored
+from omcd.reflect.quoting import line_at
 from omcd.transcripts.shell import head_of, simple_commands
 
 TEST_REPORT = re.compile(
@@ -99,26 +100,24 @@ def find_refusal(command: str, output: str) -> Refused | None:
         return None
     for kind, pattern in _SHAPES:
         for found in re.finditer(pattern, ends, re.IGNORECASE | re.MULTILINE):
-            line = ends[ends.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
+            line = line_at(ends, found.start()).strip()
             name = found[1] if found.re.groups else ""
-            if blamed := _blame(kind, name, simple_commands(command), line):
-                return Refused(kind=kind, words=blamed[0], culprit=blamed[1], line=line)
+            if refused := _blame(kind, name, command, line):
+                return refused
     return None
 
 
-def _blame(
-    kind: str, name: str, commands: list[list[str]], line: str
-) -> tuple[list[str], str] | None:
+def _blame(kind: str, name: str, command: str, line: str) -> Refused | None:
     """The simple command that has the culprit. If none has, the output only quotes the error."""
     if re.match(r"[-+](?!\w*sh: )|\S+:\d+:(?!.*no matches found|.*not found)|\d+\s", line):
         return None  # A diff, a search hit or a listing.
-    for words in commands:
+    for words in simple_commands(command):
         if words[0].startswith(SCRATCH):
             continue  # A program that has just been built is being tried out.
         culprit = _culprit_in(kind, name, words)
         may_be_quoting = words[0] in _PRINTERS and not line.startswith(words[0])
         if culprit is not None and (kind in ("glob", "program") or not may_be_quoting):
-            return words, culprit
+            return Refused(kind, words, culprit, line)
     return None
 
 

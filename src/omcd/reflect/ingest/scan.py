@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from omcd.base.redact import redact
@@ -49,7 +49,7 @@ class _Transcript(NamedTuple):
     cursor: Cursor
     stamp: list[int]  # Changes whenever the transcript does. Its first number is the size.
     written_at: datetime
-    read: Callable[[Digester], int]  # Returns the number of bad lines.
+    chat: Chat | None = None  # Set if it is in nanobot's database, and is no file of its own.
 
 
 def _transcripts_under(folder: str, unreadable: list[str]) -> Iterator[str]:
@@ -68,20 +68,6 @@ def _new_cursor(source: TranscriptSource, identity: Identity) -> Cursor:
         cwd=identity.folder,
         skipped="noise" if identity.is_machinery else None,
     )
-
-
-def _read_file(path: str, cursor: Cursor, digester: Digester) -> int:
-    after = FileOffset(cursor.offset, cursor.anchor)
-    reader = EntryReader(SOURCES[cursor.source], cursor.session, path, after)
-    digester.take(reader)
-    cursor.offset, cursor.anchor = reader.position
-    return reader.bad_lines
-
-
-def _read_chat(chat: Chat, digester: Digester) -> int:
-    entries = chat.entries()
-    digester.take(entries)
-    return sum(isinstance(each, Damage) for each in entries)
 
 
 class Scan:
@@ -106,7 +92,7 @@ class Scan:
         self._digest(changed)
         coverage.sources = {transcript.cursor.source for transcript in transcripts}
 
-        long_enough = self._ledger.long_enough(settings.reflect.min_messages)
+        long_enough = self._ledger.long_enough()
         grown = {transcript.cursor.session for transcript in changed}
         for session, skipped in {t.cursor.session: t.cursor.skipped for t in transcripts}.items():
             if skipped or session not in long_enough:
@@ -139,8 +125,8 @@ class Scan:
         if cursor:
             # An original is read before its forks, so that the shared history counts as its own.
             order = not known, first_time, status.st_mtime
-            stamp, read = [status.st_size, status.st_mtime_ns], partial(_read_file, path, cursor)
-            yield _Transcript(order, path, cursor, stamp, modified_at(status), read)
+            stamp = [status.st_size, status.st_mtime_ns]
+            yield _Transcript(order, path, cursor, stamp, modified_at(status))
         elif status.st_size and any(source.is_unbegun(path) for source in SOURCES.values()):
             self._coverage.skipped["too_short"] += 1
         elif status.st_size:
@@ -151,20 +137,32 @@ class Scan:
         for chat in chats_in(path):
             known = self._ledger.cursor_of(chat.path)
             cursor = known or _new_cursor(SOURCES["nanobot"], chat.identity)
-            order, read = (True, chat.identity.first_time, 0), partial(_read_chat, chat)
-            yield _Transcript(order, chat.path, cursor, chat.stamp, chat.written_at, read)
+            order = True, chat.identity.first_time, 0
+            yield _Transcript(order, chat.path, cursor, chat.stamp, chat.written_at, chat)
 
     def _digest(self, transcripts: list[_Transcript]) -> None:
         sizes = [max(0, t.stamp[0] - t.cursor.offset) for t in transcripts]
         total, done, committed = sum(sizes), 0, 0
         for transcript, size in zip(transcripts, sizes, strict=True):
-            digester = Digester(self._ledger, transcript.cursor, transcript.written_at, self._now)
             with self._noting_unreadable():
-                self._coverage.bad_lines += transcript.read(digester)
-                transcript.cursor.stamp = transcript.stamp
-                self._ledger.save_cursor(transcript.path, transcript.cursor)
+                self._read_new_entries(transcript)
                 self._on_progress(done := done + size, total)
             if done - committed > _BYTES_PER_COMMIT:
                 self._ledger.commit()
                 committed = done
         self._ledger.commit()
+
+    def _read_new_entries(self, transcript: _Transcript) -> None:
+        cursor = transcript.cursor
+        digester = Digester(self._ledger, cursor, transcript.written_at, self._now)
+        if transcript.chat:
+            digester.take(entries := transcript.chat.entries())
+            self._coverage.bad_lines += sum(isinstance(each, Damage) for each in entries)
+        else:
+            after = FileOffset(cursor.offset, cursor.anchor)
+            reader = EntryReader(SOURCES[cursor.source], cursor.session, transcript.path, after)
+            digester.take(reader)
+            cursor.offset, cursor.anchor = reader.position
+            self._coverage.bad_lines += reader.bad_lines
+        cursor.stamp = transcript.stamp
+        self._ledger.save_cursor(transcript.path, cursor)
