@@ -35,7 +35,7 @@ from omcd.notify.sweep_alarm import SweepAlarm
 from omcd.observe.snapshot import Snapshot
 from omcd.queries.rows import Rows, rows_of
 from omcd.rules.decide import ScopeResult
-from omcd.store.audit import Audit, AuditEvent, announce, entry
+from omcd.store.audit import Audit, entry
 from omcd.store.daemon_record import RecordWriter
 from omcd.store.incidents import post_notification, withdraw_notification
 from omcd.store.short_status import ShortStatus
@@ -67,10 +67,10 @@ class Daemon:
         self.service = ServiceManager()
         self.notifier = Notifier(audit, lambda: self.wakeups.post(self.notifier.make_due))
         self._settings_file = settings_file
-        self._audit = audit
         self._record_writer = record_writer
         self._dry_run = dry_run
         self._options = SweepOptions(settings, audit, dry_run, read_limit=_BYTES_PER_LOOK)
+        self._announce = self._options.announce
         self._sweeper = Sweeper(self._options, None if dry_run else self.notifier)
         self._sweeper.on_swept = self._note_rows
         self._rows: dict[Scope, Rows] = {}
@@ -79,10 +79,8 @@ class Daemon:
         self._projects = Projects(named, self.wakeups, self._announce)
         self._upgrade = Upgrade(self._report_failed_upgrade)
         self._jobs = JobContext(
-            settings=settings,
+            options=self._options,
             named=named,
-            dry_run=dry_run,
-            audit=audit,
             wakeups=self.wakeups,
             settings_file=settings_file,
             heartbeat=HeartbeatLog(self._announce),
@@ -183,9 +181,6 @@ class Daemon:
         self._rows[result.ctx.scope] = rows_of(result, incidents).without_facts()
         self._short_status = None
 
-    def _announce(self, event: AuditEvent) -> None:
-        announce(self._audit, self._settings, event)
-
     def _prepare_to_notify(self) -> None:
         self.notifier.check_urls(self._settings.notify_urls)  # This loads Apprise's plugins.
         if self._settings.notify_urls and not self._dry_run:
@@ -252,7 +247,6 @@ class Daemon:
         if settings.heartbeat_url != self._settings.heartbeat_url:
             self._jobs.started_at.pop("heartbeat", None)
             self._jobs.heartbeat.failure = None
-        self._jobs.settings = settings
         self._sweeper.reconfigure(settings)
         self._pass = None
         self._prepare_to_notify()
@@ -284,7 +278,7 @@ class Daemon:
         )
         self.service.status(f"supervising {count(len(self._projects.by_root), 'project')}")
         self._jobs.folders = self._projects.folders
-        self._jobs.has_failures = bool(failures.causes)
+        self._jobs.is_sound = not (self._dry_run or failures.causes)
         self._jobs.is_phone_cut_off = self.notifier.is_cut_off
         if self._runs_jobs:
             self._scheduler.start_due_jobs(snapshot)
@@ -292,9 +286,7 @@ class Daemon:
     def _queue_what_woke(self) -> None:
         """Queue the scopes in which files have changed, or a threshold has been crossed."""
         keys = self.wakeups.take_changed(self._settings.write_debounce.total_seconds())
-        due = (
-            self._sweeper.take_due(datetime.now(UTC)) if self.wakeups.take(Wakeup.SWEEP_DUE) else []
-        )
+        due = self._sweeper.take_due() if self.wakeups.take(Wakeup.SWEEP_DUE) else []
         if not keys and not due:
             return
         for key in keys:

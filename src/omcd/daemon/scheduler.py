@@ -28,9 +28,10 @@ from omcd.host.threads import Cancelled, ThreadCall, TimedOut
 from omcd.model.events import ReflectFailed
 from omcd.notify.heartbeat import HeartbeatLog, fetch
 from omcd.observe.snapshot import Snapshot
-from omcd.store.audit import Audit, announce, entry, parse_events
+from omcd.store.audit import entry, parse_events
 from omcd.store.database import open_database, read_note, write_note
 from omcd.store.diagnostics import log_failed_job
+from omcd.sweep.cycle import SweepOptions
 
 _DAY = timedelta(days=1)
 _REFLECT_DATE = "reflect_date"
@@ -47,20 +48,22 @@ Runner = ChildProcess | ThreadCall
 class JobContext:
     """What the jobs need from the daemon. Only the worker's thread touches it."""
 
-    settings: Settings
+    options: SweepOptions
     named: Sequence[str]  # The projects on the command line, if any.
-    dry_run: bool
-    audit: Audit
     wakeups: Wakeups
     settings_file: SettingsFile
     heartbeat: HeartbeatLog
     upgrade: Upgrade
     # These three describe the latest pass.
     folders: Sequence[str] = ()
-    has_failures: bool = False
+    is_sound: bool = False  # It was no dry run, and it swept everything.
     is_phone_cut_off: bool = False
     started_at: dict[str, datetime] = field(default_factory=dict)  # By the job's name.
     previous_reflect_date: str | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.options.settings
 
 
 class Job(NamedTuple):
@@ -108,7 +111,7 @@ def _metrics(ctx: JobContext) -> Runner:
 def _summary_due(ctx: JobContext, snapshot: Snapshot) -> datetime | None:
     """Due once a day. After a restart, the child itself finds out whether today's has gone."""
     now, last = snapshot.now.astimezone(), ctx.started_at.get("summary")
-    if ctx.dry_run or ctx.has_failures or (last and last.astimezone().date() == now.date()):
+    if not ctx.is_sound or (last and last.astimezone().date() == now.date()):
         return None
     return now if ctx.settings.report_at and now.time() >= ctx.settings.report_at else None
 
@@ -141,7 +144,7 @@ def _local_now() -> datetime:
 
 
 def _reflect_due(ctx: JobContext, snapshot: Snapshot) -> datetime | None:
-    if ctx.dry_run or not ctx.settings.reflect.enabled:
+    if ctx.options.dry_run or not ctx.settings.reflect.enabled:
         return None
     now, at = _local_now(), ctx.settings.reflect.at
     with open_database() as database:
@@ -162,7 +165,7 @@ def _reflect(ctx: JobContext) -> Runner:
     def echo(output: bytes) -> None:
         """Show on the daemon's console an event that the child has put in the audit log."""
         for event in parse_events([output]):
-            ctx.wakeups.post(partial(ctx.audit.show, event))
+            ctx.wakeups.post(partial(ctx.options.audit.show, event))
 
     return ChildProcess(
         "omcd.reflect.night",
@@ -181,8 +184,7 @@ def _log_reflect(ctx: JobContext, error: Exception | None) -> None:
             write_note(database, _REFLECT_DATE, ctx.previous_reflect_date)
     elif error:
         reason = ReflectFailed.TIMEOUT if isinstance(error, TimedOut) else ReflectFailed.CRASHED
-        event = entry("error", reason, f"reflect's process failed: {explain(error)}")
-        announce(ctx.audit, ctx.settings, event)
+        ctx.options.announce(entry("error", reason, f"reflect's process failed: {explain(error)}"))
 
 
 # Fetching `heartbeat_url`
@@ -190,7 +192,7 @@ def _log_reflect(ctx: JobContext, error: Exception | None) -> None:
 
 def _heartbeat_due(ctx: JobContext, snapshot: Snapshot) -> datetime | None:
     """A heartbeat says that trouble would be both seen and sent, so it needs both to work."""
-    if not ctx.settings.heartbeat_url or ctx.dry_run or ctx.has_failures or ctx.is_phone_cut_off:
+    if not ctx.settings.heartbeat_url or not ctx.is_sound or ctx.is_phone_cut_off:
         return None
     now, last = snapshot.now, ctx.started_at.get("heartbeat")
     return None if last and abs(now - last) < ctx.settings.heartbeat_interval else now

@@ -43,9 +43,8 @@ _WRITE_EVENTS: list[type[events.FileSystemEvent]] = [
 ]
 # While `.omc/state` does not exist, `.omc` or else the project's folder is watched in its place.
 _AWAITING_LEVELS = 3
-_DESCRIPTORS = (
-    10_240  # A wake-up's key is a project's state root, or one of these followed by a path.
-)
+_DESCRIPTORS = 10_240
+# A wake-up's key is a project's state root, or one of these two followed by a path.
 PROGRAM_FOLDER = "program folder:"
 TRANSCRIPT = "transcript:"
 # A busy session writes many times a second, and no alarm needs to hear of that sooner.
@@ -151,8 +150,7 @@ class Watches:
         self._observer.join()
 
     def cover(self, locations: Sequence[Location], others: Iterable[str], limit: int) -> None:
-        """Watch the state folders of at most `limit` projects, and the programs' own folders."""
-        """Watch these folders and no others. Past the limit, the busiest projects go first."""
+        """Watch the programs' own folders, and the state of the `limit` busiest projects."""
         if len(locations) > limit:
             locations = sorted(locations, key=_last_change, reverse=True)[:limit]
         self._folders = {location.root: state_folder(location.root) for location in locations}
@@ -194,16 +192,15 @@ class Watches:
         """
         while True:
             target, watch = _target_for(folder), self._watches.get(key)
-            if (watch.target if watch and not watch.handler.is_lost else None) == target:
-                if watch and target is None:
-                    self._drop(key)
+            if watch and watch.target == target and not watch.handler.is_lost:
                 return
             if watch:
                 self._drop(key)
-            if target:
-                # Then check again, since a subfolder may have been made before the watch began.
-                with suppress(FileNotFoundError):
-                    self._watches[key] = self._schedule(key, target)
+            if target is None:
+                return
+            # Then check again, since a subfolder may have been made before the watch began.
+            with suppress(FileNotFoundError):
+                self._watches[key] = self._schedule(key, target)
 
     def _schedule(self, key: str, target: _Target) -> _Watch:
         real_folder = os.path.realpath(target.folder)

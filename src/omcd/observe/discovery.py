@@ -101,7 +101,7 @@ class Discovery:
         return [location for location in merge(found) if self._is_included(location.path)]
 
     def scopes(self) -> list[Scope]:
-        return [*self.locations(), *sessions_in_view(self._snapshot, self.only_in), MACHINE]
+        return [*self.locations(), *_sessions_in_view(self._snapshot, self.only_in), MACHINE]
 
     @property
     def only_in(self) -> list[str] | None:
@@ -114,7 +114,7 @@ class Discovery:
         return [*self.folders, *filter(self._is_included, others)]
 
 
-def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
+def _sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[SessionScope]:
     """The sessions that run or ran lately, left work unfinished, or have trouble or leftovers."""
     settings, sessions = snapshot.settings, snapshot.sessions
     oldest = snapshot.now - settings.session_memory
@@ -130,7 +130,7 @@ def sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list[
 
     view = View(snapshot, only_in)
     wanted = {p.session_id for p in sessions.processes if is_current(p)}
-    wanted.update(snapshot.troubled_sessions)
+    wanted.update(snapshot.memory.troubled_sessions)
     for program in snapshot.programs.values() if settings.find_leftovers else ():
         wanted.update(program.sessions_with_leftovers())
     # The registry does not name every session, and a headless run may come and go between sweeps.

@@ -106,7 +106,7 @@ def look(
                 facts: Facts = observe_project(snapshot, scope, memory, wanted)
             elif isinstance(scope, SessionScope):
                 projects = [_project_in(seen, each) for each in group.projects_of[scope.id]]
-                facts = observe_session(snapshot, scope.id, memory, projects)
+                facts = _observe_session(snapshot, scope.id, memory, projects)
             else:
                 facts = _observe_machine(snapshot)
             seen.found[scope] = facts, memory
@@ -142,7 +142,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     )
 
 
-def observe_session(
+def _observe_session(
     snapshot: Snapshot, session_id: str, memory: Memory, projects: Sequence[Project]
 ) -> SessionFacts:
     settings, session = snapshot.settings, snapshot.sessions[session_id]

@@ -41,16 +41,16 @@ class Snapshot:
         self.settings = settings
         self.cache = cache = cache or FileCache()
         self.now = datetime.now(UTC)
-        self._memory = recall_machine()
+        self.memory = recall_machine()
         self.brakes = Brakes()
-        known_files = KnownFiles(self._memory.seen, self.now, settings.lost_evidence_limit)
+        known_files = KnownFiles(self.memory.seen, self.now, settings.lost_evidence_limit)
         self.missing_files = MissingFiles(known_files)
         self.places = Places(settings, cache, self.missing_files)
         self.transcripts = Transcripts(UsageAccess(may_write=may_write), read_limit)
         around = Surroundings(
             settings,
             self.now,
-            self._memory,
+            self.memory,
             cache,
             self.missing_files,
             self.transcripts,
@@ -101,7 +101,7 @@ class Snapshot:
             own = [each for each in sessions.recent_ids if sessions.program_of(each) is program]
             figures += program.quotas(own)
         found = ((quota, sessions[session_id]) for session_id, quota in figures)
-        return current_quotas(self._memory.quotas, found, self.now, self.settings.grace)
+        return current_quotas(self.memory.quotas, found, self.now, self.settings.grace)
 
     def _hud_caches(self) -> list[str]:
         """The files in which OMC's HUD may have kept a live or recent session's quota."""
@@ -117,27 +117,23 @@ class Snapshot:
         return sorted(paths)
 
     @property
-    def troubled_sessions(self) -> frozenset[str]:
-        return self._memory.troubled_sessions
-
-    @property
     def is_remembered(self) -> bool:
         """Whether omcd's memory has all the processes and files that this look shows."""
-        before = _keys_of_running(chain.from_iterable(self._memory.processes.values()))
+        before = _keys_of_running(chain.from_iterable(self.memory.processes.values()))
         running = _keys_of_running(self.sessions.processes)
         ended = set(map(_key_of, self.sessions.processes)) - running
         has_same_processes = running <= before and ended.isdisjoint(before)
-        return has_same_processes and self.missing_files.known_files.seen == self._memory.seen
+        return has_same_processes and self.missing_files.known_files.seen == self.memory.seen
 
     @property
     def to_remember(self) -> MachineMemory:
-        memory = self._memory._replace(quotas=self.quotas, seen=self.missing_files.known_files.seen)
+        memory = self.memory._replace(quotas=self.quotas, seen=self.missing_files.known_files.seen)
         return self.omc_runner.updated(memory, self.sessions.recent_ids)
 
     def remember(self, database: sqlite3.Connection) -> None:
         for name, program in self.programs.items():
             remember_processes(database, name, processes_of(program), self.now)
-        remember_machine(database, self._memory, self.to_remember)
+        remember_machine(database, self.memory, self.to_remember)
 
 
 def _key_of(process: Process) -> tuple[object, ...]:

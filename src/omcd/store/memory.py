@@ -4,8 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Mapping
-from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
@@ -40,7 +39,8 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
     [edited_at] = rows("SELECT max(at) FROM actions WHERE root = ?").fetchone()
     known = read_incidents(database, scope, dry_run=False)
     incidents = [incident for incident in known.values() if incident.ended_at is None]
-    memory = Memory(
+    return Memory(
+        expiries=_expiries(database, scope) if isinstance(scope, SessionScope) else (),
         hold_until=read_hold(database),
         undo_graces={
             Subject(load_json(subject)): UndoGrace(load_time(at), load_time(activity))
@@ -71,15 +71,13 @@ def recall(database: sqlite3.Connection, scope: Scope) -> Memory:
             if action.subjects
         ),
     )
-    if not isinstance(scope, SessionScope):
-        return memory
-    return replace(
-        memory,
-        expiries=tuple(
-            Expiry(action.id, action.at, action.target or "mode", action.edits[0].path)
-            for action in Journal(database).standing(scope.id, ModeExpired.event().name)
-            if action.edits
-        ),
+
+
+def _expiries(database: sqlite3.Connection, scope: SessionScope) -> tuple[Expiry, ...]:
+    return tuple(
+        Expiry(action.id, action.at, action.target or "mode", action.edits[0].path)
+        for action in Journal(database).standing(scope.id, ModeExpired.event().name)
+        if action.edits
     )
 
 
@@ -129,7 +127,7 @@ def save_undo_graces(
 
 
 def forget_the_past(
-    database: sqlite3.Connection, current_roots: Collection[str], settings: Settings, now: datetime
+    database: sqlite3.Connection, current_roots: Collection[str], settings: Settings
 ) -> None:
     """Delete expired rows, and those of deleted projects, so that the database stays bounded."""
     known = database.execute(" UNION ".join(f"SELECT {c} FROM {t}" for t, c in _BY_SCOPE.items()))
@@ -142,6 +140,7 @@ def forget_the_past(
         "processes WHERE last_seen": settings.session_memory,
         "incidents WHERE ended_at": settings.notify_repeat_window,
     }
+    now = datetime.now(UTC)
     with database:
         for rows, lifetime in lifetimes.items():
             database.execute(f"DELETE FROM {rows} < ?", (encode_time(now - lifetime),))

@@ -22,8 +22,11 @@ from omcd.programs import OMC_RUNNER, PROGRAMS
 from omcd.store.database import database_path, encode_time, open_database, read_note, write_note
 from omcd.transcripts.program import Program
 
-_ACCOUNTS, _QUOTAS, _VERSION = "accounts", "quotas", "claude_version"
+_ACCOUNTS = "accounts"
 _UNUSED_ACCOUNTS = "unused_accounts"
+_QUOTAS = "quotas"
+_VERSION = "claude_version"
+_REFLECTED = "reflected"
 
 
 def _place(process: Process) -> str:
@@ -161,9 +164,6 @@ def remember_current_account() -> None:
     if folder := OMC_RUNNER.chosen_folder():
         with open_database() as database:
             _change_accounts(database, [folder], gone=())
-
-
-_REFLECTED = "reflected"
 
 
 def reflected_repositories() -> list[str]:

@@ -95,6 +95,7 @@ ON CONFLICT (id) DO UPDATE SET
 
 _encode_thread = msgspec.json.Encoder(enc_hook=as_builtin).encode
 _decode_thread = msgspec.json.Decoder(Thread).decode
+_quoted = lru_cache(maxsize=64)(json.dumps)
 
 
 class Sum(NamedTuple):
@@ -245,11 +246,10 @@ class UsageStore:
 
 
 def _row(key: int, usage: Usage, thread: int, written: float) -> tuple[object, ...]:
-    at = usage.at
     return (
         key,
         thread,
-        int(at.timestamp() if at else written),
+        int(usage.at.timestamp() if usage.at else written),
         int(usage.step),
         _quoted(usage.model),
         int(usage.tier),
@@ -258,6 +258,3 @@ def _row(key: int, usage: Usage, thread: int, written: float) -> tuple[object, .
         usage.hour_cache_write,
         usage.searches,
     )
-
-
-_quoted = lru_cache(maxsize=64)(json.dumps)

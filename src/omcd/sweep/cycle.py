@@ -21,7 +21,7 @@ from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import session_holding
 from omcd.rules.context import Context
 from omcd.rules.decide import ScopeResult, decide_together
-from omcd.store.audit import Audit, AuditEvent, acting, entry, event_of
+from omcd.store.audit import Audit, AuditEvent, acting, announce, entry, event_of
 from omcd.store.diagnostics import log_decision, log_step
 from omcd.store.incidents import end_incidents, forget_dismissals, read_incidents, save_incident
 from omcd.store.journal import Journal
@@ -58,6 +58,9 @@ class SweepOptions:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.settings, self.cache, may_write=True, read_limit=self.read_limit)
+
+    def announce(self, event: AuditEvent) -> None:
+        announce(self.audit, self.settings, event)
 
 
 def run_cycle(
@@ -141,7 +144,26 @@ class ScopeSweep:
         return reconcile(known, verdicts, unjudged, _notified_subjects(database, verdicts))
 
     def record(self, database: sqlite3.Connection, changes: Reconciled) -> None:
-        _record(database, self._options.audit, self.result.ctx, changes, self._options.dry_run)
+        """Store and log the changes. Logging comes first, so a crash cannot lose an event."""
+        audit, dry_run, now = self._options.audit, self._options.dry_run, datetime.now(UTC)
+        clearings = {
+            key: _clearing(incident, dry_run)
+            for key, incident in changes.cleared.items()
+            if incident.urgency.is_logged
+        }
+        with database:
+            end_incidents(database, self.scope, changes.cleared, dry_run, now)
+            if not dry_run:
+                forget_dismissals(database, self.scope, changes.cleared.keys() - changes.opened)
+            for key, opening in changes.opened.items():
+                incident = _incident(self.result.ctx, opening, dry_run, now)
+                save_incident(database, self.scope.key, key, incident, dry_run, opening.is_repeat)
+                if key in clearings:
+                    audit.record(clearings.pop(key))
+                if opening.is_logged:
+                    audit.record(incident.opening)
+            for event in clearings.values():
+                audit.record(event)
 
     def record_attempts(self, database: sqlite3.Connection, subjects: Collection[Subject]) -> None:
         """Open or clear the incidents of changes that were just tried, by whether they failed."""
@@ -233,31 +255,6 @@ def _notified_subjects(database: sqlite3.Connection, verdicts: Collection[Verdic
         for incident in read_incidents(database, SessionScope(owner), dry_run=False).values()
         if incident.urgency is Urgency.ALARM and not incident.ended_at
     }
-
-
-def _record(
-    database: sqlite3.Connection, audit: Audit, ctx: Context, changes: Reconciled, dry_run: bool
-) -> None:
-    """Store and log the changes. Logging first, a crash can repeat an event but not lose one."""
-    now = datetime.now(UTC)
-    clearings = {
-        key: _clearing(incident, dry_run)
-        for key, incident in changes.cleared.items()
-        if incident.urgency.is_logged
-    }
-    with database:
-        end_incidents(database, ctx.scope, changes.cleared, dry_run, now)
-        if not dry_run:
-            forget_dismissals(database, ctx.scope, changes.cleared.keys() - changes.opened.keys())
-        for key, opening in changes.opened.items():
-            incident = _incident(ctx, opening, dry_run, now)
-            save_incident(database, ctx.scope.key, key, incident, dry_run, opening.is_repeat)
-            if key in clearings:
-                audit.record(clearings.pop(key))
-            if opening.is_logged:
-                audit.record(incident.opening)
-        for event in clearings.values():
-            audit.record(event)
 
 
 def _incident(ctx: Context, opening: Opening, dry_run: bool, now: datetime) -> Incident:

@@ -1,15 +1,14 @@
 """Errors that keep omcd from sweeping. They are held in memory, as the database may be at fault."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from omcd.config.settings import Settings
 from omcd.host.sqlite import is_damage
 from omcd.host.writing import Busy
 from omcd.model.events import SweepFailed, SweepRecovered
 from omcd.model.subjects import Location, Scope
 from omcd.model.verdicts import RuleFailure
-from omcd.store.audit import Audit, announce, entry
+from omcd.store.audit import AuditEvent, entry
 from omcd.store.database import explain_store_error
 from omcd.store.diagnostics import log_unexpected
 
@@ -21,9 +20,8 @@ def _project_of(scope: Scope) -> str | None:
 class Failures:
     """Logs `sweep.failed` once for each failure, and `sweep.recovered` when it ends."""
 
-    def __init__(self, audit: Audit, settings: Settings) -> None:
-        self.settings = settings
-        self._audit = audit
+    def __init__(self, announce: Callable[[AuditEvent], None]) -> None:
+        self._announce = announce
         # By what was being swept, and by the rule if only one rule failed.
         self._causes: dict[tuple[str, str | None], str] = {}
 
@@ -39,10 +37,8 @@ class Failures:
         if self._causes.get((what, rule)) != cause:
             self._causes[what, rule] = cause
             log_unexpected(error, f"sweeping {what}")
-            event = entry(
-                "error", SweepFailed, f"cannot sweep: {cause}", project=project, rule=rule
-            )
-            announce(self._audit, self.settings, event)
+            message = f"cannot sweep: {cause}"
+            self._announce(entry("error", SweepFailed, message, project=project, rule=rule))
 
     def note_in(self, scope: Scope, error: Exception) -> None:
         # A damaged database or a busy lock would fail each other scope in turn, so end the pass.
@@ -71,8 +67,7 @@ class Failures:
         failing = {failure.rule for failure in failed_rules}
         for key in [key for key in self._causes if key[0] == what and key[1] not in failing]:
             message = f"sweeping again after: {self._causes.pop(key)}"
-            event = entry("info", SweepRecovered, message, project=project, rule=key[1])
-            announce(self._audit, self.settings, event)
+            self._announce(entry("info", SweepRecovered, message, project=project, rule=key[1]))
 
     def forget(self, what: str) -> None:
         self._causes = {key: cause for key, cause in self._causes.items() if key[0] != what}

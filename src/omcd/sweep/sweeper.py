@@ -27,7 +27,7 @@ from omcd.observe.snapshot import Snapshot
 from omcd.rules.context import ProjectContext
 from omcd.rules.decide import ScopeResult
 from omcd.rules.unreadable import is_settled
-from omcd.store.audit import Audit, acting, announce, entry
+from omcd.store.audit import Audit, acting, entry
 from omcd.store.daemon_record import unnoticed_jump
 from omcd.store.database import database_identity, open_database, replace_damaged
 from omcd.store.incidents import read_incidents
@@ -51,7 +51,7 @@ class Sweeper:
     ) -> None:
         """`fatal` errors are raised. Any other is logged, and ends only a scope or a pass."""
         self.options = options
-        self.failures = Failures(options.audit, options.settings)
+        self.failures = Failures(options.announce)
         self._notifier = notifier
         self._fatal = fatal
         self.next_checks: dict[Scope, datetime] = {}
@@ -86,7 +86,7 @@ class Sweeper:
 
         A backlog would otherwise go on changing a project that `exclude` now names.
         """
-        self.options.settings = self.failures.settings = settings
+        self.options.settings = settings
         self._drop_queued_work()
         self.next_checks.clear()
 
@@ -113,8 +113,8 @@ class Sweeper:
         """Have something written at the end of the next slice, in that slice's one commit."""
         self._unsaved.append(save)
 
-    def take_due(self, now: datetime) -> list[Scope]:
-        due = [scope for scope, at in self.next_checks.items() if at < now]
+    def take_due(self) -> list[Scope]:
+        due = [scope for scope, at in self.next_checks.items() if at < datetime.now(UTC)]
         for scope in due:
             del self.next_checks[scope]
         return due
@@ -129,7 +129,7 @@ class Sweeper:
         )
         seconds, until = int(jump.distance.total_seconds()), iso(self._unsaved_hold)
         event = entry("warning", jump.direction, message, seconds=seconds, hold_until=until)
-        announce(self.options.audit, settings, event)
+        self.options.announce(event)
 
     def work(self) -> None:
         """Do one slice each of a backlog, the woken scopes and the pass, and then notify."""
@@ -179,9 +179,7 @@ class Sweeper:
                 self._notifier.send_due(database, options.settings)
             if self._keys_in_pass is not None and not self.is_in_a_pass:
                 if not options.dry_run:
-                    forget_the_past(
-                        database, self._keys_in_pass, options.settings, datetime.now(UTC)
-                    )
+                    forget_the_past(database, self._keys_in_pass, options.settings)
                 self._keys_in_pass = None
 
     def _slice(self) -> Callable[[], bool]:
