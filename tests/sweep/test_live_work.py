@@ -138,6 +138,23 @@ def test_a_registry_file_that_is_damaged_while_its_process_runs(project):
     assert_untouched(project, ["state.unreadable unparsable"])
 
 
+def test_a_registry_file_with_a_number_that_no_float_holds(project):
+    path = project.register(startedAt="HUGE")
+    write(path, path.read_text().replace('"HUGE"', "1e999"), 1)
+    project.mode("ralph", 999)
+    assert_untouched(project, ["state.unreadable wrong_shape"])
+
+
+def test_an_agents_meta_file_with_a_number_that_no_float_holds(project):
+    project.register()
+    project.agent("a1", 10)
+    project.transcript([call("1")], minutes=10, agent="a1")
+    path = project.meta("a1", 10, cost="HUGE")
+    expected = kinds(sweep(project, "--dry-run"))
+    write(path, path.read_text().replace('"HUGE"', "1e999"), 10)
+    assert kinds(sweep(project, "--dry-run")) == expected
+
+
 def test_but_a_dead_processs_damaged_file_and_a_key_file_hide_nothing(project):
     write(claude_home() / "sessions" / f"{GONE_PID}.json", '{"pid', 1)
     os.mkfifo(claude_home() / "sessions" / f"{os.getpid()}.abc.key")

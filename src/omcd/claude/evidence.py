@@ -46,7 +46,7 @@ _META = Shape(Meta)
 
 
 def _read_meta(path: str, size_limit: int) -> Meta:
-    return _META.convert(read_object(path, size_limit, follow=True))
+    return _META.read(path, size_limit, follow=True)
 
 
 class Evidence:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from omcd.host.jsonl import Shape
 from omcd.host.mounts import distinct, silent_mount
 from omcd.host.processes import is_foreign, may_have_written, probe_registered, probe_remembered
-from omcd.host.reading import FileCache, Unreadable, list_names, read_object, status_of
+from omcd.host.reading import FileCache, Unreadable, list_names, status_of
 from omcd.host.values import as_folder, as_id, as_time
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import (
@@ -137,7 +137,7 @@ def interface_from(kind: str | None, entrypoint: str | None) -> Interface:
 
 
 def _read_entry(path: str, size_limit: int) -> tuple[Process, _Entry]:
-    entry = _ENTRY.convert(read_object(path, size_limit, follow=True))
+    entry = _ENTRY.read(path, size_limit, follow=True)
     if not entry.session_id:
         raise Unreadable(path, StateUnreadable.WRONG_SHAPE, "names no session")
     # A name made from a prompt, by `--bg` or by the model, is private text. It becomes the `title`,

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from omcd.claude.accounts import account_at
 from omcd.claude.evidence import Evidence
 from omcd.host.jsonl import Shape
-from omcd.host.reading import Unreadable, modified_at, read_object
+from omcd.host.reading import Unreadable, modified_at
 from omcd.host.values import as_time
 from omcd.model.facts import Quota
 
@@ -34,15 +34,11 @@ class _StatusInput(Struct):
 _INPUT = Shape(_StatusInput)
 
 
-def _read(path: str) -> _StatusInput:
-    return _INPUT.convert(read_object(path, _MAX_BYTES))
-
-
 def read_quotas(evidence: Evidence, path: str) -> Iterator[tuple[str, Quota]]:
     """The five-hour and weekly quota in one such copy, each with the id of its session."""
     status = given = None
     with suppress(Unreadable):  # The copy may be half-written. omcd then keeps its last figure.
-        status, given = evidence.status(path), evidence.load(path, _read)
+        status, given = evidence.status(path), evidence.load(path, _INPUT.read, _MAX_BYTES)
     if status is None or given is None:
         return
     folder = given.transcript_path.rpartition("/projects/")[0]

@@ -47,10 +47,6 @@ class OwnTeam(NamedTuple):
     panes: dict[str, str | None]  # The pane of each teammate with a process, by <name>@<team>.
 
 
-def _read_config(path: str, size_limit: int) -> _Config:
-    return _CONFIG.convert(read_object(path, size_limit))
-
-
 def read_own_teams(cache: FileCache, accounts: Iterable[Account], size_limit: int) -> list[OwnTeam]:
     teams = []
     for account in accounts:
@@ -59,9 +55,9 @@ def read_own_teams(cache: FileCache, accounts: Iterable[Account], size_limit: in
             names = list(filter(is_safe_name, list_names(f"{account.folder}/teams")))
         for name in names:
             path = f"{account.folder}/teams/{name}/config.json"
-            with suppress(FileNotFoundError, Unreadable, ValueError):
+            with suppress(FileNotFoundError, Unreadable):
                 if status := status_of(path):
-                    config = cache.load(path, status, _read_config, size_limit)
+                    config = cache.load(path, status, _CONFIG.read, size_limit)
                     teams.append(_team(name, account, config))
     return teams
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from omcd.host.reading import Unreadable, decode, open_regular
+from omcd.host.reading import Unreadable, decode, open_regular, read_object
 from omcd.model.events import StateUnreadable
 
 MAX_MESSAGE_BYTES = 16 << 20
@@ -37,6 +37,14 @@ class Shape(Generic[T]):
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 return list(map(self.convert, _untidy_objects(line)))
         return None
+
+    def read(self, path: str, size_limit: int, follow: bool = False) -> T:
+        """Read a file that holds one JSON object. May raise Unreadable."""
+        try:
+            return self.convert(read_object(path, size_limit, follow=follow))
+        except (ValueError, LookupError) as error:
+            detail = f"is not in the form that omcd knows: {error}"
+            raise Unreadable(path, StateUnreadable.WRONG_SHAPE, detail) from None
 
     def convert(self, value: object) -> T:
         """Convert a value, dropping fields of the wrong type. Raises ValueError if too many are."""
