@@ -73,3 +73,13 @@ def test_why_tells_of_a_trouble_that_only_the_sessions_project_shows(project):
     project.mode("team", 0, team_name="demo")
     project.deadlock()
     assert_agreement("needs you")
+
+
+@pytest.mark.parametrize(("minutes", "left_open"), [(5, ["mode"]), (999, [])])
+def test_why_and_report_agree_on_a_mode_that_the_next_sweep_expires(project, minutes, left_open):
+    project.register(pid=GONE_PID, minutes=minutes + 5)
+    project.transcript([prompt("Go"), call("1")], minutes)
+    project.mode("ralph", minutes)
+    row = omcd("report", "--json").records[0]
+    [why] = omcd("why", A, "--json").records
+    assert why["left_open"] == row["left_open"] == left_open

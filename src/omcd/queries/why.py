@@ -25,7 +25,7 @@ from omcd.rules.deadlocks import Stall, chain_from, has_live_leader, stalls_of
 from omcd.rules.decide import decide
 from omcd.rules.facts import Facts, Project
 from omcd.rules.linked_modes import describe
-from omcd.rules.outcome import Outcome, outcome_of
+from omcd.rules.outcome import Outcome
 from omcd.rules.panes import pane_command
 from omcd.rules.phases import Stage, stage_of
 from omcd.rules.session_context import SessionContext
@@ -292,7 +292,7 @@ def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanat
         cause += _harmless_causes(forecast.verdicts)
         cause = cause or ([f"{own.title}: {row.doing}"] if row.doing else [])
     stage = own.stage if own else stage_of(*parts[0])
-    outcome = own.outcome if own else outcome_of(parts[0][1], has_mode=False)
+    outcome = row.outcome
     evidence = _evidence(ctx, stage, [own.session] if own else [each for _, each in parts])
     for project, session in parts[:1]:
         evidence += _signs(project, session.signs)
