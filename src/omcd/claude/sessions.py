@@ -10,7 +10,7 @@ from omcd.brake.markers import quota_files
 from omcd.claude.diagnoses import diagnose
 from omcd.claude.evidence import Evidence
 from omcd.claude.inbox import NO_INBOX
-from omcd.claude.index import first_folder, newest_in_each_folder
+from omcd.claude.index import TranscriptIndex, first_folder, newest_in_each_folder
 from omcd.claude.leftovers import ProcessLinks
 from omcd.claude.naming import looks_like_claude_code, slug
 from omcd.claude.policy import Policy, version_of
@@ -46,7 +46,7 @@ class ClaudeSessions(OmcRunnerSessions):
         self._transcripts = around.transcripts
         self.accounts = accounts
         self.reachable = evidence.reachable
-        self.index = evidence.index
+        self.index: TranscriptIndex = evidence.index
         self.is_hidden = evidence.is_hidden
         self.read_errors = evidence.read_errors
         # Watch the registry, since an entry changes whenever a turn begins, ends or asks the user.
@@ -59,7 +59,7 @@ class ClaudeSessions(OmcRunnerSessions):
     @cached_property
     def written_at(self) -> Mapping[str, float]:
         """When each recent session or any of its agents last wrote, in epoch seconds."""
-        evidence, index = self._evidence, self._evidence.index
+        evidence, index = self._evidence, self.index
         times: dict[str, float] = {}
         for path, at in index.written_at.items():
             session_id = path.rpartition("/")[2].removesuffix(".jsonl")
@@ -74,7 +74,7 @@ class ClaudeSessions(OmcRunnerSessions):
         return times
 
     def knows(self, session_id: str) -> bool:
-        return session_id in self.processes or bool(self._evidence.index.folders_of(session_id))
+        return session_id in self.processes or bool(self.index.folders_of(session_id))
 
     def main_transcript(self, session_id: str) -> str | None:
         return self._evidence.main_transcript(session_id)
@@ -84,7 +84,7 @@ class ClaudeSessions(OmcRunnerSessions):
             return given
         with suppress(Unreadable):
             path = self.main_transcript(session_id)
-            path = path or next(iter(self._evidence.index.agent_transcripts(session_id)), None)
+            path = path or next(iter(self.index.agent_transcripts(session_id)), None)
             return self._evidence.load(path, first_folder)
         return None
 
@@ -192,7 +192,7 @@ class ClaudeSessions(OmcRunnerSessions):
 
     def neighbours(self, session: Session) -> Sequence[Process]:
         def slugs(session_id: str, folder: str | None) -> set[str]:
-            folders = self._evidence.index.folders_of(session_id)
+            folders = self.index.folders_of(session_id)
             return {slug(folder or ""), *map(os.path.basename, folders)}
 
         own = slugs(session.id, session.folder)
@@ -242,8 +242,8 @@ class ClaudeSessions(OmcRunnerSessions):
 
     def _unused(self, recent: Collection[str]) -> tuple[str, ...]:
         """The accounts with no process and no recent transcript."""
-        index = self._evidence.index
-        written = {os.path.dirname(folder) for each in recent for folder in index.folders_of(each)}
+        folders_of = self.index.folders_of
+        written = {os.path.dirname(folder) for each in recent for folder in folders_of(each)}
         shared = set(map(same_folder, written))  # Accounts may share their transcripts.
         with_process = {process.account for process in self._evidence.registry.processes}
         return tuple(

@@ -80,8 +80,8 @@ def _holder_identity(session_id: str, lock: os.stat_result) -> str:
 
 def _may_be_stopped(pid: int) -> bool:
     """Whether Ctrl-Z or a debugger may hold a process. Then none of its calls would yield."""
-    with suppress(OSError), platforms.inspecting(pid) as process:
-        return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    with suppress(*platforms.PSUTIL_ERRORS, OSError):
+        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
     return True
 
 

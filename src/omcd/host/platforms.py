@@ -7,8 +7,8 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -177,15 +177,6 @@ def name_of(process: psutil.Process) -> str:
 @cache
 def _guarded_folders_in(home: str) -> frozenset[str]:
     return frozenset(f"{os.path.realpath(home)}/{name}".casefold() for name in _GUARDED_FOLDERS)
-
-
-@contextmanager
-def inspecting(pid: int) -> Iterator[psutil.Process]:
-    """Yield psutil's view of a process. Whatever psutil raises becomes an OSError."""
-    try:
-        yield psutil.Process(pid)
-    except PSUTIL_ERRORS as error:
-        raise OSError(str(error)) from None
 
 
 @lru_cache(maxsize=1024)

@@ -138,7 +138,8 @@ def summarise_all() -> Iterator[tuple[int, int, list[str]]]:
 def running_programs(is_wanted: Callable[[str, str], bool]) -> Iterator[Process]:
     """The user's processes whose name and path `is_wanted` accepts. Their session id is empty."""
     for pid in psutil.pids():
-        with suppress(OSError), platforms.inspecting(pid) as process:
+        with suppress(*PSUTIL_ERRORS, OSError):
+            process = psutil.Process(pid)
             if process.uids().real == os.getuid() and is_wanted(name_of(process), process.exe()):
                 began_at = datetime.fromtimestamp(platforms.PLATFORM.look_at(pid).began, UTC)
                 yield Process(pid, "", Probe.RUNNING, process.cwd(), began_at)

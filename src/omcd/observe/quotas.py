@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from omcd.model.facts import WEEK, Quota
+from omcd.model.facts import WEEK, Quota, latest
 from omcd.transcripts.parts import UNDATED
 from omcd.transcripts.session import Session
 
@@ -34,7 +34,7 @@ def current_quotas(
 
 def _dated(quota: Quota, session: Session) -> Quota:
     """Date a figure by its session's last reply, which is when the figure was true."""
-    last = max(filter(None, (thread.replied_at for thread in session.threads)), default=None)
+    last = latest(*(thread.replied_at for thread in session.threads))
     replied_at = last and min(last, quota.seen_at)
     used_up_at = (replied_at or quota.seen_at) if quota.used_percent >= _FULL else None
     return quota._replace(replied_at=replied_at, used_up_at=used_up_at)

@@ -33,7 +33,7 @@ ORDER BY id
 """
 SUMMARY = "summary"
 # Notifications that no rule found, such as the summary, are kept under a scope that nothing sweeps.
-SUMMARY_SCOPE = "once"
+_SUMMARY_SCOPE = "once"
 
 
 class Mutes(NamedTuple):
@@ -219,12 +219,12 @@ def post_notification(database: sqlite3.Connection, notification: Notification) 
     """Put news of omcd itself in the outbox, replacing any of that event. The caller commits."""
     event = notification.event
     incident = Incident(event=event, subject=event, urgency=Urgency.NEWS, notification=notification)
-    save_incident(database, SUMMARY_SCOPE, event, incident)
+    save_incident(database, _SUMMARY_SCOPE, event, incident)
 
 
 def withdraw_notification(database: sqlite3.Connection, event: str) -> None:
     delete = "DELETE FROM incidents WHERE scope = ? AND key = ?"
-    database.execute(delete, (json.dumps(SUMMARY_SCOPE), event))
+    database.execute(delete, (json.dumps(_SUMMARY_SCOPE), event))
 
 
 def end_incidents(
