@@ -30,7 +30,7 @@ from tests.support.codex import (
     turn,
 )
 from tests.support.commands import kinds, omcd, sweep
-from tests.support.world import DAY, ago, snapshot, write
+from tests.support.world import DAY, ago, snapshot, stamp, write
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="elsewhere a holder is found by name"
@@ -84,9 +84,13 @@ def test_a_blocked_goal_does_not_ring_after_each_later_prompt(project):
         assert alarms() == []
 
 
-def test_a_goal_is_read_while_codex_has_its_database_open(project):
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_goal_is_read_while_codex_has_its_database_open(project, home, is_link):
     rollout(project, GOAL_RUN, 20)
-    with held(), closing(sqlite3.connect(goals("active", 19))) as database:
+    path = goals("active", 19)
+    if is_link:
+        path.symlink_to(path.rename(home / "goals"))
+    with held(), closing(sqlite3.connect(path)) as database:
         with database:
             database.execute("UPDATE thread_goals SET status = 'blocked'")
         assert alarms() == ["session.unfinished goal"]
@@ -138,6 +142,13 @@ def test_a_limit_that_a_terminal_showed_is_over_once_that_is_closed(project):
     rollout(project, LIMITED, 20, **SERVED)
     with held():
         assert kinds(sweep()) == ["session.halted usage_limit"]
+    assert alarms() == []
+
+
+def test_a_limit_is_over_once_its_session_is_archived(project):
+    path = rollout(project, LIMITED, 20, **SERVED)
+    (codex_home() / "archived_sessions").mkdir()
+    path.rename(codex_home() / "archived_sessions" / path.name)
     assert alarms() == []
 
 
@@ -201,6 +212,12 @@ def test_a_review_hangs_only_if_its_reviewer_does(project, minutes, troubles):
         assert alarms() == troubles
 
 
+def test_a_review_that_crashed_is_no_part_of_the_next_turn(project):
+    rollout(project, [item("EnteredReviewMode"), *turn(), *turn()], 12)
+    with held():
+        assert alarms() == ["session.stuck no_reply"]
+
+
 OUTLASTS = [
     *turn(),
     bill(1),
@@ -219,6 +236,60 @@ def test_a_suite_that_outlasts_the_reply_counts_and_opens_no_turn(project, code,
     assert (row["check"], row["phase"], row["ending"]) == (check, "ended", "question")
 
 
+def ends(command, code=0, seconds=0):
+    ran = runs(command, code)[1]
+    ran["payload"]["item"]["duration"] = {"secs": seconds}
+    return ran
+
+
+RETURNS = output("Script completed\nOutput:\n")
+COMPUTES = script("pytest")
+COMPUTES["payload"]["input"] = "const cmd = pick(); await tools.exec_command({cmd})"
+DIRECT = [
+    calls("exec_command", cmd="pytest"),
+    output("Process running with session ID 7\nOutput:\n"),
+]
+RED = ends("pytest", 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "check"),
+    [
+        ([script("ls", then=["pytest"]), ends("ls"), RETURNS], [], "unknown"),
+        ([script("ls", then=["pytest"]), ends("ls"), RETURNS], [RED], "failed"),
+        ([script("ls", then=["pytest"]), ends("ls"), RETURNS], [ends("pytest")], "passed"),
+        ([script("pytest", then=["ls"]), ends("ls"), RETURNS], [RED], "failed"),
+        ([script("serve"), RETURNS, script("pytest"), ends("serve"), RETURNS], [], "unknown"),
+        ([script("serve", then=["pytest"]), ends("pytest"), RETURNS], [ends("serve", 1)], "passed"),
+        ([COMPUTES, RETURNS], [RED], "failed"),
+        (DIRECT, [item("CommandExecution", id="1", process_id="7", exit_code=1)], "failed"),
+    ],
+)
+def test_a_suite_that_outlasts_the_reply_counts_however_it_began(project, before, after, check):
+    rollout(project, [*turn(), bill(1), *runs("pytest"), *before, *done(), *after])
+    with held():
+        assert (reported()["check"], reported()["phase"]) == (check, "ended")
+
+
+def test_a_suite_that_fails_late_does_not_hide_an_api_error(project):
+    answer = says("Done.", phase="final_answer")
+    rollout(project, [*turn(), COMPUTES, RETURNS, answer, fails("unauthorized"), RED], 9)
+    with held():
+        assert alarms() == ["session.halted auth"]
+
+
+@pytest.mark.parametrize(
+    ("rerun", "code", "check"), [([], 0, "stale"), (runs("pytest"), 1, "passed")]
+)
+def test_a_suite_in_the_background_is_as_old_as_its_start(project, rerun, code, check):
+    start = [*turn(), bill(1), script("pytest -q"), RETURNS]
+    meanwhile = [*edits("/src/a.py"), *rerun]
+    dated = [each | {"timestamp": stamp(9)} for each in start]
+    dated += [each | {"timestamp": stamp(5)} for each in meanwhile]
+    rollout(project, [*dated, ends("pytest -q", code, seconds=8 * 60), *done()])
+    assert reported()["check"] == check
+
+
 def edits(path):
     return [script(""), item("FileChange", status="completed", changes={path: {}}), output("")]
 
@@ -233,6 +304,21 @@ def test_a_thread_is_all_of_its_rollouts(project):
     assert (now["task"], now["phase"]) == ("Test it", "working")
 
 
+def test_the_totals_that_an_edited_prompt_inherits_count_once(project):
+    rollout(project, [*turn(), bill(100), counts(100, 100), *done()], 9)
+    refused = [*turn(), counts(100, 100), fails("usage_limit_exceeded")]
+    rollout(project, refused, suffix=f"_{KID}", history_base={"thread_id": ROOT})
+    assert reported()["tokens"] == 100
+
+
+def test_a_goal_that_stops_after_a_prompt_was_edited_rings(project):
+    rollout(project, GOAL_RUN, 200, **SERVED)
+    goes_on = event("task_started", turn_attribution={"turn_trigger": "goal"})
+    rollout(project, [*turn(), *done(), goes_on, *done()], 180, suffix=f"_{KID}", **SERVED)
+    goals("blocked", 179)
+    assert alarms() == ["session.unfinished goal"]
+
+
 @pytest.mark.parametrize(
     "suffix", [" (conflicted copy)", ".sync-conflict-20260301-101500-ABC", "-LAPTOP", "_conflict"]
 )
@@ -242,10 +328,17 @@ def test_a_conflict_copy_is_no_rollout(project, suffix):
     assert (reported()["tokens"], alarms()) == (10, [])
 
 
+def test_a_rollout_that_a_power_cut_has_zeroed_is_not_blamed_on_an_old_codex(project):
+    write(rollout(project, turn()), bytes(4000))
+    doctor = omcd("doctor", "--json").out
+    assert "damaged" in doctor
+    assert "older Codex" not in doctor
+
+
 def test_rollouts_that_are_left_out_are_counted(project):
     path = rollout(project, [*turn(), bill(10), *done()])
-    for name in (path.name, "rollout-a.jsonl", "rollout-b.jsonl"):
-        write(path.with_name(f"{name}.zst"), "")
+    for name in (f"{path.name}.zst", "rollout-a.jsonl.zst", "rollout-b.jsonl.gz"):
+        write(path.with_name(name), "")
     path.with_name("rollout-c.jsonl").mkdir()
     [summary], doctor = rows("report", "summary"), omcd("doctor", "--json").out
     assert "2 compressed rollouts" in summary["unseen"][0]

@@ -78,8 +78,9 @@ def calls(name, key="1", **arguments):
     return record("response_item", type="function_call", name=name, call_id=key, arguments=given)
 
 
-def script(command, key="1"):
-    code = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+def script(command, key="1", then=()):
+    given = (json.dumps({"cmd": each}) for each in (command, *then))
+    code = "\n".join(f"text(await tools.exec_command({each}))" for each in given)
     return record("response_item", type="custom_tool_call", name="exec", call_id=key, input=code)
 
 

@@ -11,7 +11,7 @@ from omcd.model.facts import Account, Problem, Record
 
 # A held tool call would not stop the spending: its script yields, and the model is asked again.
 _EVENT = "PreModelRequest"
-# At a hook's time limit Codex lets the request through, and no hook can end a turn before that.
+# Codex lets a request through once its hook times out, so the limit is one that no pause reaches.
 _TIME_LIMIT_SECONDS = 365 * 24 * 3600
 
 
@@ -20,9 +20,10 @@ def install_command(account: Account) -> str:
 
 
 def _hook() -> Record:
-    """Codex runs the command in the user's shell, which need not be a POSIX one.
+    """The hook's entry. It calls /bin/sh, since Codex runs it in the user's shell, whichever it is.
 
-    With `exec`, the script's parent is Codex itself, whose pid names the receipt.
+    With `exec`, the script's parent is Codex itself. The script needs that pid to leave its
+    receipt, the file that tells omcd that the session is held.
     """
     run = f'[ -r "$0" ] && exec /bin/sh "$0" {_EVENT}; exec cat >/dev/null'
     return own_hook(f"exec /bin/sh -c '{run}' {folder_word()}/brake.sh", _TIME_LIMIT_SECONDS)

@@ -1,4 +1,4 @@
-"""Codex's tool calls and their results, as entries."""
+"""Codex's tool calls and their results, as entries. `parser.py` explains scripts and yields."""
 
 import json
 import os
@@ -50,6 +50,11 @@ def _unquoted(literal: str) -> str:
     return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], literal[1:-1])
 
 
+def commands_in(script: str) -> list[str]:
+    """The shell commands that a script spells out. One that it computes shows only at its end."""
+    return list(map(_unquoted, _IN_SCRIPT.findall(script)))
+
+
 def command_text(command: object) -> str:
     if not isinstance(command, list):
         return text_of(command)
@@ -64,7 +69,7 @@ def call_of(payload: Payload, at: datetime | None, offset: int) -> Call:
     arguments |= {"input": text} if text else {}
     command = command_text(arguments.get("cmd") or arguments.get("command"))
     if tool == SCRIPT:
-        command = "\n".join(map(_unquoted, _IN_SCRIPT.findall(text)))
+        command = "\n".join(commands_in(text))
     waits = None
     if tool in _WAITS or (tool == SCRIPT and not command and "write_stdin" in text):
         asked = as_int(arguments.get("duration_ms")) or 0
@@ -92,13 +97,13 @@ def yield_ms_of(call: Call, script_default: int) -> int | None:
 
 
 def stated_script_yield_ms(tools: object) -> int | None:
-    """A script's time under the user's settings, which Codex states in describing the tool."""
+    """When scripts yield under the user's settings. Codex says so in the tool's description."""
     stated = _STATED_YIELD.search(str(tools))
     return int(stated[1]) if stated else None
 
 
 def result_of(payload: Payload, at: datetime | None, offset: int) -> Result:
-    """A call's result, without the heading and the figures that differ each time."""
+    """A call's result. Codex's heading is left out, since its timings would hide a repetition."""
     call_id, text = str(payload.call_id), text_of(payload.output)
     wrapped, heading, task_id = _parsed(text), "", None
     if "metadata" in wrapped:
@@ -110,7 +115,7 @@ def result_of(payload: Payload, at: datetime | None, offset: int) -> Result:
         code, text = int(exited[1]) if exited else None, body if lead else text
         task_id = running[1] if (running := _STILL_RUNS.search(heading)) else None
         printed = _parsed(text.strip())
-        if "exit_code" in printed or "chunk_id" in printed:  # A script printed the whole result.
+        if "exit_code" in printed or "chunk_id" in printed:  # A script printed a command's JSON.
             code, text = as_int(printed.get("exit_code")), text_of(printed.get("output"))
     if text.startswith(_DECLINED):
         return Result(at, offset, call_id, call_id, declined=True)
@@ -128,11 +133,13 @@ def _ended(
     return Result(at, offset, call_id, call_id, output, error, has_exit_code=has_code, task_id=task)
 
 
-def steps_of_command(item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
+def steps_of_command(
+    item: CompletedItem, began: datetime | None, at: datetime | None, offset: int
+) -> Iterator[Entry]:
     """The call and the result of a script's command, which Codex records only at its end."""
     command, text = command_text(item.command), item.aggregated_output or ""
     given = json.dumps({"command": command}).encode()
-    yield Call(at, offset, item.id, "exec_command", given, ToolKind.SHELL, itemgetter("command"))
+    yield Call(began, offset, item.id, "exec_command", given, ToolKind.SHELL, itemgetter("command"))
     yield _ended(at, offset, item.id, item.exit_code, text, None)
     yield from made_in(text, at, offset) if makes_something(command) else ()
 

@@ -15,7 +15,7 @@ _NO_CREDIT = Cause(SessionHalted.BILLING, "a lack of credit", "check your plan a
 # Codex calls these a usage limit too, though no reset ends them. Only the message differs.
 _NO_CREDIT_MESSAGE = re.compile(r"^Quota exceeded|^To use Codex with|out of credits|spend cap")
 
-# By `codex_error_info`.
+# The keys are the words in an error's `codex_error_info`.
 _CAUSES = {
     "usage_limit_exceeded": Cause(
         SessionHalted.USAGE_LIMIT, "its usage limit", "wait for the reset"

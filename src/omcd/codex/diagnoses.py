@@ -30,7 +30,7 @@ def diagnoses(
         yield Diagnosis(NAME, "ok", f"{count(live, 'live session')} in {account.folder}")
     problems = [
         *(Problem(f"{each.path} {each.detail}", _MAKE_READABLE) for each in read_errors),
-        *(Problem(each, "unpack them with zstd -d") for each in index.left_out()),
+        *(Problem(each, "unpack them, as with zstd -d") for each in index.left_out()),
         *_of_rollouts(sessions),
         *_of_goals(sessions),
     ]
@@ -64,7 +64,8 @@ def _of_rollouts(sessions: Sequence[Session]) -> Iterator[Problem]:
         yield Problem(f"Codex writes records that omcd does not know: {listing(kinds)}", _UPGRADE)
     for path in (thread.path for thread in threads if thread.has_damaged_record):
         yield Problem(f"{path} is cut off or damaged near its end", "resume its session")
-    if old := [short(s.id) for s in sessions if s.main and not s.main.has_visible_process]:
+    begun = {short(each.id): each.main for each in sessions if each.main and each.main.has_begun}
+    if old := [name for name, main in begun.items() if not main.has_visible_process]:
         detail = f"an older Codex wrote {count(len(old), 'session')} ({listing(old)})"
         yield Problem(f"{detail}, so a crash or an API error there is unknown", "upgrade Codex")
 

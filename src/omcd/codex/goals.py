@@ -25,7 +25,8 @@ _GOALS: dict[object, Goal | None] = {
 
 def with_goal(thread: Thread, thread_id: str) -> Thread:
     """Give a thread the goal that Codex's database has for it. May raise Unreadable."""
-    path = f"{home_of(thread.path)}/goals_1.sqlite"
+    # SQLite keeps the newest changes in a file beside a link's target, and not beside the link.
+    path = os.path.realpath(f"{home_of(thread.path)}/goals_1.sqlite")
     try:
         status, changed_ms = _row_of(path, thread_id) or ("complete", 0)
     except sqlite3.Error as error:

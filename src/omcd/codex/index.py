@@ -26,6 +26,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _FILE_NAME = re.compile(
     rf"rollout-((?P<day>[\d-]{{10}})T[\d-]{{8}}-)?(?P<id>{_UUID}|[0-9a-z]+)(_(?P<sequel>{_UUID}))?\.jsonl"
 )
+_COMPRESSED = re.compile(r"\.(zst|gz|xz|bz2)$")  # Codex uses the first, and people the others.
 _DEPTH = 3  # Year, month and day.
 _ONLY_PAUSED = Problem("omcd can only pause Codex's sessions", "press Esc or type in Codex itself")
 UNTRUSTED = Problem(
@@ -80,6 +81,10 @@ def home_of(path: str) -> str:
     return re.sub(r"/(archived_)?sessions(/\d+)*/[^/]+$", "", path)
 
 
+def is_archived(path: str) -> bool:
+    return path.startswith(f"{home_of(path)}/archived_sessions/")
+
+
 class Rollout(NamedTuple):
     """A thread's newest rollout."""
 
@@ -93,8 +98,8 @@ class Rollout(NamedTuple):
 
 
 class _Listing(NamedTuple):
-    rollouts: dict[str, Rollout]  # By their threads.
-    sequels: dict[tuple[str, str], Rollout]  # By their threads and their own ids.
+    rollouts: dict[str, Rollout]  # By thread id.
+    sequels: dict[tuple[str, str], Rollout]  # By thread id and the sequel's own id.
     compressed: list[str]
     subfolders: list[str]
 
@@ -112,7 +117,7 @@ class Head(NamedTuple):
 def _read_head(path: str) -> Head:
     """Read a rollout's own `session_meta`. A fork repeats its parent's after that."""
     meta = next(read_head(path, RECORD), RolloutRecord()).payload
-    is_served = meta.source == "vscode"  # So Codex calls every client of its server.
+    is_served = meta.source == "vscode"  # Codex writes this for any client of its server.
     return Head(meta.root, meta.parent, as_folder(meta.cwd), meta.originator or "", is_served)
 
 
@@ -120,9 +125,9 @@ def _list_folder(folder: str) -> _Listing:
     listing = _Listing({}, {}, [], [])
     for name in list_names(folder):
         path = f"{folder}/{name}"
-        if (found := _FILE_NAME.fullmatch(name.removesuffix(".zst"))) is None:
+        if (found := _FILE_NAME.fullmatch(_COMPRESSED.sub("", name))) is None:
             listing.subfolders.extend([path] if name.isdecimal() else [])
-        elif name.endswith(".zst"):
+        elif _COMPRESSED.search(name):
             listing.compressed.append(path)
         elif found["sequel"]:
             listing.sequels[found["id"], found["sequel"]] = Rollout(path, found["day"] or "")
@@ -197,7 +202,7 @@ class RolloutIndex:
         return days
 
     def threads_of(self, session_id: str) -> list[str]:
-        """A session's own thread and its agents', none of which began on an earlier day."""
+        """A session's own thread and its agents'. No agent is older, so earlier days are unread."""
         began = self.rollouts[session_id].day if session_id in self.rollouts else ""
         days = (self._families(day) for day in self._by_day if day >= began)
         return [thread_id for families in days for thread_id in families.get(session_id, ())]
@@ -214,7 +219,7 @@ class RolloutIndex:
 
     def left_out(self) -> list[str]:
         """Say how many rollouts of each Codex folder are compressed, and so are not read."""
-        lost = (path for path in self._compressed if not os.path.exists(path.removesuffix(".zst")))
+        lost = (path for path in self._compressed if not os.path.exists(_COMPRESSED.sub("", path)))
         return [
             f"{count(number, 'compressed rollout')} under {home} cannot be read"
             for home, number in Counter(map(home_of, lost)).items()

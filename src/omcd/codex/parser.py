@@ -1,4 +1,9 @@
-"""Turns a rollout's records into entries."""
+"""Turns a rollout's records into the entries from which `transcripts/fold.py` builds a thread.
+
+A *script* is a call of Codex's `exec` tool: JavaScript that runs commands and applies patches.
+An *item* is the record that Codex writes when one of those has ended. A *bill* is the record of
+one reply's tokens. A long call *yields*: it returns its output so far, and its command runs on.
+"""
 
 import hashlib
 import json
@@ -16,6 +21,7 @@ from omcd.host.values import as_folder, as_record, as_text, as_time
 from omcd.model.facts import Quota, window_name
 from omcd.model.spend import UNKNOWN_MODEL, Tier
 from omcd.model.stored import as_builtin
+from omcd.transcripts.checks import purpose_of
 from omcd.transcripts.entries import (
     Announcement,
     ApiError,
@@ -52,12 +58,12 @@ _TIERS: dict[str | None, Tier] = {
 _RUNNING_KEPT = 16
 _REVIEW = "review"  # The tool, and the id, of the call that stands for a review.
 _AGENT_STATES = {"started": "agent", "completed": "completed", "interrupted": "killed"}
-# Records do not say which reply they belong to, so all get this id. The fold then begins a new
-# reply whenever the last one has been answered.
+# Codex's records do not say which reply they belong to, so all get this id. The fold then begins a
+# new reply at the first record after a call's result or a prompt.
 _ANY_REPLY = "reply"
 _FROM_THE_MODEL = ("reasoning", "web_search_call", "image_generation_call", "tool_search_call")
 # Records that neither open a turn nor end one. Most repeat what a call or its result says, and
-# Codex only sends many of them to its client. A test compares this list with Codex's own schema.
+# many are never written to a rollout. A test compares this list with Codex's own schema.
 _BOOKKEEPING = frozenset(
     """additional_tools agent_message agent_message_content_delta agent_reasoning
     agent_reasoning_raw_content agent_reasoning_section_break apply_patch_approval_request
@@ -89,35 +95,45 @@ _BOOKKEEPING = frozenset(
 class _State(msgspec.Struct, omit_defaults=True):
     """What earlier records have said. It is stored, so it holds nothing that was typed or run."""
 
-    origin: str = ""  # The thread of the last `session_meta`, which in a copy is the parent.
-    first_ordinal: int = 0  # Before this, an agent's rollout repeats its parent's.
+    origin: str = ""  # The id in the last `session_meta`: the parent's, if its history is copied.
+    first_ordinal: int = 0  # An agent's records with a lower number are copies of its parent's.
     folder: str = ""
     model: str = UNKNOWN_MODEL
     tier: Tier = Tier.STANDARD
-    is_in_turn: bool | None = None  # None while no record has marked a turn.
-    has_answered: bool = False  # The model's last record is a final answer.
-    is_in_review: bool = False
+    is_in_turn: bool | None = None  # None until a record has started or ended a turn.
+    has_answered: bool = False  # The model has given its final answer, or has ended its turn.
+    is_review_next: bool = False  # A review has been entered, and its turn has not started yet.
     runs_hooks: bool = True
     goal: str = ""  # A digest of the active goal's objective.
     asked_at: datetime | None = None  # When a prompt or a result was last put before the model.
-    has_bills: bool = False  # With these, the running totals would count twice.
-    step: Step = Step.NOTHING
-    resets_at: datetime | None = None  # Of a window that is used up.
-    has_items: bool = False  # The open script's commands have had results of their own.
-    scripts: dict[str, str] = {}  # For each open script, a digest of its commands.
-    running: dict[str, str] = {}  # By that digest, each script whose commands have outlasted it.
+    has_bills: bool = False  # If so, `token_count` is ignored, since it repeats the bills.
+    # The rollout continues another and has no reply yet, so `token_count` repeats the other's.
+    repeats_totals: bool = False
+    step: Step = Step.NOTHING  # What the reply that is not billed yet has led to.
+    resets_at: datetime | None = None  # When the quota resets, if it is used up.
+    has_items: bool = False  # A script's command has ended since the last call began.
+    # For each open script, a digest of each command that has not ended. A command that is not the
+    # script's last maps to "", and the last to the script's id.
+    scripts: dict[str, dict[str, str]] = {}
+    # The commands that have outlasted their calls, by digest or process id. Each maps to the
+    # background task that its exit code decides, if there is one.
+    running: dict[str, str] = {}
     makers: set[str] = set()  # Open calls that may commit, or open a pull request.
-    polls: dict[str, str] = {}  # For each open poll, the command that it asks about.
+    polls: dict[str, str] = {}  # For each open `write_stdin`, the process id that it polls.
     script_yield_ms: int = calls.SCRIPT_YIELD_MS
-    yields_ms: dict[str, int] = {}  # For each call of the reply that is still being written.
+    yields_ms: dict[str, int] = {}  # The time to yield of each call whose reply is not billed yet.
 
 
 def _key(time: object, text: str) -> str:
     return hashlib.sha256(json.dumps([time, text]).encode()).hexdigest()
 
 
+def _digest(text: str) -> str:
+    return _key(None, text)
+
+
 def conversation(record: RolloutRecord, offset: int) -> Sequence[Entry]:
-    """Only what was said and called."""
+    """A record's prompt, reply, call or result, if it has one. This needs no earlier record."""
     payload, at = record.payload, as_time(record.timestamp)
     match record.type, payload.type:
         case "event_msg", "user_message":
@@ -131,7 +147,7 @@ def conversation(record: RolloutRecord, offset: int) -> Sequence[Entry]:
             call = calls.call_of(payload, at, offset)
             return Reply(at, offset, f"call {call.id}"), call
         case "response_item", "function_call_output" if payload.name == "goal_objective":
-            return ()  # It answers no call.
+            return ()  # Codex hands the model its goal as a result, though no call was made.
         case "response_item", "function_call_output" | "custom_tool_call_output":
             return (calls.result_of(payload, at, offset),)
     return ()
@@ -144,7 +160,7 @@ class RolloutParser:
 
     def parse(self, record: RolloutRecord, offset: int) -> Sequence[Entry]:
         if record.payload.tools and (stated := calls.stated_script_yield_ms(record.payload.tools)):
-            # This counts in the copy of a parent's history too, since an agent inherits its tools.
+            # An agent inherits its parent's tools, so read this from the copied history too.
             self._state.script_yield_ms = stated
             return self._with_memo([], offset)
         if record.ordinal is not None and record.ordinal < self._state.first_ordinal:
@@ -159,11 +175,14 @@ class RolloutParser:
                 entries.append(self._replied(entry, record))
             else:
                 entries.append(entry)
+            if isinstance(entry, Prompt):  # A prompt clears the results, background tasks and all.
+                self._state.running = {}
         return self._with_memo(entries, offset) if entries else entries
 
     def _replied(self, reply: Reply, record: RolloutRecord) -> Reply:
         state = self._state
         state.has_answered = record.payload.phase == "final_answer"
+        state.repeats_totals = False
         # `task_complete` follows the Stop hooks. An older Codex, with no ordinals, may write none.
         is_last_record = state.has_answered and record.ordinal is None
         keeps_turn = bool(state.is_in_turn) and not is_last_record
@@ -183,7 +202,8 @@ class RolloutParser:
         state.has_items = state.has_answered = False
         yield call
         if call.tool == calls.SCRIPT and call.target:
-            state.scripts[call.id] = _key(None, call.target)
+            *others, last = map(_digest, calls.commands_in(text_of(call.input.get("input"))))
+            state.scripts[call.id] = dict.fromkeys(others, "") | {last: call.id}
         if calls.makes_something(call.target):
             state.makers.add(call.id)
         if call.tool == "write_stdin":
@@ -191,7 +211,7 @@ class RolloutParser:
         elif call.tool == "update_plan":
             yield calls.todos_of(call)
 
-        # Time the call. Codex writes no result until the reply has ended, which its bill shows.
+        # Codex writes no result while the reply goes on, so the call's time starts at the bill.
         if (milliseconds := calls.yield_ms_of(call, state.script_yield_ms)) is not None:
             state.yields_ms[call.id] = milliseconds
         if not state.has_bills:  # With an older Codex, or some providers, no bill may ever come.
@@ -206,26 +226,32 @@ class RolloutParser:
         state, at, offset, call_id = self._state, result.at, result.offset, result.call_id
         yield from calls.steps_of_edits(calls.files_patched(result, state.folder), at, offset)
         state.asked_at = at
-        commands = state.scripts.pop(call_id, None)
-        if state.has_items:
-            # Withdraw the script's commands and its output, or they would count twice. The output
-            # also holds their durations, and would make a repetition seem new.
-            if commands:
-                yield Call(at, offset, call_id, calls.SCRIPT, b'{"command": ""}', ToolKind.SHELL)
-            result = replace(result, output=b"")
-        elif commands and not (result.has_exit_code or result.error or result.declined):
-            # No command has ended, so they count as running in the background.
-            state.running = with_newest(state.running, commands, call_id, _RUNNING_KEPT)
+        unended = state.scripts.pop(call_id, None)
+        # An exit code that the script prints may be that of a command that has ended.
+        may_run_on = state.has_items if result.has_exit_code else not result.error
+        if unended and may_run_on and not result.declined:
+            # The script counts as a background task, so its checks are unclear until they end.
             result = replace(result, task_id=call_id)
-        yield result
+            self._runs_on(unended)
+        elif unended is not None and state.has_items:
+            # Withdraw the script's commands, or they would count twice.
+            yield Call(at, offset, call_id, calls.SCRIPT, b'{"command": ""}', ToolKind.SHELL)
+        elif result.task_id:
+            self._runs_on({result.task_id: result.task_id})
+        # A script's output holds its commands' durations, which would make a repetition seem new.
+        yield replace(result, output=b"") if state.has_items else result
         if call_id in state.makers:
             yield from calls.made_in(result.text, at, offset)
         if (task_id := state.polls.pop(call_id, None)) and result.has_exit_code:
             yield TaskState(at, offset, task_id, "failed" if result.error else "completed")
         state.makers.discard(call_id)
 
+    def _runs_on(self, commands: dict[str, str]) -> None:
+        for key, task_id in commands.items():
+            self._state.running = with_newest(self._state.running, key, task_id, _RUNNING_KEPT)
+
     def _around(self, record: RolloutRecord, offset: int) -> Iterator[Entry]:
-        """What lies around the conversation: turns, places, bills and completed items."""
+        """The entries of a record that is no part of the conversation, such as a turn's start."""
         payload, at, state = record.payload, as_time(record.timestamp), self._state
         match payload.type if record.type in ("event_msg", "response_item") else record.type:
             case "session_meta":
@@ -236,10 +262,7 @@ class RolloutParser:
                 yield Place(at, offset, folder=as_folder(payload.cwd))
                 yield Permissions(at, offset, not payload.asks_a_person)
             case "task_started" | "turn_started":
-                state.is_in_turn, state.has_answered, state.asked_at = True, False, at
-                yield TurnEnd(at, offset, "program")  # A crash leaves the last one open.
-                yield Injected(at, offset)
-                yield from [_review_call(at, offset)] if state.is_in_review else ()
+                yield from self._turn_started(payload, at, offset)
             case "thread_settings_applied":
                 tier = payload.thread_settings.service_tier if payload.thread_settings else None
                 state.tier = _TIERS.get(tier, Tier.UNKNOWN)
@@ -266,6 +289,7 @@ class RolloutParser:
             return Place(at, offset)
         state.first_ordinal, state.folder = meta.subagent_history_start_ordinal or 0, meta.cwd or ""
         state.runs_hooks = meta.runs_hooks
+        state.repeats_totals = meta.history_base is not None
         return Place(
             at,
             offset,
@@ -280,30 +304,43 @@ class RolloutParser:
         """Take a new goal's objective as a prompt, which makes it the session's task."""
         state, known = self._state, self._state.goal
         is_active = goal.status == "active" and goal.objective
-        state.goal = _key(None, goal.objective) if is_active else ""
+        state.goal = _digest(goal.objective) if is_active else ""
         if state.goal and state.goal != known:
             yield Prompt(at, offset, None, goal.objective)
-            # Codex starts the goal's turn itself, and in plan mode does not.
+            # A prompt opens a turn, but in plan mode a goal gets none. So wait for `task_started`.
             yield from () if state.is_in_turn else [TurnEnd(at, offset, "model")]
         yield Announcement(at, offset, "goal_over" if goal.status == "complete" else "goal_set")
+
+    def _turn_started(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
+        state = self._state
+        state.is_in_turn, state.has_answered, state.asked_at = True, False, at
+        yield TurnEnd(at, offset, "program")  # After a crash, the turn before is still open.
+        yield Injected(at, offset)
+        if state.is_review_next:
+            state.is_review_next = False
+            yield _review_call(at, offset)
+        # This rollout may have no other record of the goal, as after a prompt was edited.
+        if as_record(payload.turn_attribution).get("turn_trigger") == "goal":
+            yield Announcement(at, offset, "goal_set")
 
     def _turn_ended(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
         state.is_in_turn, state.scripts, state.makers, state.polls = False, {}, set(), {}
-        state.yields_ms, state.is_in_review = {}, False
+        state.yields_ms, state.is_review_next, state.has_answered = {}, False, False
         if payload.error:
             cause, status = cause_of(payload.error)
             yield ApiError(at, offset, cause, status, state.resets_at, payload.error.message)
         elif payload.type == "turn_aborted":
             yield TurnEnd(at, offset, "interrupt" if payload.reason == "interrupted" else "program")
         else:
+            state.has_answered = True
             # Emit an empty `Reply`, so that the fold forgets earlier damaged or unknown records.
             yield Reply(at, offset, None, f"end {offset}")
             yield TurnEnd(at, offset, "model")
 
     def _completed(self, item: CompletedItem, at: datetime | None, offset: int) -> Iterator[Entry]:
         state = self._state
-        # A command or an edit that no script has made has a call and a result of its own.
+        # Only a script's items become calls. A direct call is in the rollout already.
         is_from_script = item.id.startswith("exec-")
         match item.type:
             case "SubAgentActivity" if item.agent_thread_id and item.kind in _AGENT_STATES:
@@ -311,13 +348,15 @@ class RolloutParser:
             case "AgentMessage" if item.questions:
                 yield Question(at, offset, text_of(item.content))
             case "EnteredReviewMode":
-                state.is_in_review = True
+                state.is_review_next = True
                 yield _review_call(at, offset)
             case "ExitedReviewMode":
-                state.is_in_review = False
                 yield Result(at, offset, _REVIEW, _REVIEW)
-            case "CommandExecution" if is_from_script and item.exit_code is not None:
-                yield from self._command_ended(item, at, offset)
+            case "CommandExecution" if item.exit_code is not None:
+                if is_from_script:
+                    yield from self._command_ended(item, at, offset)
+                elif task_id := state.running.pop(item.process_id or "", None):
+                    yield TaskState(at, offset, task_id, _status_of(item))
             case "FileChange" if is_from_script and item.status == "completed":
                 is_late = state.is_in_turn is False
                 yield from () if is_late else calls.steps_of_edits(item.changes or (), at, offset)
@@ -325,21 +364,31 @@ class RolloutParser:
     def _command_ended(
         self, item: CompletedItem, at: datetime | None, offset: int
     ) -> Iterator[Entry]:
-        state = self._state
-        script = state.running.pop(_key(None, calls.command_text(item.command)), None)
+        """Record the end of a script's command, which may come long after the script's own."""
+        state, command = self._state, calls.command_text(item.command)
+        task_id = state.running.pop(key := _digest(command), None)
+        if task_id is None:
+            for unended in state.scripts.values():
+                unended.pop(key, None)
+        # A check that ran in the background says nothing of the edits that were made meanwhile.
+        began = at if task_id is None else at and at - timedelta(seconds=item.duration.secs)
         if state.is_in_turn is not False and not state.has_answered:
             state.has_items = True
-            yield from calls.steps_of_command(item, at, offset)
-        elif script:  # It has outlasted the reply, and a call would open the turn again.
-            yield TaskState(at, offset, script, "failed" if item.exit_code else "completed")
+            yield from calls.steps_of_command(item, began, at, offset)
+        elif task_id:  # The turn is over, and a call would open it again.
+            yield TaskState(at, offset, task_id, _status_of(item))
+        elif state.has_answered and item.exit_code and purpose_of(command):
+            # No task stands for this failed check, so it takes a call, and a reply to close that.
+            yield from calls.steps_of_command(item, began, at, offset)
+            yield Reply(at, offset, None, keeps_turn=bool(state.is_in_turn), is_final=True)
 
     def _billed(self, payload: Payload, at: datetime | None, offset: int) -> Iterator[Entry]:
         state, key, billing = self._state, payload.response_id, payload.usage
         if billing:
             state.has_bills = True
             yield from self._yields(at, offset)
-        elif payload.info and not state.has_bills:
-            # Each count is repeated, and copied into forks. Its running total tells it from others.
+        elif payload.info and not (state.has_bills or state.repeats_totals):
+            # Codex repeats a `token_count`, also in forks. Keyed by its total, each counts once.
             key = f"{state.origin} {tuple(payload.info.total_token_usage.tokens)}"
             billing = payload.info.last_token_usage
         if billing and any(billing.tokens):
@@ -361,6 +410,10 @@ class RolloutParser:
             yield QuotaFigures(at, offset, quotas)
 
 
+def _status_of(command: CompletedItem) -> str:
+    return "failed" if command.exit_code else "completed"
+
+
 def _review_call(at: datetime | None, offset: int) -> Call:
     """In a review a thread waits, with no call of its own, for the agent that does the work."""
     return Call(at, offset, _REVIEW, _REVIEW, b"{}", ToolKind.DELEGATE)
@@ -373,7 +426,7 @@ def _prompt(record: RolloutRecord, offset: int, said: str) -> Sequence[Entry]:
 
 
 def _quotas(limits: RateLimits, at: datetime) -> Iterator[Quota]:
-    if limits.limit_id not in (None, "codex"):  # Others are for one model.
+    if limits.limit_id not in (None, "codex"):  # Any other limit is one model's, not the plan's.
         return
     for window in filter(None, (limits.primary, limits.secondary)):
         if window.window_minutes and (resets_at := as_time(window.resets_at)):

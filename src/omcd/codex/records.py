@@ -11,10 +11,10 @@ from omcd.transcripts.entries import TokenCount
 
 
 class TokenFigures(Struct, gc=False):
-    input_tokens: TokenCount = 0  # With the cached ones.
+    input_tokens: TokenCount = 0  # Includes the cached tokens.
     cached_input_tokens: TokenCount = 0
     cache_write_input_tokens: TokenCount = 0
-    output_tokens: TokenCount = 0  # With the reasoning.
+    output_tokens: TokenCount = 0  # Includes the reasoning tokens.
 
     @property
     def tokens(self) -> Tokens:
@@ -44,8 +44,12 @@ class Error(Struct):
     codex_error_info: object = None
 
 
+class Duration(Struct):
+    secs: Annotated[int, Meta(ge=0, le=10**8)] = 0
+
+
 class CompletedItem(Struct):
-    """Something that a turn has completed."""
+    """A finished step of a turn, such as a message, a command or a patch."""
 
     type: str = ""
     id: str = ""
@@ -53,11 +57,13 @@ class CompletedItem(Struct):
     command: object = None
     status: str | None = None
     exit_code: int | None = None
+    process_id: str | None = None
+    duration: Duration = field(default_factory=Duration)
     aggregated_output: str | None = None
     changes: dict[str, Raw] | None = None
     kind: str | None = None
     agent_thread_id: str | None = None
-    questions: object = None  # Of a message that asks without blocking.
+    questions: object = None  # Set if a message asks the user something without blocking.
 
 
 class ThreadSettings(Struct):
@@ -77,6 +83,7 @@ class Payload(Struct):
     parent_thread_id: str | None = None
     subagent_history_start_ordinal: int | None = None
     history_mode: str | None = None
+    history_base: object = None  # The earlier rollout that this one continues or is forked from.
     cwd: str | None = None
     git: object = None
     source: object = None
@@ -84,7 +91,8 @@ class Payload(Struct):
     model: str | None = None
     approval_policy: object = None
     approvals_reviewer: str | None = None
-    # Of `thread_settings_applied` and `thread_goal_updated`.
+    # Of `task_started`, `thread_settings_applied` and `thread_goal_updated`.
+    turn_attribution: object = None
     thread_settings: ThreadSettings | None = None
     goal: GoalUpdate | None = None
     # Of messages and calls.
@@ -137,7 +145,7 @@ class Payload(Struct):
 class RolloutRecord(Struct):
     type: str = ""
     timestamp: str | None = None
-    ordinal: int | None = None  # Older versions have none, and record no items.
+    ordinal: int | None = None  # The record's number. Older versions write none.
     payload: Payload = field(default_factory=Payload)
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from omcd.codex.diagnoses import diagnoses
 from omcd.codex.goals import with_goal
-from omcd.codex.index import NAME, RolloutIndex, home_of
+from omcd.codex.index import NAME, RolloutIndex, home_of, is_archived
 from omcd.host import platforms
 from omcd.host.mounts import silent_mount
 from omcd.host.processes import with_tty
@@ -74,7 +74,7 @@ class _Locks:
 
 
 def _holder_identity(session_id: str, lock: os.stat_result) -> str:
-    """Identify one taking of a lock. A pid may run many sessions, or one session twice."""
+    """Identify one run of a session. A pid cannot: it may run many sessions, or one twice."""
     return f"holder of {session_id} {lock.st_mtime_ns}"
 
 
@@ -136,7 +136,8 @@ class CodexSessions(ProgramSessions):
         home, status = home_of(self.index.rollouts[thread_id].path), self.index.status(thread_id)
         head = self.index.head(thread_id)
         usual = Interface.SERVED if pid == self._server_pid(home) else Interface.TERMINAL
-        # Resuming takes the lock anew and writes nothing, so an open turn may predate it.
+        # Resuming takes the lock anew and writes nothing. If the rollout is older than the lock,
+        # the process gets a start time, so that it does not inherit a turn that a crash left open.
         has_written = status and status.st_ctime >= lock.st_mtime
         process = Process(
             pid,
@@ -215,7 +216,7 @@ class CodexSessions(ProgramSessions):
         return reduce(lambda earlier, later: later.continuing(earlier), parts) if parts else None
 
     def _agent(self, session: Session, agent_id: str, thread: Thread) -> Thread:
-        """Place an agent's thread, and close its turn if Codex has let it go without a crash."""
+        """Link an agent to its parent. If Codex has released its lock, end its open turn."""
         parent = self.index.head(agent_id).parent
         parent = None if parent == session.id else parent
         thread = replace(thread, agent_id=agent_id, parent_id=parent)
@@ -229,7 +230,7 @@ class CodexSessions(ProgramSessions):
             return process._replace(status=ProcessStatus.ASKS_QUESTION, waiting_for="question")
         if doubt := next(filter(None, map(_doubt, own)), None):
             return process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
-        # A process that has resumed the session since no longer shows the question.
+        # Codex does not show a question again after a resume, so only this process's counts.
         main = session.main
         if main and (question := main.awaited_question) and process.began_before(main.at):
             return process._replace(
@@ -260,7 +261,8 @@ class CodexSessions(ProgramSessions):
         """A session that no process holds, and whose rollout shows no orderly end."""
         pid = self._remembered_pid(session.id, main)
         has_traces = bool(pid) or session.id in self._locks.files
-        # A kill can cut the record that was being written, so there a cut leaves no doubt.
+        # A kill can cut the last record. So where a dead process has left traces, a cut rollout
+        # is no reason to doubt the crash.
         threads = [main, *open_threads]
         if has_traces and open_threads:
             threads = [replace(thread, has_damaged_record=False) for thread in threads]
@@ -272,11 +274,15 @@ class CodexSessions(ProgramSessions):
             process = process._replace(status=ProcessStatus.UNKNOWN, status_text=doubt)
             return session._replace(processes=(process,))
         if not has_traces:
-            return session  # The next Codex to start deletes a dead Codex's lock.
+            # This may still be a crash, since the next Codex to start deletes a dead one's lock.
+            # With no process named, the rules go by how long the session has been silent.
+            return session
         return session._replace(processes=(Process(pid, session.id, Probe.GONE, session.folder),))
 
     def _may_have_ended_unseen(self, session_id: str, main: Thread) -> bool:
         """Whether the server ran a terminal's session, and no terminal is known to have stayed."""
+        if is_archived(main.path):  # A person has put the session away, and so has seen it.
+            return False
         head = self.index.head(session_id)
         seen = [process for process in self._remembered if process.session_id == session_id]
         began_served = head.is_served and head.originator not in _INTERFACES

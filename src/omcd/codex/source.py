@@ -1,4 +1,4 @@
-"""Codex's rollouts as a source: of threads by day, and of lessons by night."""
+"""The two readers of Codex's rollouts: one for supervising sessions, and one for reflect."""
 
 import os
 from collections.abc import Mapping
