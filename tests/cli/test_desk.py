@@ -116,6 +116,20 @@ def test_a_dismissed_crash_leaves_every_screen_and_is_not_sent(project, is_swept
     assert "in need of you" not in omcd("report").out.replace("0 in need of you", "")
 
 
+def test_why_says_what_was_dismissed(project):
+    crashed(project)
+    assert "you dismissed" not in omcd("why", "importer").out
+    omcd("dismiss", "importer")
+    [found] = omcd("why", "importer", "--json").records
+    assert (found["dismissed"], "crashed in Bash" in found["cause"][0]) == (True, True)
+    assert "you dismissed this" in omcd("why", "importer").out
+
+
+def test_why_says_where_to_answer_a_ready_question(project):
+    replied(project, 10, QUESTION, tmux="work:@0.%7")
+    assert "To do\n  answer in tmux pane %7 (work)\n" in omcd("why", "cart").out
+
+
 def test_the_next_prompt_comes_as_usual(project):
     project.register(**waiting(9))
     project.transcript([prompt("Go"), call("1")], 9)

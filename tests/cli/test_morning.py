@@ -23,13 +23,14 @@ from tests.support.records import (
     call,
     costing,
     failure,
+    goal,
     overload,
     prompt,
     reply,
     result,
     success,
 )
-from tests.support.world import DAY, KEY, A, B, Project, ago, stamp, waiting, write
+from tests.support.world import DAY, GONE_PID, KEY, A, B, Project, ago, stamp, waiting, write
 
 C = "cccccccc-0000-4000-8000-000000000003"
 CODEX_LIKE = "019a3f5c-7b21-7000-8000-000000000004"
@@ -41,6 +42,11 @@ def said(*command):
 
 def table_row(name):
     return next(row for row in omcd("report").out.splitlines() if row.startswith(f"  {name}"))
+
+
+def daily_message():
+    notification = summary_of(take_report(ago(DAY), (), (), load_settings()))
+    return compose([notification], datetime.now(UTC), with_details=True)
 
 
 @pytest.fixture
@@ -108,6 +114,13 @@ def test_the_report_shows_both_ends_of_a_long_runs_reply(project, began, is_show
         ("**Done**, see `a.py`\nand [this](https://example.com).", ["Done, see a.py and this."]),
         ("# Title\n\nOne.\n\nTwo.\n\n- a\n- b\n\n---\n\n```\nx\n\ny\n```", ["One.", "a · b"]),
         ("# Only a title", ["# Only a title"]),
+        ("Ported.\n\nNot done:\n- four\n- five", ["Ported.", "Not done: four · five"]),
+        ("Ported.\n\n## Not done\n\nFour.", ["Ported.", "Not done: Four."]),
+        ("Ported.\n\n**Not done**\n\n1. four", ["Ported.", "Not done: four"]),
+        ("Ported.\n\nStill red:\n\n```\ntest_a\n```", ["Ported.", "Still red: test_a"]),
+        ("A.\n\nB.\n\nC is out.\n\nLet me know.", ["A.", "C is out. Let me know."]),
+        ("A.\n\nB is out.\n\nAnything else?", ["A.", "B is out. Anything else?"]),
+        ("A.\n\nB.\n\nWhich one?\n\n- x\n- y\n\nI like y.", ["A.", "Which one? x · y I like y."]),
     ],
 )
 def test_what_counts_as_a_paragraph(text, expected):
@@ -115,10 +128,44 @@ def test_what_counts_as_a_paragraph(text, expected):
 
 
 def test_the_two_paragraphs_take_at_most_six_lines(project):
-    run(project, A, reply(f"{'first ' * 200}\n\n{'last ' * 200}"), EXIT)
-    rows = [row for row in omcd("report").out.splitlines() if row.count("st ") > 3]
+    run(project, A, reply(f"{'first ' * 200}\n\n{'last ' * 200}I failed."), EXIT)
+    rows = [row for row in omcd("report").out.splitlines() if "st " in row]
+    rows = [row for row in rows if row.startswith(("  <", "    "))]
     assert ["first" in row for row in rows] == [True] * 2 + [False] * 4
-    assert [row.endswith("…") for row in rows] == [False, True, False, False, False, True]
+    assert [row.endswith("…") for row in rows] == [False, True, True, False, False, False]
+    assert rows[-1].endswith("I failed.")
+
+
+def test_a_table_in_a_reply_loses_nothing_in_a_narrow_terminal(project, columns):
+    columns(45)
+    run(project, A, reply(f"| File | State |\n|-|-|\n| {'q' * 70} | not ported |"), EXIT)
+    assert omcd("why", A).out.partition("Evidence")[0].partition("Last reply")[2].count("q") == 70
+
+
+def test_the_reply_to_an_earlier_prompt_does_not_pass_for_a_crashed_runs(project, home):
+    project.register(pid=GONE_PID)
+    project.transcript([prompt("Add a cart"), costing(1), reply("All is well.")], 300)
+    project.transcript([prompt("Add coupons"), call("1")], 40, append=True)
+    assert ("crashed" in said("report"), "All is well" in said("report")) == (True, False)
+    assert "Last reply, before the last prompt All is well." in said("why", A)
+    omcd("report", "--html", page := home / "night.html")
+    assert ", before the last prompt" in page.read_text()
+
+
+def test_a_short_run_that_failed_says_what_it_was_for(project, columns):
+    columns(45)
+    run(project, A, *checked("2 failed"), began=45)
+    assert "> Port the reports" in said("report")
+
+
+def test_passing_tests_do_not_hide_a_goal_that_is_not_met(project):
+    run(project, A, goal(met=False), *checked("9 passed"))
+    assert "tests pass · goal left open" in daily_message().text
+
+
+def test_why_gives_no_chore_for_a_run_that_ended_well(project):
+    run(project, A, *checked("9 passed"))
+    assert "To do nothing: " in said("why", A)
 
 
 def test_a_session_that_an_api_error_has_just_halted_does_not_read_ended(project):
@@ -227,8 +274,27 @@ def test_the_daily_message_gives_each_result_and_cost_the_worst_first(project):
         "api bbbbbbbb: tests fail · $2.00",
         "api aaaaaaaa: tests pass · $4.00",
     ]
-    assert "Task: Port the reports\nLast: The walrus is in." in detailed.text
+    assert "Task of api bbbbbbbb: Port the reports\nLast of api bbbbbbbb: The wal" in detailed.text
     assert "walrus" not in repr(notification)
+
+
+def test_the_daily_message_names_other_trouble_and_all_of_a_sessions(project, child, monkeypatch):
+    for budget in ("DAILY", "SESSION"):
+        monkeypatch.setenv(f"OMCD_{budget}_BUDGET", "2")
+    project.register(pid=child.pid, name="job")
+    project.transcript([prompt("Go"), costing(3), call("1")])
+    omcd("hook", "install")
+    omcd("pause", "job")
+    _, machine, session, _ = daily_message().text.splitlines()
+    assert machine.startswith("Also needs you: this machine has spent $3.00 today")
+    assert session == "job: needs you · is over budget, and is being paused · $3.00"
+
+
+def test_a_full_daily_message_counts_the_sessions_that_it_leaves_to_the_report(project):
+    for number in range(50):
+        project.transcript([prompt("Go"), costing(1)], 90, f"session{number}")
+    _, *named, rest, _ = daily_message().text.splitlines()
+    assert rest == f"and {50 - len(named)} more; see omcd report"
 
 
 def test_a_red_run_alone_makes_the_daily_message_a_warning(project):
@@ -275,4 +341,4 @@ def test_no_reader_outlives_a_report_that_is_killed(project):
 
 def test_why_finds_a_run_that_ended_well_hours_ago(project):
     project.transcript([prompt("Go"), reply("All nine are ported."), EXIT], 600)
-    assert "All nine are ported." in omcd("why", A[:8]).out
+    assert "All nine are ported." in omcd("why", A[:6]).out

@@ -141,5 +141,7 @@ def test_the_headline_is_not_all_clear_if_a_transcript_cannot_be_read(project, h
     assert headline() == "No session ran"
     run(project, A, *checked("9 passed"))
     assert headline() == "No session is waiting for you"
+    run(project, "asks", reply("Per user, or global?"))
+    assert headline() == "1 session to look at"
     write(project.transcripts / f"{B}.jsonl", "{}\n".encode("utf-16"), 60)
     assert headline() == "omcd could not see everything"

@@ -12,7 +12,8 @@ from omcd.notify.messages import MAX_LENGTH, compose
 from omcd.store.database import open_database
 from omcd.store.incidents import Outbox
 from tests.support.commands import audit_log, eventually, kinds, omcd, sweep
-from tests.support.records import call, costing, prompt, reply, success
+from tests.support.night import GAVE_UP, checked, run
+from tests.support.records import blocked_stop, call, costing, prompt, reply, success
 from tests.support.time_travel import travelling_daemon
 from tests.support.world import GONE_PID, A, B, data_folder, write
 
@@ -99,12 +100,55 @@ def test_a_runaway_that_cannot_be_paused_waits_for_no_receipt(runaway, endpoint)
     assert any("as spent $30.00" in message["message"] for message in endpoint.received)
 
 
+@pytest.mark.parametrize("is_held", [True, False])
+@pytest.mark.parametrize(("cause", "words"), [("daily", "its budget"), ("repeating", "went round")])
+def test_a_pause_for_the_machines_or_a_projects_trouble_shares_its_message(
+    project, child, endpoint, monkeypatch, cause, words, is_held
+):
+    monkeypatch.setenv("OMCD_PAUSE_ON", cause)
+    monkeypatch.setenv("OMCD_NOTIFY_URLS", endpoint.url)
+    monkeypatch.setenv("OMCD_NOTIFY_GATHER_TIME", "10s")
+    with freeze_time(datetime.now(UTC)) as clock:
+        omcd("hook", "install")
+        project.register(pid=child.pid)
+        project.transcript([prompt("Go"), costing(3)])
+        if cause == "daily":
+            monkeypatch.setenv("OMCD_DAILY_BUDGET", "2")
+        else:
+            project.mode("ralph", 0, iteration=30)
+            rounds = [each for _ in range(20) for each in (reply("Waiting."), blocked_stop())]
+            project.transcript(rounds, append=True)
+        with travelling_daemon(clock) as daemon:
+            daemon.run_for(seconds=30)
+            if is_held:
+                [action] = [event["action_id"] for event in audit_log() if "action_id" in event]
+                write(data_folder() / f"brake/{action}.receipts/{child.pid}/held", "")
+            daemon.run_for(seconds=5)
+            assert len(endpoint.received) == is_held
+            daemon.run_for(seconds=40)
+    [text] = [each["message"] for each in endpoint.received]
+    assert (words in text, "it is held" in text, "not held" in text) == (True, is_held, not is_held)
+
+
+def test_a_crash_does_not_wait_for_another_sessions_receipt(runaway, project, endpoint):
+    project.transcript([prompt("Go"), call("1")], 8, B)
+    project.register(B, GONE_PID, name="other")
+    runaway.run_for(seconds=30)
+    assert [each["title"] for each in endpoint.received] == ["other has crashed"]
+
+
 def message(*, with_details=False):
     sweep()
     now = datetime.now(UTC)
     with open_database() as database:
         unsent = Outbox(database, load_settings()).unsent("json://phone", now)
     return compose(unsent.values(), now, with_details=with_details)
+
+
+def test_the_details_keep_the_end_of_a_long_reply(project):
+    run(project, A, *checked("3 passed", GAVE_UP))
+    text = message(with_details=True).text
+    assert ("Last: Here is what" in text, "could not port the other six" in text) == (True, True)
 
 
 def test_a_session_without_a_name_gives_its_project_and_branch(project):

@@ -228,12 +228,12 @@ def _session(session: SessionReport, origin: str, is_full: bool) -> Iterator[Tex
     branch = f" ({row.session.branch})" if row.session.branch else ""
     place = f"  {homely(row.project)}{branch}" if row.project else ""
     yield from wrapped(0, (row.session.title, "bold"), (place + origin, "dim"), hang=2)
-    if words.task and (is_full or session.was_long):
+    if words.task:
         task = line(f"  > {words.task}")
         task.truncate(console().width, overflow="ellipsis")
         yield task
     yield from wrapped(2, (session.outcome, _STYLES[session.grade]), hang=2)
-    if words.last_reply and row.ending:
+    if words.last_reply and row.ending and not row.is_reply_outdated:
         from omcd.cli.views.reply import gist_lines  # Markdown takes a while to import.
 
         yield from gist_lines(words.last_reply)

@@ -23,6 +23,7 @@ from omcd.queries.lookup import explain_id
 from omcd.queries.why import Explanation
 
 _MUTED = "it is muted, so omcd will not notify you of it; omcd unmute lifts that"
+_DISMISSED = "you dismissed this; its next trouble or turn will come as usual"
 
 
 def why(
@@ -44,6 +45,7 @@ def why(
             record = explanation._asdict()
             left = outcome_fields(record.pop("outcome"))
             reply = record.pop("words").last_reply
+            del record["is_reply_outdated"]
             print_json(record | left | {"last_reply": reply})
         else:
             show([line(), *story(explanation)] if position else story(explanation))
@@ -58,6 +60,8 @@ def story(explanation: Explanation) -> Iterator[Text]:
     to_do = paragraphs([advice] if advice else [])
     to_do += command_line(2, command, project)
     to_do += paragraphs([_MUTED] if explanation.muted else [])
+    to_do += paragraphs([_DISMISSED] if explanation.dismissed else [])
+    outdated = ", before the last prompt" if explanation.is_reply_outdated else ""
     reply = []
     if words.last_reply:
         from omcd.cli.views.reply import reply_lines  # Markdown takes a while to import.
@@ -66,7 +70,7 @@ def story(explanation: Explanation) -> Iterator[Text]:
     parts = {
         "To do": to_do,
         "Cause": paragraphs(text for text in cause if text != f"> {words.last_words}"),
-        "Last reply": reply,
+        f"Last reply{outdated}": reply,
         "Evidence": paragraphs(evidence),
         "Rule": paragraphs(rule),
         "Next": paragraphs(upcoming),

@@ -12,12 +12,15 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from omcd.base.redact import redact
-from omcd.base.wording import LIST_PRICES, clip, clock_time, printable, shell, short
+from omcd.base.wording import LIST_PRICES, clip, clock_time, one_line, printable, shell, short
 from omcd.model.events import SessionPaused
 from omcd.model.facts import Quote
 from omcd.model.memory import Notification
 from omcd.model.verdicts import Verdict
-from omcd.observe.excerpts import read_quote
+from omcd.observe.excerpts import entries_at, read_quote
+from omcd.store.incidents import SUMMARY
+from omcd.transcripts.entries import Reply
+from omcd.transcripts.replies import request_in
 from omcd.transcripts.session import Session
 
 # Pushover takes 1,024 characters, which is the least of the common services.
@@ -25,6 +28,8 @@ MAX_LENGTH = 1000
 _NAME_LENGTH = 40
 _STORY_LENGTH = 200
 _ADVICE_LENGTH = 150
+_REPLY_START = 60
+_REPLY_END = 140
 _TROUBLES_PER_SESSION = 3  # Any further troubles of a session are only counted.
 # What a message about several sessions adds to their stories while it has room, in this order.
 _EXTRAS = ("place", "Last", "advice", "Task")
@@ -88,8 +93,8 @@ def _kind_of(verdict: Verdict) -> Literal["success", "warning", "failure"]:
     return "warning" if verdict.urgency.needs_person else "success"
 
 
-def stored_quotes(task: Quote | None, last: Quote | str | None) -> StoredQuotes:
-    quotes = {"Task": task, "Last": last}
+def stored_quotes(task: Quote | None, last: Quote | str | None, whose: str = "") -> StoredQuotes:
+    quotes = {f"Task{whose}": task, f"Last{whose}": last}
     return tuple((label, *quote) for label, quote in quotes.items() if isinstance(quote, Quote))
 
 
@@ -123,9 +128,19 @@ def _story(group: Sequence[Notification], now: datetime, *, with_advice: bool) -
     return "; ".join(dict.fromkeys(parts)) + as_of
 
 
+def _read(quote: Quote) -> str | None:
+    """A quote as one line. A long reply keeps its end, which is where it says how the work went."""
+    entries = () if quote.call_id else entries_at(quote)
+    reply = "".join(each.text for each in entries if isinstance(each, Reply))
+    text = one_line(redact(reply))
+    if len(text) <= _REPLY_START + _REPLY_END or request_in(reply):
+        return read_quote(quote)
+    return f"{text[:_REPLY_START]}…{text[-_REPLY_END:]}"
+
+
 def _details(group: Sequence[Notification], labels: Collection[str]) -> list[str]:
     quotes = {quote[0]: Quote(*quote[1:]) for each in reversed(group) for quote in each.quotes}
-    texts = {label: read_quote(quote) for label, quote in quotes.items() if label in labels}
+    texts = {label: _read(quote) for label, quote in quotes.items() if label.split()[0] in labels}
     return [f"{label}: {text}" for label, text in texts.items() if text]
 
 
@@ -139,8 +154,12 @@ def compose(notifications: Iterable[Notification], now: datetime, *, with_detail
     first, story = group[0], _story(group, now, with_advice=True)
     # A locked phone may show only the title, and whether the brake holds decides who gets up.
     headlines = dict.fromkeys(each.headline for each in (first, *_pauses(group)))
-    lines = [*(story[:1].upper() + story[1:]).split("\n"), *_details(group, extras)]
-    text = _fitted(list(map(as_text, lines)), as_text(f"{first.place} on {machine()}".strip()))
+    lines = [as_text(each) for each in (story[:1].upper() + story[1:]).split("\n")]
+    details = list(map(as_text, _details(group, extras)))
+    ending = as_text(f"{first.place} on {machine()}".strip())
+    if len("\n".join([*lines, *details, ending])) <= MAX_LENGTH:
+        lines += details
+    text = _fitted(lines, "report" if first.event == SUMMARY else "status", ending)
     return Message(as_text(f"{first.who} {', and '.join(headlines)}"), text, first.kind)
 
 
@@ -160,7 +179,7 @@ def _about_several(
                 room -= growth
     alarms = sum(group[0].kind in ALARM_KINDS for group in groups)
     title = f"{len(groups):,} things on {machine()}, {alarms:,} in need of you"
-    return Message(as_text(title), _fitted(blocks), groups[0][0].kind)
+    return Message(as_text(title), _fitted(blocks, "status"), groups[0][0].kind)
 
 
 def _block(group: Sequence[Notification], now: datetime, extras: Collection[str]) -> str:
@@ -170,13 +189,13 @@ def _block(group: Sequence[Notification], now: datetime, extras: Collection[str]
     return "\n".join(map(as_text, [f"{who}: {story}", *_details(group, extras)]))
 
 
-def _fitted(blocks: Sequence[str], *ending: str) -> str:
+def _fitted(blocks: Sequence[str], command: str, *ending: str) -> str:
     """Join as many blocks as fit in a message, count those that do not, and add the ending."""
     if len(whole := "\n".join([*blocks, *ending])) <= MAX_LENGTH:
         return whole
     text = ""
     for number in range(len(blocks)):
-        rest = f"and {len(blocks) - number:,} more; see omcd status"
+        rest = f"and {len(blocks) - number:,} more; see omcd {command}"
         longer = "\n".join([*blocks[:number], rest, *ending])
         if len(longer) > MAX_LENGTH:
             break

@@ -6,7 +6,7 @@ So an endpoint that hangs delays no sweep and no other endpoint.
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -16,18 +16,24 @@ from omcd.base.errors import Failure, explain
 from omcd.config.settings import Settings
 from omcd.host.children import ChildProcess
 from omcd.host.threads import ThreadCall
-from omcd.model.events import NotifyFailed
+from omcd.host.values import as_time
+from omcd.model.events import BudgetExceeded, ModeLooping, NotifyFailed, QuotaLow, SessionPaused
 from omcd.model.memory import Notification
+from omcd.model.subjects import MACHINE
 from omcd.notify.delivery import deliver, has_apprise, silenced, unknown_urls
 from omcd.notify.messages import ALARM_KINDS, Message, compose, machine
+from omcd.rules.session.pauses import RECEIPT_WAIT
 from omcd.store.audit import Audit, entry
 from omcd.store.database import open_database
 from omcd.store.diagnostics import log_unexpected, run_as_child
-from omcd.store.incidents import SUMMARY, Outbox
+from omcd.store.incidents import SUMMARY, Outbox, open_incidents_of_kind
 
 _POLL_SECONDS = 0.2
 # When the daemon stops, it waits this long for an endpoint's answer, to avoid a repeat later.
 _LAST_ANSWER_SECONDS = 0.2
+_ABOUT_PAUSES = {
+    each.event().name for each in (SessionPaused, BudgetExceeded, ModeLooping, QuotaLow)
+}
 
 
 class _Delivery(NamedTuple):
@@ -85,7 +91,8 @@ class Notifier:
         waiting = {url: at for url in urls if (at := outbox.due_at(url, now))}
         times = []
         for url in waiting.keys() - self._deliveries.keys():
-            start_at = max(waiting[url], _gathered_at(outbox.unsent(url, now), settings, now))
+            gathered_at = _gathered_at(database, outbox.unsent(url, now).values(), settings, now)
+            start_at = max(waiting[url], gathered_at)
             if start_at <= now:
                 self._start(database, settings, url, now)
             if url not in self._deliveries:
@@ -140,11 +147,29 @@ class Notifier:
                 del self._deliveries[url]
 
 
-def _gathered_at(unsent: dict[int, Notification], settings: Settings, now: datetime) -> datetime:
+def _gathered_at(
+    database: sqlite3.Connection,
+    unsent: Collection[Notification],
+    settings: Settings,
+    now: datetime,
+) -> datetime:
     """When to stop waiting for more troubles, which would share the first one's message."""
-    first = min((each.written_at for each in unsent.values()), default=now)
-    # If the clock has been set back, the first seems to lie in the future.
-    return first + settings.notify_gather_time if first <= now else now
+    first = min((each.written_at for each in unsent), default=now)
+    if first > now:  # The clock has been set back.
+        return now
+    if all(each.event in _ABOUT_PAUSES for each in unsent):
+        # The machine's budget or a project's loop is no session's own trouble, so no rule holds it
+        # back for the brake's receipt. Waiting here makes it one message with the pauses it caused.
+        due = (at + RECEIPT_WAIT for at in _unconfirmed_pauses(database))
+        first = min(max([first, *due]), first + RECEIPT_WAIT)
+    return first + settings.notify_gather_time
+
+
+def _unconfirmed_pauses(database: sqlite3.Connection) -> Iterator[datetime]:
+    """When omcd made each pause that the hook does not hold yet."""
+    for pause in open_incidents_of_kind(database, SessionPaused.event().name, but_for=MACHINE):
+        if not pause.opening.get("held") and (at := as_time(pause.occasion)):
+            yield at
 
 
 def _record(

@@ -25,6 +25,7 @@ from omcd.store.journal import Journal
 
 _Candidate = tuple[str, Callable[[], why.Explanation]]  # A name, and how to explain what has it.
 _UNKNOWN = "no {} is called {}; see omcd status, or name its --project"
+_SHORTEST_PREFIX = 4  # A shorter one, such as a task's number, would have many old sessions read.
 
 
 def _places_of(process: Process) -> set[str]:
@@ -87,7 +88,9 @@ def explain_id(given: str, named: Sequence[str], settings: Settings) -> list[why
     """Explain all that has this name, such as one mode in two projects. Raises Refusal."""
     snapshot = Snapshot(settings)
     # `report` also lists sessions that ended well hours ago, which no sweep looks at any more.
-    older = (each for each in snapshot.sessions.written_at if given in (each, short(each)))
+    known = snapshot.sessions.written_at
+    is_prefix = len(given) >= _SHORTEST_PREFIX
+    older = (each for each in known if each == given or (is_prefix and each.startswith(given)))
     scopes = [*Discovery(named, snapshot).scopes(), *map(SessionScope, older)]
     found = survey(snapshot, scopes, asked_about=given)
     sessions = {ctx.session.id: ctx for ctx, _ in found.results if isinstance(ctx, SessionContext)}

@@ -41,6 +41,7 @@ _ODD_ENDINGS = {
     Ending.DENIAL: "denied",
     Ending.CUT: "cut off",
 }
+_IN_WORDS = ("tasks", "commit")  # What a run may leave open that `Outcome.words` names.
 
 
 class Grade(Enum):
@@ -107,7 +108,8 @@ class SessionReport:
             return ["waiting" if row.phase is Phase.WAITING else "idle"]
         if row.ending in _ODD_ENDINGS:
             return [_ODD_ENDINGS[row.ending], *left.words]
-        return left.words or ["ended", *self.commit_count]
+        still_open = [f"{name} left open" for name in left.left_open if name not in _IN_WORDS]
+        return [*(left.words or ["ended", *self.commit_count]), *still_open]
 
     @property
     def commit_count(self) -> list[str]:

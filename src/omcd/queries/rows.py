@@ -62,6 +62,7 @@ class SessionRow:
     agents: tuple[str, ...] = ()
     unknown_processes: tuple[Process, ...] = ()  # Of unknown accounts. They may be running it.
     troubles: tuple[Trouble, ...] = ()  # What needs a person, the pause that omcd made included.
+    dismissed: tuple[Trouble, ...] = ()  # What would need a person, had they not put it away.
     ctx: SessionContext | None = None
 
     @property
@@ -89,6 +90,12 @@ class SessionRow:
         return self.has_fresh_reply and self.state is RowState.IDLE
 
     @property
+    def is_dismissed(self) -> bool:
+        """Whether it would need a person or be ready, had they not put it away."""
+        is_put_away = self.dismissed or (self.ctx and self.ctx.is_turn_dismissed)
+        return bool(is_put_away) and not self.troubles
+
+    @property
     def session(self) -> Session:
         """What is known of the session, which is only its id if omcd has not looked at it."""
         return self.ctx.session if self.ctx else Session(self.id or "")
@@ -108,6 +115,15 @@ class SessionRow:
         main, phase = self.session.main, self.phase or Phase.UNKNOWN
         is_in_turn = phase.is_at_work or phase in (Phase.WAITING, Phase.PAUSED)
         return main.ending if main and main.has_begun and (main.halt or not is_in_turn) else None
+
+    @property
+    def is_reply_outdated(self) -> bool:
+        """Whether a prompt has come since its last reply, which then tells of an earlier turn."""
+        main = self.session.main
+        if not (main and main.last_words and main.prompts):
+            return False
+        has_replied = self.ending in (Ending.REPLY, Ending.QUESTION)
+        return not has_replied and main.prompts[-1].at > main.last_words.at
 
     @property
     def last_activity(self) -> datetime | None:
@@ -152,6 +168,7 @@ class Rows:
 
     sessions: list[SessionRow] = field(default_factory=list)
     troubles: list[Trouble] = field(default_factory=list)
+    dismissed: list[Trouble] = field(default_factory=list)  # Once joined, the rows hold these.
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
@@ -169,6 +186,9 @@ class Rows:
         for trouble in in_order:
             if trouble.section is Section.ATTENTION and trouble.session_id in rows:
                 rows[trouble.session_id].troubles += (trouble,)
+        for trouble in (each for part in parts for each in part.dismissed):
+            if trouble.session_id in rows:
+                rows[trouble.session_id].dismissed += (trouble,)
         return cls(sorted(rows.values(), key=_place), in_order)
 
     def without_facts(self) -> Self:
@@ -224,14 +244,16 @@ def _place(row: SessionRow) -> tuple[int, int, str, str, str]:
 
 def rows_of(result: ScopeResult, incidents: Mapping[str, Incident]) -> Rows:
     ctx = result.ctx
-    troubles = [t for t in _troubles(result, incidents) if t.dismissal not in ctx.memory.dismissals]
+    found = list(_troubles(result, incidents))
+    troubles = [each for each in found if each.dismissal not in ctx.memory.dismissals]
+    dismissed = [each for each in found if each.dismissal in ctx.memory.dismissals]
     if isinstance(ctx, SessionContext):
-        return Rows([session_row(ctx)], troubles)
+        return Rows([session_row(ctx)], troubles, dismissed)
     if isinstance(ctx, ProjectContext):
         leaving = {verdict.subject for verdict in result.decision.verdicts if verdict.change}
         in_trouble = {each.session_id for each in troubles if each.section is Section.ATTENTION}
         rows = [_part_row(ctx, session_id) for session_id in filter(None, in_trouble)]
-        return Rows([*rows, *_state_rows(ctx, leaving)], troubles)
+        return Rows([*rows, *_state_rows(ctx, leaving)], troubles, dismissed)
     return Rows([], troubles)
 
 

@@ -3,7 +3,8 @@
 import os
 from datetime import UTC, datetime
 
-from omcd.base.wording import LIST_PRICES, count, dollars
+from omcd.base.redact import redact
+from omcd.base.wording import LIST_PRICES, clip, count, dollars
 from omcd.config.settings import Settings
 from omcd.model.memory import Notification
 from omcd.notify.messages import StoredQuotes, machine, stored_quotes
@@ -14,6 +15,7 @@ from omcd.store.incidents import SUMMARY, post_notification
 from omcd.transcripts.thread import Ending
 
 _LAST_DAY = "summary_date"
+_TROUBLE_LENGTH = 150
 
 
 def summary_of(report: Report) -> Notification:
@@ -21,9 +23,12 @@ def summary_of(report: Report) -> Notification:
     counted = "".join(f", {number:,} {grade.value}" for grade, number in tally.items())
     cost = dollars(report.cost.usd, report.cost.is_estimated)
     lines = [f"{count(len(report.sessions), 'session')}{counted}; {cost} ({LIST_PRICES})"]
-    if report.unseen or report.other_trouble:
-        others, unseen = count(len(report.other_trouble), "other trouble"), len(report.unseen)
-        lines.append(f"{others}, and {count(unseen, 'thing')} that omcd could not see")
+    others = [clip(redact(each["message"]), _TROUBLE_LENGTH) for each in report.other_trouble]
+    if others:
+        more = f"; and {len(others) - 1:,} more" if others[1:] else ""
+        lines.append(f"Also needs you: {others[0]}{more}")
+    if report.unseen:
+        lines.append(f"{count(len(report.unseen), 'thing')} that omcd could not see")
     lines += (f"{_who(session)}: {' · '.join(_facts(session))}" for session in report.sessions)
     is_bad = tally[Grade.NEEDS_YOU] or tally[Grade.FAILED] or report.other_trouble or report.unseen
     return Notification(
@@ -42,9 +47,11 @@ def _quotes(report: Report) -> StoredQuotes:
 
     A notification is stored, so it holds no such text. With `notify_details` it is read back.
     """
-    for row in (session.row for session in report.sessions):
-        if (main := row.session.main) and row.ending in (Ending.REPLY, Ending.QUESTION):
-            return stored_quotes(main.task(report.since), main.quote(main.last_words))
+    for session in report.sessions:
+        main = session.row.session.main
+        if main and session.row.ending in (Ending.REPLY, Ending.QUESTION):
+            task, reply = main.task(report.since), main.quote(main.last_words)
+            return stored_quotes(task, reply, whose=redact(f" of {_who(session)}"))
     return ()
 
 
@@ -56,9 +63,10 @@ def _who(session: SessionReport) -> str:
 def _facts(session: SessionReport) -> list[str]:
     """A session's result, with what it needs a person for, and then its commits and its cost."""
     lead, *left = session.result
-    need = session.row.troubles[0].headline if session.row.troubles else ""
+    needs = ", and ".join(dict.fromkeys(trouble.headline for trouble in session.row.troubles))
     cost = dollars(session.cost.usd, session.cost.is_estimated)
-    facts = [lead, need, *(each for each in left if each not in need), *session.commit_count, cost]
+    left = [each for each in left if each not in needs]
+    facts = [lead, needs, *left, *session.commit_count, cost]
     return list(dict.fromkeys(filter(None, facts)))
 
 

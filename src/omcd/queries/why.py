@@ -13,7 +13,7 @@ from omcd.act.actor import KINDS
 from omcd.act.change import Reversible
 from omcd.base.wording import count, listing, short, span, undo_command, why_command
 from omcd.config.settings import Settings
-from omcd.model.events import StatePruned
+from omcd.model.events import SessionFinished, StatePruned
 from omcd.model.facts import Agent, LastActive, Liveness, Mode, Phase, Probe, Quote, Task, Team
 from omcd.model.subjects import Subject
 from omcd.model.verdicts import Decision, Urgency, Verdict
@@ -35,6 +35,7 @@ from omcd.store.daemon_record import read_daemon_record
 from omcd.store.incidents import current_mutes
 from omcd.store.journal import Action, State
 from omcd.transcripts.session import Session
+from omcd.transcripts.thread import Ending
 
 _NOTHING_COMES = "nothing, unless the evidence changes"
 _WATCHED = "nothing yet: the daemon sees to it"
@@ -168,7 +169,9 @@ class Explanation(NamedTuple):
     phase: Phase | None = None
     outcome: Outcome = Outcome()
     words: Words = Words()
+    is_reply_outdated: bool = False
     muted: bool = False
+    dismissed: bool = False
 
 
 def _ago(ctx: Context, at: datetime) -> str:
@@ -285,7 +288,7 @@ def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanat
     own = row.ctx if row.phase or not parts else None
     ctx = own or parts[0][0]
     forecasts = [forecast for part in parts for forecast in _rule_on_state(*part)]
-    cause = _causes(row.troubles)
+    cause = _causes((*row.troubles, *row.dismissed))
     if own:
         forecast = replay(own, own.facts, lambda _: True, Subject.session(session_id))
         forecasts.insert(0, forecast._replace(rule=list(forecast.brief_rule)))
@@ -301,8 +304,14 @@ def explain_row(row: SessionRow, projects: Iterable[ProjectContext]) -> Explanat
     evidence += [check, *outcome.words[1:]] if check else outcome.words
     forecast = _joined(forecasts, row)
     explanation = _explanation(ctx, f"session {session_id}", evidence, forecast, cause)
-    is_muted = current_mutes(ctx.now).covers(session_id)
-    return explanation._replace(phase=stage.phase, outcome=outcome, words=row.words, muted=is_muted)
+    return explanation._replace(
+        phase=stage.phase,
+        outcome=outcome,
+        words=row.words,
+        is_reply_outdated=row.is_reply_outdated,
+        muted=current_mutes(ctx.now).covers(session_id),
+        dismissed=row.is_dismissed,
+    )
 
 
 def _causes(troubles: Iterable[Trouble]) -> list[str]:
@@ -322,18 +331,26 @@ def _harmless_causes(verdicts: Iterable[Verdict]) -> Iterator[str]:
             yield from _quoted(verdict.detail)
 
 
+def _to_do_about_troubles(row: SessionRow) -> tuple[str | None, str | None]:
+    this_command = why_command(short(row.id or ""))
+    commands = (trouble.event.get("command") for trouble in row.troubles)
+    command = next((each for each in commands if each not in (None, this_command)), None)
+    advice = next((trouble.advice for trouble in row.troubles if trouble.advice), None)
+    return command, advice if advice or command else _NEEDS_YOU
+
+
 def _to_do(row: SessionRow, forecasts: Iterable[Forecast]) -> tuple[str | None, str | None]:
     """A session's command and advice: those of its row's troubles, or else of its forecasts."""
     if row.state is RowState.NEEDS_YOU:
-        this_command = why_command(short(row.id or ""))
-        commands = (trouble.event.get("command") for trouble in row.troubles)
-        command = next((each for each in commands if each not in (None, this_command)), None)
-        advice = next((trouble.advice for trouble in row.troubles if trouble.advice), None)
-        return command, advice if advice or command else _NEEDS_YOU
+        return _to_do_about_troubles(row)
     first = next((each for each in forecasts if each.command or each.advice), Forecast([], []))
     if row.state is RowState.HIDDEN or (row.ctx and row.ctx.facts.read_errors):
         return first.command, first.advice or _CANNOT_TELL
-    return first.command, first.advice
+    if row.ctx and row.is_ready and row.ending is Ending.QUESTION:
+        return row.ctx.pane_command, f"answer {row.ctx.where}"
+    # A run that ended well has a command, the way back to it, which alone would read as a chore.
+    is_finished = any(isinstance(each.reason, SessionFinished) for each in first.verdicts)
+    return first.command, first.advice or (_NO_TROUBLE if is_finished else None)
 
 
 def _joined(parts: Sequence[Forecast], row: SessionRow) -> Forecast:

@@ -20,7 +20,7 @@ from omcd.rules.session_context import SessionContext
 
 KIND = "pause"
 # How long the notification of a pause waits for the hook to confirm that it holds the session.
-_RECEIPT_WAIT = timedelta(minutes=1)
+RECEIPT_WAIT = timedelta(minutes=1)
 _CAUSES = {
     SessionPaused.REQUESTED: "you asked for it",
     SessionPaused.REPEATING: "it repeats itself",
@@ -96,7 +96,7 @@ def _paused(ctx: SessionContext, process: Process, pause: Pause) -> Verdict:
         urgency=Urgency.SHOWN if is_requested else Urgency.FOLLOW_UP,
         occasion=pause.at,
         headline=None if pause.held_at else "is being paused",
-        awaits_receipt=not (is_requested or pause.held_at or ctx.is_over(pause.at, _RECEIPT_WAIT)),
+        awaits_receipt=not (is_requested or pause.held_at or ctx.is_over(pause.at, RECEIPT_WAIT)),
     )
 
 
