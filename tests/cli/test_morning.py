@@ -114,6 +114,7 @@ def test_the_report_shows_both_ends_of_a_long_runs_reply(project, began, is_show
         ("**Done**, see `a.py`\nand [this](https://example.com).", ["Done, see a.py and this."]),
         ("# Title\n\nOne.\n\nTwo.\n\n- a\n- b\n\n---\n\n```\nx\n\ny\n```", ["One.", "a · b"]),
         ("# Only a title", ["# Only a title"]),
+        ("# Result\n\n| a |\n|-|\n\n## Not done\n\nFour.", ["Not done: Four."]),
         ("Ported.\n\nNot done:\n- four\n- five", ["Ported.", "Not done: four · five"]),
         ("Ported.\n\n## Not done\n\nFour.", ["Ported.", "Not done: Four."]),
         ("Ported.\n\n**Not done**\n\n1. four", ["Ported.", "Not done: four"]),

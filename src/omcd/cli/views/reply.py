@@ -77,10 +77,10 @@ def _paragraphs(reply: str) -> list[str]:
         if token.content:
             blocks[-1][1].append(token.content)
     found: list[str] = []
-    for kind, parts in blocks:
+    for position, (kind, parts) in enumerate(blocks):
         markdown = " · ".join(parts)
         text = one_line(markdown) if kind in _CODE else _plain(markdown)
-        if not text or (kind == "heading_open" and not found):
+        if not text or (kind == "heading_open" and position == 0):
             continue
         is_heading = kind == "heading_open" or markdown == f"**{text}**"
         text += ":" if is_heading and not text.endswith((":", ".", "!", "?")) else ""
