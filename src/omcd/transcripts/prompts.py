@@ -6,7 +6,8 @@ from omcd.transcripts.entries import Injected, Prompt, SlashCommand
 from omcd.transcripts.parts import UNDATED, Mark
 
 _BARE_SLASH_COMMAND = re.compile(r"/[\w:.-]+")
-_WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?")  # Leaves out numbers, as in "option 2".
+# One digit is no word, as in "option 2". A longer number may be a ticket's, as in "do 412".
+_WORD = re.compile(r"[^\W\d]+(?:['\u2019]\w+)?|\d\d+")
 # A prompt that has no word but these answers the agent, as in "yes please" or "go with option 2".
 _GO_AHEAD_WORDS = frozenset(
     """
@@ -15,7 +16,8 @@ _GO_AHEAD_WORDS = frozenset(
     please pls thanks thank you sorry hi hello done sounds looks
     go ahead on for with do proceed continue carry keep going resume retry try again
     let's let\u2019s lets it that that's that\u2019s this them those so now then and the all both
-    option a b c
+    option a b c first second one next plan implement to me works makes sense sgtm
+    from where left off
     """.split()  # noqa: SIM905
 )
 _LONGEST_GO_AHEAD = 80  # Characters.
