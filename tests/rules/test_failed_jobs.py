@@ -115,6 +115,8 @@ def reads(times, *between):
         ([60, *reads(5), GO, *reads(5)], False),
         ([60, *reads(5), 30, success("Edit", file_path="/p/a.py"), *reads(5)], False),
         ([60, *reads(5), 30, success(command="git commit -qm wip"), *reads(5)], False),
+        ([60, *reads(5), 30, success(command='git -c user.name="A B" commit'), *reads(5)], False),
+        ([60, *reads(5), 30, success(command="sed -i s/a/b/ cart.py"), *reads(5)], False),
         ([90, success("Edit", file_path="/p/a.py"), 60, *reads(10)], True),
     ],
 )

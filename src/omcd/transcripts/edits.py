@@ -15,7 +15,9 @@ _PROSE_OR_DATA = re.compile(r"\.(mdx?|txt|rst|adoc|jsonl?|ya?ml|csv|log)$|/[A-Z_
 _PLAN = re.compile(r"/\.claude[^/]*/plans/")
 _TEMP_FOLDERS = ("/tmp/", "/private/tmp/")
 # These three match a call's arguments or output as raw JSON, where a newline is a literal \n.
-_GIT_COMMIT = re.compile(rb"git(?: +-[cC] +\S+| +--\S+)* +commit(?![\w-])")
+_GIT_COMMIT = re.compile(
+    rb"""git(?: +-[cC] +\S+(?: [^"']{0,80}["'])?| +--\S+){0,9} +commit(?![\w-])"""
+)
 _AMENDS = re.compile(rb" --amend\b")
 _NEW_COMMIT = re.compile(rb'(?:"|\\n)\[[^\]\\]{1,200} ([0-9a-f]{7,40})\] ')
 

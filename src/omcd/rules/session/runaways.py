@@ -67,7 +67,8 @@ def _repeating(ctx: SessionContext) -> Verdict | None:
 def _compacting(ctx: SessionContext) -> Verdict | None:
     """A thread that fills its context again and again, and forgets what it has read each time."""
     threads = ctx.session.threads
-    changed_at = latest(*(thread.edits.changed_at for thread in threads))
+    by_shell = (thread.results.last_edit.at for thread in threads)
+    changed_at = latest(*by_shell, *(thread.edits.changed_at for thread in threads))
     is_at_rest = ctx.process and not ctx.process.may_be_busy
     for thread in () if is_at_rest or _repeating_thread(ctx) else threads:
         times = thread.run.compactions
