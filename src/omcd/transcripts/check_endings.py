@@ -8,6 +8,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _NEAR_ROWS = 3
 _BLAME_ORDER = (CheckResult.FAILED, CheckResult.UNKNOWN, CheckResult.PASSED)
 _REFUSED = re.compile(
     r"failed to push|\[(remote )?rejected\]|(hook|pre-\w+ script) (failed|declined)"
-    r"|^fatal: (unable to access|Could not read from remote|Authentication failed)",
+    r"|\.{3}Failed$|^fatal: (unable to access|Could not read from remote|Authentication failed)",
     re.MULTILINE,
 )
 _COMMITTED = re.compile(r"^\[.+ [0-9a-f]{7,}\] ", re.MULTILINE)
@@ -56,11 +57,16 @@ class _Summary(NamedTuple):
     text: str
     start: int  # The number of its first row.
     end: int
+    is_partial: bool  # It speaks for one package of several.
+
+    @property
+    def has_failed(self) -> bool:
+        return _has("failed", self.text)
 
     @property
     def result(self) -> CheckResult | None:
         """Its result, or None for a run of zero tests."""
-        if _has("failed", self.text):
+        if self.has_failed:
             return CheckResult.FAILED
         if self.kind is not CheckKind.TESTS or _has("passed", self.text):
             return CheckResult.PASSED
@@ -72,7 +78,7 @@ def _patterns() -> dict[str, re.Pattern[str]]:
     lists = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     joined = {name: "|".join(patterns) for name, patterns in lists.items()}
     rows = "|".join(f"(?P<{name}>{joined.pop(name)})" for name in (*CheckKind, "task", "within"))
-    joined["row"] = f"(?:{joined.pop('prefix')}){{0,2}}?(?:{rows})"
+    joined["row"] = f"(?:{joined.pop('prefix')}|{joined['package']}){{0,2}}?(?:{rows})"
     return {name: re.compile(pattern, re.MULTILINE) for name, pattern in joined.items()}
 
 
@@ -92,7 +98,8 @@ def _summaries(rows: Sequence[str]) -> list[_Summary]:
         if last and (name == "within" or kind is last.kind):
             found[-1] = last._replace(text=f"{last.text}\n{text}", end=number + 1)
         elif name != "within":
-            found.append(_Summary(kind, text, number, number + 1))
+            is_partial = _has("package", row[: match.start(name)]) or _has("partial", text)
+            found.append(_Summary(kind, text, number, number + 1, is_partial))
     return found
 
 
@@ -110,7 +117,7 @@ def _shared_out(
             for place, summary in zip(owners, printed, strict=True):
                 own[place].append(summary)
         elif len(owners) > 1:
-            own[owners[0]] += [each for each in printed if each.result is CheckResult.FAILED]
+            own[owners[0]] += [each for each in printed if each.has_failed]
         else:
             own[(owners or others[-1:] or named)[0]] += printed
     _share_out_reports(own, named, summaries)
@@ -122,15 +129,15 @@ def _share_out_reports(
 ) -> None:
     """A task runner's report of failure goes to a check that is red, or else to a silent one."""
     reports = [each for each in summaries if not each.kind]
-    failures = [each for each in reports if each.result is CheckResult.FAILED]
+    failures = [each for each in reports if each.has_failed]
     speaking = [place for place in own if own[place]]
     if failures:
-        red = [place for place in speaking if own[place][-1].result is CheckResult.FAILED]
+        red = [place for place in speaking if own[place][-1].has_failed]
         silent = [place for place in named if not own[place]]
         for place in (red or silent or speaking[-1:])[:1]:
             own[place] += failures
-    elif len(reports) == len(named):
-        for place, report in zip(named, reports, strict=True):
+    elif len(named) in (1, len(reports)):
+        for place, report in zip(cycle(named), reports):
             own[place].append(report)
 
 
@@ -140,17 +147,26 @@ def _by_summary(
     """What a check's summaries prove, or None if it ran no test."""
     is_all_in_view = lines < check.line_limit
     tests = [each for each in own if each.kind is CheckKind.TESTS]
-    if tests and not any(each.result for each in tests) and own[0].result is not CheckResult.FAILED:
-        may_have_run_others = _has("partial", tests[-1].text) and not is_all_in_view
+    # After a run of zero tests a task runner reports a failure too, but a compiler does not.
+    has_broken = any(each.has_failed for each in own if each.kind or each is own[0])
+    if tests and not (has_broken or any(each.result for each in tests)):
+        may_have_run_others = tests[-1].is_partial and not is_all_in_view
         return CheckResult.UNKNOWN if may_have_run_others else None
-    if not (own := [each for each in own if each.result]):
-        return CheckResult.UNKNOWN
+    own = [each for each in own if each.result]
+    return _by_last(check, own, rows, is_all_in_view) if own else CheckResult.UNKNOWN
+
+
+def _by_last(
+    check: CommandStep, own: list[_Summary], rows: Sequence[str], is_all_in_view: bool
+) -> CheckResult | None:
     last = own[-1]
+    # One package's pass does not undo the failure of another.
+    if last.is_partial and any(each.is_partial and each.has_failed for each in own):
+        return CheckResult.FAILED
     if last.result is not CheckResult.PASSED:
         return last.result
     if check.is_filtered and not is_all_in_view and not _has("whole", last.text):
-        has_failed = any(each.result is CheckResult.FAILED for each in own)
-        return CheckResult.FAILED if has_failed else CheckResult.UNKNOWN
+        return CheckResult.FAILED if any(each.has_failed for each in own) else CheckResult.UNKNOWN
     return CheckResult.UNKNOWN if _is_in_doubt(last, rows, is_all_in_view) else CheckResult.PASSED
 
 
@@ -159,13 +175,13 @@ def _is_in_doubt(green: _Summary, rows: Sequence[str], is_all_in_view: bool) -> 
     is_at_cut = not is_all_in_view and green.start < _NEAR_ROWS
     if is_at_cut and _has("beheaded", "\n".join(rows[:_NEAR_ROWS])):
         return True
-    return _has("crash", "\n".join(rows[green.end : green.end + _NEAR_ROWS]))
+    return _has("crash", "\n".join(rows[green.end :]))
 
 
 def _kind_of(check: CommandStep, own: list[_Summary]) -> CheckKind | None:
     """A check's kind. A target such as `check` or `gate` counts as tests if it has run some."""
     printed = [each for each in own if each.kind]
-    failed = [each.kind for each in printed[-1:] if each.result is CheckResult.FAILED]
+    failed = [each.kind for each in printed[-1:] if each.has_failed]
     kinds = failed or [each.kind for each in printed]
     return CheckKind.TESTS if CheckKind.TESTS in kinds else check.kind or next(iter(kinds), None)
 
@@ -203,7 +219,7 @@ def _ending(
         has_run = any(each.kind is kind and not _has("setup", each.text) for each in own)
         return CheckEnding(result, CheckedBy.SUMMARY, kind, is_vague=not has_run)
     # The summary of a whole run marks the end of the output, even behind a filter.
-    has_end = any(not _has("partial", each.text) for each in own)
+    has_end = any(not each.is_partial for each in own)
     is_in_view = has_end or output.lines < check.line_limit or not check.is_filtered
     is_quiet = is_in_view and output.has_failed is False and not _has("red", output.text)
     return CheckEnding(result, None, kind, is_quiet=is_quiet)

@@ -10,7 +10,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
@@ -98,15 +98,22 @@ _Check = tuple[CheckKind | None, str, list[str]]  # Its kind, its runner and its
 _MOST_WORDS = 60  # Of a simple command. Later ones are not read.
 _MOST_ACTIONS = 40
 _CANNOT_FAIL = re.compile(r"cd|pushd|echo|printf|export|source|\.|set|true|sleep|tail|head|tee|cat")
-_NO_NAME = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)  # An option, a variable or a number.
+_NO_NAME = re.compile(r"-.*|\w+=.*|[\d.]+[smh%]?", re.DOTALL)  # An option, a variable or a number.
+_OPTION = re.compile(r"--?[a-zA-Z][a-zA-Z-]*")
 _REDIRECTION = re.compile(r"[\d&]?[<>]+(.*)", re.DOTALL)
-_SCRIPT = re.compile(r"(?!/(usr|bin|opt)/)[\w.~$/-]*(/[\w.-]+|\.(sh|py|rb|[cm]?[jt]s))")
-_SERVES_TESTS = re.compile(r"\b(watch|ui|list|setup|clean(up)?|up|down|start|stop|reset|seed)\b")
+_SCRIPT = re.compile(r"(?!/(usr|bin|opt)/)[\w.~$/\\-]*([/\\][\w.-]+|\.(sh|py|rb|ps1|[cm]?[jt]s))")
+_NO_CHECK_TARGET = re.compile(
+    r"\b(watch|ui|list|setup|prepare|clean(up)?|up|down|start|stop|reset|seed)\b|\.[cm]?[jt]s$"
+)
+_AROUND_NAME = re.compile(r"^.*[/\\]|\.(exe|cmd|bat)$|@[\w.^~]+$|(?<=python)[\d.]*\d", re.DOTALL)
+_WINDOWS_SUFFIX = re.compile(r"\.(?:exe|cmd|bat)\b")
+_SELECTING_VARIABLE = re.compile(r"\w+=\D.*")  # As in `make test PKG=cart`, but not `V=1`.
+_PLACING = ("--", "-F", "-C", "workspace")  # A wrapper's other options are not a runner's filters.
 _FIXES = re.compile(r"--(fix|write|apply)\b.*")
 _FIXING_TARGET = re.compile(r"\b(fix|fmt|format)\b(?!.check)")
 _IN_PLACE = re.compile(r"-[a-zA-Z]{0,3}i.*|--in-place.*")
 _COMMAND_WORD = re.compile(r"[\w.-]+")
-_RUNS_SCRIPT = re.compile(r"(?:^|[;&(\n=] *)[\w.~$-]*/")
+_RUNS_SCRIPT = re.compile(r"(?:^|[;&(\n=] *)[\w.~$-]*[/\\]")
 
 
 @cache
@@ -122,17 +129,24 @@ def _programs() -> frozenset[str]:
 
 
 @cache
+def _known() -> frozenset[str]:
+    """The names of all programs in checks.toml."""
+    lists = (_lists()[each] for each in ("wrappers", "launchers", "formatters", "other_programs"))
+    return _programs().union(phrase.split()[0] for each in lists for phrase in each)
+
+
+@cache
 def _clues() -> frozenset[str]:
     """Most commands have none of these words and run no script, and so need not be parsed."""
-    formatters = [phrase.split()[0] for phrase in _lists()["formatters"]]
     others = ["python3", "commit", "push", "stash", "sed", "perl", "--fix", "--write"]
-    return _programs().union(_lists()["wrappers"], formatters, others)
+    return _known().difference(_lists()["other_programs"]).union(_lists()["programs"], others)
 
 
 @lru_cache(maxsize=256)
 def purpose_of(command: str, folder: str = "") -> Purpose | None:
     """What a command that starts in a folder is for, or None if it has no bearing on results."""
-    if _clues().isdisjoint(_COMMAND_WORD.findall(command)) and not _RUNS_SCRIPT.search(command):
+    words = _COMMAND_WORD.findall(_WINDOWS_SUFFIX.sub("", command))
+    if _clues().isdisjoint(words) and not _RUNS_SCRIPT.search(command):
         return None
     commands = split(command)
     if commands is None:
@@ -170,7 +184,7 @@ def _purpose(commands: Sequence[ShellCommand], folder: str) -> Purpose:
 
 
 def _git_subcommand(words: Sequence[str]) -> str | None:
-    words = _unwrapped(words) if "git" in words else ()
+    words = _unwrapped(words[:_MOST_WORDS]) if "git" in words else ()
     if not words or words[0] != "git" or "--dry-run" in words:
         return None
     names, _ = _arguments(words[1:])
@@ -179,10 +193,14 @@ def _git_subcommand(words: Sequence[str]) -> str | None:
 
 def _actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
     """What one simple command does."""
-    if not (words := _unwrapped(words[:_MOST_WORDS])):
+    whole = words[:_MOST_WORDS]
+    if not (words := _unwrapped(whole)):
         return
+    _, outer_filters = _arguments(whole[: -len(words)])
     program = _name_of(words[0])
+    words = [words[0], *_in_common_terms(program, words[1:])]
     names, filters = _arguments(words[1:])
+    filters += [each for each in outer_filters if each.startswith(_PLACING)]
     if program == "git":
         yield from _git_actions(words, names, folder)
     elif program in ("sed", "perl"):
@@ -195,6 +213,13 @@ def _actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
         if check:
             kind, runner, paths = check
             yield CommandStep(Role.CHECK, kind, _selection(runner, folder, paths, filters))
+
+
+def _in_common_terms(program: str, arguments: Sequence[str]) -> Iterator[str]:
+    synonyms = _lists()["synonyms"].get(program, {})
+    for word in arguments:
+        option, _, value = word.partition("=")
+        yield from filter(None, (synonyms[option], value)) if option in synonyms else [word]
 
 
 def _fixes(words: Sequence[str], names: list[str], *, is_check: bool) -> bool:
@@ -224,30 +249,37 @@ def _check(words: Sequence[str], names: list[str]) -> _Check | None:
             return CheckKind(kind), runner, [name for name in names if name not in runner.split()]
     program = _name_of(words[0])
     if program in _lists()["target_runners"]:
-        kinds = {_kind_of_target(name): name for name in reversed(names)}
-        if program in ("make", "ninja") and names in ([], ["all"]):
-            kinds = {CheckKind.BUILD: program}
-        first = next((each for each in CheckKind if each in kinds), None)
-        return first, kinds.get(first, program), []
+        return _check_of_targets(program, names)
     if program in _lists()["script_runners"] and names:
         target = re.sub(r"[:-]fix$", "", names[0])
         return _kind_of_target(target), target, names[1:]
-    return (None, program, names) if _SCRIPT.fullmatch(words[0]) else None
+    return (None, program, names) if _SCRIPT.fullmatch(words[0]) or _launches(words) else None
+
+
+def _check_of_targets(program: str, names: list[str]) -> _Check:
+    """Of several targets, tests come first. Other names after it select, as in `nx test api`."""
+    if program in ("make", "ninja") and names in ([], ["all"]):
+        return CheckKind.BUILD, program, []
+    separators = "[:,]" if program in _lists()["project_runners"] else ","
+    kinds = {name: set(map(_kind_of_target, re.split(separators, name))) for name in names}
+    for kind, target in product(CheckKind, names):
+        if kind in kinds[target]:
+            return kind, target, [n for n in names[names.index(target) :] if not any(kinds[n])]
+    return None, next(iter(names), program), names[1:]
 
 
 def _selection(runner: str, folder: str, paths: list[str], filters: list[str]) -> Selection:
     """What a check covers. `tests/a.py::one` lies within `tests/a.py`, and that in `tests`."""
-    parts = ([part for part in re.split("/|::", path) if part.strip(".")] for path in paths)
+    parts = ([part for part in re.split(r"[/:\\]", path) if part.strip(".")] for path in paths)
     nested = tuple(tuple(map(digest, accumulate(each))) for each in parts if each)
     return Selection(digest(runner), digest(folder), frozenset(map(digest, filters)), nested)
 
 
 def _kind_of_target(target: str) -> CheckKind | None:
-    name = target.rpartition(":")[2] if target.startswith(":") else target  # Gradle's `:app:test`.
-    if _SERVES_TESTS.search(name):
+    if _NO_CHECK_TARGET.search(target):
         return None
     for kind, words in _lists()["targets"].items():
-        if re.match(f"({'|'.join(words)})(?![a-z])", name):
+        if re.match(f"({'|'.join(words)})(?![a-z])", target):
             return CheckKind(kind)
     return None
 
@@ -262,39 +294,52 @@ def _matching(phrases: Sequence[str], words: Sequence[str]) -> str | None:
     program = _name_of(words[0])
     for phrase in phrases:
         if phrase.partition(" ")[0] == program:
-            first = next((word for word in words[1:] if not word.startswith(("-", "+"))), None)
-            if all(w in words if w.startswith("-") else w == first for w in phrase.split()[1:]):
+            first = next((name for name in _arguments(words[1:])[0] if name[0] != "+"), None)
+            if all(w == first or (w in words and _is_no_name(w)) for w in phrase.split()[1:]):
                 return phrase
     return None
 
 
+@lru_cache(maxsize=256)
 def _name_of(program: str) -> str:
-    name = program.rpartition("/")[2]
-    return "python" if name.startswith("python") else name
+    """A program without its folder, its version or its suffix on Windows."""
+    name = _AROUND_NAME.sub("", program)
+    return str(_lists()["programs"].get(name, name))
 
 
 def _unwrapped(words: Sequence[str]) -> Sequence[str]:
     """A simple command from its real program on: `pytest -q` for `CI=1 uv run pytest -q`."""
-    while words:
-        name = _name_of(words[0])
-        is_wrapper = name in _lists()["wrappers"] and not _matching(("node --test",), words)
-        if words[0] in _lists()["wrapper_options"]:
+    while words and not _matching(_lists()["opaque"], words):
+        first, second = words[0], "".join(words[1:2])
+        # A wrapper's option has a value, unless a program or a further option follows it.
+        is_next_free = (
+            second[:1] == "-" or _name_of(second) in _known() or _SCRIPT.fullmatch(second)
+        )
+        if first in _lists()["wrapper_options"] or (_OPTION.fullmatch(first) and not is_next_free):
             words = words[2:]
-        elif is_wrapper or _NO_NAME.fullmatch(words[0]):
+        elif {first, _name_of(first)} & set(_lists()["wrappers"]) or _NO_NAME.fullmatch(first):
             words = words[1:]
-        elif inner := _inner_program(name, words):
+        elif inner := _inner_program(words):
             words = words[words.index(inner, 1) :]
         else:
             break
     return words
 
 
-def _inner_program(name: str, words: Sequence[str]) -> str | None:
+def _launches(words: Sequence[str]) -> bool:
+    program = _name_of(words[0])
+    launchers = (phrase.partition(" ") for phrase in _lists()["launchers"])
+    return any(name == program and (not verb or verb in words) for name, _, verb in launchers)
+
+
+def _inner_program(words: Sequence[str]) -> str | None:
     """The program that another starts, as in `pnpm exec vitest` or `docker exec app pytest`."""
-    if name in ("docker", "docker-compose", "podman") and {"run", "exec"} & set(words[1:5]):
-        return next((word for word in words[2:] if word in _programs()), None)
-    names = _arguments(words[1:])[0] if name in _lists()["script_runners"] else []
-    return next((each for each in names[:1] if _name_of(each) in _programs()), None)
+    if _launches(words):
+        known = (word for word in words[1:] if _name_of(word) in _known())
+        return next((word for word in known if word not in ("run", "exec")), None)
+    names = _arguments(words[1:])[0] if _name_of(words[0]) in _lists()["script_runners"] else []
+    is_inner = names and _name_of(names[0]) in (*_programs(), "python")
+    return names[0] if is_inner else None
 
 
 def _arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -306,13 +351,17 @@ def _arguments(words: Sequence[str]) -> tuple[list[str], list[str]]:
         option, has_value, value = word.partition("=")
         if option in _lists()["selecting_options"]:
             filters.append(f"{option} {value if has_value else next(ahead, '')}")
-        elif word in _lists()["selecting_flags"]:
+        elif word in _lists()["selecting_flags"] or _SELECTING_VARIABLE.fullmatch(word):
             filters.append(word)
         elif redirection := _REDIRECTION.fullmatch(word):
             if not redirection[1]:
                 next(ahead, None)
         elif word in _lists()["other_options"]:
             next(ahead, None)
-        elif word and word not in _lists()["fillers"] and not _NO_NAME.fullmatch(word):
+        elif word and not _is_no_name(word):
             names.append(word)
     return names, filters
+
+
+def _is_no_name(word: str) -> bool:
+    return word in _lists()["fillers"] or bool(_NO_NAME.fullmatch(word))

@@ -172,7 +172,7 @@ def _after_run(results: Results, run: ShellRun, output: CommandOutput) -> Result
     endings = endings_of(run.purpose, output)
     checks = [check for check in results.checks if check.call != call]
     # A script or a hook that has failed as a check is still one if it then passes in silence.
-    kinds = {c.selection.runner: c.kind for c in checks if c.result is CheckResult.FAILED}
+    kinds = {c.selection: c.kind for c in checks if c.result is CheckResult.FAILED}
     for place, action in enumerate(run.purpose.actions):
         moment = Moment(call.at, call.offset, place)
         if action.role is Role.EDIT:
@@ -185,7 +185,7 @@ def _after_run(results: Results, run: ShellRun, output: CommandOutput) -> Result
             results = replace(results, stashed=moment if is_stashed else None)
         elif (ending := endings.get(place)) and not is_stashed:
             result, by, kind, is_vague, is_quiet = ending
-            if kind := kind or kinds.get(action.selection.runner):
+            if kind := kind or kinds.get(action.selection):
                 about = call, moment, action.selection, kind
                 checks.append(LastCheck(*about, result, by, last_edit, is_vague, is_quiet))
     refused = was_refused(run.purpose, output) if run.purpose.commits else None

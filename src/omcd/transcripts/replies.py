@@ -45,7 +45,8 @@ def kinds_said_to_pass(text: str) -> set[CheckKind]:
     if phrases["failures"].search(phrases["no_failures"].sub("clean", prose)):
         return set()
     kinds: set[CheckKind] = set()
-    for sentence in _SENTENCE.findall(phrases["no_failures"].sub(r"\g<0> clean", prose)):
+    claims = phrases["next_steps"].sub(". ", phrases["no_failures"].sub(r"\g<0> clean", prose))
+    for sentence in _SENTENCE.findall(claims):
         if phrases["passes"].search(sentence) and not phrases["hopes"].search(sentence):
             named = {kind for kind in CheckKind if phrases[kind].search(sentence)}
             kinds |= set(CheckKind) if phrases["every_kind"].search(sentence) else named

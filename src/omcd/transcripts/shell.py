@@ -42,7 +42,13 @@ _JOINING = frozenset({"list", "pipeline", "redirected_statement", "heredoc_redir
 _GROUPS = frozenset({"subshell", "compound_statement"})
 _WITHOUT_EFFECT = frozenset({"comment", "file_redirect", "function_definition", "heredoc_body"})
 _WORD = re.compile(r"""(?:[^\s"'\\]+|"(?:[^"\\]|\\.)*"|'[^']*'|\\.)+""")
-_SHELLS = frozenset({"bash", "sh", "zsh"})
+_QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
+# What comes before a script that is given as one word, as in `docker exec app bash -lc SCRIPT`.
+_BEFORE_SCRIPT = re.compile(
+    r"(?!(?:tmux|screen|echo) |(?:docker|podman).* (?:-d|--detach) )"  # These do not wait for it.
+    r"(?:.*[ /\\])?(?:(?:ba|z|da)?sh|pwsh|powershell|cmd|nix-shell)(?:\.exe)?"
+    r"(?: -\S+| pipefail| Bypass){0,4} (?:-[a-z]{0,4}c|//?c|-Command|--run)|ssh (?:.* )?\w\S*"
+)
 # Piping into one of these keeps the end of the output, where a test runner prints its summary.
 _SHOWS_THE_END = frozenset({"tail", "tee", "cat"})
 _LINE_COUNT = re.compile(r"(?:head|tail)(?: (?:-n ?|-|--lines=)(\d{1,8}))?")
@@ -194,7 +200,7 @@ class _Script:
             return ()
         # A regular expression is ten times as fast as asking the tree for each word.
         text = self._source[node.start_byte : node.end_byte].decode(errors="replace")
-        return tuple([word.strip("'\"") for word in _WORD.findall(text)])
+        return tuple(map(_unquoted, _WORD.findall(text)))
 
     def _deciding(self, links: Sequence[_Link]) -> list[bool]:
         """For each link, whether its failure makes the whole sequence fail."""
@@ -211,6 +217,12 @@ class _Script:
                 start = place + 1
             is_fallback = followed_by == "||" or (is_fallback and followed_by == "|")
         return decides
+
+
+def _unquoted(word: str) -> str:
+    if quoted := _QUOTED.fullmatch(word):
+        return quoted[2].replace('\\"', '"') if quoted[1] == '"' else quoted[2]
+    return word.replace('"', "").replace("'", "")
 
 
 def _piped(
@@ -232,7 +244,7 @@ def _piped(
 def _unwrapped(command: ShellCommand, depth: int) -> list[ShellCommand]:
     """The simple commands of `sh -c SCRIPT`. Any other simple command stands for itself."""
     match command.words:
-        case (program, "-c" | "-lc", script) if program in _SHELLS:
+        case (*before, script) if " " in script and _BEFORE_SCRIPT.fullmatch(" ".join(before)):
             with suppress(_UnreadableCommand):
                 if found := _Script(script).simple_commands(command, depth + 1):
                     return found
