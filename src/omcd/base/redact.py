@@ -22,13 +22,17 @@ _KINDS_OF_KEY = (
 # "key" alone is everywhere in code, so only these compounds hint at a secret.
 _KEY_HINTS = ("_key", "-key", *(f"{kind}key" for kind in _KINDS_OF_KEY.split("|")))
 _SECRET_NAME = (
+    # A look at the first two letters spares most places the search through all the names.
+    r"(?=[_ACELMPSTacelmpst][ACEHILNOPRTUWacehilnoprtuw])"
     r"(?i:(?:pass(?:w(?:or)?d|phrase)|(?<![a-z])pass|(?<=[_;])pwd|secret|token|credentials?|_auth"
     rf"|(?:{_KINDS_OF_KEY})[_-]?key)(?:[_-]?(?:base|value|string|b64|\d{{1,3}}))?)"
 )
 _QUOTE = r"\\{0,7}[\"']"
 _COLON = rf"(?:{_QUOTE})?\s{{0,8}}:\s{{0,8}}"
+# A quote before a space opens no value. It ends a text, as in `grep 'token=' src`.
 _TO_CLOSING_QUOTE = (
-    r"(?<=')[^'\n]++|(?<=\\\")(?:[^\"\\\n]|\\++[^\"\n])++|(?<=[^\\]\")(?:[^\"\\\n]|\\.)++"
+    r"(?!,? )(?:(?<=')[^'\n]++|(?<=\\\")(?:[^\"\\\n]|\\++[^\"\n])++"
+    r"|(?<=[^\\]\")(?:[^\"\\\n]|\\.)++)"
 )
 _VALUE = (
     rf"(?:{_QUOTE})?+{_NOT_A_PLACEHOLDER}(?!{_UUID}|(?i:true|false|null|none)\b)"
@@ -138,7 +142,8 @@ _SHAPES = (
             # With a quoted value, in JSON or in code.
             rf"|(?:{_QUOTE})? {{0,8}}(?::=|=>|[=:]) {{0,8}}(?={_QUOTE})"
             # An unquoted value ends its line in YAML or an INI file, and has a digit in prose.
-            rf"| {{0,8}}[=:] {{1,8}}{_IS_CODE}(?=\S{{8,200}}+ *+(?:\r?\n|\Z)|{_HAS_DIGIT}\S{{8}})"
+            r"|(?<!expected token)"
+            rf" {{0,8}}[=:] {{1,8}}{_IS_CODE}(?=\S{{8,200}}+ *+(?:\r?\n|\Z)|{_HAS_DIGIT}\S{{8}})"
             rf"){_VALUE}"
         ),
         needs=r"(?:pass|pwd|secret|token|credential|_auth|key)[\w-]{0,16}+[\\\"' ]{0,16}+[=:]",
@@ -170,50 +175,94 @@ _SHAPES = (
 )
 
 # From here on, the patterns are for `redact_eagerly` alone.
-# A part of a name, as in OPENAI_KEY, x-auth or apiKey, but not in "author" or "monkey".
+# A part of a name, as in OPENAI_KEY, SSHPASS, x-auth or apiKey, but not in "author" or "monkey".
 _SUSPECT_NAME = (
-    r"(?<!redacted )(?:(?i:passw(?:or)?d|passphrase|secret|token|apikey)"
+    r"(?<!redacted )(?:(?i:passw(?:or)?d|passphrase|secret|token|apikey|mnemonic)"
+    r"|(?:PASS|PW|KEY)(?==)|(?<!\w)pwd"
     r"|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z][a-z]))"
     r"(?i:keys?|pass|pw|pin|pat|otp|auth|creds?|credentials?|salt|dsn|sig|signature|cookie|jwt))"
     r"(?![a-z])(?i:[_-](?!file|path|dir|stdin|name|type)[a-z0-9]{1,20}){0,2}"
 )
 # The shell expands no variable between single quotes, so there a `$` is part of the value.
-_NOT_A_VARIABLE = r"(?!\[redacted|(?<!')\$(?:[({]|[A-Z_][A-Z_\d]*\b|[a-z_]+\b))"
+_NOT_A_VARIABLE = r"(?!\[redacted|(?<!')\$(?:[({']|[A-Z_][A-Z_\d]*\b|[a-z_]+\b))"
 _LITERAL = (
-    rf"(?:{_QUOTE})?+{_NOT_A_VARIABLE}(?!(?i:true|false|null|none|yes|[yn01])(?![^\s\"'\\,;]))"
+    rf"(?:\$?{_QUOTE}|`)?+{_NOT_A_VARIABLE}(?!(?i:true|false|null|none|yes|[yn01])(?![^\s\"'\\,;]))"
     r"(?![~.]\.?/|/[A-Z]?[a-z]+/|[\w./-]{1,200}\.(?:pem|key|crt|json|txt)\b)"
     rf"({_TO_CLOSING_QUOTE}|(?<![\"'])[^\s\"'`=|&;<>(\[{{-][^\s\"'`]*+)"
 )
 _PASSWORD = (
-    r"(?<![a-z_-])(?<!redacted )(?:pass(?:word|wd|phrase|code|wort)|kennwort|contraseña|senha"
-    "|mot de passe|пароль|密码|パスワード|비밀번호)"
+    r"(?<![a-z_-])(?<!redacted )(?:pass(?:word|wd|phrase|code|wort)|pwd?(?= is |: )|pw(?= )"
+    "|kennwort|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호)"
 )
 _NOT_PROSE = (
     r"(?!(?:an?|and|are|as|at|auth\w*|but|by|change\w*|field|file|for|form|from|hash\w*|i[fnst]"
-    r"|into|its|manager|must|not|o[fnr]|prompt|reset|should|th(?:at|e)|to|was|when|with|wrong)\s)"
+    r"|into|its|manager|must|not|o[fnr]|prompt|reset|should|th(?:at|e)|to|was|when|with|wrong"
+    r"|empty|expired|incorrect|invalid|missing|needed|required|too)[.,]?(?!\S))"
 )
 _WORD_START = r"(?<![^\s\"'`=:(,\u3000-\u9fff\uff00-\uffef])"
 _WORD_END = r"(?=[.,;:?)]{0,3}(?:[\s\"'`\u3000-\u9fff\uff00-\uffef]|\Z))"
 _WITH_DIGIT = r"(?=[^\s\d]{0,40}+\d)"
-_NAMES = "pass|secret|token|key|pw|pin|pat|otp|auth|cred|salt|dsn|sig|cookie|jwt"
-_ENDINGS = "s|w(?:or)?d|phrase|entials?|nature|orization"
+_NAMES = "pass|secret|token|key|pw|pin|pat|otp|auth|cred|salt|dsn|sig|cookie|jwt|mnemonic"
+_ENDINGS = "s|d|w(?:or)?d|phrase|entials?|nature|orization"
 _NAME_HINT = rf"(?:{_NAMES})(?:{_ENDINGS})?(?:[_-][a-z0-9]{{1,20}}){{0,2}}"
-_PASSWORD_HINT = "pass[wpc]|kennwort|contraseña|senha|mot de passe|пароль|密码|パスワード|비밀번호"
-# These patterns are slow, so each is tried only if its key is found in the casefolded text.
+_PASSWORD_HINT = "pass[wpc]|pw|kennwort|contraseña|senha|de passe|пароль|密码|パスワード|비밀번호"
+_GETS = rf"(?:{_QUOTE}\]?)?(?: ?=|:) ?(?={_QUOTE})"
+_SETS = r"(?:set(?:x|env)?|config)(?: --?\w+)?"
+# What stands between "password" and the password in a sentence.
+_IS = (
+    r"(?:\**(?: (?:is|ist|es|est|lautet|(?:should|must) be|(?:was )?(?:changed|set) to)\b:?|'s"
+    r"| ?[:=]| ->?)\** ++|[\uff1a是は는] ?)"
+)
+# These patterns are slow, so each is tried only if the casefolded text has `_CUE_HINT` and its key.
 _SUSPECT_PATTERNS = {
     # NAME=value, "name": "value", an HTTP header, and an option with its value.
-    rf"{_NAME_HINT}(?:=|(?:{_QUOTE}: ?|: | = ){_QUOTE})": [
-        rf"{_SUSPECT_NAME}(?:=|(?:{_QUOTE}: ?|: | = )(?={_QUOTE})){_LITERAL}",
+    rf"{_NAME_HINT}(?:=|:-|{_GETS}|[\"'], ?[\"'])": [
+        rf"{_SUSPECT_NAME}(?:=|{_GETS}){_LITERAL}",
+        rf"\$\{{\w{{0,80}}?{_SUSPECT_NAME}:-{_NOT_A_VARIABLE}([^}}\n]++)",
+        # A password field that a script fills in.
+        rf"(?i:passw(?:or)?d){_QUOTE}, ?(?={_QUOTE}){_LITERAL}",
     ],
-    rf"[_-](?:api)?{_NAME_HINT}:? |n: (?<=authorization: )": [
+    rf"[_-](?:api)?{_NAME_HINT}:? |authorization:|-h [\"']|--header": [
+        rf"(?i:authorization): ?(?:[A-Za-z][A-Za-z-]{{2,20}} (?=[\w$\[]))?+{_LITERAL}",
         (
-            rf"(?:(?<=[_-]){_SUSPECT_NAME}|(?i:authorization)): (?:[A-Z][a-z]+ (?=[\w$\[]))?+"
-            + _LITERAL
+            rf"(?:(?<=[_-]){_SUSPECT_NAME}: |(?:-H|--header) [\"'][\w-]{{0,40}}?{_SUSPECT_NAME}:"
+            rf" ?)(?:[A-Z][a-z]+ (?=[\w$\[]))?+{_LITERAL}"
         ),
         rf"(?<![\w-])--?(?:[a-z]{{1,20}}-){{0,3}}{_SUSPECT_NAME} +{_LITERAL}",
     ],
-    " -[paw]|-u(?:ser)? '": [
-        rf"(?:{_PASSWORD_FLAGS}){_LITERAL}",
+    f"secret|openssl|security|ssh-keygen|htpasswd|{_SETS} \\S{{0,80}}?(?:{_NAMES})": [
+        # Commands that store a secret, or that take one by an option of another name.
+        rf"\bsecrets? [^\n|;]{{0,200}}?(?:--body[ =]|-b |--value[ =]|-literal=[\w.-]+=){_LITERAL}",
+        rf"\b(?:openssl|security|ssh-keygen) [^\n|;]{{0,200}}?(?<= )-(?:k|w|N|pass\w*) {_LITERAL}",
+        rf"\bhtpasswd -\w*b\w* \S+ \S+ {_LITERAL}",
+        rf"\b{_SETS} [\w.:/-]{{0,80}}?{_SUSPECT_NAME} (?=\S){_NOT_PROSE}{_LITERAL}",
+    ],
+    f"{_PASSWORD_HINT}|in as ": [
+        # A password in a sentence. After "is" or a colon it may be a phrase of several words.
+        (
+            rf"(?i:{_PASSWORD}(?: (?:for|of)(?: \S+){{1,3}})?{_IS}"
+            rf"{_NOT_PROSE}){_NOT_A_VARIABLE}((?:[^\s,]|[ ,](?![ ,]|and ))++)"
+        ),
+        rf"(?i:{_PASSWORD}(?!{_IS}) (?:to (?=\S+(?:$| and )))?{_NOT_PROSE}){_LITERAL}",
+        rf"(?i:\b(?:log|sign) ?in as \S+ (?:with|using|/) (?!password){_NOT_PROSE}){_LITERAL}",
+        r"(?<!\S)(?!\w+\])(\S{5,80}) (?:is|as) (?:the |my |our )?(?:\w+ )?(?:password|pw)\b",
+    ],
+    "y is |n is |t is |cred|n with |o log|o sign": [
+        rf"(?i:\b(?:api key|token|secret) is {_NOT_PROSE})(?=\S{{6}}){_LITERAL}",
+        # A user and a password as a pair.
+        (
+            r"(?i:\b(?:cred(?:ential)?s(?: are|:)|(?:log|sign) ?in with))"
+            rf" `?[\w.@+-]+(?::| ?/ ?){_LITERAL}"
+        ),
+        rf"\b[Uu]se (?=\S{{0,80}}[\d/:]){_LITERAL} to (?:log|sign) ?in\b",
+    ],
+}
+# These need no word that speaks of a secret.
+_SUSPECT_FORMS = {
+    r" -[pawb]|-u(?:ser)? '|@tcp\(": [
+        # After a user's name, `-p` gives a password unless it gives a port.
+        rf"(?:{_PASSWORD_FLAGS}| -[uU] \S+ -[pP] (?![\d:]+\s)| -b [\"']?[\w.-]+=){_LITERAL}",
+        r"\w:(?!\$|\[redacted)(\S{1,200})@tcp\(",
         r"(?<= )(?:-u|--user) '[\w.@-]{1,80}:(?!\d+'|\[redacted)([^'\n]++)",
     ],
     "://": [
@@ -222,31 +271,20 @@ _SUSPECT_PATTERNS = {
         rf"://[^\s/:@]{{0,100}}:{_NOT_A_VARIABLE}(?!\d{{1,5}}[/?\"'])([^\s\"'`]{{1,200}})@",
     ],
     "echo |printf |<<": [
-        # A program's standard input: from a pipe, a here-string or a here-document.
+        # A program's input: from a pipe, a file of secrets, a here-string or a here-document.
         (
             r"\b(?:echo|printf) (?:-\w+ |[\"']%s(?:\\n)?[\"'] )*+"
             rf"(?=[\"']?+{_NOT_A_VARIABLE}(?!(?:yes|[yn])?[\"']? ?\|))"
-            r"((?:'[^']{0,999}'|\"[^\"]{0,999}\"|[^|;&\n\"']){1,200}?) ?\|(?!\|)"
+            r"((?:'[^']{0,999}'|\"[^\"]{0,999}\"|[^|;&\n\"']){1,200}?)"
+            r"(?:(?: \\\n *| ?)\|(?!\|)| ?>>? ?\S{0,80}?(?:pass|secret|token|key))"
         ),
         rf"<<< ?{_LITERAL}",
-        r"(?:sudo -S|passw|login|secret)[^\n]{0,200}?<<-? ?[\"']?\w+[\"']?\n(?!\[redacted)(.+)",
-    ],
-    f"secret|openssl|security|ssh-keygen|htpasswd|set \\S{{0,80}}?(?:{_NAMES})": [
-        # Commands that store a secret, or that take one by an option of another name.
-        rf"\bsecrets? [^\n|;]{{0,200}}?(?:--body[ =]|-b |--value[ =]|-literal=[\w.-]+=){_LITERAL}",
-        rf"\b(?:openssl|security|ssh-keygen) [^\n|;]{{0,200}}?(?<= )-(?:k|w|N|pass\w*) {_LITERAL}",
-        rf"\b(?:htpasswd -\w*b\w* \S+ \S+|set [\w.:/-]{{0,80}}?{_SUSPECT_NAME}) {_LITERAL}",
-    ],
-    f"{_PASSWORD_HINT}|in as ": [
-        # A password in a sentence. After "is" or a colon it may be a phrase of several words.
         (
-            rf"(?i:{_PASSWORD}(?: (?:for|of)(?: \S+){{1,3}})?(?: (?:is|ist|es|est)\b:?| ?[:=]) ++"
-            rf"{_NOT_PROSE}){_NOT_A_VARIABLE}((?:[^\s,]|[ ,](?![ ,]|and ))++)"
+            r"(?m:^)(?=.{0,200}?(?:sudo -S|passw|login|secret))"
+            r".{0,400}?<<-? ?[\"']?\w+[\"']?(?: ?\|.*)?\n(?!\[redacted)(.+)"
         ),
-        rf"(?i:{_PASSWORD} (?:to (?=\S+$))?(?!(?:ist?|est?):? ){_NOT_PROSE}){_LITERAL}",
-        rf"(?i:\b(?:log|sign) ?in as \S+ (?:with|using|/) (?!password){_NOT_PROSE}){_LITERAL}",
-        r"(?<!\S)(?!\w+\])(\S{5,80}) (?:is|as) (?:the |my |our )?password\b",
     ],
+    " / ": [rf"@[\w.-]{{1,80}}`? / {_LITERAL}"],  # An e-mail address and its password.
     r"\d(?<=[a-z]{4}\d)\d": [
         # Words like Winter2026 and Tr0ub4dor&3, wherever they stand.
         rf"{_WORD_START}[A-Z][a-z]{{3,20}}\d{{2,6}}!*{_WORD_END}",
@@ -258,7 +296,7 @@ _SUSPECT_PATTERNS = {
         ),
     ],
 }
-_CUE_HINT = f"{_NAMES}|{_PASSWORD_HINT}|log ?in"
+_CUE_HINT = f"{_NAMES}|{_PASSWORD_HINT}|log ?in|sign ?in|openssl|security"
 _CUE = rf"{_SUSPECT_NAME}|(?i:{_PASSWORD}|\b(?:log|sign) ?in\b)"
 _BEFORE_A_PROGRAM = r"(?:[;|&(]|=\S*|redacted \w+\][\"']?|\b(?:sudo(?: -\w+)*|run|exec)) *\Z"
 _CONTEXT_LENGTH = 120
@@ -293,18 +331,24 @@ def _looks_random(found: re.Match[str]) -> bool:
     is_hex = _compiled(rf"{_UUID}|[0-9a-fA-F]{{32}}").search(found[0])
     if not (is_hex or (is_mixed and re.search(r"[^\W_]{8}", found[0]))):
         return False
-    lead = re.split(r"[\s\"'`=]", _line_before(found))[-1].removeprefix("file:")
-    return "://" in lead or not ("/" in lead or found.string.startswith("/", found.end()))
+    before = _line_before(found)
+    lead = re.split(r"[\s\"'`=]", before)[-1].removeprefix("file:")
+    # An address may lack its scheme, or have it in a variable.
+    is_url = "://" in lead or (re.search(r"\b(?:curl|wget) [^|;&>]*\Z", before) and lead[:1] != "/")
+    return bool(is_url) or not ("/" in lead or found.string.startswith("/", found.end()))
 
 
 _WEAK_PASSWORD = rf"\d{{4,12}}|{_WITH_DIGIT}[A-Za-z0-9][A-Za-z0-9_!#$%^&*@+]{{5,80}}+"
 _BASE64 = r"(?=[A-Za-z0-9+/]{32})(?=(?:[^\sA-Z]{0,9}[A-Z]){5})[A-Za-z0-9+][A-Za-z0-9+/]{31,}+=*"
 _LONG_WORD = r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{15,}+(?!\.[a-z]{1,5}(?![\w.])|=[^=\s])"
-_EAGER_SHAPES = {
+_CUED_SHAPES = {
     **{hint: [_Shape("value", (), p) for p in group] for hint, group in _SUSPECT_PATTERNS.items()},
-    _CUE_HINT: [_Shape("value", (), f"{_WORD_START}(?:{_WEAK_PASSWORD}){_WORD_END}", _follows_cue)],
+    "": [_Shape("value", (), f"{_WORD_START}(?:{_WEAK_PASSWORD}){_WORD_END}", _follows_cue)],
+}
+_UNCUED_SHAPES = {
+    **{hint: [_Shape("value", (), p) for p in group] for hint, group in _SUSPECT_FORMS.items()},
     "[a-z0-9+][a-z0-9_+/-]{15}": [
-        _Shape("value", (), f"{_WORD_START}{_BASE64}{_WORD_END}", _looks_random),
+        _Shape("value", (), f"{_WORD_START}{_BASE64}{_WORD_END}", _looks_random, "[a-z0-9+/]{32}"),
         _Shape("value", (), _LONG_WORD, _looks_random),
     ],
 }
@@ -349,10 +393,20 @@ def redact_eagerly(text: str) -> str:
     """
     text = redact(text)
     folded = _folded(text)
-    for hint, shapes in _EAGER_SHAPES.items():
+    cued = _CUED_SHAPES if _compiled(_CUE_HINT).search(folded) else {}
+    for hint, shapes in (*cued.items(), *_UNCUED_SHAPES.items()):
         if _compiled(hint).search(folded) and (cleaned := _replace(text, shapes)) != text:
             text, folded = cleaned, _folded(cleaned)
     return text
+
+
+def may_give_login(sentence: str) -> bool:
+    """Whether a sentence speaks of a credential, or has a word that could be a password.
+
+    A password of ordinary words cannot be told from the words around it, so it is not redacted.
+    """
+    sign = rf"{_CUE}|(?i:\blogins\b| -p |\b(?=\w*\d)(?=\w*[a-z])[^\W_]{{8}})"
+    return bool(_compiled(sign).search(sentence))
 
 
 def _replace(text: str, shapes: Iterable[_Shape]) -> str:
