@@ -50,6 +50,7 @@ def test_the_same_answer_twice_changes_nothing(project):
         ({"file": "../CLAUDE.md"}, "outside the checkout"),
         ({"file": "Makefile", "rule": None}, "not an instruction file"),
         ({"rule": f"Use {KEY}"}, "credential"),
+        ({"rule": "Run MAPS_KEY=[redacted value] make."}, "[redacted] mark"),
         ({"finding": "nope"}, "no finding has the id nope"),
         ({"ids": []}, "malformed at findings.1.ids"),
         ({"rules": "Typo."}, "malformed at findings.1.rules"),
@@ -258,3 +259,31 @@ def test_a_title_is_stored_as_one_short_line_with_no_secret(project):
     title = json.loads(stored)["title"]
     assert KEY not in stored
     assert (title.startswith("Uses [redacted anthropic_key] again"), len(title)) == (True, 160)
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("Tell the channel.", 2), ("Hand it to QA.", 1)])
+def test_a_later_lesson_of_the_same_sentences_replaces_only_its_like(project, rule, expected):
+    teach(project, TICKET)
+    teach(project, TICKET | {"title": "Say so", "rule": rule})
+    assert len(opened(project)) == expected
+
+
+def test_an_answer_ends_the_dispute_of_what_it_replaces(project, home):
+    [finding] = teach(project, TICKET).records
+    answer = {"findings": [], "disputes": [{"finding": finding["id"], "why": "Wrong team."}]}
+    reflect(project, "add", write(home / "answer", answer))
+    assert "disputed" not in teach(project, TICKET | {"rule": "Hand it to QS."}).records[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("## Lessons\n\n- Be brief.\n", "\nTests\n-----\n\n- unit\n"),
+        ("## Lessons ##\n\n- Be brief.\n", "\nTests\n=====\n\n- unit\n"),
+        ("~~~\n## Lessons\n~~~\n\n## Lessons\n\n- Be brief.\n", ""),
+    ],
+)
+def test_a_rule_finds_its_section_in_other_styles_of_markdown(project, before, after):
+    project.commit({"CLAUDE.md": before + after})
+    reflect(project, "apply", teach(project, TICKET).records[0]["id"])
+    assert (project.path / "CLAUDE.md").read_text() == f"{before}- {TICKET['rule']}\n{after}"

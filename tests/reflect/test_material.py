@@ -179,6 +179,11 @@ def test_failures_that_are_alike_are_listed_once_and_what_did_not_fail_is_not(pr
         ("too many arguments\nusage: bake [flags]\n  -h  help", "too many arguments"),
         ("usage: bake [-h]\nbake: error: no oven", "bake: error: no oven"),
         ("usage: bake [flags]", "usage: bake [flags]"),
+        ("no oven\nTry 'bake --help' for more information.", "no oven"),
+        ("no oven\nmake: *** [Makefile:3: bread] Error 1", "no oven"),
+        ("no oven\nerror Command failed with exit code 1.\ninfo Visit the site", "no oven"),
+        ("no oven\n\nA new release of bake is available\nhttps://example.invalid", "no oven"),
+        ("/home/me/.zshrc:3: command not found: compdef\nno oven", "no oven"),
     ],
 )
 def test_a_hint_or_a_usage_does_not_take_the_place_of_the_error(project, output, expected):

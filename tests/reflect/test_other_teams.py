@@ -350,3 +350,33 @@ def test_one_call_by_its_full_path_shows_that_a_program_is_there(project):
     [finding] = opened(project)
     assert finding["title"] == "`go` is not on the PATH; `/opt/go/bin/go` works"
     assert "patch" not in finding
+
+
+@pytest.mark.parametrize(
+    ("command", "then", "works"),
+    [
+        ("go vet", ["export PATH=$PATH:/opt/go/bin && go vet"], "/opt/go/bin/go"),
+        ("go vet", ['"$HOME/sdk/go" version'], "$HOME/sdk/go"),
+        ("go vet", ["which go", "ls /opt", "ls /opt/go", "/opt/go/go vet"], "/opt/go/go"),
+        ("go vet", ["ls /opt/go; go vet || true"], None),
+        ("go vet", ["/gone/go vet 2>&1 | tail"], None),
+        ("pytest tests", ["ls tests", "uv run pytest tests"], "uv run pytest"),
+        ("pytest", ["pip install pytest"], None),
+    ],
+)
+def test_only_what_ran_a_missing_program_is_said_to_work(project, command, then, works):
+    def records():
+        calls = fails(command, f"zsh: command not found: {command.split()[0]}")
+        for each in then:
+            calls += ran(each, "/gone/go: No such file or directory" if "gone" in each else "ok")
+        return calls
+
+    sessions_with(project, 3, records)
+    [finding] = opened(project)
+    assert finding["title"].partition("; ")[2] == (f"`{works}` works" if works else "")
+
+
+def test_what_a_shells_startup_file_lacks_is_no_finding(project):
+    output = "/home/me/.zshrc:3: command not found: compdef\nno oven"
+    sessions_with(project, 3, lambda: fails("bake", output))
+    assert opened(project) == []

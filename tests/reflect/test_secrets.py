@@ -103,8 +103,9 @@ def store_an_old_draft(project, **fields):
     said(project, *[CORRECTION.format("field rules")] * 3)
     night(project)
     path = store(project) / "findings.jsonl"
-    assert "patch" in read(path)
-    text = json.dumps(read(path) | fields).replace("field rules", "Hush2031!x")
+    rule = "- Never use root, log in as tester with the password field rules.\n"
+    draft = {"patch": {"file": "CLAUDE.md", "old_text": "", "new_text": rule}, "patch_by": "rules"}
+    text = json.dumps(read(path) | draft | fields).replace("field rules", "Hush2031!x")
     write(path, text.replace("field+rules", "hush2031+x") + "\n")
     (store(project) / "ledger.db").unlink()
     for transcript in project.transcripts.iterdir():
@@ -172,3 +173,13 @@ def test_a_stored_rule_that_a_model_copied_from_a_quoted_password_is_dropped(pro
     night(project)
     assert "patch" not in findings(project)[0]
     assert b"hush" not in all_that_is_stored(project)
+
+
+@pytest.mark.parametrize(
+    "correction",
+    ["No, use admin/tuna for staging logins", "Never use root, use qa:s3cr3tpw on staging"],
+)
+def test_a_password_that_redaction_cannot_tell_is_not_drafted(project, correction):
+    said(project, *[correction] * 3)
+    night(project)
+    assert [(each["status"], "patch" in each) for each in findings(project)] == [("open", False)]

@@ -13,7 +13,7 @@ _MARK = re.compile(
     r"|^<(?P<tag>/?\w+(?:-\w+)+)>\s*$",
     re.MULTILINE,
 )
-_CODE_FENCE = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
+_CODE_FENCE = re.compile(r"^ *(`{3,}+|~{3,}+).*?^ *\1", re.MULTILINE | re.DOTALL)
 _OPENING = {"start", "begin", ">>>"}
 _CLOSING = {"end", "stop", "<<<", "/"}
 

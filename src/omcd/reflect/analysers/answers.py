@@ -15,7 +15,8 @@ from omcd.base.redact import redact, redact_eagerly
 from omcd.base.wording import clip, count, listing, one_line
 from omcd.config.settings import ReflectSettings
 from omcd.reflect.analysers.instructions import Instructions
-from omcd.reflect.findings.finding import Candidate, Finding, Status, Teaching
+from omcd.reflect.analysers.requests import are_alike
+from omcd.reflect.findings.finding import LESSONS, Candidate, Finding, Status, Teaching
 from omcd.reflect.findings.patches import check_patch, new_rule, refuse_invisible, target_name
 from omcd.reflect.findings.store import Findings, newest_by_pattern
 from omcd.reflect.ingest.ledger import Item, Ledger
@@ -73,6 +74,14 @@ def _overlap(ids: Collection[str], finding: Finding) -> float:
     """The share of evidence in common. For a finding of the rules, ids come from its quotes."""
     own = set(finding.teaching.ids) or {id_of(SAID, str(q)) for q in finding.items("evidence")}
     return len(own.intersection(ids)) / max(min(len(own), len(ids)), 1)
+
+
+def _asks_for_another_thing(lesson: Lesson, finding: Finding) -> bool:
+    """One sentence may show two lessons, and the later must not take the place of the earlier."""
+    if not (lesson.rule and finding.patch) or finding.status is Status.REJECTED:
+        return False
+    stored = f"{finding.title} {finding.patch.new_text.removeprefix(LESSONS)}"
+    return not are_alike([f"{lesson.title} {lesson.rule}", stored])
 
 
 class Lessons:
@@ -142,11 +151,15 @@ class Lessons:
         others = [finding for pattern, finding in self._newest.items() if pattern not in taken]
         ids, rule = set(lesson.ids), _words(lesson.rule or "")
         ruled = next((f for f in others if rule and _words(f.teaching.rule or "") == rule), None)
-        nearest = max(others, key=lambda finding: _overlap(ids, finding), default=None)
-        return ruled or (nearest if nearest and 2 * _overlap(ids, nearest) > 1 else None)
+        near = [
+            f for f in others if 2 * _overlap(ids, f) > 1 and not _asks_for_another_thing(lesson, f)
+        ]
+        return ruled or max(near, key=lambda finding: _overlap(ids, finding), default=None)
 
     def _candidate_for(self, lesson: Lesson, stored: Finding | None, shown: set[str]) -> Candidate:
         settings = self._settings
+        if "[redacted " in (lesson.rule or ""):
+            raise Refusal("its rule copies a [redacted] mark; say where the value is kept instead")
         items = self._ledger.find_items(lesson.ids)
         if unknown := sorted(set(lesson.ids) - {item.piece.id for item in items}):
             # A model may miscopy a letter of an id, so suggest the nearest.

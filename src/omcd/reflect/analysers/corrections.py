@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import chain
 
+from omcd.base.redact import may_give_login
 from omcd.base.wording import clip, one_line
 from omcd.reflect.analysers.detection import Description, History, Match
 from omcd.reflect.analysers.instructions import Instructions
@@ -42,6 +43,8 @@ _NEEDS_CONTEXT = re.compile(
     r"\b(?:this|that|these|those|it|them|here|there|now|yet|i|me|my)\b|[?\n]|\[redacted|\. ",
     re.IGNORECASE,
 )
+# A ban such as "never print a token" speaks of a credential, and gives none.
+_PLAIN_BAN = re.compile(r"(?:never|do ?n.?t|do not)(?: (?!use |with |as )[a-z]+)+", re.IGNORECASE)
 _WEIGHT = 0.8
 _TITLE_LENGTH = 100
 _NEGATIONS = frozenset({"not", "never", "stop"})
@@ -106,6 +109,8 @@ def as_rule(said: str) -> str | None:
     """The correction as a line of the instructions, if it can stand there by itself."""
     text = _LEAD_IN.sub("", one_line(said)).removesuffix(" please").rstrip(" ,.!")
     if not _IMPERATIVE.match(text) or _NEEDS_CONTEXT.search(text):
+        return None
+    if may_give_login(text) and not _PLAIN_BAN.fullmatch(text):
         return None
     return f"{text[0].upper()}{text[1:]}."
 

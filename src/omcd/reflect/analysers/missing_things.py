@@ -14,7 +14,7 @@ from omcd.reflect.analysers.renames import Mention, RenameDrafter
 from omcd.reflect.analysers.tree import Tree
 from omcd.reflect.findings.finding import Finding
 from omcd.reflect.ingest.ledger import Excerpt, Queued
-from omcd.reflect.ingest.refusals import SCRATCH, TEST_REPORT
+from omcd.reflect.ingest.refusals import SCRATCH, STARTUP_FILE, TEST_REPORT
 from omcd.reflect.ingest.sources import SHELL_TOOLS
 from omcd.reflect.quoting import line_at
 
@@ -88,6 +88,8 @@ def find_missing(failure: Excerpt) -> Missing | None:
         if is_shell and base_name not in failure.target and kind != "program":
             continue
         line = line_at(failure.text, found.start()).strip()
+        if re.match(STARTUP_FILE, line):
+            continue
         return Missing("file" if kind == "program" and "/" in name else kind, name, line)
     return None
 

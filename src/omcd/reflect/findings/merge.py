@@ -83,7 +83,8 @@ def _regression(fixed: Finding, blank: Finding, now: datetime) -> Finding:
 
 def _as_answered(finding: Finding, answer: Candidate, now: datetime) -> Finding:
     """Take a model's title, and its patch or the lack of one. A person's draft stays."""
-    finding = finding.changed(title=answer.title, weight=max(finding.weight, answer.weight))
+    weight = max(finding.weight, answer.weight)
+    finding = finding.changed(title=answer.title, weight=weight, disputed=None)
     if finding.has_draft or (finding.patch == answer.patch and not finding.has_rules_patch):
         return finding
     return finding.with_patch(answer.patch, now, "model")

@@ -24,9 +24,10 @@ from omcd.reflect.repository import MAX_INSTRUCTION_BYTES, Repository
 from omcd.store.audit import AUDIT_FILE
 
 _PROTECTED_PAIRS = {(ROOT_NAME, "state"), (ROOT_NAME, "reflect")}
-# The heading, and each line up to the next heading or horizontal rule.
+# The heading, and each line up to a horizontal rule or the next heading, which may be underlined.
 _LESSONS_SECTION = re.compile(
-    r"^\ufeff?## +Lessons[ \t\r]*$(?:\n(?!#{1,6} |---).*)*", re.MULTILINE | re.IGNORECASE
+    r"^\ufeff?## +Lessons[ \t\r#]*$(?:\n(?!#{1,6} |---|\w.*\n(?:===|---)).*)*",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 

@@ -31,6 +31,7 @@ from omcd.reflect.ingest.refusals import (
     ends_of,
     find_refusal,
     form_that_worked,
+    full_path,
 )
 from omcd.reflect.ingest.sentences import sentences_in
 from omcd.reflect.ingest.sources import EDITING_TOOLS, READING_TOOLS, SHELL_TOOLS
@@ -268,13 +269,20 @@ class Digester:
             cursor.calls_since_refusal = 0
             self._note_refusal(result, call, cursor.refused, None)
         elif cursor.refused and not result.declined:
-            worked = None if result.error else form_that_worked(cursor.refused, _tidy(command))
-            if worked is not None:
-                self._note_refusal(result, call, cursor.refused, worked)
-            cursor.calls_since_refusal += 1
-            if worked is not None or cursor.calls_since_refusal == CALLS_FOLLOWED:
-                cursor.refused = None
+            self._follow_refusal(result, call, cursor.refused, command)
         return refused
+
+    def _follow_refusal(self, result: Result, call: Call, refused: Refused, command: str) -> None:
+        cursor = self._cursor
+        cursor.calls_since_refusal += 1
+        # Finding a program may take many calls, and its path is proof however late it comes.
+        is_soon = cursor.calls_since_refusal <= CALLS_FOLLOWED
+        if result.error or not (is_soon or full_path(refused, command)):
+            return
+        worked = form_that_worked(refused, _tidy(command))
+        if worked is not None and not named_error(call, result, result.text, None):
+            self._note_refusal(result, call, refused, worked)
+            cursor.refused = None
 
     def _note_refusal(
         self, result: Result, call: Call, refused: Refused, worked: str | None

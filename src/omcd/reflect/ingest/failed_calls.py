@@ -14,7 +14,14 @@ from omcd.base.wording import clip, one_line
 from omcd.host.values import as_text
 from omcd.model.stored import Stored
 from omcd.reflect.ingest.pieces import FAILED, Piece, id_of
-from omcd.reflect.ingest.refusals import HELPER_PROGRAMS, SCRATCH, Refused, asks_for_help, ends_of
+from omcd.reflect.ingest.refusals import (
+    HELPER_PROGRAMS,
+    SCRATCH,
+    STARTUP_FILE,
+    Refused,
+    asks_for_help,
+    ends_of,
+)
 from omcd.reflect.ingest.sources import READING_TOOLS, SHELL_TOOLS
 from omcd.transcripts.entries import Call, Result, error_line
 from omcd.transcripts.shell import head_of, may_hide_exit_code, simple_commands
@@ -32,9 +39,15 @@ _COMPLAINT = re.compile(
 )
 _COMPLAINT_HINTS = ("rror", "fatal", "Exception:", "ERR", ": No such", "ermission denied")
 _EXIT_CODE = re.compile(r"Exit code:? -?\d+")
-# What a program prints after its error: a hint, or its usage.
-_ADVICE = re.compile(
-    r"^\W*hint:.*|^ *\(use \"git .*|^[Uu]sage:.*(?:\n(?!.*[Ee]rror).*)*", re.MULTILINE
+_BESIDE_THE_ERROR = re.compile(
+    # A hint, or the program's usage.
+    r"^(?:(?:\W*hint:| *\(use \"git |(?:Try|Run|See|Use) .*-help|info Visit ).*"
+    r"|[Uu]sage:.*(?:\n(?!.*[Ee]rror).*)*"
+    # News of an update, and what a shell's startup file has printed.
+    rf"|(?:npm notice|\[notice\]|{STARTUP_FILE}).*|A new release of (?:.+\n?)*"
+    # A task runner's word that its task has failed.
+    r"|(?:g?make\S*: \*\*\* \[| ?ELIFECYCLE|error(?: Command|: [Rr]ecipe \S+) failed).*)",
+    re.MULTILINE,
 )
 # When its sandbox denies a command, Codex prints the command and a Rust value with the output.
 _DENIED = re.compile(
@@ -107,7 +120,7 @@ def _cause_in(error: str) -> str:
         output = re.sub(r"\\+n", "\n", denied[1])
         return "the sandbox denied it: " + error_line(re.sub(r"\\+(?=['\"])", "", output))
     # A line that ends in a colon says little without the next.
-    cause = error_line(re.sub(r"(?<=[a-z]):\n\s*", ": ", _ADVICE.sub("", error)))
+    cause = error_line(re.sub(r"(?<=[a-z]):\n\s*", ": ", _BESIDE_THE_ERROR.sub("", error)))
     return cause if cause and not _EXIT_CODE.fullmatch(cause) else error_line(error)
 
 

@@ -57,11 +57,19 @@ _FILE_TOOLS = {"cp", "diff", "du", "ls", "mv", "pwd", "rm", "sort", "which"}
 # Programs that are neither the point of a command nor the fix of a failure.
 HELPER_PROGRAMS = _PRINTERS | _FILE_TOOLS | {"sleep", "true"}
 SCRATCH = ("/tmp/", "/var/folders/", "/private/")
+# How a line begins that is about the shell's own startup file, and not about the command.
+STARTUP_FILE = r"\S*/\.(?:zshrc|zshenv|bashrc|(?:z|bash_)?profile):"
 _WORD = re.compile(r"[\w@:./+-]{1,40}")
 _GLOB = re.compile(r"[*?\[]")
 _FIT_FOR_A_RULE = re.compile(r"[^`\n]{1,160}")
-_FULL_PATH = re.compile(r"(?<![^\s;&|(])(?:~|\$HOME)?/[\w@.+/-]+")
+# Where a program is named by its path: at the start of a command, or in a new value of PATH.
+_RUN_BY_PATH = re.compile(
+    r"(?:^|[;&|(\n]) *(?:\w+=\S* |sudo |env |time |timeout \w+ )*"
+    r"\"?((?:\$\([\w -]+\)|[\w@.+~${}-]*)/[\w@.+/-]+)"
+)
+_ADDED_TO_PATH = re.compile(r"\bPATH=\"?(?:\$PATH:([\w@.+~$/-]+)|([\w@.+~$/-]+):\$PATH)\"?[\s;]")
 _HELP = frozenset({"-h", "--help", "help", "--version", "which", "type", "command"})
+_GETS_A_PROGRAM = frozenset({"install", "i", "add", "show", "info", "list", "search"})
 
 
 class Refused(Stored):
@@ -159,7 +167,7 @@ def form_that_worked(refused: Refused, command: str) -> str | None:
     """
     if refused.kind == "glob":
         return command.strip() if _quotes_the_glob(refused, command) else None
-    if refused.kind == "program" and (path := _full_path(refused.culprit, command)):
+    if path := full_path(refused, command):
         return path
     commands = [words for words in simple_commands(command) if not asks_for_help(words)]
     for before, words in pairwise([[""], *commands]):
@@ -186,11 +194,16 @@ def _quotes_the_glob(refused: Refused, command: str) -> bool:
     return is_in_quotes and any(refused.culprit in words for words in same)
 
 
-def _full_path(program: str, command: str) -> str | None:
-    """The path by which a command runs a program. `simple_commands` drops some, as /usr/bin."""
-    paths = (path for path in _FULL_PATH.findall(command) if path.endswith(f"/{program}"))
-    programs = {words[0] for words in simple_commands(command)}
-    return next((path for path in paths if programs & {program, path}), None)
+def full_path(refused: Refused, command: str) -> str | None:
+    """The path by which a command runs the program that was not found."""
+    program = refused.culprit
+    if refused.kind != "program" or program not in command:
+        return None
+    paths = _RUN_BY_PATH.findall(command)
+    folders = _ADDED_TO_PATH.findall(command)
+    if len(folders) == 1 and any(words[0] == program for words in simple_commands(command)):
+        paths.append(f"{''.join(folders[0]).rstrip('/')}/{program}")
+    return next((path for path in paths if path.endswith(f"/{program}")), None)
 
 
 def _other_options(refused: Refused, words: list[str]) -> list[str] | None:
@@ -210,8 +223,10 @@ def _other_beginning(refused: Refused, words: list[str]) -> list[str] | None:
     """The words that took the place of the refused beginning, before the same arguments."""
     head = refused.subject.split()
     rest = refused.words[len(head) :]
-    if words[: len(head)] == head:
+    is_only_a_look = words[0] in HELPER_PROGRAMS and head[0] not in HELPER_PROGRAMS
+    if words[: len(head)] == head or is_only_a_look:
         return None
     if not rest:
-        return words if len(words) <= len(head) + 2 and head[-1] in " ".join(words) else None
+        runs_it = head[-1] in " ".join(words) and _GETS_A_PROGRAM.isdisjoint(set(words) - {*head})
+        return words if len(words) <= len(head) + 2 and runs_it else None
     return words[: words.index(rest[0], 1)] if rest[0] in words[1 : len(head) + 3] else None
