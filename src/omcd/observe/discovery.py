@@ -152,7 +152,7 @@ def _has_loose_ends(main: Thread | None) -> bool:
     is_tidy = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
     has_failed = is_red(main) or (main.is_headless and why_nothing_was_done(main))
     has_command = main.in_background("command") and not main.has_exited
-    is_open = main.is_in_mid_run or main.timers or main.goal or has_command
+    is_open = main.is_in_mid_run or main.timers or main.goal or main.question or has_command
     return bool(not is_tidy or has_failed or is_open)
 
 
