@@ -24,6 +24,7 @@ from omcd.transcripts.replies import admits_failure, closing_of, kinds_said_to_p
         ("Please put it in .env and tell me to continue.", "request"),
         ("That is the plan. Want me to proceed?", "request"),
         ("Would you like me to drop them, or convert them?", "request"),
+        ("Shall I also drop the table, or keep it?", "request"),
         ("I see no request here. What would you like me to do?", "request"),
         ("Done. What would you like me to do next?", "offer"),
         ("Done.\n\nIs there anything else you would like me to do?", "offer"),
