@@ -93,3 +93,9 @@ def test_a_cycle_in_a_sessions_own_task_list_is_reported(project, first_needs, e
     events = sweep()
     assert kinds(events) == expected
     assert all("its task list: tasks 1, 2 wait on each other" in e["message"] for e in events)
+
+
+def test_the_report_names_an_unreadable_transcript_once(project):
+    project.register()
+    write(project.transcripts / f"{A}.jsonl", "{}\n".encode("utf-16") * 10, 5)
+    assert " ".join(omcd("report").out.split()).count("is not UTF-8") == 1

@@ -211,7 +211,9 @@ def take_report(
         sessions.append(SessionReport(row, since, spent[key], intervals, in_git[key]))
         unseen += (f"{each.path} {each.detail}" for each in row.session.read_errors)
     unseen += status.failures
-    unseen += (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
+    # A rule's message about a transcript begins with the words that are already listed for it.
+    reported = (each.event["message"] for each in status.rows.in_section(Section.UNREADABLE))
+    unseen += [message for message in reported if not message.startswith(tuple(unseen))]
     others = (each.event for each in status.rows.other_trouble)
     actions = [event for event in events if "action_id" in event]
     sessions.sort(key=lambda each: (list(Grade).index(each.grade), -each.cost.usd, each.row.id))
