@@ -185,6 +185,37 @@ def test_a_question_that_does_not_block_rings_once_the_agent_waits(project, reco
 
 
 @pytest.mark.parametrize(
+    ("records", "minutes", "meta", "rings"),
+    [
+        ([*ASKS, *done()], 3 * 60, SERVED, True),
+        ([*ASKS, *done()], 3, SERVED, False),
+        ([*ASKS, ANSWER, *done()], 8, SERVED, False),
+        ([*ASKS, *done()], 8, {"source": "cli"}, False),  # Its terminal showed the question.
+    ],
+)
+def test_a_question_after_its_terminal_was_closed(project, records, minutes, meta, rings):
+    rollout(project, records, minutes, **meta)
+    assert kinds(sweep()) == (["session.waiting question"] if rings else [])
+    if rings:
+        shown = " ".join(omcd("status").out.split())
+        assert "resume it to answer > Which one?" in shown
+        assert f"codex resume {ROOT}" in shown
+
+
+def test_doctor_warns_of_no_claude_folder_only_where_codex_has_none_either(project, monkeypatch):
+    def levels():
+        found = omcd("doctor", "--json").records
+        return [each["result"] for each in found if "there is no" in each["detail"]]
+
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
+    assert levels() == ["warn"]
+    rollout(project, [*turn(), *done()])
+    assert levels() == ["ok"]
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(project.path / "typo"))
+    assert levels() == ["warn"]
+
+
+@pytest.mark.parametrize(
     ("after", "minutes", "troubles"),
     [
         ([], 40, ["session.stuck silent"]),

@@ -25,7 +25,7 @@ _FIX_FOR_FORMAT = "upgrade omcd, or report this with your version of Claude Code
 
 
 def diagnose(evidence: Evidence, checkup: Checkup) -> Iterator[Diagnosis]:
-    yield from _files(evidence)
+    yield from _files(evidence, checkup)
     yield from _formats(evidence, checkup)
     for account in evidence.reachable:
         yield from _brake(evidence.settings, account, len(evidence.accounts) > 1)
@@ -33,7 +33,7 @@ def diagnose(evidence: Evidence, checkup: Checkup) -> Iterator[Diagnosis]:
     yield from _live_sessions(evidence.settings, checkup)
 
 
-def _files(evidence: Evidence) -> Iterator[Diagnosis]:
+def _files(evidence: Evidence, checkup: Checkup) -> Iterator[Diagnosis]:
     for read_error in (*evidence.read_errors, *evidence.index.closed_folders.values()):
         is_denied = read_error.reason is StateUnreadable.DENIED
         fix = shell("chmod", "u+rX", read_error.path) if is_denied else "repair or delete that file"
@@ -44,14 +44,18 @@ def _files(evidence: Evidence) -> Iterator[Diagnosis]:
         yield Diagnosis("evidence", "warn", detail, "run omcd there too, or wait a day")
     for account in evidence.reachable:
         if account.folder not in evidence.missing_files.found:
-            yield from _account(evidence, account)
+            yield from _account(evidence, account, checkup)
 
 
-def _account(evidence: Evidence, account: Account) -> Iterator[Diagnosis]:
+def _account(evidence: Evidence, account: Account, checkup: Checkup) -> Iterator[Diagnosis]:
     folder = account.folder
     if not os.path.lexists(folder):
         detail = f"there is no {folder}, so omcd sees no session there"
-        yield Diagnosis("evidence", "warn", detail, _FIX_FOR_FOLDER)
+        # Someone who uses only another program has no ~/.claude, and has named no other folder.
+        if checkup.is_alone or account.selector or len(evidence.accounts) > 1:
+            yield Diagnosis("evidence", "warn", detail, _FIX_FOR_FOLDER)
+        else:
+            yield Diagnosis("evidence", "ok", detail)
         return
     own = same_folder(account.transcripts)
     listings = evidence.index.listings.items()

@@ -167,7 +167,8 @@ def _checkup(snapshot: Snapshot, program: ProgramSessions) -> Checkup:
     sessions = snapshot.sessions
     live = [session for session in sessions.live if sessions.program_of(session.id) is program]
     recent = {k: main for k, main in sessions.recent.items() if sessions.program_of(k) is program}
-    return Checkup(live, recent, sessions.__getitem__, snapshot.quotas)
+    is_alone = len(program.accounts) == len(snapshot.accounts)
+    return Checkup(live, recent, sessions.__getitem__, snapshot.quotas, is_alone)
 
 
 def _quotas(snapshot: Snapshot) -> Iterator[Diagnosis]:

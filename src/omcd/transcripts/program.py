@@ -50,6 +50,7 @@ class Checkup(NamedTuple):
     recent: Mapping[str, Thread]  # The main thread of each session that has written lately.
     session: Callable[[str], Session]
     quotas: Sequence[Quota]
+    is_alone: bool  # No other program has a folder on this machine.
 
 
 class FileIndex(Protocol):
