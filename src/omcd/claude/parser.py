@@ -104,11 +104,12 @@ _TASK_CREATED = re.compile(rb'"Task #(\d{1,9}) created')
 class RecordParser:
     """Turns one file's records into entries. Only a change of place makes a `Place`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_bills: bool = True) -> None:
+        self._with_bills = with_bills
         self._place: object = None
 
     def parse(self, record: Record, offset: int) -> Sequence[Entry]:
-        entries = entries_of(record, offset)
+        entries = entries_of(record, offset, self._with_bills)
         # In plan mode, a session that began by bypassing permissions still does.
         if record.permission_mode not in (None, "", "plan"):
             are_bypassed = record.permission_mode == "bypassPermissions"
@@ -137,16 +138,20 @@ def teammate_of(record: Record) -> str | None:
     return f"{record.agent_name}@{record.team_name}" if is_member else None
 
 
-def entries_of(record: Record, offset: int) -> Sequence[Entry]:
+def entries_of(record: Record, offset: int, with_bills: bool = True) -> Sequence[Entry]:
     match record.subtype if record.type == "system" else record.type:
         case "assistant":
-            return _from_assistant(record, as_time(record.timestamp), offset)
+            at = as_time(record.timestamp)
+            entries = _from_assistant(record, at, offset)
+            return (*entries, *_billed(record, at, offset)) if with_bills else entries
         case "user":
             return _from_user(record, as_time(record.timestamp), offset)
         case "progress":
-            if not (record.data and isinstance(inner := record.data.message, Record)):
+            if not (
+                with_bills and record.data and isinstance(inner := record.data.message, Record)
+            ):
                 return ()
-            billed = _billed(inner, as_time(inner.timestamp), offset)
+            billed = _billed(inner, as_time(inner.timestamp), offset) if with_bills else ()
             return [replace(usage, agent_id=record.data.agent_id) for usage in billed]
         case "attachment" if record.attachment:
             return _from_attachment(record, record.attachment, offset)
@@ -212,7 +217,7 @@ def _blocks(content: Content) -> Sequence[Block]:
 def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequence[Entry]:
     message = record.message
     if record.is_api_error_message:
-        return _api_error(record, at, offset), *_billed(record, at, offset)
+        return (_api_error(record, at, offset),)
     if message.model == _SYNTHETIC:
         return (TurnEnd(at, offset, "program"),)
     texts = []  # In one pass, without `_text`: this runs for most lines that are read.
@@ -241,7 +246,7 @@ def _from_assistant(record: Record, at: datetime | None, offset: int) -> Sequenc
         is_partial,
         record.is_sidechain,
     )
-    return reply, *steps, *_billed(record, at, offset)
+    return reply, *steps
 
 
 def _todos(given: Mapping[str, object], at: datetime | None, offset: int) -> Iterator[Todos]:

@@ -6,7 +6,7 @@ from omcd.claude.accounts import FOLDER_VARIABLE, find_accounts
 from omcd.claude.brake_hook import hook_fault
 from omcd.claude.index import MODEL_CALLS
 from omcd.claude.sessions import ClaudeSessions
-from omcd.claude.source import ClaudeTranscripts, ModelCalls
+from omcd.claude.source import ClaudeConversations, ClaudeTranscripts, ModelCalls
 from omcd.config.settings import Settings
 from omcd.model.facts import DEFAULT_PROGRAM, Account, Problem, Process
 from omcd.model.memory import MachineMemory
@@ -16,7 +16,7 @@ from omcd.transcripts.program import OmcRunner, Surroundings
 class ClaudeCode(OmcRunner):
     name = DEFAULT_PROGRAM
     folder_variable = FOLDER_VARIABLE
-    lesson_source = ClaudeTranscripts()
+    lesson_source = ClaudeConversations()
 
     def owns(self, path: str) -> bool:
         return path.endswith((".jsonl", MODEL_CALLS))

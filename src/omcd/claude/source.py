@@ -79,6 +79,13 @@ class ClaudeTranscripts(TranscriptSource):
         return Owner(session_of(path, thread.session_id), agent_of(path), account)
 
 
+class ClaudeConversations(ClaudeTranscripts):
+    """Reads transcripts for reflect, which has no use for what replies cost."""
+
+    def parser(self, session: str, memo: str = "") -> Parser:  # noqa: ARG002
+        return RecordParser(with_bills=False).parse
+
+
 class ModelCalls(ClaudeTranscripts):
     """The log of what compactions cost. A bill spans two records, so each read starts over."""
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -58,6 +59,7 @@ def _tidy(text: str) -> str:
     return redact_eagerly(text).encode(errors="replace").decode()
 
 
+@lru_cache(maxsize=64)  # A session names the same few tools and folders again and again.
 def _tidy_name(name: str) -> str:
     """As `_tidy`, for the name of a tool or a folder, in which an id is no secret."""
     return redact(name).encode(errors="replace").decode()
