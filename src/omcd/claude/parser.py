@@ -147,9 +147,7 @@ def entries_of(record: Record, offset: int, with_bills: bool = True) -> Sequence
         case "user":
             return _from_user(record, as_time(record.timestamp), offset)
         case "progress":
-            if not (
-                with_bills and record.data and isinstance(inner := record.data.message, Record)
-            ):
+            if not (record.data and isinstance(inner := record.data.message, Record)):
                 return ()
             billed = _billed(inner, as_time(inner.timestamp), offset) if with_bills else ()
             return [replace(usage, agent_id=record.data.agent_id) for usage in billed]
