@@ -16,6 +16,7 @@ class Runner(NamedTuple):
     command: str
     version: str  # The command that prints its version.
     states: dict[str, dict[str, str]]  # The files of each project.
+    setup: str = "true"  # The command that prepares a project.
 
 
 def suite(path, test, passes, fails, logs, breaks, head="", foot="", **common):

@@ -57,7 +57,12 @@ class _Summary(NamedTuple):
     text: str
     start: int  # The number of its first row.
     end: int
-    is_partial: bool  # It speaks for one package of several.
+    names_package: bool
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it speaks for one package of several."""
+        return self.names_package or _has("partial", self.text)
 
     @property
     def has_failed(self) -> bool:
@@ -98,8 +103,8 @@ def _summaries(rows: Sequence[str]) -> list[_Summary]:
         if last and (name == "within" or kind is last.kind):
             found[-1] = last._replace(text=f"{last.text}\n{text}", end=number + 1)
         elif name != "within":
-            is_partial = _has("package", row[: match.start(name)]) or _has("partial", text)
-            found.append(_Summary(kind, text, number, number + 1, is_partial))
+            names_package = _has("package", row[: match.start(name)])
+            found.append(_Summary(kind, text, number, number + 1, names_package))
     return found
 
 
@@ -160,12 +165,16 @@ def _by_last(
     check: CommandStep, own: list[_Summary], rows: Sequence[str], is_all_in_view: bool
 ) -> CheckResult | None:
     last = own[-1]
-    # One package's pass does not undo the failure of another.
-    if last.is_partial and any(each.is_partial and each.has_failed for each in own):
+    # One package's pass does not undo the failure of another. After a task runner has reported
+    # that a package failed, any runner's summary is that of a further package.
+    red = [each for each in own if each.is_partial and each.has_failed]
+    if any(last.is_partial or (last.kind and not each.kind) for each in red):
         return CheckResult.FAILED
     if last.result is not CheckResult.PASSED:
         return last.result
-    if check.is_filtered and not is_all_in_view and not _has("whole", last.text):
+    is_piecemeal = check.is_piecemeal or _has("piecemeal", "\n".join(rows[last.end - 1 :]))
+    is_whole = not is_piecemeal and (not check.is_filtered or _has("whole", last.text))
+    if not is_all_in_view and not is_whole:
         return CheckResult.FAILED if any(each.has_failed for each in own) else CheckResult.UNKNOWN
     return CheckResult.UNKNOWN if _is_in_doubt(last, rows, is_all_in_view) else CheckResult.PASSED
 
@@ -208,6 +217,8 @@ def _ending(
     check: CommandStep, own: list[_Summary], rows: Sequence[str], output: CommandOutput
 ) -> CheckEnding | None:
     """How one check ended, leaving aside an exit code that says that the command has failed."""
+    if check.kind is CheckKind.BUILD:
+        own = [each for each in own if each.result]  # A build counts even if it found no test.
     result, kind = _by_summary(check, own, rows, output.lines), _kind_of(check, own)
     if result is None:
         return None

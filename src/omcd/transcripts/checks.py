@@ -78,6 +78,7 @@ class CommandStep(Part, frozen=True):
     decides: bool = False  # This and the next two are those of its `ShellCommand`.
     is_filtered: bool = False
     line_limit: int = ALL_LINES
+    is_piecemeal: bool = False  # The end of its output speaks only for the last package.
 
 
 class Purpose(Part, frozen=True):
@@ -212,7 +213,9 @@ def _actions(words: Sequence[str], folder: str) -> Iterator[CommandStep]:
             yield CommandStep(Role.FIX)
         if check:
             kind, runner, paths = check
-            yield CommandStep(Role.CHECK, kind, _selection(runner, folder, paths, filters))
+            selection = _selection(runner, folder, paths, filters)
+            is_piecemeal = bool(_matching(_lists()["piecemeal_commands"], words))
+            yield CommandStep(Role.CHECK, kind, selection, is_piecemeal=is_piecemeal)
 
 
 def _in_common_terms(program: str, arguments: Sequence[str]) -> Iterator[str]:
