@@ -21,6 +21,7 @@ from tests.support.world import DAY, HOUR, Project, ago, scratch_environment, st
 PROJECTS, SESSIONS, WORKERS, AT_WORK = 6, 140, 1500, 4
 STATUS_LIBRARIES = "import msgspec, psutil, pydantic.main, rich.console, sqlite3, typer"
 SWEEPS = 30
+BUSY_LOOP = "sum(n * n for n in range(10_000_000))"
 _TIME = re.compile(rb'(?<="timestamp":")[\d-]{10}T[\d:.]+Z')
 
 
@@ -96,15 +97,23 @@ def _compare(what, ours, baseline, target=None):
     show(what, figure, target and f"at most {target}x", target and ours <= target * baseline)
 
 
-def _a_periodic_sweep(machine):
-    machine.enter()
-    with running(sweep_interval="1s", **PATIENT) as daemon:
-        daemon.wait_for_children()
-        daemon.wait_for_sweeps(5)
-        process = psutil.Process(daemon.process.pid)
-        before = sum(process.cpu_times()[:4])
+def _periodic_sweeps(*machines):
+    """The cost of a sweep on each machine, and of `status --short` on the last.
+
+    The daemons run side by side at one rate, so that noise hits all alike.
+    """
+    with ExitStack() as stack:
+        processes = []
+        for machine in machines:
+            machine.enter()
+            daemon = stack.enter_context(running(sweep_interval="1s", **PATIENT))
+            daemon.wait_for_children()
+            daemon.wait_for_sweeps(5)
+            processes.append(psutil.Process(daemon.process.pid))
+        before = [sum(each.cpu_times()[:4]) for each in processes]
         daemon.wait_for_sweeps(SWEEPS)
-        taken = (sum(process.cpu_times()[:4]) - before) / SWEEPS
+        after = [sum(each.cpu_times()[:4]) for each in processes]
+        taken = [(end - start) / SWEEPS for start, end in zip(before, after, strict=True)]
         return taken, cpu_seconds([*OMCD, "status", "--short"], [sys.executable, "-c", ""], runs=25)
 
 
@@ -120,8 +129,12 @@ def _whole_corpus(home, real, peer):
     _compare(f"report of {len(real)} sessions, cold; ccusage", first, baseline, 2)
     _compare("the same, warm", again, baseline, 0.5)
     if shutil.which("taskset") and len(cores := sorted(os.sched_getaffinity(0))) > 1:
-        two, one = (["taskset", "-c", ",".join(map(str, cores[:n])), *cold] for n in (2, 1))
-        _compare("the cold report's wall time, on two cores; on one", *seconds(two, one), 0.75)
+        two, one = (["taskset", "-c", ",".join(map(str, cores[:n]))] for n in (2, 1))
+        # Two virtual cores may share one real one, so this shows the most that any pool could gain.
+        loops = ["sh", "-c", '"$@" & "$@"; wait', "sh", sys.executable, "-c", BUSY_LOOP]
+        times = seconds([*two, *cold], [*one, *cold], [*two, *loops], [*one, *loops])
+        _compare("the cold report's wall time, on two cores; on one", *times[:2], 0.75)
+        _compare("two busy loops, on two cores; on one", *times[2:])
     show("peak memory, cold; ccusage", f"{peak_mib(cold):.0f} MiB; {peak_mib(theirs):.0f} MiB")
 
 
@@ -131,7 +144,7 @@ def month(home):
         fresh, used = Machine(home / "fresh", stack), Machine(home / "used", stack)
         _add_history(used.projects, real)
         unswept = cpu_seconds(used.omcd("status"), fresh.omcd("status"))
-        (sweep, short), (bare_sweep, _) = _a_periodic_sweep(used), _a_periodic_sweep(fresh)
+        (bare_sweep, sweep), short = _periodic_sweeps(fresh, used)
         for command in ("status", "why"):
             lines = (m.omcd(command, *m.sessions[: command == "why"]) for m in (used, fresh))
             _compare(

@@ -25,6 +25,7 @@ from omcd.omc.teams import read_named_team, read_teams
 # Deep enough for runs/<job>/<action>/<attempt>/<nonce>/result.json.
 _END_JOB_DEPTH = 4
 _SESSION_DEPTH = 2
+_VERSION = crc32(__version__.encode())
 # Stand-in names for a session's end job and replay log, which lie outside its folder.
 _END_JOB, _REPLAY = "/end job", "/replay"
 
@@ -78,7 +79,7 @@ def session_ids_in(scanner: Scanner, root: str) -> set[str]:
 
 def _signature(files: Iterable[Child]) -> int:
     """A hash that changes with these files, and with omcd's version, whose rules may differ."""
-    return hash((crc32(__version__.encode()), *(signature(status) for _, _, status in files)))
+    return hash((_VERSION, *(signature(status) for _, _, status in files)))
 
 
 class StateFolder:
