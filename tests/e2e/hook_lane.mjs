@@ -41,7 +41,9 @@ watch("readFileSync", (text, path) => {
   if (path === tracking && holds) note({ read: agentsIn(text) });
 }, (_, path) => { vanished ||= path === lock; });
 fs.unlinkSync = (path) => {
-  if (path === lock && !(holds && holder() === process.pid)) note({ broke: holder() });
+  // `judged` is whose lock this hook took for abandoned. A hook that is releasing has judged none.
+  const judged = holds ? null : met.at(-1);
+  if (path === lock && !(holds && holder() === process.pid)) note({ broke: holder(), judged });
   if (path === lock) holds = false;
   real.unlinkSync(path);
 };

@@ -92,7 +92,9 @@ def test_200_agents_start_and_stop_while_ghosts_are_closed_in_the_same_file(
     statuses = project.statuses(SESSIONS[package])
     last = ",".join(name if name in GHOSTS else name + status for name, status in statuses.items())
     assert changed_between_hooks([*notes, {"read": last}]) == []
-    assert {"broke": ours} not in notes
+    # No hook may take omcd's lock for abandoned. OMC 4 can still remove it by accident: a hook
+    # whose own lock another hook has broken releases whichever lock is there by then.
+    assert [note for note in notes if note.get("judged") == ours] == []
     # OMC 4 gives up if a lock is released between its two looks at it, which no holder can help.
     assert [note for note in drops if ours in note["met"] and not note["vanished"]] == []
     assert not daemon.events("state.unreadable") + daemon.events("action.failed")
