@@ -21,6 +21,8 @@ PLAN = "Implement the following plan:\n\n"
         ("Sounds good to me, implement the plan", False),
         ("Continue from where you left off.", False),
         ("do #412", True),
+        ("the first one please", False),
+        ("one", True),
         ("/simplify", False),
         ("/oh-my-claudecode:ralph", False),
         ("/fix 412", True),

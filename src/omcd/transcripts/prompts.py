@@ -16,10 +16,11 @@ _GO_AHEAD_WORDS = frozenset(
     please pls thanks thank you sorry hi hello done sounds looks
     go ahead on for with do proceed continue carry keep going resume retry try again
     let's let\u2019s lets it that that's that\u2019s this them those so now then and the all both
-    option a b c first second one next plan implement to me works makes sense sgtm
+    option a b c first second next plan implement to me works makes sense sgtm
     from where left off
     """.split()  # noqa: SIM905
 )
+_ONE_OF_SEVERAL = re.compile(r"(?:first|second|next|that|this) one\b")
 _LONGEST_GO_AHEAD = 80  # Characters.
 
 
@@ -35,5 +36,6 @@ def names_task(prompt: str) -> bool:
     """Whether a prompt is more than a go-ahead, or a slash command with no arguments."""
     if len(prompt) > _LONGEST_GO_AHEAD:
         return True
-    is_go_ahead = _GO_AHEAD_WORDS.issuperset(_WORD.findall(prompt.lower()))
+    words = _WORD.findall(_ONE_OF_SEVERAL.sub("", prompt.lower()))
+    is_go_ahead = _GO_AHEAD_WORDS.issuperset(words)
     return not (is_go_ahead or _BARE_SLASH_COMMAND.fullmatch(prompt))
