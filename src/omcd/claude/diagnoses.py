@@ -51,8 +51,9 @@ def _account(evidence: Evidence, account: Account, checkup: Checkup) -> Iterator
     folder = account.folder
     if not os.path.lexists(folder):
         detail = f"there is no {folder}, so omcd sees no session there"
-        # Someone who uses only another program has no ~/.claude, and has named no other folder.
-        if checkup.is_alone or account.selector or len(evidence.accounts) > 1:
+        # A missing ~/.claude is no fault for a person who uses only another program.
+        is_named = bool(account.selector) or len(evidence.accounts) > 1
+        if checkup.is_alone or is_named:
             yield Diagnosis("evidence", "warn", detail, _FIX_FOR_FOLDER)
         else:
             yield Diagnosis("evidence", "ok", detail)

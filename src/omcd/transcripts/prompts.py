@@ -20,6 +20,7 @@ _GO_AHEAD_WORDS = frozenset(
     from where left off
     """.split()  # noqa: SIM905
 )
+# The word "one" answers the agent only where it picks a choice, as in "the first one".
 _ONE_OF_SEVERAL = re.compile(r"(?:first|second|next|that|this) one\b")
 _LONGEST_GO_AHEAD = 80  # Characters.
 
