@@ -120,6 +120,20 @@ def test_globs(path, pattern, expected):
     assert matches_any(path, [pattern]) is expected
 
 
+@pytest.mark.parametrize(("size", "reads"), [(100, 2), (10_000, 1)])
+def test_a_full_cache_takes_only_large_files_and_keeps_what_it_has(home, size, reads):
+    cache, seen = FileCache(), []
+    first, last = write(home / "first", "1"), write(home / "last", "1" * size)
+    with freeze_time(ago(-1)):
+        for _ in range(2):
+            cache.load(str(first), first.stat(), seen.append)
+            for number in range(3000):
+                cache.load(f"other {number}", first.stat(), len)
+            cache.load(str(last), last.stat(), seen.append)
+            cache.forget_unused()
+    assert seen == [str(first), *[str(last)] * reads]
+
+
 def test_two_readers_of_one_file_each_get_their_own_result(home):
     path, cache = write(home / "f", "1"), FileCache()
     with freeze_time(ago(-1)):

@@ -19,6 +19,7 @@ from omcd.model.facts import Account, ReadError
 
 _AGENT_PREFIX = "agent-"
 _WORKFLOW_DEPTH = 2
+_MOST_AGENT_LISTS = 100  # So many are held in memory. Any other is listed again.
 MODEL_CALLS = "subagents/model-calls/calls.jsonl.record"
 
 
@@ -85,7 +86,7 @@ class TranscriptIndex:
                 self.lost[folder] = mount, EvidenceLost.MOUNT
                 continue
             try:
-                listing = self.listings[folder] = self._list(folder)
+                listing = self.listings[folder] = self._list(folder, is_cached=True)
             except Unreadable as problem:
                 self.closed_folders[folder] = problem.read_error()
                 continue
@@ -100,11 +101,12 @@ class TranscriptIndex:
         known.update(own)
         known.update(moved)
 
-    def _list(self, folder: str) -> Listing:
+    def _list(self, folder: str, *, is_cached: bool = False) -> Listing:
+        """List a folder. One of agents is not cached: examining its files costs far more."""
         status = status_of(folder)
         if status is None or not stat.S_ISDIR(status.st_mode):
             return _EMPTY
-        return self._cache.load(folder, status, _list_folder)
+        return self._cache.load(folder, status, _list_folder) if is_cached else _list_folder(folder)
 
     def unseen(self, names: Sequence[str] | None = None) -> list[str]:
         """A sentence for each error that hides one of these folders, or by default any folder."""
@@ -133,16 +135,8 @@ class TranscriptIndex:
     @cached_property
     def written_at(self) -> dict[str, float]:
         """The mtime of each main transcript that holds anything."""
-        times = {}
-        for listing in self.listings.values():
-            for path in listing.transcripts.values():
-                try:
-                    status = os.stat(path)
-                except OSError:
-                    continue  # The code that reads this transcript reports the error.
-                if status.st_size:
-                    times[path] = status.st_mtime
-        return times
+        paths = (path for each in self.listings.values() for path in each.transcripts.values())
+        return dict(write_times(paths))
 
     def folders_of(self, session_id: str) -> Sequence[str]:
         return self._folders_of_session.get(session_id, ())
@@ -161,6 +155,8 @@ class TranscriptIndex:
             agents = listing.agents
             if "workflows" in listing.subfolders:
                 agents = {**dict(self._walk(f"{subagents}/workflows", _WORKFLOW_DEPTH)), **agents}
+            if len(self._agents) >= _MOST_AGENT_LISTS:
+                self._agents.clear()
             self._agents[folder, session_id] = agents
         return self._agents[folder, session_id]
 
@@ -195,6 +191,17 @@ class TranscriptIndex:
                 yield from self.files_of(session_id)
             except Unreadable as problem:
                 unreadable.append(str(problem))
+
+
+def write_times(paths: Iterable[str]) -> Iterator[tuple[str, float]]:
+    """The mtime of each of these transcripts that holds anything."""
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            continue  # The code that reads this transcript reports the error.
+        if status.st_size:
+            yield path, status.st_mtime
 
 
 def agent_of(path: str) -> str | None:

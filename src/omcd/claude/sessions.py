@@ -10,7 +10,7 @@ from omcd.brake.markers import quota_files
 from omcd.claude.diagnoses import diagnose
 from omcd.claude.evidence import Evidence
 from omcd.claude.inbox import NO_INBOX
-from omcd.claude.index import TranscriptIndex, first_folder, newest_in_each_folder
+from omcd.claude.index import TranscriptIndex, first_folder, newest_in_each_folder, write_times
 from omcd.claude.leftovers import ProcessLinks
 from omcd.claude.naming import looks_like_claude_code, slug
 from omcd.claude.policy import Policy, version_of
@@ -69,8 +69,8 @@ class ClaudeSessions(OmcRunnerSessions):
             for session_id in listing.subfolders:
                 if times.get(session_id, oldest) >= oldest:
                     with suppress(Unreadable):
-                        for sign in evidence.newest(index.agent_transcripts(session_id), ""):
-                            times[session_id] = max(sign.at.timestamp(), times.get(session_id, 0))
+                        for _, at in write_times(index.agent_transcripts(session_id)):
+                            times[session_id] = max(at, times.get(session_id, 0))
         return times
 
     def knows(self, session_id: str) -> bool:

@@ -19,6 +19,8 @@ IS_LINK = "is a symbolic link that omcd does not follow"
 _LATEST_MTIME = 2e11
 # On file systems such as FAT, two writes within this many seconds can get the same timestamp.
 _TIMESTAMP_RESOLUTION = 2.0
+_MOST_CACHED = 3000
+_SMALL_BYTES = 4096
 T = TypeVar("T")
 _Key = tuple[str, object, object]  # A path, the function that read it, and its other arguments.
 
@@ -195,19 +197,24 @@ def _is_settled(status: os.stat_result) -> bool:
 
 
 class FileCache:
-    """Caches the result of reading each file or folder, until that file or folder changes."""
+    """Caches the result of reading each file or folder, until that file or folder changes.
+
+    Once it has `_MOST_CACHED` results, it adds only those of large files, which are slow to read.
+    """
 
     def __init__(self) -> None:
-        self._used: dict[_Key, tuple[tuple[int, ...], Any]] = {}
-        self._unused: dict[_Key, tuple[tuple[int, ...], Any]] = {}
+        # Each result comes after a hash of its file's signature, or None if that may mislead.
+        self._used: dict[_Key, tuple[int | None, Any]] = {}
+        self._unused: dict[_Key, tuple[int | None, Any]] = {}
 
     def load(self, path: str, status: os.stat_result, read: Callable[..., T], *extra: Any) -> T:
-        """Return `read(path, *extra)`, which is called only if `status` shows a change."""
-        key, current = (path, read, extra), signature(status)
-        known = self._used.get(key) or self._unused.get(key)
+        """Return `read(path, *extra)`, from the cache unless `status` shows a change."""
+        key, current = (path, read, extra), hash(signature(status))
+        known = self._used.get(key) or self._unused.pop(key, None)
         if known is None or known[0] != current:
-            known = (current if _is_settled(status) else (), read(path, *extra))
-        self._used[key] = known
+            known = (current if _is_settled(status) else None, read(path, *extra))
+        if len(self._used) < _MOST_CACHED or status.st_size > _SMALL_BYTES:
+            self._used[key] = known
         value: T = known[1]
         return value
 

@@ -137,7 +137,7 @@ def _sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list
     wanted.update(
         sessions.written_since(snapshot.now - max(settings.runaway_window, settings.news_age))
     )
-    wanted.update(each for each, main in sessions.recent.items() if _has_loose_ends(main))
+    wanted.update(each for each, main in sessions.recent_mains() if _has_loose_ends(main))
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)

@@ -1,6 +1,6 @@
-"""The sessions of every program, each built once for a snapshot."""
+"""The sessions of every program, as one snapshot shows them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,6 +15,8 @@ from omcd.observe.transcripts import Transcripts
 from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Thread
+
+_MOST_SESSIONS = 100  # So many are held in memory. Any other is built again when it is asked for.
 
 
 def processes_of(program: ProgramSessions) -> list[Process]:
@@ -70,6 +72,8 @@ class Sessions:
             if _may_run_elsewhere(session):
                 session = self._as_foreign(session)
             folder = session.main and session.main.folder
+            if len(self._known) >= _MOST_SESSIONS:
+                self._known.clear()
             self._known[session_id] = session._replace(
                 name=session.name or _name_in_transcript(session),
                 checkout=self._places.checkout_of(folder) if folder else None,
@@ -104,12 +108,19 @@ class Sessions:
     def processes(self) -> list[Process]:
         return [process for program in self._programs for process in processes_of(program)]
 
+    def recent_mains(self) -> Iterator[tuple[str, Thread]]:
+        """The id and main thread of each session that has written within `session_memory`."""
+        oldest_first = sorted(self.recent_ids, key=self.written_at.__getitem__)
+        ids = {path: each for each in oldest_first if (path := self.transcript_of(each))}
+        for path in self._transcripts.read_in_parts(ids):
+            if main := self._transcripts.thread(path):
+                yield ids[path], main
+
     @cached_property
-    def recent(self) -> Mapping[str, Thread]:
-        """The main thread of each session that has written within `session_memory`."""
-        ids = self.recent_ids
-        self._transcripts.read(filter(None, map(self.transcript_of, ids)))
-        return {each: main for each in ids if (main := self.main_of(each))}
+    def recent_runs(self) -> Mapping[str, Thread]:
+        """The recent main threads that rules compare: headless ones, and those left in mid-run."""
+        mains = self.recent_mains()
+        return {each: main for each, main in mains if main.is_headless or main.is_in_mid_run}
 
     @cached_property
     def live(self) -> tuple[Session, ...]:

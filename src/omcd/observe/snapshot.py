@@ -1,7 +1,7 @@
 """The machine at one moment."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -23,6 +23,7 @@ from omcd.observe.transcripts import Transcripts, UsageAccess
 from omcd.omc.names import hud_caches
 from omcd.programs import OMC_RUNNER, OTHER_PROGRAMS
 from omcd.store.seen import recall_machine, remember_machine, remember_processes
+from omcd.store.usage import UsageStore
 from omcd.transcripts.program import ProgramSessions, Surroundings
 
 
@@ -85,13 +86,20 @@ class Snapshot:
         """The machine's spend since local midnight, if it has a budget and that is known."""
         if not self.settings.daily_budget:
             return None
-        today, paths = (start_of_day(self.now), self.now), []
+        today = start_of_day(self.now), self.now
         with_process = (process.session_id for process in self.sessions.processes)
-        for session_id in {*with_process, *self.sessions.written_since(today[0])}:
-            with suppress(Unreadable):  # Its own look says why.
-                paths += self.sessions.program_of(session_id).index.files_of(session_id)
-        sums = self.transcripts.query(paths, lambda store: store.sums(self.prices, window=today))
-        return None if sums is None else total(self.prices.cost(each.billed) for each in sums)
+        session_ids = {*with_process, *self.sessions.written_since(today[0])}
+
+        def list_files() -> Iterator[str]:
+            for session_id in session_ids:
+                with suppress(Unreadable):  # Its own look says why.
+                    yield from self.sessions.program_of(session_id).index.files_of(session_id)
+
+        def add_up(store: UsageStore) -> Cost:
+            sums = store.sums(self.prices, window=today)
+            return total(self.prices.cost(each.billed) for each in sums)
+
+        return self.transcripts.query(list_files, add_up)
 
     @cached_property
     def quotas(self) -> tuple[Quota, ...]:
@@ -105,7 +113,7 @@ class Snapshot:
 
     def _hud_caches(self) -> list[str]:
         """The files in which OMC's HUD may have kept a live or recent session's quota."""
-        folders = {each: main.first_folder for each, main in self.sessions.recent.items()}
+        folders = {each: main.first_folder for each, main in self.sessions.recent_mains()}
         folders |= {process.session_id: process.cwd for process in processes_of(self.omc_runner)}
         paths = {
             path

@@ -1,10 +1,11 @@
-"""Gives threads and spend from transcripts. One snapshot reads each file at most once."""
+"""Gives threads and spend from transcripts. Only what is new in a file is read."""
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -24,6 +25,7 @@ from omcd.transcripts.program import FileIndex
 from omcd.transcripts.thread import Thread
 
 T = TypeVar("T")
+_MOST_THREADS = 200  # A sweep holds about so many in memory, or those of one session if more.
 
 
 class UsageAccess:
@@ -91,6 +93,13 @@ class Transcripts:
 
     def begin_look(self) -> None:
         self._allowance = self._read_limit
+        self._make_room()
+
+    def _make_room(self) -> None:
+        """Forget the threads if they are many, and can be loaded from usage.db again."""
+        if self.usage.may_write and len(self._threads) >= _MOST_THREADS:
+            self._threads.clear()
+            self._statuses.clear()
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
@@ -161,15 +170,28 @@ class Transcripts:
         found = (self._threads.get(path) for path in paths if path)
         return [each for each in found if isinstance(each, ReadError)]
 
-    def query(self, paths: Sequence[str], question: Callable[[UsageStore], T]) -> T | None:
-        """Read these files and then query the store. None if any of them is still unread."""
+    def read_in_parts(self, paths: Iterable[str]) -> Iterator[str]:
+        """Read any number of transcripts, and yield each path while its thread is in memory."""
+        ahead = iter(paths)
+        while part := list(islice(ahead, _MOST_THREADS)):
+            self._make_room()
+            self.read(part)
+            yield from part
+
+    def query(
+        self, list_files: Callable[[], Iterable[str]], question: Callable[[UsageStore], T]
+    ) -> T | None:
+        """Read some files and then query the store. None if any of them is still unread."""
 
         def ask(store: UsageStore) -> T | None:
-            self.read(paths)  # If the store proves damaged, `use` repeats this on the new one.
-            if any(isinstance(t := self._threads[path], Thread) and t.is_hidden for path in paths):
-                return None
-            store.save(filter(None, map(self._unsaved.get, paths)))
-            return question(store)
+            # If the store proves damaged, `use` repeats all this on the new one.
+            is_complete, unsaved = True, []
+            for path in self.read_in_parts(list_files()):
+                thread = self._threads.get(path)
+                is_complete &= not (isinstance(thread, Thread) and thread.is_hidden)
+                unsaved.append(self._unsaved.get(path))
+            store.save(filter(None, unsaved))
+            return question(store) if is_complete else None
 
         return self.usage.use(ask)
 
@@ -177,17 +199,19 @@ class Transcripts:
         self, index: FileIndex, session_id: str, prices: PriceList, apart_from: datetime
     ) -> Spend | None:
         """A session's spend, if known. Replies since `apart_from` are listed one by one."""
-        sums = None
+
+        def add_up(store: UsageStore) -> Spend:
+            sums = store.sums(prices, session_id, apart_from)
+            costs = [(each.at, prices.cost(each.billed)) for each in sums]
+            return Spend(
+                earlier=total(cost for at, cost in costs if not at),
+                charges=tuple((datetime.fromtimestamp(at, UTC), cost) for at, cost in costs if at),
+            )
+
         with suppress(Unreadable):  # Listing the session's threads reports this error.
             if paths := index.files_of(session_id):
-                sums = self.query(paths, lambda store: store.sums(prices, session_id, apart_from))
-        if sums is None:
-            return None
-        costs = [(each.at, prices.cost(each.billed)) for each in sums]
-        return Spend(
-            earlier=total(cost for at, cost in costs if not at),
-            charges=tuple((datetime.fromtimestamp(at, UTC), cost) for at, cost in costs if at),
-        )
+                return self.query(lambda: paths, add_up)
+        return None
 
 
 def position_in(store: UsageStore, path: str) -> ReadPosition | None:

@@ -78,9 +78,8 @@ class SessionFacts:
     goes_on_elsewhere: bool = False  # It was moved to the background, and may live on there.
     projects: tuple[Project, ...] = ()
     outputs: tuple[Output, ...] = ()
-    # The machine's sessions that have a process, and the main threads of its recent ones, by id.
-    live: tuple[Session, ...] = ()
-    recent: Mapping[str, Thread] = field(default_factory=dict)
+    live: tuple[Session, ...] = ()  # The machine's sessions that have a process.
+    recent: Mapping[str, Thread] = field(default_factory=dict)  # As in `Machine`.
     read_errors: tuple[ReadError, ...] = ()
 
 
@@ -92,7 +91,8 @@ class Machine:
     read_errors: tuple[ReadError, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
     spent_today: Cost | None = None  # None unless there is a daily budget.
-    recent: Mapping[str, Thread] = field(default_factory=dict)  # Main threads, by session.
+    # The main threads of recent sessions that are headless or in mid-run, by session.
+    recent: Mapping[str, Thread] = field(default_factory=dict)
     quotas: tuple[Quota, ...] = ()
     day_ends_at: datetime | None = None
 

@@ -9,7 +9,7 @@ import math
 import re
 import sqlite3
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, lru_cache, partial
@@ -201,7 +201,7 @@ class UsageStore:
         session: str | None = None,
         apart_from: datetime | None = None,
         window: tuple[datetime, datetime] | None = None,
-    ) -> list[Sum]:
+    ) -> Iterator[Sum]:
         """Replies of one thread that are priced alike. From `apart_from` on, each stays apart."""
         context = "input + cache_read + cache_write"
         band = " + ".join(
@@ -221,13 +221,12 @@ class UsageStore:
             "session": json.dumps(session),
             "apart_from": apart_from.timestamp() if apart_from else math.inf,
         }
-        text, found = cache(load_json), []
+        text = cache(load_json)
         for owner, agent, at, model, *figures in self.database.execute(query, values):
             tier, is_us_only, size, *tokens, hour, searches = figures
             tier = Tier(tier if tier in range(len(Tier)) else Tier.UNKNOWN)
             billed = Billed(text(model), tier, is_us_only, size, Tokens(*tokens), hour, searches)
-            found.append(Sum(text(owner), text(agent), at, billed))
-        return found
+            yield Sum(text(owner), text(agent), at, billed)
 
     def origin_of(self, session: str) -> tuple[str | None, str | None]:
         """The folder that a session began in and its account, which outlast its transcript."""

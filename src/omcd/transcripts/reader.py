@@ -69,7 +69,7 @@ class Threads(Protocol):
     def read(self, paths: Iterable[str]) -> None: ...
 
     def status(self, path: str) -> os.stat_result | None:
-        """A file's status, which stays the same throughout the look. May raise Unreadable."""
+        """A file's status, as it was when its thread was read. May raise Unreadable."""
 
     def thread(self, path: str | None) -> Thread | None: ...
 
