@@ -199,24 +199,24 @@ def test_the_daily_budget_covers_all_sessions_and_ends_at_midnight(project, monk
 
 @pytest.mark.parametrize("command", ["sweep", "status"])
 def test_more_transcripts_than_fit_in_memory_are_all_counted(project, monkeypatch, command):
-    monkeypatch.setenv("OMCD_DAILY_BUDGET", "449")
+    monkeypatch.setenv("OMCD_DAILY_BUDGET", "699")
     with freeze_time(datetime(2026, 3, 1, 23).astimezone()):
-        for session in (f"run-{number}" for number in range(225)):
+        for session in (f"run-{number}" for number in range(350)):
             project.transcript([costing(1)], 60, session)
             project.transcript([costing(1)], 60, session, agent="helper")
         [event] = [each for each in omcd(command, "--json").records if "cost_usd" in each]
-    assert (event["event"], event["cost_usd"]) == ("budget.exceeded", 450)
+    assert (event["event"], event["cost_usd"]) == ("budget.exceeded", 700)
 
 
 def test_one_unread_transcript_among_very_many_leaves_the_days_spend_unknown(project, monkeypatch):
     monkeypatch.setenv("OMCD_DAILY_BUDGET", "50")
     with freeze_time(datetime(2026, 3, 1, 23).astimezone()):
         project.transcript([prompt("x" * 2**20), costing(100)], 60)
-        for number in range(450):
+        for number in range(700):
             project.transcript([costing(1)], 60, agent=f"helper{number}")
         settings = load_settings()
         assert Snapshot(settings, may_write=True, read_limit=2**20).spent_today is None
-        assert Snapshot(settings, may_write=True).spent_today.usd == pytest.approx(550)
+        assert Snapshot(settings, may_write=True).spent_today.usd == pytest.approx(800)
 
 
 @pytest.mark.parametrize("harm", ["a long main thread", "a huge line", "not a transcript"])

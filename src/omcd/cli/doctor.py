@@ -166,7 +166,8 @@ def _watch_limits(states: list[str]) -> Iterator[Diagnosis]:
 def _checkup(snapshot: Snapshot, program: ProgramSessions) -> Checkup:
     sessions = snapshot.sessions
     live = [session for session in sessions.live if sessions.program_of(session.id) is program]
-    recent = {k: main for k, main in sessions.recent_mains() if sessions.program_of(k) is program}
+    own = (each for each in sessions.recent_ids if sessions.program_of(each) is program)
+    recent = {each: main for each in own if (main := sessions.main_of(each))}
     is_alone = len(program.accounts) == len(snapshot.accounts)
     return Checkup(live, recent, sessions.__getitem__, snapshot.quotas, is_alone)
 

@@ -14,14 +14,12 @@ from omcd.config.settings import Settings
 from omcd.host.git import find_checkout, worktrees
 from omcd.model.facts import Probe, Process
 from omcd.model.subjects import MACHINE, Location, Scope, SessionScope
-from omcd.observe.sessions import processes_of
+from omcd.observe.sessions import has_loose_ends, processes_of
 from omcd.observe.snapshot import Snapshot
 from omcd.omc.names import state_folder
 from omcd.omc.roots import RootFinder, merge
-from omcd.rules.failed_jobs import is_red, why_nothing_was_done
 from omcd.store.diagnostics import log_step
 from omcd.store.seen import reflected_repositories
-from omcd.transcripts.thread import Ending, Thread
 
 
 def _configured(pattern: str, may_look: Callable[[str], bool]) -> list[str]:
@@ -123,7 +121,7 @@ def _sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list
         if process.probe is not Probe.GONE:
             return True
         if process.is_remembered:
-            return _has_loose_ends(sessions.main_of(process.session_id))
+            return has_loose_ends(sessions.main_of(process.session_id))
         last = sessions.dated(process.session_id).last_activity
         times = (last, process.last_seen, process.status_since, process.started_at)
         return any(at and at >= oldest for at in times)
@@ -137,23 +135,12 @@ def _sessions_in_view(snapshot: Snapshot, only_in: Sequence[str] | None) -> list
     wanted.update(
         sessions.written_since(snapshot.now - max(settings.runaway_window, settings.news_age))
     )
-    wanted.update(each for each, main in sessions.recent_mains() if _has_loose_ends(main))
+    wanted.update(each for each, main in sessions.recent.runs.items() if has_loose_ends(main))
     return [
         SessionScope(session_id)
         for session_id in sorted(wanted)
         if view.holds(sessions.folder_of(session_id))
     ]
-
-
-def _has_loose_ends(main: Thread | None) -> bool:
-    """Whether a thread ended abnormally or with nothing done, or has left anything red or open."""
-    if main is None:
-        return False
-    is_tidy = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
-    has_failed = is_red(main) or (main.is_headless and why_nothing_was_done(main))
-    has_command = main.in_background("command") and not main.has_exited
-    is_open = main.is_in_mid_run or main.timers or main.goal or main.question or has_command
-    return bool(not is_tidy or has_failed or is_open)
 
 
 class View:

@@ -129,7 +129,7 @@ def _observe_machine(snapshot: Snapshot) -> Machine:
     misplaced = (find_mode_files(scanner, account.folder) for account in accounts)
     return Machine(
         spent_today=snapshot.spent_today,
-        recent=snapshot.sessions.recent_runs,
+        recent=snapshot.sessions.recent.runs,
         quotas=snapshot.quotas,
         day_ends_at=start_of_day(snapshot.now, days_back=-1),
         misplaced_modes=tuple(file for files in misplaced for file in files),
@@ -163,7 +163,7 @@ def _observe_session(
         projects=tuple(projects),
         outputs=_outputs(program, session),
         live=snapshot.sessions.live,
-        recent=snapshot.sessions.recent_runs,
+        recent=snapshot.sessions.recent.runs,
         read_errors=(*session.read_errors, *scanner.read_errors),
     )
     # If a session's only process still runs, no dead process can have left anything behind.

@@ -1,9 +1,10 @@
 """The sessions of every program, as one snapshot shows them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from omcd.config.settings import Settings
 from omcd.host.mounts import is_deleted
@@ -12,9 +13,10 @@ from omcd.model.facts import Interface, Probe, Process, Quote
 from omcd.observe.excerpts import read_quote
 from omcd.observe.places import Places
 from omcd.observe.transcripts import Transcripts
+from omcd.rules.failed_jobs import is_red, why_nothing_was_done
 from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
-from omcd.transcripts.thread import Thread
+from omcd.transcripts.thread import Ending, Thread
 
 _MOST_SESSIONS = 100  # So many are held in memory. Any other is built again when it is asked for.
 
@@ -39,6 +41,24 @@ def _may_run_elsewhere(session: Session) -> bool:
     if is_known_here or session.has_exited or session.folder is None:
         return False
     return any(thread.is_unfinished for thread in session.threads) and is_deleted(session.folder)
+
+
+def has_loose_ends(main: Thread | None) -> bool:
+    """Whether a thread ended abnormally or with nothing done, or has left anything red or open."""
+    if main is None:
+        return False
+    is_tidy = main.ending in (Ending.REPLY, Ending.QUESTION, Ending.INTERRUPT)
+    has_failed = is_red(main) or (main.is_headless and why_nothing_was_done(main))
+    has_command = main.in_background("command") and not main.has_exited
+    is_open = main.is_in_mid_run or main.timers or main.goal or main.question or has_command
+    return bool(not is_tidy or has_failed or is_open)
+
+
+class Recent(NamedTuple):
+    """What a look keeps of the sessions that have written within `session_memory`, by their ids."""
+
+    first_folders: dict[str, str | None]
+    runs: dict[str, Thread]  # The main threads that are headless, or have left loose ends.
 
 
 class Sessions:
@@ -108,19 +128,17 @@ class Sessions:
     def processes(self) -> list[Process]:
         return [process for program in self._programs for process in processes_of(program)]
 
-    def recent_mains(self) -> Iterator[tuple[str, Thread]]:
-        """The id and main thread of each session that has written within `session_memory`."""
+    @cached_property
+    def recent(self) -> Recent:
         oldest_first = sorted(self.recent_ids, key=self.written_at.__getitem__)
         ids = {path: each for each in oldest_first if (path := self.transcript_of(each))}
+        recent = Recent({}, {})
         for path in self._transcripts.read_in_parts(ids):
             if main := self._transcripts.thread(path):
-                yield ids[path], main
-
-    @cached_property
-    def recent_runs(self) -> Mapping[str, Thread]:
-        """The recent main threads that rules compare: headless ones, and those left in mid-run."""
-        mains = self.recent_mains()
-        return {each: main for each, main in mains if main.is_headless or main.is_in_mid_run}
+                recent.first_folders[ids[path]] = main.first_folder
+                if main.is_headless or has_loose_ends(main):
+                    recent.runs[ids[path]] = main
+        return recent
 
     @cached_property
     def live(self) -> tuple[Session, ...]:

@@ -113,7 +113,7 @@ class Snapshot:
 
     def _hud_caches(self) -> list[str]:
         """The files in which OMC's HUD may have kept a live or recent session's quota."""
-        folders = {each: main.first_folder for each, main in self.sessions.recent_mains()}
+        folders = dict(self.sessions.recent.first_folders)
         folders |= {process.session_id: process.cwd for process in processes_of(self.omc_runner)}
         paths = {
             path

@@ -25,7 +25,8 @@ from omcd.transcripts.program import FileIndex
 from omcd.transcripts.thread import Thread
 
 T = TypeVar("T")
-_MOST_THREADS = 200  # A sweep holds about so many in memory, or those of one session if more.
+_MOST_THREADS = 500  # A sweep holds about so many in memory, or those of one session if more.
+_FILES_PER_PART = 100
 
 
 class UsageAccess:
@@ -173,7 +174,7 @@ class Transcripts:
     def read_in_parts(self, paths: Iterable[str]) -> Iterator[str]:
         """Read any number of transcripts, and yield each path while its thread is in memory."""
         ahead = iter(paths)
-        while part := list(islice(ahead, _MOST_THREADS)):
+        while part := list(islice(ahead, _FILES_PER_PART)):
             self._make_room()
             self.read(part)
             yield from part

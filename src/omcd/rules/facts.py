@@ -91,7 +91,7 @@ class Machine:
     read_errors: tuple[ReadError, ...] = ()
     failing_endpoints: tuple[FailingEndpoint, ...] = ()
     spent_today: Cost | None = None  # None unless there is a daily budget.
-    # The main threads of recent sessions that are headless or in mid-run, by session.
+    # The main threads of recent sessions that are headless or have left loose ends, by session.
     recent: Mapping[str, Thread] = field(default_factory=dict)
     quotas: tuple[Quota, ...] = ()
     day_ends_at: datetime | None = None
