@@ -7,13 +7,15 @@ import subprocess
 import pytest
 
 from tests.support.commands import kinds, omcd, sweep
-from tests.support.records import api_error, call, prompt, reply, success
+from tests.support.records import EXIT, api_error, call, prompt, reply, success
 from tests.support.world import (
+    DAY,
     GONE_PID,
     A,
     B,
     Project,
     age,
+    ago,
     claude_home,
     proc_start,
     read,
@@ -265,3 +267,23 @@ def test_why_gives_the_phase_and_takes_a_pane_or_a_folder_that_is_unique(home, p
     assert "its phase is ended, which began 3m" in story["evidence"][0]
     project.register(B, child.pid)
     assert "api could be any of aaaaaaaa, bbbbbbbb" in omcd("why", "api").refusal
+
+
+def test_a_failed_headless_run_is_made_good_by_a_later_one_that_works(project):
+    def run(session, minutes, ending):
+        records = [prompt("Write the digest"), ending, EXIT]
+        project.transcript([each | {"entrypoint": "sdk-cli"} for each in records], minutes, session)
+
+    run(A, 120, api_error())
+    assert kinds(attention()) == ["session.halted rate_limit"]
+    run(B, 60, reply("Done."))
+    assert attention() == []
+
+
+def test_the_quota_that_a_session_left_is_shown_after_it_has_ended(project):
+    project.transcript([prompt("Go"), reply("Done."), EXIT], 60)
+    window = {"used_percentage": 42, "resets_at": ago(-DAY).timestamp()}
+    figures = {"session_id": A, "rate_limits": {"seven_day": window}}
+    write(project.state / "hud-stdin-cache.json", figures, 60)
+    rows = omcd("status", "--json").records
+    assert [row["used_percent"] for row in rows if row["section"] == "quota"] == [42]
