@@ -65,6 +65,20 @@ def explain_database_error(path: Path, error: BaseException) -> str:
     return f"{path}: {error}{note if is_bug else ''}"
 
 
+def _open(target: str) -> sqlite3.Connection:
+    # One thread uses the connection, but the garbage collector may close it from another.
+    database = sqlite3.connect(
+        target, uri=True, timeout=_BUSY_WAIT_SECONDS, check_same_thread=False
+    )
+    database.text_factory = _text
+    return database
+
+
+def temporary_database() -> sqlite3.Connection:
+    """An empty database, which SQLite deletes when it is closed."""
+    return _open("")
+
+
 def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> sqlite3.Connection:
     """Open a database, creating or migrating it as needed.
 
@@ -76,11 +90,7 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
     # Even a reader needs mode=rw, to roll back the journal that a killed writer has left.
     target = f"{path.absolute().as_uri()}?mode=rw" if path.exists() else ":memory:"
-    # One thread uses the connection, but the garbage collector may close it from another.
-    database = sqlite3.connect(
-        target, uri=True, timeout=_BUSY_WAIT_SECONDS, check_same_thread=False
-    )
-    database.text_factory = _text
+    database = _open(target)
     try:
         _read_schema(database)
         found, known = _format_of(database), len(migrations)
@@ -100,8 +110,7 @@ def connect(path: Path, migrations: Sequence[Migration], *, read_only: bool) -> 
 
 
 def throwaway_copy(database: sqlite3.Connection) -> sqlite3.Connection:
-    copy = sqlite3.connect("")
-    copy.text_factory = _text
+    copy = temporary_database()
     database.backup(copy)
     return copy
 

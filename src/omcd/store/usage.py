@@ -19,7 +19,7 @@ from typing import NamedTuple
 import msgspec
 
 from omcd.config.paths import data_folder
-from omcd.host.sqlite import Migration, connect, load_json, migrate
+from omcd.host.sqlite import Migration, connect, load_json, migrate, temporary_database
 from omcd.model.spend import Billed, PriceList, Tier, Tokens
 from omcd.model.stored import as_builtin
 from omcd.transcripts.catch_up import FileSignature, Reading, ReadPosition
@@ -120,7 +120,7 @@ def open_usage(*, may_write: bool) -> "UsageStore":
 
 
 def throwaway_usage() -> "UsageStore":
-    database = sqlite3.connect("")
+    database = temporary_database()
     migrate(database, MIGRATIONS)
     return UsageStore(database)
 
