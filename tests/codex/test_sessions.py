@@ -1,7 +1,9 @@
 """Codex's sessions through the commands, with real locks."""
 
 import errno
+import fcntl
 import shutil
+import subprocess
 import sys
 from contextlib import nullcontext
 
@@ -34,7 +36,7 @@ from tests.support.codex import (
     script,
     turn,
 )
-from tests.support.commands import kinds, omcd, sweep
+from tests.support.commands import audit_log, kinds, omcd, sweep
 from tests.support.world import HOUR, age, ago, snapshot, thread_in, write, write_settings
 
 pytestmark = pytest.mark.skipif(
@@ -115,6 +117,41 @@ def test_a_crash_of_a_process_that_omcd_saw_is_told_at_once(project, is_lock_del
     if is_lock_deleted:
         shutil.rmtree(codex_home() / "thread-writer-locks")
     assert kinds(sweep()) == ["session.crashed died"]
+
+
+def crash_in_sight(project):
+    """Another process runs the session and dies, and omcd reports that. Returns its lock."""
+    rollout(project, OPEN)
+    code = "import fcntl, signal; fcntl.flock(0, fcntl.LOCK_EX); print(flush=True); signal.pause()"
+    lock, command = left_lock(), [sys.executable, "-c", code]
+    with lock.open() as file:
+        holder = subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE)
+    with holder:
+        holder.stdout.readline()
+        events = sweep()
+        holder.kill()
+    assert kinds(events + sweep()) == ["session.crashed died"]
+    return lock
+
+
+def test_a_crash_stands_while_the_next_codex_takes_its_lock_to_delete_it(project):
+    lock = crash_in_sight(project)
+    with held(".coordination"), lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        sweep()
+    lock.unlink()
+    sweep()
+    assert kinds(audit_log()) == ["session.crashed died"]
+
+
+def test_a_crash_is_over_once_a_running_server_keeps_its_lock(project):
+    lock = crash_in_sight(project)
+    left_lock(".coordination")
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert kinds(sweep()) == ["incident.cleared died"]
+        with held(".coordination"):  # The server opens another thread.
+            assert sweep() == []
 
 
 def test_a_session_that_is_resumed_out_of_sight_gets_its_time_again(project):

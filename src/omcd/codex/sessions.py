@@ -4,8 +4,7 @@ omcd never connects to Codex's shared server: after one connection, the server p
 name in the User-Agent of all the user's later requests.
 """
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
@@ -16,14 +15,12 @@ from msgspec.structs import replace
 from omcd.codex.diagnoses import diagnoses
 from omcd.codex.goals import with_goal
 from omcd.codex.index import NAME, RolloutIndex, home_of, is_archived
+from omcd.codex.locks import Locks, holder_identity
 from omcd.host import platforms
-from omcd.host.mounts import silent_mount
 from omcd.host.processes import with_tty
-from omcd.host.reading import Unreadable, list_names, modified_at, read_object, status_of
+from omcd.host.reading import Unreadable, modified_at, read_object
 from omcd.host.values import as_int
-from omcd.model.events import StateUnreadable
 from omcd.model.facts import (
-    Account,
     Diagnosis,
     Interface,
     LastActive,
@@ -45,37 +42,6 @@ _INTERFACES = {
 }
 # With no client, the server lets a thread go a minute after its turn. This leaves a margin.
 _UNATTENDED_STAY = timedelta(minutes=2)
-
-
-class _Locks:
-    """Each open thread has a lock file. Codex holds the lock, and deletes it at a clean exit."""
-
-    def __init__(self, accounts: Iterable[Account]) -> None:
-        self.files: dict[str, os.stat_result] = {}
-        self.holders: dict[str, int] = {}
-        self.problem: Unreadable | None = None
-        try:
-            for folder in (f"{account.folder}/thread-writer-locks" for account in accounts):
-                self._read(folder)
-        except Unreadable as problem:
-            self.problem = problem
-
-    def _read(self, folder: str) -> None:
-        names = () if silent_mount(folder) else list_names(folder)
-        ids = {f"{folder}/{n}": n.removesuffix(".lock") for n in names if not n.startswith(".")}
-        files = {path: status for path in ids if (status := status_of(path))}
-        try:
-            holders = platforms.PLATFORM.lock_holders(files, NAME) if files else {}
-        except OSError as error:
-            detail = f"cannot be probed: {error.strerror}"
-            raise Unreadable(folder, StateUnreadable.IO_ERROR, detail) from None
-        self.files |= {ids[path]: status for path, status in files.items()}
-        self.holders |= {ids[path]: pid for path, pid in holders.items()}
-
-
-def _holder_identity(session_id: str, lock: os.stat_result) -> str:
-    """Identify one run of a session. A pid cannot: it may run many sessions, or one twice."""
-    return f"holder of {session_id} {lock.st_mtime_ns}"
 
 
 def _may_be_stopped(pid: int) -> bool:
@@ -107,7 +73,7 @@ class CodexSessions(ProgramSessions):
         self.accounts = self.index.accounts
         # Codex has no registry, so only a rollout shows that a turn has ended or failed.
         self.watched_folders = [account.transcripts for account in self.accounts]
-        self._locks = _Locks(self.accounts)
+        self._locks = Locks(self.accounts, self._remembered)
         problem = self._locks.problem
         self.read_errors = [*self.index.read_errors, *([problem.read_error()] if problem else [])]
 
@@ -145,7 +111,7 @@ class CodexSessions(ProgramSessions):
             Probe.RUNNING,
             head.folder,
             started_at=None if has_written else modified_at(lock),
-            identity=_holder_identity(session_id, lock),
+            identity=holder_identity(session_id, lock),
             account=home,
             interface=_INTERFACES.get(head.originator, usual),
             job_id=session_id,
@@ -292,7 +258,7 @@ class CodexSessions(ProgramSessions):
 
     def _doubt_on_second_look(self, session_id: str) -> str | None:
         """Look again before reporting a crash, since the kernel's list can miss a lock."""
-        locks = _Locks(self.accounts)
+        locks = Locks(self.accounts, self._remembered)
         if locks.problem:
             return "omcd cannot tell who holds its lock"
         return "it has just been taken up" if session_id in locks.holders else None
@@ -303,7 +269,7 @@ class CodexSessions(ProgramSessions):
         for process in self._remembered:
             if process.session_id != session_id or process.last_seen is None:
                 continue
-            if lock and process.identity == _holder_identity(session_id, lock):
+            if lock and process.identity == holder_identity(session_id, lock):
                 return process.pid
             if not lock and main.at <= process.last_seen + self._settings.sweep_interval:
                 return process.pid
