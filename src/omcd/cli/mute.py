@@ -34,8 +34,9 @@ def mute(
     check_one_or_all(session, everyone)
     snapshot = Snapshot(read_settings())
     until = parse_until(how_long, snapshot.now) if how_long else None
-    recent = snapshot.sessions.recent_ids
-    chosen = find_session(session, snapshot, (), also=recent) if session else None
+    chosen = None
+    if session:
+        chosen = find_session(session, snapshot, (), also=snapshot.sessions.recent_ids)
     with open_database() as database:
         incidents.mute(database, chosen, until)
     title = snapshot.sessions[chosen].title if chosen else "everything"
