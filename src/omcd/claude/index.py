@@ -19,7 +19,7 @@ from omcd.model.facts import Account, ReadError
 
 _AGENT_PREFIX = "agent-"
 _WORKFLOW_DEPTH = 2
-_MOST_AGENT_LISTS = 100  # So many are held in memory. Any other is listed again.
+_MOST_AGENT_LISTS = 100  # A look remembers the agents of at most this many sessions.
 MODEL_CALLS = "subagents/model-calls/calls.jsonl.record"
 
 
@@ -102,7 +102,7 @@ class TranscriptIndex:
         known.update(moved)
 
     def _list(self, folder: str, *, is_cached: bool = False) -> Listing:
-        """List a folder. One of agents is not cached: examining its files costs far more."""
+        """List a folder. Folders of agents are too many to cache, and are quick to list."""
         status = status_of(folder)
         if status is None or not stat.S_ISDIR(status.st_mode):
             return _EMPTY

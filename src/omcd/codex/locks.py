@@ -11,7 +11,7 @@ from omcd.host.reading import Unreadable, list_names, signature, status_of
 from omcd.model.events import StateUnreadable
 from omcd.model.facts import Account, Process
 
-_FOLDER_LOCK = ".coordination.lock"  # Codex holds it while it creates or deletes the others.
+_FOLDER_LOCK = ".coordination.lock"  # Codex holds it while it creates or deletes thread locks.
 
 
 class Locks:
@@ -59,7 +59,8 @@ def _holders_of(folder: str, files: Mapping[str, os.stat_result]) -> dict[str, i
 def _is_being_deleted(path: str, lock: os.stat_result, pid: int) -> bool:
     """Whether a process took a dead Codex's lock only to delete it, as each new Codex does.
 
-    It holds the folder's lock meanwhile. So either it still holds that, or the file has gone.
+    Such a process holds the folder's lock until it has deleted the dead one's. So either it still
+    holds the folder's lock, or the dead one's file has by now been deleted or replaced.
     """
     folder = os.path.dirname(path)
     folder_lock = f"{folder}/{_FOLDER_LOCK}"

@@ -203,7 +203,8 @@ class FileCache:
     """
 
     def __init__(self) -> None:
-        # Each result comes after a hash of its file's signature, or None if that may mislead.
+        # Each value is a hash of the file's signature, and the result. The hash is None if the
+        # file was so new that another write could leave its signature unchanged.
         self._used: dict[_Key, tuple[int | None, Any]] = {}
         self._unused: dict[_Key, tuple[int | None, Any]] = {}
 

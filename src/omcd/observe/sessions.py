@@ -18,7 +18,7 @@ from omcd.transcripts.program import ProgramSessions
 from omcd.transcripts.session import Session
 from omcd.transcripts.thread import Ending, Thread
 
-_MOST_SESSIONS = 100  # So many are held in memory. Any other is built again when it is asked for.
+_MOST_SESSIONS = 100  # A snapshot keeps this many sessions, and builds others again on demand.
 
 
 def processes_of(program: ProgramSessions) -> list[Process]:

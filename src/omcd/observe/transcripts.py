@@ -25,7 +25,7 @@ from omcd.transcripts.program import FileIndex
 from omcd.transcripts.thread import Thread
 
 T = TypeVar("T")
-_MOST_THREADS = 500  # A sweep holds about so many in memory, or those of one session if more.
+_MOST_THREADS = 500  # Once a sweep holds this many threads, it drops them before it reads more.
 _FILES_PER_PART = 100
 
 
@@ -97,7 +97,7 @@ class Transcripts:
         self._make_room()
 
     def _make_room(self) -> None:
-        """Forget the threads if they are many, and can be loaded from usage.db again."""
+        """Drop the threads once they are many. Only a sweep may, as it saves them in usage.db."""
         if self.usage.may_write and len(self._threads) >= _MOST_THREADS:
             self._threads.clear()
             self._statuses.clear()

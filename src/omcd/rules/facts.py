@@ -79,7 +79,7 @@ class SessionFacts:
     projects: tuple[Project, ...] = ()
     outputs: tuple[Output, ...] = ()
     live: tuple[Session, ...] = ()  # The machine's sessions that have a process.
-    recent: Mapping[str, Thread] = field(default_factory=dict)  # As in `Machine`.
+    recent: Mapping[str, Thread] = field(default_factory=dict)  # The same as `Machine.recent`.
     read_errors: tuple[ReadError, ...] = ()
 
 
