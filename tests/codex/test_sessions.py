@@ -2,9 +2,12 @@
 
 import errno
 import fcntl
+import os
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import nullcontext
 
 import pytest
@@ -117,6 +120,25 @@ def test_a_crash_of_a_process_that_omcd_saw_is_told_at_once(project, is_lock_del
     if is_lock_deleted:
         shutil.rmtree(codex_home() / "thread-writer-locks")
     assert kinds(sweep()) == ["session.crashed died"]
+
+
+def test_omcd_never_connects_to_the_shared_server(project):
+    """After one connection, the server would send omcd's name with all of the user's requests."""
+    rollout(project, OPEN, 2)
+    write(codex_home() / "app-server-daemon" / "daemon.pid", {"pid": os.getpid()})
+    link = codex_home() / "app-server-control" / "app-server-control.sock"
+    link.parent.mkdir()
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/socket")  # A socket's own path must be short.
+        server.listen()
+        server.setblocking(False)
+        link.symlink_to(f"{folder}/socket")
+        with held():
+            assert (len(rows()), sweep()) == (1, [])
+            for command in (["why", ROOT], ["report"], ["doctor"]):
+                assert omcd(*command).out
+        with pytest.raises(BlockingIOError):
+            server.accept()
 
 
 def crash_in_sight(project):
